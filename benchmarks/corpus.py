@@ -1,0 +1,121 @@
+"""A seeded corpus of awkward problems: every kind of data, under every penalty, with ν from 0.5 to 1."""
+
+from functools import cache
+
+import numpy as np
+from sklearn import datasets
+
+import dre_cvx as dre
+
+SIZE = 360
+
+
+def _gaussian(rng, shift=0.6):
+    n_p, n_q = rng.integers(60, 500, size=2)
+    d = rng.choice([2, 3, 5, 10, 20])
+    return rng.normal(size=(n_p, d)) + shift * rng.normal(size=d) / np.sqrt(d) * 2, rng.normal(size=(n_q, d))
+
+
+def heavy_tails(rng):
+    P, Q = _gaussian(rng)
+    if rng.random() < 0.3:
+        return np.exp(1.5 * P), np.exp(1.5 * Q)
+    freedom = rng.choice([1, 2, 3])
+    return tuple(X / np.sqrt(rng.chisquare(freedom, (len(X), 1)) / freedom) for X in (P, Q))
+
+
+def discrete(rng):
+    P, Q = _gaussian(rng)
+    kind = rng.integers(3)
+    if kind == 0:
+        return 1.0 * (P > 1), 1.0 * (Q > 1)
+    if kind == 1:
+        return np.round(P), np.round(Q)
+    return tuple(np.column_stack([np.eye(4)[np.digitize(X[:, 0], [-2, 0, 1])], X[:, 1:] > 0]) for X in (P, Q))
+
+
+def bad_scaling(rng):
+    P, Q = _gaussian(rng)
+    scale = 10.0 ** rng.integers(-6, 7, P.shape[1])
+    offset = np.where((rng.random(P.shape[1]) < 0.4) & (scale >= 1), 1.7e9, 0)
+    return P * scale + offset, Q * scale + offset
+
+
+def sentinels(rng):
+    P, Q = _gaussian(rng)
+    for X in [P] if rng.random() < 0.7 else [P, Q]:
+        rows = rng.choice(len(X), max(1, len(X) // 60), replace=False)
+        X[rows, rng.integers(min(2, X.shape[1]), size=len(rows))] = rng.choice([99999, -9999, 999])
+    return P, Q
+
+
+def collinear(rng):
+    P, Q = _gaussian(rng)
+    mix, noise = rng.normal(size=(P.shape[1], 2)), rng.choice([0, 0, 1e-3, 1e-6])
+    return tuple(
+        np.column_stack([X, X @ mix + noise * rng.normal(size=(len(X), 2)), X[:, 0], np.ones(len(X))])
+        for X in (P, Q)
+    )
+
+
+def wide(rng):
+    n_p, n_q = rng.integers(10, 50, size=2)
+    d = rng.integers(60, 160)
+    return rng.normal(size=(n_p, d)) + (np.arange(d) < 4), rng.normal(size=(n_q, d))
+
+
+def little_overlap(rng):
+    return _gaussian(rng, shift=rng.uniform(1, 2))
+
+
+def outliers(rng):
+    P, Q = _gaussian(rng)
+    bad = rng.random(len(P)) < rng.uniform(0.02, 0.3)
+    P[bad] = 0.3 * P[bad] + rng.uniform(3, 30) * rng.normal(size=P.shape[1])
+    return P, Q
+
+
+@cache
+def _tables():
+    loaders = [datasets.load_breast_cancer, datasets.load_wine, datasets.load_iris, datasets.load_digits]
+    X, y = datasets.load_diabetes(scaled=False, return_X_y=True)
+    return [load(return_X_y=True) for load in loaders] + [(X, y > np.median(y))]
+
+
+def real_tables(rng):
+    X, y = _tables()[rng.integers(5)]
+    X = X[:, rng.choice(X.shape[1], rng.integers(2, min(X.shape[1], 16) + 1), replace=False)]
+    numerator = y == rng.choice(np.unique(y))
+    return X[numerator], X[~numerator][:500]
+
+
+KINDS = [
+    heavy_tails,
+    discrete,
+    bad_scaling,
+    sentinels,
+    collinear,
+    wide,
+    little_overlap,
+    outliers,
+    real_tables,
+]
+
+
+def awkward_problem(index):
+    """Return the kind's name and the problem. Indices past SIZE give fresh problems of the same kinds."""
+    rng = np.random.default_rng([2017, index])
+    kind = KINDS[index % len(KINDS)]
+    P, Q = kind(rng)
+    lam = 10 ** rng.uniform(-3, 0)
+    factors = rng.choice([0, 0.5, 1, 3], P.shape[1]) if rng.random() < 0.15 else None
+    family = [None, dre.L1, dre.L2, dre.ElasticNet][index // len(KINDS) % 4]
+    weighted = rng.random() < 0.2
+    return kind.__name__, dre.TrimmedProblem(
+        P,
+        Q,
+        nu=rng.choice([0.5, 0.7, 0.8, 0.9, 0.95, 0.99, 1, rng.uniform(0.5, 1)]),
+        penalty=family and family(lam, factors=factors),
+        sample_weight_p=rng.integers(0, 4, len(P)) if weighted else None,
+        sample_weight_q=rng.exponential(size=len(Q)) if weighted else None,
+    )

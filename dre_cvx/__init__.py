@@ -1,0 +1,68 @@
+"""Trimmed density ratio estimation, with a certificate for every answer.
+
+>>> import dre_cvx as dre
+>>> solution = dre.fit([0, 1, 1, 1, 50], [0, 1], nu=0.8)  # numerator first
+>>> solution.ratio([0, 1]).round(6), solution.certificate.ok
+(array([0.5, 1.5]), True)
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from .api import solve
+from .errors import (
+    DataWarning,
+    DREError,
+    NotCertifiedError,
+    NotCertifiedWarning,
+    TooLargeError,
+    UnboundedError,
+)
+from .fitting import fit
+from .kkt import Certificate, certify
+from .penalties import L1, L2, ElasticNet
+from .problems import SymmetricProblem, ThresholdProblem, TrimmedProblem
+from .solution import Solution
+
+if TYPE_CHECKING:
+    from . import datasets, formulations
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "fit",
+    "solve",
+    "certify",
+    "TrimmedProblem",
+    "ThresholdProblem",
+    "SymmetricProblem",
+    "L1",
+    "L2",
+    "ElasticNet",
+    "Solution",
+    "Certificate",
+    "DREError",
+    "UnboundedError",
+    "NotCertifiedError",
+    "TooLargeError",
+    "NotCertifiedWarning",
+    "DataWarning",
+    "datasets",
+    "formulations",
+]
+
+# Loaded on first use, as they bring in cvxpy, matplotlib or scikit-learn.
+_LAZY_MODULES = {"datasets", "formulations"}
+_LAZY_NAMES: dict[str, str] = {}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _LAZY_MODULES:
+        return import_module(f".{name}", __name__)
+    if name in _LAZY_NAMES:
+        return getattr(import_module(f".{_LAZY_NAMES[name]}", __name__), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

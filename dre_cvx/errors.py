@@ -1,0 +1,58 @@
+"""The errors and warnings of the package. Bad arguments raise plain ``ValueError`` or ``TypeError``."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+
+class DREError(Exception):
+    """Base class of the errors that a well-formed problem can still end in."""
+
+
+class UnboundedError(DREError):
+    """The problem has no maximiser: it is unbounded, or its supremum is not attained.
+
+    Attributes
+    ----------
+    direction : ndarray of shape (d,)
+        A unit vector, checked by the oracle, along which the objective rises from any δ for ever.
+    slope : float
+        The objective's limiting slope along `direction`: positive if the problem is unbounded, and 0 if the
+        supremum is finite but not attained.
+    """
+
+    def __init__(self, message: str, direction: np.ndarray, slope: float) -> None:
+        super().__init__(message)
+        self.direction = direction
+        self.slope = slope
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (str(self), self.direction, self.slope)
+
+
+class NotCertifiedError(DREError):
+    """No attempt gave an answer that the oracle accepts.
+
+    Attributes
+    ----------
+    solution : Solution or None
+        The best rejected answer, if a solver returned one.
+    """
+
+    def __init__(self, message: str, solution: Any = None) -> None:
+        super().__init__(message)
+        self.solution = solution
+
+
+class TooLargeError(DREError):
+    """A model or a feature expansion was refused before it could exhaust memory."""
+
+
+class NotCertifiedWarning(UserWarning):
+    """The answer being returned is approximate, or the oracle could not check all of it."""
+
+
+class DataWarning(UserWarning):
+    """The answer is certified, but something in the data makes it less useful than it looks."""

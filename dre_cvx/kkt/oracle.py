@@ -1,0 +1,233 @@
+"""Judge a candidate against the KKT conditions."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..problems import Problem
+from ..samples import Array, as_number, as_vector
+from . import cuts
+from .certificate import Certificate
+from .existence import settle_existence
+from .gap import repair
+from .sides import Scored, score, sides_of
+from .stationarity import Subdifferential
+from .ties import best_weights, even_weights, find_ties
+
+# Distances from the threshold, in units of the tolerance, within which rows may count as tied.
+_TIE_BANDS = (1e-3, 1.0, 10.0)
+
+
+def certify(problem: Problem, delta: ArrayLike, weights: Any = None, *, tol: float = 1e-6) -> Certificate:
+    """Judge any candidate, from anywhere, against the optimality conditions.
+
+    With m the mean of the denominator's rows under u ∝ b·exp(Qδ), they are ::
+
+        (18)  Σ w_i = ν        (19)  0 ≤ w_i ≤ a_i
+        (20)  w_i = a_i where z_i < t,  w_i = 0 where z_i > t
+        stationarity:  Σ w_i (p_i − m) ∈ ∂R(δ)
+
+    and the existence of a maximiser, without which the residuals are small at any δ that is large enough.
+
+    Parameters
+    ----------
+    problem : TrimmedProblem, ThresholdProblem or SymmetricProblem
+    delta : array_like of shape (d,)
+    weights : array_like of shape (n_p,), optional
+        The weights of (9), which are the multipliers of (8) or (7). For a `SymmetricProblem`, the pair
+        (α, β). By default the oracle finds the best ones for this δ.
+    tol : float, default 1e-6
+        The largest residual that passes.
+
+    Returns
+    -------
+    Certificate
+
+    Examples
+    --------
+    >>> import numpy as np, dre_cvx as dre
+    >>> problem = dre.TrimmedProblem([0, 1, 1, 1, 50], [0, 1], nu=0.8)
+    >>> dre.certify(problem, [np.log(3)]).ok
+    True
+    >>> dre.certify(problem, [1.01 * np.log(3)]).failed
+    ('stationarity', 'gap')
+    """
+    if not isinstance(problem, Problem):
+        raise TypeError(
+            f"certify takes a problem, such as dre.TrimmedProblem(...), not {type(problem).__name__}."
+        )
+    tol = as_number(tol, "tol", "a tolerance in (0, 1)", lambda v: 0 < v < 1)
+    delta = as_vector(delta, problem.P.shape[1], "delta")
+    masses = [side.masses for side in sides_of(problem)]
+    given = None if weights is None else _as_weights(weights, masses)
+    with np.errstate(over="ignore", invalid="ignore"):  # an absurd δ gives NaN residuals, which fail
+        return _Examination(problem, delta, tol).certificate(masses, given)
+
+
+def _as_weights(weights: Any, masses: list[Array]) -> list[Array]:
+    if len(masses) == 1:
+        return [as_vector(weights, len(masses[0]), "weights")]
+    if len(weights) != 2:
+        raise ValueError("weights of a SymmetricProblem takes the pair (numerator's, denominator's).")
+    return [as_vector(w, len(mass), "weights") for w, mass in zip(weights, masses, strict=True)]
+
+
+class _Examination:
+    """One δ under examination. Rows of sample weight 0 are left out until the certificate is written."""
+
+    def __init__(self, problem: Problem, delta: Array, tol: float) -> None:
+        self.problem, self.delta, self.tol = problem, delta, tol
+        self.points = [score(side, delta) for side in sides_of(problem._without_weightless_rows())]
+        self.mass = self.points[0].side.nominal_mass
+        self.least_scale = self.mass * problem._spread
+        self.penalty = Subdifferential.at(delta, problem._l1, problem._l2, tol / problem._spread)
+        self.objective = sum(point.value for point in self.points)
+        self.objective -= float(problem._l1 @ np.abs(delta) + problem._l2 @ delta**2)
+        self.band, self.epsilon = _TIE_BANDS[0] * tol, 0.0
+        self.residuals: dict[str, float] = {}
+        self.unchecked: list[str] = []
+
+    def certificate(self, masses: list[Array], given: list[Array] | None) -> Certificate:
+        finite = np.isfinite(self.objective)
+        if not finite:
+            raise ValueError("delta is so large that the log-ratio overflows; check its units.")
+        weights = None
+        if given is not None:
+            weights = [np.clip(w, 0, a)[a > 0] for w, a in zip(given, masses, strict=True)]
+        if self.problem._custom is not None:
+            weights = self._read_custom_model(weights)
+        weights = weights or self._search_weights()
+        reported = given or [_scatter(w, a > 0, 0.0) for w, a in zip(weights, masses, strict=True)]
+
+        size = self.mass + abs(np.nan_to_num(self.objective))
+        misplaced = sum(map(Scored.misplacement, self.points, weights))
+        if self.points[0].side.nu is not None:
+            self.residuals["mass"] = max(abs(w.sum() / self.mass - 1) for w in reported)
+        self.residuals["bounds"] = max(map(_outside_bounds, reported, masses)) / self.mass
+        self.residuals["complementarity"] = misplaced / size
+        gap, ray, worst = np.inf, None, 0
+        if not self.unchecked:
+            gradient, scale = self._gradient_and_scale(weights)
+            stationarity = np.abs(self.penalty.residual(gradient)) / scale
+            worst = int(stationarity.argmax())
+            self.residuals["stationarity"] = stationarity[worst]
+            dual = repair(self.points, [w.sum() for w in weights], gradient, self.penalty, scale)
+            estimate = misplaced + dual.gap + self.epsilon
+            self.residuals["gap"] = estimate / size
+            if dual.strictly_feasible:
+                gap = estimate
+            elif max(self.residuals.values()) <= self.tol:
+                ray = self._settle_existence(dual.step)
+
+        first, live = self.points[0], masses[0] > 0
+        places = (first.margins > self.band).astype(np.int8) - (first.margins < -self.band)
+        places[
+            (np.abs(first.margins) <= _TIE_BANDS[-1] * self.tol) & _fractional(weights[0], first.side.masses)
+        ] = 0
+        return Certificate(
+            tol=self.tol,
+            _residuals={name: abs(float(value)) for name, value in self.residuals.items()},
+            unchecked=tuple(self.unchecked),
+            gap=abs(gap),
+            objective=self.objective,
+            threshold=first.threshold,
+            weights=reported[0],
+            weights_q=reported[1] if len(reported) == 2 else None,
+            _places=_scatter(places, live, 2),
+            _log_normaliser=first.log_normaliser,
+            _worst_feature=self.problem.feature_names[worst],
+            _ray=ray,
+        )
+
+    def _gradient_and_scale(self, weights: list[Array]) -> tuple[Array, Array]:
+        """The scale comes from the rows that carry weight, so that a trimmed outlier cannot inflate it."""
+        gradient = np.sum(list(map(Scored.gradient, self.points, weights)), axis=0)
+        return gradient, np.maximum(sum(map(Scored.term_sizes, self.points, weights)), self.least_scale)
+
+    def _search_weights(self) -> list[Array]:
+        """The best weights under the narrowest notion of a tie that makes δ stationary."""
+        target, halfwidth, scale = self.penalty.centre, self.penalty.halfwidth, self.least_scale
+        best, searched = (np.inf, self.band, []), -1  # type: tuple[float, float, list[Array]], int
+        for band in self.tol * np.array(_TIE_BANDS):
+            ties = find_ties(self.points, band)
+            tied = sum(map(len, ties.rows))
+            if tied == searched:
+                continue
+            searched = tied
+            even = even_weights(ties, target, np.flatnonzero(halfwidth == 0), scale)
+            best = min(best, (self._miss(even), band, even), key=lambda entry: entry[0])
+            if best[0] > 0.1 * self.tol and tied and (exact := best_weights(ties, target, halfwidth, scale)):
+                best = min(best, (self._miss(exact), band, exact), key=lambda entry: entry[0])
+            if best[0] <= 0.1 * self.tol:
+                break
+        _, self.band, weights = best
+        return weights or even
+
+    def _miss(self, weights: list[Array]) -> float:
+        gradient, scale = self._gradient_and_scale(weights)
+        lost = [abs(w.sum() / p.side.nu - 1) for p, w in zip(self.points, weights, strict=True) if p.side.nu]
+        if max(lost, default=0) > 1e-11:
+            return np.inf
+        return float(np.max(np.abs(self.penalty.residual(gradient)) / scale))
+
+    def _read_custom_model(self, weights: list[Array] | None) -> list[Array] | None:
+        """Replace the penalty by the one subgradient of the whole custom model that fits best."""
+        custom, l1, l2, spread = (
+            self.problem._custom,
+            self.problem._l1,
+            self.problem._l2,
+            self.problem._spread,
+        )
+        assert custom is not None
+        self.objective -= custom.value(self.delta)
+        reach = _TIE_BANDS[-1] * self.tol
+        ties = find_ties(self.points, reach if weights is None else -1.0)
+        if weights is not None:
+            ties = replace(ties, gradient=self._gradient_and_scale(weights)[0], blocks=[])
+
+        def lasso(delta: Array) -> tuple[Array, Array]:
+            return np.array([l1 @ np.abs(delta)]), (l1 * np.sign(delta))[None]
+
+        ties = replace(ties, gradient=ties.gradient - 2 * l2 * self.delta)
+        try:
+            terms, limits = custom.probes(len(spread))
+            if limits:
+                self.residuals["constraints"] = cuts.violation(limits, self.delta, spread)
+            found = cuts.explain([lasso, *terms], limits, self.delta, ties, self.least_scale, spread, reach)
+        except NotImplementedError as error:
+            self.unchecked.append(f"stationarity in δ, because of {error}")
+            return weights
+        self.penalty = Subdifferential.at(self.delta, 0 * l1, l2, 0 * spread, shift=found.subgradient)
+        self.epsilon = found.epsilon
+        if weights is None:
+            self.band = reach
+        return weights or ties.complete(found.tied_weights)
+
+    def _settle_existence(self, step: Array) -> Any:
+        sides = [p.side for p in self.points if p.side.nu is not None or p.value < -self.tol]
+        exists, ray = settle_existence(self.problem, sides, [step])
+        if self.problem._custom is not None:
+            ray = None  # it is a ray of the model without the custom terms, which may well block it
+        if not exists and ray is None:
+            self.unchecked.append("that a maximiser exists")
+        return ray
+
+
+def _outside_bounds(weights: Array, masses: Array) -> float:
+    return float(np.abs(weights - np.clip(weights, 0, masses)).sum())
+
+
+def _fractional(weights: Array, masses: Array) -> np.ndarray:
+    return np.abs(weights - 0.5 * masses) < 0.499 * masses
+
+
+def _scatter(values: np.ndarray, live: np.ndarray, fill: float) -> np.ndarray:
+    if len(values) == len(live):
+        return values
+    full = np.full(len(live), fill, dtype=values.dtype)
+    full[live] = values
+    return full

@@ -1,0 +1,70 @@
+"""Given δ alone, find the weights: (20) fixes all but those of the rows on the threshold."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..samples import Array, Indices
+from .balance import Block, balance
+from .sides import Scored
+
+
+@dataclass(frozen=True)
+class Ties:
+    """Weights that satisfy (18)-(20), and the rows on which they may still move."""
+
+    settled: list[Array]  # for each side, the weights off the threshold, with 0 on it
+    rows: list[Indices]  # for each side, the rows on the threshold
+    blocks: list[Block]  # what those rows can add to the gradient
+    gradient: Array  # of the settled weights
+
+    def complete(self, tied_weights: list[Array]) -> list[Array]:
+        weights = [settled.copy() for settled in self.settled]
+        for w, rows, block, tied in zip(weights, self.rows, self.blocks, tied_weights, strict=True):
+            w[rows] = np.clip(tied, 0, block.masses)
+        return weights
+
+
+def find_ties(points: list[Scored], band: float) -> Ties:
+    """Count rows within `band` of the threshold as tied."""
+    settled, rows, blocks = [], [], []
+    for point in points:
+        side = point.side
+        tied = np.flatnonzero((np.abs(point.margins) <= band) & (side.nu != 1))
+        weights = side.masses * ((point.margins < -band) | (side.nu == 1))
+        masses = side.masses[tied]
+        left = None if side.nu is None else float(np.clip(side.nu - weights.sum(), 0, masses.sum()))
+        tied_rows = side.rows if len(tied) == len(weights) else side.rows[tied]
+        settled.append(weights)
+        rows.append(tied)
+        blocks.append(Block(tied_rows, point.mean, side.sign, masses, total=left))
+    return Ties(settled, rows, blocks, np.sum(list(map(Scored.gradient, points, settled)), axis=0))
+
+
+def even_weights(ties: Ties, target: Array, columns: Indices, scale: Array) -> list[Array]:
+    """The most even tie weights, by least squares, whose gradient is `target` in `columns`.
+
+    This settles rows in general position, and gives equal rows equal weights. It ignores the bounds on the
+    weights, so the caller has to check the result.
+    """
+    shares, slopes, wanted = [], [], target - ties.gradient
+    for block in ties.blocks:
+        mass, rows = block.masses.sum(), block.sign * (block.rows[:, columns] - block.centre[columns])
+        shares.append(block.masses * (0.5 if block.total is None or not mass else block.total / mass))
+        wanted[columns] -= shares[-1] @ rows
+        if block.total is not None and mass:
+            rows -= block.masses @ rows / mass  # a change that keeps Σ w
+        slopes.append(rows * np.sqrt(block.masses)[:, None] / scale[columns])
+    change = np.linalg.lstsq(np.vstack(slopes).T, (wanted / scale)[columns], rcond=None)[0]
+    changes = np.split(change, np.cumsum([len(share) for share in shares])[:-1])
+    return ties.complete(
+        [w + np.sqrt(b.masses) * c for w, b, c in zip(shares, ties.blocks, changes, strict=True)]
+    )
+
+
+def best_weights(ties: Ties, target: Array, halfwidth: Array, scale: Array) -> list[Array] | None:
+    """The tie weights whose gradient comes closest to the box ``target ± halfwidth``."""
+    found = balance(ties.blocks, ties.gradient - target, halfwidth, scale, scale, good_enough=1e-12)
+    return None if found is None else ties.complete(found.weights)

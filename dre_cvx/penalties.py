@@ -1,0 +1,125 @@
+"""The built-in penalties. Each is R(δ) = Σ l1_j |δ_j| + Σ l2_j δ_j² for some l1, l2 ≥ 0."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from .display import listing
+from .samples import Array, as_number, as_vector
+
+
+@dataclass(frozen=True, repr=False)
+class Penalty:
+    """What the built-in penalties share: a strength, and a factor for each feature."""
+
+    lam: float | Literal["auto"]
+    _: KW_ONLY
+    factors: Any = None
+
+    def __post_init__(self) -> None:
+        if not (isinstance(self.lam, str) and self.lam == "auto"):
+            lam = as_number(self.lam, "lam", "a finite λ ≥ 0, or 'auto'", lambda v: 0 <= v < math.inf)
+            object.__setattr__(self, "lam", lam)
+        if self.factors is not None:
+            named = isinstance(self.factors, Mapping)
+            given = list(self.factors.values()) if named else self.factors
+            values = as_vector(given, np.size(given), "factors").tolist()
+            if min(values, default=0) < 0:
+                raise ValueError(f"factors takes numbers ≥ 0, not {min(values)}.")
+            factors = dict(zip(self.factors, values, strict=True)) if named else tuple(values)
+            object.__setattr__(self, "factors", factors)
+
+    @property
+    def _l1_share(self) -> float:
+        raise NotImplementedError
+
+    def _coefficients(self, names: Sequence[str]) -> tuple[Array, Array]:
+        """The vectors l1 and l2 for features with these names."""
+        if isinstance(self.lam, str):
+            raise ValueError("lam='auto' is chosen by dre.fit; a problem takes a number λ ≥ 0.")
+        if isinstance(self.factors, Mapping):
+            if unknown := [name for name in self.factors if name not in names]:
+                raise ValueError(f"factors names {listing(unknown)}, but the features are {listing(names)}.")
+            factors = np.array([self.factors.get(name, 1.0) for name in names])
+        elif self.factors is None:
+            factors = np.ones(len(names))
+        else:
+            factors = as_vector(self.factors, len(names), "factors (one for each feature)")
+        return self.lam * self._l1_share * factors, self.lam * (1 - self._l1_share) * factors
+
+    def __repr__(self) -> str:
+        lam = repr(self.lam) if isinstance(self.lam, str) else f"{self.lam:.4g}"
+        mix = f", l1_ratio={self._l1_share:g}" if isinstance(self, ElasticNet) else ""
+        return f"{type(self).__name__}({lam}{mix}{'' if self.factors is None else ', factors=…'})"
+
+
+class L1(Penalty):
+    """The lasso penalty R(δ) = λ Σ f_j |δ_j|, which sets coefficients to exactly zero.
+
+    Parameters
+    ----------
+    lam : float or "auto"
+        The strength λ ≥ 0. With "auto", `fit` chooses it by cross-validation.
+    factors : sequence or mapping, optional
+        The factors f_j ≥ 0, in feature order or by feature name. The default is 1; 0 leaves a feature free.
+
+    Examples
+    --------
+    >>> import dre_cvx as dre
+    >>> dre.fit([0, 1, 2], [0, 1, 1, 2, 0], nu=1, penalty=dre.L1(0.5)).delta
+    array([0.])
+    """
+
+    _l1_share = 1.0
+
+
+class L2(Penalty):
+    """The ridge penalty R(δ) = λ Σ f_j δ_j², with no ½. Under it a maximiser always exists.
+
+    Parameters
+    ----------
+    lam, factors
+        As for `L1`.
+
+    Examples
+    --------
+    >>> import dre_cvx as dre
+    >>> dre.fit([3.0], [1.0], nu=1, penalty=dre.L2(0.5)).delta.round(6)  # maximises 2δ − δ²/2
+    array([2.])
+    """
+
+    _l1_share = 0.0
+
+
+@dataclass(frozen=True, repr=False)
+class ElasticNet(Penalty):
+    """The mixture R(δ) = λ Σ f_j (α |δ_j| + (1 − α) δ_j²).
+
+    Parameters
+    ----------
+    lam, factors
+        As for `L1`.
+    l1_ratio : float, default 0.5
+        The share α in [0, 1] of the L1 term.
+
+    Examples
+    --------
+    >>> import dre_cvx as dre
+    >>> dre.fit([3.0], [1.0], nu=1, penalty=dre.ElasticNet(1.0, l1_ratio=0.5)).delta.round(6)
+    array([1.5])
+    """
+
+    l1_ratio: float = 0.5
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        as_number(self.l1_ratio, "l1_ratio", "a share in [0, 1]", lambda v: 0 <= v <= 1)
+
+    @property
+    def _l1_share(self) -> float:
+        return self.l1_ratio
