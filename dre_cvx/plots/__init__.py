@@ -1,0 +1,1 @@
+"""Plots. Each function takes ``ax=`` and returns it."""
