@@ -229,9 +229,9 @@ def markov_network(nodes: int = 20, *, n: int = 500, seed: Any = 0) -> Dataset:
 def diabetes(corrupted: int = 4) -> Dataset:
     """Real data: diabetes patients whose disease progressed more than the median, over the rest.
 
-    The columns are age, body mass index and blood pressure, standardised. The data are those of Efron, Hastie,
-    Johnstone and Tibshirani (2004), as shipped with scikit-learn. There is no true ratio, so `delta` and
-    `ratio` are those of the untrimmed fit to the clean rows.
+    The columns are age, body mass index and blood pressure, in the denominator's standard units. The data
+    are those of Efron, Hastie, Johnstone and Tibshirani (2004), as shipped with scikit-learn. There is no true
+    ratio, so `delta` and `ratio` are those of the untrimmed fit to the clean rows.
 
     Parameters
     ----------
@@ -250,7 +250,7 @@ def diabetes(corrupted: int = 4) -> Dataset:
 
     table, progression = load_diabetes(scaled=False, return_X_y=True)
     raw, worse = table[:, [0, 2, 3]], progression > np.median(progression)
-    mean, sd = raw.mean(axis=0), raw.std(axis=0)
+    mean, sd = raw[~worse].mean(axis=0), raw[~worse].std(axis=0)
     X_p, X_q = raw[worse], (raw[~worse] - mean) / sd
     clean = fit((X_p - mean) / sd, X_q, nu=1)
     outliers = np.arange(len(X_p)) < as_count(corrupted, "corrupted", least=0)
