@@ -9,6 +9,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from . import features
 from .api import solve
 from .errors import (
     DataWarning,
@@ -20,18 +21,20 @@ from .errors import (
 )
 from .fitting import fit
 from .kkt import Certificate, certify
+from .paths import Path, path
 from .penalties import L1, L2, ElasticNet
 from .problems import SymmetricProblem, ThresholdProblem, TrimmedProblem
 from .solution import Solution
 
 if TYPE_CHECKING:
-    from . import datasets, formulations
+    from . import claims, datasets, formulations, plots
 
 __version__ = "0.1.0"
 
 __all__ = [
     "fit",
     "solve",
+    "path",
     "certify",
     "TrimmedProblem",
     "ThresholdProblem",
@@ -41,18 +44,22 @@ __all__ = [
     "ElasticNet",
     "Solution",
     "Certificate",
+    "Path",
     "DREError",
     "UnboundedError",
     "NotCertifiedError",
     "TooLargeError",
     "NotCertifiedWarning",
     "DataWarning",
+    "claims",
     "datasets",
+    "plots",
+    "features",
     "formulations",
 ]
 
 # Loaded on first use, as they bring in cvxpy, matplotlib or scikit-learn.
-_LAZY_MODULES = {"datasets", "formulations"}
+_LAZY_MODULES = {"claims", "datasets", "formulations", "plots"}
 _LAZY_NAMES: dict[str, str] = {}
 
 

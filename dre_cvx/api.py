@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from importlib import import_module
@@ -11,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .errors import NotCertifiedError, NotCertifiedWarning, TooLargeError
+from .errors import NotCertifiedError, NotCertifiedWarning, TooLargeError, warn
 from .explanations import no_maximiser
 from .history import Attempt, History
 from .kkt import Certificate, certify, find_ray
@@ -227,7 +226,7 @@ def _give_up(problem: Problem, rejected: list[Solution], attempts: list[Attempt]
         best = replace(best, attempts=tuple(attempts))
         unchecked = not best.certificate.failed and any(a.status.startswith("optimal") for a in attempts)
         if best.method in _APPROXIMATE or unchecked:
-            warnings.warn(f"This answer is not certified.{log}", NotCertifiedWarning, stacklevel=4)
+            warn(f"This answer is not certified.{log}", NotCertifiedWarning)
             return best
     if problem._custom is not None and attempts[-1].status.startswith("infeasible"):
         advice = "The solver finds that no δ satisfies the constraints; check them."

@@ -1,41 +1,116 @@
-"""The map from users' tables to the feature matrices P and Q."""
+"""The map from users' tables to the feature matrices P and Q, fitted once for both samples."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 from typing import Any
 
-from .samples import Array, as_masses, as_matrix, require_finite
+import numpy as np
+
+from .encoding import Encoder, fit_encoder, matched, require_room
+from .features import SHORT_NAMES, Basis, Expansion
+from .frames import index_of
+from .samples import Array, as_masses, as_number, require_finite
+from .transformers import UserFeatures, fit_user_features
+
+MAX_FEATURE_BYTES = 2e9
 
 
 @dataclass(frozen=True)
 class Design:
-    """How a table becomes rows of features. It is fitted once, on both samples."""
+    """A table passes through the user's function, if any; the encoder; and a built-in basis, if any."""
 
     names: tuple[str, ...]
+    user: UserFeatures | None
+    encoder: Encoder
+    basis: Basis | None
+    index: Any  # the numerator's row labels, if it had any
+    inputs: tuple[Array, Array] | None  # samples of one or two numeric columns before expansion, for plots
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return (self.user or self.encoder).layout.columns
 
     def transform(self, X: Any) -> Array:
         """Return the features of new rows, as a new array."""
-        matrix = as_matrix(X, "X")
-        if matrix.shape[1] != len(self.names):
-            raise ValueError(
-                f"X has {matrix.shape[1]} columns but the samples had {len(self.names)}. "
-                "Pass one row for each point, as in [[x0, x1]]."
-            )
-        require_finite(matrix, "X", self.names)
-        return matrix
+        return self._expand(self.encoder.transform(self.user(X) if self.user else X), "X")
+
+    def _expand(self, matrix: Array, name: str) -> Array:
+        if self.basis is None:
+            return matrix
+        require_room(len(matrix), len(self.names), self.encoder.layout.limit, "The features")
+        indicators = self.encoder.indicators
+        with np.errstate(over="ignore", invalid="ignore"):
+            expanded = self.basis.expand(matrix[:, ~indicators])
+        require_finite(expanded, name, self.names)
+        return (
+            np.hstack([expanded, matrix[:, indicators]])
+            if indicators.any()
+            else np.ascontiguousarray(expanded)
+        )
 
 
 def fit_design(
-    X_p: Any, X_q: Any, features: Any, sample_weight_p: Any, sample_weight_q: Any
+    X_p: Any, X_q: Any, features: Any, sample_weight_p: Any, sample_weight_q: Any, limit: float
 ) -> tuple[Design, Array, Array, Array, Array]:
     """Check both samples. Return the design, new feature matrices P and Q, and masses a and b."""
-    P, Q = as_matrix(X_p, "X_p"), as_matrix(X_q, "X_q")
-    if P.shape[1] != Q.shape[1]:
-        raise ValueError(f"X_p and X_q need the same columns, but have {P.shape[1]} and {Q.shape[1]}.")
-    names = tuple(f"x{j}" for j in range(P.shape[1]))
-    require_finite(P, "X_p", names)
-    require_finite(Q, "X_q", names)
-    a = as_masses(sample_weight_p, len(P), "sample_weight_p")
-    b = as_masses(sample_weight_q, len(Q), "sample_weight_q")
-    return Design(names), P, Q, a, b
+    limit = as_number(limit, "max_feature_bytes", "a number of bytes > 0", lambda v: v > 0)
+    features = resolve_features(features)
+    p, q = matched(X_p, X_q, limit)
+    a, b = _masses(sample_weight_p, X_p, len(p), "p"), _masses(sample_weight_q, X_q, len(q), "q")
+    user, basis, names = None, None, None
+    inputs = _plottable(p, q) if features is not None else None
+    if not (features is None or isinstance(features, Expansion)):
+        user, p, q, names = fit_user_features(features, p, q, np.concatenate([a, b]) > 0, limit)
+    encoder, P, Q = fit_encoder(p, q, a, b, limit)
+    if names is None or encoder.layout.named:
+        names = (
+            tuple(f"f{j}" for j in range(P.shape[1])) if user and not encoder.layout.named else encoder.names
+        )
+    if isinstance(features, Expansion) and not (indicators := encoder.indicators).all():
+        require_room(len(P) + len(Q), features._size(int((~indicators).sum())), limit, f"{features}")
+        labels = np.array(names, dtype=object)
+        basis = features._fit(Q[b > 0][:, ~indicators], b[b > 0], list(labels[~indicators]))
+        names = (*basis.names, *labels[indicators])
+    if len(set(names)) < len(names):
+        raise ValueError(f"Two features are both named {max(names, key=names.count)!r}; rename a column.")
+    design = Design(names, user, encoder, basis, index_of(X_p), inputs)
+    return design, design._expand(P, "X_p"), design._expand(Q, "X_q"), a, b
+
+
+def resolve_features(features: Any) -> Any:
+    """Turn a short name into its expansion."""
+    if isinstance(features, str) and features in SHORT_NAMES:
+        return SHORT_NAMES[features]
+    usable = (
+        features is None or isinstance(features, Expansion) or callable(features) or hasattr(features, "fit")
+    )
+    if isinstance(features, type) or not usable:
+        raise ValueError(
+            f"features takes one of {list(SHORT_NAMES)} (dre.fit also takes 'auto'), an instance from "
+            f"dre.features, a function or a scikit-learn transformer, not {features!r}."
+        )
+    return features
+
+
+def _masses(weights: Any, X: Any, rows: int, sample: str) -> Array:
+    own, given = index_of(X), index_of(weights)
+    if own is not None and given is not None and len(given) == rows and not own.equals(given):
+        raise ValueError(
+            f"sample_weight_{sample} and X_{sample} have different indexes. Reindex the weights, or pass an "
+            "array to match them by position."
+        )
+    return as_masses(weights, rows, f"sample_weight_{sample}")
+
+
+def _plottable(p: Any, q: Any) -> tuple[Array, Array] | None:
+    if p.shape[1] > 2:
+        return None
+    if isinstance(p, np.ndarray):
+        return p, q
+    if not all(dtype.is_numeric() for frame in (p, q) for dtype in frame.schema.values()):
+        return None
+    import narwhals as nw
+
+    first, second = (np.array(frame.select(nw.all().cast(nw.Float64)).to_numpy()) for frame in (p, q))
+    return first, second

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import sys
+import warnings
 from typing import Any
 
 import numpy as np
@@ -56,3 +58,11 @@ class NotCertifiedWarning(UserWarning):
 
 class DataWarning(UserWarning):
     """The answer is certified, but something in the data makes it less useful than it looks."""
+
+
+def warn(message: str, category: type[Warning]) -> None:
+    """Warn from the user's own line, however deep in the package the cause was found."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith(f"{__package__}."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .custom import Custom
-from .design import Design, fit_design
+from .design import MAX_FEATURE_BYTES, Design, fit_design
 from .frozen import Frozen
 from .penalties import Penalty
 from .samples import Array, as_masses, as_number, as_vector, location_and_spread
@@ -49,8 +49,7 @@ class Problem(Frozen):
     _custom: Custom | None
     _level: ClassVar[str]  # the name of the parameter that sets how much is trimmed
 
-    def _build(self, X_p: Any, X_q: Any, features: Any, weights: tuple[Any, Any], **parameters: Any) -> None:
-        design, P, Q, a, b = fit_design(X_p, X_q, features, *weights)
+    def _build(self, design: Design, P: Array, Q: Array, a: Array, b: Array, **parameters: Any) -> None:
         median, spread = location_and_spread(P, Q, a, b)
         origin = np.where(np.abs(median) > _FAR_FROM_ZERO * spread, median, 0.0)
         if origin.any():
@@ -177,9 +176,12 @@ class TrimmedProblem(Problem):
     constraints : callable, optional
         Takes δ and returns a list of cvxpy constraints.
     features : str, callable or scikit-learn transformer, optional
-        The features that the log-ratio is linear in; by default the columns themselves.
+        The features that the log-ratio is linear in; by default the columns themselves. The short names are
+        "quadratic", "pairwise", "splines" and "gaussian"; see `dre_cvx.features`.
     sample_weight_p, sample_weight_q : array_like, optional
         Weights ≥ 0. A weight of 2 repeats a row, and a weight of 0 deletes it.
+    max_feature_bytes : float, default 2e9
+        Features, category indicators or a sparse matrix made dense are refused if they would take more.
 
     Examples
     --------
@@ -203,9 +205,10 @@ class TrimmedProblem(Problem):
         features: Any = None,
         sample_weight_p: ArrayLike | None = None,
         sample_weight_q: ArrayLike | None = None,
+        max_feature_bytes: float = MAX_FEATURE_BYTES,
     ) -> None:
-        weights = sample_weight_p, sample_weight_q
-        self._build(X_p, X_q, features, weights, nu=nu, penalty=penalty, constraints=constraints)
+        data = fit_design(X_p, X_q, features, sample_weight_p, sample_weight_q, max_feature_bytes)
+        self._build(*data, nu=nu, penalty=penalty, constraints=constraints)
 
     def _checked_level(self, value: Any) -> float:
         takes = "the share of the numerator to keep, in (0, 1] (dre.fit also takes 'auto')"
@@ -222,7 +225,7 @@ class ThresholdProblem(Problem):
 
     Parameters
     ----------
-    X_p, X_q, penalty, constraints, features, sample_weight_p, sample_weight_q
+    X_p, X_q, penalty, constraints, features, sample_weight_p, sample_weight_q, max_feature_bytes
         As for `TrimmedProblem`; `X_p` is the numerator.
     t0 : float
         The threshold on the log-ratio. At or below 0, δ = 0 is optimal.
@@ -248,9 +251,10 @@ class ThresholdProblem(Problem):
         features: Any = None,
         sample_weight_p: ArrayLike | None = None,
         sample_weight_q: ArrayLike | None = None,
+        max_feature_bytes: float = MAX_FEATURE_BYTES,
     ) -> None:
-        weights = sample_weight_p, sample_weight_q
-        self._build(X_p, X_q, features, weights, t0=t0, penalty=penalty, constraints=constraints)
+        data = fit_design(X_p, X_q, features, sample_weight_p, sample_weight_q, max_feature_bytes)
+        self._build(*data, t0=t0, penalty=penalty, constraints=constraints)
 
     def _fit_term(self, delta: Array) -> float:
         return float(self.a @ np.minimum(self._scores(delta) - self.t0, 0))
@@ -265,7 +269,7 @@ class SymmetricProblem(Problem):
 
     Parameters
     ----------
-    X_p, X_q, penalty, constraints, features, sample_weight_p, sample_weight_q
+    X_p, X_q, penalty, constraints, features, sample_weight_p, sample_weight_q, max_feature_bytes
         As for `TrimmedProblem`; `X_p` is the numerator.
     t0 : float or None, default 1.0
         The threshold on both log-ratios. None gives (13), max Σ a_i z_i + Σ b_j y_j − R(δ).
@@ -291,9 +295,10 @@ class SymmetricProblem(Problem):
         features: Any = None,
         sample_weight_p: ArrayLike | None = None,
         sample_weight_q: ArrayLike | None = None,
+        max_feature_bytes: float = MAX_FEATURE_BYTES,
     ) -> None:
-        weights = sample_weight_p, sample_weight_q
-        self._build(X_p, X_q, features, weights, t0=t0, penalty=penalty, constraints=constraints)
+        data = fit_design(X_p, X_q, features, sample_weight_p, sample_weight_q, max_feature_bytes)
+        self._build(*data, t0=t0, penalty=penalty, constraints=constraints)
 
     def _checked_level(self, value: Any) -> float | None:
         return None if value is None else super()._checked_level(value)

@@ -1,0 +1,222 @@
+"""The usual feature expansions. Pass one as ``features=``, or its short name for the default settings.
+
+Centres, scales and knots come from the denominator's quantiles, so outliers in the numerator cannot move them
+and a few in the denominator hardly do. Indicators of category levels are passed through as they are.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from .samples import Array, as_count, as_number
+from .trimming import quantile
+
+__all__ = ["Quadratic", "Pairwise", "Splines", "GaussianKernel"]
+
+
+@dataclass(frozen=True)
+class Basis:
+    """A fitted expansion."""
+
+    names: Sequence[str]
+    expand: Callable[[Array], Array]
+    nodes: tuple[str, ...] | None = None  # for products: the columns, whose pairs are the last named features
+    width: float | None = None  # for a kernel
+
+
+class Expansion:
+    """A recipe that becomes a `Basis` when it sees the denominator."""
+
+    def _size(self, columns: int) -> int:
+        """At most how many features `columns` columns become."""
+        raise NotImplementedError
+
+    def _fit(self, Q: Array, b: Array, names: Sequence[str]) -> Basis:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class Pairwise(Expansion):
+    """The products x_i x_j, i ≤ j, of the columns as they are. Short name "pairwise".
+
+    Between two zero-mean Gaussian Markov networks, δ_ij is minus the change in edge (i, j) of the precision
+    matrix; see `Solution.edges`. Centre the columns first if their means are not zero.
+
+    Examples
+    --------
+    >>> import dre_cvx as dre
+    >>> dre.TrimmedProblem([[1, 2]], [[0, 1]], nu=1, features="pairwise").feature_names
+    ('x0^2', 'x0*x1', 'x1^2')
+    """
+
+    def _size(self, columns: int) -> int:
+        return columns * (columns + 1) // 2
+
+    def _fit(self, Q: Array, b: Array, names: Sequence[str]) -> Basis:
+        return Basis(_product_names(names), _products, tuple(names))
+
+
+@dataclass(frozen=True)
+class Quadratic(Expansion):
+    """s_i and s_i s_j, i ≤ j, for the standardised columns s = (x − median)/spread. Short name "quadratic".
+
+    The log-ratio of any two Gaussians is in this family. δ is in the units of s.
+
+    Examples
+    --------
+    >>> import dre_cvx as dre
+    >>> dre.TrimmedProblem([1, 2], [0, 1], nu=1, features="quadratic").feature_names
+    ('x0', 'x0^2')
+    """
+
+    def _size(self, columns: int) -> int:
+        return columns * (columns + 3) // 2
+
+    def _fit(self, Q: Array, b: Array, names: Sequence[str]) -> Basis:
+        return Basis([*names, *_product_names(names)], partial(_quadratic, *robust_scale(Q, b)), tuple(names))
+
+
+@dataclass(frozen=True)
+class Splines(Expansion):
+    """A cubic B-spline basis for each column, for an additive log-ratio. Short name "splines".
+
+    Beyond the outer knots it continues in a straight line, so a far outlier still gets an extreme score.
+    A column with too few distinct values stays linear.
+
+    Parameters
+    ----------
+    knots : int, default 5
+        They sit at evenly spaced quantiles of the denominator, from 2% to 98%.
+
+    Examples
+    --------
+    >>> import dre_cvx as dre
+    >>> len(dre.TrimmedProblem(range(9), range(9), nu=1, features=dre.features.Splines(knots=3)).feature_names)
+    4
+    """
+
+    knots: int = 5
+
+    def __post_init__(self) -> None:
+        as_count(self.knots, "knots", least=2)
+
+    def _size(self, columns: int) -> int:
+        return columns * (self.knots + 1)
+
+    def _fit(self, Q: Array, b: Array, names: Sequence[str]) -> Basis:
+        from sklearn.preprocessing import SplineTransformer
+
+        (median, spread), splines, labels = robust_scale(Q, b), [], []
+        for name, column in zip(names, ((Q - median) / spread).T, strict=True):
+            knots = np.unique([quantile(column, b, share) for share in np.linspace(0.02, 0.98, self.knots)])
+            spline = SplineTransformer(knots=knots[:, None], extrapolation="linear", include_bias=False)
+            curved = len(knots) >= min(3, self.knots)
+            splines.append(spline.fit(knots[:, None]) if curved else None)
+            labels += [f"spline{k}({name})" for k in range(len(knots) + 1)] if curved else [name]
+        return Basis(labels, partial(_splines, median, spread, splines))
+
+
+@dataclass(frozen=True)
+class GaussianKernel(Expansion):
+    """exp(−‖s − c_k‖² / 2σ²) on the standardised columns s. Short name "gaussian". Use it with a penalty.
+
+    Parameters
+    ----------
+    centres : int, default 100
+        At most this many denominator rows, drawn at random and leaving out far ones, are the centres c_k.
+    width : float, optional
+        σ. By default it is half the median distance between the centres, and `fit` cross-validates it
+        whenever it cross-validates λ.
+    seed : int, default 0
+
+    Examples
+    --------
+    >>> import dre_cvx as dre
+    >>> kernel = dre.features.GaussianKernel(centres=2, width=1.0)
+    >>> dre.TrimmedProblem([1, 2], [0, 1, 2], nu=1, features=kernel).feature_names
+    ('kernel0', 'kernel1')
+    """
+
+    centres: int = 100
+    width: float | None = None
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        as_count(self.centres, "centres")
+        as_count(self.seed, "seed", least=0)
+        if self.width is not None:
+            as_number(self.width, "width", "a finite width > 0", lambda v: 0 < v < math.inf)
+
+    def _size(self, columns: int) -> int:
+        return self.centres
+
+    def _fit(self, Q: Array, b: Array, names: Sequence[str]) -> Basis:
+        from scipy.spatial.distance import pdist
+
+        median, spread = robust_scale(Q, b)
+        # Distinct rows in sorted order, so that neither row order nor repeats change the draw.
+        rows, which = np.unique((Q - median) / spread, axis=0, return_inverse=True)
+        masses, radius = np.bincount(which.ravel(), b), np.linalg.norm(rows, axis=1)
+        masses[radius > 2 * quantile(radius, masses, 0.5) + 3] = 0
+        count = min(self.centres, np.count_nonzero(masses))
+        centres = rows[
+            np.random.default_rng(self.seed).choice(len(rows), count, False, masses / masses.sum())
+        ]
+        width = self.width or (float(np.median(pdist(centres))) / 2 if count > 1 else 1.0)
+        expand = partial(_gaussians, median, spread, centres, width)
+        return Basis([f"kernel{k}" for k in range(count)], expand, width=width)
+
+
+SHORT_NAMES: dict[str, Expansion | None] = {
+    "linear": None,
+    "quadratic": Quadratic(),
+    "pairwise": Pairwise(),
+    "splines": Splines(),
+    "gaussian": GaussianKernel(),
+}
+
+
+def robust_scale(X: Array, masses: Array) -> tuple[Array, Array]:
+    """Each column's weighted median, and its median non-zero deviation times 1.48 (for a Gaussian, the sd)."""
+    median, spread = np.array([quantile(column, masses, 0.5) for column in X.T]), np.ones(X.shape[1])
+    for j, deviations in enumerate(np.abs(X - median).T):
+        if (varying := masses * (deviations > 0)).any():
+            spread[j] = 1.4826 * quantile(deviations, varying / varying.sum(), 0.5)
+    return median, spread
+
+
+def _product_names(names: Sequence[str]) -> list[str]:
+    return [f"{x}*{y}" if k else f"{x}^2" for i, x in enumerate(names) for k, y in enumerate(names[i:])]
+
+
+def _products(X: Array) -> Array:
+    d, start = X.shape[1], 0
+    products = np.empty((len(X), d * (d + 1) // 2))
+    for i in range(d):
+        np.multiply(X[:, i, None], X[:, i:], out=products[:, start : start + d - i])
+        start += d - i
+    return products
+
+
+def _quadratic(median: Array, spread: Array, X: Array) -> Array:
+    standard = (X - median) / spread
+    return np.hstack([standard, _products(standard)])
+
+
+def _splines(median: Array, spread: Array, splines: list[Any], X: Array) -> Array:
+    columns = ((X - median) / spread).T[:, :, None]
+    return np.hstack([x if s is None else s.transform(x) for s, x in zip(splines, columns, strict=True)])
+
+
+def _gaussians(median: Array, spread: Array, centres: Array, width: float, X: Array) -> Array:
+    from scipy.spatial.distance import cdist
+
+    exponents = cdist((X - median) / spread, centres, "sqeuclidean")
+    exponents /= -2 * width**2
+    return np.exp(exponents, out=exponents)
