@@ -4,11 +4,21 @@ from __future__ import annotations
 
 import numpy as np
 
+from . import kkt
 from .display import listing
 from .errors import UnboundedError
-from .kkt import Ray, lambda_max, nu_max
+from .kkt import Ray
 from .penalties import Penalty
 from .problems import Problem, TrimmedProblem
+from .samples import Array
+from .solvers.structured import zero
+
+
+def lambda_max(problem: Problem, factors: Array, held: Array | None = None) -> float:
+    """The least λ at which λ Σ f_j|δ_j| zeroes every penalised coefficient; see `kkt.lambda_max`."""
+    if isinstance(problem, TrimmedProblem) and factors.all():
+        return zero.lambda_max(problem, factors)
+    return kkt.lambda_max(problem, factors, held)
 
 
 def why_zero(problem: Problem) -> str:
@@ -34,7 +44,7 @@ def why_zero(problem: Problem) -> str:
         reason = (
             f"a share ν = {problem.nu:.4g} of the numerator can be chosen to match the denominator's means"
         )
-    if isinstance(problem, TrimmedProblem) and (largest := nu_max(problem)) < 1 - 1e-9:
+    if isinstance(problem, TrimmedProblem) and (largest := zero.nu_max(problem)) < 1 - 1e-9:
         remedies.append(f"ν above {largest:.4g}")
     if not remedies:
         return f"{opening}: the samples have the same feature means, so no ν or λ would change that."

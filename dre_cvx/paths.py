@@ -12,13 +12,14 @@ from numpy.typing import ArrayLike
 from . import display
 from .api import certified
 from .errors import DREError, UnboundedError
+from .explanations import lambda_max
 from .frozen import Frozen
-from .kkt import lambda_max
 from .penalties import L1, Penalty
 from .problems import TrimmedProblem
 from .samples import Array, Mask, as_count, as_vector
 from .solution import Solution
 from .solvers import Options
+from .solvers.structured.zero import ACCURACY
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -187,4 +188,4 @@ def lambda_grid(problem: TrimmedProblem, points: int) -> Array:
     top = lambda_max(problem, l1, held)
     if top <= 1e-9 * np.median(problem._spread):
         raise DREError(f"At nu={problem.nu:.4g}, λ_max is 0: every λ gives δ = 0. Raise nu, or pass a grid.")
-    return np.geomspace(top, 0.01 * top, points)
+    return np.geomspace(top, 0.01 * top, points) * (1 + ACCURACY)  # δ = 0 at the first point

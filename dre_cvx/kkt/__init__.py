@@ -3,6 +3,6 @@
 from .certificate import Certificate
 from .existence import Ray, find_ray
 from .oracle import certify
-from .zero import lambda_max, nu_max
+from .zero import lambda_max
 
-__all__ = ["Certificate", "Ray", "certify", "find_ray", "lambda_max", "nu_max"]
+__all__ = ["Certificate", "Ray", "certify", "find_ray", "lambda_max"]

@@ -9,6 +9,7 @@ attained, the step stays near 1 however small the residual is.
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
@@ -31,7 +32,28 @@ class Repair:
 def repair(
     points: list[Scored], totals: list[float], gradient: Array, penalty: Subdifferential, scale: Array
 ) -> Repair:
-    """`totals` is each side's Σ w, and `gradient` the gradient under those weights."""
+    """`totals` is each side's Σ w, and `gradient` the gradient under those weights.
+
+    Changing u on some of the rows proves as much as changing it on all, and a tiny residual needs few.
+    """
+    stride = min(len(point.u) for point in points) // (100 + 10 * np.count_nonzero(penalty.halfwidth == 0))
+    if stride >= 3 and (np.abs(penalty.residual(gradient)) <= 1e-8 * scale).all():
+        thinned = [point.thinned(stride | 1) for point in points]
+        masses = [total * share for total, (_, share) in zip(totals, thinned, strict=True)]
+        quick = _repair([point for point, _ in thinned], masses, gradient, penalty, scale, whole=False)
+        if quick.strictly_feasible and quick.gap <= 1e-10:
+            return quick
+    return _repair(points, totals, gradient, penalty, scale, whole=True)
+
+
+def _repair(
+    points: list[Scored],
+    totals: list[float],
+    gradient: Array,
+    penalty: Subdifferential,
+    scale: Array,
+    whole: bool,
+) -> Repair:
     residual, ridge = penalty.residual(gradient), penalty.l2 > 0
     step, repaired, divergence, positive = np.zeros(len(scale)), gradient, 0.0, True
     chosen = np.zeros(len(scale), dtype=bool)
@@ -45,7 +67,8 @@ def repair(
             break
         chosen |= needed
         columns = np.flatnonzero(chosen)
-        step[columns], positive = _newton_step(points, totals, residual, penalty.l2, scale, columns)
+        step[columns], rank = _newton_step(points, totals, residual, penalty.l2, scale, columns)
+        positive = rank == "full" or (whole and rank == "collinear")
         repaired, divergence = gradient.copy(), 0.0
         for point, total in zip(points, totals, strict=True):
             change = point.side.reference @ step - point.mean @ step
@@ -61,8 +84,8 @@ def repair(
 
 def _newton_step(
     points: list[Scored], totals: list[float], residual: Array, l2: Array, scale: Array, columns: Indices
-) -> tuple[Array, bool]:
-    """The step in `columns`, and whether the Hessian sees every direction in which the rows vary."""
+) -> tuple[Array, Literal["full", "collinear", "blind"]]:
+    """The step in `columns`, and the Hessian's rank: "blind" if it misses a way in which the rows vary."""
     scale, wanted, ridge = scale[columns], (residual / scale)[columns], (2 * l2 / scale**2)[columns]
     pick = slice(None) if len(columns) == len(residual) else columns
 
@@ -78,7 +101,7 @@ def _newton_step(
         (p, t, part) for p, t in zip(points, totals, strict=True) if t for part in chunks(p.side.reference)
     ]
     if not parts:
-        return np.divide(wanted, ridge * scale, out=np.zeros(len(scale)), where=ridge > 0), True
+        return np.divide(wanted, ridge * scale, out=np.zeros(len(scale)), where=ridge > 0), "collinear"
     wide = len(columns) > sum(len(point.u) for point in points) + np.count_nonzero(ridge)
     if not wide:
         gram = sum(rows.T @ rows for rows in (root(*part) for part in parts))
@@ -86,7 +109,7 @@ def _newton_step(
         unit = np.sqrt(np.maximum(np.diag(hessian), 1))
         values, vectors = np.linalg.eigh(hessian / np.outer(unit, unit))
         if values[0] > _WEAK:
-            return vectors @ (wanted / unit @ vectors / values) / (unit * scale), True
+            return vectors @ (wanted / unit @ vectors / values) / (unit * scale), "full"
 
     # Nearly singular: factor the rows themselves, which keeps twice the digits.
     factor = np.sqrt(ridge[ridge > 0, None]) * (np.flatnonzero(ridge)[:, None] == np.arange(len(columns)))
@@ -102,4 +125,4 @@ def _newton_step(
         [np.abs(deviations(p, part) @ (axes[weak] / scale).T).max(axis=0) for p, _, part in parts], 0
     )
     blind = wide and min(point.u.min() for point in points) < 1e-12
-    return step, not blind and bool((reach <= 1e3 * (singular[weak] + _NULL)).all())
+    return step, "blind" if blind or (reach > 1e3 * (singular[weak] + _NULL)).any() else "collinear"

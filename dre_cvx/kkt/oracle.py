@@ -144,8 +144,13 @@ class _Examination:
         )
 
     def _gradient_and_scale(self, weights: list[Array]) -> tuple[Array, Array]:
-        """The scale comes from the rows that carry weight, so that a trimmed outlier cannot inflate it."""
+        """The scale is each column's robust spread or, if that matters, the larger size of the summed terms.
+
+        Those come from the rows that carry weight, so a trimmed outlier cannot inflate either.
+        """
         gradient = np.sum(list(map(Scored.gradient, self.points, weights)), axis=0)
+        if (np.abs(self.penalty.residual(gradient)) <= 1e-3 * self.tol * self.least_scale).all():
+            return gradient, self.least_scale
         return gradient, np.maximum(sum(map(Scored.term_sizes, self.points, weights)), self.least_scale)
 
     def _search_weights(self) -> list[Array]:

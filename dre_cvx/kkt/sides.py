@@ -7,7 +7,7 @@ rows, and keeps either a share of them or those under a fixed threshold.
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -45,6 +45,12 @@ class Scored:
     def value(self) -> float:
         return (self.side.nu or 0.0) * self.threshold + float(self.side.masses @ np.minimum(self.margins, 0))
 
+    def thinned(self, stride: int) -> tuple[Scored, float]:
+        """This side with only every `stride`-th reference row, and those rows' share of u."""
+        rows, share = np.ascontiguousarray(self.side.reference[::stride]), float(self.u[::stride].sum())
+        u = self.u[::stride] / (share or 1)
+        return replace(self, side=replace(self.side, reference=rows), u=u, mean=u @ rows), share
+
     def gradient(self, weights: Array) -> Array:
         return self.side.sign * (weights @ self.side.rows - weights.sum() * self.mean)
 
@@ -70,13 +76,13 @@ def sides_of(problem: Problem) -> list[Side]:
 
 
 def score(side: Side, delta: Array) -> Scored:
-    exponents = side.reference @ (side.sign * delta)
+    exponents = side.reference.dot(side.sign * delta)
     peak = exponents.max()
     u = side.reference_masses * np.exp(exponents - peak)
     total = u.sum()
     u /= total
     log_normaliser = float(peak + np.log(total)) if delta.any() else 0.0
-    margins = side.rows @ (side.sign * delta) - log_normaliser
+    margins = side.rows.dot(side.sign * delta) - log_normaliser
     threshold = last_kept(margins, side.masses, side.nominal_mass) if side.t0 is None else side.t0
     margins -= threshold
     return Scored(side, margins, threshold, log_normaliser, u, u @ side.reference)

@@ -1,15 +1,15 @@
-"""Where δ = 0 is the answer: the least such λ, and the largest such ν."""
+"""λ_max as a linear programme over the tied rows, for any problem and any factors."""
 
 from __future__ import annotations
 
 import numpy as np
 
 from ..errors import DREError
-from ..problems import Problem, TrimmedProblem
+from ..problems import Problem
 from ..samples import Array
-from .balance import Balance, Block, balance
-from .sides import score, sides_of
-from .ties import find_ties
+from .balance import balance
+from .sides import Scored, score, sides_of
+from .ties import even_weights, find_ties
 
 
 def lambda_max(problem: Problem, factors: Array, delta: Array | None = None) -> float:
@@ -21,20 +21,13 @@ def lambda_max(problem: Problem, factors: Array, delta: Array | None = None) -> 
     delta = np.zeros(len(factors)) if delta is None else delta
     points = [score(side, delta) for side in sides_of(problem._without_weightless_rows())]
     ties, spread = find_ties(points, 1e-7), problem._spread
-    unit = np.median((spread / np.where(factors > 0, factors, np.nan))[factors > 0])
+    even = sum(
+        map(Scored.gradient, points, even_weights(ties, 0 * spread, np.flatnonzero(factors == 0), spread))
+    )
+    unit = np.max(np.abs(even)[factors > 0] / factors[factors > 0])  # about λ_max or above, so that t ≲ 1
     halfwidth = np.where(factors > 0, 0, 1e-7 * spread)
-    stretch = np.where(factors > 0, unit * factors, 1e-6 * spread)  # keeps a coarsely pooled LP feasible
-    return float(unit * _solved(balance(ties.blocks, ties.gradient, halfwidth, stretch, spread)).stretch)
-
-
-def nu_max(problem: TrimmedProblem) -> float:
-    """The largest ν at which δ = 0 is optimal: max Σ w subject to |Σ w_i (p_i − mean q)| ≤ l1."""
-    live, zero = problem._without_weightless_rows(), np.zeros(len(problem._l1))
-    block = Block(live.P, live.b @ live.Q, 1, live.a, cost=-1.0)
-    return min(1.0, -_solved(balance([block], zero, problem._l1, zero, problem._spread)).value)
-
-
-def _solved(found: Balance | None) -> Balance:
+    stretch = np.clip(unit * factors, 1e-8 * spread, 1e8 * spread)  # the range that the LP solver resolves
+    found = balance(ties.blocks, ties.gradient, halfwidth, stretch, spread)
     if found is None:
-        raise DREError("The linear programme for δ = 0 failed. Look for columns with extreme values.")
-    return found
+        raise DREError("The linear programme for λ_max failed. Look for columns with extreme values.")
+    return float(unit * found.stretch)

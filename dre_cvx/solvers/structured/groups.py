@@ -12,7 +12,7 @@ from scipy import sparse
 
 from ...samples import Array, Indices
 
-_TIED = 1e-11
+_TIED = 1e-10
 
 
 class Groups:
@@ -39,7 +39,7 @@ class Groups:
         """
         if len(self.masses) == len(margins):
             return None
-        slack = _TIED * (1 + np.abs(margins).mean())
+        slack = _TIED + 1e-14 * np.abs(margins).mean()
         shared = np.bincount(self.labels) > 1
         above = (shared & (fractions > 1e-9))[self.labels] & (margins > slack)
         below = (shared & (fractions < 1 - 1e-9))[self.labels] & (margins < -slack)

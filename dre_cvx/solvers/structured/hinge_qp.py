@@ -16,7 +16,6 @@ from scipy.linalg.lapack import dpotrf, dpotrs
 
 from ...samples import Array, Mask
 
-_STIFFNESS = 1e7
 _MOST_ITERATIONS = 80
 
 
@@ -47,29 +46,36 @@ class HingeQP:
 
     def _exact(self, x: Array, fractions: Array, tied: Mask, tries: int) -> Answer | None:
         """Solve with the `tied` hinges held on their kinks; move those that object, and try again."""
-        H, c, A, offset, cap = self.H, self.c, self.A, self.offset, self.cap
         fractions = np.where(tied, fractions, fractions > 0.5)
         for _ in range(tries):
-            # Stiff springs in place of equalities cope with dependent rows; refinement removes their give.
-            rows, gaps, caps = A[tied], offset[tied], cap[tied]
-            springs = _STIFFNESS / (np.einsum("ij,ij->i", rows, rows) + 1e-300)
+            if (held := self._hold(x, fractions, tied)) is None:
+                return None
+            x, fractions[tied] = held
+            released = np.abs(fractions - 0.5) > 0.5 + 1e-10
+            caught = ~tied & (
+                (self.A @ x + self.offset) * (2 * fractions - 1) > 1e-12 * (1 + np.abs(x).max())
+            )
+            fractions = fractions.clip(0, 1)
+            if not (released | caught).any():
+                return Answer(x, fractions, tied)
+            tied = (tied & ~released) | caught
+        return None
+
+    def _hold(self, x: Array, fractions: Array, tied: Mask) -> tuple[Array, Array] | None:
+        """x and the tied fractions. Stiff springs in place of equalities cope with dependent rows."""
+        H, rows, gaps, caps = self.H, self.A[tied], self.offset[tied], self.cap[tied]
+        pull, w = self.c + (self.cap * fractions * ~tied) @ self.A, caps * fractions[tied]
+        lengths = np.einsum("ij,ij->i", rows, rows)
+        for stiffness in (1e7, 1e12) if len(rows) <= len(x) else (1e7,):
+            springs = stiffness / lengths
             factor = _factor(H + (rows.T * springs) @ rows)
-            pull, w = c + (cap * fractions * ~tied) @ A, caps * fractions[tied]
-            for _ in range(3):
+            for _ in range(3):  # refinement removes the springs' give
                 stretch = rows @ x + gaps
                 step = _solve(factor, pull + (w - springs * stretch) @ rows - H @ x)
                 x, w = x + step, w - springs * (stretch + rows @ step)
-            margins, size = A @ x + offset, 1 + np.abs(x).max()
-            unbalanced = np.abs(pull + w @ rows - H @ x).max()
-            if unbalanced > 1e-12 * size or np.abs(margins[tied]).max(initial=0) > 1e-12 * size:
-                return None
-            fractions[tied] = w / caps
-            released = tied & (np.abs(fractions - 0.5) > 0.5 + 1e-10)
-            caught = ~tied & (margins * (2 * fractions - 1) > 1e-12 * size)
-            fractions = np.clip(fractions, 0, 1)
-            if not (released.any() or caught.any()):
-                return Answer(x, fractions, tied)
-            tied = (tied & ~released) | caught
+            error = np.abs(np.concatenate([pull + w @ rows - H @ x, rows @ x + gaps])).max()
+            if error <= 1e-12 * (1 + np.abs(x).max()):
+                return x, w / caps
         return None
 
     def _interior_point(self) -> Answer:
@@ -107,11 +113,15 @@ class HingeQP:
                 shrink = np.vdot(ahead[:2], ahead[2:] / closeness) / (2 * m * mu)
                 target = (shrink**3 * mu * closeness - length * df * ds) / f
             x = x + length * dx
-            point += length * move
+            move *= length
+            change = move / point
+            tied = (change[:2] > change[2:]).all(
+                axis=0
+            )  # on a kink, both slacks fall faster than the fractions
+            point += move
             mu = np.vdot(f, s / closeness) / (2 * m)
-            tied = (f * first_mu > s * closeness).all(axis=0)
             settled = last_tied is not None and np.count_nonzero(tied != last_tied) <= 1
-            if mu < 1e-3 * first_mu and settled and (answer := self._exact(x, f[0], tied, tries=2)):
+            if mu < 1e-2 * first_mu and settled and (answer := self._exact(x, f[0], tied, tries=2)):
                 return answer
             if mu < 1e-15 * first_mu or not np.isfinite(mu):
                 break

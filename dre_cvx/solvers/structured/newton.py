@@ -6,6 +6,7 @@ it, `_finish` keeps the few that matter. Under L1, both work on the columns that
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,10 +16,10 @@ from ...problems import TrimmedProblem
 from ...samples import Array, Indices
 from ...trimming import kept_weights
 from .groups import Groups, nearest
-from .hinge_qp import HingeQP
+from .model import newton_step
 from .objective import Curvature, Point, scatter
 
-_STATIONARY = 1e-10
+_STATIONARY = 5e-10
 _MANY_ROWS = 40_000  # from here on, a sixteenth of the rows gives the starting point
 
 
@@ -29,19 +30,12 @@ class Result:
     trace: list[tuple[Array, float]]  # δ and the objective after each step
 
 
-@dataclass(frozen=True)
-class _Step:
-    delta: Array  # the change in δ
-    threshold: float  # on Pδ, after the step
-    fractions: Array  # of the groups
-    gain: float  # what the model promises
-
-
 def maximise(problem: TrimmedProblem, start: Array | None, max_iter: int, show: bool) -> Result:
     run = _Newton(problem, _first_guess(problem) if start is None else start)
     with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
         try:
-            run.approach(min(max_iter - 1, 12))
+            if problem.nu < 1:
+                run.approach(min(max_iter - 1, 12))
             status = run.finish(max_iter + 1 - len(run.trace), show)
         except FloatingPointError as error:
             status = str(error)
@@ -57,8 +51,11 @@ def _first_guess(problem: TrimmedProblem) -> Array:
     a, b = problem.a[p], problem.b[q]
     thinned = problem._with(P=problem.P[p].copy(), Q=problem.Q[q].copy(), a=a / a.sum(), b=b / b.sum())
     run = _Newton(thinned, _first_guess(thinned))
-    with np.errstate(all="ignore"):
-        run.approach(12)
+    with np.errstate(all="ignore"), suppress(FloatingPointError):
+        if problem.nu < 1:
+            run.approach(12)
+        else:
+            run.finish(4, show=False)
     return zero if run.point.escapes else run.point.delta
 
 
@@ -68,14 +65,14 @@ class _Newton:
         self.point = Point.at(problem, start)
         self.trace = [(start, self.point.value)]
         self.working = (problem._l1 == 0) | (start != 0)
-        self.damping = 1e-4 if not start.any() else 1e-6
+        self.damping = 1e-4 if not start.any() else 1e-7
         self.groups: Groups | None = None
         self.fractions: Array | None = None
 
     @property
     def singles(self) -> int:
         """How many rows near the threshold get a hinge of their own. Up to d + 1 end up on it."""
-        return 40 + 5 * int(self.working.sum())
+        return 30 + 4 * np.count_nonzero((self.point.delta != 0) | (self.problem._l1 == 0))
 
     def weights(self) -> Array:
         if self.groups is not None and self.fractions is not None:
@@ -89,44 +86,44 @@ class _Newton:
             before = self.point
             gradient = self.weights() @ problem.P - problem.nu * before.mean
             columns = self._admit_columns(gradient)
-            if len(columns) == 0 or before.escapes or (problem.nu < 1 and n <= 2 * self.singles):
+            if len(columns) == 0 or before.escapes or n <= 2 * self.singles:
                 return
             hessian = self.curvature.at(before, columns) + self._kink_curvature(columns)
-            step = self._solve_model(hessian, gradient, columns, None)
-            if before.delta.any() or problem.nu == 1:
+            step = newton_step(before, columns, hessian, self.damping, gradient)
+            if before.delta.any():
                 length = self._move(*before.towards(step.delta, step.gain))
             else:  # δ = 0 is one great kink, which a line search might never leave
                 size = np.linalg.norm(step.delta * problem._spread)
                 length = self._move(Point.at(problem, step.delta / max(1, size)), 1.0)
-            if problem.nu == 1:
-                if step.gain < 1e-5:
-                    return
-                continue
             crossed = (before.p_scores > before.threshold) != (self.point.p_scores > self.point.threshold)
-            if length < 0.05 or np.count_nonzero(crossed) < self.singles / 4:
+            settled = np.count_nonzero(crossed) < self.singles / 2 and step.gain < 1e-2
+            if length < 0.05 or settled or not self.point.delta.any():
                 return
 
     def finish(self, steps: int, show: bool) -> str:
         """Newton steps with exact kinks, until the weights make δ stationary."""
         problem, nu = self.problem, self.problem.nu
+        rows, masses = problem.P, problem.a
         if nu < 1:
-            self.groups = Groups(
-                problem.P, problem.a, self.point.p_scores - self.point.threshold, self.singles
-            )
-        kept_mean, exact, idle = self.weights() @ problem.P, nu == 1, 0
+            self.groups = Groups(rows, masses, self.point.p_scores - self.point.threshold, self.singles)
+            rows, masses = self.groups.means, self.groups.masses
+            masses = kept_weights(rows @ self.point.delta, masses, nu)
+        kept_mean, exact, idle, least = masses @ rows, nu == 1, 0, np.inf
         long_work = show and problem.P.size + problem.Q.size > 10**7
         for _ in progress(iter(range(steps)), "Newton steps", show=long_work):
             before = self.point
             gradient = kept_mean - nu * before.mean
             if before.escapes:
                 return "the iterates escape to infinity"
-            if exact and self._residual(gradient).max() <= _STATIONARY:
+            residual = self._residual(gradient).max() if exact else np.inf
+            if residual <= _STATIONARY:
                 return "converged"
             if idle >= 3:
                 return "stalled at the limit of rounding"
             width, columns = self.working.sum(), self._admit_columns(gradient)
             pull = gradient if self.groups is None else -nu * before.mean
-            step = self._solve_model(self.curvature.at(before, columns), pull, columns, self.groups)
+            hessian = self.curvature.at(before, columns)
+            step = newton_step(before, columns, hessian, self.damping, pull, self.groups, self.fractions)
             ahead, exact = Point.at(problem, before.delta + step.delta), True
             if self.groups is not None:
                 kept_mean = (self.groups.masses * step.fractions) @ self.groups.means
@@ -135,7 +132,8 @@ class _Newton:
             if exact:
                 exact = self._move(*before.towards(step.delta, step.gain, ahead)) == 1
                 stuck = self.point.value - before.value <= 1e-15 * (1 + abs(before.value))
-                idle = idle + 1 if stuck and len(columns) == width else 0
+                idle = idle + 1 if stuck and len(columns) == width and not residual < least / 2 else 0
+                least = min(least, residual)
             elif ahead.value > before.value + 0.1 * step.gain:
                 self._move(ahead, 1.0)
         return f"stopped after {len(self.trace) - 1} steps"
@@ -165,7 +163,7 @@ class _Newton:
     def _kink_curvature(self, columns: Indices) -> Array | float:
         """The density of the scores at the threshold, times the covariance of the rows there."""
         problem, n = self.problem, len(self.problem.a)
-        if problem.nu == 1 or not self.point.delta.any():
+        if not self.point.delta.any():
             return 0.0
         margins = self.point.p_scores - self.point.threshold
         band = nearest(margins, max(self.singles, min(int(n * min(problem.nu, 1 - problem.nu) / 2), 20_000)))
@@ -174,40 +172,3 @@ class _Newton:
             return 0.0
         rows, masses = problem.P[band], problem.a[band]
         return scatter(rows, masses, masses @ rows / masses.sum(), columns) / (2 * reach)
-
-    def _solve_model(self, hessian: Array, pull: Array, columns: Indices, groups: Groups | None) -> _Step:
-        """Maximise pull·Δ − ½ ΔᵀHΔ − R(δ + Δ), plus the groups' trimmed sum, over Δ in `columns`."""
-        problem, nu, point, k = self.problem, self.problem.nu, self.point, len(columns)
-        delta, l1, l2 = point.delta[columns], problem._l1[columns], problem._l2[columns]
-        scale = np.sqrt(hessian.diagonal() / nu + 2 * l2 / nu + problem._spread[columns] ** 2)
-        lasso = np.flatnonzero(l1)
-        m, width = (0, k) if groups is None else (len(groups.masses), k + 1)
-
-        # −λ|δ| = 2λ min(δ, 0) − λδ is a hinge too. Everything is divided by ν.
-        H, c = np.zeros((width, width)), np.ones(width)
-        H[:k, :k] = hessian / (nu * np.outer(scale, scale))
-        H[range(k), range(k)] += (2 * l2 / nu + self.damping * problem._spread[columns] ** 2) / scale**2
-        c[:k] = (pull[columns] - 2 * l2 * delta - l1) / (nu * scale)
-        A = np.zeros((m + len(lasso), width))
-        A[m + np.arange(len(lasso)), lasso] = 1
-        offset, cap = (delta * scale)[lasso], (2 * l1 / (nu * scale))[lasso]
-        guess = np.where(offset == 0, 0.5, offset < 0)
-        if groups is not None:
-            # The trimmed sum is max_τ ντ + Σ a_i min(p_i·δ − τ, 0). The last unknown moves τ − m·δ.
-            A[:m, :k], A[:m, k] = (groups.means[:, columns] - point.mean[columns]) / scale, -1
-            c[:k] += point.mean[columns] / scale
-            offset = np.concatenate([groups.means @ point.delta - point.threshold, offset])
-            cap = np.concatenate([groups.masses / nu, cap])
-        warm = groups is None or self.fractions is not None
-        answer = HingeQP(H, c, A, offset, cap).solve(
-            np.concatenate([self.fractions if m else [], guess]) if warm else None
-        )
-
-        change = np.zeros(len(point.delta))
-        change[columns] = answer.x[:k] / scale
-        zeroed = columns[lasso[answer.tied[m:]]]
-        change[zeroed] = -point.delta[zeroed]
-        hinges = cap @ (np.minimum(A @ answer.x + offset, 0) - np.minimum(offset, 0))
-        gain = nu * (c @ answer.x - answer.x @ H @ answer.x / 2 + hinges)
-        threshold = point.threshold + (answer.x[k] + point.mean @ change if m else 0.0)
-        return _Step(change, threshold, answer.fractions[:m], max(float(gain), 0.0))

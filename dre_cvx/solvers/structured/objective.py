@@ -24,12 +24,11 @@ class Point:
     value: float
 
     @classmethod
-    def at(cls, problem: TrimmedProblem, delta: Array, p_scores: Array | None = None) -> Point:
-        p_scores = problem.P @ delta if p_scores is None else p_scores
-        q_scores = problem.Q @ delta
+    def at(cls, problem: TrimmedProblem, delta: Array) -> Point:
+        p_scores, q_scores = problem.P.dot(delta), problem.Q.dot(delta)
         kept, threshold = trimmed_sum(p_scores, problem.a, problem.nu)
         log_normaliser, u = tilt(q_scores, problem.b)
-        value = kept - problem.nu * log_normaliser - penalty(problem, delta)
+        value = kept - problem.nu * log_normaliser - problem._l1 @ np.abs(delta) - problem._l2 @ delta**2
         return cls(problem, delta, p_scores, q_scores, threshold, kept, u, value)
 
     @cached_property
@@ -61,10 +60,6 @@ class Point:
         return point, length
 
 
-def penalty(problem: TrimmedProblem, delta: Array) -> float:
-    return float(problem._l1 @ np.abs(delta) + problem._l2 @ delta**2)
-
-
 def scatter(rows: Array, weights: Array, centre: Array, columns: Indices) -> Array:
     """Σ w_i (x_i − centre)(x_i − centre)ᵀ in `columns`, in pieces that stay in cache."""
     pick = slice(None) if len(columns) == rows.shape[1] else columns
@@ -77,19 +72,26 @@ def scatter(rows: Array, weights: Array, centre: Array, columns: Indices) -> Arr
 
 
 class Curvature:
-    """ν Cov_u(Q), recomputed only when u has moved enough to change it."""
+    """ν Cov_u(Q). While u hardly moves, a secant (BFGS) update stands in for another pass over Q."""
 
     def __init__(self) -> None:
-        self._point: tuple[Array, Array] | None = None
-        self._columns = np.zeros(0, dtype=np.intp)
-        self._matrix = np.zeros((0, 0))
+        self._columns: Indices | None = None
+        self._scores = self._delta = self._mean = self._matrix = np.zeros(0)
 
     def at(self, point: Point, columns: Indices) -> Array:
-        if self._point is None or not np.array_equal(columns, self._columns) or self._stale(point):
-            self._point, self._columns = (point.q_scores, point.u), columns
+        if self._columns is None or len(columns) != len(self._columns) or self._stale(point):
+            self._columns, self._scores = columns, point.q_scores
             self._matrix = scatter(point.problem.Q, point.u, point.mean, columns)
+        else:
+            step, change = (point.delta - self._delta)[columns], (point.mean - self._mean)[columns]
+            expected = self._matrix @ step
+            seen, believed = change @ step, expected @ step
+            if believed > 1e-20 and 0.8 < seen / believed < 1.25:  # anything else is rounding
+                self._matrix += change * (change / seen)[:, None] - expected * (expected / believed)[:, None]
+        self._delta, self._mean = point.delta, point.mean
         return point.problem.nu * self._matrix
 
     def _stale(self, point: Point) -> bool:
-        assert self._point is not None
-        return bool(np.ptp(point.q_scores - self._point[0]) > 0.05)
+        """Scores that moved within a range r change the covariance by a factor of at most exp(r)."""
+        moved = point.q_scores - self._scores
+        return bool(moved.max() - moved.min() > 0.05)

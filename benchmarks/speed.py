@@ -1,0 +1,152 @@
+"""Whole calls, certificate included, against peers in the same run: python -m benchmarks.speed [PART ...]"""
+
+import sys
+import tracemalloc
+import warnings
+from functools import partial
+
+import numpy as np
+from sklearn.linear_model import LogisticRegression
+
+import dre_cvx as dre
+
+from .handwritten import criterion_8
+from .timing import header, machine, row, seconds, show
+
+
+def gaussians(n, d, outlier_share=0.2):
+    """The outlier setting turned along the diagonal of d dimensions, with the outliers 4 sd out."""
+    rng, k = np.random.default_rng(0), int(outlier_share * n)
+    P, Q = rng.standard_normal((n, d)), rng.standard_normal((n, d))
+    Q -= 0.75 / np.sqrt(d)
+    P[:k] += 4 / np.sqrt(d)
+    return P, Q
+
+
+def markov(nodes):
+    data = dre.datasets.markov_network(nodes)
+    problem = dre.TrimmedProblem(data.X_p, data.X_q, data.nu, features="pairwise")
+    return problem.P, problem.Q, data.nu, 0.7 * np.log(nodes) / np.sqrt(500)
+
+
+def structured(P, Q, nu, penalty=None):
+    return dre.fit(P, Q, nu, penalty, method="structured", progress=False)
+
+
+def peak_bytes(call):
+    tracemalloc.start()
+    result = call()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak, result
+
+
+def conic():
+    data = dre.datasets.outlier_setting(b=3)
+    cases = {"5000×1": (data.X_p, data.X_q, 0.8, 0), "5000×20": (*gaussians(5000, 20), 0.8, 0)}
+    header("data", "structured", "(8) with ECOS", "(8) with Clarabel", "speed-up on the faster")
+    for name, (P, Q, nu, lam) in {**cases, "Markov, 40 nodes, L1": markov(40)}.items():
+        peers = [partial(criterion_8, P, Q, nu, solver, lam) for solver in ("ECOS", "CLARABEL")]
+        ours, *theirs = seconds(partial(structured, P, Q, nu, dre.L1(lam)), *peers)
+        row(name, show(ours), *map(show, theirs), f"{min(theirs) / ours:.0f}×")
+
+
+def primal():
+    header("data", '`"primal"` with its certificate', "(8) with ECOS", "ratio")
+    for n, d in [(500, 5), (5000, 1), (2000, 10), (5000, 20)]:
+        P, Q = gaussians(n, d)
+        ours, theirs = seconds(
+            partial(dre.fit, P, Q, 0.8, method="primal"), partial(criterion_8, P, Q, 0.8, "ECOS")
+        )
+        row(f"{n}×{d}", show(ours), show(theirs), f"{ours / theirs:.2f}")
+
+
+def large():
+    P, Q = gaussians(1_000_000, 20)
+    X, y = np.vstack([P, Q]), np.repeat([1, 0], len(P))
+    logistic = partial(LogisticRegression(solver="newton-cholesky").fit, X, y)
+    million, theirs = seconds(partial(structured, P, Q, 0.8), logistic, least=5)
+    header("rows a side, d = 20", "structured", "against", "ratio", "peak extra memory / input")
+    peak = peak_bytes(partial(structured, P, Q, 0.8))[0] / (2 * P.nbytes)
+    row(
+        "1,000,000",
+        show(million),
+        f"logistic regression, {show(theirs)}",
+        f"{million / theirs:.2f}",
+        f"{peak:.2f}",
+    )
+    P, Q = gaussians(10_000_000, 20)
+    (ours,) = seconds(partial(structured, P, Q, 0.8))
+    peak = peak_bytes(partial(structured, P, Q, 0.8))[0] / (2 * P.nbytes)
+    row("10,000,000", show(ours), "itself at 1,000,000", f"{ours / million:.1f}", f"{peak:.2f}")
+
+
+def wide():
+    P, Q, nu, lam = markov(150)
+    call = partial(structured, P, Q, nu, dre.L1(lam))
+    peak, solution = peak_bytes(call)
+    header("data", "structured", "certified", "peak extra memory", "one d×d matrix")
+    sizes = (f"{size / 1e6:.0f} MB" for size in (peak, 8 * P.shape[1] ** 2))
+    row(f"Markov, 150 nodes, d = {P.shape[1]:,}", show(seconds(call)[0]), solution.certificate.ok, *sizes)
+
+
+def paths():
+    network, small, big = markov(40), gaussians(5000, 20), gaussians(100_000, 20)
+    cases = [
+        ("Markov, 40 nodes", "ν", *network[:3], dre.L1(network[3]), {"nu": np.linspace(0.99, 0.9, 50)}),
+        ("Markov, 40 nodes", "λ", *network[:3], dre.L1(1), {"lam": np.geomspace(0.3, 0.06, 50)}),
+        ("5000×20", "ν", *small, 0.8, None, {}),
+        ("5000×20", "λ", *small, 0.8, dre.L1(1), {}),
+        ("100,000×20", "ν", *big, 0.8, None, {}),
+        ("100,000×20", "λ", *big, 0.8, dre.L1(1), {}),
+    ]
+    header("data", "50 values of", "path", "cold fits", "speed-up")
+    for name, parameter, P, Q, nu, penalty, grid in cases:
+
+        def warm(P=P, Q=Q, nu=nu, penalty=penalty, grid=grid):
+            return dre.path(dre.TrimmedProblem(P, Q, nu, penalty), progress=False, **grid)
+
+        def cold(P=P, Q=Q, points=tuple((s.problem.nu, s.problem.penalty) for s in warm() if s)):
+            for point in points:
+                structured(P, Q, *point)
+
+        ours, theirs = seconds(warm, cold)
+        row(name, parameter, show(ours), show(theirs), f"{theirs / ours:.1f}×")
+
+
+def algorithm_1():
+    P, Q = gaussians(5000, 20)
+    problem = dre.TrimmedProblem(P, Q, 0.8)
+    with warnings.catch_warnings(action="ignore", category=dre.NotCertifiedWarning):
+        run = partial(dre.fit, P, Q, 0.8, method="subgradient", progress=False)
+        shortfall = dre.solve(problem).objective - run(max_iter=20_000).history.lower
+        steps = int(np.flatnonzero(shortfall <= 1e-6)[0]) + 1
+        ours, theirs = seconds(partial(structured, P, Q, 0.8), partial(run, max_iter=steps))
+    header("data", "structured", "Algorithm 1, stopped by hindsight within 1e-6", "speed-up")
+    row("5000×20", show(ours), f"{show(theirs)} ({steps} steps)", f"{theirs / ours:.1f}×")
+
+
+def entropy_balancing():
+    import empirical_calibration as ec
+
+    P, Q = gaussians(100_000, 20, outlier_share=0)
+    peer = partial(ec.calibrate, Q, P, objective=ec.Objective.ENTROPY)
+    ours, theirs = seconds(partial(structured, P, Q, 1), peer)
+    difference = np.abs(structured(P, Q, 1).ratio(Q) / len(Q) / peer()[0] - 1).max()
+    header(
+        "data",
+        "structured, ν = 1",
+        "`empirical_calibration`",
+        "speed-up",
+        "largest relative weight difference",
+    )
+    row("100,000×20", show(ours), show(theirs), f"{theirs / ours:.1f}×", f"{difference:.0e}")
+
+
+PARTS = {part.__name__: part for part in (conic, primal, large, wide, paths, algorithm_1, entropy_balancing)}
+
+if __name__ == "__main__":
+    machine()
+    for name in sys.argv[1:] or PARTS:
+        PARTS[name]()
+        print()
