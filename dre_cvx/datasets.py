@@ -20,6 +20,7 @@ __all__ = [
     "outlier_limit",
     "truncated_setting",
     "cube",
+    "truncated_cube",
     "markov_network",
     "diabetes",
 ]
@@ -54,7 +55,12 @@ class Dataset(Frozen):
 
     def log_ratio(self, X: ArrayLike) -> Array:
         """The true log-ratio at the rows of `X`."""
-        return self._log_ratio(as_matrix(X, "X"))
+        rows, d = as_matrix(X, "X"), self.X_p.shape[1]
+        if rows.shape[1] != d:
+            raise ValueError(
+                f"X has {rows.shape[1]} columns but the samples have {d}. Pass one row for each point."
+            )
+        return self._log_ratio(rows)
 
     def ratio(self, X: ArrayLike) -> Array:
         """The true ratio at the rows of `X`."""
@@ -97,8 +103,8 @@ def outlier_setting(b: float = 6, *, n: int = 5000, outlier_share: float = 0.2, 
 def outlier_limit(b: float, nu: float = 0.8) -> float:
     """The δ that `outlier_setting` gives with endless data, at its default share of outliers.
 
-    With l = b − 0.4, let τ solve 0.8 Φ(τ) + 0.2 clip((τ − l)/0.8, 0, 1) = ν, and c = clip(τ, l, l + 0.8). Then
-    δ = max(0, 0.75 + ((c² − l²)/8 − 0.8 φ(τ))/ν). At ν = 1 that is KLIEP's 0.75 + 0.2 b.
+    With l = b − 0.4, let τ solve 0.8 Φ(τ) + 0.2 clip((τ − l)/0.8, 0, 1) = ν, and c = clip(τ, l, l + 0.8).
+    Then δ = max(0, 0.75 + ((c² − l²)/8 − 0.8 φ(τ))/ν). At ν = 1 that is KLIEP's 0.75 + 0.2 b.
 
     Parameters
     ----------
@@ -147,7 +153,7 @@ def truncated_setting(nu: float = 0.5, *, n: int = 5000, seed: Any = 0) -> Datas
     X_p = rng.normal(size=(n, 1))
     X_q = ndtri((1 - rng.random((n, 1))) * ndtr(cut + 0.5)) - 0.5
     delta = np.array([0.5])
-    truth = partial(_linear, delta, 0.125 + np.log(ndtr(cut + 0.5) / nu), cut=cut)
+    truth = partial(_linear, delta, 0.125 + np.log(ndtr(cut + 0.5) / nu), cut=0.5 * cut)
     return Dataset("truncated setting", X_p, X_q, delta, X_p[:, 0] > cut, nu, truth)
 
 
@@ -181,6 +187,42 @@ def cube(n: int = 2000, d: int = 10, *, k: int = 2, outlier_share: float = 0.2, 
     X_p[outliers, :k] = 3 * signs + rng.uniform(-0.1, 0.1, (outliers.sum(), k))
     truth = partial(_linear, delta, -k * np.log(np.sinh(1)))
     return Dataset("cube", X_p, X_q, delta, outliers, _kept_share(outliers), truth)
+
+
+def truncated_cube(
+    n: int = 2000, d: int = 10, *, k: int = 2, nu: float = 0.5, leak: float = 0.0, seed: Any = 0
+) -> Dataset:
+    """`cube` with no outliers, and with Q cut at P's ν-quantile of δ*·x.
+
+    The true ratio is p/(νq) below the cut, for the Q that does not leak, and is reported as NaN above it.
+
+    Parameters
+    ----------
+    n, d, k, seed
+        As for `cube`.
+    nu : float, default 0.5
+        The share of the numerator's distribution that the denominator covers, from 0.01 to 0.99.
+    leak : float, default 0
+        The share of the denominator's rows that are drawn from above the cut.
+
+    Examples
+    --------
+    >>> import dre_cvx as dre
+    >>> data = dre.datasets.truncated_cube(n=10_000)
+    >>> round(float(data.outliers.mean()), 1)
+    0.5
+    """
+    nu = as_number(nu, "nu", "a share from 0.01 to 0.99", lambda v: 0.01 <= v <= 0.99)
+    rng = np.random.default_rng(seed)
+    whole, leaking = cube(n, d, k=k, outlier_share=0, seed=rng), _last_rows(n, leak, "leak")
+    X_q, delta, (cut, covered) = whole.X_q.copy(), whole.delta, _cube_cut(k, nu)
+    if leaking.any() and covered > 0.999:
+        raise ValueError("Hardly any of the cube lies above the cut, so Q cannot leak. Lower k or nu.")
+    wrong = np.arange(n)
+    while len(wrong := wrong[(X_q[wrong, :k] @ delta[:k] > cut) != leaking[wrong]]):
+        X_q[wrong, :k] = rng.uniform(-1, 1, (len(wrong), k))
+    truth = partial(_linear, delta, np.log(covered / nu) - k * np.log(np.sinh(1)), cut=cut)
+    return Dataset("truncated cube", whole.X_p, X_q, delta, whole.X_p @ delta > cut, nu, truth)
 
 
 def markov_network(nodes: int = 20, *, n: int = 500, seed: Any = 0) -> Dataset:
@@ -230,13 +272,13 @@ def diabetes(corrupted: int = 4) -> Dataset:
     """Real data: diabetes patients whose disease progressed more than the median, over the rest.
 
     The columns are age, body mass index and blood pressure, in the denominator's standard units. The data
-    are those of Efron, Hastie, Johnstone and Tibshirani (2004), as shipped with scikit-learn. There is no true
-    ratio, so `delta` and `ratio` are those of the untrimmed fit to the clean rows.
+    are those of Efron, Hastie, Johnstone and Tibshirani (2004), as shipped with scikit-learn. There is no
+    true ratio, so `delta` and `ratio` are those of the untrimmed fit to the clean rows.
 
     Parameters
     ----------
     corrupted : int, default 4
-        How many of the first numerator rows have their body mass index multiplied by 10: a lost decimal point.
+        How many of the first numerator rows have their body mass index times 10: a lost decimal point.
 
     Examples
     --------
@@ -254,14 +296,26 @@ def diabetes(corrupted: int = 4) -> Dataset:
     X_p, X_q = raw[worse], (raw[~worse] - mean) / sd
     clean = fit((X_p - mean) / sd, X_q, nu=1)
     outliers = np.arange(len(X_p)) < as_count(corrupted, "corrupted", least=0)
+    if outliers.all():
+        raise ValueError(f"corrupted takes fewer than the numerator's {len(X_p)} rows, not {corrupted}.")
     X_p[outliers, 1] *= 10
     return Dataset(
         "diabetes", (X_p - mean) / sd, X_q, clean.delta, outliers, _kept_share(outliers), clean.log_ratio
     )
 
 
-def _last_rows(n: int, share: float) -> Mask:
-    share = as_number(share, "outlier_share", "a share in [0, 1)", lambda v: 0 <= v < 1)
+def _cube_cut(k: int, nu: float, cells: int = 4096) -> tuple[float, float]:
+    """P's ν-quantile of δ*·x, and Q's mass below it. Under Q, δ*·x is a sum of k uniform variables."""
+    one = np.exp(np.outer([1, 0], np.arange(cells) * 2 / cells))  # one coordinate's law under P and Q
+    sums = np.fft.irfft(np.fft.rfft(one / one.sum(axis=1, keepdims=True), k * cells) ** k)
+    cdf_p, cdf_q = np.cumsum(np.maximum(sums, 0), axis=1)
+    edges = (2 * np.arange(k * cells) + k + 1) / cells - k
+    cut = float(np.interp(nu, cdf_p, edges))
+    return cut, float(np.interp(cut, edges, cdf_q))
+
+
+def _last_rows(n: int, share: float, name: str = "outlier_share") -> Mask:
+    share = as_number(share, name, "a share in [0, 1)", lambda v: 0 <= v < 1)
     return np.arange(as_count(n, "n")) >= max(n - round(share * n), 1)
 
 
@@ -270,7 +324,7 @@ def _kept_share(outliers: Mask) -> float:
 
 
 def _linear(delta: Array, constant: float, X: Array, cut: float = np.inf) -> Array:
-    return np.where(X[:, 0] <= cut, X @ delta + constant, np.nan)
+    return np.where(X @ delta <= cut, X @ delta + constant, np.nan)
 
 
 def _quadratic(change: Array, constant: float, X: Array) -> Array:
