@@ -1,0 +1,38 @@
+"""Every claim of the paper's appendix as a numerical check that can fail.
+
+Each function returns a `Report`. A claim is verified only if the data meet its hypotheses, its tests hold,
+and the same tests fail under every negative control. `verify` runs them all.
+
+Equations (5)-(9), (11), Algorithm 1 and Assumptions 1-5, and hence the theorems' statements, are
+reconstructed from the appendix's proofs and the authors' demo.
+
+>>> import dre_cvx as dre
+>>> dre.claims.lemma_2().verdict
+'verified'
+"""
+
+from .curvature import lemma_1, theorem_1
+from .duality import footnote, kkt_conditions, proposition_1
+from .outliers import lemma_2, theorem_2
+from .report import Report
+from .suite import Summary, verify
+from .svm import proposition_2, proposition_2_exact
+from .truncation import lemma_3, lemma_4, theorem_3
+
+__all__ = [
+    "verify",
+    "proposition_1",
+    "kkt_conditions",
+    "footnote",
+    "proposition_2",
+    "proposition_2_exact",
+    "lemma_1",
+    "theorem_1",
+    "lemma_2",
+    "theorem_2",
+    "lemma_3",
+    "lemma_4",
+    "theorem_3",
+    "Report",
+    "Summary",
+]

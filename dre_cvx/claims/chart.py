@@ -1,0 +1,69 @@
+"""A report's plot as plain data, so that reports pickle and matplotlib loads only when one is drawn."""
+
+from __future__ import annotations
+
+import base64
+import io
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from html import escape
+from itertools import cycle
+from typing import TYPE_CHECKING, Any, Literal
+
+from numpy.typing import ArrayLike
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+SIZE = (7.5, 4.6)
+LOG_Y = {"yscale": "log"}
+LOG_LOG = {"xscale": "log", "yscale": "log"}
+
+
+@dataclass(frozen=True, eq=False)
+class Series:
+    """Bounds are drawn as black lines, measurements in cool colours, and controls in warm ones."""
+
+    role: Literal["measured", "bound", "control"]
+    label: str
+    x: ArrayLike
+    y: ArrayLike
+    joined: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Chart:
+    xlabel: str
+    ylabel: str
+    series: Sequence[Series]
+    options: Mapping[str, Any] = field(default_factory=dict)  # for Axes.set
+
+    def draw(self, ax: Axes, title: str) -> Axes:
+        from ..plots import style
+
+        cool, warm = (style.BLUE, style.GREEN, style.SKY), (style.VERMILION, style.ORANGE, style.PURPLE)
+        looks: dict[str, Iterator[dict[str, Any]]] = {
+            "measured": cycle({"color": c, "marker": m} for c, m in zip(cool, "osD", strict=True)),
+            "control": cycle({"color": c, "marker": m} for c, m in zip(warm, "x+1", strict=True)),
+            "bound": cycle({"color": style.BLACK, "linestyle": s, "zorder": 1} for s in ("--", ":", "-.")),
+        }
+        for series in self.series:
+            look = {"linestyle": "-" if series.joined else "none", **next(looks[series.role])}
+            control = series.role == "control"
+            label = "control: " * control + series.label
+            ax.plot(series.x, series.y, label=label, markersize=7 if control else 4, linewidth=1.2, **look)
+        ax.set(xlabel=self.xlabel, ylabel=self.ylabel, title=title, **self.options)
+        # Below the axes, where it cannot hide a point whatever the data.
+        ax.legend(loc="upper center", bbox_to_anchor=(0.5, -0.17), ncols=2, frameon=False, fontsize="small")
+        return ax
+
+    def html(self, title: str) -> str:
+        """An inline picture. It bypasses pyplot, which would show the figure a second time."""
+        from matplotlib.figure import Figure
+
+        figure, png = Figure(SIZE, layout="constrained"), io.BytesIO()
+        self.draw(figure.subplots(), title).spines[["top", "right"]].set_visible(False)
+        figure.savefig(png, format="png", dpi=90)
+        description = escape(f"{title}: {self.ylabel} against {self.xlabel}")
+        encoded = base64.b64encode(png.getvalue()).decode()
+        return f'<img alt="{description}" src="data:image/png;base64,{encoded}">'

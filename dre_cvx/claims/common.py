@@ -1,0 +1,109 @@
+"""What the checks share: their samples, the likelihood L = Σ w_i z_i, and bare conic solves."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ..api import certified
+from ..errors import DREError, UnboundedError
+from ..formulations import Model
+from ..problems import Problem, TrimmedProblem
+from ..samples import Array
+from ..solvers import Options
+from ..solvers.conic import Rung, ladder
+from ..trimming import kept_weights, tilt
+from .report import Comparison, Hypothesis
+
+# A conic solver closes the gap to GAP or better, and δ is only as accurate as the gap's square root.
+GAP, VALUE_TOL, DELTA_TOL = 1e-9, 1e-6, 1e-4
+
+
+def own(**arguments: Any) -> bool:
+    """Whether the user brought these, which only make sense together."""
+    missing = [name for name, value in arguments.items() if value is None]
+    if 0 < len(missing) < len(arguments):
+        raise ValueError(
+            f"{missing[0]} is missing. To check your own samples pass {', '.join(arguments)}; "
+            "to check generated ones pass none of them."
+        )
+    return not missing
+
+
+def unmet(hypotheses: Sequence[Hypothesis]) -> bool:
+    return not all(hypothesis.met for hypothesis in hypotheses)
+
+
+def fitted(problem: Problem) -> Array | None:
+    """The certified δ̂, or None if there is no maximiser."""
+    try:
+        return certified(problem, options=Options(progress=False)).delta
+    except UnboundedError:
+        return None
+
+
+def exists(delta: Array | None) -> Hypothesis:
+    found = delta is not None
+    return Hypothesis("a maximiser exists", found, "certified" if found else "none; add an L2 penalty")
+
+
+def full_rank(Q: Array) -> Hypothesis:
+    varying = Q[:, np.ptp(Q, axis=0) > 0]
+    scaled = (varying - varying.mean(axis=0)) / varying.std(axis=0)
+    rank = int(np.linalg.matrix_rank(scaled, rtol=1e-7)) if varying.size else 0
+    return Hypothesis("cov(X_q) is positive definite", rank == Q.shape[1], f"rank {rank} of {Q.shape[1]}")
+
+
+def weights_at(problem: TrimmedProblem, delta: Array) -> Array:
+    """The inner minimiser of (9): full weight on the share ν of the rows with the lowest δ·p."""
+    return kept_weights(problem.P @ delta, problem.a, problem.nu)
+
+
+def gradient(problem: TrimmedProblem, delta: Array, w: Array) -> Array:
+    """∇L(δ, w) = Σ w_i (p_i − Σ u_j q_j), with u ∝ b·exp(Qδ)."""
+    return w @ problem.P - w.sum() * tilt(problem.Q @ delta, problem.b)[1] @ problem.Q
+
+
+def log_ratios(Q: Array, delta: Array) -> Array:
+    """log r(q_j; δ) for each row of the denominator."""
+    return Q @ delta - tilt(Q @ delta, np.full(len(Q), 1 / len(Q)))[0]
+
+
+def sup(values: Any) -> float:
+    """The ∞-norm."""
+    return float(np.max(np.abs(values)))
+
+
+def directions(rng: np.random.Generator, count: int, d: int) -> Array:
+    """Random unit vectors, as rows."""
+    vectors = rng.normal(size=(count, d))
+    return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+
+
+def solved(model: Model) -> Model:
+    """Solve a model as it is written. Neither the oracle nor another formulation has a say in the answer."""
+    # `solve` can ask for less, as the oracle catches what falls short. Here only the status vouches.
+    ecos, clarabel = ("abstol", "reltol", "feastol"), ("tol_gap_abs", "tol_gap_rel", "tol_feas")
+    rungs = [Rung("ECOS", dict.fromkeys(ecos, GAP / 10))] * (ladder(Options())[0].solver == "ECOS")
+    for gap, step in [(GAP / 1000, 0.9), (GAP, 0.9), (GAP, 0.7)]:
+        rungs.append(Rung("CLARABEL", {**dict.fromkeys(clarabel, gap), "max_step_fraction": step}))
+    for rung in rungs:
+        if (status := rung.run(model)) == "optimal":
+            return model
+    raise DREError(
+        f"No conic solver reached full accuracy ({status}), so the claim cannot be judged on these "
+        "samples. Try fewer rows, columns of similar size, or an L2 penalty."
+    )
+
+
+def same_delta(quantity: str, distance: float, excess: float) -> Comparison:
+    """Two solvers' δs agree. If they differ but their objectives, `excess` apart, do not, that is undecided:
+    along so flat a direction neither solver can place δ."""
+    flat = distance > DELTA_TOL and abs(excess) <= VALUE_TOL
+    return Comparison(quantity, distance, DELTA_TOL, distance if flat else 0.0)
+
+
+def value(model: Model, name: str) -> Array:
+    return np.asarray(model.var_dict[name].value, dtype=float)

@@ -1,0 +1,242 @@
+"""Sections 8.3 and 8.4: the likelihood is strongly concave, and so the L1 estimate is near δ*."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ..datasets import cube
+from ..penalties import L1
+from ..problems import TrimmedProblem
+from ..samples import Array, as_matrix, as_number, as_vector, require_finite
+from ..trimming import tilt
+from .chart import LOG_LOG, Chart, Series
+from .common import (
+    VALUE_TOL,
+    directions,
+    exists,
+    fitted,
+    full_rank,
+    gradient,
+    log_ratios,
+    own,
+    sup,
+    unmet,
+    weights_at,
+)
+from .report import Comparison, Control, Hypothesis, Report, tightest
+
+_PAIRED_ROWS = 200  # the sum over pairs is quadratic in the rows, and the identity holds on any subset
+
+
+def lemma_1(X_q: Any = None, *, n: int = 1000, d: int = 5, seed: int = 0) -> Report:
+    """Lemma 1: L = Σ w_i z_i is strongly concave in δ. With u ∝ exp(Qδ) and C_r = 1/min_j r(q_j; δ), ::
+
+        −∇²L / ν  =  Cov_u(Q)  =  ½ Σ_{i≠j} u_i u_j (q_i − q_j)(q_i − q_j)ᵀ  ⪰  cov(Q) / (2 C_r²)
+
+    The sharper bound cov(Q) / C_r is tested too. Neither the numerator nor ν enters. The identities are
+    compared with second differences of L, at random δ of growing size. The controls drop the ½, and use the
+    C_r of δ = 0 at a large δ.
+
+    Parameters
+    ----------
+    X_q : array_like, optional
+        Your own denominator sample. By default it comes from `datasets.cube`.
+    n, d : int
+        The rows and columns of the generated sample.
+    seed : int
+        For that sample, and for the directions of δ.
+
+    Examples
+    --------
+    >>> import dre_cvx as dre
+    >>> dre.claims.lemma_1([[0, 1], [1, 3], [2, 0], [5, 5]]).verdict
+    'verified'
+    """
+    claim = "Lemma 1", "−∇²L = ν Cov_u(Q) is at least ν cov(Q)/(2C_r²), and even ν cov(Q)/C_r."
+    rng = np.random.default_rng(seed)
+    Q = cube(n, d, k=1, seed=rng).X_q if X_q is None else as_matrix(X_q, "X_q")
+    require_finite(Q, "X_q", [f"x{j}" for j in range(Q.shape[1])])
+    hypotheses = [full_rank(Q)]
+    if unmet(hypotheses):
+        return Report(*claim, hypotheses)
+    # The lemma does not change under a linear map of the rows, and this one makes cov(Q) = I.
+    Q = np.linalg.qr((Q - Q.mean(axis=0)) / Q.std(axis=0))[0] * np.sqrt(len(Q))
+    sizes = np.linspace(0.05, 1, 12)
+    deltas, probes = sizes[:, None] * directions(rng, 12, Q.shape[1]), directions(rng, 12, Q.shape[1])
+    least = np.array([_least_curvature(Q, delta) for delta in deltas])
+    inverse = np.array([np.exp(log_ratios(Q, delta).min()) for delta in deltas])  # 1/C_r
+    hypotheses.append(Hypothesis("r ≥ 1/C_r on X_q", inverse.min() > 0, f"1/C_r ≥ {inverse.min():.3g}"))
+    if unmet(hypotheses):
+        return Report(*claim, hypotheses)
+    differences, covariances, pairs = np.transpose(
+        [_curvatures(Q, *at) for at in zip(deltas, probes, strict=True)]
+    )
+
+    def identity(name: str, curvatures: Array) -> Comparison:
+        return Comparison(
+            f"{name} against second differences", sup(curvatures - differences), 1e-4 * sup(differences)
+        )
+
+    def floors(inverse: Any, least: Any) -> list[Comparison]:
+        return [
+            tightest(
+                [
+                    Comparison(f"{name} against the least curvature", *both)
+                    for both in zip(low, least, strict=True)
+                ]
+            )
+            for name, low in [("1/(2C_r²)", inverse**2 / 2), ("1/C_r", inverse)]
+        ]
+
+    tests = [
+        identity("Cov_u(Q)", covariances),
+        identity("½ Σ over pairs", pairs / 2),
+        *floors(inverse, least),
+    ]
+    far = np.array([_least_curvature(Q, 10 * deltas[-1])])
+    controls = [
+        Control("the ½ dropped", [identity("Σ over pairs", pairs)]),
+        Control("the C_r of δ = 0, at ‖δ‖ = 10", floors(np.ones(1), far)[:1]),
+    ]
+    measurements = {
+        "at ‖δ‖ = 1, the least curvature over 1/(2C_r²)": float(least[-1] / (inverse[-1] ** 2 / 2)),
+        "at ‖δ‖ = 1, the least curvature over 1/C_r": float(least[-1] / inverse[-1]),
+    }
+    series = [
+        Series("measured", "least eigenvalue of Cov_u(Q)", sizes, least),
+        Series("bound", "the lemma's floor, 1/(2C_r²)", sizes, inverse**2 / 2),
+        Series("bound", "the sharper floor, 1/C_r", sizes, inverse),
+        Series("bound", "the control's floor, with C_r = 1", [sizes[0], 10], [0.5, 0.5]),
+        Series("control", "‖δ‖ = 10", [10], far),
+    ]
+    chart = Chart("‖δ‖, in units where cov(Q) = I", "curvature", series, LOG_LOG)
+    return Report(*claim, hypotheses, tests, controls, measurements, chart)
+
+
+def theorem_1(
+    X_p: Any = None,
+    X_q: Any = None,
+    *,
+    delta: Any = None,
+    nu: float | None = None,
+    lam: float | None = None,
+    n: int = 4000,
+    d: int = 50,
+    seed: int = 0,
+) -> Report:
+    """Theorem 1: if λ ≥ 2‖∇L(δ*, w*)‖∞, the L1 estimate is near δ*.
+
+    With e = δ̂ − δ*, S the support of δ* and k its size, the three steps of the proof are tested ::
+
+        ⟨∇L(δ*, w*) − ∇L(δ̂, w*), e⟩ + ½λ‖e_rest‖₁ ≤ 1.5 λ‖e_S‖₁
+        ‖e_rest‖₁ ≤ 3‖e_S‖₁
+        ‖e‖ ≤ 1.5 √k λ / κ,    κ = ν λ_min(cov Q) / (2 C_r²)
+
+    w* trims at δ*, which makes (11) hold with κ₂ = τ₂ = 0; that is tested too. The control is λ/100, and on
+    generated samples also a fit with ν = 1.
+
+    Parameters
+    ----------
+    X_p, X_q, delta, nu : optional
+        Your own samples, their δ* and the share kept: all four or none. The default is `datasets.cube`.
+    lam : float, optional
+        By default the least that the theorem allows.
+    n, d, seed : int
+        The rows, columns and seed of the generated samples.
+
+    Examples
+    --------
+    >>> import dre_cvx as dre
+    >>> dre.claims.theorem_1().verdict, dre.claims.theorem_1(lam=1e-4).verdict
+    ('verified', 'does not apply')
+    """
+    claim = "Theorem 1", "The error e = δ̂ − δ* lies in the cone ‖e_rest‖₁ ≤ 3‖e_S‖₁, and ‖e‖ ≤ 1.5√k λ/κ."
+    generated = not own(X_p=X_p, X_q=X_q, delta=delta, nu=nu)
+    if generated:
+        data = cube(n, d, seed=seed)
+        X_p, X_q, delta, nu = data.X_p, data.X_q, data.delta, data.nu
+    problem = TrimmedProblem(X_p, X_q, nu)  # type: ignore[arg-type]
+    truth = as_vector(delta, problem.P.shape[1], "delta")
+    least = 2 * sup(gradient(problem, truth, weights_at(problem, truth)))
+    lam = least if lam is None else as_number(lam, "lam", "a finite λ > 0", lambda v: 0 < v < np.inf)
+    estimate = fitted(problem.replace(penalty=L1(lam)))
+    hypotheses = [
+        Hypothesis(
+            "λ ≥ 2‖∇L(δ*, w*)‖∞ and λ > 0", lam >= least and lam > 0, f"{lam:.4g} against {least:.4g}"
+        ),
+        Hypothesis("δ* ≠ 0", bool(truth.any()), f"k = {np.count_nonzero(truth)}"),
+        full_rank(problem.Q),
+        exists(estimate),
+    ]
+    if estimate is None or unmet(hypotheses):
+        return Report(*claim, hypotheses)
+    tests = _steps(problem, truth, estimate, lam)
+    controls = [
+        Control("λ/100", _steps(problem, truth, fitted(problem.replace(penalty=L1(lam / 100))), lam / 100))
+    ]
+    if generated:  # on other samples there may be nothing that needs trimming
+        untrimmed = fitted(problem.replace(nu=1, penalty=L1(lam)))
+        controls.append(Control("a fit with ν = 1", _steps(problem, truth, untrimmed, lam)))
+
+    error, moved = estimate - truth, weights_at(problem, estimate) - weights_at(problem, truth)
+    mismatch = float(moved @ problem.P @ error)
+    tests.append(Comparison("(11) ⟨∇L(δ̂, ŵ) − ∇L(δ̂, w*), e⟩", mismatch, 1e-12))
+    kappa, inverse = _kappa(problem, truth, estimate)
+    measurements = {
+        "κ": kappa,
+        "the bound on ‖e‖ under Lemma 1's sharper floor": tests[2].bound * inverse / 2,
+    }
+    steps = ["basic inequality", "cone", "error bound"]
+    series = [
+        Series("measured", f"λ = {lam:.3g}", steps, _shares(tests[:3])),
+        Series("bound", "the bound", steps, [1, 1, 1]),
+        *(Series("control", control.text, steps, _shares(control.tests)) for control in controls),
+    ]
+    chart = Chart("step of the proof", "measured / bound", series, {"yscale": "symlog"})
+    return Report(*claim, hypotheses, tests, controls, measurements, chart)
+
+
+def _least_curvature(Q: Array, delta: Array) -> float:
+    u = tilt(Q @ delta, np.full(len(Q), 1 / len(Q)))[1]
+    centred = Q - u @ Q
+    return float(np.linalg.eigvalsh(centred.T * u @ centred)[0])
+
+
+def _curvatures(Q: Array, delta: Array, v: Array) -> tuple[Any, Any, Any]:
+    """−∂²L/ν along v three ways: by differences, as Var_u(Qv), and as the sum over pairs without its ½."""
+    Q = Q[:: -(-len(Q) // _PAIRED_ROWS)]
+    b, s, h = np.full(len(Q), 1 / len(Q)), Q @ v, 3e-3 / max(np.ptp(Q @ v), 1)
+    # L is linear in δ but for −ν log N(δ).
+    (below, _), (middle, u), (above, _) = (tilt(Q @ (delta + step * v), b) for step in (-h, 0, h))
+    return (below - 2 * middle + above) / h**2, u @ (s - u @ s) ** 2, u @ np.subtract.outer(s, s) ** 2 @ u
+
+
+def _kappa(problem: TrimmedProblem, truth: Array, estimate: Array) -> tuple[float, float]:
+    """Lemma 1's κ between δ* and δ̂, and 1/C_r. As log r is concave in δ, it is least at one of the ends."""
+    inverse = float(np.exp(min(log_ratios(problem.Q, end).min() for end in (truth, estimate))))
+    variance = np.linalg.svd(problem.Q - problem.Q.mean(axis=0), compute_uv=False)[-1] ** 2 / len(problem.Q)
+    return float(problem.nu * variance * inverse**2 / 2), inverse
+
+
+def _steps(problem: TrimmedProblem, truth: Array, estimate: Array | None, lam: float) -> list[Comparison]:
+    names = ["basic inequality (26)", "cone: ‖e_rest‖₁ against 3‖e_S‖₁", "‖e‖ against 1.5√k λ/κ"]
+    if estimate is None:  # a control with no maximiser has an infinite error
+        return [Comparison(name, np.inf, 0.0) for name in names]
+    e, S, w = estimate - truth, truth != 0, weights_at(problem, truth)
+    on, off = np.abs(e[S]).sum(), np.abs(e[~S]).sum()
+    drop = (gradient(problem, truth, w) - gradient(problem, estimate, w)) @ e
+    kappa = _kappa(problem, truth, estimate)[0]
+    return [
+        # With k = 1 this can be an equality, so it gets the tolerance to which δ̂ is certified.
+        Comparison(names[0], drop + 0.5 * lam * off, 1.5 * lam * on * (1 + VALUE_TOL)),
+        Comparison(names[1], off, 3 * on),
+        Comparison(
+            names[2], float(np.linalg.norm(e)), 1.5 * np.sqrt(S.sum()) * lam / kappa if kappa else np.inf
+        ),
+    ]
+
+
+def _shares(tests: Any) -> list[float]:
+    return [test.tightness for test in tests]

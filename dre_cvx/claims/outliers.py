@@ -1,0 +1,191 @@
+"""Section 8.5, the outlier setting: exactly the bad rows are trimmed, and δ̂ converges."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from ..datasets import cube
+from ..parallel import monte_carlo
+from ..problems import TrimmedProblem
+from ..samples import Array, Mask, as_vector
+from .chart import Chart, Series
+from .common import directions, gradient, own, sup, unmet, weights_at
+from .rates import Sweep, check_sizes, penalty_strength, rate_report
+from .report import Comparison, Control, Hypothesis, Report
+
+
+def lemma_2(
+    X_p: Any = None,
+    X_q: Any = None,
+    *,
+    delta: Any = None,
+    outliers: Any = None,
+    n: int = 2000,
+    d: int = 10,
+    seed: int = 0,
+) -> Report:
+    """Lemma 2: if the bad rows B clear the good rows G at δ*, exactly B is trimmed at every δ near δ*.
+
+    The lemma's radius is ρ = (min_B z − max_G z) / (3 C_lip), where C_lip bounds ‖∇z‖. The exact radius is ::
+
+        min δ*·(x_B − x_G) / ‖x_B − x_G‖
+
+    The weights are computed at ρ and at 0.99 times the exact radius, in the worst direction and 100 random
+    ones. The control is 1.01 times the exact radius.
+
+    Parameters
+    ----------
+    X_p, X_q, delta, outliers : optional
+        Your own samples, their δ* and a boolean mask of B: all four or none. The default is `datasets.cube`.
+    n, d : int
+        The rows and columns of the generated samples.
+    seed : int
+        For those samples, and for the directions.
+
+    Examples
+    --------
+    >>> import dre_cvx as dre
+    >>> data = dre.datasets.outlier_setting(b=1)  # the outliers lie among the good rows
+    >>> dre.claims.lemma_2(data.X_p, data.X_q, delta=data.delta, outliers=data.outliers).verdict
+    'does not apply'
+    """
+    claim = "Lemma 2", "On a ball about δ* the weights trim exactly the bad rows, so ∇L(δ, ŵ) = ∇L(δ, w*)."
+    rng = np.random.default_rng(seed)
+    if not own(X_p=X_p, X_q=X_q, delta=delta, outliers=outliers):
+        data = cube(n, d, seed=rng)
+        X_p, X_q, delta, outliers = data.X_p, data.X_q, data.delta, data.outliers
+    problem = TrimmedProblem(X_p, X_q, 1)
+    P, Q, bad = problem.P, problem.Q, np.asarray(outliers)
+    if bad.dtype != bool or bad.shape != (len(P),) or bad.all() or not bad.any():
+        raise ValueError(
+            f"outliers takes {len(P)} booleans, one for each row of X_p, some True and some False."
+        )
+    truth, problem = as_vector(delta, P.shape[1], "delta"), problem.replace(nu=float(np.mean(~bad)))
+    gap = _clearance(P, truth, bad)
+    hypotheses = [
+        Hypothesis("ν = |G|/n", True, f"by construction, ν = {problem.nu:.4g}"),
+        Hypothesis("the bad rows clear the good ones at δ*", gap > 0, f"min_B z − max_G z = {gap:.3g}"),
+    ]
+    if unmet(hypotheses):
+        return Report(*claim, hypotheses)
+    # ∇z is a numerator row less a weighted mean of denominator rows.
+    lipschitz = sum(np.linalg.norm(rows - Q.mean(axis=0), axis=1).max() for rows in (P, Q))
+    rho, (radius, worst) = float(gap / (3 * lipschitz)), _exact_radius(P[bad], P[~bad], truth)
+    around = np.vstack([worst, directions(rng, 100, len(truth))])
+
+    def misweighted(distance: float, towards: Array) -> int:
+        shares = (weights_at(problem, truth + distance * v) / problem.a for v in towards)
+        return max(int(np.sum(np.abs(share - ~bad) > 1e-6)) for share in shares)
+
+    def test(name: str, distance: float) -> Comparison:
+        return Comparison(f"rows with a wrong weight, at {name}", misweighted(distance, around), 0)
+
+    tests = [
+        test("the lemma's radius", rho),
+        test("0.99 × the exact radius", 0.99 * radius),
+        Comparison("the lemma's radius against the exact one", rho, radius),
+    ]
+    control = Control("1.01 × the exact radius", [test("that radius", 1.01 * radius)])
+    measurements = {"‖δ*‖, the least radius of a ball about 0 that holds δ*": float(np.linalg.norm(truth))}
+    inside, outside = radius * np.linspace(0, 0.99, 12), radius * np.linspace(1.01, 1.2, 6)
+    counts = [misweighted(distance, around[:1]) for distance in (*inside, *outside)]
+    series = [
+        Series("measured", "inside the exact radius", inside, counts[:12], joined=True),
+        Series("control", "outside it", outside, counts[12:], joined=True),
+        Series("bound", "the lemma's radius", [rho, rho], [0, max(counts)]),
+        Series("bound", "the exact radius", [radius, radius], [0, max(counts)]),
+    ]
+    ticks = {"yticks": np.unique(np.linspace(0, max(counts), 5).round())}
+    chart = Chart("‖δ − δ*‖, in the worst direction", "rows with a wrong weight", series, ticks)
+    return Report(*claim, hypotheses, tests, [control], measurements, chart)
+
+
+def theorem_2(
+    *,
+    n: int = 8000,
+    d: int = 8,
+    runs: int = 48,
+    seed: int = 0,
+    n_jobs: int | None = None,
+    progress: bool = True,
+) -> Report:
+    """Theorem 2: with outliers that clear the good rows G, ‖δ̂ − δ*‖ = O(√(k log d / n)).
+
+    The data are `datasets.cube`, with ν = |G|/n and λ = ν √(log d / |G|). The exponents of n, k and log d are
+    fitted, and each 95% confidence interval must lie within a margin of ∓½: 0.15 for n, and 0.25 for the
+    others. The controls are ν = 0.7 and ν = 0.9, where the error stalls, and λ = 0, where it grows like √d.
+
+    Parameters
+    ----------
+    n : int
+        The most rows; at least 2000. The sweep over n starts at n/16; those over k and d use n/2 and n/8.
+    d : int
+        The columns in the sweeps over n and k; at least 8.
+    runs : int
+        Independent repeats of every sweep; the controls get a quarter as many. Too few leave the intervals
+        wider than the margins, and the verdict inconclusive.
+    seed : int
+    n_jobs : int, optional
+        Workers, as in joblib. The result does not depend on it.
+    progress : bool, default True
+
+    Examples
+    --------
+    >>> import dre_cvx as dre
+    >>> report = dre.claims.theorem_2(n=4000, runs=3)
+    >>> report.measurements["exponent of n"] < -0.25 < report.measurements["exponent of n with ν = 0.9"]
+    True
+    """
+    claim = "Theorem 2", "With ν = |G|/n and λ ∝ √(log d/|G|), the error ‖δ̂ − δ*‖ is of order √(k log d/n)."
+    check_sizes(n, d, runs, seed)
+    data = cube(n, d, seed=seed)
+    gap = _clearance(data.X_p, data.delta, data.outliers)
+    hypotheses = [
+        Hypothesis(
+            "the features and the ratio are bounded", True, f"by construction, |x| ≤ {sup(data.X_p):.2g}"
+        ),
+        Hypothesis("the bad rows clear the good ones at δ*", gap > 0, f"min_B z − max_G z = {gap:.3g}"),
+        Hypothesis("ν = |G|/n", True, f"by construction, ν = {data.nu:.4g}"),
+    ]
+    sweeps = [
+        Sweep("n", cube),
+        Sweep("k", cube),
+        Sweep("log d", cube),
+        Sweep("n", cube, "ν = 0.7", nu=0.7),
+        Sweep("n", cube, "ν = 0.9", nu=0.9),
+        Sweep("log d", cube, "λ = 0", penalised=False),
+    ]
+    tails = {
+        f"(29) share of {5 * runs} draws with ‖∇L(δ*, w*)‖∞ ≥ λ, at n = {rows}": float(
+            np.mean(monte_carlo(partial(_exceeds, rows, d), 5 * runs, seed, n_jobs, "(29)", progress))
+        )
+        for rows in (n // 16, n)
+    }
+    return rate_report(
+        claim, hypotheses, sweeps, tails, n=n, d=d, runs=runs, seed=seed, n_jobs=n_jobs, progress=progress
+    )
+
+
+def _clearance(P: Array, delta: Array, bad: Mask) -> float:
+    return float((P[bad] @ delta).min() - (P[~bad] @ delta).max())
+
+
+def _exact_radius(bad: Array, good: Array, delta: Array) -> tuple[float, Array]:
+    """How far δ must move before some bad row ties with a good one, and in which direction."""
+    nearest, scores = [], good @ delta
+    for row in bad:  # one at a time, as all the pairs may not fit in memory
+        radii = (row @ delta - scores) / cdist([row], good)[0]
+        nearest.append((float(radii.min()), good[radii.argmin()] - row))
+    radius, direction = min(nearest, key=lambda pair: pair[0])
+    return radius, direction / np.linalg.norm(direction)
+
+
+def _exceeds(n: int, d: int, rng: np.random.Generator) -> bool:
+    """The event whose probability (29) bounds."""
+    data = cube(n, d, seed=rng)
+    problem = TrimmedProblem(data.X_p, data.X_q, data.nu)
+    return sup(gradient(problem, data.delta, problem.a * ~data.outliers)) >= penalty_strength(n, d, data.nu)

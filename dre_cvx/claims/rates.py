@@ -1,0 +1,135 @@
+"""Theorems 2 and 3 promise ‖δ̂ − δ*‖ = O(√(k log d / n)). This measures the three exponents by Monte Carlo."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Literal
+
+import numpy as np
+from scipy.special import stdtrit
+
+from ..datasets import Dataset
+from ..parallel import monte_carlo
+from ..penalties import L1
+from ..problems import TrimmedProblem
+from ..samples import Array, as_count
+from .chart import LOG_LOG, Chart, Series
+from .common import fitted
+from .report import Comparison, Control, Hypothesis, Report
+
+Axis = Literal["n", "k", "log d"]
+
+# Each exponent with its margin. For n that shuts out the classical rate n^(−1/3). The ranges of k and log d
+# are short and the constants depend on k, so theirs only have to be nearer to ½ than to 0 or 1.
+_EXPONENTS: dict[Axis, tuple[float, float]] = {"n": (-0.5, 0.15), "k": (0.5, 0.25), "log d": (0.5, 0.25)}
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """Fits along one axis: in the theorem's setting, or with one thing broken if `control` says what."""
+
+    axis: Axis
+    draw: Callable[..., Dataset]
+    control: str = ""
+    nu: float | None = None
+    penalised: bool = True
+
+    def sizes(self, n: int, d: int) -> list[tuple[int, int, int]]:
+        """(n, d, k) at each point."""
+        if self.axis == "n":
+            return [(n // share, d, 2) for share in (16, 8, 4, 2, 1)]
+        if self.axis == "k":
+            return [(n // 2, d, k) for k in (1, 2, 4, 8)]
+        # With no penalty the idle columns carry the error only once there are many of them.
+        return [(n // 8, columns, 2) for columns in ((4, 16, 128) if self.penalised else (32, 128))]
+
+    def errors(self, n: int, d: int, rng: np.random.Generator) -> Array:
+        """One run. Along k and d its points share their random numbers, which steadies the slope."""
+        sizes, seed = self.sizes(n, d), rng.integers(2**63)
+        if self.axis == "log d":
+            data = self.draw(n=sizes[-1][0], d=sizes[-1][1], seed=seed)
+            return np.array([self._error(data, d) for _, d, _ in sizes])
+        return np.array([self._error(self.draw(n=n, d=d, k=k, seed=seed), d) for n, d, k in sizes])
+
+    def _error(self, data: Dataset, d: int) -> float:
+        """‖δ̂ − δ*‖ for the first d columns."""
+        penalty = L1(penalty_strength(len(data.X_p), d, data.nu)) if self.penalised else None
+        estimate = fitted(TrimmedProblem(data.X_p[:, :d], data.X_q[:, :d], self.nu or data.nu, penalty))
+        return np.inf if estimate is None else float(np.linalg.norm(estimate - data.delta[:d]))
+
+
+def penalty_strength(n: int, d: int, nu: float) -> float:
+    """λ = ν √(log d / n_kept)."""
+    return float(nu * np.sqrt(np.log(d) / (nu * n)))
+
+
+def check_sizes(n: int, d: int, runs: int, seed: int) -> None:
+    as_count(seed, "seed", least=0)
+    as_count(n, "n", least=2000)  # the smallest fits have n/16 rows, and n/8 rows for 128 columns
+    as_count(d, "d", least=8)  # the largest k
+    as_count(runs, "runs", least=2)
+
+
+def exponent(x: Array, errors: Array) -> tuple[float, float]:
+    """The slope of log root-mean-square error on log x, and the half-width of its 95% confidence interval.
+
+    The runs, the rows of `errors`, are independent, so the jackknife over them needs no model of the noise.
+    """
+    if not np.isfinite(errors).all():
+        return np.nan, np.nan
+    runs, squares = len(errors), errors**2
+    totals = np.vstack([squares.sum(axis=0), squares.sum(axis=0) - squares])  # all runs, then all but one
+    slope, *without_one = np.polyfit(np.log(x), np.log(totals).T / 2, 1)[0]
+    halfwidth = stdtrit(runs - 1, 0.975) * np.sqrt((runs - 1) * np.var(without_one))
+    return round(float(slope), 12), round(float(halfwidth), 12)  # so that a stalled error shows as 0
+
+
+def rate_report(
+    claim: tuple[str, str],
+    hypotheses: list[Hypothesis],
+    sweeps: Sequence[Sweep],
+    extra: dict[str, float],
+    *,
+    n: int,
+    d: int,
+    runs: int,
+    seed: int,
+    n_jobs: int | None,
+    progress: bool,
+) -> Report:
+    found: dict[Sweep, Array] = {}
+    # The controls miss by so much that a quarter of the runs shows it.
+    for broken, count, label in [(False, runs, claim[0]), (True, max(runs // 4, 2), "its controls")]:
+        group, stream = (
+            [s for s in sweeps if bool(s.control) == broken],
+            np.random.SeedSequence([seed, broken]),
+        )
+        results = monte_carlo(partial(_run, group, n, d), count, stream, n_jobs, label, progress)
+        found |= zip(group, map(np.array, zip(*results, strict=True)), strict=True)
+    tests, controls, measurements, series = [], [], {}, []
+    for sweep, errors in found.items():
+        rows, columns, k = np.transpose(sweep.sizes(n, d))
+        slope, halfwidth = exponent({"n": rows, "k": k, "log d": np.log(columns)}[sweep.axis], errors)
+        target, margin = _EXPONENTS[sweep.axis]
+        name = f"exponent of {sweep.axis}"
+        test = Comparison(f"|{name} {'+' if target < 0 else '−'} ½|", abs(slope - target), margin, halfwidth)
+        points = np.sqrt(k * np.log(columns) / rows), np.sqrt(np.mean(errors**2, axis=0))
+        fit = f"{name} {slope:+.2f} ± {halfwidth:.2f}"
+        if sweep.control:
+            controls.append(Control(sweep.control, [test]))
+            measurements[f"{name} with {sweep.control}"] = slope
+            series.append(Series("control", f"{sweep.control}; {fit}", *points, joined=True))
+        else:
+            tests.append(test)
+            measurements[name] = slope
+            series.append(Series("measured", fit, *points, joined=True))
+    x, y = np.asarray(series[0].x), np.asarray(series[0].y)
+    series.append(Series("bound", "proportional to √(k log d / n)", x, x * np.exp(np.log(y / x).mean())))
+    chart = Chart("√(k log d / n)", "root mean square of ‖δ̂ − δ*‖", series, LOG_LOG)
+    return Report(*claim, hypotheses, tests, controls, measurements | extra, chart)
+
+
+def _run(sweeps: Sequence[Sweep], n: int, d: int, rng: np.random.Generator) -> list[Array]:
+    return [sweep.errors(n, d, rng) for sweep in sweeps]

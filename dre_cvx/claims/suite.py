@@ -1,0 +1,129 @@
+"""All the checks at once, by name."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from inspect import signature
+
+from .. import display
+from ..display import Displayed, Table
+from ..samples import as_count
+from .curvature import lemma_1, theorem_1
+from .duality import footnote, kkt_conditions, proposition_1
+from .outliers import lemma_2, theorem_2
+from .report import Report, tightest
+from .svm import proposition_2, proposition_2_exact
+from .truncation import lemma_3, lemma_4, theorem_3
+
+# Each claim in the appendix's order, with its sizes in a full run. A quick run uses the functions' defaults.
+CHECKS: dict[str, tuple[Callable[..., Report], dict[str, int]]] = {
+    "Proposition 1": (proposition_1, {"n": 1000, "d": 10}),
+    "(18)-(20)": (kkt_conditions, {"n": 1000, "d": 10}),
+    "Footnote": (footnote, {"n": 1000, "d": 10}),
+    "Proposition 2": (proposition_2, {"n": 2000, "d": 20}),
+    "Proposition 2, exact form": (proposition_2_exact, {"n": 1000, "d": 10}),
+    "Lemma 1": (lemma_1, {"n": 20_000, "d": 10}),
+    "Theorem 1": (theorem_1, {"n": 20_000, "d": 200}),
+    "Lemma 2": (lemma_2, {"n": 20_000}),
+    "Theorem 2": (theorem_2, {"n": 64_000, "d": 16, "runs": 100}),
+    "Lemma 3": (lemma_3, {"n": 200_000}),
+    "Lemma 4": (lemma_4, {"n": 200_000}),
+    "Theorem 3": (theorem_3, {"n": 64_000, "d": 16, "runs": 100}),
+}
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Summary(Displayed):
+    """The reports of `verify`, shown as one table. Iterate over it, or index it by a claim's name.
+
+    Attributes
+    ----------
+    reports : tuple of Report
+    ok : bool
+        True if every claim is verified.
+
+    Examples
+    --------
+    >>> import dre_cvx as dre
+    >>> dre.claims.verify("Lemma 1", quick=True)["Lemma 1"].verdict
+    'verified'
+    """
+
+    reports: tuple[Report, ...]
+
+    @property
+    def ok(self) -> bool:
+        return all(self.reports)
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    def __iter__(self) -> Iterator[Report]:
+        return iter(self.reports)
+
+    def __len__(self) -> int:
+        return len(self.reports)
+
+    def __getitem__(self, claim: str) -> Report:
+        return {report.claim: report for report in self.reports}[named(claim)]
+
+    def _blocks(self) -> list[str | Table]:
+        header = ["claim", "verdict", "controls broken", "tightest test", "measured", "bound"]
+        title = f"{sum(report.ok for report in self)} of {len(self)} claims verified"
+        return [title, Table(header, [_row(report) for report in self])]
+
+
+def verify(
+    *claims: str, quick: bool = False, seed: int = 0, n_jobs: int | None = None, progress: bool = True
+) -> Summary:
+    """Check the appendix's claims on generated data. This is ``dre-cvx verify``.
+
+    Parameters
+    ----------
+    *claims : str
+        Names such as "Lemma 2", or those of the functions, such as "lemma_2". The default is every claim.
+    quick : bool, default False
+        Use each function's default sizes, which take seconds. The full sizes take minutes.
+    seed : int, default 0
+    n_jobs : int, optional
+        Workers for the Monte Carlo runs, as in joblib. The default follows ``joblib.parallel_config``.
+    progress : bool, default True
+
+    Returns
+    -------
+    Summary
+
+    Examples
+    --------
+    >>> import dre_cvx as dre
+    >>> dre.claims.verify("Lemma 1", "lemma_2", quick=True).ok
+    True
+    """
+    seed = as_count(seed, "seed", least=0)
+    names, reports = list(dict.fromkeys(map(named, claims)) or CHECKS), []
+    for name in display.progress(names, "claims", show=progress):
+        check, full = CHECKS[name]
+        workers = {"n_jobs": n_jobs, "progress": progress} if "n_jobs" in signature(check).parameters else {}
+        reports.append(check(seed=seed, **({} if quick else full), **workers))
+    return Summary(tuple(reports))
+
+
+def named(claim: str) -> str:
+    """A claim's own name, from that or its function's, in any case and with any punctuation."""
+    for name, (check, _) in CHECKS.items():
+        if isinstance(claim, str) and _bare(claim) in (_bare(name), _bare(check.__name__)):
+            return name
+    raise ValueError(f"There is no claim {claim!r}. The claims are {', '.join(map(repr, CHECKS))}.")
+
+
+def _bare(name: str) -> str:
+    return re.sub(r"[\W_]", "", name).lower()
+
+
+def _row(report: Report) -> Sequence[str]:
+    if not report.tests:
+        return [report.claim, report.verdict, "", "", "", ""]
+    test, broken = tightest(report.tests), sum(control.breaks for control in report.controls)
+    return [report.claim, report.verdict, f"{broken} of {len(report.controls)}", *test.cells]

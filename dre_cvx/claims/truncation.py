@@ -1,0 +1,252 @@
+"""Sections 8.6 to 8.8, the truncated setting: Q covers only the share ν of P that has the lowest ratio."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ..datasets import cube, truncated_cube
+from ..problems import TrimmedProblem
+from ..samples import Array, as_count, as_vector
+from ..trimming import quantile, tilt
+from .chart import LOG_LOG, LOG_Y, Chart, Series
+from .common import directions, gradient, log_ratios, own, sup, unmet, weights_at
+from .rates import Sweep, check_sizes, rate_report
+from .report import Comparison, Control, Hypothesis, Report, tightest
+
+_SIGMAS = 5  # a normal error exceeds this many standard errors with probability 6e-7
+
+
+def lemma_3(
+    X_p: Any = None, *, delta: Any = None, nu: float | None = None, n: int = 20_000, d: int = 2, seed: int = 0
+) -> Report:
+    """Lemma 3: moving δ by e changes the weights, and through them the gradient, only a little. ::
+
+        ‖∇L(δ* + e, ŵ) − ∇L(δ* + e, w*)‖∞  ≤  2 C_CDF C_lip C_p ‖e‖ + C_p / √n
+
+    C_lip and C_p are the largest 2-norm and ∞-norm of a centred row. C_CDF is the least constant for which
+    the share of rows within h of the threshold is at most C_CDF·h + 1/√n. Q cancels. The control
+    moves the nearest 40% of the rows onto the threshold, and keeps the constants.
+
+    Parameters
+    ----------
+    X_p, delta, nu : optional
+        Your own numerator sample, its δ* and the share kept: all three or none. The default is N(0, I),
+        δ* = (0.5, 0, …) and ν = 0.5. There the mismatch along the second axis is φ(0)‖e‖/‖δ* + e‖, a slope of
+        φ(0)/0.5 at first, and that is tested too.
+    n, d : int
+        The rows and columns of the generated sample.
+    seed : int
+        For that sample, and for the directions of e.
+
+    Examples
+    --------
+    >>> import dre_cvx as dre
+    >>> dre.claims.lemma_3().verdict
+    'verified'
+    """
+    claim = "Lemma 3", "The gradients under ŵ and w* differ by at most A‖e‖ + B/√n at δ* + e."
+    rng, generated = np.random.default_rng(seed), not own(X_p=X_p, delta=delta, nu=nu)
+    if generated:
+        X_p, nu = rng.normal(size=(as_count(n, "n"), as_count(d, "d", least=2))), 0.5
+        delta = 0.5 * np.eye(d)[0]
+    problem = TrimmedProblem(X_p, X_p, nu)  # type: ignore[arg-type]
+    P, (n, d) = problem.P - problem.P.mean(axis=0), problem.P.shape
+    truth = as_vector(delta, d, "delta")
+    margins = P @ truth - quantile(P @ truth, problem.a, problem.nu)
+    widths, excess = np.sort(np.abs(margins)), np.arange(1, n + 1) / n - 1 / np.sqrt(n)
+    atom = np.mean(widths <= 1e-12 * widths[-1])
+    hypotheses = [
+        Hypothesis(
+            "δ*·x has no atom at its ν-quantile", atom < 1 / np.sqrt(n), f"{atom:.2%} of the rows lie on it"
+        ),
+        Hypothesis(
+            "d ≥ 2 and ν < 1, so that e can move weight", d > 1 and problem.nu < 1, f"d = {d}, ν = {nu:.4g}"
+        ),
+    ]
+    if unmet(hypotheses):
+        return Report(*claim, hypotheses)
+    C_cdf, C_lip, C_p = (
+        np.max(excess[excess > 0] / widths[excess > 0]),
+        np.linalg.norm(P, axis=1).max(),
+        sup(P),
+    )
+    A, sizes = float(2 * C_cdf * C_lip * C_p), np.linalg.norm(truth) * np.geomspace(1e-5, 0.3, 10)
+    bounds, towards = A * sizes + C_p / np.sqrt(n), directions(rng, 10, d)
+
+    def mismatches(P: Array) -> Array:
+        moved = problem._with(P=P)
+        w = weights_at(moved, truth)
+        return np.array(
+            [max(sup((weights_at(moved, truth + s * v) - w) @ P) for v in towards) for s in sizes]
+        )
+
+    def test(found: Array) -> Comparison:
+        return tightest(
+            [Comparison("mismatch against A‖e‖ + B/√n", *both) for both in zip(found, bounds, strict=True)]
+        )
+
+    nearest = np.abs(margins) <= widths[int(0.4 * n)]
+    found, piled = mismatches(P), mismatches(P - np.outer(margins * nearest, truth) / (truth @ truth))
+    tests, measurements = (
+        [test(found)],
+        {"A": A, "B": C_p, "largest mismatch / ‖e‖": float(found[-1] / sizes[-1])},
+    )
+    if generated:
+        terms = n * (weights_at(problem, truth + 0.1 * np.eye(d)[1]) - weights_at(problem, truth)) * P[:, 1]
+        miss = abs(-terms.mean() - 0.1 / np.hypot(0.5, 0.1) / np.sqrt(2 * np.pi))
+        tests.append(
+            Comparison("distance from the closed form at ‖e‖ = 0.1", miss, _SIGMAS * terms.std() / n**0.5)
+        )
+        measurements["slope along the second axis"] = float(-terms.mean() / 0.1)
+    control, moves = "a 40% atom at the quantile", found > 1e-12 * C_p  # a log axis cannot show zeros
+    series = [
+        Series("measured", "the worst of 10 directions", sizes[moves], found[moves], joined=True),
+        Series("bound", "A‖e‖ + B/√n", sizes, bounds),
+        Series("control", control, sizes, piled, joined=True),
+    ]
+    chart = Chart("‖e‖", "‖∇L(δ* + e, ŵ) − ∇L(δ* + e, w*)‖∞", series, LOG_LOG)
+    return Report(*claim, hypotheses, tests, [Control(control, [test(piled)])], measurements, chart)
+
+
+def lemma_4(
+    X_p: Any = None,
+    X_q: Any = None,
+    *,
+    delta: Any = None,
+    nu: float | None = None,
+    n: int = 20_000,
+    d: int = 1,
+    seed: int = 0,
+) -> Report:
+    """Lemma 4: the gradient at δ* is sampling error, plus a term in Q's rows B that leak past the cut. ::
+
+        ‖∇L(δ*, w*)‖∞  ≤  a + 2 C_r² C_q |B| / n_q
+
+    The cut is the numerator's ν-quantile of δ*·x. C_r bounds r and 1/r on X_q, and C_q its centred entries.
+    The lemma leaves the constant in its sampling term a open; here a is five standard errors. The control
+    omits the leak term.
+
+    Parameters
+    ----------
+    X_p, X_q, delta, nu : optional
+        Your own samples, their δ* and the share kept: all four or none. The control then adds the trimmed
+        rows of X_p to X_q. The default is `datasets.truncated_cube` with k = 1 and leaks of 0 to 20%.
+    n, d, seed : int
+        The rows, columns and seed of the generated samples.
+
+    Examples
+    --------
+    >>> import dre_cvx as dre
+    >>> dre.claims.lemma_4().verdict
+    'verified'
+    """
+    claim = (
+        "Lemma 4",
+        "‖∇L(δ*, w*)‖∞ is at most sampling error plus 2C_r²C_q times the share of Q past the cut.",
+    )
+    if own(X_p=X_p, X_q=X_q, delta=delta, nu=nu):
+        problem = TrimmedProblem(X_p, X_q, nu)  # type: ignore[arg-type]
+        truth = as_vector(delta, problem.P.shape[1], "delta")
+        Q = np.vstack([problem.Q, problem.P[weights_at(problem, truth) == 0]])
+        problems = [problem, problem._with(Q=Q, b=np.full(len(Q), 1 / len(Q)))]
+        # The lemma is about the true δ*, under which the gradient without the leak is only noise.
+        size, error = _sampling_error(problem, truth)
+        model = Hypothesis(
+            "δ* is the true ratio below the cut", size <= error, f"gradient {size:.3g}, a = {error:.3g}"
+        )
+    else:
+        samples = [truncated_cube(n, d, k=1, leak=leak, seed=seed) for leak in (0, 0.01, 0.05, 0.2)]
+        problems, truth = [TrimmedProblem(data.X_p, data.X_q, data.nu) for data in samples], samples[0].delta
+        model = Hypothesis("δ* is the true ratio below the cut", True, "by construction")
+    if not model.met:
+        return Report(*claim, [model])
+    leaks, sizes, errors, terms = np.transpose([_leak(problem, truth) for problem in problems])
+    tests = [
+        Comparison(f"‖∇L(δ*, w*)‖∞ at a leak of {leak:.1%}", size, bound)
+        for leak, size, bound in zip(leaks, sizes, errors + terms, strict=True)
+    ]
+    control = Control("the leak term omitted", [Comparison(tests[-1].quantity, sizes[-1], errors[-1])])
+    series = [
+        Series("measured", "the gradient", 100 * leaks, sizes, joined=True),
+        Series("bound", "sampling error and the leak term", 100 * leaks, errors + terms),
+        Series("control", "the bound without the leak term", 100 * leaks, errors, joined=True),
+    ]
+    chart = Chart("share of Q past the cut, %", "‖∇L(δ*, w*)‖∞", series, LOG_Y)
+    return Report(*claim, [model], tests, [control], {}, chart)
+
+
+def theorem_3(
+    *,
+    n: int = 16_000,
+    d: int = 8,
+    runs: int = 48,
+    seed: int = 0,
+    n_jobs: int | None = None,
+    progress: bool = True,
+) -> Report:
+    """Theorem 3: if Q is cut at P's ν-quantile of δ*·x, ‖δ̂ − δ*‖ = O(√(k log d / n)).
+
+    The data are `datasets.truncated_cube`, with ν = 0.5 and λ = ν √(log d / (νn)). The exponents are fitted
+    and judged as in `theorem_2`. The controls are an uncut Q, where the error stays at ‖δ*‖, and λ = 0.
+
+    Parameters
+    ----------
+    n, d, runs, seed, n_jobs, progress
+        As for `theorem_2`.
+
+    Examples
+    --------
+    >>> import dre_cvx as dre
+    >>> report = dre.claims.theorem_3(n=8000, runs=3)
+    >>> report.measurements["exponent of n"] < -0.25 < report.measurements["exponent of n with an uncut Q"]
+    True
+    """
+    claim = "Theorem 3", "With Q cut at P's ν-quantile, the error ‖δ̂ − δ*‖ is of order √(k log d/n)."
+    check_sizes(n, d, runs, seed)
+    data = truncated_cube(n, d, seed=seed)
+    leak = np.isnan(data.log_ratio(data.X_q)).mean()
+    hypotheses = [
+        Hypothesis(
+            "the features and the ratio are bounded", True, f"by construction, |x| ≤ {sup(data.X_p):.2g}"
+        ),
+        Hypothesis("δ*·x has a bounded density", True, "by construction"),
+        Hypothesis("Q does not leak past the cut", leak == 0, f"{leak:.0%} of its rows do"),
+    ]
+    sweeps = [
+        Sweep("n", truncated_cube),
+        Sweep("k", truncated_cube),
+        Sweep("log d", truncated_cube),
+        Sweep("n", partial(cube, outlier_share=0), "an uncut Q", nu=data.nu),
+        Sweep("log d", truncated_cube, "λ = 0", penalised=False),
+    ]
+    return rate_report(
+        claim, hypotheses, sweeps, {}, n=n, d=d, runs=runs, seed=seed, n_jobs=n_jobs, progress=progress
+    )
+
+
+def _past_the_cut(problem: TrimmedProblem, truth: Array) -> Any:
+    return problem.Q @ truth > quantile(problem.P @ truth, problem.a, problem.nu)
+
+
+def _sampling_error(problem: TrimmedProblem, truth: Array) -> tuple[float, float]:
+    """‖∇L(δ*, w*)‖∞ without the rows that leak, and five standard errors of it."""
+    P, Q, w = problem.P, problem.Q[~_past_the_cut(problem, truth)], weights_at(problem, truth)
+    if len(Q) == 0:
+        return np.inf, 0.0
+    u = problem.nu * tilt(Q @ truth, np.ones(len(Q)))[1]
+    variance = sum(mass**2 @ (rows - mass @ rows / problem.nu) ** 2 for mass, rows in [(w, P), (u, Q)])
+    return sup(w @ P - u @ Q), float(_SIGMAS * np.sqrt(np.max(variance)))
+
+
+def _leak(problem: TrimmedProblem, truth: Array) -> tuple[float, float, float, float]:
+    """The share of Q past the cut, the gradient's size, and the two terms of its bound."""
+    share, size = (
+        _past_the_cut(problem, truth).mean(),
+        sup(gradient(problem, truth, weights_at(problem, truth))),
+    )
+    with np.errstate(over="ignore"):
+        C_r, C_q = np.exp(sup(log_ratios(problem.Q, truth))), sup(problem.Q - problem.Q.mean(axis=0))
+        return share, size, _sampling_error(problem, truth)[1], 2 * C_r**2 * C_q * share if share else 0.0

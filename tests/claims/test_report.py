@@ -1,0 +1,61 @@
+import pickle
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pytest
+
+from dre_cvx import claims
+from dre_cvx.claims.report import Comparison, Control, Hypothesis, Report
+
+MET, UNMET = Hypothesis("h", True, ""), Hypothesis("h", False, "")
+HOLDS, FAILS = Comparison("x", 1, 2), Comparison("x", 3, 2)
+STRADDLES, NAN = Comparison("x", 1.9, 2, uncertainty=0.5), Comparison("x", np.nan, 2)
+
+
+@pytest.mark.parametrize(
+    ("hypotheses", "tests", "controls", "verdict"),
+    [
+        ([MET], [HOLDS], [[FAILS]], "verified"),
+        ([MET], [HOLDS], [[HOLDS, FAILS]], "verified"),
+        ([MET, UNMET], [HOLDS], [[FAILS]], "does not apply"),
+        ([UNMET], [FAILS], [[FAILS]], "does not apply"),
+        ([MET], [HOLDS, FAILS], [[FAILS]], "failed"),
+        ([MET], [FAILS], [[HOLDS]], "failed"),
+        ([MET], [HOLDS], [[FAILS], [HOLDS]], "inconclusive"),
+        ([MET], [HOLDS], [], "inconclusive"),
+        ([MET], [], [[FAILS]], "inconclusive"),
+        ([MET], [STRADDLES], [[FAILS]], "inconclusive"),
+        ([MET], [HOLDS], [[Comparison("x", 2.1, 2, uncertainty=0.5)]], "inconclusive"),
+        ([MET], [NAN], [[FAILS]], "inconclusive"),
+        ([MET], [HOLDS], [[NAN]], "inconclusive"),
+    ],
+)
+def test_the_verdict(hypotheses, tests, controls, verdict):
+    report = Report("Claim", "It is so.", hypotheses, tests, [Control("c", c) for c in controls])
+    assert report.verdict == verdict
+    assert report.ok == bool(report) == (verdict == "verified")
+    assert repr(report).startswith(f"Claim: {verdict}\nIt is so.")
+
+
+def test_tightness_is_measured_over_bound():
+    assert (HOLDS.tightness, FAILS.tightness) == (0.5, 1.5)
+    assert (Comparison("x", 0, 0).tightness, Comparison("x", 1, 0).tightness) == (0, np.inf)
+
+
+def test_jupyter_gets_the_tables_and_one_picture_without_opening_a_figure():
+    before, html = plt.get_fignums(), claims.lemma_1()._repr_html_()
+    assert html.count("data:image/png;base64,") == 1
+    assert all(word in html for word in ("Lemma 1: verified", "HYPOTHESIS", "TEST", "CONTROL"))
+    assert plt.get_fignums() == before
+
+
+def test_a_claim_that_does_not_apply_says_why_it_has_no_plot():
+    report = claims.lemma_1([[1, 2], [2, 4], [3, 6]])
+    assert "NOT MET" in report._repr_html_() and "<img" not in report._repr_html_()
+    with pytest.raises(ValueError, match="positive definite"):
+        report.plot()
+
+
+def test_a_report_survives_pickling():
+    report = claims.proposition_1(n=60, d=2)
+    assert repr(pickle.loads(pickle.dumps(report))) == repr(report)
