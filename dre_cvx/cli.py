@@ -6,23 +6,95 @@ import argparse
 import io
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 
 from . import __version__
+from .errors import DREError
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """Return 0 on success, and 1 if a claim is not verified or the work fails. Bad arguments exit with 2."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")  # a console without Greek still gets its answer
+    arguments = _parser().parse_args(argv)
+    try:
+        return int(arguments.run(arguments))
+    except (DREError, OSError) as error:
+        print(f"dre-cvx: {error}", file=sys.stderr)
+        return 1
+
+
+def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="dre-cvx", description="Trimmed density ratio estimation.")
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     commands.add_parser("demo", help="fit a real table with four mistyped values").set_defaults(run=_demo)
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # a console without Greek still gets its answer
-    arguments = parser.parse_args(argv)
-    return int(arguments.run(arguments))
+
+    verify = commands.add_parser("verify", help="check the claims of the paper's appendix")
+    verify.add_argument(
+        "claims", nargs="*", type=_claim, metavar="CLAIM", help="such as 'Lemma 2' or lemma_2 (default: all)"
+    )
+    verify.add_argument("--quick", action="store_true", help="smaller samples: seconds, not minutes")
+    verify.add_argument("--details", action="store_true", help="print every report in full")
+    verify.add_argument(
+        "--n-jobs", type=_workers, default=-1, metavar="N", help="workers (default: every core)"
+    )
+    verify.set_defaults(run=_verify)
+
+    figures = commands.add_parser("figures", help="redraw the paper's figures from real fits")
+    figures.add_argument("directory", type=Path, metavar="DIR", help="where to write the PNG files")
+    figures.set_defaults(run=_figures)
+
+    for command in (verify, figures):
+        command.add_argument("--seed", type=_seed, default=0, help="of the generated data (default: 0)")
+    return parser
+
+
+def _claim(text: str) -> str:
+    from .claims.suite import named
+
+    try:
+        return named(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(f"{error} Quote a name that has a space.") from error
+
+
+def _seed(text: str) -> int:
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"takes a whole number of at least 0, not {text!r}")
+    return int(text)
+
+
+def _workers(text: str) -> int:
+    if not (text == "-1" or (text.isdecimal() and int(text) > 0)):
+        raise argparse.ArgumentTypeError(
+            f"takes a whole number of at least 1, or -1 for every core, not {text!r}"
+        )
+    return int(text)
 
 
 def _demo(_: argparse.Namespace) -> int:
     from .demo import demo
 
     demo()
+    return 0
+
+
+def _verify(arguments: argparse.Namespace) -> int:
+    from .claims import verify
+
+    summary = verify(*arguments.claims, quick=arguments.quick, seed=arguments.seed, n_jobs=arguments.n_jobs)
+    for report in summary:
+        if arguments.details or not report.ok:
+            print(report, end="\n\n")
+    print(summary)
+    return 0 if summary.ok else 1
+
+
+def _figures(arguments: argparse.Namespace) -> int:
+    from .plots.gallery import write_figures
+
+    for path in write_figures(arguments.directory, arguments.seed):
+        print(path)
     return 0

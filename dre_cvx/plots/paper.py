@@ -1,0 +1,300 @@
+"""The paper's figures, redrawn from certified fits to the generators of `datasets`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import LinearSegmentedColormap, Normalize
+
+from ..api import certified
+from ..datasets import (
+    Dataset,
+    markov_network,
+    outlier_limit,
+    outlier_setting,
+    truncated_cube,
+    truncated_setting,
+)
+from ..errors import UnboundedError
+from ..kkt import lambda_max
+from ..penalties import L1
+from ..problems import TrimmedProblem
+from ..samples import Array
+from ..solution import Solution
+from ..solvers import Options
+from .style import BLUE, DENOMINATOR, FIT, GREEN, GREY, NUMERATOR, PURPLE, TRIMMED, TRUTH, VERMILION, axes
+
+__all__ = ["figure_4", "figure_5", "figure_6", "figure_7", "delta_against_b", "markov_change", "markov_roc"]
+
+SIZE = (7.0, 4.6)
+
+
+def figure_4(*, n: int = 400, seed: int = 0, ax: Axes | None = None) -> Axes:
+    """Figure 4: the denominator's rows G below the cut δ*·x = t, and the few rows B that leak past it.
+
+    Parameters
+    ----------
+    n, seed : int
+        The rows and seed of `datasets.truncated_cube`, in two dimensions with a leak of 3%.
+    ax : Axes, optional
+
+    Examples
+    --------
+    >>> from dre_cvx.plots.paper import figure_4
+    >>> figure_4().get_xlabel()
+    'x₁'
+    """
+    data, ax = truncated_cube(n, 2, leak=0.03, seed=seed), axes(ax, SIZE)
+    leaked = data.X_q @ data.delta > np.quantile(data.X_p @ data.delta, data.nu)
+    ax.plot(*data.X_p.T, ".", color=NUMERATOR, markersize=3, alpha=0.6, label="numerator")
+    ax.plot(
+        *data.X_q[~leaked].T, "o", color=DENOMINATOR, markersize=3.5, label="G: denominator, below the cut"
+    )
+    ax.plot(*data.X_q[leaked].T, "X", color=VERMILION, markersize=8, label="B: denominator, past the cut")
+    _cut(ax, data.X_p, data.delta, data.nu, color=TRUTH, linestyle=":", label="the cut at δ*")
+    return _square(ax, "Figure 4: the sets G and B")
+
+
+def figure_5(*, n: int = 200, seed: int = 0, ax: Axes | None = None) -> Axes:
+    """Figure 5: the rows that δ* and the fit δ̂ keep differently all lie in a zone T about the true cut.
+
+    T is drawn as the narrowest band |δ*·x − t| ≤ h that holds those rows and the ones on δ̂'s threshold.
+
+    Parameters
+    ----------
+    n, seed : int
+        The rows and seed of `datasets.truncated_cube`, in two dimensions.
+    ax : Axes, optional
+
+    Examples
+    --------
+    >>> from dre_cvx.plots.paper import figure_5
+    >>> figure_5().get_xlabel()
+    'x₁'
+    """
+    data = truncated_cube(n, 2, seed=seed)
+    X, solution, ax = data.X_p, _fit(data, data.nu), axes(ax, SIZE)
+    border = np.isin(np.arange(n), solution.certificate.on)
+    scores, t = X @ data.delta, np.quantile(X @ data.delta, data.nu)
+    moved = (solution.trimmed != (scores > t)) & ~border
+    same = ~(moved | border)
+    h, x = np.abs(scores[~same] - t).max(initial=0), np.array([-1.1, 1.1])
+    ax.fill_between(x, x - t - h, x - t + h, color=GREY, alpha=0.25, linewidth=0, label="the zone T")
+    ax.plot(*X[same & (scores <= t)].T, "o", color=NUMERATOR, markersize=3, label="kept by δ* and by δ̂")
+    ax.plot(*X[same & (scores > t)].T, ".", color=GREY, markersize=3, label="trimmed by both")
+    ax.plot(*X[moved].T, "X", color=VERMILION, markersize=7, label="M: kept by only one")
+    ax.plot(*X[border].T, "D", color=GREEN, markersize=6, label="on δ̂'s threshold")
+    _cut(ax, X, data.delta, data.nu, color=TRUTH, linestyle=":", label="the cut at δ*")
+    if solution.delta.any():
+        _cut(ax, X, solution.delta, data.nu, color=FIT, linewidth=1, label="the cut at δ̂")
+    return _square(ax, "Figure 5: the rows that can change sides")
+
+
+def figure_6(nu: float = 0.8, *, n: int = 5000, seed: int = 0, ax: Axes | None = None) -> Axes:
+    """Figure 6: the fitted ratio as the outliers move from b = 0 to b = 6.
+
+    Parameters
+    ----------
+    nu : float, default 0.8
+        The share kept: 1 for panel (a), KLIEP, and 0.8 for panel (b).
+    n, seed : int
+        The rows and seed of `datasets.outlier_setting`.
+    ax : Axes, optional
+
+    Examples
+    --------
+    >>> from dre_cvx.plots.paper import figure_6
+    >>> figure_6(nu=1).get_title()
+    'Figure 6a: KLIEP, ν = 1'
+    """
+    samples = [outlier_setting(b, n=n, seed=seed) for b in range(7)]
+    solutions, ax = [_fit(data, nu) for data in samples], axes(ax, SIZE)
+    colours = ScalarMappable(
+        Normalize(0, 6), LinearSegmentedColormap.from_list("b", [PURPLE, BLUE, "#002A42"])
+    )
+    x, scale, good = np.linspace(-4, 6.6, 400), 0.02, ~samples[0].outliers
+    _histogram(ax, samples[0].X_q, n, color=DENOMINATOR, label="denominator")
+    _histogram(ax, samples[0].X_p[good], good.sum(), color=NUMERATOR, label="numerator's good rows")
+    for b, (data, solution) in enumerate(zip(samples, solutions, strict=True)):
+        colour, named = colours.cmap(b / 6), b == 3
+        _histogram(ax, data.X_p[~good], good.sum(), 4, color=colour, label="outliers at b" if named else None)
+        ax.plot(x, scale * solution.ratio(x), color=colour, label="fitted ratio at b" if named else None)
+    ax.plot(x, scale * samples[0].ratio(x), ":", color=TRUTH, linewidth=2.5, label="true ratio")
+    _ratio_axis(
+        ax, scale, (-4, 6.6), "Figure 6a: KLIEP, ν = 1" if nu == 1 else f"Figure 6b: trimmed, ν = {nu:g}"
+    )
+    ax.figure.colorbar(colours, ax=ax, label="position b of the outliers", fraction=0.04, pad=0.03)
+    return ax
+
+
+def figure_7(nu: float = 0.5, *, n: int = 5000, seed: int = 0, ax: Axes | None = None) -> Axes:
+    """Figure 7: the fitted ratio when the denominator is cut at the numerator's ν-quantile.
+
+    Parameters
+    ----------
+    nu, n, seed
+        As for `datasets.truncated_setting`.
+    ax : Axes, optional
+
+    Examples
+    --------
+    >>> from dre_cvx.plots.paper import figure_7
+    >>> figure_7().get_title()
+    'Figure 7: truncated setting, ν = 0.5'
+    """
+    data = truncated_setting(nu, n=n, seed=seed)
+    solution, ax = _fit(data, nu), axes(ax, SIZE)
+    x = np.linspace(-4, data.X_q.max(), 200)
+    scale = 0.9 / data.ratio(x).max()
+    _histogram(ax, data.X_q, n, color=DENOMINATOR, label="denominator")
+    _histogram(ax, data.X_p[~solution.trimmed], n, color=NUMERATOR, label="numerator, kept")
+    if solution.trimmed.any():
+        _histogram(ax, data.X_p[solution.trimmed], n, color=TRIMMED, hatch="//", label="numerator, trimmed")
+    ax.plot(x, scale * solution.ratio(x), color=FIT, label=f"fitted ratio, δ̂ = {solution.delta[0]:.3f}")
+    ax.plot(x, scale * data.ratio(x), ":", color=TRUTH, linewidth=2.5, label="true ratio, δ* = 0.5")
+    _ratio_axis(ax, scale, (-4, 4), f"Figure 7: truncated setting, ν = {nu:g}", top=1)
+    return ax
+
+
+def delta_against_b(*, n: int = 5000, seed: int = 0, ax: Axes | None = None) -> Axes:
+    """The fitted δ̂ of Figure 6 against the outliers' position, over the limits of `datasets.outlier_limit`.
+
+    Parameters
+    ----------
+    n, seed : int
+        The rows and seed of `datasets.outlier_setting`.
+    ax : Axes, optional
+
+    Examples
+    --------
+    >>> from dre_cvx.plots.paper import delta_against_b
+    >>> delta_against_b().get_xlabel()
+    'position b of the outliers'
+    """
+    positions, fine = np.linspace(-3, 6, 19), np.linspace(-3, 6, 181)
+    samples, ax = [outlier_setting(b, n=n, seed=seed) for b in positions], axes(ax, SIZE)
+    for name, nu, colour, marker in [("KLIEP", 1, VERMILION, "s"), ("trimmed", 0.8, FIT, "o")]:
+        ax.plot(fine, [outlier_limit(b, nu) for b in fine], color=colour, label=f"{name}, closed form")
+        fits = [_fit(data, nu).delta[0] for data in samples]
+        ax.plot(positions, fits, marker, color=colour, markersize=5, label=f"{name}, ν = {nu}, fitted")
+    ax.axhline(0.75, color=TRUTH, linestyle=":", label="δ* = 0.75")
+    ax.set(
+        xlabel="position b of the outliers", ylabel="δ̂", title="Far outliers move KLIEP, not the trimmed fit"
+    )
+    ax.legend(frameon=False)
+    return ax
+
+
+def markov_change(*, n: int = 500, seed: int = 0, ax: Axes | None = None) -> Axes:
+    """The change in a Markov network: the trimmed L1 fit's δ̂ by pair of nodes, with the true changes circled.
+
+    Parameters
+    ----------
+    n, seed : int
+        The rows and seed of `datasets.markov_network`. λ is the authors' 0.7 log(20)/√n.
+    ax : Axes, optional
+
+    Examples
+    --------
+    >>> from dre_cvx.plots.paper import markov_change
+    >>> markov_change().get_xlabel()
+    'node j'
+    """
+    data, (i, j) = markov_network(n=n, seed=seed), np.triu_indices(20)
+    lam, change = 0.7 * np.log(20) / np.sqrt(n), np.full((20, 20), np.nan)
+    change[i, j] = _fit(data, data.nu, L1(lam)).delta
+    colours, ax = LinearSegmentedColormap.from_list("δ", [BLUE, "#F4F4F4", VERMILION]), axes(ax, SIZE)
+    image, changed = ax.imshow(change, cmap=colours, vmin=-0.45, vmax=0.45), data.delta != 0
+    ax.plot(
+        j[changed],
+        i[changed],
+        "o",
+        color=TRUTH,
+        fillstyle="none",
+        markersize=9,
+        label="true change, δ* = −0.45",
+    )
+    ticks, title = range(0, 20, 2), f"Change in a Markov network, ν = {data.nu:.3f}, λ = {lam:.3f}"
+    ax.set(xlabel="node j", ylabel="node i", xticks=ticks, yticks=ticks, title=title)
+    ax.figure.colorbar(image, ax=ax, label="δ̂ of the feature xᵢxⱼ", extend="both")
+    ax.legend(loc="lower left", frameon=False, fontsize="small")
+    return ax
+
+
+def markov_roc(*, n: int = 500, seed: int = 0, ax: Axes | None = None) -> Axes:
+    """The ROC curve of the edges that the L1 fit reports as changed, as λ falls from λ_max.
+
+    A curve ends at the last λ for which its problem has a maximiser, or at λ_max/100.
+
+    Parameters
+    ----------
+    n, seed : int
+        The rows and seed of `datasets.markov_network`.
+    ax : Axes, optional
+
+    Examples
+    --------
+    >>> from dre_cvx.plots.paper import markov_roc
+    >>> markov_roc(n=100).get_xlabel()
+    'share of unchanged pairs reported'
+    """
+    data, ax = markov_network(n=n, seed=seed), axes(ax, SIZE)
+    for name, X_p, nu, style, colour in [
+        ("trimmed", data.X_p, data.nu, "o-", FIT),
+        ("KLIEP", data.X_p, 1, "s-", VERMILION),
+        ("KLIEP without the outlier", data.X_p[~data.outliers], 1, "--", GREEN),
+    ]:
+        rates, end = _roc(TrimmedProblem(X_p, data.X_q, nu, features=data.features), data.delta != 0)
+        ax.plot(*rates.T, style, color=colour, markersize=3.5, label=name + end)
+    ax.plot([0, 1], [0, 1], ":", color=GREY, label="chance")
+    ax.set(xlabel="share of unchanged pairs reported", ylabel="share of changed edges reported")
+    ax.set_title("Change in a Markov network with one outlier: ROC over λ")
+    ax.legend(loc="lower right", fontsize="small")
+    return ax
+
+
+def _fit(data: Dataset, nu: float, penalty: L1 | None = None) -> Solution:
+    return certified(TrimmedProblem(data.X_p, data.X_q, nu, penalty, features=data.features))
+
+
+def _roc(problem: TrimmedProblem, changed: Any) -> tuple[Array, str]:
+    """The false and true positive rates over the pairs i < j at each λ, and any reason for ending early."""
+    pairs, delta, rates = np.not_equal(*np.triu_indices(20)), None, [(0.0, 0.0)]
+    for lam in lambda_max(problem, np.ones(len(changed))) * np.geomspace(0.98, 0.01, 50):
+        try:
+            delta = certified(problem.replace(penalty=L1(lam)), options=Options(start=delta)).delta
+        except UnboundedError:
+            return np.array(rates), f" (no maximiser at λ ≤ {lam:.2g})"
+        rates.append((np.mean(delta[pairs & ~changed] != 0), np.mean(delta[changed] != 0)))
+    return np.array(rates), ""
+
+
+def _histogram(ax: Axes, rows: Array, total: int, bins: int = 40, *, color: Any, **style: Any) -> None:
+    """Bars on the scale where `total` rows have area 1."""
+    counts, edges = np.histogram(rows, bins)
+    ax.stairs(counts / total / np.diff(edges), edges, fill=True, fc=(color, 0.25), ec=color, lw=1, **style)
+
+
+def _ratio_axis(ax: Axes, scale: float, span: tuple[float, float], title: str, top: float = 0.7) -> None:
+    """The paper rescales the ratios to fit beside the histograms; a second axis gives their real values."""
+    ax.set(xlabel="x", ylabel="density", xlim=span, ylim=(0, top), title=title)
+    ax.secondary_yaxis(
+        "right", functions=(lambda y: np.divide(y, scale), lambda r: np.multiply(r, scale))
+    ).set_ylabel("ratio")
+    ax.legend(loc="upper left", frameon=False, fontsize="small")
+
+
+def _cut(ax: Axes, X: Array, delta: Array, nu: float, **style: Any) -> None:
+    """The line δ·x = t, where t is the ν-quantile over the rows."""
+    foot = np.quantile(X @ delta, nu) * delta / (delta @ delta)
+    ax.axline(tuple(foot), (foot[0] - delta[1], foot[1] + delta[0]), **style)
+
+
+def _square(ax: Axes, title: str) -> Axes:
+    ax.set(xlabel="x₁", ylabel="x₂", xlim=(-1.05, 1.05), ylim=(-1.05, 1.05), aspect="equal", title=title)
+    ax.locator_params(nbins=5)
+    ax.legend(loc="center left", bbox_to_anchor=(1, 0.5), frameon=False, fontsize="small")
+    return ax
