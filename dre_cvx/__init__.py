@@ -20,6 +20,7 @@ from .errors import (
     UnboundedError,
 )
 from .fitting import fit
+from .inference import Bootstrap, bootstrap
 from .kkt import Certificate, certify
 from .paths import Path, path
 from .penalties import L1, L2, ElasticNet
@@ -36,6 +37,7 @@ __all__ = [
     "solve",
     "path",
     "certify",
+    "bootstrap",
     "TrimmedProblem",
     "ThresholdProblem",
     "SymmetricProblem",
@@ -45,6 +47,7 @@ __all__ = [
     "Solution",
     "Certificate",
     "Path",
+    "Bootstrap",
     "DREError",
     "UnboundedError",
     "NotCertifiedError",

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .errors import NotCertifiedError, NotCertifiedWarning, TooLargeError, warn
+from .diagnostics import concerns
+from .errors import DataWarning, NotCertifiedError, NotCertifiedWarning, TooLargeError, warn
 from .explanations import no_maximiser
 from .history import Attempt, History
 from .kkt import Certificate, certify, find_ray
@@ -18,6 +19,7 @@ from .problems import Problem, TrimmedProblem
 from .samples import Array, as_count, as_number, as_vector
 from .solution import Solution
 from .solvers import Candidate, Options
+from .threads import blas_threads_for
 
 MAX_CONIC_SIZE = 10_000_000
 
@@ -94,6 +96,8 @@ def solve(
     -----
     NotCertifiedWarning
         If an approximate method stops short, or the oracle cannot check part of a custom model.
+    DataWarning
+        If a few denominator rows carry most of the normaliser, or one sample lacks a category level.
 
     Examples
     --------
@@ -117,6 +121,8 @@ def solve(
         progress,
     )
     solution = certified(problem, method, options, tol, max_conic_size)
+    for concern in concerns(problem, solution.delta):
+        warn(concern, DataWarning)
     return solution
 
 
@@ -128,10 +134,14 @@ def certified(
     max_conic_size: float = MAX_CONIC_SIZE,
 ) -> Solution:
     """`solve` for the package's own loops: the same proof, without the advice about the data."""
-    options = options or Options()
+    with blas_threads_for(problem):
+        return _first_certified(problem, method, options or Options(), tol, max_conic_size)
+
+
+def _first_certified(problem: Problem, method: str, options: Options, tol: float, limit: float) -> Solution:
     attempts: list[Attempt] = []
     rejected: list[Solution] = []
-    for name, candidate in _candidates(problem, method, options, max_conic_size):
+    for name, candidate in _candidates(problem, method, options, limit):
         verdict, hints, ray = "no answer", [], None
         if candidate.delta is not None:
             delta, certificate = _judge(problem, candidate, tol)
@@ -203,9 +213,12 @@ def _judge(problem: Problem, candidate: Candidate, tol: float) -> tuple[Array, C
     noise = 1e-12 if candidate.exact_weights else 1e-6
     kinked = (problem._l1 > 0) | (problem._custom is not None) | (sizes.max() <= noise)
     tidy = np.where(kinked & (sizes <= noise), 0.0, delta)
+    points = [tidy] if np.array_equal(tidy, delta) else [tidy, delta]
+    if tidy.any() and sizes.max() <= 1e3 * noise:
+        points.insert(0, np.zeros(len(delta)))
     weightings = [None] if candidate.weights is None else [None, candidate.weights]
     tried = []
-    for point in [tidy] if np.array_equal(tidy, delta) else [tidy, delta]:
+    for point in points:
         for weights in weightings[::-1] if candidate.exact_weights else weightings:
             tried.append((point, certify(problem, point, weights, tol=tol)))
             certificate = tried[-1][1]

@@ -71,9 +71,10 @@ def no_maximiser(problem: Problem, ray: Ray) -> UnboundedError:
     if isinstance(problem, TrimmedProblem):
         remedies.append(f"lower nu from {problem.nu:.4g}, if the rows out there are outliers")
     remedies.append("drop or merge those columns")
+    notes = "".join(f"{note} " for note in problem._design.encoder.notes)
     return UnboundedError(
         f"No maximiser exists. {cause} along {names}, so the objective rises for ever in that direction "
-        f"(the error's .direction). Remedies: {'; or '.join(remedies)}.",
+        f"(the error's .direction). {notes}Remedies: {'; or '.join(remedies)}.",
         ray.direction,
         ray.slope,
     )

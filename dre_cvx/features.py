@@ -126,6 +126,8 @@ class Splines(Expansion):
 class GaussianKernel(Expansion):
     """exp(−‖s − c_k‖² / 2σ²) on the standardised columns s. Short name "gaussian". Use it with a penalty.
 
+    The columns s come too. Without them a far outlier would have no score of its own, and could not be trimmed.
+
     Parameters
     ----------
     centres : int, default 100
@@ -140,7 +142,7 @@ class GaussianKernel(Expansion):
     >>> import dre_cvx as dre
     >>> kernel = dre.features.GaussianKernel(centres=2, width=1.0)
     >>> dre.TrimmedProblem([1, 2], [0, 1, 2], nu=1, features=kernel).feature_names
-    ('kernel0', 'kernel1')
+    ('x0', 'kernel0', 'kernel1')
     """
 
     centres: int = 100
@@ -154,7 +156,7 @@ class GaussianKernel(Expansion):
             as_number(self.width, "width", "a finite width > 0", lambda v: 0 < v < math.inf)
 
     def _size(self, columns: int) -> int:
-        return self.centres
+        return columns + self.centres
 
     def _fit(self, Q: Array, b: Array, names: Sequence[str]) -> Basis:
         from scipy.spatial.distance import pdist
@@ -170,7 +172,7 @@ class GaussianKernel(Expansion):
         ]
         width = self.width or (float(np.median(pdist(centres))) / 2 if count > 1 else 1.0)
         expand = partial(_gaussians, median, spread, centres, width)
-        return Basis([f"kernel{k}" for k in range(count)], expand, width=width)
+        return Basis([*names, *(f"kernel{k}" for k in range(count))], expand, width=width)
 
 
 SHORT_NAMES: dict[str, Expansion | None] = {
@@ -217,6 +219,5 @@ def _splines(median: Array, spread: Array, splines: list[Any], X: Array) -> Arra
 def _gaussians(median: Array, spread: Array, centres: Array, width: float, X: Array) -> Array:
     from scipy.spatial.distance import cdist
 
-    exponents = cdist((X - median) / spread, centres, "sqeuclidean")
-    exponents /= -2 * width**2
-    return np.exp(exponents, out=exponents)
+    standard = (X - median) / spread
+    return np.hstack([standard, np.exp(cdist(standard, centres, "sqeuclidean") / (-2 * width**2))])

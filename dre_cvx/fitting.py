@@ -1,35 +1,171 @@
-"""`fit`: two samples in, a certified ratio out."""
+"""`fit`: two samples in, a certified ratio out, with whatever is left as "auto" chosen on the way."""
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any, Literal
 
-from .api import solve
-from .problems import TrimmedProblem
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .api import certified, solve
+from .curves import CVCurve
+from .decay import decay_weights
+from .design import MAX_FEATURE_BYTES, resolve_features
+from .errors import DataWarning, warn
+from .features import GaussianKernel, Quadratic, Splines
+from .penalties import L2, Penalty
+from .problems import Hook, TrimmedProblem
+from .samples import as_count
+from .selection.cross_validation import cross_validate, pilot
+from .selection.nu import choose_nu
 from .solution import Solution
+
+_WIDTHS = (2.0, 1.0, 0.5, 0.25)  # multiples of a kernel's default width
+_MOST_FEATURES = 400  # for a basis to be tried by features="auto"
 
 
 def fit(
     X_p: Any,
     X_q: Any,
-    nu: float,
-    penalty: Any = None,
+    nu: float | Literal["auto"] = "auto",
+    penalty: Penalty | Hook | None = None,
     *,
-    constraints: Any = None,
+    constraints: Hook | None = None,
     features: Any = None,
-    sample_weight_p: Any = None,
-    sample_weight_q: Any = None,
+    sample_weight_p: ArrayLike | None = None,
+    sample_weight_q: ArrayLike | None = None,
+    decay: bool = False,
+    folds: int = 5,
+    seed: int = 0,
+    max_feature_bytes: float = MAX_FEATURE_BYTES,
     **options: Any,
 ) -> Solution:
-    """Build a `TrimmedProblem` and `solve` it."""
-    problem = TrimmedProblem(
+    """Estimate p(x)/q(x) = exp(δ·f(x))/N(δ) from two samples: build a `TrimmedProblem` and `solve` it.
+
+    Parameters
+    ----------
+    X_p : array, data frame or sparse matrix
+        The numerator sample. It may hold outliers.
+    X_q : array, data frame or sparse matrix
+        The denominator sample. The columns of frames are matched by name.
+    nu : float or "auto", default "auto"
+        The share of the numerator to keep. "auto" chooses it by goodness of fit; see `Solution.nu_curve`.
+    penalty : L1, L2, ElasticNet or callable, optional
+        A strength of "auto", as in ``dre.L2("auto")``, is cross-validated; see `Solution.cv_curve`.
+    features : str, callable or scikit-learn transformer, optional
+        As for `TrimmedProblem`. Also "auto", which cross-validates linear, quadratic, spline and kernel
+        features, under ``dre.L2("auto")`` unless a penalty is given.
+    constraints, sample_weight_p, sample_weight_q, max_feature_bytes
+        As for `TrimmedProblem`.
+    decay : bool, default False
+        Weight both samples by exp(−‖(x − median)/MAD‖₄⁴ / 50d). That leaves the true δ as it is, and removes
+        the outliers that trimming cannot: those in the denominator, and those with a low ratio. ν is then a
+        share of that weight, and the ratio averages 1 over the weighted denominator.
+    folds : int, default 5
+        For cross-validation.
+    seed : int, default 0
+        For the folds, and for the kernel centres of ``features="auto"``.
+    **options
+        Passed to `solve`: `method`, `solver`, `tol`, `progress` and the rest.
+
+    Returns
+    -------
+    Solution
+
+    Warns
+    -----
+    DataWarning
+        If no ν makes the model fit, and as for `solve`.
+
+    Examples
+    --------
+    >>> import dre_cvx as dre
+    >>> data = dre.datasets.outlier_setting(b=6)  # a fifth of the numerator is outliers, and δ* = 0.75
+    >>> solution = dre.fit(data.X_p, data.X_q, nu="auto")
+    >>> round(solution.problem.nu, 2), solution.delta.round(1)
+    (0.8, array([0.7]))
+    """
+    if decay:
+        sample_weight_p, sample_weight_q = decay_weights(X_p, X_q, sample_weight_p, sample_weight_q)
+    penalty = L2("auto") if penalty is None and _is_auto(features) else penalty
+    tune = isinstance(penalty, Penalty) and _is_auto(penalty.lam)
+    build = partial(
+        TrimmedProblem,
         X_p,
         X_q,
-        nu,
-        penalty,
+        1.0 if _is_auto(nu) else nu,
+        replace(penalty, lam=1.0) if isinstance(penalty, Penalty) and tune else penalty,
         constraints=constraints,
-        features=features,
         sample_weight_p=sample_weight_p,
         sample_weight_q=sample_weight_q,
+        max_feature_bytes=max_feature_bytes,
     )
-    return solve(problem, **options)
+    cv_curve: CVCurve | None = None
+    if tune or _is_auto(features):
+        candidates = _candidates(build, features, tune, seed)
+        first = _first_look([problem for _, problem in candidates], _is_auto(nu))
+        candidates = [(label, problem.replace(nu=first.problem.nu)) for label, problem in candidates]
+        folds, show = as_count(folds, "folds", least=2), options.get("progress", True)
+        problem, cv_curve = cross_validate(candidates, first.weights, tune, folds, seed, show)
+    else:
+        problem = build(features=features)
+
+    nu_curve = None
+    if _is_auto(nu):
+        chosen = choose_nu(problem)
+        problem, nu_curve = problem.replace(nu=chosen.problem.nu), chosen.nu_curve
+        if options.get("method", "auto") in ("auto", "structured"):
+            options.setdefault("start", chosen.delta)
+        if nu_curve and not nu_curve.fits:
+            warn(
+                f"No ν makes the model fit (the least misfit is {nu_curve.misfit.min():.3g}), so ν = "
+                f"{problem.nu:.3g} is only a guess. Try richer features, such as features='auto'; or decay=True, "
+                "if the outliers are in the denominator or have a low ratio.",
+                DataWarning,
+            )
+    return replace(solve(problem, **options), nu_curve=nu_curve, cv_curve=cv_curve)
+
+
+def _is_auto(value: Any) -> bool:
+    return isinstance(value, str) and value == "auto"
+
+
+def _candidates(
+    build: Callable[..., TrimmedProblem], features: Any, tune: bool, seed: int
+) -> list[tuple[str, TrimmedProblem]]:
+    """The sets of features to compare, from simple to flexible."""
+    candidates = []
+    if _is_auto(features):
+        candidates = [("linear features", build())]
+        numeric = np.count_nonzero(~candidates[0][1]._design.encoder.indicators)
+        if numeric == 0:
+            return candidates
+        for label, basis in [("quadratic features", Quadratic()), ("splines", Splines())]:
+            if basis._size(numeric) <= _MOST_FEATURES:
+                candidates.append((label, build(features=basis)))
+        features = GaussianKernel(seed=seed)
+    features = resolve_features(features)
+    problem = build(features=features)
+    basis = problem._design.basis
+    if not (
+        tune and isinstance(features, GaussianKernel) and features.width is None and basis and basis.width
+    ):
+        return [*candidates, ("a kernel" if candidates else "the given features", problem)]
+    for width in basis.width * np.array(_WIDTHS):
+        candidates.append((f"kernel width {width:.3g}", build(features=replace(features, width=width))))
+    return candidates
+
+
+def _first_look(problems: list[TrimmedProblem], choose: bool) -> Solution:
+    """A pilot fit that says which rows to distrust: from the simplest features that fit, or else the best."""
+    looks = []
+    for problem in map(pilot, problems):
+        if not choose:
+            return certified(problem)
+        looks.append(choose_nu(problem))
+        if looks[-1].nu_curve and looks[-1].nu_curve.fits:
+            return looks[-1]
+    return min(looks, key=lambda look: look.nu_curve.misfit.min() if look.nu_curve else np.inf)

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from ..problems import Problem
 from ..samples import Array, as_number, as_vector
+from ..threads import blas_threads_for
 from . import cuts
 from .certificate import Certificate
 from .existence import settle_existence
@@ -64,7 +65,7 @@ def certify(problem: Problem, delta: ArrayLike, weights: Any = None, *, tol: flo
     delta = as_vector(delta, problem.P.shape[1], "delta")
     masses = [side.masses for side in sides_of(problem)]
     given = None if weights is None else _as_weights(weights, masses)
-    with np.errstate(over="ignore", invalid="ignore"):  # an absurd δ gives NaN residuals, which fail
+    with blas_threads_for(problem), np.errstate(all="ignore"):  # an absurd δ gives NaN residuals, which fail
         return _Examination(problem, delta, tol).certificate(masses, given)
 
 

@@ -23,7 +23,7 @@ from . import Candidate, Options
 from .conditioning import standardise
 from .conic import Rung, ladder, on_all_rows, value_of
 
-_BOUNDS_MEET = 1e-11
+_BOUNDS_MEET = 1e-9
 _BOX = 10.0  # in standardised units: far enough to show which way an unbounded step runs
 
 

@@ -20,17 +20,13 @@ from . import Candidate, Options
 from .conditioning import standardise
 
 
-def _ecos(tol: float, **more: Any) -> dict[str, Any]:
-    return {"abstol": tol, "reltol": tol, "feastol": tol, "max_iters": 200, **more}
-
-
 def _clarabel(tol: float, **more: Any) -> dict[str, Any]:
     return {"tol_gap_abs": tol, "tol_gap_rel": tol, "tol_feas": tol, **more}
 
 
-# δ is only as accurate as the square root of the gap, so even the first rungs are tighter than the defaults.
+# ECOS's defaults pass the oracle on most data. Asked for more, it often runs to its iteration limit.
 _LADDERS: dict[str, list[dict[str, Any]]] = {
-    "ECOS": [_ecos(1e-10), _ecos(1e-13)],
+    "ECOS": [{}, {"abstol": 1e-11, "reltol": 1e-11, "feastol": 1e-11, "max_iters": 60}],
     "CLARABEL": [
         _clarabel(1e-12, max_step_fraction=0.9),
         _clarabel(1e-14, max_step_fraction=0.7, max_iter=500),

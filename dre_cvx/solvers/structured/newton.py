@@ -14,6 +14,7 @@ import numpy as np
 from ...display import progress
 from ...problems import TrimmedProblem
 from ...samples import Array, Indices
+from ...threads import blas_threads_for
 from ...trimming import kept_weights
 from .groups import Groups, nearest
 from .model import newton_step
@@ -31,8 +32,8 @@ class Result:
 
 
 def maximise(problem: TrimmedProblem, start: Array | None, max_iter: int, show: bool) -> Result:
-    run = _Newton(problem, _first_guess(problem) if start is None else start)
-    with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
+    with blas_threads_for(problem), np.errstate(all="ignore"):  # a step that overflows is just rejected
+        run = _Newton(problem, _first_guess(problem) if start is None else start)
         try:
             if problem.nu < 1:
                 run.approach(min(max_iter - 1, 12))
@@ -51,7 +52,7 @@ def _first_guess(problem: TrimmedProblem) -> Array:
     a, b = problem.a[p], problem.b[q]
     thinned = problem._with(P=problem.P[p].copy(), Q=problem.Q[q].copy(), a=a / a.sum(), b=b / b.sum())
     run = _Newton(thinned, _first_guess(thinned))
-    with np.errstate(all="ignore"), suppress(FloatingPointError):
+    with blas_threads_for(thinned), suppress(FloatingPointError):
         if problem.nu < 1:
             run.approach(12)
         else:

@@ -1,0 +1,66 @@
+"""What `fit` keeps of its automatic choices."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from .display import Displayed, Table
+from .frozen import Frozen
+from .samples import Array
+
+MISFIT_LIMIT = 4.0
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class NuCurve(Frozen, Displayed):
+    """The curve that ``nu="auto"`` chose from.
+
+    Attributes
+    ----------
+    nu, misfit : ndarray
+        For each ν, the Anderson-Darling distance between the kept rows' scores and the reweighted
+        denominator's, along the fitted direction. It is about 1 or less where the model holds.
+    covered : float
+        The share of the numerator whose scores the denominator's reach. No larger ν is chosen.
+    chosen : float
+    fits : bool
+        Whether the misfit at some ν is at most 4.
+    """
+
+    nu: Array
+    misfit: Array
+    covered: float
+    chosen: float
+    fits: bool
+
+    def _blocks(self) -> list[str | Table]:
+        verdict = "the model fits there" if self.fits else "no ν makes the model fit"
+        return [f"ν = {self.chosen:.4g} was chosen by goodness of fit; {verdict}."]
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class CVCurve(Frozen, Displayed):
+    """The held-out trimmed objective for each set of features and each λ that was tried.
+
+    Attributes
+    ----------
+    features : tuple of str
+        A label for each set of features.
+    lam, score, error : ndarray of shape (sets, values)
+        λ, the mean over the folds, and its standard error. NaN where a value was not reached or not bounded.
+    chosen : tuple of int
+        The winner's position in those arrays.
+    """
+
+    features: tuple[str, ...]
+    lam: Array
+    score: Array
+    error: Array
+    chosen: tuple[int, int]
+
+    def _blocks(self) -> list[str | Table]:
+        winner = f" with {self.features[self.chosen[0]]}" if len(self.features) > 1 else ""
+        return [
+            f"Cross-validation chose λ = {self.lam[self.chosen]:.4g}{winner}; "
+            f"the held-out objective is {self.score[self.chosen]:.4g} ± {self.error[self.chosen]:.2g}."
+        ]

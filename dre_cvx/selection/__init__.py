@@ -1,0 +1,1 @@
+"""Choosing ν by goodness of fit, and λ and the features by cross-validation."""

@@ -1,0 +1,122 @@
+"""Choose λ, and among sets of features, by the held-out trimmed objective."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from .. import display
+from ..api import certified
+from ..curves import CVCurve
+from ..errors import DREError, NotCertifiedError, UnboundedError
+from ..paths import lambda_grid
+from ..problems import TrimmedProblem
+from ..samples import Array, Mask
+from ..solvers import Options
+
+_GRID = 16
+_PATIENCE = 3  # values of λ past the best so far
+
+
+def pilot(problem: TrimmedProblem) -> TrimmedProblem:
+    """The problem under a rule-of-thumb penalty of its own kind, for a first look at which rows are outliers."""
+    d, noise, unit = (
+        len(problem._spread),
+        problem.a @ problem.a + problem.b @ problem.b,
+        1.5 * problem._spread,
+    )
+    l1 = (problem._l1 > 0) * unit * np.sqrt(noise * np.log(2 * d))
+    return problem._with(_l1=l1, _l2=unit**2 * noise * (1 if l1.any() else d) / 4)
+
+
+def cross_validate(
+    candidates: Sequence[tuple[str, TrimmedProblem]],
+    kept: Array,
+    tune: bool,
+    folds: int,
+    seed: Any,
+    show: bool,
+) -> tuple[TrimmedProblem, CVCurve]:
+    """Return the winning problem and the curve. `candidates` go from simple to flexible.
+
+    Folds differ in their share of outliers, and one outlier too many breaks both a fit and its score. So each
+    part of a split keeps its own share of the pilot fit's weights, `kept`, rather than a common ν.
+    """
+    rng, first = np.random.default_rng(seed), candidates[0][1]
+    splits = list(zip(_folds(kept, first.a, folds, rng), _folds(first.b, first.b, folds, rng), strict=True))
+    grids = np.array([_grid(problem) if tune else [_lam(problem)] for _, problem in candidates])
+    scores = np.full((*grids.shape, folds), np.nan)
+    for (_, problem), grid, table in zip(candidates, grids, scores, strict=True):
+        parts = [(_part(problem, ~p, ~q, kept), _part(problem, p, q, kept)) for p, q in splits]
+        starts: list[Array | None] = [None] * folds
+        for k, lam in enumerate(display.progress(grid, "cross-validation", show=show)):
+            try:
+                for fold, (train, test) in enumerate(parts):
+                    options = Options(start=starts[fold], progress=False)
+                    starts[fold] = delta = certified(_at(train, lam), options=options).delta
+                    table[k, fold] = test._fit_term(delta)
+            except (UnboundedError, NotCertifiedError):  # the curve shows NaN; a smaller λ is no better
+                break
+            means = table[: k + 1].mean(axis=1)
+            if k - means.argmax() >= _PATIENCE and means[k] < means.max():
+                break
+
+    means = scores.mean(axis=2)
+    if np.isnan(means).all():
+        raise DREError("No λ gave a maximiser on every fold. Use dre.L2('auto'), or more rows.")
+    best = {c: int(np.nanargmax(row)) for c, row in enumerate(means) if not np.isnan(row).all()}
+    top = max(best, key=lambda c: means[c, best[c]])
+    leads = {c: scores[top, best[top]] - scores[c, k] for c, k in best.items()}
+    # A more flexible kind of features has to win by more than the standard error of its lead.
+    kind = next(_kind(candidates[c][1]) for c, lead in leads.items() if lead.mean() <= _error(lead))
+    winner = max((c for c in best if _kind(candidates[c][1]) is kind), key=lambda c: means[c, best[c]])
+    curve = CVCurve(
+        tuple(label for label, _ in candidates), grids, means, _error(scores), (winner, best[winner])
+    )
+    return _at(candidates[winner][1], grids[curve.chosen]), curve
+
+
+def _folds(kept: Array, masses: Array, folds: int, rng: np.random.Generator) -> list[Mask]:
+    """Deal the rows out at random, the kept ones first, so that every fold has some."""
+    if np.count_nonzero(kept) < folds:
+        raise ValueError(f"folds={folds} needs at least that many rows in each sample; use fewer folds.")
+    live = rng.permutation(np.flatnonzero(masses))
+    fold = np.full(len(masses), -1)
+    fold[live[np.argsort(kept[live] == 0, kind="stable")]] = np.arange(len(live)) % folds
+    return [fold == k for k in range(folds)]
+
+
+def _part(problem: TrimmedProblem, p: Mask, q: Mask, kept: Array) -> TrimmedProblem:
+    p, q = p & (problem.a > 0), q & (problem.b > 0)
+    a, b = problem.a[p], problem.b[q]
+    nu = 1.0 if problem.nu == 1 else min(1.0, float(kept[p].sum() / a.sum()))
+    return problem._with(P=problem.P[p], Q=problem.Q[q], a=a / a.sum(), b=b / b.sum(), nu=nu)
+
+
+def _grid(problem: TrimmedProblem) -> Array:
+    try:
+        return lambda_grid(problem, _GRID)
+    except UnboundedError:
+        raise
+    except DREError:  # every λ gives δ = 0
+        return np.geomspace(1, 0.01, _GRID)
+
+
+def _lam(problem: TrimmedProblem) -> float:
+    return float(getattr(problem.penalty, "lam", 0.0))
+
+
+def _at(problem: TrimmedProblem, lam: float) -> TrimmedProblem:
+    penalty: Any = problem.penalty
+    return problem if lam == _lam(problem) else problem.replace(penalty=replace(penalty, lam=lam))
+
+
+def _kind(problem: TrimmedProblem) -> Any:
+    return problem._design.basis and getattr(problem._design.basis.expand, "func", None)
+
+
+def _error(values: Array) -> Array:
+    return values.std(axis=-1, ddof=1) / np.sqrt(values.shape[-1])

@@ -1,0 +1,76 @@
+"""Choose ν: fit, read the best ν off that fit's scores, and repeat until it stays put.
+
+The trimmed objective cannot choose ν, since it only ever prefers the outliers. Goodness of fit can.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from ..api import certified
+from ..curves import MISFIT_LIMIT, NuCurve
+from ..errors import UnboundedError
+from ..problems import TrimmedProblem
+from ..samples import Array
+from ..solution import Solution
+from ..solvers import Options
+from .misfit import Misfit
+
+LEAST_NU = 0.2
+_MOST_FITS = 7
+_SETTLED = 0.003
+_WORTH_TRIMMING = 0.3  # the fall in misfit that justifies trimming rows that the denominator covers
+
+
+def choose_nu(problem: TrimmedProblem) -> Solution:
+    """The fit at the chosen ν, with its curve."""
+    live = problem._without_weightless_rows()
+    beyond = np.zeros(len(live.a), dtype=bool)  # rows past the denominator along some ray
+    nu, ceiling, direction = 1.0, 1.0, live.a @ live.P - live.b @ live.Q
+    visited: list[tuple[float, Solution]] = []
+    while len(visited) < _MOST_FITS:
+        try:
+            start = visited[-1][1].delta if len(visited) > 1 else None
+            solution = certified(problem.replace(nu=nu), options=Options(start=start, progress=False))
+        except UnboundedError as error:
+            direction = error.direction
+            beyond |= (
+                live.P @ direction > (live.Q @ direction).max() + 1e-9 * np.abs(direction) @ live._spread
+            )
+            ceiling = float(live.a[~beyond].sum())
+            if not LEAST_NU <= ceiling < nu - 1e-12:
+                raise
+            nu = min(ceiling, _read(live, direction, ceiling)[0].chosen)
+            continue
+        direction = solution.delta if solution.delta.any() else direction
+        curve, misfit = _read(live, direction, ceiling)
+        solution = replace(solution, nu_curve=replace(curve, chosen=nu))
+        # Stop only at or below the reading: one far outlier too many spoils a fit, one row too few does not.
+        if -1e-12 <= curve.chosen - nu <= _SETTLED:
+            return solution
+        visited.append((misfit(np.array([nu]))[0] if nu <= curve.covered else np.inf, solution))
+        nu = curve.chosen
+        if any(abs(nu - fit.nu_curve.chosen) < 1e-12 for _, fit in visited if fit.nu_curve):
+            break
+    return min(reversed(visited), key=lambda entry: entry[0])[1]
+
+
+def _read(problem: TrimmedProblem, direction: Array, ceiling: float) -> tuple[NuCurve, Misfit]:
+    misfit = Misfit(problem.P @ direction, problem.Q @ direction, problem.a, problem.b)
+    covered = min(misfit.covered, ceiling)
+    if covered < LEAST_NU:  # the samples hardly overlap, so there is nothing to compare
+        grid = np.linspace(LEAST_NU, 1, 81)
+        return NuCurve(grid, misfit(grid), ceiling, ceiling, fits=False), misfit
+    coarse = np.linspace(max(covered / 2, LEAST_NU), covered, 51)
+    fine = coarse[misfit(coarse).argmin()] + np.linspace(-0.01, 0.01, 21)
+    above = np.linspace(covered, 1, int(100 * (1 - covered)) + 2)
+    grid = np.unique(np.concatenate([coarse, fine[fine < covered], above]))
+    values = misfit(grid)
+    allowed = values[grid <= covered]
+    fits = bool(allowed.min() <= MISFIT_LIMIT)
+    # If nothing fits, the model is at fault, and a small gain is no reason to throw rows away.
+    enough = allowed.min() + _WORTH_TRIMMING if fits else 2 * allowed.min()
+    chosen = covered if allowed[-1] <= enough else float(grid[allowed.argmin()])
+    return NuCurve(grid, values, covered, chosen, fits), misfit
