@@ -102,10 +102,8 @@ def rate_report(
     found: dict[Sweep, Array] = {}
     # The controls miss by so much that a quarter of the runs shows it.
     for broken, count, label in [(False, runs, claim[0]), (True, max(runs // 4, 2), "its controls")]:
-        group, stream = (
-            [s for s in sweeps if bool(s.control) == broken],
-            np.random.SeedSequence([seed, broken]),
-        )
+        group = [sweep for sweep in sweeps if bool(sweep.control) == broken]
+        stream = np.random.SeedSequence([seed, broken])
         results = monte_carlo(partial(_run, group, n, d), count, stream, n_jobs, label, progress)
         found |= zip(group, map(np.array, zip(*results, strict=True)), strict=True)
     tests, controls, measurements, series = [], [], {}, []

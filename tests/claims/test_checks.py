@@ -171,8 +171,15 @@ def test_each_control_of_theorem_1_breaks_the_step_that_it_should():
     assert untrimmed.tests[0].quantity.startswith("basic") and untrimmed.tests[0].fails
 
 
-def test_the_control_of_proposition_1_changes_delta():
+def test_the_control_of_proposition_1_changes_delta_and_only_through_the_sign_of_t(monkeypatch):
     assert all(test.fails for test in claims.proposition_1(n=100).controls[0].tests)
+
+    def free_t(problem):
+        model = criterion(problem)
+        return Model(model.objective, {name: model.constraint_dict[name] for name in ("hinge", "slack")})
+
+    monkeypatch.setattr(duality, "criterion", free_t)
+    assert all(test.holds for test in claims.proposition_1(n=100).controls[0].tests)
 
 
 def test_the_seed_decides_the_data():
@@ -216,3 +223,9 @@ def test_a_summary_is_indexed_by_any_spelling_and_runs_each_claim_once():
     assert [report.claim for report in summary] == ["Lemma 2", "(18)-(20)"]
     assert summary["18-20"] is summary.reports[1] and summary.ok
     assert repr(summary).startswith("2 of 2 claims verified")
+
+
+def test_condition_11_needs_no_slack_even_where_the_weights_move():
+    data = truncated_cube(4000, 5)
+    report = claims.theorem_1(data.X_p, data.X_q, delta=data.delta, nu=data.nu)
+    assert report.ok and report.tests[-1].measured < -1e-6
