@@ -29,6 +29,8 @@ from .solution import Solution
 
 if TYPE_CHECKING:
     from . import claims, datasets, formulations, plots
+    from .estimator import TrimmedDensityRatio
+    from .explorer import explore
 
 __version__ = "0.1.0"
 
@@ -38,9 +40,11 @@ __all__ = [
     "path",
     "certify",
     "bootstrap",
+    "explore",
     "TrimmedProblem",
     "ThresholdProblem",
     "SymmetricProblem",
+    "TrimmedDensityRatio",
     "L1",
     "L2",
     "ElasticNet",
@@ -63,7 +67,7 @@ __all__ = [
 
 # Loaded on first use, as they bring in cvxpy, matplotlib or scikit-learn.
 _LAZY_MODULES = {"claims", "datasets", "formulations", "plots"}
-_LAZY_NAMES: dict[str, str] = {}
+_LAZY_NAMES = {"TrimmedDensityRatio": "estimator", "explore": "explorer"}
 
 
 def __getattr__(name: str) -> Any:

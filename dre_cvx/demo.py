@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from .api import solve
+from .api import certified, solve
 from .datasets import diabetes
 from .display import Table, listing
 from .problems import TrimmedProblem
@@ -18,7 +18,7 @@ def demo() -> None:
         f"Rows {listing(np.flatnonzero(data.outliers))} have their body mass index multiplied by 10.\n"
     )
     solutions = {method: solve(problem, method) for method in ("primal", "dual", "alternation", "structured")}
-    fits = {"untrimmed, ν = 1": solve(problem.replace(nu=1))}
+    fits = {"untrimmed, ν = 1": certified(problem.replace(nu=1))}
     fits |= {f"{method}, ν = {data.nu:.3f}": solution for method, solution in solutions.items()}
     rows = [["clean data, ν = 1", *(f"{value:.3f}" for value in data.delta), "", ""]]
     for name, fit in fits.items():

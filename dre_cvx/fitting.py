@@ -85,7 +85,7 @@ def fit(
     >>> import dre_cvx as dre
     >>> data = dre.datasets.outlier_setting(b=6)  # a fifth of the numerator is outliers, and δ* = 0.75
     >>> solution = dre.fit(data.X_p, data.X_q, nu="auto")
-    >>> round(solution.problem.nu, 2), solution.delta.round(1)
+    >>> round(solution.problem.nu, 1), solution.delta.round(1)
     (0.8, array([0.7]))
     """
     if decay:

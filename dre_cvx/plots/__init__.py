@@ -1,1 +1,23 @@
-"""Plots. Each function takes ``ax=`` and returns it."""
+"""Plots of fits, of choices, and the paper's figures. Each function takes ``ax=`` and returns it."""
+
+from .choices import cv_curve, nu_curve, path
+from .fits import balance, bounds, edges, ratio, scores
+from .paper import delta_against_b, figure_4, figure_5, figure_6, figure_7, markov_change, markov_roc
+
+__all__ = [
+    "ratio",
+    "scores",
+    "balance",
+    "edges",
+    "bounds",
+    "nu_curve",
+    "cv_curve",
+    "path",
+    "figure_4",
+    "figure_5",
+    "figure_6",
+    "figure_7",
+    "delta_against_b",
+    "markov_change",
+    "markov_roc",
+]

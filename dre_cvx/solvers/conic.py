@@ -126,7 +126,7 @@ def dual(problem: TrimmedProblem, options: Options) -> Iterator[Candidate]:
             yield rung.candidate(None, status)
             continue
         delta, weights = conditioned.to_user(beta), on_all_rows(model.var_dict["w"].value, problem.a)
-        rounds = [Round(delta, problem.objective(delta), float(model.value))]
+        rounds = [Round(delta, problem.objective(delta), float(model.solution.opt_val))]
         yield rung.candidate(delta, status, weights=weights, rounds=rounds)
 
 

@@ -1,0 +1,197 @@
+"""Pictures of one solution."""
+
+from __future__ import annotations
+
+import warnings
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+from ..errors import DataWarning
+from ..problems import Problem
+from ..samples import Array
+from ..solution import Solution
+from .style import DENOMINATOR, FIT, GREY, NUMERATOR, TRIMMED, TRUTH, axes, literal
+
+_MOST_POINTS = 2000
+_MOST_FEATURES = 25
+
+
+def ratio(solution: Solution, *, ax: Axes | None = None) -> Axes:
+    """The ratio over the samples, for data of one or two numeric columns.
+
+    In one dimension it is a curve on a log scale over the two histograms. In two it is a map of the log-ratio
+    under the rows.
+
+    Examples
+    --------
+    >>> import dre_cvx as dre
+    >>> dre.plots.ratio(dre.fit([0, 1, 1, 1, 5], [0, 1], nu=0.8)).get_ylabel()
+    'ratio p/q'
+    """
+    X_p, X_q = _inputs(solution.problem)
+    ax, columns = axes(ax), solution.problem._design.columns
+    ax.set_xlabel(literal(columns[0]))
+    windows = [_window(p, q) for p, q in zip(X_p.T, X_q.T, strict=True)]
+    if len(columns) == 1:
+        x = np.linspace(*windows[0], 300)
+        back = ax.inset_axes((0, 0, 1, 1), zorder=0, sharex=ax)
+        back.set_axis_off()
+        _histograms(back, solution, X_p[:, 0], X_q[:, 0], windows[0])
+        back.margins(y=0.8)
+        ax.plot(x, np.exp(solution.log_ratio(x).clip(-50, 50)), color=FIT, lw=2, label="estimated ratio")
+        ax.set(yscale="log", ylabel="ratio p/q", xlim=windows[0])
+        handles = [*ax.get_legend_handles_labels()[0], *back.get_legend_handles_labels()[0]]
+        ax.legend(handles=handles, loc="upper left", frameon=False, fontsize="small")
+        return ax
+
+    x, y = np.meshgrid(*(np.linspace(*window, 80) for window in windows))
+    with warnings.catch_warnings(action="ignore", category=DataWarning):  # the grid is in the columns' order
+        z = solution.log_ratio(np.column_stack([x.ravel(), y.ravel()])).reshape(x.shape)
+    limit = max(np.quantile(np.abs(solution._log_ratio_of(solution.problem.Q)), 0.99), 1e-3)
+    field = ax.contourf(x, y, z, np.linspace(-limit, limit, 13), cmap="PuOr_r", alpha=0.4, extend="both")
+    ax.figure.colorbar(field, ax=ax, label="log-ratio", format="%.2g")
+    for rows, style in [
+        (X_q, {"color": FIT, "marker": ".", "label": "denominator"}),
+        (X_p[~solution.trimmed], {"color": NUMERATOR, "marker": "+", "label": "numerator, kept"}),
+        (X_p[solution.trimmed], {"color": TRUTH, "marker": "x", "label": "numerator, trimmed"}),
+    ]:
+        ax.plot(*rows[:: len(rows) // _MOST_POINTS + 1].T, ls="", ms=3, mew=0.7, alpha=0.7, **style)
+    ax.set(xlim=windows[0], ylim=windows[1], ylabel=literal(columns[1]))
+    ax.legend(fontsize="small", markerscale=2)
+    return ax
+
+
+def scores(solution: Solution, *, ax: Axes | None = None) -> Axes:
+    """Each sample's log-ratios against the threshold, for data of any dimension.
+
+    Where the model holds, the outline of the reweighted denominator follows the kept rows.
+
+    Examples
+    --------
+    >>> import dre_cvx as dre
+    >>> dre.plots.scores(dre.fit([0, 1, 1, 1, 5], [0, 1], nu=0.8)).get_xlabel()
+    'score: log-ratio'
+    """
+    ax, problem = axes(ax), solution.problem
+    z_p, z_q = solution._log_ratio_of(problem.P), solution._log_ratio_of(problem.Q)
+    window = _window(np.append(z_p, solution.threshold), z_q)
+    edges = _histograms(ax, solution, z_p, z_q, window)
+    u = problem.b * np.exp(np.where(problem.b > 0, z_q, 0)) * solution.weights.sum()
+    ax.stairs(_density(z_q, u, edges), edges, color=FIT, lw=1.5, label="denominator × ratio")
+    ax.axvline(solution.threshold, color=TRUTH, ls="--", lw=1, label="threshold")
+    ax.set(xlabel="score: log-ratio", ylabel="density", xlim=window)
+    ax.margins(y=0.3)
+    ax.legend(frameon=False, fontsize="small")
+    return ax
+
+
+def balance(solution: Solution, *, ax: Axes | None = None) -> Axes:
+    """Each feature's standardised mean difference before and after reweighting; at most the 25 largest.
+
+    Examples
+    --------
+    >>> import dre_cvx as dre
+    >>> dre.plots.balance(dre.fit([0, 1, 1, 1], [0, 1], nu=1)).get_yticklabels()[0].get_text()
+    'x0'
+    """
+    summary = solution.summary()
+    before, after = summary.balance_before, summary.balance_after
+    names = sorted(before, key=lambda name: abs(before[name]))[-_MOST_FEATURES:]
+    ax, rows = axes(ax, (6.0, 1.4 + 0.25 * len(names))), range(len(names))
+    ax.axvline(0, color=GREY, lw=1)
+    ax.hlines(rows, [before[name] for name in names], [after[name] for name in names], color=GREY, lw=0.7)
+    ax.plot([before[name] for name in names], rows, "o", color=NUMERATOR, label="as given")
+    ax.plot([after[name] for name in names], rows, "D", color=FIT, ms=5, label="trimmed and reweighted")
+    ax.set_yticks(rows, [literal(name) for name in names])
+    ax.set(xlabel="numerator mean − denominator mean (sd)", ylabel="feature", ylim=(-0.7, len(names) - 0.3))
+    ax.legend(frameon=False, fontsize="small", loc="lower left", bbox_to_anchor=(0, 1), ncols=2)
+    return ax
+
+
+def edges(solution: Solution, *, ax: Axes | None = None) -> Axes:
+    """The matrix of changed edges, for pairwise or quadratic features.
+
+    Examples
+    --------
+    >>> import dre_cvx as dre
+    >>> data = dre.datasets.markov_network(nodes=6)
+    >>> len(dre.plots.edges(dre.fit(data.X_p, data.X_q, data.nu, dre.L1(0.05), features="pairwise")).images)
+    1
+    """
+    matrix, basis = solution.edges, solution.problem._design.basis
+    assert basis is not None and basis.nodes is not None
+    ax, limit = axes(ax, (5.0, 4.0)), np.abs(matrix).max() or 1.0
+    image = ax.imshow(matrix, cmap="RdBu_r", vmin=-limit, vmax=limit)
+    ax.figure.colorbar(image, ax=ax, label="δ of the product")
+    if len(matrix) <= _MOST_FEATURES:
+        labels = [literal(node) for node in basis.nodes]
+        ax.set_xticks(range(len(labels)), labels, rotation=90, fontsize="small")
+        ax.set_yticks(range(len(labels)), labels, fontsize="small")
+    ax.set(xlabel="column", ylabel="column")
+    return ax
+
+
+def bounds(solution: Solution, *, ax: Axes | None = None) -> Axes:
+    """The lower and upper bound of each round of the alternation, or the objective of another method.
+
+    Examples
+    --------
+    >>> import dre_cvx as dre
+    >>> dre.plots.bounds(dre.fit([0, 1, 1, 1, 5], [0, 1], nu=0.8, method="alternation")).get_xlabel()
+    'round'
+    """
+    ax, history = axes(ax), solution.history
+    rounds, few = np.arange(1, len(history) + 1), len(history) <= 60
+    if np.isfinite(history.upper).any():
+        ax.plot(rounds, history.upper, "v-" if few else "-", color=TRIMMED, label="upper: the δ-step's value")
+    ax.plot(rounds, history.lower, "^-" if few else "-", color=FIT, label="lower: the objective at δ")
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    ax.set(xlabel="round", ylabel="objective of (9)")
+    ax.legend(frameon=False, fontsize="small")
+    return ax
+
+
+def _inputs(problem: Problem) -> tuple[Array, Array]:
+    design = problem._design
+    if design.inputs is not None:
+        return design.inputs
+    if design.user or design.basis or len(design.columns) > 2 or set(design.encoder.kinds) != {"numbers"}:
+        raise ValueError(
+            "plots.ratio needs samples of one or two numeric columns; use plots.scores for others."
+        )
+    return problem.P + problem.origin, problem.Q + problem.origin
+
+
+def _window(p: Array, q: Array) -> tuple[float, float]:
+    """The range of the data, cut short of values so far out that the rest would shrink to a line."""
+    low, high = np.quantile(q, [0.02, 0.98])
+    low, high = min(low, np.quantile(p, 0.25)), max(high, np.quantile(p, 0.5))
+    span = (high - low) or 1.0
+    start, stop = max(min(p.min(), q.min()), low - 3 * span), min(max(p.max(), q.max()), high + 3 * span)
+    return start - 0.03 * span, stop + 0.03 * span
+
+
+def _density(values: Array, masses: Array, edges: Array) -> Array:
+    return np.histogram(values.clip(edges[0], edges[-1]), edges, weights=masses)[0] / np.diff(edges)
+
+
+def _histograms(ax: Axes, solution: Solution, p: Array, q: Array, window: tuple[float, float]) -> Array:
+    """Draw both samples, with the trimmed weight stacked on the kept. Return the bin edges."""
+    a, edges = solution.problem.a, np.linspace(*window, int(np.clip(1.5 * np.sqrt(len(p)), 15, 70)))
+    kept, outside = _density(p, solution.weights, edges), np.count_nonzero((p < edges[0]) | (p > edges[-1]))
+    ax.stairs(
+        _density(q, solution.problem.b, edges),
+        edges,
+        fill=True,
+        color=DENOMINATOR,
+        alpha=0.5,
+        label="denominator",
+    )
+    ax.stairs(kept, edges, fill=True, color=NUMERATOR, alpha=0.5, label="numerator, kept")
+    if solution.weights.sum() < 1 - 1e-9:
+        label = "numerator, trimmed" + (f" ({outside} far rows drawn at the edge)" if outside else "")
+        style = {"facecolor": TRIMMED, "edgecolor": "white", "hatch": "////", "lw": 0}
+        ax.stairs(_density(p, a, edges), edges, baseline=kept, fill=True, label=label, **style)
+    return edges
