@@ -24,7 +24,9 @@ class NuCurve(Frozen, Displayed):
         The share of the numerator whose scores the denominator's reach. No larger ν is chosen.
     chosen : float
     fits : bool
-        Whether the misfit at some ν is at most 4.
+        Whether the misfit at some ν is at most 4, and no feature is `unmatched`.
+    unmatched : str or None
+        A feature whose own distribution the reweighting fails to match, although the scores agree.
     """
 
     nu: Array
@@ -32,10 +34,20 @@ class NuCurve(Frozen, Displayed):
     covered: float
     chosen: float
     fits: bool
+    unmatched: str | None = None
 
     def _blocks(self) -> list[str | Table]:
-        verdict = "the model fits there" if self.fits else "no ν makes the model fit"
-        return [f"ν = {self.chosen:.4g} was chosen by goodness of fit; {verdict}."]
+        if self.fits:
+            return [f"ν = {self.chosen:.4g} was chosen by goodness of fit; the model fits there."]
+        sign = (
+            f"{self.unmatched!r} stays unmatched"
+            if self.unmatched
+            else f"least misfit {self.misfit.min():.3g}"
+        )
+        return [
+            f"No ν makes the model fit ({sign}), so ν = {self.chosen:.4g} is only a guess. Try richer features, "
+            "such as features='auto'; or decay=True, if the outliers are in the denominator or have a low ratio."
+        ]
 
 
 @dataclass(frozen=True, repr=False, eq=False)

@@ -120,12 +120,7 @@ def fit(
         if options.get("method", "auto") in ("auto", "structured"):
             options.setdefault("start", chosen.delta)
         if nu_curve and not nu_curve.fits:
-            warn(
-                f"No ν makes the model fit (the least misfit is {nu_curve.misfit.min():.3g}), so ν = "
-                f"{problem.nu:.3g} is only a guess. Try richer features, such as features='auto'; or decay=True, "
-                "if the outliers are in the denominator or have a low ratio.",
-                DataWarning,
-            )
+            warn(repr(nu_curve), DataWarning)
     return replace(solve(problem, **options), nu_curve=nu_curve, cv_curve=cv_curve)
 
 

@@ -82,8 +82,8 @@ def scores(solution: Solution, *, ax: Axes | None = None) -> Axes:
     ax.stairs(_density(z_q, u, edges), edges, color=FIT, lw=1.5, label="denominator × ratio")
     ax.axvline(solution.threshold, color=TRUTH, ls="--", lw=1, label="threshold")
     ax.set(xlabel="score: log-ratio", ylabel="density", xlim=window)
-    ax.margins(y=0.3)
-    ax.legend(frameon=False, fontsize="small")
+    ax.margins(y=0.45)
+    ax.legend(fontsize="small", loc="upper left", ncols=2, framealpha=1, edgecolor="none")
     return ax
 
 

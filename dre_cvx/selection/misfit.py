@@ -18,6 +18,7 @@ class Misfit:
 
     It is in units of its sampling variance, so it is below about 1 where the model holds. `covered` is the
     share of the numerator within the denominator's reach; rows beyond it can only be extrapolated to.
+    `connected` is the share below the first gap that is wider than the denominator's whole range.
     """
 
     def __init__(self, p_scores: Array, q_scores: Array, a: Array, b: Array) -> None:
@@ -40,6 +41,8 @@ class Misfit:
         tail = q[-11:]
         rows = np.searchsorted(p, q[-1] + 2 * np.mean(tail - tail[0]) + 1e-9, side="right")
         self.covered = 1.0 if rows == len(p) else float(self._p_mass[rows])
+        gaps = np.flatnonzero(np.diff(p[rows:], prepend=q[-1]) > q[-1] - q[0])
+        self.connected = float(self._p_mass[rows + gaps[0]]) if len(gaps) else 1.0
 
     def __call__(self, nu: Array) -> Array:
         kept_mean = np.interp(nu, self._p_mass, self._p_sum) / nu

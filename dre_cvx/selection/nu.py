@@ -11,21 +11,45 @@ import numpy as np
 
 from ..api import certified
 from ..curves import MISFIT_LIMIT, NuCurve
+from ..diagnostics import denominator_weights
 from ..errors import UnboundedError
 from ..problems import TrimmedProblem
-from ..samples import Array
+from ..samples import Array, Mask
 from ..solution import Solution
 from ..solvers import Options
 from .misfit import Misfit
 
 LEAST_NU = 0.2
-_MOST_FITS = 7
+_MOST_FITS = 8
+_MOST_ROWS, _MOST_FEATURES = 5000, 30  # for the check of single features
 _SETTLED = 0.003
 _WORTH_TRIMMING = 0.3  # the fall in misfit that justifies trimming rows that the denominator covers
 
 
 def choose_nu(problem: TrimmedProblem) -> Solution:
     """The fit at the chosen ν, with its curve."""
+    solution = _settle(problem)
+    assert solution.nu_curve is not None
+    if solution.nu_curve.fits and (feature := _unmatched_feature(solution)):
+        return replace(solution, nu_curve=replace(solution.nu_curve, fits=False, unmatched=feature))
+    return solution
+
+
+def _unmatched_feature(solution: Solution) -> str | None:
+    """A feature whose distribution reweighting fails to match. The scores hide it if its δ is near 0."""
+    problem, u = solution.problem, denominator_weights(solution.problem, solution.delta)
+    p, q = (np.flatnonzero(w > 1e-12 * w.max()) for w in (solution.weights, u))
+    p, q = p[:: len(p) // _MOST_ROWS + 1], q[:: len(q) // _MOST_ROWS + 1]
+    a, b = solution.weights[p] / solution.weights[p].sum(), u[q] / u[q].sum()
+    misfits = []
+    for j in range(min(len(solution.delta), _MOST_FEATURES)):
+        top, bottom = problem.P[p, j], problem.Q[q, j]
+        sign = 1 if a @ top >= b @ bottom else -1  # Misfit tilts upwards only
+        misfits.append(Misfit(sign * top, sign * bottom, a, b)(np.ones(1))[0])
+    return problem.feature_names[int(np.argmax(misfits))] if max(misfits) > 3 * MISFIT_LIMIT else None
+
+
+def _settle(problem: TrimmedProblem) -> Solution:
     live = problem._without_weightless_rows()
     beyond = np.zeros(len(live.a), dtype=bool)  # rows past the denominator along some ray
     nu, ceiling, direction = 1.0, 1.0, live.a @ live.P - live.b @ live.Q
@@ -35,14 +59,11 @@ def choose_nu(problem: TrimmedProblem) -> Solution:
             start = visited[-1][1].delta if len(visited) > 1 else None
             solution = certified(problem.replace(nu=nu), options=Options(start=start, progress=False))
         except UnboundedError as error:
-            direction = error.direction
-            beyond |= (
-                live.P @ direction > (live.Q @ direction).max() + 1e-9 * np.abs(direction) @ live._spread
-            )
+            beyond |= _escaping_rows(live, error.direction, beyond)
             ceiling = float(live.a[~beyond].sum())
             if not LEAST_NU <= ceiling < nu - 1e-12:
                 raise
-            nu = min(ceiling, _read(live, direction, ceiling)[0].chosen)
+            nu = ceiling
             continue
         direction = solution.delta if solution.delta.any() else direction
         curve, misfit = _read(live, direction, ceiling)
@@ -51,10 +72,21 @@ def choose_nu(problem: TrimmedProblem) -> Solution:
         if -1e-12 <= curve.chosen - nu <= _SETTLED:
             return solution
         visited.append((misfit(np.array([nu]))[0] if nu <= curve.covered else np.inf, solution))
-        nu = curve.chosen
+        # A fit that kept rows beyond the denominator points at them, and says little about the other rows.
+        # So drop the isolated ones first, then the rest of them, before trusting the curve.
+        cautious = [share for share in (misfit.connected, curve.covered) if share < nu and len(visited) <= 3]
+        nu = cautious[0] if cautious else curve.chosen
         if any(abs(nu - fit.nu_curve.chosen) < 1e-12 for _, fit in visited if fit.nu_curve):
             break
     return min(reversed(visited), key=lambda entry: entry[0])[1]
+
+
+def _escaping_rows(problem: TrimmedProblem, ray: Array, known: Mask) -> Mask:
+    """The rows past every denominator row along a ray; only the isolated ones, if there are new such."""
+    reach = problem.Q @ ray
+    lead = problem.P @ ray - reach.max() - 1e-9 * np.abs(ray) @ problem._spread
+    isolated = lead > np.ptp(reach)
+    return isolated if (isolated & ~known).any() else lead > 0
 
 
 def _read(problem: TrimmedProblem, direction: Array, ceiling: float) -> tuple[NuCurve, Misfit]:
