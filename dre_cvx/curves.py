@@ -36,14 +36,14 @@ class NuCurve(Frozen, Displayed):
     fits: bool
     unmatched: str | None = None
 
+    @property
+    def _least(self) -> float:
+        return float(self.misfit[self.nu <= max(self.covered, self.nu[0])].min())
+
     def _blocks(self) -> list[str | Table]:
         if self.fits:
             return [f"ν = {self.chosen:.4g} was chosen by goodness of fit; the model fits there."]
-        sign = (
-            f"{self.unmatched!r} stays unmatched"
-            if self.unmatched
-            else f"least misfit {self.misfit.min():.3g}"
-        )
+        sign = f"{self.unmatched!r} stays unmatched" if self.unmatched else f"least misfit {self._least:.3g}"
         return [
             f"No ν makes the model fit ({sign}), so ν = {self.chosen:.4g} is only a guess. Try richer features, "
             "such as features='auto'; or decay=True, if the outliers are in the denominator or have a low ratio."

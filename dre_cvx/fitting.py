@@ -163,4 +163,4 @@ def _first_look(problems: list[TrimmedProblem], choose: bool) -> Solution:
         looks.append(choose_nu(problem))
         if looks[-1].nu_curve and looks[-1].nu_curve.fits:
             return looks[-1]
-    return min(looks, key=lambda look: look.nu_curve.misfit.min() if look.nu_curve else np.inf)
+    return min(looks, key=lambda look: look.nu_curve._least if look.nu_curve else np.inf)

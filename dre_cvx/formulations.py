@@ -141,8 +141,11 @@ def dual(problem: TrimmedProblem) -> Model:
     P, Q, a, b, nu = problem.P, problem.Q, problem.a, problem.b, problem.nu
     w, u = cp.Variable(len(P), name="w"), cp.Variable(len(Q), name="u")
     g, conjugate, domain = _conjugate(problem)
+    KL = cp.sum(cp.rel_entr(len(Q) * u, len(Q) * b)) / len(
+        Q
+    )  # the factor cancels, and keeps the cones near 1
     return Model(
-        cp.Minimize(nu * cp.sum(cp.rel_entr(u, b)) + conjugate),
+        cp.Minimize(nu * KL + conjugate),
         {
             "moments": P.T @ w - nu * (Q.T @ u) == g,
             "mass": cp.sum(w) == nu,

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import date
 from decimal import Decimal
 from numbers import Real
 from typing import Any, Literal
@@ -105,6 +106,8 @@ def read_column(frame: Any, column: str, name: str) -> Column:
         values = series.to_list()
         if all(isinstance(value, str) for value in values):
             return Column("labels", as_labels(values))
+        if all(type(value) is date for value in values):  # pandas keeps plain dates as objects
+            return Column("dates", np.array(values, dtype="datetime64[D]").astype(float))
         if not all(isinstance(value, Real | Decimal | np.bool_) for value in values):
             types = listing(sorted({type(value).__name__ for value in values}))
             raise ValueError(f"{where} holds {types}. Convert it to numbers, datetimes or a categorical.")

@@ -26,12 +26,12 @@ class Penalty:
             lam = as_number(self.lam, "lam", "a finite λ ≥ 0, or 'auto'", lambda v: 0 <= v < math.inf)
             object.__setattr__(self, "lam", lam)
         if self.factors is not None:
-            named = isinstance(self.factors, Mapping)
-            given = list(self.factors.values()) if named else self.factors
+            named = hasattr(self.factors, "keys")  # a mapping, or a pandas Series
+            given = list(dict(self.factors).values()) if named else self.factors
             values = as_vector(given, np.size(given), "factors").tolist()
             if min(values, default=0) < 0:
                 raise ValueError(f"factors takes numbers ≥ 0, not {min(values)}.")
-            factors = dict(zip(self.factors, values, strict=True)) if named else tuple(values)
+            factors = dict(zip(map(str, dict(self.factors)), values, strict=True)) if named else tuple(values)
             object.__setattr__(self, "factors", factors)
 
     @property

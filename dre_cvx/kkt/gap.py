@@ -73,7 +73,7 @@ def _repair(
         for point, total in zip(points, totals, strict=True):
             change = point.side.reference @ step - point.mean @ step
             change -= point.u @ change
-            positive &= total == 0 or (point.side.sign * change).min() > -0.5
+            positive &= total == 0 or (point.side.sign * change).min() > -0.9
             shift = total * point.u * change
             repaired -= shift @ point.side.reference
             divergence += shift @ change  # χ²(u' ‖ u), which is at least the KL divergence

@@ -5,6 +5,7 @@ The trimmed objective cannot choose ν, since it only ever prefers the outliers.
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -61,21 +62,23 @@ def _settle(problem: TrimmedProblem) -> Solution:
         except UnboundedError as error:
             beyond |= _escaping_rows(live, error.direction, beyond)
             ceiling = float(live.a[~beyond].sum())
-            if not LEAST_NU <= ceiling < nu - 1e-12:
+            if not LEAST_NU <= ceiling < nu - 1e-10:
                 raise
-            nu = ceiling
+            nu = _rounded_down(ceiling)
             continue
         direction = solution.delta if solution.delta.any() else direction
         curve, misfit = _read(live, direction, ceiling)
         solution = replace(solution, nu_curve=replace(curve, chosen=nu))
         # Stop only at or below the reading: one far outlier too many spoils a fit, one row too few does not.
-        if -1e-12 <= curve.chosen - nu <= _SETTLED:
+        if -1e-10 <= curve.chosen - nu <= _SETTLED:
             return solution
-        visited.append((misfit(np.array([nu]))[0] if nu <= curve.covered else np.inf, solution))
+        visited.append((misfit(np.array([nu]))[0] if nu <= curve.covered + 1e-10 else np.inf, solution))
         # A fit that kept rows beyond the denominator points at them, and says little about the other rows.
         # So drop the isolated ones first, then the rest of them, before trusting the curve.
-        cautious = [share for share in (misfit.connected, curve.covered) if share < nu and len(visited) <= 3]
-        nu = cautious[0] if cautious else curve.chosen
+        cautious = [
+            share for share in (misfit.connected, curve.covered) if share < nu - 1e-10 and len(visited) <= 3
+        ]
+        nu = _rounded_down(cautious[0] if cautious else curve.chosen)
         if any(abs(nu - fit.nu_curve.chosen) < 1e-12 for _, fit in visited if fit.nu_curve):
             break
     return min(reversed(visited), key=lambda entry: entry[0])[1]
@@ -87,6 +90,11 @@ def _escaping_rows(problem: TrimmedProblem, ray: Array, known: Mask) -> Mask:
     lead = problem.P @ ray - reach.max() - 1e-9 * np.abs(ray) @ problem._spread
     isolated = lead > np.ptp(reach)
     return isolated if (isolated & ~known).any() else lead > 0
+
+
+def _rounded_down(nu: float) -> float:
+    """So that the rounding in a sum of masses keeps no sliver of an outlier."""
+    return math.floor(nu * 1e9 + 0.01) / 1e9
 
 
 def _read(problem: TrimmedProblem, direction: Array, ceiling: float) -> tuple[NuCurve, Misfit]:

@@ -1,0 +1,84 @@
+"""Every method on the corpus of awkward problems: python -m benchmarks.reliability [FIRST LAST]"""
+
+import sys
+import time
+import warnings
+
+import numpy as np
+from joblib import Parallel, delayed
+
+import dre_cvx as dre
+
+from .corpus import SIZE, awkward_problem
+from .handwritten import criterion_8
+from .timing import header, machine, row, show
+
+METHODS = ("structured", "primal", "dual", "alternation")
+PEERS = ("ECOS", "CLARABEL")
+
+
+def outcome(problem, method):
+    """A certified δ, an UnboundedError, or None."""
+    try:
+        with warnings.catch_warnings(action="ignore", category=dre.DataWarning):
+            return dre.solve(problem, method, progress=False).delta
+    except dre.UnboundedError as error:
+        return error
+    except dre.NotCertifiedError:
+        return None
+
+
+def wrong(problem, claim, rivals):
+    """Judge a claim without the oracle: by the objective alone, and by what the other methods found."""
+    if isinstance(claim, dre.UnboundedError):
+        ray = claim.direction / np.abs(claim.direction * problem._spread).max()
+        values = [problem.objective(step * ray) for step in (0, 1, 1e2, 1e4)]
+        return not (np.diff(values) > -1e-7).all() or values[-1] <= values[0]
+    if any(isinstance(rival, dre.UnboundedError) for rival in rivals):
+        return True
+    value = problem.objective(claim)
+    return any(
+        problem.objective(r) > value + 1e-6 * (1 + abs(value)) for r in rivals if isinstance(r, np.ndarray)
+    )
+
+
+def examine(index):
+    """For each method and peer: whether it answered, whether that was wrong, and its time."""
+    problem, claims, times = awkward_problem(index)[1], [], []
+    live = problem.b > 0
+    for name in (*METHODS, *PEERS):
+        start = time.perf_counter()
+        if name in METHODS:
+            claims.append(outcome(problem, name))
+        else:
+            P, Q = problem.P + problem.origin, (problem.Q + problem.origin)[live]
+            claims.append(
+                criterion_8(P, Q, problem.nu, name, problem._l1, problem._l2, problem.a, problem.b[live])
+            )
+        times.append(time.perf_counter() - start)
+    ours, theirs = claims[: len(METHODS)], claims[len(METHODS) :]
+    rivals = ours + [delta for delta, _ in theirs]
+    verdicts = [(claim is not None, claim is not None and wrong(problem, claim, rivals)) for claim in ours]
+    unbounded = any(isinstance(claim, dre.UnboundedError) for claim in ours)
+    for delta, status in theirs:  # a peer is taken at its word, and need not pass the oracle
+        if status.startswith("optimal"):
+            verdicts.append((True, wrong(problem, delta, rivals)))
+        else:
+            verdicts.append(
+                (status.startswith("unbounded"), status.startswith("unbounded") and not unbounded)
+            )
+    return np.column_stack([verdicts, times])
+
+
+def main(first=0, last=SIZE):
+    machine()
+    results = np.array(Parallel(-1)(delayed(examine)(index) for index in range(first, last)))
+    header("method", f"right, of {len(results)}", "no answer", "wrong answer", "total time")
+    names = [*(f'`"{name}"`' for name in METHODS), *(f"(8) as printed, {name}" for name in PEERS)]
+    for name, (answered, mistaken, spent) in zip(names, results.sum(axis=0), strict=True):
+        right = f"{answered - mistaken:.0f} ({(answered - mistaken) / len(results):.1%})"
+        row(name, right, f"{len(results) - answered:.0f}", f"{mistaken:.0f}", show(spent))
+
+
+if __name__ == "__main__":
+    main(*map(int, sys.argv[1:]))

@@ -1,0 +1,29 @@
+import matplotlib
+import matplotlib.pyplot as plt
+import numpy as np
+import pytest
+from hypothesis import settings
+
+matplotlib.use("Agg")
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _close_figures():
+    yield
+    plt.close("all")
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture
+def samples(rng):
+    """200 rows a side in three columns; the first ten numerator rows are outliers."""
+    X_p, X_q = rng.normal(size=(2, 200, 3))
+    X_p += [0.8, -0.5, 0.0]
+    X_p[:10] += [7, -5, 0]
+    return X_p, X_q
