@@ -45,7 +45,7 @@ def cases():
 
 def main():
     machine()
-    header("move, at 5000 rows a side", "redraw", "its CPU time", "(8) by hand in Clarabel", "redraw ÷ peer")
+    header("move, at 5000 rows a side", "redraw", "mean CPU time", "(8) by hand in Clarabel", "redraw ÷ peer")
     for label, move, data, nu in cases():
         peer = partial(criterion_8, data.X_p, data.X_q, nu, "CLARABEL")
         status = peer()[1]
