@@ -90,6 +90,14 @@ def wide():
     row(f"Markov, 150 nodes, d = {P.shape[1]:,}", show(seconds(call)[0]), solution.certificate.ok, *sizes)
 
 
+def _path(P, Q, nu, penalty, grid):
+    return dre.path(dre.TrimmedProblem(P, Q, nu, penalty), progress=False, **grid)
+
+
+def _cold_fits(P, Q, path):
+    return [structured(P, Q, solution.problem.nu, solution.problem.penalty) for solution in path if solution]
+
+
 def paths():
     network, small, big = markov(40), gaussians(5000, 20), gaussians(100_000, 20)
     cases = [
@@ -102,15 +110,8 @@ def paths():
     ]
     header("data", "50 values of", "path", "cold fits", "speed-up")
     for name, parameter, P, Q, nu, penalty, grid in cases:
-
-        def warm(P=P, Q=Q, nu=nu, penalty=penalty, grid=grid):
-            return dre.path(dre.TrimmedProblem(P, Q, nu, penalty), progress=False, **grid)
-
-        def cold(P=P, Q=Q, points=tuple((s.problem.nu, s.problem.penalty) for s in warm() if s)):
-            for point in points:
-                structured(P, Q, *point)
-
-        ours, theirs = seconds(warm, cold)
+        warm = partial(_path, P, Q, nu, penalty, grid)
+        ours, theirs = seconds(warm, partial(_cold_fits, P, Q, warm()))
         row(name, parameter, show(ours), show(theirs), f"{theirs / ours:.1f}×")
 
 
@@ -146,6 +147,7 @@ def entropy_balancing():
 PARTS = {part.__name__: part for part in (conic, primal, large, wide, paths, algorithm_1, entropy_balancing)}
 
 if __name__ == "__main__":
+    warnings.simplefilter("ignore", dre.DataWarning)
     machine()
     for name in sys.argv[1:] or PARTS:
         PARTS[name]()

@@ -54,7 +54,7 @@ class Displayed:
         return f'<div class="tex2jax_ignore mathjax_ignore">{heading}{body}</div>'
 
 
-def listing(items: Sequence[Any], limit: int = 8) -> str:
+def listing(items: Any, limit: int = 8) -> str:
     """Join the first few items with commas, and count the rest."""
     more = f" and {len(items) - limit} more" if len(items) > limit else ""
     return ", ".join(str(item) for item in items[:limit]) + more

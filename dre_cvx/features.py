@@ -164,9 +164,9 @@ class GaussianKernel(Expansion):
         median, spread = robust_scale(Q, b)
         # Distinct rows in sorted order, so that neither row order nor repeats change the draw.
         rows, which = np.unique((Q - median) / spread, axis=0, return_inverse=True)
-        masses, radius = np.bincount(which.ravel(), b), np.linalg.norm(rows, axis=1)
+        masses, radius = np.bincount(which.ravel(), b).astype(float), np.linalg.norm(rows, axis=1)
         masses[radius > 2 * quantile(radius, masses, 0.5) + 3] = 0
-        count = min(self.centres, np.count_nonzero(masses))
+        count = min(self.centres, int(np.count_nonzero(masses)))
         centres = rows[
             np.random.default_rng(self.seed).choice(len(rows), count, False, masses / masses.sum())
         ]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -96,7 +96,7 @@ def fit(
         TrimmedProblem,
         X_p,
         X_q,
-        1.0 if _is_auto(nu) else nu,
+        1.0 if _is_auto(nu) else cast(float, nu),
         replace(penalty, lam=1.0) if isinstance(penalty, Penalty) and tune else penalty,
         constraints=constraints,
         sample_weight_p=sample_weight_p,
@@ -107,7 +107,7 @@ def fit(
     if tune or _is_auto(features):
         candidates = _candidates(build, features, tune, seed)
         first = _first_look([problem for _, problem in candidates], _is_auto(nu))
-        candidates = [(label, problem.replace(nu=first.problem.nu)) for label, problem in candidates]
+        candidates = [(label, problem.replace(nu=_nu(first))) for label, problem in candidates]
         folds, show = as_count(folds, "folds", least=2), options.get("progress", True)
         problem, cv_curve = cross_validate(candidates, first.weights, tune, folds, seed, show)
     else:
@@ -116,7 +116,7 @@ def fit(
     nu_curve = None
     if _is_auto(nu):
         chosen = choose_nu(problem)
-        problem, nu_curve = problem.replace(nu=chosen.problem.nu), chosen.nu_curve
+        problem, nu_curve = problem.replace(nu=_nu(chosen)), chosen.nu_curve
         if options.get("method", "auto") in ("auto", "structured"):
             options.setdefault("start", chosen.delta)
         if nu_curve and not nu_curve.fits:
@@ -128,6 +128,10 @@ def _is_auto(value: Any) -> bool:
     return isinstance(value, str) and value == "auto"
 
 
+def _nu(solution: Solution) -> float:
+    return cast(TrimmedProblem, solution.problem).nu
+
+
 def _candidates(
     build: Callable[..., TrimmedProblem], features: Any, tune: bool, seed: int
 ) -> list[tuple[str, TrimmedProblem]]:
@@ -135,12 +139,12 @@ def _candidates(
     candidates = []
     if _is_auto(features):
         candidates = [("linear features", build())]
-        numeric = np.count_nonzero(~candidates[0][1]._design.encoder.indicators)
+        numeric = int(np.sum(~candidates[0][1]._design.encoder.indicators))
         if numeric == 0:
             return candidates
-        for label, basis in [("quadratic features", Quadratic()), ("splines", Splines())]:
-            if basis._size(numeric) <= _MOST_FEATURES:
-                candidates.append((label, build(features=basis)))
+        for label, expansion in [("quadratic features", Quadratic()), ("splines", Splines())]:
+            if expansion._size(numeric) <= _MOST_FEATURES:
+                candidates.append((label, build(features=expansion)))
         features = GaussianKernel(seed=seed)
     features = resolve_features(features)
     problem = build(features=features)

@@ -21,7 +21,7 @@ def as_matrix(X: Any, name: str) -> Array:
     """Return a new C-ordered float64 matrix. A vector is one column."""
     label = ROLES.get(name, name)
     if np.ma.isMaskedArray(X):
-        X = X.astype(float).filled(np.nan)
+        X = np.ma.filled(X.astype(float), np.nan)
     try:
         raw = np.asarray(X)
         if raw.dtype.kind not in "biufO":

@@ -34,5 +34,5 @@ def test_unbounded_points_are_marked_and_the_order_is_the_users(samples):
 
 @pytest.mark.parametrize("grid", [{"nu": [0.5], "lam": [1]}, {"lam": [1]}, {"nu": [2]}, {"nu": []}])
 def test_a_bad_grid_is_refused(grid, samples):
-    with pytest.raises(ValueError, match="nu|lam"):
+    with pytest.raises(ValueError, match=r"nu|lam"):
         dre.path(dre.TrimmedProblem(*samples, 1), **grid)

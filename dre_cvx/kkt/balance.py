@@ -84,7 +84,7 @@ def balance(
 def _pool(block: Block, labels: Indices) -> tuple[Array, Array]:
     """Each group's mass and mean contribution."""
     n = len(labels)
-    mass = np.bincount(labels, block.masses)
+    mass = np.bincount(labels, block.masses).astype(float)
     shares = sparse.csc_array((block.masses / mass[labels], labels, np.arange(n + 1)), shape=(len(mass), n))
     return mass, block.sign * (shares @ block.rows - block.centre)
 

@@ -77,9 +77,9 @@ def explain(
         residual = ties.gradient - shares @ slopes
         used = [(share, cut) for share, cut in zip(shares, cuts, strict=True) if share > 0]
         cuts = [cut for _, cut in used]
-        size = np.linalg.norm(residual / scale)
-        best, stalled = min(best, size), 0 if size < 0.999 * best else stalled + 1
-        if size < 1e-11 or stalled == 10:
+        miss = float(np.linalg.norm(residual / scale))
+        best, stalled = min(best, miss), 0 if miss < 0.999 * best else stalled + 1
+        if miss < 1e-11 or stalled == 10:
             break
 
     of_penalty = (owners < len(terms)) | (owners == convex)

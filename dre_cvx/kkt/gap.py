@@ -38,7 +38,7 @@ def repair(
     """
     stride = min(len(point.u) for point in points) // (100 + 10 * np.count_nonzero(penalty.halfwidth == 0))
     if stride >= 3 and (np.abs(penalty.residual(gradient)) <= 1e-8 * scale).all():
-        thinned = [point.thinned(stride | 1) for point in points]
+        thinned = [point.thinned(int(stride) | 1) for point in points]
         masses = [total * share for total, (_, share) in zip(totals, thinned, strict=True)]
         quick = _repair([point for point, _ in thinned], masses, gradient, penalty, scale, whole=False)
         if quick.strictly_feasible and quick.gap <= 1e-10:
@@ -76,7 +76,7 @@ def _repair(
             positive &= total == 0 or (point.side.sign * change).min() > -0.9
             shift = total * point.u * change
             repaired -= shift @ point.side.reference
-            divergence += shift @ change  # χ²(u' ‖ u), which is at least the KL divergence
+            divergence += float(shift @ change)  # χ²(u' ‖ u), which is at least the KL divergence
     gaps, outside = penalty.fenchel_gap(repaired)
     feasible = positive and (np.abs(outside) <= 1e-9 * scale).all()
     return Repair(float(divergence + gaps.sum() + abs(outside @ penalty.delta)), bool(feasible), step)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -52,12 +53,13 @@ def ratio(solution: Solution, *, ax: Axes | None = None) -> Axes:
     limit = max(np.quantile(np.abs(solution._log_ratio_of(solution.problem.Q)), 0.99), 1e-3)
     field = ax.contourf(x, y, z, np.linspace(-limit, limit, 13), cmap="PuOr_r", alpha=0.4, extend="both")
     ax.figure.colorbar(field, ax=ax, label="log-ratio", format="%.2g")
-    for rows, style in [
-        (X_q, {"color": FIT, "marker": ".", "label": "denominator"}),
-        (X_p[~solution.trimmed], {"color": NUMERATOR, "marker": "+", "label": "numerator, kept"}),
-        (X_p[solution.trimmed], {"color": TRUTH, "marker": "x", "label": "numerator, trimmed"}),
+    for rows, marker, colour, label in [
+        (X_q, ".", FIT, "denominator"),
+        (X_p[~solution.trimmed], "+", NUMERATOR, "numerator, kept"),
+        (X_p[solution.trimmed], "x", TRUTH, "numerator, trimmed"),
     ]:
-        ax.plot(*rows[:: len(rows) // _MOST_POINTS + 1].T, ls="", ms=3, mew=0.7, alpha=0.7, **style)
+        shown = rows[:: len(rows) // _MOST_POINTS + 1].T
+        ax.plot(*shown, marker, color=colour, label=label, ms=3, mew=0.7, alpha=0.7)
     ax.set(xlim=windows[0], ylim=windows[1], ylabel=literal(columns[1]))
     ax.legend(fontsize="small", markerscale=2)
     return ax
@@ -192,6 +194,6 @@ def _histograms(ax: Axes, solution: Solution, p: Array, q: Array, window: tuple[
     ax.stairs(kept, edges, fill=True, color=NUMERATOR, alpha=0.5, label="numerator, kept")
     if solution.weights.sum() < 1 - 1e-9:
         label = "numerator, trimmed" + (f" ({outside} far rows drawn at the edge)" if outside else "")
-        style = {"facecolor": TRIMMED, "edgecolor": "white", "hatch": "////", "lw": 0}
+        style: dict[str, Any] = {"facecolor": TRIMMED, "edgecolor": "white", "hatch": "////", "lw": 0}
         ax.stairs(_density(p, a, edges), edges, baseline=kept, fill=True, label=label, **style)
     return edges

@@ -20,8 +20,8 @@ from ..problems import TrimmedProblem
 from ..samples import Array, Mask
 from ..trimming import kept_weights
 from . import Candidate, Options
-from .conditioning import standardise
-from .conic import Rung, ladder, on_all_rows, value_of
+from .conditioning import on_all_rows, standardise
+from .conic import Rung, ladder, value_of
 
 _BOUNDS_MEET = 1e-9
 _BOX = 10.0  # in standardised units: far enough to show which way an unbounded step runs
@@ -80,9 +80,9 @@ class _Loop:
     ) -> Candidate:
         last = None if step.beta is None else self.rounds[-1]
         return rung.candidate(
-            last and last.delta,
+            last.delta if last else None,
             status or step.status,
-            weights=last and last.weights,
+            weights=last.weights if last else None,
             rounds=list(self.rounds),
             cycle=cycle,
         )

@@ -33,6 +33,15 @@ class Conditioned(Generic[AnyProblem]):
         return (delta if self.basis is None else np.linalg.lstsq(self.basis, delta)[0]) * self.scale
 
 
+def on_all_rows(weights: Array, masses: Array) -> Array:
+    """Put back the rows of sample weight 0."""
+    if len(weights) == len(masses):
+        return weights
+    full = np.zeros(len(masses))
+    full[masses > 0] = weights
+    return full
+
+
 def reduce(problem: AnyProblem) -> Conditioned[AnyProblem]:
     """Remove collinearity among unpenalised columns, and move wide ridge columns into the rows' span.
 
@@ -116,7 +125,7 @@ def _looks_collinear(problem: Problem, columns: np.ndarray) -> bool:
 def _whitening(P: Array, Q: Array, columns: np.ndarray, spread: Array) -> Array:
     if not columns.any():
         return np.zeros((0, 0))
-    factor = np.zeros((0, columns.sum()))
+    factor: Any = np.zeros((0, columns.sum()))
     for sample in (P, Q):
         for start in range(0, len(sample), 20_000):
             rows = _tamed(sample[start : start + 20_000, columns] / spread[columns])

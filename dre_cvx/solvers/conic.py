@@ -17,7 +17,7 @@ from ..history import Round
 from ..problems import Problem, SymmetricProblem, ThresholdProblem, TrimmedProblem
 from ..samples import Array
 from . import Candidate, Options
-from .conditioning import standardise
+from .conditioning import on_all_rows, standardise
 
 
 def _clarabel(tol: float, **more: Any) -> dict[str, Any]:
@@ -92,13 +92,6 @@ def value_of(array: Any, status: str) -> Array | None:
     return np.atleast_1d(np.asarray(array, dtype=float)) if usable else None
 
 
-def on_all_rows(weights: Array, masses: Array) -> Array:
-    """Put back the rows of sample weight 0."""
-    full = np.zeros(len(masses))
-    full[masses > 0] = weights
-    return full
-
-
 def primal(problem: Problem, options: Options) -> Iterator[Candidate]:
     conditioned = standardise(problem)
     model = _primal_model(conditioned.problem)
@@ -108,7 +101,8 @@ def primal(problem: Problem, options: Options) -> Iterator[Candidate]:
         if beta is None:
             yield rung.candidate(None, status)
             continue
-        delta, weights = conditioned.to_user(beta), None
+        delta = conditioned.to_user(beta)
+        weights: Any = None
         if "hinge" in model.constraint_dict:
             weights = on_all_rows(model.constraint_dict["hinge"].dual_value, problem.a)
         if "hinge_q" in model.constraint_dict:

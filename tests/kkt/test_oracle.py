@@ -112,7 +112,7 @@ def test_a_common_fit_solves_no_lp(shift, penalty, rng, monkeypatch):
 
 def test_zero_is_judged_with_every_row_tied(rng):
     X_p, X_q = rng.normal(size=(2, 20_000, 3))
-    problem = dre.TrimmedProblem(X_p + [0.3, 0, 0], X_q, 0.8)  # trimming hides a shift of up to 0.35
+    problem = dre.TrimmedProblem(X_p + 0.3 * np.eye(3)[0], X_q, 0.8)  # trimming hides a shift of up to 0.35
     assert dre.certify(problem, np.zeros(3)).ok
     assert not dre.certify(problem.replace(nu=0.9), np.zeros(3)).ok
 

@@ -1,19 +1,17 @@
 """Newton's method for the trimmed problem, on NumPy and BLAS. See docs/structured-solver.md.
 
 `newton` is the outer loop, `objective` makes the passes over the data, `groups` shrinks the numerator to the
-rows near the threshold, and `hinge_qp` solves the small problem that is left.
+rows near the threshold, `model` writes down the small problem that is left, and `hinge_qp` solves it.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 
-import numpy as np
-
 from ...history import Round
 from ...problems import TrimmedProblem
 from .. import Candidate, Options
-from ..conditioning import reduce
+from ..conditioning import on_all_rows, reduce
 from .newton import maximise
 
 
@@ -22,9 +20,6 @@ def structured(problem: TrimmedProblem, options: Options) -> Iterator[Candidate]
     starts = [None] if options.start is None else [reduced.from_user(options.start), None]
     for start in starts:
         result = maximise(reduced.problem, start, options.max_iter or 300, options.progress)
-        weights = result.weights
-        if len(weights) < len(problem.a):
-            weights = np.zeros(len(problem.a))
-            weights[problem.a > 0] = result.weights
+        weights = on_all_rows(result.weights, problem.a)
         rounds = [Round(reduced.to_user(beta), value) for beta, value in result.trace]
         yield Candidate(rounds[-1].delta, result.status, weights, exact_weights=True, rounds=rounds)

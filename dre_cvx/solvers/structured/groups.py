@@ -25,7 +25,7 @@ class Groups:
         n = len(keys)
         keys[singles] = keys.max() + 1 + np.arange(len(singles))
         self.labels = (np.cumsum(np.bincount(keys) > 0) - 1)[keys]
-        self.masses = np.bincount(self.labels, self._masses)
+        self.masses: Array = np.bincount(self.labels, self._masses).astype(float)
         members = sparse.csc_array((self._masses, self.labels, np.arange(n + 1)), shape=(len(self.masses), n))
         self.means = members @ self._rows / self.masses[:, None]
 

@@ -115,9 +115,8 @@ class HingeQP:
             x = x + length * dx
             move *= length
             change = move / point
-            tied = (change[:2] > change[2:]).all(
-                axis=0
-            )  # on a kink, both slacks fall faster than the fractions
+            # On a kink, both slacks fall faster than the fractions do.
+            tied = (change[0] > change[2]) & (change[1] > change[3])
             point += move
             mu = np.vdot(f, s / closeness) / (2 * m)
             settled = last_tied is not None and np.count_nonzero(tied != last_tied) <= 1

@@ -73,7 +73,7 @@ class _Newton:
     @property
     def singles(self) -> int:
         """How many rows near the threshold get a hinge of their own. Up to d + 1 end up on it."""
-        return 30 + 4 * np.count_nonzero((self.point.delta != 0) | (self.problem._l1 == 0))
+        return 30 + 4 * int(np.count_nonzero((self.point.delta != 0) | (self.problem._l1 == 0)))
 
     def weights(self) -> Array:
         if self.groups is not None and self.fractions is not None:
@@ -94,7 +94,7 @@ class _Newton:
             if before.delta.any():
                 length = self._move(*before.towards(step.delta, step.gain))
             else:  # δ = 0 is one great kink, which a line search might never leave
-                size = np.linalg.norm(step.delta * problem._spread)
+                size = float(np.linalg.norm(step.delta * problem._spread))
                 length = self._move(Point.at(problem, step.delta / max(1, size)), 1.0)
             crossed = (before.p_scores > before.threshold) != (self.point.p_scores > self.point.threshold)
             settled = np.count_nonzero(crossed) < self.singles / 2 and step.gain < 1e-2

@@ -29,7 +29,7 @@ class Point:
         kept, threshold = trimmed_sum(p_scores, problem.a, problem.nu)
         log_normaliser, u = tilt(q_scores, problem.b)
         value = kept - problem.nu * log_normaliser - problem._l1 @ np.abs(delta) - problem._l2 @ delta**2
-        return cls(problem, delta, p_scores, q_scores, threshold, kept, u, value)
+        return cls(problem, delta, p_scores, q_scores, threshold, kept, u, float(value))
 
     @cached_property
     def mean(self) -> Array:
