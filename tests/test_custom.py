@@ -73,13 +73,17 @@ def test_what_cannot_be_checked_is_said_and_not_passed(constraints, named, sampl
     assert not solution.certificate.ok and "could not check stationarity" in repr(solution)
 
 
-@pytest.mark.parametrize(
-    ("X_p", "constraints", "message"),
-    [([5, 6], lambda d: [d >= 0], "unbounded"), ([0.5], lambda d: [d >= 1, d <= 0], "no δ satisfies")],
-)
-def test_a_custom_model_without_an_answer_raises(X_p, constraints, message):
-    with pytest.raises(dre.NotCertifiedError, match=message):
-        dre.fit(X_p, [0, 1], 1, constraints=constraints)
+@pytest.mark.parametrize("method", ["primal", "alternation"])
+def test_an_unbounded_custom_model_has_a_direction_that_its_constraints_allow(method):
+    X_p, X_q = [[-9, 5], [-9, 7]], [[0, 0], [1, 1], [1, 0]]
+    with pytest.raises(dre.UnboundedError) as caught:
+        dre.fit(X_p, X_q, 1, lambda d: cp.norm(d), constraints=lambda d: [d >= 0], method=method)
+    assert list(caught.value.direction) == [0, 1] and caught.value.slope == pytest.approx(6 - 1 - 1)
+
+
+def test_constraints_that_nothing_satisfies_are_named():
+    with pytest.raises(dre.NotCertifiedError, match="no δ satisfies"):
+        dre.fit([0.5], [0, 1], 1, constraints=lambda d: [d >= 1, d <= 0])
 
 
 def test_a_custom_supremum_that_is_not_attained_is_not_passed():

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..custom import Probe
+from ..custom import Custom, Probe
 from ..samples import Array
 from .balance import Block
 from .ties import Ties
@@ -34,6 +34,18 @@ def violation(limits: list[Probe], delta: Array, spread: Array) -> float:
         values, slopes = limit(delta)
         distances.append(np.max(values / np.maximum(np.linalg.norm(slopes / spread, axis=1), 1e-300)))
     return float(np.max(distances))
+
+
+def far_slope(custom: Custom, start: Array, direction: Array, spread: Array) -> float:
+    """The penalty's slope along a ray, a log-ratio of 10¹² away; infinite if the ray leaves the constraints."""
+    point = start + 1e12 * direction / np.abs(direction * spread).max()
+    try:
+        terms, limits = custom.probes(len(start))
+        if violation(limits, start, spread) <= 1e-6 and violation(limits, point, spread) <= 1e3:
+            return float(sum(term(point)[1][0] @ direction for term in terms))
+    except NotImplementedError:
+        pass
+    return np.inf
 
 
 def explain(

@@ -14,6 +14,7 @@ import numpy as np
 from ..problems import Problem
 from ..samples import Array
 from .balance import Block, balance
+from .cuts import far_slope
 from .sides import Side, last_kept, sides_of
 
 
@@ -26,9 +27,17 @@ class Ray:
 def find_ray(problem: Problem, hints: Sequence[Array] = ()) -> Ray | None:
     """A checked ray of a problem that keeps a fixed share of its rows, if one can be found."""
     sides = sides_of(problem._without_weightless_rows())
-    if problem._custom is not None or sides[0].nu is None:
+    if sides[0].nu is None:
         return None  # under a fixed threshold, a ray proves nothing without a near-optimal δ
-    return settle_existence(problem, sides, hints)[1]
+    if problem._custom is None:
+        return settle_existence(problem, sides, hints)[1]
+    limit, spread = np.where(problem._l2 > 0, np.inf, problem._l1), problem._spread
+    for guess in _guesses(sides, hints, limit, spread) if hints else ():
+        if ray := _checked(sides, guess, limit, spread):
+            cost = far_slope(problem._custom, hints[0], ray.direction, spread)
+            if ray.slope - cost > 1e-6 * ray.slope:
+                return Ray(ray.direction, ray.slope - cost)
+    return None
 
 
 def settle_existence(problem: Problem, sides: list[Side], hints: Sequence[Array]) -> tuple[bool, Ray | None]:

@@ -10,7 +10,6 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-import cvxpy as cp
 import numpy as np
 
 from .. import formulations
@@ -57,16 +56,11 @@ class _Loop:
 
     def step(self, rung: Rung, weights: Array, contested: Mask) -> _Step:
         model = formulations.delta_step(self.standard, weights, contested)
-        variable = model.var_dict["delta"]
         status = rung.run(model)
-        beta = value_of(variable.value, status)
+        beta = value_of(model.var_dict["delta"].value, status)
         upper = float(model.value) if beta is not None else np.inf
         if beta is None:  # these weights may be at fault rather than the problem, as with far outliers
-            model = formulations.Model(
-                model.objective, model.constraint_dict | {"box": cp.abs(variable) <= _BOX}
-            )
-            boxed_status = rung.run(model)
-            beta = value_of(variable.value, boxed_status)
+            beta = rung.run_in_box(model, _BOX)
         weights = weights.copy()
         if beta is not None:
             if contested.any():

@@ -64,6 +64,12 @@ class Rung:
                 ) from error
         return str(model.status)
 
+    def run_in_box(self, model: Model, radius: float) -> Array | None:
+        """The best δ with no entry above `radius`, for a model that is unbounded without that."""
+        delta = model.var_dict["delta"]
+        status = self.run(Model(model.objective, model.constraint_dict | {"box": cp.abs(delta) <= radius}))
+        return value_of(delta.value, status)
+
     def candidate(self, delta: Array | None, status: str, **more: Any) -> Candidate:
         settings = ", ".join(f"{name}={value}" for name, value in self.settings.items()) or "defaults"
         return Candidate(delta, status, solver=self.solver, settings=settings, **more)
@@ -98,6 +104,8 @@ def primal(problem: Problem, options: Options) -> Iterator[Candidate]:
     for rung in ladder(options):
         status = rung.run(model)
         beta = value_of(model.var_dict["delta"].value, status)
+        if problem._custom is not None and status.startswith("unbounded"):
+            beta = rung.run_in_box(model, 1e4)  # shows the oracle which way to look
         if beta is None:
             yield rung.candidate(None, status)
             continue
