@@ -165,11 +165,15 @@ class Solution(Frozen, Displayed):
     @property
     def _outcome(self) -> str:
         rows, tied = self.trimmed_index, self.certificate.on
-        cut = np.count_nonzero(self.weights[tied] < (1 - 1e-6) * self.problem.a[tied])
+        cut = np.sum(self.problem.a[tied] - self.weights[tied])
         return (
             f"Objective {self.objective:.6g}, threshold {self.threshold:.4g}. Trimmed {len(rows)} of "
             f"{len(self.weights)} numerator rows{': ' * bool(len(rows))}{listing(rows)}."
-            + (f" On the threshold, {cut} more lose weight." if cut else "")
+            + (
+                f" Rows on the threshold ({len(tied)}) give up {100 * cut:.3g}% of the total weight."
+                if cut > 1e-6
+                else ""
+            )
         )
 
     @cached_property

@@ -58,8 +58,10 @@ def ratio(solution: Solution, *, ax: Axes | None = None) -> Axes:
         (X_p[~solution.trimmed], "+", NUMERATOR, "numerator, kept"),
         (X_p[solution.trimmed], "x", TRUTH, "numerator, trimmed"),
     ]:
-        shown = rows[:: len(rows) // _MOST_POINTS + 1].T
-        ax.plot(*shown, marker, color=colour, label=label, ms=3, mew=0.7, alpha=0.7)
+        inside = rows.clip(*np.transpose(windows))
+        label += _at_the_edge(np.sum((inside != rows).any(axis=1)))
+        shown = inside[:: len(rows) // _MOST_POINTS + 1].T
+        ax.plot(*shown, marker, color=colour, label=label, ms=3, mew=0.7, alpha=0.7, clip_on=False)
     ax.set(xlim=windows[0], ylim=windows[1], ylabel=literal(columns[1]))
     ax.legend(fontsize="small", markerscale=2)
     return ax
@@ -78,11 +80,14 @@ def scores(solution: Solution, *, ax: Axes | None = None) -> Axes:
     """
     ax, problem = axes(ax), solution.problem
     z_p, z_q = solution._log_ratio_of(problem.P), solution._log_ratio_of(problem.Q)
-    window = _window(np.append(z_p, solution.threshold), z_q)
+    window = _window(z_p, z_q)
     edges = _histograms(ax, solution, z_p, z_q, window)
     u = problem.b * np.exp(np.where(problem.b > 0, z_q, 0)) * solution.weights.sum()
     ax.stairs(_density(z_q, u, edges), edges, color=FIT, lw=1.5, label="denominator × ratio")
-    ax.axvline(solution.threshold, color=TRUTH, ls="--", lw=1, label="threshold")
+    t = solution.threshold
+    ax.axvline(
+        t, color=TRUTH, ls="--", lw=1, label=f"threshold, {t:.3g}{' (off the scale)' * (t > window[1])}"
+    )
     ax.set(xlabel="score: log-ratio", ylabel="density", xlim=window)
     ax.margins(y=0.45)
     ax.legend(fontsize="small", loc="upper left", ncols=2, framealpha=1, edgecolor="none")
@@ -175,6 +180,10 @@ def _window(p: Array, q: Array) -> tuple[float, float]:
     return start - 0.03 * span, stop + 0.03 * span
 
 
+def _at_the_edge(count: Any) -> str:
+    return f" ({count} far out, drawn at the edge)" if count else ""
+
+
 def _density(values: Array, masses: Array, edges: Array) -> Array:
     return np.histogram(values.clip(edges[0], edges[-1]), edges, weights=masses)[0] / np.diff(edges)
 
@@ -193,7 +202,7 @@ def _histograms(ax: Axes, solution: Solution, p: Array, q: Array, window: tuple[
     )
     ax.stairs(kept, edges, fill=True, color=NUMERATOR, alpha=0.5, label="numerator, kept")
     if solution.weights.sum() < 1 - 1e-9:
-        label = "numerator, trimmed" + (f" ({outside} far rows drawn at the edge)" if outside else "")
+        label = "numerator, trimmed" + _at_the_edge(outside)
         style: dict[str, Any] = {"facecolor": TRIMMED, "edgecolor": "white", "hatch": "////", "lw": 0}
         ax.stairs(_density(p, a, edges), edges, baseline=kept, fill=True, label=label, **style)
     return edges
