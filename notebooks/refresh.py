@@ -1,0 +1,105 @@
+"""Execute the notebooks again and store their outputs.
+
+    python notebooks/refresh.py            # all of them
+    python notebooks/refresh.py 03 08      # those whose names start so
+
+A notebook that fails is left as it was. What is stored depends on the code alone: no timestamps, no widget
+state, no progress bars, no local paths.
+"""
+
+from __future__ import annotations
+
+import argparse
+import os
+import re
+import sys
+import time
+from pathlib import Path
+
+import nbformat
+from nbclient import NotebookClient
+from nbclient.exceptions import CellExecutionError
+
+FOLDER = Path(__file__).resolve().parent
+WIDGET = "application/vnd.jupyter.widget-view+json"
+LOCAL_PATH = re.compile(r"(?<![\w.])/(?:home|Users|root|tmp|var|usr|opt|work)/|\b[A-Z]:\\\w+\\|site-packages")
+METADATA = {
+    "kernelspec": {"display_name": "Python 3", "language": "python", "name": "python3"},
+    "language_info": {"name": "python"},
+}
+
+
+def executed(path: Path) -> nbformat.NotebookNode:
+    """Run a notebook in a fresh kernel and return it, tidied. The file is not written to."""
+    notebook = nbformat.read(path, as_version=4)
+    client = NotebookClient(
+        notebook,
+        kernel_name="python3",
+        timeout=600,
+        record_timing=False,
+        store_widget_state=False,
+        coalesce_streams=True,
+        resources={"metadata": {"path": str(path.parent)}},
+    )
+    # Without MPLBACKEND the kernel draws inline, whatever the caller has set for its own plots.
+    inherited = {name: value for name, value in os.environ.items() if name != "MPLBACKEND"}
+    client.execute(env=inherited | {"TQDM_DISABLE": "1"})
+
+    notebook.metadata, notebook.nbformat_minor = nbformat.from_dict(METADATA), 5
+    for number, cell in enumerate(notebook.cells):
+        cell.id = f"cell-{number}"
+        cell.metadata = {name: cell.metadata[name] for name in ["tags"] if name in cell.metadata}
+        if cell.cell_type == "code":
+            cell.outputs = [output for output in cell.outputs if WIDGET not in output.get("data", {})]
+    return notebook
+
+
+def faults(notebook: nbformat.NotebookNode) -> list[str]:
+    """Whatever makes an executed notebook unfit to commit."""
+    found = []
+    for number, cell in enumerate(notebook.cells):
+        texts = [cell.source]
+        if cell.cell_type == "code" and cell.source.strip() and cell.execution_count is None:
+            found.append(f"cell {number} has not been run")
+        for output in cell.get("outputs", []):
+            data = output.get("data", {})
+            texts += [output.get("text", ""), data.get("text/plain", "")]
+            texts.append(re.sub(r"base64,[\w+/=]+", "", data.get("text/html", "")))
+            if output.output_type == "error":
+                found.append(f"cell {number} raised {output.ename}")
+            if output.get("name") == "stderr":
+                found.append(f"cell {number} wrote to stderr: {output.text.strip()}")
+            if WIDGET in data:
+                found.append(f"cell {number} stores a widget")
+        if any(LOCAL_PATH.search(text) for text in texts):
+            found.append(f"cell {number} shows a local path")
+    return found
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description="Execute the notebooks again and store their outputs.")
+    parser.add_argument("names", nargs="*", metavar="NAME", help="a notebook, or the start of its name")
+    starts = tuple(Path(name).name for name in parser.parse_args().names) or ("",)
+    paths = sorted(FOLDER.glob("*.ipynb"))
+    for start in starts:
+        if not any(path.name.startswith(start) for path in paths):
+            parser.error(f"no notebook's name starts with {start!r}")
+
+    failed = False
+    for path in (path for path in paths if path.name.startswith(starts)):
+        began = time.perf_counter()
+        try:
+            problems = faults(notebook := executed(path))
+        except CellExecutionError as error:
+            problems = [str(error)]
+        if problems:
+            failed = True
+            print(f"{path.name} is left as it was:", *problems, sep="\n  ", file=sys.stderr)
+        else:
+            nbformat.write(notebook, path)
+            print(f"{path.name}: {time.perf_counter() - began:.0f} s, {path.stat().st_size / 1000:.0f} kB")
+    return int(failed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
