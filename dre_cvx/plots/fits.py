@@ -84,9 +84,9 @@ def scores(solution: Solution, *, ax: Axes | None = None) -> Axes:
     edges = _histograms(ax, solution, z_p, z_q, window)
     u = problem.b * np.exp(np.where(problem.b > 0, z_q, 0)) * solution.weights.sum()
     ax.stairs(_density(z_q, u, edges), edges, color=FIT, lw=1.5, label="denominator × ratio")
-    t = solution.threshold
+    where = " (off the scale)" if solution.threshold > window[1] else ""
     ax.axvline(
-        t, color=TRUTH, ls="--", lw=1, label=f"threshold, {t:.3g}{' (off the scale)' * (t > window[1])}"
+        solution.threshold, color=TRUTH, ls="--", lw=1, label=f"threshold, {solution.threshold:.3g}{where}"
     )
     ax.set(xlabel="score: log-ratio", ylabel="density", xlim=window)
     ax.margins(y=0.45)
