@@ -18,7 +18,7 @@ from .kkt import Certificate, certify, find_ray
 from .problems import Problem, TrimmedProblem
 from .samples import Array, as_count, as_number, as_vector
 from .solution import Solution
-from .solvers import Candidate, Options
+from .solvers import ESCAPED, Candidate, Options
 from .threads import blas_threads_for
 
 MAX_CONIC_SIZE = 10_000_000
@@ -75,7 +75,7 @@ def solve(
     step_size : float, optional
         Algorithm 1's step k has size ``step_size / √k`` on standardised columns. The default is 0.5.
     max_conic_size : float, default 1e7
-        A cvxpy method is refused if (n_p + n_q)·(d + 20) is larger. The default needs about 4 GB.
+        A cvxpy method is refused if (n_p + n_q)·(d + 20) is larger. The default needs about 2 GB.
     progress : bool, default True
         Show a progress bar for a loop that takes more than two seconds.
 
@@ -172,7 +172,7 @@ def _candidates(
                 return
             raise TooLargeError(
                 f"The conic model has size (n_p + n_q)·(d + 20) = {size:,}, over the limit of {limit:,.0f}. Use "
-                "method='structured' if it applies, or fewer rows; or raise max_conic_size, at about 400 bytes "
+                "method='structured' if it applies, or fewer rows; or raise max_conic_size, at about 200 bytes "
                 "of memory for each unit."
             )
         for candidate in getattr(import_module(f".solvers.{module}", __package__), name)(problem, options):
@@ -222,7 +222,7 @@ def _judge(problem: Problem, candidate: Candidate, tol: float) -> tuple[Array, C
         for weights in weightings[::-1] if candidate.exact_weights else weightings:
             tried.append((point, certify(problem, point, weights, tol=tol)))
             certificate = tried[-1][1]
-            if certificate.ok or certificate._ray or "escape" in candidate.status:
+            if certificate.ok or certificate._ray or candidate.status == ESCAPED:
                 return tried[-1]
     return min(tried, key=lambda pair: _shortfall(pair[1]))
 

@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..custom import Custom
 from ..problems import Problem
 from ..samples import Array, as_number, as_vector
 from ..threads import blas_threads_for
 from . import cuts
 from .certificate import Certificate
-from .existence import settle_existence
+from .existence import Ray, settle_existence
 from .gap import repair
 from .sides import Scored, score, sides_of
 from .stationarity import Subdifferential
@@ -93,42 +94,23 @@ class _Examination:
         self.unchecked: list[str] = []
 
     def certificate(self, masses: list[Array], given: list[Array] | None) -> Certificate:
-        finite = np.isfinite(self.objective)
-        if not finite:
+        if not np.isfinite(self.objective):
             raise ValueError("delta is so large that the log-ratio overflows; check its units.")
         weights = None
         if given is not None:
             weights = [np.clip(w, 0, a)[a > 0] for w, a in zip(given, masses, strict=True)]
         if self.problem._custom is not None:
-            weights = self._read_custom_model(weights)
+            weights = self._read_custom_model(self.problem._custom, weights)
         weights = weights or self._search_weights()
         reported = given or [_scatter(w, a > 0, 0.0) for w, a in zip(weights, masses, strict=True)]
 
-        size = self.mass + abs(np.nan_to_num(self.objective))
+        first, size = self.points[0], self.mass + abs(np.nan_to_num(self.objective))
         misplaced = sum(map(Scored.misplacement, self.points, weights))
-        if self.points[0].side.nu is not None:
+        if first.side.nu is not None:
             self.residuals["mass"] = max(abs(w.sum() / self.mass - 1) for w in reported)
         self.residuals["bounds"] = max(map(_outside_bounds, reported, masses)) / self.mass
         self.residuals["complementarity"] = misplaced / size
-        gap, ray, worst = np.inf, None, 0
-        if not self.unchecked:
-            gradient, scale = self._gradient_and_scale(weights)
-            stationarity = np.abs(self.penalty.residual(gradient)) / scale
-            worst = int(stationarity.argmax())
-            self.residuals["stationarity"] = stationarity[worst]
-            dual = repair(self.points, [w.sum() for w in weights], gradient, self.penalty, scale)
-            estimate = misplaced + dual.gap + self.epsilon
-            self.residuals["gap"] = estimate / size
-            if dual.strictly_feasible:
-                gap = estimate
-            elif max(self.residuals.values()) <= self.tol:
-                ray = self._settle_existence(dual.step)
-
-        first, live = self.points[0], masses[0] > 0
-        places = (first.margins > self.band).astype(np.int8) - (first.margins < -self.band)
-        places[
-            (np.abs(first.margins) <= _TIE_BANDS[-1] * self.tol) & _fractional(weights[0], first.side.masses)
-        ] = 0
+        gap, ray, worst = (np.inf, None, 0) if self.unchecked else self._check_delta(weights, misplaced, size)
         return Certificate(
             tol=self.tol,
             _residuals={name: abs(float(value)) for name, value in self.residuals.items()},
@@ -138,11 +120,33 @@ class _Examination:
             threshold=first.threshold,
             weights=reported[0],
             weights_q=reported[1] if len(reported) == 2 else None,
-            _places=_scatter(places, live, 2),
+            _places=_scatter(self._places(weights[0]), masses[0] > 0, 2),
             _log_normaliser=first.log_normaliser,
             _worst_feature=self.problem.feature_names[worst],
             _ray=ray,
         )
+
+    def _check_delta(
+        self, weights: list[Array], misplaced: float, size: float
+    ) -> tuple[float, Ray | None, int]:
+        """Record stationarity and the gap. Return the proved gap, any ray, and the least stationary column."""
+        gradient, scale = self._gradient_and_scale(weights)
+        stationarity = np.abs(self.penalty.residual(gradient)) / scale
+        dual = repair(self.points, [w.sum() for w in weights], gradient, self.penalty, scale)
+        gap, worst = misplaced + dual.gap + self.epsilon, int(stationarity.argmax())
+        self.residuals |= {"stationarity": stationarity[worst], "gap": gap / size}
+        if dual.strictly_feasible:
+            return gap, None, worst
+        passing = all(value <= self.tol for value in self.residuals.values())
+        return np.inf, self._settle_existence(dual.step) if passing else None, worst
+
+    def _places(self, weights: Array) -> np.ndarray:
+        """−1, 0 or 1 for each numerator row. A fractional weight close to the threshold marks a tie too."""
+        margins, masses = self.points[0].margins, self.points[0].side.masses
+        places = (margins > self.band).astype(np.int8) - (margins < -self.band)
+        close = np.flatnonzero(np.abs(margins) <= _TIE_BANDS[-1] * self.tol)
+        places[close[np.abs(weights[close] / masses[close] - 0.5) < 0.499]] = 0
+        return places
 
     def _gradient_and_scale(self, weights: list[Array]) -> tuple[Array, Array]:
         """The scale is each column's robust spread or, if that matters, the larger size of the summed terms.
@@ -157,7 +161,8 @@ class _Examination:
     def _search_weights(self) -> list[Array]:
         """The best weights under the narrowest notion of a tie that makes δ stationary."""
         target, halfwidth, scale = self.penalty.centre, self.penalty.halfwidth, self.least_scale
-        best, searched = (np.inf, self.band, []), -1  # type: tuple[float, float, list[Array]], int
+        best: tuple[float, float, list[Array]] = (np.inf, self.band, [])
+        searched = -1
         for band in self.tol * np.array(_TIE_BANDS):
             ties = find_ties(self.points, band)
             tied = sum(map(len, ties.rows))
@@ -180,15 +185,9 @@ class _Examination:
             return np.inf
         return float(np.max(np.abs(self.penalty.residual(gradient)) / scale))
 
-    def _read_custom_model(self, weights: list[Array] | None) -> list[Array] | None:
+    def _read_custom_model(self, custom: Custom, weights: list[Array] | None) -> list[Array] | None:
         """Replace the penalty by the one subgradient of the whole custom model that fits best."""
-        custom, l1, l2, spread = (
-            self.problem._custom,
-            self.problem._l1,
-            self.problem._l2,
-            self.problem._spread,
-        )
-        assert custom is not None
+        l1, l2, spread = self.problem._l1, self.problem._l2, self.problem._spread
         self.objective -= custom.value(self.delta)
         reach = _TIE_BANDS[-1] * self.tol
         ties = find_ties(self.points, reach if weights is None else -1.0)
@@ -213,7 +212,7 @@ class _Examination:
             self.band = reach
         return weights or ties.complete(found.tied_weights)
 
-    def _settle_existence(self, step: Array) -> Any:
+    def _settle_existence(self, step: Array) -> Ray | None:
         sides = [p.side for p in self.points if p.side.nu is not None or p.value < -self.tol]
         exists, ray = settle_existence(self.problem, sides, [step])
         if self.problem._custom is not None:
@@ -225,10 +224,6 @@ class _Examination:
 
 def _outside_bounds(weights: Array, masses: Array) -> float:
     return float(np.abs(weights - np.clip(weights, 0, masses)).sum())
-
-
-def _fractional(weights: Array, masses: Array) -> np.ndarray:
-    return np.abs(weights - 0.5 * masses) < 0.499 * masses
 
 
 def _scatter(values: np.ndarray, live: np.ndarray, fill: float) -> np.ndarray:

@@ -9,6 +9,8 @@ from typing import Any
 from ..history import Round
 from ..samples import Array
 
+ESCAPED = "the iterates escape to infinity"  # a status: such a δ is only a hint of the direction
+
 
 @dataclass(frozen=True)
 class Options:

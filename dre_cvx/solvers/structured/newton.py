@@ -16,6 +16,7 @@ from ...problems import TrimmedProblem
 from ...samples import Array, Indices
 from ...threads import blas_threads_for
 from ...trimming import kept_weights
+from .. import ESCAPED
 from .groups import Groups, nearest
 from .model import newton_step
 from .objective import Curvature, Point, scatter
@@ -115,7 +116,7 @@ class _Newton:
             before = self.point
             gradient = kept_mean - nu * before.mean
             if before.escapes:
-                return "the iterates escape to infinity"
+                return ESCAPED
             residual = self._residual(gradient).max() if exact else np.inf
             if residual <= _STATIONARY:
                 return "converged"
