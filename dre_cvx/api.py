@@ -97,7 +97,8 @@ def solve(
     NotCertifiedWarning
         If an approximate method stops short, or the oracle cannot check part of a custom model.
     DataWarning
-        If a few denominator rows carry most of the normaliser, or one sample lacks a category level.
+        If a few denominator rows carry most of the normaliser, one sample lacks a category level, or
+        every row clears a fixed threshold.
 
     Examples
     --------
@@ -121,7 +122,7 @@ def solve(
         progress,
     )
     solution = certified(problem, method, options, tol, max_conic_size)
-    for concern in concerns(problem, solution.delta):
+    for concern in concerns(problem, solution.delta, solution.weights):
         warn(concern, DataWarning)
     return solution
 
@@ -214,7 +215,11 @@ def _judge(problem: Problem, candidate: Candidate, tol: float) -> tuple[Array, C
     kinked = (problem._l1 > 0) | (problem._custom is not None) | (sizes.max() <= noise)
     tidy = np.where(kinked & (sizes <= noise), 0.0, delta)
     points = [tidy] if np.array_equal(tidy, delta) else [tidy, delta]
-    if tidy.any() and sizes.max() <= 1e3 * noise:
+    if (
+        tidy.any()
+        and not candidate.exact_weights
+        and problem.objective(0 * delta) >= problem.objective(delta) - 1e-9
+    ):
         points.insert(0, np.zeros(len(delta)))
     weightings = [None] if candidate.weights is None else [None, candidate.weights]
     tried = []

@@ -42,8 +42,14 @@ class NuCurve(Frozen, Displayed):
 
     def _blocks(self) -> list[str | Table]:
         if self.fits:
-            return [f"ν = {self.chosen:.4g} was chosen by goodness of fit; the model fits there."]
-        sign = f"{self.unmatched!r} stays unmatched" if self.unmatched else f"least misfit {self._least:.3g}"
+            text = f"ν = {self.chosen:.4g} was chosen by goodness of fit; the model fits there."
+            if self.misfit[-1] <= MISFIT_LIMIT and self.chosen < 0.95:
+                text += " These samples are too small to rule out a larger ν, so compare a few."
+            return [text]
+        sign = (
+            f"least misfit {self._least:.3g}" if self._least > MISFIT_LIMIT else "the samples hardly overlap"
+        )
+        sign = f"{self.unmatched!r} stays unmatched" if self.unmatched else sign
         return [
             f"No ν makes the model fit ({sign}), so ν = {self.chosen:.4g} is only a guess. Try richer features, "
             "such as features='auto'; or decay=True, if the outliers are in the denominator or have a low ratio."

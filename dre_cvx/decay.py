@@ -6,26 +6,41 @@ from typing import Any
 
 import numpy as np
 
-from .design import MAX_FEATURE_BYTES, fit_design
-from .features import robust_scale
+from .design import MAX_FEATURE_BYTES, fit_design, resolve_features
+from .features import Expansion, robust_scale
 from .samples import Array
 
 
 def decay_weights(
-    X_p: Any, X_q: Any, sample_weight_p: Any = None, sample_weight_q: Any = None
-) -> tuple[Array, Array]:
-    """Each sample's weights times ω(x) = exp(−‖(x − median)/MAD‖₄⁴ / 50d), over the d numeric columns.
+    X_p: Any,
+    X_q: Any,
+    features: Any = None,
+    sample_weight_p: Any = None,
+    sample_weight_q: Any = None,
+    max_feature_bytes: float = MAX_FEATURE_BYTES,
+) -> dict[str, Array]:
+    """Each sample's weights times ω(x) = exp(−‖(x − median)/MAD‖₄⁴ / 50d), by the name of their argument.
 
-    One function of x multiplies p and q alike, so the true δ stays the same: the idea of Nagumo and Fujisawa
-    (ICML 2024).
+    x is the d numeric columns, after the user's own features but before a built-in expansion. One function of
+    x multiplies p and q alike, so the true δ stays the same: the idea of Nagumo and Fujisawa (ICML 2024).
     """
-    design, P, Q, a, b = fit_design(X_p, X_q, None, sample_weight_p, sample_weight_q, MAX_FEATURE_BYTES)
-    numeric = ~design.encoder.indicators
-    if not numeric.any():
-        return a, b
-    rows = np.vstack([P, Q])[:, numeric]
+    own = None if isinstance(features, str) or isinstance(resolve_features(features), Expansion) else features
+    design, P, Q, a, b = fit_design(X_p, X_q, own, sample_weight_p, sample_weight_q, max_feature_bytes)
+    rows = np.vstack([P, Q])[:, ~design.encoder.indicators]
     median, spread = robust_scale(rows, np.concatenate([a, b]) / 2)
     with np.errstate(over="ignore"):
-        exponents = np.mean((1.4826 * (rows - median) / spread) ** 4, axis=1) / 50
+        exponents = np.sum((1.4826 * (rows - median) / spread) ** 4, axis=1) / (50 * max(rows.shape[1], 1))
     omega = np.where(exponents < 25, np.exp(-exponents), 0)  # exactly 0 far out, where exp(δ·x) may be huge
-    return a * omega[: len(P)], b * omega[len(P) :]
+    weights = {"sample_weight_p": a * omega[: len(P)], "sample_weight_q": b * omega[len(P) :]}
+    if not all(w.any() for w in weights.values()):
+        raise ValueError("decay=True leaves one sample no weight, as the two do not overlap. Fit without it.")
+    return weights
+
+
+def decay_note(weights: dict[str, Array]) -> str:
+    """What a reader of the solution has to know."""
+    faded = [np.count_nonzero(w < 0.01 * np.median(w[w > 0])) for w in weights.values()]
+    return (
+        f"decay=True left {faded[0]} numerator and {faded[1]} denominator rows under 1% of the usual weight. The "
+        "balance is that of the weighted samples, and the ratio is p/q up to a constant factor."
+    )

@@ -24,7 +24,7 @@ class Design:
     user: UserFeatures | None
     encoder: Encoder
     basis: Basis | None
-    index: Any  # the numerator's row labels, if it had any
+    indexes: tuple[Any, Any]  # each sample's row labels, if it had any
     inputs: tuple[Array, Array] | None  # samples of one or two numeric columns before expansion, for plots
 
     @property
@@ -34,6 +34,14 @@ class Design:
     def transform(self, X: Any) -> Array:
         """Return the features of new rows, as a new array."""
         return self._expand(self.encoder.transform(self.user(X) if self.user else X), "X")
+
+    def require_known_levels(self, rows: Array, masses: Array) -> None:
+        """A level that only rows of weight 0 had was given no indicator, so those rows cannot come back."""
+        mask = self.encoder.indicators
+        if categories := sum(levels is not None for levels in self.encoder.levels):
+            indicators = rows[:, mask] if self.basis is None else rows[:, -mask.sum() :]
+            if (indicators[masses > 0].sum(axis=1) < categories).any():
+                raise ValueError("These weights restore rows with a level that is new; build a new problem.")
 
     def _expand(self, matrix: Array, name: str) -> Array:
         if self.basis is None:
@@ -57,7 +65,9 @@ def fit_design(
     limit = as_number(limit, "max_feature_bytes", "a number of bytes > 0", lambda v: v > 0)
     features = resolve_features(features)
     p, q = matched(X_p, X_q, limit)
-    a, b = _masses(sample_weight_p, X_p, len(p), "p"), _masses(sample_weight_q, X_q, len(q), "q")
+    indexes = index_of(X_p), index_of(X_q)
+    a = row_masses(sample_weight_p, indexes[0], len(p), "p")
+    b = row_masses(sample_weight_q, indexes[1], len(q), "q")
     user, basis, names = None, None, None
     inputs = _plottable(p, q) if features is not None else None
     if not (features is None or isinstance(features, Expansion)):
@@ -74,7 +84,7 @@ def fit_design(
         names = (*basis.names, *labels[indicators])
     if len(set(names)) < len(names):
         raise ValueError(f"Two features are both named {max(names, key=names.count)!r}; rename a column.")
-    design = Design(names, user, encoder, basis, index_of(X_p), inputs)
+    design = Design(names, user, encoder, basis, indexes, inputs)
     return design, design._expand(P, "X_p"), design._expand(Q, "X_q"), a, b
 
 
@@ -93,8 +103,9 @@ def resolve_features(features: Any) -> Any:
     return features
 
 
-def _masses(weights: Any, X: Any, rows: int, sample: str) -> Array:
-    own, given = index_of(X), index_of(weights)
+def row_masses(weights: Any, own: Any, rows: int, sample: str) -> Array:
+    """`as_masses` for the sample "p" or "q", whose index is `own`."""
+    given = index_of(weights)
     if own is not None and given is not None and len(given) == rows and not own.equals(given):
         raise ValueError(
             f"sample_weight_{sample} and X_{sample} have different indexes. Reindex the weights, or pass an "

@@ -64,9 +64,14 @@ def balance(problem: Problem, weights: Array, u: Array) -> tuple[Array, Array]:
     return (problem.a @ problem.P - mean) / sd, (kept - u @ problem.Q) / sd
 
 
-def concerns(problem: Problem, delta: Array) -> list[str]:
+def concerns(problem: Problem, delta: Array, weights: Array) -> list[str]:
     """What the user should know although the answer is certified."""
     found = list(problem._design.encoder.notes)
+    if delta.any() and getattr(problem, "t0", None) is not None and weights.sum() < 1e-7:
+        found.append(
+            "Every numerator row clears t0, so the data do not determine δ: others are as good. Raise t0, or add "
+            "an L2 penalty."
+        )
     u, b = denominator_weights(problem, delta), problem.b
     few = min(_FEW * np.count_nonzero(b), 50)
     if few >= 0.2 and u @ u >= 0.25 / max(few, 1):  # otherwise so few rows cannot hold half of u
@@ -75,7 +80,8 @@ def concerns(problem: Problem, delta: Array) -> list[str]:
         if u[top].sum() > 0.5 > 5 * b[top].sum():
             found.append(
                 f"Just {len(top)} of the denominator's {len(b)} rows (at position {listing(top, 5)}) carry "
-                f"{u[top].sum():.0%} of the normaliser, so the fit rests on them. If they are outliers, pass "
-                "decay=True to dre.fit; if the samples barely overlap, add a penalty."
+                f"{u[top].sum():.0%} of the normaliser, so the fit rests on them. If numerator outliers pull it "
+                "there, lower nu; if these rows are outliers, pass decay=True to dre.fit; if the samples barely "
+                "overlap, add a penalty."
             )
     return found

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -11,6 +12,8 @@ from sklearn.utils import ClassifierTags, Tags, _safe_indexing, check_consistent
 from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from .decay import decay_weights
+from .errors import DataWarning, UnboundedError, warn
 from .fitting import fit
 from .frames import as_frame
 from .penalties import L2
@@ -28,8 +31,9 @@ class TrimmedDensityRatio(BaseEstimator):
     Parameters
     ----------
     nu : float or "auto", default 1.0
-    penalty : L1, L2, ElasticNet, callable or None, default "default"
-        The default is ``L2(1e-4)``, as a pipeline needs an answer also where the samples do not overlap.
+    penalty : L1, L2, ElasticNet, callable or None, default "if_needed"
+        By default there is none. But a pipeline needs an answer also where the samples do not overlap, so a
+        problem with no maximiser then gets ``L2(1e-4)`` and a `DataWarning`.
     features, decay, seed, method
         As for `dre_cvx.fit`.
 
@@ -47,14 +51,14 @@ class TrimmedDensityRatio(BaseEstimator):
     --------
     >>> import dre_cvx as dre
     >>> X, y = [[0], [1], [1], [1], [50], [0], [1]], [1, 1, 1, 1, 1, 0, 0]
-    >>> dre.TrimmedDensityRatio(nu=0.8, penalty=None).fit(X, y).predict([[0], [1]]).round(6)
+    >>> dre.TrimmedDensityRatio(nu=0.8).fit(X, y).predict([[0], [1]]).round(6)
     array([0.5, 1.5])
     """
 
     def __init__(
         self,
         nu: float | str = 1.0,
-        penalty: Any = "default",
+        penalty: Any = "if_needed",
         *,
         features: Any = None,
         decay: bool = False,
@@ -78,12 +82,16 @@ class TrimmedDensityRatio(BaseEstimator):
                 f"Only binary classification is supported: y marks the numerator, but is {kind}."
             )
         self.classes_ = np.unique(y)
-        nu, penalty = self.nu, self.penalty  # type: Any, Any
-        if penalty == "default":
-            penalty = L2("auto" if self.features == "auto" else 1e-4)
         X_p, X_q, weights = self._split(X, y, sample_weight)
-        options: dict[str, Any] = {"features": self.features, "decay": self.decay, "seed": self.seed}
-        self.solution_ = fit(X_p, X_q, nu, penalty, method=self.method, **options, **weights)
+        options: dict[str, Any] = {"nu": self.nu, "features": self.features, "method": self.method}
+        run = partial(fit, X_p, X_q, decay=self.decay, seed=self.seed, **options, **weights)
+        try:
+            self.solution_ = run(penalty=None if self.penalty == "if_needed" else self.penalty)
+        except UnboundedError as error:
+            if self.penalty != "if_needed":
+                raise
+            warn(f"Fitting with penalty=dre.L2(1e-4), as without one: {error}", DataWarning)
+            self.solution_ = run(penalty=L2(1e-4))
         assert isinstance(self.solution_.problem, TrimmedProblem)
         self.coef_, self.nu_ = self.solution_.delta, self.solution_.problem.nu
         return self
@@ -105,7 +113,10 @@ class TrimmedDensityRatio(BaseEstimator):
         every fold. It cannot choose ν, because it rewards keeping outliers: use ``nu="auto"`` for that.
         """
         check_is_fitted(self)
-        z_p, z_q, weights = self._split(self.score_samples(X), column_or_1d(y), sample_weight)
+        X_p, X_q, weights = self._split(self._checked(X, reset=False), column_or_1d(y), sample_weight)
+        if self.decay:
+            weights = decay_weights(X_p, X_q, self.features, **weights)
+        z_p, z_q = self.solution_.log_ratio(X_p), self.solution_.log_ratio(X_q)
         return TrimmedProblem(z_p, z_q, self.nu_, **weights).objective([1.0])
 
     def _checked(self, X: Any, reset: bool) -> Any:

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from .api import certified, solve
 from .curves import CVCurve
-from .decay import decay_weights
+from .decay import decay_note, decay_weights
 from .design import MAX_FEATURE_BYTES, resolve_features
 from .errors import DataWarning, warn
 from .features import GaussianKernel, Quadratic, Splines
@@ -88,8 +88,13 @@ def fit(
     >>> round(solution.problem.nu, 1), solution.delta.round(1)
     (0.8, array([0.7]))
     """
+    fading = {}
     if decay:
-        sample_weight_p, sample_weight_q = decay_weights(X_p, X_q, sample_weight_p, sample_weight_q)
+        fading = decay_weights(X_p, X_q, features, sample_weight_p, sample_weight_q, max_feature_bytes)
+    if _is_auto(features) and getattr(penalty, "factors", None) is not None:
+        raise ValueError(
+            "features='auto' tries several sets of features, so its penalty cannot have factors."
+        )
     penalty = L2("auto") if penalty is None and _is_auto(features) else penalty
     tune = isinstance(penalty, Penalty) and _is_auto(penalty.lam)
     build = partial(
@@ -105,13 +110,14 @@ def fit(
     )
     cv_curve: CVCurve | None = None
     if tune or _is_auto(features):
-        candidates = _candidates(build, features, tune, seed)
+        candidates = [(label, p.replace(**fading)) for label, p in _candidates(build, features, tune, seed)]
         first = _first_look([problem for _, problem in candidates], _is_auto(nu))
         candidates = [(label, problem.replace(nu=_nu(first))) for label, problem in candidates]
         folds, show = as_count(folds, "folds", least=2), options.get("progress", True)
         problem, cv_curve = cross_validate(candidates, first.weights, tune, folds, seed, show)
     else:
         problem = build(features=features)
+        problem = problem.replace(**fading) if decay else problem
 
     nu_curve = None
     if _is_auto(nu):
@@ -121,7 +127,8 @@ def fit(
             options.setdefault("start", chosen.delta)
         if nu_curve and not nu_curve.fits:
             warn(repr(nu_curve), DataWarning)
-    return replace(solve(problem, **options), nu_curve=nu_curve, cv_curve=cv_curve)
+    remarks = (decay_note(fading),) if decay else ()
+    return replace(solve(problem, **options), nu_curve=nu_curve, cv_curve=cv_curve, _remarks=remarks)
 
 
 def _is_auto(value: Any) -> bool:

@@ -60,9 +60,7 @@ class Bootstrap(Frozen, Displayed):
             Table(["feature", "δ", "from", "to"], rows),
         ]
         if self.held.any():
-            blocks.append(
-                f"The share of {self.held.sum()} trimmed rows was held fixed, as they look like outliers."
-            )
+            blocks.append(f"The share of {self.held.sum()} trimmed rows was held fixed, as for outliers.")
         if problem.penalty is not None:
             blocks.append(
                 "Under a penalty these describe the shrunken estimate; they need not cover the true δ."
@@ -164,6 +162,8 @@ def _resample(masses: Array, rng: np.random.Generator) -> Array:
 
 def _percentiles(draws: Array, level: float) -> Array:
     tail = (1 - as_number(level, "level", "a share in (0, 1), such as 0.95", lambda v: 0 < v < 1)) / 2
+    if tail * (len(draws) + 1) < 0.5:
+        warn(f"{len(draws)} resamples are too few for level={level}; this is just their range.", DataWarning)
     rank = max(round(tail * (len(draws) + 1)) - 1, 0)
     ends = [
         sign * np.sort(np.where(np.isnan(draws), -np.inf, sign * draws), axis=0)[rank] for sign in (1, -1)

@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .custom import Custom
-from .design import MAX_FEATURE_BYTES, Design, fit_design
+from .design import MAX_FEATURE_BYTES, Design, fit_design, row_masses
 from .frozen import Frozen
 from .penalties import Penalty
-from .samples import Array, as_masses, as_number, as_vector, location_and_spread
+from .samples import Array, as_number, as_vector, location_and_spread
 from .trimming import tilt, trimmed_sum
 
 Hook = Callable[[Any], Any]
@@ -109,11 +109,11 @@ class Problem(Frozen):
         >>> dre.TrimmedProblem([0, 1, 2], [0, 1, 3], nu=0.9).replace(nu=0.5).nu
         0.5
         """
-        masses = {
-            attribute: as_masses(changes.pop(name), len(getattr(self, attribute)), name)
-            for name, attribute in [("sample_weight_p", "a"), ("sample_weight_q", "b")]
-            if name in changes
-        }
+        masses = {}
+        for sample, name, rows, index in zip("pq", "ab", (self.P, self.Q), self._design.indexes, strict=True):
+            if f"sample_weight_{sample}" in changes:
+                masses[name] = row_masses(changes.pop(f"sample_weight_{sample}"), index, len(rows), sample)
+                self._design.require_known_levels(rows + self.origin, masses[name])
         parameters = {name: getattr(self, name) for name in (self._level, "penalty", "constraints")}
         if unknown := changes.keys() - parameters.keys():
             raise TypeError(f"replace takes {', '.join(parameters)} and sample weights, not {min(unknown)}.")

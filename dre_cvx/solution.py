@@ -33,7 +33,8 @@ class Solution(Frozen, Displayed):
     edges : ndarray
         For pairwise or quadratic features, the symmetric matrix of the coefficients of x_i x_j.
     weights : ndarray of shape (n_p,)
-        The weights w of (9): a row's sample weight if it is kept, 0 if it is trimmed.
+        The weights w of (9): a row's sample weight if it is kept, 0 if it is trimmed. Where many rows
+        tie on the threshold, as at δ = 0 or with discrete features, other weights may be equally optimal.
     threshold : float
         The log-ratio t of the last row kept, or the problem's fixed t0.
     trimmed : ndarray of bool, shape (n_p,)
@@ -70,6 +71,7 @@ class Solution(Frozen, Displayed):
     attempts: tuple[Attempt, ...]
     nu_curve: NuCurve | None = None
     cv_curve: CVCurve | None = None
+    _remarks: tuple[str, ...] = ()
 
     @property
     def weights(self) -> Array:
@@ -89,7 +91,7 @@ class Solution(Frozen, Displayed):
 
     @property
     def trimmed_index(self) -> Any:
-        index = self.problem._design.index
+        index = self.problem._design.indexes[0]
         return np.flatnonzero(self.trimmed) if index is None else index[self.trimmed]
 
     @property
@@ -144,7 +146,7 @@ class Solution(Frozen, Displayed):
         worth = (
             f"The reweighted denominator is worth {size:.1f} of its {len(u)} rows (effective sample size)."
         )
-        closing = (self._outcome, worth, *self._notes, *concerns(problem, self.delta))
+        closing = (self._outcome, worth, *self._notes, *concerns(problem, self.delta, self.weights))
         return Summary(self.coefficients, before, after, self.trimmed_index, size, self._opening, closing)
 
     def _by_name(self, values: Array) -> dict[str, float]:
@@ -166,19 +168,21 @@ class Solution(Frozen, Displayed):
     def _outcome(self) -> str:
         rows, tied = self.trimmed_index, self.certificate.on
         cut = np.sum(self.problem.a[tied] - self.weights[tied])
-        return (
+        text = (
             f"Objective {self.objective:.6g}, threshold {self.threshold:.4g}. Trimmed {len(rows)} of "
             f"{len(self.weights)} numerator rows{': ' * bool(len(rows))}{listing(rows)}."
-            + (
-                f" Rows on the threshold ({len(tied)}) give up {100 * cut:.3g}% of the total weight."
-                if cut > 1e-6
-                else ""
-            )
         )
+        if cut > 1e-6:
+            text += f" Rows on the threshold ({len(tied)}) give up {100 * cut:.3g}% of the total weight"
+            text += "; other ways to share that are as good." if len(tied) > len(self.delta) + 1 else "."
+        return text
 
     @cached_property
     def _notes(self) -> list[str]:
-        notes = [repr(curve) for curve in (self.nu_curve, self.cv_curve) if curve is not None]
+        notes = [
+            *self._remarks,
+            *(repr(curve) for curve in (self.nu_curve, self.cv_curve) if curve is not None),
+        ]
         return [*notes, why_zero(self.problem)] if self.certificate.ok and not self.delta.any() else notes
 
     def _blocks(self) -> list[str | Table]:

@@ -73,7 +73,11 @@ def fit_user_features(
     probe = mapping._apply(stacked[:_PROBE_ROWS])
     require_room(len(stacked), probe.shape[1], limit, "The features")
     image = mapping._apply(stacked)
-    if not _agree(probe, image[:_PROBE_ROWS]):
+    alone = [slice(k, k + 1) for k in {1, len(p) // 2, len(p) - 1, len(stacked) - 1}]
+    if not (
+        _agree(probe, image[:_PROBE_ROWS])
+        and all(_agree(mapping._apply(stacked[k]), image[k]) for k in alone)
+    ):
         raise ValueError(
             "features gives a row different values depending on the other rows, so it cannot be applied to new "
             "points. For anything that is learnt from the data, such as scaling, use a scikit-learn transformer."

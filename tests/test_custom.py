@@ -104,3 +104,9 @@ def test_a_custom_supremum_that_is_not_attained_is_not_passed():
 def test_a_bad_model_is_named(model, message, samples):
     with pytest.raises(ValueError, match=message):
         dre.fit(*samples, 0.9, **model)
+
+
+def test_a_cone_that_ecos_lacks_goes_to_clarabel(samples):
+    with pytest.warns(dre.NotCertifiedWarning, match="PSD"):
+        solution = dre.fit(*samples, 0.9, constraints=lambda d: [cp.bmat([[0.1, d[0]], [d[0], 0.1]]) >> 0])
+    assert solution.delta[0] == pytest.approx(0.1, abs=1e-5)

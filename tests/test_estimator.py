@@ -50,3 +50,19 @@ def test_importance_weights_correct_covariate_shift(rng):
     )
     slope = LinearRegression().fit(train, train[:, 0] ** 2, sample_weight=weights).coef_
     assert slope == pytest.approx(2 * 0.7, abs=0.15)  # the best line through x² under N(μ, 1) has slope 2μ
+
+
+def test_the_default_does_not_depend_on_units_and_survives_separation(samples):
+    X = np.vstack(samples)
+    assert_allclose(*(dre.TrimmedDensityRatio(0.9).fit(X * unit, Y).predict(X * unit) for unit in (1, 1e-4)))
+    with pytest.warns(dre.DataWarning, match="No maximiser"):
+        assert dre.TrimmedDensityRatio().fit([[5], [6], [0], [1]], [1, 1, 0, 0]).coef_ > 0
+
+
+def test_the_score_uses_the_decay_weights(samples):
+    X = np.vstack(samples)
+    X[-5:, 0] = 999
+    good, crushed = (
+        dre.TrimmedDensityRatio(penalty=dre.L2(lam), decay=True).fit(X, Y) for lam in (1e-3, 100)
+    )
+    assert good.score(X, Y) > crushed.score(X, Y) > 0

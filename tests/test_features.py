@@ -95,6 +95,7 @@ def test_transformers_and_callables_see_the_users_frame(frame, samples):
     [
         (lambda X: X - X.mean(axis=0), "depending on the other rows"),
         (lambda X: X[1:], "one row for each row"),
+        (lambda X: X - X[0], "depending on the other rows"),
         (lambda X: np.where(X > 6, np.nan, X), "holds nan in column"),
     ],
 )

@@ -91,3 +91,9 @@ def test_the_other_problems_can_lack_a_maximiser(problem):
 def test_methods_for_9_refuse_the_other_problems(samples):
     with pytest.raises(ValueError, match=r"\['primal'\]"):
         dre.solve(dre.SymmetricProblem(*samples), "alternation")
+
+
+def test_a_threshold_that_every_row_clears_is_explained(samples):
+    with pytest.warns(dre.DataWarning, match="do not determine δ"):
+        dre.solve(dre.ThresholdProblem([5, 6, 7], [0, 1, 2], t0=1))
+    assert "A t0 above 0 would change that" in repr(dre.solve(dre.ThresholdProblem(*samples, t0=-1)))

@@ -156,3 +156,12 @@ def test_users_text_stays_text_in_html(samples):
         html = shown._repr_html_()
         assert "&lt;b&gt;x&lt;/b&gt;" in html and "<b>" not in html and "$a_$" not in html
         assert "<b>x</b>" in repr(shown) and "$a_$" in repr(shown)
+
+
+def test_replace_checks_weights_as_the_constructor_does():
+    X = pd.DataFrame({"g": list("abc")})
+    problem = dre.TrimmedProblem(X, X[:2], 1, sample_weight_p=[1, 1, 0])
+    with pytest.raises(ValueError, match="different indexes"):
+        problem.replace(sample_weight_q=pd.Series([1, 2], index=[1, 0]))
+    with pytest.raises(ValueError, match="level that is new"):
+        problem.replace(sample_weight_p=None)

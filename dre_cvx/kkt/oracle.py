@@ -163,8 +163,9 @@ class _Examination:
         target, halfwidth, scale = self.penalty.centre, self.penalty.halfwidth, self.least_scale
         best: tuple[float, float, list[Array]] = (np.inf, self.band, [])
         searched = -1
-        for band in self.tol * np.array(_TIE_BANDS):
-            ties = find_ties(self.points, band)
+        bands = [(self.tol * band, None) for band in _TIE_BANDS]
+        for band, spread in [*bands, (bands[-1][0], self.problem._spread)]:
+            ties = find_ties(self.points, band, spread)
             tied = sum(map(len, ties.rows))
             if tied == searched:
                 continue

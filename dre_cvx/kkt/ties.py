@@ -8,7 +8,7 @@ import numpy as np
 
 from ..samples import Array, Indices
 from .balance import Block, balance
-from .sides import Scored
+from .sides import Scored, chunks
 
 
 @dataclass(frozen=True)
@@ -27,13 +27,22 @@ class Ties:
         return weights
 
 
-def find_ties(points: list[Scored], band: float) -> Ties:
-    """Count rows within `band` of the threshold as tied."""
+def find_ties(points: list[Scored], band: float, spread: Array | None = None) -> Ties:
+    """Count rows within `band` of the threshold as tied.
+
+    Given the columns' `spread`, the band widens for far rows, whose scores magnify any error in δ.
+    """
     settled, rows, blocks = [], [], []
     for point in points:
         side = point.side
-        tied = np.flatnonzero((np.abs(point.margins) <= band) & (side.nu != 1))
-        weights = side.masses * ((point.margins < -band) | (side.nu == 1))
+        reach: Array | float = band
+        if spread is not None:
+            sizes = np.concatenate(
+                [np.abs((side.rows[k] - point.mean) / spread).max(1) for k in chunks(side.rows)]
+            )
+            reach = band * np.maximum(sizes / 10, 1)
+        tied = np.flatnonzero((np.abs(point.margins) <= reach) & (side.nu != 1))
+        weights = side.masses * ((point.margins < -reach) | (side.nu == 1))
         masses = side.masses[tied]
         left = None if side.nu is None else float(np.clip(side.nu - weights.sum(), 0, masses.sum()))
         tied_rows = side.rows if len(tied) == len(weights) else side.rows[tied]

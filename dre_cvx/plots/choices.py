@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.ticker import LogLocator, NullFormatter
 
 from ..curves import MISFIT_LIMIT
 from ..paths import Path
@@ -31,7 +32,7 @@ def nu_curve(solution: Solution, *, ax: Axes | None = None) -> Axes:
     ax.axvline(curve.chosen, color=TRIMMED, ls="--", label=f"chosen: {curve.chosen:.3f}")
     ax.set_yscale("symlog", linthresh=1)
     ax.set(xlabel="ν: the share kept", ylabel="misfit", ylim=(0, None))
-    ax.legend(fontsize="small", loc="lower left")
+    ax.legend(fontsize="small", loc="best")
     return ax
 
 
@@ -55,6 +56,9 @@ def cv_curve(solution: Solution, *, ax: Axes | None = None) -> Axes:
     best, error = curve.score[curve.chosen], curve.error[curve.chosen]
     ax.errorbar(curve.lam[curve.chosen], best, error, fmt="o", color=TRUTH, label="chosen, ± standard error")
     ax.set(xscale="log", xlabel="λ", ylabel="held-out trimmed objective")
+    ax.xaxis.set_minor_formatter(NullFormatter())
+    ax.xaxis.set_major_locator(LogLocator(subs=(1,) if np.ptp(np.log10(ax.get_xlim())) > 2 else (1, 3)))
+    ax.xaxis.set_major_formatter("{x:g}")
     ax.set_ylim(bottom=max(ax.get_ylim()[0], best - 2 * abs(best) - 3 * error))
     ax.legend(frameon=False, fontsize="small")
     return ax
@@ -69,6 +73,8 @@ def path(result: Path, *, ax: Axes | None = None) -> Axes:
     >>> dre.plots.path(dre.path(dre.TrimmedProblem([0, 1, 1, 1, 5], [0, 1], nu=1), nu=[0.7, 0.8])).get_ylabel()
     'δ'
     """
+    if not isinstance(result, Path):
+        raise TypeError("plots.path takes the result of dre.path, such as dre.path(solution.problem).")
     ax, order = axes(ax), np.argsort(result.values)
     values, delta = result.values[order], result.delta[order]
     sizes = np.abs(np.nan_to_num(delta)).mean(axis=0)

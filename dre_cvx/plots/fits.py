@@ -90,7 +90,7 @@ def scores(solution: Solution, *, ax: Axes | None = None) -> Axes:
     )
     ax.set(xlabel="score: log-ratio", ylabel="density", xlim=window)
     ax.margins(y=0.45)
-    ax.legend(fontsize="small", loc="upper left", ncols=2, framealpha=1, edgecolor="none")
+    ax.legend(fontsize="small", loc="upper left", framealpha=0.8, edgecolor="none")
     return ax
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -47,9 +48,10 @@ def cross_validate(
     """
     rng, first = np.random.default_rng(seed), candidates[0][1]
     splits = list(zip(_folds(kept, first.a, folds, rng), _folds(first.b, first.b, folds, rng), strict=True))
-    grids = np.array([_grid(problem) if tune else [_lam(problem)] for _, problem in candidates])
+    ladders = [_grid(problem) if tune else np.array([_lam(problem)]) for _, problem in candidates]
+    grids = np.array(list(zip_longest(*ladders, fillvalue=np.nan))).T
     scores = np.full((*grids.shape, folds), np.nan)
-    for (_, problem), grid, table in zip(candidates, grids, scores, strict=True):
+    for (_, problem), grid, table in zip(candidates, ladders, scores, strict=True):
         parts = [(_part(problem, ~p, ~q, kept), _part(problem, p, q, kept)) for p, q in splits]
         starts: list[Array | None] = [None] * folds
         for k, lam in enumerate(display.progress(grid, "cross-validation", show=show)):
@@ -61,7 +63,8 @@ def cross_validate(
             except (UnboundedError, NotCertifiedError):  # the curve shows NaN; a smaller λ is no better
                 break
             means = table[: k + 1].mean(axis=1)
-            if k - means.argmax() >= _PATIENCE and means[k] < means.max():
+            # Until the last stretch of the grid, a narrow column may not have entered yet.
+            if k - max(means.argmax(), len(grid) - _GRID) >= _PATIENCE and means[k] < means.max():
                 break
 
     means = scores.mean(axis=2)
@@ -82,7 +85,9 @@ def cross_validate(
 def _folds(kept: Array, masses: Array, folds: int, rng: np.random.Generator) -> list[Mask]:
     """Deal the rows out at random, the kept ones first, so that every fold has some."""
     if np.count_nonzero(kept) < folds:
-        raise ValueError(f"folds={folds} needs at least that many rows in each sample; use fewer folds.")
+        raise ValueError(
+            f"folds={folds} needs that many rows, not counting trimmed ones, in each sample; use fewer."
+        )
     live = rng.permutation(np.flatnonzero(masses))
     fold = np.full(len(masses), -1)
     fold[live[np.argsort(kept[live] == 0, kind="stable")]] = np.arange(len(live)) % folds
@@ -97,12 +102,20 @@ def _part(problem: TrimmedProblem, p: Mask, q: Mask, kept: Array) -> TrimmedProb
 
 
 def _grid(problem: TrimmedProblem) -> Array:
+    """`path`'s grid, continued for as long as the columns' scales differ, so that the narrowest gets its turn."""
     try:
-        return lambda_grid(problem, _GRID)
+        grid = lambda_grid(problem, _GRID)
     except UnboundedError:
         raise
     except DREError:  # every λ gives δ = 0
         return np.geomspace(1, 0.01, _GRID)
+    basis, power = problem._design.basis, 1 if problem._l1.any() else 2
+    if basis is not None and basis.nodes is None:  # splines and kernels are on one scale by design
+        return grid
+    strength = problem._l1 if power == 1 else problem._l2
+    scales, step = problem._spread[strength > 0] ** power / strength[strength > 0], grid[1] / grid[0]
+    more = int(np.log(min(10 * scales.min() / scales.max(), 1)) / np.log(step))
+    return grid[0] * step ** np.arange(_GRID + more)
 
 
 def _lam(problem: TrimmedProblem) -> float:

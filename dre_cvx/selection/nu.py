@@ -24,6 +24,7 @@ LEAST_NU = 0.2
 _MOST_FITS = 8
 _MOST_ROWS, _MOST_FEATURES = 5000, 30  # for the check of single features
 _SETTLED = 0.003
+_PRICE = 10.0  # in misfit, of trimming everything; in a small sample the curve alone is too flat to trust
 _WORTH_TRIMMING = 0.3  # the fall in misfit that justifies trimming rows that the denominator covers
 
 
@@ -58,7 +59,7 @@ def _settle(problem: TrimmedProblem) -> Solution:
     while len(visited) < _MOST_FITS:
         try:
             start = visited[-1][1].delta if len(visited) > 1 else None
-            solution = certified(problem.replace(nu=nu), options=Options(start=start, progress=False))
+            solution = certified(problem._with(nu=nu), options=Options(start=start, progress=False))
         except UnboundedError as error:
             beyond |= _escaping_rows(live, error.direction, beyond)
             ceiling = float(live.a[~beyond].sum())
@@ -76,7 +77,9 @@ def _settle(problem: TrimmedProblem) -> Solution:
         # A fit that kept rows beyond the denominator points at them, and says little about the other rows.
         # So drop the isolated ones first, then the rest of them, before trusting the curve.
         cautious = [
-            share for share in (misfit.connected, curve.covered) if share < nu - 1e-10 and len(visited) <= 3
+            share
+            for share in (misfit.connected, curve.covered)
+            if LEAST_NU <= share < nu - 1e-10 and len(visited) <= 3
         ]
         nu = _rounded_down(cautious[0] if cautious else curve.chosen)
         if any(abs(nu - fit.nu_curve.chosen) < 1e-12 for _, fit in visited if fit.nu_curve):
@@ -111,6 +114,7 @@ def _read(problem: TrimmedProblem, direction: Array, ceiling: float) -> tuple[Nu
     allowed = values[grid <= covered]
     fits = bool(allowed.min() <= MISFIT_LIMIT)
     # If nothing fits, the model is at fault, and a small gain is no reason to throw rows away.
-    enough = allowed.min() + _WORTH_TRIMMING if fits else 2 * allowed.min()
-    chosen = covered if allowed[-1] <= enough else float(grid[allowed.argmin()])
+    best = np.argmin(allowed - _PRICE * grid[: len(allowed)] / covered)
+    enough = allowed[best] + _WORTH_TRIMMING if fits else 2 * allowed[best]
+    chosen = covered if allowed[-1] <= enough else float(grid[best])
     return NuCurve(grid, values, covered, chosen, fits), misfit

@@ -44,6 +44,7 @@ class Rung:
 
     solver: str
     settings: Mapping[str, Any]
+    named: bool = True  # False if another solver may follow
 
     def run(self, model: Model) -> str:
         """Solve in place and return the status, which is recorded but never trusted."""
@@ -53,7 +54,7 @@ class Rung:
             try:
                 model.solve(solver=self.solver, warm_start=False, **self.settings)
             except cp.SolverError as error:
-                if "cannot solve" in str(error):
+                if "cannot solve" in str(error) and self.named:
                     raise ValueError(
                         f"solver {self.solver} lacks a cone that this model needs; try CLARABEL."
                     ) from error
@@ -86,7 +87,11 @@ def ladder(options: Options) -> list[Rung]:
                 f"solver takes one of the installed {', '.join(_installed())}, not {options.solver!r}."
             )
     if options.solver_options is None:
-        return [Rung(name, settings) for name in solvers for settings in _LADDERS.get(name, [{}])]
+        return [
+            Rung(name, settings, len(solvers) == 1)
+            for name in solvers
+            for settings in _LADDERS.get(name, [{}])
+        ]
     # Option names belong to one solver, and the user's values hold on every rung.
     rungs = [Rung(solvers[0], {**base, **options.solver_options}) for base in _LADDERS.get(solvers[0], [{}])]
     return [rung for k, rung in enumerate(rungs) if rung not in rungs[:k]]

@@ -124,3 +124,11 @@ def test_zero_is_judged_with_every_row_tied(rng):
 def test_a_malformed_candidate_is_named(arguments, message):
     with pytest.raises(ValueError, match=message):
         dre.certify(dre.TrimmedProblem([0, 1], [0, 1], 1), *arguments)
+
+
+@pytest.mark.parametrize("sentinel", [-99999, -1e9])
+def test_a_sentinel_on_the_threshold_is_found_from_delta_alone(sentinel, rng):
+    X_p, X_q = rng.normal(0.6, size=100), rng.normal(size=100)
+    X_p[0] = sentinel
+    problem = dre.ThresholdProblem(X_p, X_q, 1.0)
+    assert dre.certify(problem, dre.solve(problem).delta).ok

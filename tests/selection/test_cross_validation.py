@@ -48,3 +48,10 @@ def test_too_few_rows_and_an_auto_penalty_outside_fit_are_named():
         dre.fit([0, 1, 1], [0, 1, 2], 1, dre.L2("auto"))
     with pytest.raises(ValueError, match=r"dre\.fit"):
         dre.TrimmedProblem([0], [0], 1, dre.L2("auto"))
+
+
+@pytest.mark.parametrize("family", [dre.L1, dre.L2])
+def test_a_wide_idle_column_does_not_hide_a_narrow_one(family, rng):
+    X_p, X_q = rng.normal(size=(2, 1000, 2)) * [1.5e4, 0.1]
+    X_p[:, 1] += 0.075
+    assert dre.fit(X_p, X_q, "auto", family("auto")).delta[1] == pytest.approx(7.5, rel=0.25)

@@ -1,6 +1,7 @@
 from functools import partial
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import dre_cvx as dre
@@ -79,3 +80,24 @@ def test_a_normaliser_that_rests_on_a_few_rows_is_reported(rng):
     X_q[17] = 6
     with pytest.warns(dre.DataWarning, match=r"position 17.*of the normaliser"):
         dre.fit(X_p, X_q, 1)
+
+
+def test_four_typos_in_a_small_real_table_are_found():
+    data = dre.datasets.diabetes(corrupted=4)
+    solution = dre.fit(data.X_p, data.X_q)
+    assert solution.trimmed[:4].all() and solution.nu_curve.fits
+
+
+def test_tiny_samples_get_some_valid_nu(rng):
+    pairs = [(rng.standard_cauchy((3, 2)), rng.normal(size=(3, 2))) for _ in range(60)]
+    with pytest.warns(dre.DataWarning, match="hardly overlap|least misfit|unmatched"):
+        assert min(dre.fit(*pair, penalty=dre.L2(1)).problem.nu for pair in pairs) >= 0.2
+
+
+def test_decay_reports_itself_and_keeps_the_levels_of_faded_rows(rng):
+    X_p, X_q = (
+        pd.DataFrame({"x": rng.normal(m, size=300), "g": rng.choice(["a", "b"], 300)}) for m in (0.5, 0)
+    )
+    X_p.loc[0] = X_q.loc[0] = [999, "unknown"]
+    solution = dre.fit(X_p, X_q, 1, decay=True)
+    assert np.isfinite(solution.log_ratio(X_q)).all() and "decay=True left" in repr(solution.summary())
