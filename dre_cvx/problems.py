@@ -113,7 +113,7 @@ class Problem(Frozen):
         for sample, name, rows, index in zip("pq", "ab", (self.P, self.Q), self._design.indexes, strict=True):
             if f"sample_weight_{sample}" in changes:
                 masses[name] = row_masses(changes.pop(f"sample_weight_{sample}"), index, len(rows), sample)
-                self._design.require_known_levels(rows + self.origin, masses[name])
+                self._design.require_known_levels(rows, masses[name])
         parameters = {name: getattr(self, name) for name in (self._level, "penalty", "constraints")}
         if unknown := changes.keys() - parameters.keys():
             raise TypeError(f"replace takes {', '.join(parameters)} and sample weights, not {min(unknown)}.")

@@ -174,7 +174,7 @@ class Solution(Frozen, Displayed):
         )
         if cut > 1e-6:
             text += f" Rows on the threshold ({len(tied)}) give up {100 * cut:.3g}% of the total weight"
-            text += "; other ways to share that are as good." if len(tied) > len(self.delta) + 1 else "."
+            text += "; other ways to share that may be as good." if len(tied) > len(self.delta) + 1 else "."
         return text
 
     @cached_property
