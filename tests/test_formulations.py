@@ -65,6 +65,7 @@ def test_the_symmetric_problem_against_a_direct_search(t0, samples):
     assert_allclose(mirrored.certificate.weights_q, solution.weights, atol=1e-4)
 
 
+@pytest.mark.filterwarnings("ignore::dre_cvx.DataWarning")
 def test_under_a_fixed_threshold_separated_samples_have_a_maximiser():
     assert dre.solve(dre.ThresholdProblem([5, 6, 7], [0, 1, 2], t0=1)).objective == pytest.approx(0, abs=1e-7)
     assert dre.solve(dre.SymmetricProblem([5, 6, 7], [0, 1, 2])).objective == pytest.approx(0, abs=1e-7)

@@ -152,7 +152,7 @@ def test_factors_go_by_name(samples):
 def test_users_text_stays_text_in_html(samples):
     X_p, X_q = (pd.DataFrame(X[:, :2], columns=["<b>x</b>", "$a_$"]) for X in samples)
     solution = dre.fit(X_p, X_q, 0.9)
-    for shown in (solution, solution.summary(), dre.bootstrap(solution, 5)):
+    for shown in (solution, solution.summary(), dre.bootstrap(solution, 20)):
         html = shown._repr_html_()
         assert "&lt;b&gt;x&lt;/b&gt;" in html and "<b>" not in html and "$a_$" not in html
         assert "<b>x</b>" in repr(shown) and "$a_$" in repr(shown)

@@ -24,9 +24,9 @@ def test_a_threshold_inside_the_bulk_is_resampled_plainly():
 @pytest.mark.slow
 def test_the_result_depends_on_the_seed_and_not_on_the_workers(samples):
     solution = dre.fit(*samples, 0.9, dre.L2(0.1))
-    one, two = (dre.bootstrap(solution, 10, seed=3, n_jobs=jobs) for jobs in (1, 2))
+    one, two = (dre.bootstrap(solution, 20, seed=3, n_jobs=jobs) for jobs in (1, 2))
     assert_array_equal(one.delta, two.delta)
-    assert not np.array_equal(one.delta, dre.bootstrap(solution, 10, seed=4).delta) and "shrunken" in repr(
+    assert not np.array_equal(one.delta, dre.bootstrap(solution, 20, seed=4).delta) and "shrunken" in repr(
         one
     )
 
