@@ -1,7 +1,4 @@
-"""Results pickled by earlier releases still open, whole. Never rewrite a file here: add one.
-
-python tests/stored/test_stored.py writes the current release's file.
-"""
+"""Results pickled by earlier releases still open, whole. `write.py` adds a file."""
 
 import pickle
 from pathlib import Path
@@ -11,38 +8,56 @@ import pytest
 from numpy.testing import assert_allclose
 
 import dre_cvx as dre
+from tests.stored.write import new_rows, readings
 
 HERE = Path(__file__).parent
+STORED = {
+    (file.stem, name): entry
+    for file in sorted(HERE.glob("*.results"))
+    for name, entry in pickle.loads(file.read_bytes()).items()
+}
+
+pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
 
 
-def results():
-    data = dre.datasets.outlier_setting(n=40)
-    X_p, X_q = data.X_p, data.X_q
-    solutions = [
-        dre.fit(X_p, X_q, "auto", dre.L2("auto"), features=features, decay=True)
-        for features in (None, "quadratic", dre.features.GaussianKernel(centres=3))
-    ]
-    solutions.append(dre.fit(X_p, X_q, 0.7, dre.ElasticNet(0.01), method="alternation"))
-    solutions.append(dre.solve(dre.SymmetricProblem(X_p, X_q, penalty=dre.L1(0.01))))
-    return {
-        "solutions": solutions,
-        "log_ratios": [solution.log_ratio([-1, 0, 1]) for solution in solutions],
-        "path": dre.path(solutions[0].problem, points=2),
-        "bootstrap": dre.bootstrap(solutions[0], 20),
-        "estimator": dre.TrimmedDensityRatio(0.8).fit(np.vstack([X_p, X_q]), np.repeat([1, 0], 40)),
-    }
+def solution_of(result):
+    if isinstance(result, dre.Path):
+        return result[-1]
+    return getattr(result, "solution", getattr(result, "solution_", result))
 
 
-@pytest.mark.parametrize("file", sorted(HERE.glob("*.pickle")), ids=lambda file: file.stem)
-def test_a_stored_release(file):
-    stored = pickle.loads(file.read_bytes())
+@pytest.mark.parametrize(("release", "name"), STORED)
+def test_a_stored_result_reads_as_it_did_and_survives_another_trip(release, name):
+    stored, expected = STORED[release, name]
+    result = pickle.loads(stored)
+    for twin in (result, pickle.loads(pickle.dumps(result))):
+        found = readings(twin, new_rows(name))
+        for key, value in expected.items():
+            if isinstance(value, str):
+                assert found[key] == value
+            else:
+                assert_allclose(
+                    np.asarray(found[key], float), np.asarray(value, float), atol=1e-12, err_msg=key
+                )
+        assert repr(twin)
+
+
+@pytest.mark.parametrize(("release", "name"), STORED)
+def test_a_stored_problem_is_solved_again(release, name):
+    solution = solution_of(pickle.loads(STORED[release, name][0]))
+    problem, X = solution.problem, new_rows(name)
+    assert dre.certify(problem, solution.delta).ok
+    again = dre.solve(problem.replace(penalty=problem.penalty))
+    assert_allclose(again.log_ratio(X), solution.log_ratio(X), atol=1e-4)
+    assert not problem.P.flags.writeable
+
+
+def test_results_stored_together():
+    stored = pickle.loads((HERE / "0.1.0.pickle").read_bytes())
     for solution, expected in zip(stored["solutions"], stored["log_ratios"], strict=True):
         assert_allclose(solution.log_ratio([-1, 0, 1]), expected)
-        assert dre.certify(solution.problem, solution.delta).ok and "certified" in repr(solution.summary())
+        assert dre.certify(solution.problem, solution.delta).ok
+        assert "certified" in repr(solution.summary())
     assert "2 certified" in repr(stored["path"])
     assert stored["bootstrap"].ratio_interval([0], level=0.5).shape == (1, 2)
     assert stored["estimator"].predict([[0]]) > 0
-
-
-if __name__ == "__main__":
-    (HERE / f"{dre.__version__}.pickle").write_bytes(pickle.dumps(results(), protocol=5))
