@@ -15,7 +15,7 @@ from densratio import densratio
 from sklearn.linear_model import LogisticRegressionCV
 
 import dre_cvx as dre
-from dre_cvx.parallel import monte_carlo
+from dre_cvx._utils.parallel import monte_carlo
 
 from .timing import header, machine, row, show
 

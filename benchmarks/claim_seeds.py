@@ -2,8 +2,8 @@
 
 import argparse
 
+from dre_cvx._utils import Table, with_progress
 from dre_cvx.claims import Report, verify
-from dre_cvx.display import Table, progress
 
 
 def row(reports: tuple[Report, ...]) -> list[str]:
@@ -23,7 +23,7 @@ def main() -> None:
     arguments = parser.parse_args()
     summaries = [
         verify(*arguments.claims, quick=True, seed=seed, n_jobs=arguments.n_jobs, progress=False)
-        for seed in progress(range(arguments.seeds), "seeds")
+        for seed in with_progress(range(arguments.seeds), "seeds")
     ]
     header = ["claim", "verified", "tests: largest measured/bound", "controls: least", "other verdicts"]
     print(Table(header, [row(reports) for reports in zip(*summaries, strict=True)]).text())

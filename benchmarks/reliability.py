@@ -31,7 +31,7 @@ def outcome(problem, method):
 def wrong(problem, claim, rivals):
     """Judge a claim without the oracle: by the objective alone, and by what the other methods found."""
     if isinstance(claim, dre.UnboundedError):
-        ray = claim.direction / np.abs(claim.direction * problem._spread).max()
+        ray = claim.direction / np.abs(claim.direction * problem.spread).max()
         values = [problem.objective(step * ray) for step in (0, 1, 1e2, 1e4)]
         return not (np.diff(values) > -1e-7).all() or values[-1] <= values[0]
     if any(isinstance(rival, dre.UnboundedError) for rival in rivals):
@@ -45,16 +45,14 @@ def wrong(problem, claim, rivals):
 def examine(index):
     """For each method and peer: whether it answered, whether that was wrong, and its time."""
     problem, claims, times = awkward_problem(index)[1], [], []
-    live = problem.b > 0
+    live, R = problem.b > 0, problem.program.R
     for name in (*METHODS, *PEERS):
         start = time.perf_counter()
         if name in METHODS:
             claims.append(outcome(problem, name))
         else:
             P, Q = problem.P + problem.origin, (problem.Q + problem.origin)[live]
-            claims.append(
-                criterion_8(P, Q, problem.nu, name, problem._l1, problem._l2, problem.a, problem.b[live])
-            )
+            claims.append(criterion_8(P, Q, problem.nu, name, R.l1, R.l2, problem.a, problem.b[live]))
         times.append(time.perf_counter() - start)
     ours, theirs = claims[: len(METHODS)], claims[len(METHODS) :]
     rivals = ours + [delta for delta, _ in theirs]

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 import dre_cvx as dre
-from dre_cvx.parallel import monte_carlo
+from dre_cvx._utils.parallel import monte_carlo
 
 from .settings import SHAPES, contaminated, truncated
 from .timing import header, machine, row, seconds

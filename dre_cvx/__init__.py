@@ -9,8 +9,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from . import features
-from .api import solve
+from . import _compat, features
 from .errors import (
     DataWarning,
     DREError,
@@ -22,15 +21,15 @@ from .errors import (
 from .fitting import fit
 from .inference import Bootstrap, bootstrap
 from .kkt import Certificate, certify
-from .paths import Path, path
-from .penalties import L1, L2, ElasticNet
+from .penalties import L1, L2, ElasticNet, Penalty
 from .problems import SymmetricProblem, ThresholdProblem, TrimmedProblem
-from .solution import Solution
+from .results import Path, Solution
+from .solving import path, solve
 
 if TYPE_CHECKING:
     from . import claims, datasets, formulations, plots
-    from .estimator import TrimmedDensityRatio
     from .explorer import explore
+    from .fitting.estimator import TrimmedDensityRatio
 
 __version__ = "0.1.0"
 
@@ -48,6 +47,7 @@ __all__ = [
     "L1",
     "L2",
     "ElasticNet",
+    "Penalty",
     "Solution",
     "Certificate",
     "Path",
@@ -67,11 +67,11 @@ __all__ = [
 
 # Loaded on first use, as they bring in cvxpy, matplotlib or scikit-learn.
 _LAZY_MODULES = {"claims", "datasets", "formulations", "plots"}
-_LAZY_NAMES = {"TrimmedDensityRatio": "estimator", "explore": "explorer"}
+_LAZY_NAMES = {"TrimmedDensityRatio": "fitting.estimator", "explore": "explorer"}
 
 
 def __getattr__(name: str) -> Any:
-    if name in _LAZY_MODULES:
+    if name in _LAZY_MODULES or name in _compat.MOVED:
         return import_module(f".{name}", __name__)
     if name in _LAZY_NAMES:
         return getattr(import_module(f".{_LAZY_NAMES[name]}", __name__), name)

@@ -1,7 +1,5 @@
 """The `dre-cvx` command."""
 
-from __future__ import annotations
-
 import argparse
 import io
 import sys

@@ -1,7 +1,5 @@
 """The paper's experiments as seeded generators, each with its truth, and one real example."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -11,8 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import ndtr, ndtri
 
-from .frozen import Frozen
-from .samples import Array, Mask, as_count, as_matrix, as_number
+from ._utils import Array, Frozen, Mask, as_count, as_number
+from .tables import as_matrix
 
 __all__ = [
     "Dataset",

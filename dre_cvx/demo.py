@@ -1,13 +1,11 @@
 """`dre-cvx demo`: four mistyped values in a real table, and three ways to the same certified answer."""
 
-from __future__ import annotations
-
 import numpy as np
 
-from .api import certified, solve
+from ._utils import Table, listing
 from .datasets import diabetes
-from .display import Table, listing
 from .problems import TrimmedProblem
+from .solving import certified, solve
 
 
 def demo() -> None:

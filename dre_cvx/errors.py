@@ -1,7 +1,5 @@
 """The errors and warnings of the package. Bad arguments raise plain ``ValueError`` or ``TypeError``."""
 
-from __future__ import annotations
-
 import sys
 import warnings
 from typing import Any

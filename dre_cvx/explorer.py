@@ -16,16 +16,15 @@ from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
 from . import plots
-from .api import solve
+from ._utils import as_count
+from ._utils.display import as_html
 from .datasets import Dataset, outlier_setting
-from .display import Displayed, Table
 from .errors import DREError, UnboundedError
-from .paths import lambda_grid
-from .penalties import L1, Penalty
+from .penalties import L1, Tunable
 from .plots.style import TRIMMED, TRUTH
 from .problems import TrimmedProblem
-from .samples import as_count
-from .solution import Solution
+from .results import Solution, report
+from .solving import lambda_grid, solve
 
 if TYPE_CHECKING:
     from ipywidgets import VBox
@@ -39,7 +38,7 @@ def explore(
     X_q: Any = None,
     *,
     nu: float = 0.8,
-    penalty: Penalty | None = None,
+    penalty: Tunable | None = None,
     features: Any = None,
     sample_weight_p: ArrayLike | None = None,
     sample_weight_q: ArrayLike | None = None,
@@ -92,7 +91,7 @@ def explore(
             "its `notebooks` extra; then restart Jupyter."
         ) from error
     kind = L1(0) if penalty is None else penalty
-    if not isinstance(kind, Penalty):
+    if not isinstance(kind, Tunable):
         raise ValueError(f"The slider for λ needs dre.L1(λ), dre.L2(λ) or dre.ElasticNet(λ), not {kind!r}.")
     if (X_p is None) != (X_q is None):
         raise ValueError("explore takes both X_p and X_q, or neither for the paper's outlier setting.")
@@ -131,11 +130,11 @@ def explore(
     return _view(sliders, screen)
 
 
-def _lambda_stops(problem: TrimmedProblem, penalty: Penalty) -> list[float]:
+def _lambda_stops(problem: TrimmedProblem, penalty: Tunable) -> list[float]:
     """0, then round numbers from where no feature feels λ to where nothing is left of δ."""
     unit = problem.replace(nu=1, penalty=replace(penalty, lam=1.0))  # λ_max is largest at ν = 1
     # The λ at which each feature's penalty is as large as its gradient (L1) or its curvature (L2).
-    scales = np.concatenate([unit._spread[f > 0] ** k / f[f > 0] for k, f in [(1, unit._l1), (2, unit._l2)]])
+    scales = np.concatenate(penalty.unit(problem.feature_names).strengths(problem.spread))
     if not len(scales):
         raise ValueError("Every penalty factor is 0, so the slider for λ would have no effect.")
     try:
@@ -162,14 +161,18 @@ def _view(sliders: dict[str, Any], screen: Callable[..., _Screen]) -> VBox:
     import ipywidgets as widgets
 
     status, picture = widgets.Label(), widgets.Image(format="png", layout={"width": "100%"})
-    notices, report, certificate = (widgets.HTML().add_class("jp-RenderedHTMLCommon") for _ in range(3))
+    notices, description, certificate = (widgets.HTML().add_class("jp-RenderedHTMLCommon") for _ in range(3))
     left = widgets.VBox([picture, certificate], layout={"flex": "3 1 480px", "max_width": "640px"})
-    right = widgets.VBox([notices, report], layout={"flex": "2 1 280px", "max_width": "640px"})
+    right = widgets.VBox([notices, description], layout={"flex": "2 1 280px", "max_width": "640px"})
 
     def show(new: _Screen) -> None:
         left.layout.display = None if new.picture else "none"
         picture.value = new.picture
-        for widget, html in [(notices, new.notices), (report, new.report), (certificate, new.certificate)]:
+        for widget, html in [
+            (notices, new.notices),
+            (description, new.report),
+            (certificate, new.certificate),
+        ]:
             widget.value = f'<div style="line-height:1.4">{html}</div>'
         status.value = ""
 
@@ -196,41 +199,30 @@ def _screen(problem: TrimmedProblem, truth: Dataset | None) -> _Screen:
         try:
             solution = solve(problem, progress=False)
         except UnboundedError as error:
-            reason = str(error).replace(" (the error's .direction)", "")  # there is no error to inspect here
-            return _Screen(_notice("No ratio to draw: try a smaller ν or a larger λ", reason))
+            return _Screen(_notice("No ratio to draw: try a smaller ν or a larger λ", str(error)))
         except DREError as error:
             return _Screen(_notice("No certified answer", *str(error).splitlines()))
         picture = _picture(solution, truth)
     # The reason for δ = 0 moves to the top, where a long table cannot push it out of sight.
-    notices = [_notice("Why the ratio is flat", note) for note in solution._notes]
+    notices = [_notice("Why the ratio is flat", note) for note in solution.notes]
     notices += [_notice(warning.category.__name__, str(warning.message)) for warning in caught]
-    report = [block for block in solution._blocks() if block not in solution._notes]
+    blocks = report(solution)
     if truth:
         share = solution.weights @ truth.outliers / problem.nu
-        report.append(
+        blocks.append(
             f"The {truth.outliers.sum()} outliers hold {share:z.1%} of the kept weight. "
             f"The true log-ratio has slope {truth.delta[0]:g}."
         )
     return _Screen(
         "".join(dict.fromkeys(notices)),
-        _Text(report)._repr_html_(),
+        as_html(*blocks),
         solution.certificate._repr_html_(),
         picture,
     )
 
 
-@dataclass(frozen=True, repr=False)
-class _Text(Displayed):
-    """A title, then sentences and tables, escaped like every other result."""
-
-    blocks: list[str | Table]
-
-    def _blocks(self) -> list[str | Table]:
-        return self.blocks
-
-
 def _notice(title: str, *sentences: str) -> str:
-    text = _Text([title, *sentences])._repr_html_()
+    text = as_html(title, *sentences)
     return f'<div role="status" style="border-left:4px solid {TRIMMED};padding-left:0.8em">{text}</div>'
 
 

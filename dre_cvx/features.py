@@ -4,8 +4,6 @@ Centres, scales and knots come from the denominator's quantiles, so outliers in 
 and a few in the denominator hardly do. Indicators of category levels are passed through as they are.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -14,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from .samples import Array, as_count, as_number
-from .trimming import quantile
+from ._utils import Array, as_count, as_number, quantile, robust_scale
+from ._utils.quantiles import SD_PER_MAD
 
 __all__ = ["Quadratic", "Pairwise", "Splines", "GaussianKernel"]
 
@@ -33,11 +31,11 @@ class Basis:
 class Expansion:
     """A recipe that becomes a `Basis` when it sees the denominator."""
 
-    def _size(self, columns: int) -> int:
+    def size(self, columns: int) -> int:
         """At most how many features `columns` columns become."""
         raise NotImplementedError
 
-    def _fit(self, Q: Array, b: Array, names: Sequence[str]) -> Basis:
+    def basis(self, Q: Array, b: Array, names: Sequence[str]) -> Basis:
         raise NotImplementedError
 
 
@@ -55,10 +53,10 @@ class Pairwise(Expansion):
     ('x0^2', 'x0*x1', 'x1^2')
     """
 
-    def _size(self, columns: int) -> int:
+    def size(self, columns: int) -> int:
         return columns * (columns + 1) // 2
 
-    def _fit(self, Q: Array, b: Array, names: Sequence[str]) -> Basis:
+    def basis(self, Q: Array, b: Array, names: Sequence[str]) -> Basis:
         return Basis(_product_names(names), _products, tuple(names))
 
 
@@ -75,11 +73,13 @@ class Quadratic(Expansion):
     ('x0', 'x0^2')
     """
 
-    def _size(self, columns: int) -> int:
+    def size(self, columns: int) -> int:
         return columns * (columns + 3) // 2
 
-    def _fit(self, Q: Array, b: Array, names: Sequence[str]) -> Basis:
-        return Basis([*names, *_product_names(names)], partial(_quadratic, *robust_scale(Q, b)), tuple(names))
+    def basis(self, Q: Array, b: Array, names: Sequence[str]) -> Basis:
+        return Basis(
+            [*names, *_product_names(names)], partial(_quadratic, *standard_units(Q, b)), tuple(names)
+        )
 
 
 @dataclass(frozen=True)
@@ -106,13 +106,14 @@ class Splines(Expansion):
     def __post_init__(self) -> None:
         as_count(self.knots, "knots", least=2)
 
-    def _size(self, columns: int) -> int:
+    def size(self, columns: int) -> int:
         return columns * (self.knots + 1)
 
-    def _fit(self, Q: Array, b: Array, names: Sequence[str]) -> Basis:
+    def basis(self, Q: Array, b: Array, names: Sequence[str]) -> Basis:
         from sklearn.preprocessing import SplineTransformer
 
-        (median, spread), splines, labels = robust_scale(Q, b), [], []
+        median, spread = standard_units(Q, b)
+        splines, labels = [], []
         for name, column in zip(names, ((Q - median) / spread).T, strict=True):
             knots = np.unique([quantile(column, b, share) for share in np.linspace(0.02, 0.98, self.knots)])
             spline = SplineTransformer(knots=knots[:, None], extrapolation="linear", include_bias=False)
@@ -155,13 +156,13 @@ class GaussianKernel(Expansion):
         if self.width is not None:
             as_number(self.width, "width", "a finite width > 0", lambda v: 0 < v < math.inf)
 
-    def _size(self, columns: int) -> int:
+    def size(self, columns: int) -> int:
         return columns + self.centres
 
-    def _fit(self, Q: Array, b: Array, names: Sequence[str]) -> Basis:
+    def basis(self, Q: Array, b: Array, names: Sequence[str]) -> Basis:
         from scipy.spatial.distance import pdist
 
-        median, spread = robust_scale(Q, b)
+        median, spread = standard_units(Q, b)
         # Distinct rows in sorted order, so that neither row order nor repeats change the draw.
         rows, which = np.unique((Q - median) / spread, axis=0, return_inverse=True)
         masses, radius = np.bincount(which.ravel(), b).astype(float), np.linalg.norm(rows, axis=1)
@@ -184,13 +185,10 @@ SHORT_NAMES: dict[str, Expansion | None] = {
 }
 
 
-def robust_scale(X: Array, masses: Array) -> tuple[Array, Array]:
-    """Each column's weighted median, and its median non-zero deviation times 1.48 (for a Gaussian, the sd)."""
-    median, spread = np.array([quantile(column, masses, 0.5) for column in X.T]), np.ones(X.shape[1])
-    for j, deviations in enumerate(np.abs(X - median).T):
-        if (varying := masses * (deviations > 0)).any():
-            spread[j] = 1.4826 * quantile(deviations, varying / varying.sum(), 0.5)
-    return median, spread
+def standard_units(X: Array, masses: Array) -> tuple[Array, Array]:
+    """Each column's median, and a robust standard deviation that is 1 for a constant column."""
+    median, spread = robust_scale(X, masses)
+    return median, np.where(spread > 0, SD_PER_MAD * spread, 1.0)
 
 
 def _product_names(names: Sequence[str]) -> list[str]:

@@ -3,18 +3,18 @@
 Read them beside the paper. Scaling, retries and statuses are `dre.solve`'s business, not theirs.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 import cvxpy as cp
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .problems import Problem, SymmetricProblem, ThresholdProblem, TrimmedProblem
-from .samples import Array, as_vector
+from ._utils import Array, as_vector
+from .problems import Problem, Program
 
 __all__ = ["Model", "criterion", "primal", "delta_step", "dual", "fixed_threshold", "symmetric"]
+
+SUFFIXES = ("", "_q")  # of the names that belong to side p, and to side q
 
 
 class Model(cp.Problem):
@@ -33,8 +33,8 @@ class Model(cp.Problem):
         self.constraint_dict = constraints
 
 
-def criterion(problem: TrimmedProblem) -> Model:
-    """Criterion (8), as printed. ::
+def criterion(problem: Problem | Program) -> Model:
+    """Hinge losses under a threshold t that moves at the price ν: criterion (8), as printed. ::
 
         min_{δ, ε ≥ 0, t ≥ 0}  Σ a_i ε_i − ν t + R(δ)    subject to  δ·p_i − log N(δ) ≥ t − ε_i
 
@@ -48,7 +48,7 @@ def criterion(problem: TrimmedProblem) -> Model:
     >>> model.var_dict["delta"].value.round(2)
     array([1.1])
     """
-    P, Q, a, b, nu = problem.P, problem.Q, problem.a, problem.b, problem.nu
+    P, a, Q, b, nu = _one_share(problem)
     delta, R, custom = _coefficients(problem)
     epsilon, t = cp.Variable(len(P), name="epsilon"), cp.Variable(name="t")
     return Model(
@@ -62,13 +62,13 @@ def criterion(problem: TrimmedProblem) -> Model:
     )
 
 
-def primal(problem: TrimmedProblem) -> Model:
-    """Criterion (8) with τ = t + log N(δ), which takes the normaliser out of the n_p constraints. ::
+def primal(problem: Problem | Program) -> Model:
+    """The criterion with its normaliser taken out of the n_p constraints: (8) with τ = t + log N(δ). ::
 
         min_{δ, ε ≥ 0, τ}  Σ a_i ε_i − ν (τ − log N(δ)) + R(δ)    subject to  δ·p_i ≥ τ − ε_i
 
     It drops t ≥ 0, which cannot change δ when R ≥ R(0) = 0. So it equals minus (9) for every convex R, and the
-    multipliers of "hinge" are always the weights of (9).
+    multipliers of "hinge" are always the weights of (9). Any other problem gets its own slack form.
 
     Examples
     --------
@@ -78,17 +78,11 @@ def primal(problem: TrimmedProblem) -> Model:
     >>> model.constraint_dict["hinge"].dual_value.round(3)
     array([0.2, 0.2, 0.2, 0.2, 0. ])
     """
-    P, Q, a, b, nu = problem.P, problem.Q, problem.a, problem.b, problem.nu
-    delta, R, custom = _coefficients(problem)
-    epsilon, tau = cp.Variable(len(P), name="epsilon"), cp.Variable(name="tau")
-    return Model(
-        cp.Minimize(a @ epsilon - nu * (tau - _log_mean_exp(Q @ delta, b)) + R),
-        {"hinge": P @ delta >= tau - epsilon, "slack": epsilon >= 0, **custom},
-    )
+    return sum_of_sides(problem, always_hinged=True)
 
 
-def delta_step(problem: TrimmedProblem, weights: ArrayLike, contested: ArrayLike | None = None) -> Model:
-    """The δ-subproblem of (9) for fixed weights. Its value bounds the optimum from above. ::
+def delta_step(problem: Problem | Program, weights: ArrayLike, contested: ArrayLike | None = None) -> Model:
+    """The best δ for fixed weights, whose value bounds the optimum from above: the δ-subproblem of (9). ::
 
         max_δ  (Pᵀw)·δ − ν log N(δ) − R(δ)
 
@@ -108,7 +102,7 @@ def delta_step(problem: TrimmedProblem, weights: ArrayLike, contested: ArrayLike
     >>> round(float(dre.formulations.delta_step(problem, [0.2, 0.2, 0.2, 0.2, 0]).solve()), 4)
     0.1046
     """
-    P, Q, a, b, nu = problem.P, problem.Q, problem.a, problem.b, problem.nu
+    P, a, Q, b, nu = _one_share(problem)
     w = as_vector(weights, len(P), "weights")
     free = (
         np.zeros(len(P), dtype=bool) if contested is None else as_vector(contested, len(P), "contested") > 0
@@ -122,13 +116,13 @@ def delta_step(problem: TrimmedProblem, weights: ArrayLike, contested: ArrayLike
     return Model(cp.Maximize(kept - nu * _log_mean_exp(Q @ delta, b) - R), constraints)
 
 
-def dual(problem: TrimmedProblem) -> Model:
-    """(9) as one conic problem: swap max and min, and conjugate log N. ::
+def dual(problem: Problem | Program) -> Model:
+    """The best weights on both samples, as one conic problem: (9) with max and min swapped. ::
 
         min_{w, u, g}  ν KL(u ‖ b) + R*(g)    subject to  Pᵀw − ν Qᵀu = g,  0 ≤ w ≤ a,  Σ w = ν,  Σ u = 1
 
-    Its value is that of (9), and δ is the multiplier of "moments". It needs the conjugate R*, so it takes the
-    built-in penalties only.
+    Its value is that of (9), and δ is the multiplier of "moments". It needs the conjugate R*, which the
+    built-in penalties have.
 
     Examples
     --------
@@ -138,12 +132,15 @@ def dual(problem: TrimmedProblem) -> Model:
     >>> model.constraint_dict["moments"].dual_value.round(2)
     array([1.1])
     """
-    P, Q, a, b, nu = problem.P, problem.Q, problem.a, problem.b, problem.nu
+    P, a, Q, b, nu = _one_share(problem)
     w, u = cp.Variable(len(P), name="w"), cp.Variable(len(Q), name="u")
-    g, conjugate, domain = _conjugate(problem)
-    KL = cp.sum(cp.rel_entr(len(Q) * u, len(Q) * b)) / len(
-        Q
-    )  # the factor cancels, and keeps the cones near 1
+    if not hasattr(R := _program(problem).R, "conjugate"):
+        raise ValueError(
+            "The dual needs a built-in penalty and no constraints; use 'primal' or 'alternation'."
+        )
+    g, conjugate, domain = R.conjugate()
+    n = len(Q)  # it cancels, and keeps the cones near 1
+    KL = cp.sum(cp.rel_entr(n * u, n * b)) / n
     return Model(
         cp.Minimize(nu * KL + conjugate),
         {
@@ -157,8 +154,8 @@ def dual(problem: TrimmedProblem) -> Model:
     )
 
 
-def fixed_threshold(problem: ThresholdProblem) -> Model:
-    """(7), the slack form of (6). Its value is minus that of (6). ::
+def fixed_threshold(problem: Problem | Program) -> Model:
+    """Hinge losses under a fixed threshold: (7), the slack form of (6), with minus its value. ::
 
         min_{δ, ε ≥ 0}  Σ a_i ε_i + R(δ)    subject to  δ·p_i − log N(δ) ≥ t0 − ε_i
 
@@ -170,20 +167,16 @@ def fixed_threshold(problem: ThresholdProblem) -> Model:
     >>> model.var_dict["delta"].value.round(2)
     array([1.1])
     """
-    P, Q, a, b, t0 = problem.P, problem.Q, problem.a, problem.b, problem.t0
-    delta, R, custom = _coefficients(problem)
-    epsilon = cp.Variable(len(P), name="epsilon")
-    return Model(
-        cp.Minimize(a @ epsilon + R),
-        {"hinge": P @ delta - _log_mean_exp(Q @ delta, b) >= t0 - epsilon, "slack": epsilon >= 0, **custom},
-    )
+    return sum_of_sides(problem)
 
 
-def symmetric(problem: SymmetricProblem) -> Model:
-    """(15) and (16), the slack form of (14); or (13) if t0 is None. Its value is minus theirs. ::
+def symmetric(problem: Problem | Program) -> Model:
+    """Hinge losses on both samples: (15) and (16), the slack form of (14), or (13) if t0 is None. ::
 
         min_{δ, ε ≥ 0}  Σ a_i ε_i + Σ b_j ε'_j + R(δ)
         subject to   δ·p_i − log N(δ) ≥ t0 − ε_i,   −δ·q_j − log N₂(δ) ≥ t0 − ε'_j
+
+    Its value is minus that of (14) or (13).
 
     Examples
     --------
@@ -193,22 +186,29 @@ def symmetric(problem: SymmetricProblem) -> Model:
     >>> model.var_dict["delta"].value.round(2)
     array([1.1])
     """
-    P, Q, a, b, t0 = problem.P, problem.Q, problem.a, problem.b, problem.t0
-    delta, R, custom = _coefficients(problem)
-    log_N, log_N2 = _log_mean_exp(Q @ delta, b), _log_mean_exp(-P @ delta, a)
-    if t0 is None:
-        return Model(cp.Minimize(log_N - (a @ P) @ delta + log_N2 + (b @ Q) @ delta + R), custom)
-    epsilon, epsilon_q = cp.Variable(len(P), name="epsilon"), cp.Variable(len(Q), name="epsilon_q")
-    return Model(
-        cp.Minimize(a @ epsilon + b @ epsilon_q + R),
-        {
-            "hinge": P @ delta - log_N >= t0 - epsilon,
-            "hinge_q": -Q @ delta - log_N2 >= t0 - epsilon_q,
-            "slack": epsilon >= 0,
-            "slack_q": epsilon_q >= 0,
-            **custom,
-        },
-    )
+    return sum_of_sides(problem)
+
+
+def sum_of_sides(problem: Problem | Program, always_hinged: bool = False) -> Model:
+    """Any problem in slack form. A side that trims nothing needs no slacks, unless it is `always_hinged`."""
+    delta, loss, custom = _coefficients(problem)
+    hinges, slacks = {}, {}
+    for side, suffix in zip(_program(problem).sides, SUFFIXES, strict=False):
+        X, a, Y, b = side.sign * side.rows, side.masses, side.sign * side.reference, side.reference_masses
+        log_N = _log_mean_exp(Y @ delta, b)
+        if not (side.trims or always_hinged):  # (13)
+            loss += log_N - (a @ X) @ delta
+            continue
+        epsilon = cp.Variable(len(X), name=f"epsilon{suffix}")
+        slacks[f"slack{suffix}"] = epsilon >= 0
+        if side.t0 is None:  # (8)
+            tau = cp.Variable(name=f"tau{suffix}")
+            loss += a @ epsilon - side.nu * (tau - log_N)
+            hinges[f"hinge{suffix}"] = X @ delta >= tau - epsilon
+        else:  # (7) and (16)
+            loss += a @ epsilon
+            hinges[f"hinge{suffix}"] = X @ delta - log_N >= side.t0 - epsilon
+    return Model(cp.Minimize(loss), hinges | slacks | custom)
 
 
 def _log_mean_exp(scores: Any, masses: Array) -> Any:
@@ -218,35 +218,18 @@ def _log_mean_exp(scores: Any, masses: Array) -> Any:
     return cp.log_sum_exp(scores + np.log(masses))
 
 
-def _coefficients(problem: Problem) -> tuple[Any, Any, dict[str, Any]]:
+def _coefficients(problem: Problem | Program) -> tuple[Any, Any, dict[str, Any]]:
     """The variable δ, its penalty R(δ), and the problem's own constraints on it."""
-    l1, l2, custom = problem._l1, problem._l2, problem._custom
-    delta, R = cp.Variable(len(l1), name="delta"), cp.Constant(0.0)
-    if l1.any():
-        R += cp.norm1(cp.multiply(l1[l1 > 0], delta[l1 > 0]))
-    if l2.any():
-        R += cp.sum_squares(cp.multiply(np.sqrt(l2[l2 > 0]), delta[l2 > 0]))
-    if custom is None:
-        return delta, R, {}
-    return (
-        delta,
-        R + custom.expression(delta),
-        {f"custom{k}": c for k, c in enumerate(custom.restrictions(delta))},
-    )
+    R, delta = _program(problem).R, cp.Variable(problem.P.shape[1], name="delta")
+    return delta, R.expression(delta), {f"custom{k}": c for k, c in enumerate(R.restrictions(delta))}
 
 
-def _conjugate(problem: Problem) -> tuple[Any, Any, dict[str, Any]]:
-    """g, R*(g) and the domain of R*: g = l1·s + 2√l2·v with |s| ≤ 1, at the cost ‖v‖²."""
-    if problem._custom is not None:
-        raise ValueError(
-            "The dual needs a built-in penalty and no constraints; use 'primal' or 'alternation'."
-        )
-    l1, l2 = problem._l1, problem._l2
-    g, cost, domain = cp.Constant(0 * l1), cp.Constant(0.0), {}
-    if l1.any():
-        s = cp.Variable(len(l1), name="s")
-        g, domain = g + cp.multiply(l1, s), {"subgradient_floor": s >= -1, "subgradient_cap": s <= 1}
-    if l2.any():
-        v = cp.Variable(len(l2), name="v")
-        g, cost = g + cp.multiply(2 * np.sqrt(l2), v), cp.sum_squares(v)
-    return g, cost, domain
+def _one_share(problem: Problem | Program) -> tuple[Array, Array, Array, Array, float]:
+    """P, a, Q, b and ν, for the models that are about (8) and (9) alone."""
+    if (nu := _program(problem).share) is None:
+        raise ValueError("This model takes a TrimmedProblem; formulations.primal takes any problem.")
+    return problem.P, problem.a, problem.Q, problem.b, nu
+
+
+def _program(problem: Problem | Program) -> Program:
+    return problem if isinstance(problem, Program) else problem.program

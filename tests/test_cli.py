@@ -35,7 +35,8 @@ def test_any_other_verdict_exits_non_zero_with_its_report(
     monkeypatch.setitem(suite.CHECKS, "Lemma 1", (lambda seed: report, {}))
     assert main(["verify", "--quick", "Lemma 1", "Lemma 4"]) == 1
     out = capsys.readouterr().out
-    assert f"Lemma 1: {verdict}" in out and "1 of 2 claims verified" in out
+    assert f"Lemma 1: {verdict}" in out
+    assert "1 of 2 claims verified" in out
 
 
 def test_the_options_reach_every_check(monkeypatch):
@@ -63,7 +64,8 @@ def test_the_options_reach_every_check(monkeypatch):
 def test_bad_arguments(capsys, argv, message):
     with pytest.raises(SystemExit) as stop:
         main(argv)
-    assert stop.value.code == 2 and message in capsys.readouterr().err
+    assert stop.value.code == 2
+    assert message in capsys.readouterr().err
 
 
 @pytest.mark.slow
@@ -85,7 +87,8 @@ def test_figures_reports_a_directory_that_it_cannot_make(tmp_path, capsys):
 def test_demo(capsys):
     assert main(["demo"]) == 0
     out = capsys.readouterr().out
-    assert "certified" in out and "NOT certified" not in out
+    assert "certified" in out
+    assert "NOT certified" not in out
 
 
 @pytest.mark.slow
@@ -93,4 +96,5 @@ def test_a_console_without_greek_still_gets_the_table():
     code = "import sys; from dre_cvx.cli import main; sys.exit(main())"
     command = [sys.executable, "-c", code, "verify", "--quick", "Lemma 4"]
     done = subprocess.run(command, capture_output=True, env={**os.environ, "PYTHONIOENCODING": "ascii"})
-    assert done.returncode == 0 and b"1 of 1 claims verified" in done.stdout
+    assert done.returncode == 0
+    assert b"1 of 1 claims verified" in done.stdout

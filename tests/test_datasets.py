@@ -19,7 +19,8 @@ GENERATORS = [
 @pytest.mark.parametrize("generate", GENERATORS)
 def test_the_seed_decides_the_data_which_are_frozen_and_pickle(generate):
     data, again, other = (generate(n=50, seed=seed) for seed in (1, 1, 2))
-    assert np.array_equal(data.X_p, again.X_p) and np.array_equal(data.X_q, again.X_q)
+    assert np.array_equal(data.X_p, again.X_p)
+    assert np.array_equal(data.X_q, again.X_q)
     assert not np.array_equal(data.X_q, other.X_q)
     assert np.array_equal(pickle.loads(pickle.dumps(data)).ratio(data.X_q), data.ratio(data.X_q))
     with pytest.raises(ValueError, match="read-only"):
@@ -54,7 +55,8 @@ def test_the_papers_sizes():
     assert (data.X_p.shape, data.X_q.shape, data.outliers.sum(), data.nu) == ((5000, 1), (5000, 1), 1000, 0.8)
     assert np.abs(data.X_p[data.outliers] - 6).max() <= 0.4
     data = datasets.truncated_setting(nu=0.5, seed=0)
-    assert data.X_p.shape == data.X_q.shape == (5000, 1) and data.X_q.max() <= 0
+    assert data.X_p.shape == data.X_q.shape == (5000, 1)
+    assert data.X_q.max() <= 0
     assert np.array_equal(data.outliers, data.X_p[:, 0] > 0)
 
 
@@ -78,7 +80,8 @@ def test_the_markov_networks_delta_is_in_the_order_of_its_features():
     data = datasets.markov_network()
     features = dre.TrimmedProblem(data.X_p, data.X_q, data.nu, features=data.features).Q
     assert np.ptp(data.log_ratio(data.X_q) - features @ data.delta) < 1e-10
-    assert set(data.delta) == {0, -0.45} and data.nu == 491 / 501
+    assert set(data.delta) == {0, -0.45}
+    assert data.nu == 491 / 501
     assert data.X_p[data.outliers].tolist() == [[10] * 10 + [-10] * 10]
 
 
@@ -113,7 +116,8 @@ def test_truncated_fits_scatter_about_the_truth():
 def test_diabetes_corrupts_only_what_it_says():
     clean, data = datasets.diabetes(corrupted=0), datasets.diabetes(corrupted=4)
     assert np.argwhere(clean.X_p != data.X_p).tolist() == [[row, 1] for row in range(4)]
-    assert np.flatnonzero(data.outliers).tolist() == [0, 1, 2, 3] and data.nu == 217 / 221
+    assert np.flatnonzero(data.outliers).tolist() == [0, 1, 2, 3]
+    assert data.nu == 217 / 221
 
 
 @pytest.mark.parametrize(

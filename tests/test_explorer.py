@@ -101,7 +101,8 @@ def test_no_maximiser_leaves_nothing_stale_and_the_view_recovers():
     before = picture(view), html(view)
     slider(view, "ν").value = 1
     assert "No maximiser exists" in html(view)
-    assert not picture(view) and "certified" not in html(view)
+    assert not picture(view)
+    assert "certified" not in html(view)
     slider(view, "ν").value = 0.8
     assert (picture(view), html(view)) == before
 
@@ -122,8 +123,10 @@ def test_any_failure_replaces_the_answer(monkeypatch, error):
     else:
         with pytest.raises(error):
             slider(view, "ν").value = 0.7
-    assert "&lt;i&gt;why" in html(view) and "KKT" not in html(view)
-    assert not picture(view) and not find(view, widgets.Label)[0].value
+    assert "&lt;i&gt;why" in html(view)
+    assert "KKT" not in html(view)
+    assert not picture(view)
+    assert not find(view, widgets.Label)[0].value
 
 
 @pytest.mark.filterwarnings("error")
@@ -191,14 +194,16 @@ def test_lambda_runs_from_no_effect_to_no_delta(kind, scale):
 
 def test_equal_samples_still_get_a_slider():
     view = dre.explore([0, 1, 2], [0, 1, 2], nu=1)
-    assert "the same feature means" in html(view) and len(stops(view)) > 10
+    assert "the same feature means" in html(view)
+    assert len(stops(view)) > 10
 
 
 @pytest.mark.parametrize("columns", [["$a_$"], ["<b>x</b>", "$a_$"], ["<b>x</b>", "$a_$", "c"]])
 def test_names_stay_text_in_answers_and_errors(columns):
     X_p, X_q = frames(columns)
     for view in dre.explore(X_p, X_q, nu=1), dre.explore(X_p + 20, X_q, nu=1):
-        assert "<b>" not in html(view) and "$a_$" not in html(view)
+        assert "<b>" not in html(view)
+        assert "$a_$" not in html(view)
         text = unescape(html(view).replace("<span>$</span>", "$"))
         assert any(name in text for name in columns)
 

@@ -29,7 +29,8 @@ def test_edges_are_the_change_in_the_precision_matrix():
     solution = dre.fit(data.X_p[:-1], data.X_q, 1, features="pairwise")
     assert_allclose(solution.edges[np.triu_indices(6)], data.delta, atol=0.08)
     assert_array_equal(solution.edges, solution.edges.T)
-    assert data.delta.any() and solution.edges[1, 3] == solution.coefficients["x1*x3"]
+    assert data.delta.any()
+    assert solution.edges[1, 3] == solution.coefficients["x1*x3"]
 
 
 @short_names
@@ -43,7 +44,8 @@ def test_outliers_move_no_scale_or_centre(features, samples):
 def test_a_far_denominator_row_is_no_kernel_centre(rng):
     X_q = np.append(rng.normal(size=30), 1e4)
     problem = dre.TrimmedProblem([0.0], X_q, 1, features="gaussian")
-    assert problem.Q.shape[1] == 31 and not (problem.Q + problem.origin)[-1, 1:].any()
+    assert problem.Q.shape[1] == 31
+    assert not (problem.Q + problem.origin)[-1, 1:].any()
 
 
 @short_names
@@ -59,7 +61,8 @@ def test_kernel_centres_follow_their_seed(samples):
         dre.TrimmedProblem(*samples, 1, features=dre.features.GaussianKernel(20, seed=seed)).P
         for seed in (1, 1, 2)
     )
-    assert np.array_equal(first, again) and not np.array_equal(first, other)
+    assert np.array_equal(first, again)
+    assert not np.array_equal(first, other)
 
 
 def test_a_transformer_is_fitted_once_on_both_samples_and_left_alone(samples):

@@ -1,20 +1,17 @@
 """What the checks share: their samples, the likelihood L = Σ w_i z_i, and bare conic solves."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from ..api import certified
+from .._utils import Array
 from ..errors import DREError, UnboundedError
 from ..formulations import Model
-from ..problems import Problem, TrimmedProblem
-from ..samples import Array
-from ..solvers import Options
-from ..solvers.conic import Rung, ladder
-from ..trimming import kept_weights, tilt
+from ..problems import Problem, TrimmedProblem, kept_weights, tilt
+from ..solvers import Options, Status
+from ..solvers.conic import Setup, setups
+from ..solving import certified
 from .report import Comparison, Hypothesis
 
 # A conic solver closes the gap to GAP or better, and δ is only as accurate as the gap's square root.
@@ -86,11 +83,11 @@ def solved(model: Model) -> Model:
     """Solve a model as it is written. Neither the oracle nor another formulation has a say in the answer."""
     # `solve` can ask for less, as the oracle catches what falls short. Here only the status vouches.
     ecos, clarabel = ("abstol", "reltol", "feastol"), ("tol_gap_abs", "tol_gap_rel", "tol_feas")
-    rungs = [Rung("ECOS", dict.fromkeys(ecos, GAP / 10))] * (ladder(Options())[0].solver == "ECOS")
+    tries = [Setup("ECOS", dict.fromkeys(ecos, GAP / 10))] * (setups(Options())[0].solver == "ECOS")
     for gap, step in [(GAP / 1000, 0.9), (GAP, 0.9), (GAP, 0.7)]:
-        rungs.append(Rung("CLARABEL", {**dict.fromkeys(clarabel, gap), "max_step_fraction": step}))
-    for rung in rungs:
-        if (status := rung.run(model)) == "optimal":
+        tries.append(Setup("CLARABEL", {**dict.fromkeys(clarabel, gap), "max_step_fraction": step}))
+    for setup in tries:
+        if (status := setup.run(model)) is Status.OPTIMAL:
             return model
     raise DREError(
         f"No conic solver reached full accuracy ({status}), so the claim cannot be judged on these "

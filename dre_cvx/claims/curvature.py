@@ -1,16 +1,14 @@
 """Sections 8.3 and 8.4: the likelihood is strongly concave, and so the L1 estimate is near δ*."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
 
+from .._utils import Array, as_number, as_vector
 from ..datasets import cube
 from ..penalties import L1
-from ..problems import TrimmedProblem
-from ..samples import Array, as_matrix, as_number, as_vector, require_finite
-from ..trimming import tilt
+from ..problems import TrimmedProblem, tilt
+from ..tables import as_matrix, require_finite
 from .chart import LOG_LOG, Chart, Series
 from .common import (
     VALUE_TOL,

@@ -1,18 +1,16 @@
 """Section 8.2: (8) is the max-min problem (9), its multipliers are the weights, and the case t = 0."""
 
-from __future__ import annotations
-
-from typing import Any
+from typing import Any, cast
 
 import cvxpy as cp
 import numpy as np
 
+from .._utils import Array
 from ..datasets import cube
 from ..formulations import Model, criterion, dual
-from ..kkt import certify, lambda_max
-from ..penalties import L1, L2, Penalty
+from ..kkt import certify, lambda_max_by_lp
+from ..penalties import L1, L2, Penalty, Separable, Tunable
 from ..problems import TrimmedProblem
-from ..samples import Array
 from ..solvers.conditioning import standardise
 from .chart import LOG_Y, Chart, Series
 from .common import (
@@ -71,17 +69,17 @@ def proposition_1(
     hypotheses = [
         Hypothesis("R is convex and R ≥ R(0) = 0", True, f"penalty={penalty}"),
         exists(fitted(problem)),
-        *([] if problem._l2.all() else [full_rank(problem.Q)]),  # either makes δ unique
+        *([] if _strictly_convex(problem) else [full_rank(problem.Q)]),  # either makes δ unique
     ]
     if unmet(hypotheses):
         return Report(*claim, hypotheses)
-    problem = standardise(problem).problem
+    problem = _standardised(problem)
     tests, points = _agreement(problem, dual(problem))
     slack = _slater_slack(problem)
     tests.append(Comparison("|least slack at the Slater point − 0.1|", abs(slack - 0.1), 1e-9))
 
     # Along c the numerator's median is below the denominator's mean, so (9)'s threshold is negative.
-    P, Q = problem.P / problem._spread, problem.Q / problem._spread
+    P, Q = problem.P / problem.spread, problem.Q / problem.spread
     c = np.eye(P.shape[1])[0] * (1 if np.median(P[:, 0]) <= Q[:, 0].mean() else -1)
     off_centre = TrimmedProblem(P, Q, 0.5, lambda delta: 5 * cp.sum_squares(delta - c))
     # The dual takes built-in penalties only. R = 5‖δ‖² − 10 c·δ + 5, and the linear term is a shift of P.
@@ -131,17 +129,17 @@ def kkt_conditions(
     hypotheses = [exists(fitted(problem))]
     if unmet(hypotheses):
         return Report(*claim, hypotheses)
-    problem = standardise(problem).problem
+    problem = _standardised(problem)
     delta, t, alpha, alpha_slack = _multipliers(problem)
     hypotheses.append(Hypothesis("t > 0 at the optimum", t > DELTA_TOL, f"t = {t:.3g}"))
     if unmet(hypotheses):
         return Report(*claim, hypotheses)
-    a, margins = problem.a, problem._scores(delta) - t
+    a, margins = problem.a, _log_ratios(problem, delta) - t
     tests = _conditions(problem, delta, t, alpha, alpha_slack)
 
     # No gradient at 0 exceeds the range of the data, so this penalty makes δ = 0 and t = 0.
-    flat = problem.replace(nu=min(problem.nu, 0.5))._with(
-        _l1=np.ptp(np.vstack([problem.P, problem.Q]), axis=0)
+    flat = problem.replace(
+        nu=min(problem.nu, 0.5), penalty=L1(1, factors=np.ptp(np.vstack([problem.P, problem.Q]), axis=0))
     )
     at_zero = _multipliers(flat)
     wrong = delta + 0.5
@@ -150,7 +148,7 @@ def kkt_conditions(
         Control("t = 0, under a large L1 penalty", _conditions(flat, *at_zero)),
         Control(
             "weights sorted at δ̂ + 0.5",
-            _conditions(problem, wrong, problem._scores(wrong)[w > 0].max(), w, a - w),
+            _conditions(problem, wrong, _log_ratios(problem, wrong)[w > 0].max(), w, a - w),
         ),
     ]
     hard = a * np.round(alpha / a)
@@ -193,20 +191,20 @@ def footnote(
     """
     claim = "Footnote", "With the penalty λ‖δ‖₁ and λ > λ_max, (8) has t = 0, and with it δ = 0 and ε = 0."
     problem = _problem(X_p, X_q, nu, None, n, d, seed)
-    top = lambda_max(problem, np.ones(problem.P.shape[1]))
+    top = lambda_max_by_lp(problem, np.ones(problem.P.shape[1]))
     hypotheses = [
         Hypothesis("ν < 1, so that t is unique", problem.nu < 1, f"ν = {problem.nu:.4g}"),
-        Hypothesis("λ_max > 0", top > VALUE_TOL * problem._spread.min(), f"λ_max = {top:.4g}"),
+        Hypothesis("λ_max > 0", top > VALUE_TOL * problem.spread.min(), f"λ_max = {top:.4g}"),
         exists(fitted(problem.replace(penalty=L1(0.95 * top)))),
     ]
     if unmet(hypotheses):
         return Report(*claim, hypotheses)
     shares, names = np.array([0.95, 0.975, 1.05, 1.1]), {"t": "t", "delta": "‖δ‖∞", "epsilon": "‖ε‖∞"}
-    models = [solved(criterion(standardise(problem.replace(penalty=L1(s * top))).problem)) for s in shares]
+    models = [solved(criterion(_standardised(problem.replace(penalty=L1(s * top))))) for s in shares]
     sizes = {label: np.array([sup(value(model, name)) for model in models]) for name, label in names.items()}
     # The objective rises from 0 with a slope of only λ − λ_max, which magnifies the solver's gap.
     reach = np.max(np.abs(problem.P - problem.Q.mean(axis=0)))
-    noise = GAP * max(reach, problem._spread.max()) / (0.05 * top)
+    noise = GAP * max(reach, problem.spread.max()) / (0.05 * top)
     tests = [Comparison(label, size[2:].max(), DELTA_TOL, noise) for label, size in sizes.items()]
     below = [Comparison(label, size[0], DELTA_TOL, noise) for label, size in sizes.items()]
     series = [
@@ -219,7 +217,7 @@ def footnote(
 
 
 def _problem(X_p: Any, X_q: Any, nu: Any, penalty: Any, n: int, d: int, seed: int) -> TrimmedProblem:
-    if callable(penalty):
+    if not (penalty is None or isinstance(penalty, Tunable)):
         raise ValueError(
             "penalty takes dre.L1, dre.L2, dre.ElasticNet or None here, as (9) needs its conjugate."
         )
@@ -264,7 +262,7 @@ def _multipliers(problem: TrimmedProblem) -> tuple[Array, float, Array, Array]:
 def _conditions(
     problem: TrimmedProblem, delta: Array, t: float, alpha: Array, alpha_slack: Array
 ) -> list[Comparison]:
-    a, nu, margins = problem.a, problem.nu, problem._scores(delta) - t
+    a, nu, margins = problem.a, problem.nu, _log_ratios(problem, delta) - t
     # Weighing each row by its distance from t spares (20) a tolerance for ties.
     misplaced = np.abs(a - alpha) @ np.maximum(-margins, 0) + np.abs(alpha) @ np.maximum(margins, 0)
     stationarity = certify(problem, delta, alpha, tol=_KKT_TOL).residuals["stationarity"]
@@ -279,3 +277,17 @@ def _conditions(
 def _differing(x: Array, y: Array, reference: Array) -> tuple[Array, Array]:
     rows = np.abs(y - reference) > 1e-3
     return x[rows], y[rows]
+
+
+def _standardised(problem: TrimmedProblem) -> TrimmedProblem:
+    standard = standardise(problem.program).program
+    return TrimmedProblem(standard.P, standard.Q, problem.nu, standard.R)
+
+
+def _strictly_convex(problem: TrimmedProblem) -> bool:
+    return len(cast(Separable, problem.program.R).strengths(problem.spread)[1]) == len(problem.spread)
+
+
+def _log_ratios(problem: TrimmedProblem, delta: Array) -> Array:
+    scores = problem.program.sides[0].at(delta)
+    return scores.own - scores.log_normaliser

@@ -1,17 +1,15 @@
 """Section 8.5, the outlier setting: exactly the bad rows are trimmed, and δ̂ converges."""
 
-from __future__ import annotations
-
 from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy.spatial.distance import cdist
 
+from .._utils import Array, Mask, as_vector
+from .._utils.parallel import monte_carlo
 from ..datasets import cube
-from ..parallel import monte_carlo
 from ..problems import TrimmedProblem
-from ..samples import Array, Mask, as_vector
 from .chart import Chart, Series
 from .common import directions, gradient, own, sup, unmet, weights_at
 from .rates import Sweep, check_sizes, penalty_strength, rate_report

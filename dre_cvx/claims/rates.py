@@ -1,7 +1,5 @@
 """Theorems 2 and 3 promise ‖δ̂ − δ*‖ = O(√(k log d / n)). This measures the three exponents by Monte Carlo."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -10,11 +8,11 @@ from typing import Literal
 import numpy as np
 from scipy.special import stdtrit
 
+from .._utils import Array, as_count
+from .._utils.parallel import monte_carlo
 from ..datasets import Dataset
-from ..parallel import monte_carlo
 from ..penalties import L1
 from ..problems import TrimmedProblem
-from ..samples import Array, as_count
 from .chart import LOG_LOG, Chart, Series
 from .common import fitted
 from .report import Comparison, Control, Hypothesis, Report

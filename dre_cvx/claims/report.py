@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from ..display import Displayed, Table
+from .._utils import Displayed, Table
 from .chart import SIZE, Chart
 
 if TYPE_CHECKING:

@@ -1,15 +1,11 @@
 """All the checks at once, by name."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from inspect import signature
 
-from .. import display
-from ..display import Displayed, Table
-from ..samples import as_count
+from .._utils import Displayed, Table, as_count, with_progress
 from .curvature import lemma_1, theorem_1
 from .duality import footnote, kkt_conditions, proposition_1
 from .outliers import lemma_2, theorem_2
@@ -103,7 +99,7 @@ def verify(
     """
     seed = as_count(seed, "seed", least=0)
     names, reports = list(dict.fromkeys(map(named, claims)) or CHECKS), []
-    for name in display.progress(names, "claims", show=progress):
+    for name in with_progress(names, "claims", show=progress):
         check, full = CHECKS[name]
         workers = {"n_jobs": n_jobs, "progress": progress} if "n_jobs" in signature(check).parameters else {}
         reports.append(check(seed=seed, **({} if quick else full), **workers))

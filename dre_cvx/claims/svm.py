@@ -1,21 +1,18 @@
 """Section 8.1: the symmetric problem and the support vector machine."""
 
-from __future__ import annotations
-
 import warnings
 from typing import Any
 
 import cvxpy as cp
 import numpy as np
 
-from ..api import certified
+from .._utils import Array, as_number
 from ..datasets import cube
 from ..errors import DREError
 from ..formulations import Model
 from ..penalties import L2
-from ..problems import SymmetricProblem
-from ..samples import Array, as_number
-from ..trimming import tilt
+from ..problems import SymmetricProblem, tilt
+from ..solving import certified
 from .chart import Chart, Series
 from .common import VALUE_TOL, own, same_delta, solved, unmet, value
 from .report import Comparison, Control, Hypothesis, Report

@@ -1,16 +1,13 @@
 """Sections 8.6 to 8.8, the truncated setting: Q covers only the share ν of P that has the lowest ratio."""
 
-from __future__ import annotations
-
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from .._utils import Array, as_count, as_vector, quantile
 from ..datasets import cube, truncated_cube
-from ..problems import TrimmedProblem
-from ..samples import Array, as_count, as_vector
-from ..trimming import quantile, tilt
+from ..problems import TrimmedProblem, tilt
 from .chart import LOG_LOG, LOG_Y, Chart, Series
 from .common import directions, gradient, log_ratios, own, sup, unmet, weights_at
 from .rates import Sweep, check_sizes, rate_report
@@ -77,7 +74,7 @@ def lemma_3(
     bounds, towards = A * sizes + C_p / np.sqrt(n), directions(rng, 10, d)
 
     def mismatches(P: Array) -> Array:
-        moved = problem._with(P=P)
+        moved = TrimmedProblem(P, P, problem.nu)  # the weights do not depend on the denominator
         w = weights_at(moved, truth)
         return np.array(
             [max(sup((weights_at(moved, truth + s * v) - w) @ P) for v in towards) for s in sizes]
@@ -151,7 +148,7 @@ def lemma_4(
         problem = TrimmedProblem(X_p, X_q, nu)  # type: ignore[arg-type]
         truth = as_vector(delta, problem.P.shape[1], "delta")
         Q = np.vstack([problem.Q, problem.P[weights_at(problem, truth) == 0]])
-        problems = [problem, problem._with(Q=Q, b=np.full(len(Q), 1 / len(Q)))]
+        problems = [problem, TrimmedProblem(problem.P, Q, problem.nu)]
         # The lemma is about the true δ*, under which the gradient without the leak is only noise.
         size, error = _sampling_error(problem, truth)
         model = Hypothesis(

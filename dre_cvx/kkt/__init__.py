@@ -2,7 +2,9 @@
 
 from .certificate import Certificate
 from .existence import Ray, find_ray
-from .oracle import certify
-from .zero import lambda_max
+from .oracle import certify, examine
+from .zero import lambda_max_by_lp
 
-__all__ = ["Certificate", "Ray", "certify", "find_ray", "lambda_max"]
+lambda_max = lambda_max_by_lp  # its name in release 0.1.0
+
+__all__ = ["Certificate", "Ray", "certify", "examine", "find_ray", "lambda_max", "lambda_max_by_lp"]

@@ -1,15 +1,11 @@
 """What the oracle reports."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..display import Displayed, Table
-from ..frozen import Frozen
-from ..samples import Array, Indices
+from .._utils import Array, Displayed, Frozen, Indices, Table
 from .existence import Ray
 
 MEANINGS = {
@@ -60,10 +56,10 @@ class Certificate(Frozen, Displayed):
     threshold: float
     weights: Array
     weights_q: Array | None
-    _places: NDArray[np.int8]  # −1 below, 0 on, 1 above, 2 weightless
-    _log_normaliser: float
-    _worst_feature: str
-    _ray: Ray | None
+    places: NDArray[np.int8]  # −1 below, 0 on, 1 above, 2 weightless
+    log_normaliser: float
+    worst_feature: str
+    ray: Ray | None
 
     @property
     def residuals(self) -> dict[str, float]:
@@ -72,7 +68,7 @@ class Certificate(Frozen, Displayed):
     @property
     def failed(self) -> tuple[str, ...]:
         too_large = tuple(name for name, value in self._residuals.items() if not value <= self.tol)
-        return too_large if self._ray is None else (*too_large, "maximiser")
+        return too_large if self.ray is None else (*too_large, "maximiser")
 
     @property
     def ok(self) -> bool:
@@ -83,19 +79,19 @@ class Certificate(Frozen, Displayed):
 
     @property
     def direction(self) -> Array | None:
-        return None if self._ray is None else self._ray.direction.copy()
+        return None if self.ray is None else self.ray.direction.copy()
 
     @property
     def below(self) -> Indices:
-        return np.flatnonzero(self._places == -1)
+        return np.flatnonzero(self.places == -1)
 
     @property
     def on(self) -> Indices:
-        return np.flatnonzero(self._places == 0)
+        return np.flatnonzero(self.places == 0)
 
     @property
     def above(self) -> Indices:
-        return np.flatnonzero(self._places == 1)
+        return np.flatnonzero(self.places == 1)
 
     @property
     def verdict(self) -> str:
@@ -113,7 +109,7 @@ class Certificate(Frozen, Displayed):
             [name, f"{value:.1e}", "FAILS" if name in self.failed else "ok", MEANINGS[name]]
             for name, value in self._residuals.items()
         ]
-        if self.ok or self._ray is not None:
+        if self.ok or self.ray is not None:
             rows.append(["maximiser", "", "ok" if self.ok else "FAILS", MEANINGS["maximiser"]])
         blocks: list[str | Table] = [
             f"KKT certificate at tolerance {self.tol:g}: {self.verdict}",
@@ -122,5 +118,5 @@ class Certificate(Frozen, Displayed):
             f"{len(self.below)}, {len(self.on)}, {len(self.above)}.",
         ]
         if "stationarity" in self.failed:
-            blocks.append(f"Stationarity fails most in {self._worst_feature}.")
+            blocks.append(f"Stationarity fails most in {self.worst_feature}.")
         return blocks

@@ -5,15 +5,14 @@ search collects such cuts, always probing in the direction of what is still unex
 combination of them (plus multiples of the constraints' normals) matches the gradient with a negligible ε.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np
 
-from ..custom import Custom, Probe
-from ..samples import Array
-from .balance import Block
+from .._utils import Array
+from ..penalties import Penalty
+from ..penalties.probes import Probe, probes
+from .pooled_lp import Block
 from .ties import Ties
 
 _MOST_ROUNDS = 400
@@ -36,11 +35,11 @@ def violation(limits: list[Probe], delta: Array, spread: Array) -> float:
     return float(np.max(distances))
 
 
-def far_slope(custom: Custom, start: Array, direction: Array, spread: Array) -> float:
+def far_slope(custom: Penalty, start: Array, direction: Array, spread: Array) -> float:
     """The penalty's slope along a ray, a log-ratio of 10¹² away; infinite if the ray leaves the constraints."""
     point = start + 1e12 * direction / np.abs(direction * spread).max()
     try:
-        terms, limits = custom.probes(len(start))
+        terms, limits = probes(custom, len(start))
         if violation(limits, start, spread) <= 1e-6 and violation(limits, point, spread) <= 1e3:
             return float(sum(term(point)[1][0] @ direction for term in terms))
     except NotImplementedError:

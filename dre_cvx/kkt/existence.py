@@ -4,18 +4,17 @@ Far along v, the objective's slope is S(v) = (trimmed sum of Pv) − ν max_j q_
 problem is unbounded. If S(v) = 0 and Qv is not constant, every δ is beaten by δ + v.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from .._utils import Array
 from ..problems import Problem
-from ..samples import Array
-from .balance import Block, balance
 from .cuts import far_slope
-from .sides import Side, last_kept, sides_of
+from .pooled_lp import Block, weigh_rows
+from .scores import Side, last_kept
+from .statement import Statement, statement_of
 
 
 @dataclass(frozen=True)
@@ -26,38 +25,39 @@ class Ray:
 
 def find_ray(problem: Problem, hints: Sequence[Array] = ()) -> Ray | None:
     """A checked ray of a problem that keeps a fixed share of its rows, if one can be found."""
-    sides = sides_of(problem._without_weightless_rows())
-    if sides[0].nu is None:
+    stated = statement_of(problem)
+    sides = stated.sides
+    if sides[0].nu is None or stated.unknown:
         return None  # under a fixed threshold, a ray proves nothing without a near-optimal δ
-    if problem._custom is None:
-        return settle_existence(problem, sides, hints)[1]
-    limit, spread = np.where(problem._l2 > 0, np.inf, problem._l1), problem._spread
+    if stated.custom is None:
+        return settle_existence(stated, sides, hints)[1]
+    limit, spread = np.where(stated.l2 > 0, np.inf, stated.l1), stated.spread
     for guess in _guesses(sides, hints, limit, spread) if hints else ():
         if ray := _checked(sides, guess, limit, spread):
-            cost = far_slope(problem._custom, hints[0], ray.direction, spread)
+            cost = far_slope(stated.custom, hints[0], ray.direction, spread)
             if ray.slope - cost > 1e-6 * ray.slope:
                 return Ray(ray.direction, ray.slope - cost)
     return None
 
 
-def settle_existence(problem: Problem, sides: list[Side], hints: Sequence[Array]) -> tuple[bool, Ray | None]:
+def settle_existence(stated: Statement, sides: list[Side], hints: Sequence[Array]) -> tuple[bool, Ray | None]:
     """Return (True, None) if a maximiser exists, (False, ray) if none does, and (False, None) if undecided.
 
     Under a fixed threshold the objective is at most 0, so any penalty stops a ray. The caller then passes only
     the sides that have a loss at a near-optimal δ: a ray of any one of them lowers that loss for ever.
     """
     hinged = any(side.nu is None for side in sides)
-    limit = np.where((problem._l2 > 0) | (hinged & (problem._l1 > 0)), np.inf, problem._l1)
+    limit = np.where((stated.l2 > 0) | (hinged & (stated.l1 > 0)), np.inf, stated.l1)
     if np.isinf(limit).all():
         return True, None
     exists = True
     for group in [[side] for side in sides] if hinged else [sides]:
-        for guess in _guesses(group, hints, limit, problem._spread):
-            if ray := _checked(group, guess, limit, problem._spread):
+        for guess in _guesses(group, hints, limit, stated.spread):
+            if ray := _checked(group, guess, limit, stated.spread):
                 return False, ray
         for side in group:
-            inside, guess = _depth(group, side, limit, problem._spread)
-            if not inside and (ray := _checked(group, guess, limit, problem._spread)):
+            inside, guess = _depth(group, side, limit, stated.spread)
+            if not inside and (ray := _checked(group, guess, limit, stated.spread)):
                 return False, ray
             exists &= inside
     return exists, None
@@ -115,7 +115,7 @@ def _depth(sides: list[Side], probed: Side, limit: Array, spread: Array) -> tupl
         total, cost = (None, 1.0) if side is probed else (1.0, 0.0)
         blocks.append(Block(side.reference, centre, -side.sign, side.reference_masses, False, total, cost))
     zero = np.zeros(len(limit))
-    found = balance(
+    found = weigh_rows(
         blocks, zero, limit / probed.nominal_mass, spread, spread, stretch_cost=1e5, good_enough=0.9
     )
     if found is None:

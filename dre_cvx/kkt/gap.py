@@ -6,15 +6,13 @@ positive, it bounds the optimum from above, and also proves that a maximiser exi
 attained, the step stays near 1 however small the residual is.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 
-from ..samples import Array, Indices
-from .sides import Scored, chunks
+from .._utils import Array, Indices
+from .scores import Scored, chunks
 from .stationarity import Subdifferential
 
 _WEAK = 1e-9  # an eigenvalue too small to trust in a Gram matrix

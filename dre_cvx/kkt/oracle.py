@@ -1,22 +1,21 @@
 """Judge a candidate against the KKT conditions."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..custom import Custom
+from .._utils import Array, as_number, as_vector, blas_threads_for
+from ..penalties import Penalty
+from ..penalties.probes import probes
 from ..problems import Problem
-from ..samples import Array, as_number, as_vector
-from ..threads import blas_threads_for
 from . import cuts
 from .certificate import Certificate
 from .existence import Ray, settle_existence
 from .gap import repair
-from .sides import Scored, score, sides_of
+from .scores import Scored, score
+from .statement import statement_of
 from .stationarity import Subdifferential
 from .ties import best_weights, even_weights, find_ties
 
@@ -64,10 +63,15 @@ def certify(problem: Problem, delta: ArrayLike, weights: Any = None, *, tol: flo
         )
     tol = as_number(tol, "tol", "a tolerance in (0, 1)", lambda v: 0 < v < 1)
     delta = as_vector(delta, problem.P.shape[1], "delta")
-    masses = [side.masses for side in sides_of(problem)]
-    given = None if weights is None else _as_weights(weights, masses)
-    with blas_threads_for(problem), np.errstate(all="ignore"):  # an absurd δ gives NaN residuals, which fail
-        return _Examination(problem, delta, tol).certificate(masses, given)
+    masses = [problem.a, problem.b][: len(problem.rules)]
+    return examine(problem, delta, None if weights is None else _as_weights(weights, masses), tol)
+
+
+def examine(problem: Problem, delta: Array, weights: list[Array] | None, tol: float) -> Certificate:
+    """`certify` for arguments that are already checked, with a list of weights, one for each side."""
+    with blas_threads_for(problem.program.entries), np.errstate(all="ignore"):  # NaN residuals fail
+        examination = _Examination(problem, delta, tol)
+        return examination.certificate(examination.stated.masses, weights)
 
 
 def _as_weights(weights: Any, masses: list[Array]) -> list[Array]:
@@ -83,15 +87,16 @@ class _Examination:
 
     def __init__(self, problem: Problem, delta: Array, tol: float) -> None:
         self.problem, self.delta, self.tol = problem, delta, tol
-        self.points = [score(side, delta) for side in sides_of(problem._without_weightless_rows())]
+        self.stated = stated = statement_of(problem)
+        self.points = [score(side, delta) for side in stated.sides]
         self.mass = self.points[0].side.nominal_mass
-        self.least_scale = self.mass * problem._spread
-        self.penalty = Subdifferential.at(delta, problem._l1, problem._l2, tol / problem._spread)
+        self.least_scale = self.mass * stated.spread
+        self.penalty = Subdifferential.at(delta, stated.l1, stated.l2, tol / stated.spread)
         self.objective = sum(point.value for point in self.points)
-        self.objective -= float(problem._l1 @ np.abs(delta) + problem._l2 @ delta**2)
+        self.objective -= float(stated.l1 @ np.abs(delta) + stated.l2 @ delta**2)
         self.band, self.epsilon = _TIE_BANDS[0] * tol, 0.0
         self.residuals: dict[str, float] = {}
-        self.unchecked: list[str] = []
+        self.unchecked: list[str] = [stated.unknown] if stated.unknown else []
 
     def certificate(self, masses: list[Array], given: list[Array] | None) -> Certificate:
         if not np.isfinite(self.objective):
@@ -99,8 +104,8 @@ class _Examination:
         weights = None
         if given is not None:
             weights = [np.clip(w, 0, a)[a > 0] for w, a in zip(given, masses, strict=True)]
-        if self.problem._custom is not None:
-            weights = self._read_custom_model(self.problem._custom, weights)
+        if self.stated.custom is not None:
+            weights = self._read_custom_model(self.stated.custom, weights)
         weights = weights or self._search_weights()
         reported = given or [_scatter(w, a > 0, 0.0) for w, a in zip(weights, masses, strict=True)]
 
@@ -120,10 +125,10 @@ class _Examination:
             threshold=first.threshold,
             weights=reported[0],
             weights_q=reported[1] if len(reported) == 2 else None,
-            _places=_scatter(self._places(weights[0]), masses[0] > 0, 2),
-            _log_normaliser=first.log_normaliser,
-            _worst_feature=self.problem.feature_names[worst],
-            _ray=ray,
+            places=_scatter(self._places(weights[0]), masses[0] > 0, 2),
+            log_normaliser=first.log_normaliser,
+            worst_feature=self.problem.feature_names[worst],
+            ray=ray,
         )
 
     def _check_delta(
@@ -164,7 +169,7 @@ class _Examination:
         best: tuple[float, float, list[Array]] = (np.inf, self.band, [])
         searched = -1
         bands = [(self.tol * band, None) for band in _TIE_BANDS]
-        for band, spread in [*bands, (bands[-1][0], self.problem._spread)]:
+        for band, spread in [*bands, (bands[-1][0], self.stated.spread)]:
             ties = find_ties(self.points, band, spread)
             tied = sum(map(len, ties.rows))
             if tied == searched:
@@ -186,10 +191,10 @@ class _Examination:
             return np.inf
         return float(np.max(np.abs(self.penalty.residual(gradient)) / scale))
 
-    def _read_custom_model(self, custom: Custom, weights: list[Array] | None) -> list[Array] | None:
+    def _read_custom_model(self, custom: Penalty, weights: list[Array] | None) -> list[Array] | None:
         """Replace the penalty by the one subgradient of the whole custom model that fits best."""
-        l1, l2, spread = self.problem._l1, self.problem._l2, self.problem._spread
-        self.objective -= custom.value(self.delta)
+        l1, l2, spread = self.stated.l1, self.stated.l2, self.stated.spread
+        self.objective -= Penalty.value(custom, self.delta)
         reach = _TIE_BANDS[-1] * self.tol
         ties = find_ties(self.points, reach if weights is None else -1.0)
         if weights is not None:
@@ -200,7 +205,7 @@ class _Examination:
 
         ties = replace(ties, gradient=ties.gradient - 2 * l2 * self.delta)
         try:
-            terms, limits = custom.probes(len(spread))
+            terms, limits = probes(custom, len(spread))
             if limits:
                 self.residuals["constraints"] = cuts.violation(limits, self.delta, spread)
             found = cuts.explain([lasso, *terms], limits, self.delta, ties, self.least_scale, spread, reach)
@@ -215,8 +220,8 @@ class _Examination:
 
     def _settle_existence(self, step: Array) -> Ray | None:
         sides = [p.side for p in self.points if p.side.nu is not None or p.value < -self.tol]
-        exists, ray = settle_existence(self.problem, sides, [step])
-        if self.problem._custom is not None:
+        exists, ray = settle_existence(self.stated, sides, [step])
+        if self.stated.custom is not None:
             ray = None  # it is a ray of the model without the custom terms, which may well block it
         if not exists and ray is None:
             self.unchecked.append("that a maximiser exists")

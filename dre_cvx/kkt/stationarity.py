@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..samples import Array
+from .._utils import Array
 
 
 @dataclass(frozen=True)

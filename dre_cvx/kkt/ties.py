@@ -1,14 +1,12 @@
 """Given δ alone, find the weights: (20) fixes all but those of the rows on the threshold."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np
 
-from ..samples import Array, Indices
-from .balance import Block, balance
-from .sides import Scored, chunks
+from .._utils import Array, Indices
+from .pooled_lp import Block, weigh_rows
+from .scores import Scored, chunks
 
 
 @dataclass(frozen=True)
@@ -75,5 +73,5 @@ def even_weights(ties: Ties, target: Array, columns: Indices, scale: Array) -> l
 
 def best_weights(ties: Ties, target: Array, halfwidth: Array, scale: Array) -> list[Array] | None:
     """The tie weights whose gradient comes closest to the box ``target ± halfwidth``."""
-    found = balance(ties.blocks, ties.gradient - target, halfwidth, scale, scale, good_enough=1e-12)
+    found = weigh_rows(ties.blocks, ties.gradient - target, halfwidth, scale, scale, good_enough=1e-12)
     return None if found is None else ties.complete(found.weights)

@@ -1,33 +1,32 @@
 """λ_max as a linear programme over the tied rows, for any problem and any factors."""
 
-from __future__ import annotations
-
 import numpy as np
 
+from .._utils import Array
 from ..errors import DREError
 from ..problems import Problem
-from ..samples import Array
-from .balance import balance
-from .sides import Scored, score, sides_of
+from .pooled_lp import weigh_rows
+from .scores import Scored, score
+from .statement import statement_of
 from .ties import even_weights, find_ties
 
 
-def lambda_max(problem: Problem, factors: Array, delta: Array | None = None) -> float:
+def lambda_max_by_lp(problem: Problem, factors: Array, delta: Array | None = None) -> float:
     """The least λ at which an L1 term λ Σ f_j|δ_j| zeroes every coefficient with f_j > 0.
 
     That is min_w max_j |gradient_j| / f_j over the weights that (20) allows. If some f_j are 0, pass the
     optimal `delta` with all other coefficients held at zero.
     """
     delta = np.zeros(len(factors)) if delta is None else delta
-    points = [score(side, delta) for side in sides_of(problem._without_weightless_rows())]
-    ties, spread = find_ties(points, 1e-7), problem._spread
+    points = [score(side, delta) for side in statement_of(problem).sides]
+    ties, spread = find_ties(points, 1e-7), problem.spread
     even = sum(
         map(Scored.gradient, points, even_weights(ties, 0 * spread, np.flatnonzero(factors == 0), spread))
     )
     unit = np.max(np.abs(even)[factors > 0] / factors[factors > 0])  # about λ_max or above, so that t ≲ 1
     halfwidth = np.where(factors > 0, 0, 1e-7 * spread)
     stretch = np.clip(unit * factors, 1e-8 * spread, 1e8 * spread)  # the range that the LP solver resolves
-    found = balance(ties.blocks, ties.gradient, halfwidth, stretch, spread)
+    found = weigh_rows(ties.blocks, ties.gradient, halfwidth, stretch, spread)
     if found is None:
         raise DREError("The linear programme for λ_max failed. Look for columns with extreme values.")
     return float(unit * found.stretch)

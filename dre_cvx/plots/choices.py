@@ -1,14 +1,10 @@
 """Pictures of how ν and λ change the answer."""
 
-from __future__ import annotations
-
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, NullFormatter
 
-from ..curves import MISFIT_LIMIT
-from ..paths import Path
-from ..solution import Solution
+from ..results import MISFIT_LIMIT, Path, Solution
 from .style import CYCLE, FIT, GREY, TRIMMED, TRUTH, axes, literal
 
 

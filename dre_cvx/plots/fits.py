@@ -1,7 +1,5 @@
 """Pictures of one solution."""
 
-from __future__ import annotations
-
 import warnings
 from typing import Any
 
@@ -9,10 +7,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
+from .._utils import Array
 from ..errors import DataWarning
 from ..problems import Problem
-from ..samples import Array
-from ..solution import Solution
+from ..results import Solution
 from .style import DENOMINATOR, FIT, GREY, NUMERATOR, TRIMMED, TRUTH, axes, literal
 
 _MOST_POINTS = 2000
@@ -32,7 +30,7 @@ def ratio(solution: Solution, *, ax: Axes | None = None) -> Axes:
     'ratio p/q'
     """
     X_p, X_q = _inputs(solution.problem)
-    ax, columns = axes(ax), solution.problem._design.columns
+    ax, columns = axes(ax), solution.problem.design.columns
     ax.set_xlabel(literal(columns[0]))
     windows = [_window(p, q) for p, q in zip(X_p.T, X_q.T, strict=True)]
     if len(columns) == 1:
@@ -50,7 +48,7 @@ def ratio(solution: Solution, *, ax: Axes | None = None) -> Axes:
     x, y = np.meshgrid(*(np.linspace(*window, 80) for window in windows))
     with warnings.catch_warnings(action="ignore", category=DataWarning):  # the grid is in the columns' order
         z = solution.log_ratio(np.column_stack([x.ravel(), y.ravel()])).reshape(x.shape)
-    limit = max(np.quantile(np.abs(solution._log_ratio_of(solution.problem.Q)), 0.99), 1e-3)
+    limit = max(np.quantile(np.abs(_log_ratios(solution, solution.problem.Q)), 0.99), 1e-3)
     field = ax.contourf(x, y, z, np.linspace(-limit, limit, 13), cmap="PuOr_r", alpha=0.4, extend="both")
     ax.figure.colorbar(field, ax=ax, label="log-ratio", format="%.2g")
     for rows, marker, colour, label in [
@@ -79,7 +77,7 @@ def scores(solution: Solution, *, ax: Axes | None = None) -> Axes:
     'score: log-ratio'
     """
     ax, problem = axes(ax), solution.problem
-    z_p, z_q = solution._log_ratio_of(problem.P), solution._log_ratio_of(problem.Q)
+    z_p, z_q = _log_ratios(solution, problem.P), _log_ratios(solution, problem.Q)
     window = _window(z_p, z_q)
     edges = _histograms(ax, solution, z_p, z_q, window)
     u = problem.b * np.exp(np.where(problem.b > 0, z_q, 0)) * solution.weights.sum()
@@ -127,8 +125,9 @@ def edges(solution: Solution, *, ax: Axes | None = None) -> Axes:
     >>> len(dre.plots.edges(dre.fit(data.X_p, data.X_q, data.nu, dre.L1(0.05), features="pairwise")).images)
     1
     """
-    matrix, basis = solution.edges, solution.problem._design.basis
-    assert basis is not None and basis.nodes is not None
+    matrix, basis = solution.edges, solution.problem.design.basis
+    assert basis is not None
+    assert basis.nodes is not None
     ax, limit = axes(ax, (5.0, 4.0)), np.abs(matrix).max() or 1.0
     image = ax.imshow(matrix, cmap="RdBu_r", vmin=-limit, vmax=limit)
     ax.figure.colorbar(image, ax=ax, label="δ of the product")
@@ -161,7 +160,7 @@ def bounds(solution: Solution, *, ax: Axes | None = None) -> Axes:
 
 
 def _inputs(problem: Problem) -> tuple[Array, Array]:
-    design = problem._design
+    design = problem.design
     if design.inputs is not None:
         return design.inputs
     if design.user or design.basis or len(design.columns) > 2 or set(design.encoder.kinds) != {"numbers"}:
@@ -206,3 +205,7 @@ def _histograms(ax: Axes, solution: Solution, p: Array, q: Array, window: tuple[
         style: dict[str, Any] = {"facecolor": TRIMMED, "edgecolor": "white", "hatch": "////", "lw": 0}
         ax.stairs(_density(p, a, edges), edges, baseline=kept, fill=True, label=label, **style)
     return edges
+
+
+def _log_ratios(solution: Solution, rows: Array) -> Array:
+    return rows @ solution.delta - solution.certificate.log_normaliser

@@ -1,7 +1,5 @@
 """`dre-cvx figures`: every figure of `paper`, as a file."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path

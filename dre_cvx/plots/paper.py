@@ -1,7 +1,5 @@
 """The paper's figures, redrawn from certified fits to the generators of `datasets`."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
@@ -9,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import LinearSegmentedColormap, Normalize
 
-from ..api import certified
+from .._utils import Array
 from ..datasets import (
     Dataset,
     markov_network,
@@ -18,13 +16,11 @@ from ..datasets import (
     truncated_cube,
     truncated_setting,
 )
-from ..errors import UnboundedError
 from ..kkt import lambda_max
 from ..penalties import L1
 from ..problems import TrimmedProblem
-from ..samples import Array
-from ..solution import Solution
-from ..solvers import Options
+from ..results import Solution
+from ..solving import certified, walk
 from .style import BLUE, DENOMINATOR, FIT, GREEN, GREY, NUMERATOR, PURPLE, TRIMMED, TRUTH, VERMILION, axes
 
 __all__ = ["figure_4", "figure_5", "figure_6", "figure_7", "delta_against_b", "markov_change", "markov_roc"]
@@ -262,13 +258,12 @@ def _fit(data: Dataset, nu: float, penalty: L1 | None = None) -> Solution:
 
 def _roc(problem: TrimmedProblem, changed: Any) -> tuple[Array, str]:
     """The false and true positive rates over the pairs i < j at each λ, and any reason for ending early."""
-    pairs, delta, rates = np.not_equal(*np.triu_indices(20)), None, [(0.0, 0.0)]
-    for lam in lambda_max(problem, np.ones(len(changed))) * np.geomspace(0.98, 0.01, 50):
-        try:
-            delta = certified(problem.replace(penalty=L1(lam)), options=Options(start=delta)).delta
-        except UnboundedError:
+    pairs, rates = np.not_equal(*np.triu_indices(20)), [(0.0, 0.0)]
+    grid = lambda_max(problem, np.ones(len(changed))) * np.geomspace(0.98, 0.01, 50)
+    for lam, fit in zip(grid, walk(problem.replace(penalty=L1(1)), "lam", grid), strict=True):
+        if fit is None:
             return np.array(rates), f" (no maximiser at λ ≤ {lam:.2g})"
-        rates.append((np.mean(delta[pairs & ~changed] != 0), np.mean(delta[changed] != 0)))
+        rates.append((np.mean(fit.delta[pairs & ~changed] != 0), np.mean(fit.delta[changed] != 0)))
     return np.array(rates), ""
 
 

@@ -1,7 +1,5 @@
 """What every plot shares: colours that colour-blind readers can tell apart, axes, and literal text."""
 
-from __future__ import annotations
-
 import matplotlib.pyplot as plt
 from matplotlib.axes import Axes
 

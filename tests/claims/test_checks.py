@@ -11,6 +11,7 @@ from dre_cvx.claims import common, curvature, duality, outliers, svm, truncation
 from dre_cvx.claims.suite import CHECKS
 from dre_cvx.datasets import cube, diabetes, outlier_setting, truncated_cube
 from dre_cvx.formulations import Model, criterion, dual
+from dre_cvx.solvers import Status
 
 
 def normal(n=80, d=3, shift=0.8, seed=0):
@@ -27,7 +28,8 @@ def test_every_claim_is_verified_and_drawn(name):
     assert (report.claim, report.verdict) == (name, "verified"), report
     ax = Figure().subplots()
     assert report.plot(ax=ax) is ax
-    assert ax.get_xlabel() and ax.get_ylabel()
+    assert ax.get_xlabel()
+    assert ax.get_ylabel()
     assert any(text.get_text().startswith("control") for text in ax.get_legend().get_texts())
 
 
@@ -97,7 +99,8 @@ def _wrong_delta():
 )
 def test_a_broken_hypothesis_is_never_a_pass(check, hypothesis):
     report = check()
-    assert report.verdict == "does not apply" and not report.tests
+    assert report.verdict == "does not apply"
+    assert not report.tests
     assert any(hypothesis in h.text for h in report.hypotheses if not h.met)
 
 
@@ -132,7 +135,7 @@ def _jumpy(problem, delta):
         (claims.proposition_1, duality, "dual", lambda problem: dual(problem.replace(nu=0.99 * problem.nu))),
         (claims.kkt_conditions, duality, "criterion", _reweighted),
         (claims.kkt_conditions, duality, "criterion", _rewarding_t),
-        (claims.footnote, duality, "lambda_max", lambda *a: 0.9 * dre.kkt.lambda_max(*a)),
+        (claims.footnote, duality, "lambda_max_by_lp", lambda *a: 0.9 * dre.kkt.lambda_max(*a)),
         (claims.proposition_2, svm, "value", _doubled(common.value)),
         (claims.proposition_2_exact, svm, "_tangent", _wrong_g),
         (claims.lemma_1, curvature, "log_ratios", lambda Q, delta: 0 * Q @ delta),
@@ -162,13 +165,16 @@ def test_the_exact_radius_by_hand():
     radius, direction = outliers._exact_radius(
         np.array([[3.0, 4]]), np.array([[0.0, 0], [-9, 4]]), np.array([1, 0])
     )
-    assert radius == pytest.approx(3 / 5) and direction == pytest.approx([-0.6, -0.8])
+    assert radius == pytest.approx(3 / 5)
+    assert direction == pytest.approx([-0.6, -0.8])
 
 
 def test_each_control_of_theorem_1_breaks_the_step_that_it_should():
     small, untrimmed = claims.theorem_1().controls
-    assert small.tests[1].quantity.startswith("cone") and small.tests[1].fails
-    assert untrimmed.tests[0].quantity.startswith("basic") and untrimmed.tests[0].fails
+    assert small.tests[1].quantity.startswith("cone")
+    assert small.tests[1].fails
+    assert untrimmed.tests[0].quantity.startswith("basic")
+    assert untrimmed.tests[0].fails
 
 
 def test_the_control_of_proposition_1_changes_delta_and_only_through_the_sign_of_t(monkeypatch):
@@ -213,7 +219,7 @@ def test_bad_input(call, message):
 def test_a_solver_that_gives_up_is_an_error_and_not_a_verdict(monkeypatch):
     with pytest.raises(dre.DREError, match="did not converge"):
         claims.proposition_2(*(X + 1e6 for X in normal(10, 2)))
-    monkeypatch.setattr("dre_cvx.solvers.conic.Rung.run", lambda rung, model: "optimal_inaccurate")
+    monkeypatch.setattr("dre_cvx.solvers.conic.Setup.run", lambda setup, model: Status.INACCURATE)
     with pytest.raises(dre.DREError, match="cannot be judged"):
         claims.proposition_1(n=50)
 
@@ -221,11 +227,13 @@ def test_a_solver_that_gives_up_is_an_error_and_not_a_verdict(monkeypatch):
 def test_a_summary_is_indexed_by_any_spelling_and_runs_each_claim_once():
     summary = claims.verify("lemma_2", "LEMMA-2", "kkt_conditions", quick=True)
     assert [report.claim for report in summary] == ["Lemma 2", "(18)-(20)"]
-    assert summary["18-20"] is summary.reports[1] and summary.ok
+    assert summary["18-20"] is summary.reports[1]
+    assert summary.ok
     assert repr(summary).startswith("2 of 2 claims verified")
 
 
 def test_condition_11_needs_no_slack_even_where_the_weights_move():
     data = truncated_cube(4000, 5)
     report = claims.theorem_1(data.X_p, data.X_q, delta=data.delta, nu=data.nu)
-    assert report.ok and report.tests[-1].measured < -1e-6
+    assert report.ok
+    assert report.tests[-1].measured < -1e-6

@@ -29,7 +29,8 @@ def test_a_fit_with_no_maximiser_gives_no_exponent():
 def test_a_penalty_that_does_not_shrink_with_n_fails_the_theorem(monkeypatch, check):
     monkeypatch.setattr(rates, "penalty_strength", lambda n, d, nu: 0.1 * nu)
     report = check(n=4000, runs=8, progress=False)
-    assert report.verdict == "failed" and report.tests[0].fails
+    assert report.verdict == "failed"
+    assert report.tests[0].fails
 
 
 def test_two_runs_are_too_few_to_say():

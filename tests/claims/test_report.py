@@ -51,7 +51,8 @@ def test_jupyter_gets_the_tables_and_one_picture_without_opening_a_figure():
 
 def test_a_claim_that_does_not_apply_says_why_it_has_no_plot():
     report = claims.lemma_1([[1, 2], [2, 4], [3, 6]])
-    assert "NOT MET" in report._repr_html_() and "<img" not in report._repr_html_()
+    assert "NOT MET" in report._repr_html_()
+    assert "<img" not in report._repr_html_()
     with pytest.raises(ValueError, match="positive definite"):
         report.plot()
 

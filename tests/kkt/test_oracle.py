@@ -4,7 +4,7 @@ import pytest
 from scipy.optimize import linprog
 
 import dre_cvx as dre
-from dre_cvx.kkt import balance, lambda_max
+from dre_cvx.kkt import lambda_max_by_lp, pooled_lp
 
 PROBLEMS = {
     "none": lambda p, q: dre.TrimmedProblem(p, q, 0.8),
@@ -26,7 +26,8 @@ def test_delta_alone_is_accepted_and_one_percent_off_is_not(name, samples):
     assert dre.certify(problem, delta).ok
     for factor in (0.99, 1.01):
         certificate = dre.certify(problem, factor * delta)
-        assert "stationarity" in certificate.failed and "stationarity fails" in repr(certificate)
+        assert "stationarity" in certificate.failed
+        assert "stationarity fails" in repr(certificate)
 
 
 @pytest.mark.parametrize("name", PROBLEMS)
@@ -65,7 +66,8 @@ def test_each_condition_on_the_weights_is_named(samples):
 def test_hard_weights_fail_at_the_optimum_where_rows_tie(samples):
     solution = dre.fit(*samples, 0.7)
     z, certificate = solution.log_ratio(samples[0]), solution.certificate
-    assert len(certificate.on) > 1 and np.ptp(z[certificate.on]) < 1e-9
+    assert len(certificate.on) > 1
+    assert np.ptp(z[certificate.on]) < 1e-9
     assert z[certificate.below].max() < solution.threshold < z[certificate.above].min()
     hard = (z.argsort().argsort() < 140) / 200
     assert "stationarity" in dre.certify(solution.problem, solution.delta, hard).failed
@@ -74,7 +76,9 @@ def test_hard_weights_fail_at_the_optimum_where_rows_tie(samples):
 @pytest.mark.parametrize("delta", [22.0, 40.0, 1000.0])
 def test_tiny_residuals_do_not_pass_without_a_maximiser(delta):
     certificate = dre.certify(dre.TrimmedProblem([1, 1, 1], [0, 1, 0], 1), [delta])
-    assert certificate.failed == ("maximiser",) and certificate.direction == 1 and certificate.gap == np.inf
+    assert certificate.failed == ("maximiser",)
+    assert certificate.direction == 1
+    assert certificate.gap == np.inf
 
 
 def test_one_rare_row_can_remove_the_maximiser_of_a_large_problem(rng):
@@ -99,15 +103,16 @@ def test_lambda_max_pools_rows_and_equals_the_full_lp(rng):
     full = linprog(
         np.eye(1501)[-1], np.block([[A, -ones], [-A, -ones]]), np.zeros(8), [[1] * 1500 + [0]], [0.8], bounds
     )
-    assert lambda_max(dre.TrimmedProblem(X_p, X_q, 0.8), np.ones(4)) == pytest.approx(full.fun)
+    assert lambda_max_by_lp(dre.TrimmedProblem(X_p, X_q, 0.8), np.ones(4)) == pytest.approx(full.fun)
 
 
 @pytest.mark.parametrize(("shift", "penalty"), [(0.5, None), (0.5, dre.L1(0.05)), (0.0, None)])
 def test_a_common_fit_solves_no_lp(shift, penalty, rng, monkeypatch):
-    monkeypatch.setattr(balance, "_solve_pooled", None)
+    monkeypatch.setattr(pooled_lp, "_solve_pooled", None)
     X_p, X_q = rng.normal(size=(2, 50_000, 5))
     solution = dre.fit(X_p + shift, X_q, 0.8, penalty)
-    assert solution.certificate.ok and ("δ = 0" in repr(solution)) == (shift == 0)
+    assert solution.certificate.ok
+    assert ("δ = 0" in repr(solution)) == (shift == 0)
 
 
 def test_zero_is_judged_with_every_row_tied(rng):

@@ -21,7 +21,9 @@ def solution(samples):
 def test_each_plot_draws_on_the_given_axes_with_labels(name, solution):
     ax = plt.subplots()[1]
     subject = dre.path(solution.problem, points=3) if name == "path" else solution
-    assert getattr(dre.plots, name)(subject, ax=ax) is ax and ax.get_xlabel() and ax.get_ylabel()
+    assert getattr(dre.plots, name)(subject, ax=ax) is ax
+    assert ax.get_xlabel()
+    assert ax.get_ylabel()
     ax.figure.canvas.draw()  # "$a_$" is not valid mathtext, so this fails unless it is escaped
 
 
@@ -37,7 +39,8 @@ def test_the_curve_is_the_fitted_ratio_and_a_sentinel_does_not_squash_it(samples
 
 def test_the_bounds_are_the_historys(solution):
     upper, lower = (line.get_ydata() for line in dre.plots.bounds(solution).lines)
-    assert np.array_equal(upper, solution.history.upper) and np.array_equal(lower, solution.history.lower)
+    assert np.array_equal(upper, solution.history.upper)
+    assert np.array_equal(lower, solution.history.lower)
 
 
 @pytest.mark.parametrize(

@@ -27,13 +27,17 @@ def test_every_figure_makes_its_own_labelled_axes(name):
     ax = getattr(paper, name)(n=200, seed=1)
     ax.figure.canvas.draw()
     plt.close(ax.figure)
-    assert ax.get_xlabel() and ax.get_ylabel() and ax.get_title() and ax.get_legend().get_texts()
+    assert ax.get_xlabel()
+    assert ax.get_ylabel()
+    assert ax.get_title()
+    assert ax.get_legend().get_texts()
 
 
 def test_figure_4_splits_the_denominator_at_the_cut():
     ax = drawn(paper.figure_4)
     G, B = line(ax, "G") @ [1, -1], line(ax, "B") @ [1, -1]
-    assert len(G) + len(B) == 400 and G.max() <= np.median(line(ax, "numerator") @ [1, -1]) < B.min()
+    assert len(G) + len(B) == 400
+    assert G.max() <= np.median(line(ax, "numerator") @ [1, -1]) < B.min()
 
 
 def test_figure_5_shows_each_row_once_with_the_doubtful_ones_in_the_zone():
@@ -47,7 +51,8 @@ def test_figure_5_shows_each_row_once_with_the_doubtful_ones_in_the_zone():
 @pytest.mark.parametrize("nu", [1, 0.8])
 def test_figure_6_draws_the_fits_and_dots_the_truth(nu):
     *fits, truth = drawn(paper.figure_6, nu).lines
-    assert truth.get_linestyle() == ":" and log_slope(truth.get_xydata()) == pytest.approx(0.75)
+    assert truth.get_linestyle() == ":"
+    assert log_slope(truth.get_xydata()) == pytest.approx(0.75)
     assert len({fit.get_color() for fit in fits}) == 7
     for b, fit in enumerate(fits):
         data = dre.datasets.outlier_setting(b)
@@ -73,7 +78,8 @@ def test_the_circles_of_the_markov_change_sit_on_its_strongest_entries():
     ax = drawn(paper.markov_change)
     change, (j, i) = ax.images[0].get_array(), line(ax, "true change").T.astype(int)
     assert len(i) == np.count_nonzero(dre.datasets.markov_network().delta)
-    assert change[i, j].min() == change.min() and change[i, j].sum() < 0.9 * change[change < 0].sum()
+    assert change[i, j].min() == change.min()
+    assert change[i, j].sum() < 0.9 * change[change < 0].sum()
 
 
 @pytest.mark.slow

@@ -13,7 +13,8 @@ def assert_methods_agree(problem):
     reference = dre.solve(problem, "structured")
     for method in CVXPY_METHODS:
         solution = dre.solve(problem, method)
-        assert solution.certificate.ok and solution.method == method
+        assert solution.certificate.ok
+        assert solution.method == method
         assert_allclose(solution.delta, reference.delta, atol=2e-5)
         assert solution.objective == pytest.approx(reference.objective, abs=1e-7)
 
@@ -39,9 +40,8 @@ def test_the_diabetes_example():
 @pytest.mark.parametrize("solver", ["clarabel", "SCS"])
 def test_a_named_solver_is_the_only_one_used(solver, samples):
     solution = dre.fit(*samples, 0.8, solver=solver)
-    assert solution.method == "primal" and {attempt.solver for attempt in solution.attempts} == {
-        solver.upper()
-    }
+    assert solution.method == "primal"
+    assert {attempt.solver for attempt in solution.attempts} == {solver.upper()}
 
 
 def test_ecos_is_the_default_and_clarabel_stands_in(samples, monkeypatch):
@@ -52,9 +52,10 @@ def test_ecos_is_the_default_and_clarabel_stands_in(samples, monkeypatch):
 
 
 def test_a_false_optimal_is_rejected_retried_and_recorded(samples, monkeypatch):
-    monkeypatch.setitem(conic._LADDERS, "CLARABEL", [conic._clarabel(1e-2), *conic._LADDERS["CLARABEL"]])
+    monkeypatch.setitem(conic._SETTINGS, "CLARABEL", [conic._clarabel(1e-2), *conic._SETTINGS["CLARABEL"]])
     first, *_, last = dre.fit(*samples, 0.8, solver="CLARABEL").attempts
-    assert first.status == "optimal" and first.verdict.startswith("NOT certified")
+    assert first.status == "optimal"
+    assert first.verdict.startswith("NOT certified")
     assert last.verdict.startswith("certified")
 
 

@@ -54,7 +54,8 @@ def test_wide_data_need_no_square_matrix(penalty, rng):
     solution = dre.fit(X_p, X_q, 0.9, penalty, method="structured")
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert solution.delta.any() and peak < 8 * 6000**2 / 4
+    assert solution.delta.any()
+    assert peak < 8 * 6000**2 / 4
 
 
 def test_auto_falls_back_to_cvxpy_and_says_so(samples, monkeypatch):
@@ -63,7 +64,8 @@ def test_auto_falls_back_to_cvxpy_and_says_so(samples, monkeypatch):
         structured, "maximise", lambda problem, start, _, show: honest(problem, start, 1, show)
     )
     solution = dre.fit(*samples, 0.8)
-    assert solution.certificate.ok and (solution.attempts[0].method, solution.method) == (
+    assert solution.certificate.ok
+    assert (solution.attempts[0].method, solution.method) == (
         "structured",
         "primal",
     )
@@ -72,10 +74,12 @@ def test_auto_falls_back_to_cvxpy_and_says_so(samples, monkeypatch):
 def test_the_limits_of_zero_against_linear_programmes(rng):
     X_p, X_q = rng.normal(size=(2, 400, 3))
     problem, factors = dre.TrimmedProblem(X_p + 0.4, X_q, 0.8, dre.L1(0.05)), np.array([1, 2, 0.5])
-    assert zero.lambda_max(problem, factors) == pytest.approx(kkt.lambda_max(problem, factors), rel=1e-6)
+    assert zero.lambda_max_by_ascent(problem.program, factors) == pytest.approx(
+        kkt.lambda_max_by_lp(problem, factors), rel=1e-6
+    )
     A = (X_p + 0.4 - X_q.mean(axis=0)).T
     most = -linprog(-np.ones(400), np.vstack([A, -A]), np.full(6, 0.05), bounds=(0, 1 / 400)).fun
-    assert zero.nu_max(problem) == pytest.approx(most, rel=1e-6)
+    assert zero.nu_max(problem.program, np.full(3, 0.05)) == pytest.approx(most, rel=1e-6)
 
 
 def test_the_summary_of_zero_names_values_that_do_change_it(rng):

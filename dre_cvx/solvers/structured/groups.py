@@ -5,14 +5,14 @@ exact once no group straddles the threshold. Groups split until that holds, whic
 with δ = 0, where every row is on the threshold and yet a few groups are enough.
 """
 
-from __future__ import annotations
-
 import numpy as np
 from scipy import sparse
 
-from ...samples import Array, Indices
+from ..._utils import Array, Indices
 
-_TIED = 1e-10
+_TIED = 1e-10  # a margin this small contradicts no fraction
+_ROUNDING = 1e-14  # nor does one this small for the margins' size
+_WHOLE = 1e-9  # a fraction this close to 0 or 1 is that
 
 
 class Groups:
@@ -39,10 +39,10 @@ class Groups:
         """
         if len(self.masses) == len(margins):
             return None
-        slack = _TIED + 1e-14 * np.abs(margins).mean()
+        slack = _TIED + _ROUNDING * np.abs(margins).mean()
         shared = np.bincount(self.labels) > 1
-        above = (shared & (fractions > 1e-9))[self.labels] & (margins > slack)
-        below = (shared & (fractions < 1 - 1e-9))[self.labels] & (margins < -slack)
+        above = (shared & (fractions > _WHOLE))[self.labels] & (margins > slack)
+        below = (shared & (fractions < 1 - _WHOLE))[self.labels] & (margins < -slack)
         strays = np.flatnonzero(above | below)
         if len(strays) == 0:
             return None

@@ -7,16 +7,23 @@ anything between on the kink. At the optimum Hx = c + Aᵀ(cap·f). An interior-
 hinges are on their kinks, and one linear system then gives the exact answer.
 """
 
-from __future__ import annotations
-
+import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.linalg.lapack import dpotrf, dpotrs
 
-from ...samples import Array, Mask
+from ..._utils import Array, Mask
 
 _MOST_ITERATIONS = 80
+_EXACT = 1e-12  # relative to x: a margin or an imbalance that is rounding
+_OVERSHOOT = 1e-10  # how far a fraction may leave [0, 1] before its hinge leaves the kink
+_STIFFNESSES = (1e7, 1e12)  # of the springs; the softer one keeps more digits where it is enough
+_TO_BOUNDARY = 0.995  # of the way there, for an interior step
+_TRY_EXACT, _GIVE_UP = 1e-2, 1e-15  # of the first barrier weight μ
+_ON_KINK = 1e-9  # a margin, where no exact answer was found
+_LEAST_PIVOT, _FIRST_JITTER = 1e-14, 1e-15  # added to a diagonal, and relative to it
 
 
 @dataclass(frozen=True)
@@ -51,10 +58,9 @@ class HingeQP:
             if (held := self._hold(x, fractions, tied)) is None:
                 return None
             x, fractions[tied] = held
-            released = np.abs(fractions - 0.5) > 0.5 + 1e-10
-            caught = ~tied & (
-                (self.A @ x + self.offset) * (2 * fractions - 1) > 1e-12 * (1 + np.abs(x).max())
-            )
+            released = np.abs(fractions - 0.5) > 0.5 + _OVERSHOOT
+            wrong_side = (self.A @ x + self.offset) * (2 * fractions - 1)
+            caught = ~tied & (wrong_side > _EXACT * (1 + np.abs(x).max()))
             fractions = fractions.clip(0, 1)
             if not (released | caught).any():
                 return Answer(x, fractions, tied)
@@ -63,82 +69,92 @@ class HingeQP:
 
     def _hold(self, x: Array, fractions: Array, tied: Mask) -> tuple[Array, Array] | None:
         """x and the tied fractions. Stiff springs in place of equalities cope with dependent rows."""
-        H, rows, gaps, caps = self.H, self.A[tied], self.offset[tied], self.cap[tied]
-        pull, w = self.c + (self.cap * fractions * ~tied) @ self.A, caps * fractions[tied]
+        rows, gaps, caps = self.A[tied], self.offset[tied], self.cap[tied]
+        pull = self.c + (self.cap * fractions * ~tied) @ self.A
+        w = caps * fractions[tied]
         lengths = np.einsum("ij,ij->i", rows, rows)
-        for stiffness in (1e7, 1e12) if len(rows) <= len(x) else (1e7,):
+        for stiffness in _STIFFNESSES if len(rows) <= len(x) else _STIFFNESSES[:1]:
             springs = stiffness / lengths
-            factor = _factor(H + (rows.T * springs) @ rows)
+            factor = _factor(self.H + (rows.T * springs) @ rows)
             for _ in range(3):  # refinement removes the springs' give
                 stretch = rows @ x + gaps
-                step = _solve(factor, pull + (w - springs * stretch) @ rows - H @ x)
-                x, w = x + step, w - springs * (stretch + rows @ step)
-            error = np.abs(np.concatenate([pull + w @ rows - H @ x, rows @ x + gaps])).max()
-            if error <= 1e-12 * (1 + np.abs(x).max()):
+                step = _solve(factor, pull + (w - springs * stretch) @ rows - self.H @ x)
+                x = x + step
+                w = w - springs * (stretch + rows @ step)
+            error = np.abs(np.concatenate([pull + w @ rows - self.H @ x, rows @ x + gaps])).max()
+            if error <= _EXACT * (1 + np.abs(x).max()):
                 return x, w / caps
         return None
 
     def _interior_point(self) -> Answer:
         """Mehrotra's predictor-corrector on  margin = s₀ − s₁,  f·s₀ = μ,  (1 − f)·s₁ = μ."""
-        H, c, A, offset, cap = self.H, self.c, self.A, self.offset, self.cap
-        m = len(cap)
+        A, cap, m = self.A, self.cap, len(self.cap)
         # A heavy hinge, such as a large group of rows, keeps a smaller distance from its bounds.
         closeness = np.minimum(np.partition(cap, m // 2)[m // 2] / cap, 1)
-        mu = first_mu = max(np.partition(np.abs(offset), m // 2)[m // 2], self._reach(), 1e-9)
-        root = np.hypot(offset, 2 * mu * closeness)
-        point = np.empty((4, m))  # f, 1 − f, s₀, s₁: all positive, and moved together
+        mu = first_mu = self._first_mu()
+        point = self._central_point(mu * closeness)
         f, s = point[:2], point[2:]
-        large = mu * closeness + (root + np.abs(offset)) / 2
-        small = mu * closeness + 2 * (mu * closeness) ** 2 / (root + np.abs(offset))
-        s[:] = np.where(offset > 0, [large, small], [small, large])
-        f[:] = mu * closeness / s
-        x, move, signs = np.zeros(len(c)), np.empty((4, m)), np.array([[1.0], [-1.0]])
-        df, ds = move[:2], move[2:]
-        last_tied = None
+        x, last_tied = np.zeros(len(self.c)), None
         for _ in range(_MOST_ITERATIONS):
-            imbalance, margins = c + (cap * f[0]) @ A - H @ x, A @ x + offset
-            ratio = s / f
-            softness = 1 / (ratio[0] + ratio[1])
-            factor = _factor(H + (A.T * (cap * softness)) @ A)
-            target = None
-            while True:
-                aim = -margins if target is None else target[0] - target[1] - margins
-                dx = _solve(factor, imbalance + (cap * softness * aim) @ A)
-                np.multiply(signs, softness * (aim - A @ dx), out=df)
-                ds[:] = (-s if target is None else target - s) - ratio * df
-                length = 1 / max(1.0, -(move / point).min() / 0.995)
-                if target is not None:
-                    break
-                ahead = point + length * move
-                shrink = np.vdot(ahead[:2], ahead[2:] / closeness) / (2 * m * mu)
-                target = (shrink**3 * mu * closeness - length * df * ds) / f
+            direction = self._newton_system(x, point)
+            _, move, length = direction(np.zeros((2, m)))  # the predictor aims at μ = 0
+            ahead = point + length * move
+            shrink = np.vdot(ahead[:2], ahead[2:] / closeness) / (2 * m * mu)
+            dx, move, length = direction((shrink**3 * mu * closeness - length * move[:2] * move[2:]) / f)
             x = x + length * dx
-            move *= length
             change = move / point
             # On a kink, both slacks fall faster than the fractions do.
             tied = (change[0] > change[2]) & (change[1] > change[3])
-            point += move
+            point += length * move
             mu = np.vdot(f, s / closeness) / (2 * m)
             settled = last_tied is not None and np.count_nonzero(tied != last_tied) <= 1
-            if mu < 1e-2 * first_mu and settled and (answer := self._exact(x, f[0], tied, tries=2)):
+            if mu < _TRY_EXACT * first_mu and settled and (answer := self._exact(x, f[0], tied, tries=2)):
                 return answer
-            if mu < 1e-15 * first_mu or not np.isfinite(mu):
+            if mu < _GIVE_UP * first_mu or not np.isfinite(mu):
                 break
             last_tied = tied
-        return Answer(x, np.clip(f[0], 0, 1), tied & (np.abs(A @ x + offset) < 1e-9))
+        return Answer(x, np.clip(f[0], 0, 1), tied & (np.abs(A @ x + self.offset) < _ON_KINK))
 
-    def _reach(self) -> float:
-        """Roughly how far the margins will move."""
+    def _first_mu(self) -> float:
+        """The margins' typical size, or roughly how far they will move."""
         pull = self.c + (self.cap * (1 - np.sign(self.offset)) / 2) @ self.A
-        return min(float(np.linalg.norm(pull)), 1.0)
+        middle = len(self.cap) // 2
+        return max(np.partition(np.abs(self.offset), middle)[middle], min(math.hypot(*pull), 1.0), _ON_KINK)
+
+    def _central_point(self, mu: Array) -> Array:
+        """The rows f, 1 − f, s₀ and s₁ that meet the three equations at x = 0."""
+        total = np.hypot(self.offset, 2 * mu) + np.abs(self.offset)
+        large, small = mu + total / 2, mu + 2 * mu**2 / total
+        slacks = np.where(self.offset > 0, [large, small], [small, large])
+        return np.vstack([mu / slacks, slacks])
+
+    def _newton_system(self, x: Array, point: Array) -> Callable[[Array], tuple[Array, Array, float]]:
+        """Factor once. Return the map from target slacks to the changes in x and `point`, and a safe length."""
+        A, cap, f, s = self.A, self.cap, point[:2], point[2:]
+        imbalance = self.c + (cap * f[0]) @ A - self.H @ x
+        margins = A @ x + self.offset
+        ratio = s / f
+        softness = 1 / (ratio[0] + ratio[1])
+        factor = _factor(self.H + (A.T * (cap * softness)) @ A)
+
+        def direction(target: Array) -> tuple[Array, Array, float]:
+            aim = target[0] - target[1] - margins
+            dx = _solve(factor, imbalance + (cap * softness * aim) @ A)
+            move = np.empty_like(point)
+            move[0] = softness * (aim - A @ dx)
+            move[1] = -move[0]
+            move[2:] = target - s - ratio * move[:2]
+            return dx, move, 1 / max(1.0, -(move / point).min() / _TO_BOUNDARY)
+
+        return direction
 
 
 def _factor(matrix: Array) -> Array:
     """Cholesky, with just enough added to the diagonal for it to succeed."""
-    diagonal, jitter = matrix.diagonal() + 1e-12, 1e-15
+    jitter = _FIRST_JITTER
     while jitter < 1:
         shifted = matrix.copy()
-        shifted.flat[:: len(matrix) + 1] = diagonal * (1 + jitter) - 0.99e-12
+        shifted.flat[:: len(matrix) + 1] += jitter * (matrix.diagonal() + _EXACT) + _LEAST_PIVOT
         factor, failed = dpotrf(shifted.T, overwrite_a=True, clean=False)
         if not failed:
             return factor

@@ -1,15 +1,16 @@
 """The Newton model at a point, written as a hinge QP and solved."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
+from typing import Any, cast
 
 import numpy as np
 
-from ...samples import Array, Indices
+from ..._utils import Array, Indices
+from ...problems import Point
 from .groups import Groups
 from .hinge_qp import HingeQP
-from .objective import Point
+
+_THRESHOLD_SPRING = 1e-8  # when ν·n is whole, τ is free between two rows, and needs something to hold it
 
 
 @dataclass(frozen=True)
@@ -34,33 +35,39 @@ def newton_step(
     Both kinds of kink are hinges: −λ|δ| = 2λ min(δ, 0) − λδ, and the trimmed sum of scores z is
     max_τ ντ + Σ a_i min(z_i − τ, 0). The objective is divided by ν, and the columns are scaled.
     """
-    problem, nu, k = point.problem, point.problem.nu, len(columns)
-    delta, l1, l2 = point.delta[columns], problem._l1[columns] / nu, problem._l2[columns] / nu
-    floor = problem._spread[columns] ** 2
-    scale = np.sqrt(hessian.diagonal() / nu + 2 * l2 + floor)
+    (scores,), program = point.sides, cast(Any, point.program)
+    nu, k = scores.side.nu, len(columns)
+    slope, curvature, l1 = (part[columns] / nu for part in program.R.newton_model(point.delta))
+    floor = program.spread[columns] ** 2
+    scale = np.sqrt(hessian.diagonal() / nu + curvature + floor)
     lasso = l1.nonzero()[0]
-    m, width = (0, k) if groups is None else (len(groups.masses), k + 1)
+    m = 0 if groups is None else len(groups.masses)
+    width = k + bool(m)
 
-    H, c, A = np.zeros((width, width)), np.ones(width), np.zeros((m + len(lasso), width))
-    H[:k, :k] = (hessian / nu + np.diag(2 * l2 + damping * floor)) / (scale * scale[:, None])
-    c[:k] = (pull[columns] / nu - 2 * l2 * delta - l1) / scale
+    H = np.zeros((width, width))
+    H[:k, :k] = (hessian / nu + np.diag(curvature + damping * floor)) / (scale * scale[:, None])
+    c = np.ones(width)
+    c[:k] = (pull[columns] / nu - slope - l1) / scale
+    A = np.zeros((m + len(lasso), width))  # the groups' hinges, then the penalty's
     A[m + np.arange(len(lasso)), lasso] = 1
-    offset, cap = (delta * scale)[lasso], (2 * l1 / scale)[lasso]
-    kinks: Array | None = (1 - np.sign(offset)) / 2
+    offset = (point.delta[columns] * scale)[lasso]
+    cap = (2 * l1 / scale)[lasso]
+    fractions: Array | None = (1 - np.sign(offset)) / 2
     if groups is not None:
-        mean = point.mean[columns]  # the last unknown is the change in τ − mean·δ, which centres the rows
-        A[:m, :k], A[:m, k] = (groups.means[:, columns] - mean) / scale, -1
+        mean = scores.mean[columns]  # the last unknown is the change in τ − mean·δ, which centres the rows
+        A[:m, :k] = (groups.means[:, columns] - mean) / scale
+        A[:m, k] = -1
         c[:k] += mean / scale
-        H[k, k] = 1e-8 / (1 + point.value**2)  # when ν·n is whole, τ is free between two rows
-        offset = np.concatenate([groups.means @ point.delta - point.threshold, offset])
+        H[k, k] = _THRESHOLD_SPRING / (1 + point.value**2)
+        fractions = None if guess is None else np.concatenate([guess, (1 - np.sign(offset)) / 2])
+        offset = np.concatenate([groups.means @ point.delta - scores.threshold, offset])
         cap = np.concatenate([groups.masses / nu, cap])
-        kinks = None if guess is None else np.concatenate([guess, (1 - np.sign(offset[m:])) / 2])
-    answer = HingeQP(H, c, A, offset, cap).solve(kinks)
+    answer = HingeQP(H, c, A, offset, cap).solve(fractions)
 
     x, change = answer.x, np.zeros(len(point.delta))
     change[columns] = x[:k] / scale
     zeroed = columns[lasso[answer.tied[m:]]]
     change[zeroed] = -point.delta[zeroed]
     gain = c @ x - x @ H @ x / 2 + cap @ (np.minimum(A @ x + offset, 0) - np.minimum(offset, 0))
-    threshold = point.threshold + (x[k] + point.mean @ change if m else 0.0)
+    threshold = scores.threshold + (x[k] + scores.mean @ change if m else 0.0)
     return Step(change, threshold, answer.fractions[:m], max(nu * float(gain), 0.0))

@@ -1,0 +1,7 @@
+"""Checks, immutability, display, threads and quantiles; nothing of density ratios."""
+
+from .checks import Array, Indices, Mask, as_count, as_masses, as_number, as_vector
+from .display import Displayed, Table, listing, with_progress
+from .frozen import Frozen
+from .quantiles import quantile, robust_scale, spaced_rows
+from .threads import blas_threads_for

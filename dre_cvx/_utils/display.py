@@ -1,0 +1,80 @@
+"""One description of a result, shown as text in a terminal and as HTML in Jupyter."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from html import escape
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Table:
+    """Rows of cells under a header. Past `limit` rows, the rest are only counted."""
+
+    header: Sequence[str]
+    rows: Sequence[Sequence[Any]]
+    limit: int = 20
+
+    def _cells(self) -> list[list[str]]:
+        rows = [[_cell(value) for value in row] for row in self.rows[: self.limit]]
+        if len(self.rows) > self.limit:
+            rows.append([f"… {len(self.rows) - self.limit} more"] + [""] * (len(self.header) - 1))
+        return [list(self.header), *rows]
+
+    def text(self) -> str:
+        cells = self._cells()
+        widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+        return "\n".join("  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+
+    def html(self) -> str:
+        rows = (
+            "<tr>" + "".join(f'<{tag} style="text-align:left">{_literal(c)}</{tag}>' for c in row) + "</tr>"
+            for i, row in enumerate(self._cells())
+            for tag in ["td" if i else "th"]
+        )
+        return f'<table style="margin-left:0">{"".join(rows)}</table>'
+
+
+class Displayed:
+    """Mixin that builds ``repr`` and Jupyter's HTML from `_blocks`: a title, then sentences and tables."""
+
+    def _blocks(self) -> list[str | Table]:
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        return "\n".join(b.text() if isinstance(b, Table) else b for b in self._blocks())
+
+    def _repr_html_(self) -> str:
+        return as_html(*self._blocks())
+
+
+def as_html(title: str | Table, *blocks: str | Table) -> str:
+    """A title, then sentences and tables, with all their text escaped."""
+    body = "".join(b.html() if isinstance(b, Table) else f"<p>{_literal(b)}</p>" for b in blocks)
+    heading = f"<p><strong>{_literal(str(title))}</strong></p>"
+    return f'<div class="tex2jax_ignore mathjax_ignore">{heading}{body}</div>'
+
+
+def listing(items: Any, limit: int = 8) -> str:
+    """Join the first few items with commas, and count the rest."""
+    more = f" and {len(items) - limit} more" if len(items) > limit else ""
+    return ", ".join(str(item) for item in items[:limit]) + more
+
+
+def with_progress(items: Iterable[T], label: str, total: int | None = None, show: bool = True) -> Iterable[T]:
+    """Iterate with a progress bar that appears once the work has taken two seconds."""
+    if not show:
+        return items
+    from tqdm import tqdm
+
+    return tqdm(items, desc=label, total=total, delay=2, leave=False)
+
+
+def _cell(value: Any) -> str:
+    return f"{value:.4g}" if isinstance(value, float) else str(value)
+
+
+def _literal(text: str) -> str:
+    # A dollar sign in an element of its own cannot pair up with another to start MathJax.
+    return escape(text).replace("$", "<span>$</span>") if text.count("$") > 1 else escape(text)

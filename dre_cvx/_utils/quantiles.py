@@ -1,0 +1,46 @@
+"""Weighted quantiles, and the scale of a column that outliers cannot move."""
+
+import math
+
+import numpy as np
+
+from .checks import Array, Indices
+
+_ROUNDING = 1e-12  # taken off a share, so that rounding in ν·n cannot reach into the next row
+SD_PER_MAD = 1.4826  # for a Gaussian
+
+
+def quantile(scores: Array, masses: Array, share: float) -> float:
+    """The score of the last row kept when the lowest `share` of the mass is kept."""
+    if share == 1:
+        return float(scores[masses > 0].max())
+    share *= 1 - _ROUNDING
+    if masses.min() == masses.max():
+        rank = math.ceil(share * len(scores)) - 1
+        return float(np.partition(scores, rank)[rank])
+    order = np.argsort(scores)
+    return float(scores[order[np.searchsorted(np.cumsum(masses[order])[:-1], share)]])
+
+
+def robust_scale(X: Array, masses: Array) -> tuple[Array, Array]:
+    """Each column's weighted median, and its median non-zero distance from it; 0 for a constant column."""
+    median = _quantiles(X, masses, np.full(X.shape[1], 0.5))
+    distances = np.abs(X - median)
+    at_median = np.minimum(masses @ (distances == 0), 1)
+    return median, _quantiles(distances, masses, (1 + at_median) / 2)
+
+
+def _quantiles(X: Array, masses: Array, shares: Array) -> Array:
+    """`quantile` of each column. One sort does them all where the masses are equal."""
+    if masses.min() < masses.max():
+        return np.array([quantile(column, masses, share) for column, share in zip(X.T, shares, strict=True)])
+    ranks = np.ceil(shares * (1 - _ROUNDING) * len(X)).astype(int) - 1
+    return np.sort(X.T, axis=1)[np.arange(X.shape[1]), ranks]
+
+
+def spaced_rows(masses: Array, count: int = 200) -> Indices:
+    """At most `count` evenly spaced rows of positive mass."""
+    if masses.min() > 0:
+        return np.arange(0, len(masses), -(-len(masses) // count))
+    live = np.flatnonzero(masses)
+    return live[:: -(-len(live) // count)]

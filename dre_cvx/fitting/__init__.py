@@ -1,0 +1,3 @@
+"""`fit` and its automatic choices."""
+
+from .automatic import fit

@@ -1,0 +1,134 @@
+"""Choose λ, and among sets of features, by the held-out trimmed objective."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from itertools import zip_longest
+from typing import Any, cast
+
+import numpy as np
+
+from .._utils import Array, Mask, with_progress
+from ..errors import DREError, NotCertifiedError, UnboundedError
+from ..penalties import Separable, Sum, Tunable, combined
+from ..problems import Problem, TrimmedProblem
+from ..results import CVCurve
+from ..solving import lambda_grid, walk, with_lambda
+
+_GRID = 16
+_PATIENCE = 3  # values of λ past the best so far
+
+
+def pilot(problem: TrimmedProblem) -> TrimmedProblem:
+    """The problem under a rule-of-thumb penalty of its own kind, for a first look at which rows are outliers."""
+    d = len(problem.spread)
+    noise = problem.a @ problem.a + problem.b @ problem.b  # the variance of a difference of means
+    sd = 1.5 * problem.spread
+    kinked = isinstance(problem.penalty, Tunable) and problem.penalty.unit(problem.feature_names).kinks > 0
+    l1 = kinked * sd * np.sqrt(noise * np.log(2 * d))
+    ridge = Separable(l1, sd**2 * noise * (1 if l1.any() else d) / 4)
+    own = problem.penalty is not None and not isinstance(problem.penalty, Tunable)
+    return problem.replace(
+        penalty=Sum((ridge, combined(problem.penalty, None, problem.feature_names))) if own else ridge
+    )
+
+
+def cross_validate(
+    candidates: Sequence[tuple[str, TrimmedProblem]],
+    kept: Array,
+    tune: bool,
+    folds: int,
+    seed: Any,
+    show: bool,
+) -> tuple[TrimmedProblem, CVCurve]:
+    """Return the winning problem and the curve. `candidates` go from simple to flexible.
+
+    Folds differ in their share of outliers, and one outlier too many breaks both a fit and its score. So each
+    part of a split keeps its own share of the pilot fit's weights, `kept`, rather than a common ν.
+    """
+    rng, first = np.random.default_rng(seed), candidates[0][1]
+    splits = list(zip(_folds(kept, first.a, folds, rng), _folds(first.b, first.b, folds, rng), strict=True))
+    ladders = [
+        _grid(problem) if tune else np.array([getattr(problem.penalty, "lam", 0.0)])
+        for _, problem in candidates
+    ]
+    grids = np.array(list(zip_longest(*ladders, fillvalue=np.nan))).T
+    scores = np.full((*grids.shape, folds), np.nan)
+    for (_, problem), grid, table in zip(candidates, ladders, scores, strict=True):
+        parts = [(_part(problem, ~p, ~q, kept), _part(problem, p, q, kept)) for p, q in splits]
+        _score_along(parts, grid, table, show)
+
+    means = scores.mean(axis=2)
+    if np.isnan(means).all():
+        raise DREError("No λ gave a maximiser on every fold. Use dre.L2('auto'), or more rows.")
+    best = {c: int(np.nanargmax(row)) for c, row in enumerate(means) if not np.isnan(row).all()}
+    top = max(best, key=lambda c: means[c, best[c]])
+    leads = {c: scores[top, best[top]] - scores[c, k] for c, k in best.items()}
+    # A more flexible kind of features has to win by more than the standard error of its lead.
+    kind = next(_kind(candidates[c][1]) for c, lead in leads.items() if lead.mean() <= _error(lead))
+    winner = max((c for c in best if _kind(candidates[c][1]) is kind), key=lambda c: means[c, best[c]])
+    curve = CVCurve(
+        tuple(label for label, _ in candidates), grids, means, _error(scores), (winner, best[winner])
+    )
+    return with_lambda(candidates[winner][1], grids[curve.chosen]), curve
+
+
+def _score_along(parts: Sequence[tuple[Problem, Problem]], grid: Array, table: Array, show: bool) -> None:
+    """Fill a row of `table` for each λ, until the score has peaked. The rest stay NaN."""
+    walks = zip(*(walk(train, "lam", grid) for train, _ in parts), strict=True)
+    with suppress(NotCertifiedError):
+        for k, fits in enumerate(with_progress(walks, "cross-validation", len(grid), show)):
+            if None in fits:  # a smaller λ is no better
+                return
+            table[k] = [
+                test.program.sides[0].at(fit.delta).value for (_, test), fit in zip(parts, fits, strict=True)
+            ]
+            means = table[: k + 1].mean(axis=1)
+            # Until the last stretch of the grid, a narrow column may not have entered yet.
+            if k - max(means.argmax(), len(grid) - _GRID) >= _PATIENCE and means[k] < means.max():
+                return
+
+
+def _folds(kept: Array, masses: Array, folds: int, rng: np.random.Generator) -> list[Mask]:
+    """Deal the rows out at random, the kept ones first, so that every fold has some."""
+    if np.count_nonzero(kept) < folds:
+        raise ValueError(
+            f"folds={folds} needs that many rows, not counting trimmed ones, in each sample; use fewer."
+        )
+    live = rng.permutation(np.flatnonzero(masses))
+    fold = np.full(len(masses), -1)
+    fold[live[np.argsort(kept[live] == 0, kind="stable")]] = np.arange(len(live)) % folds
+    return [fold == k for k in range(folds)]
+
+
+def _part(problem: TrimmedProblem, p: Mask, q: Mask, kept: Array) -> TrimmedProblem:
+    p, q = p & (problem.a > 0), q & (problem.b > 0)
+    nu = 1.0 if problem.nu == 1 else min(1.0, float(kept[p].sum() / problem.a[p].sum()))
+    return problem.on_rows(p, q).replace(nu=nu)
+
+
+def _grid(problem: TrimmedProblem) -> Array:
+    """`path`'s grid, continued for as long as the columns' scales differ, so that the narrowest gets its turn."""
+    try:
+        grid = lambda_grid(problem, _GRID)
+    except UnboundedError:
+        raise
+    except DREError:  # every λ gives δ = 0
+        return np.geomspace(1, 0.01, _GRID)
+    basis = problem.design.basis
+    if basis is not None and basis.nodes is None:  # splines and kernels are on one scale by design
+        return grid
+    by_kink, by_curvature = (
+        cast(Tunable, problem.penalty).unit(problem.feature_names).strengths(problem.spread)
+    )
+    scales = by_kink if len(by_kink) else by_curvature
+    step = grid[1] / grid[0]
+    more = int(np.log(min(10 * scales.min() / scales.max(), 1)) / np.log(step))
+    return grid[0] * step ** np.arange(_GRID + more)
+
+
+def _kind(problem: TrimmedProblem) -> Any:
+    return problem.design.basis and getattr(problem.design.basis.expand, "func", None)
+
+
+def _error(values: Array) -> Array:
+    return values.std(axis=-1, ddof=1) / np.sqrt(values.shape[-1])

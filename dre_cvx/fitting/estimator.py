@@ -1,0 +1,151 @@
+"""`fit` as a scikit-learn estimator."""
+
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import BaseEstimator
+from sklearn.utils import ClassifierTags, Tags, _safe_indexing, check_consistent_length, column_or_1d
+from sklearn.utils.multiclass import type_of_target
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from .._compat import migrated, stamped
+from .._utils import Array, as_masses
+from ..errors import DataWarning, UnboundedError, warn
+from ..penalties import L2
+from ..problems import TrimmedProblem
+from ..tables.frames import as_frame
+from .automatic import fit
+from .decay import decay_weights
+
+
+class TrimmedDensityRatio(BaseEstimator):
+    """The trimmed estimate of p(x)/q(x), for pipelines and grid searches.
+
+    Both samples come stacked in `X`, so that the steps before this one treat them alike, and `y` marks the
+    numerator. To correct covariate shift, mark the *target* rows: `predict` on the training rows then gives
+    another estimator's ``sample_weight``.
+
+    Parameters
+    ----------
+    nu : float or "auto", default 1.0
+    penalty : L1, L2, ElasticNet, callable or None, default "if_needed"
+        By default there is none. But a pipeline needs an answer also where the samples do not overlap, so a
+        problem with no maximiser then gets ``L2(1e-4)`` and a `DataWarning`.
+    features, decay, seed, method
+        As for `dre_cvx.fit`.
+
+    Attributes
+    ----------
+    solution_ : Solution
+        With the certificate, the summary and the trimmed rows, counted among the numerator's.
+    coef_ : ndarray
+        δ.
+    nu_ : float
+    classes_ : ndarray
+        The denominator's label, then the numerator's.
+
+    Examples
+    --------
+    >>> import dre_cvx as dre
+    >>> X, y = [[0], [1], [1], [1], [50], [0], [1]], [1, 1, 1, 1, 1, 0, 0]
+    >>> dre.TrimmedDensityRatio(nu=0.8).fit(X, y).predict([[0], [1]]).round(6)
+    array([0.5, 1.5])
+    """
+
+    def __init__(
+        self,
+        nu: float | str = 1.0,
+        penalty: Any = "if_needed",
+        *,
+        features: Any = None,
+        decay: bool = False,
+        seed: int = 0,
+        method: str = "auto",
+    ) -> None:
+        self.nu = nu
+        self.penalty = penalty
+        self.features = features
+        self.decay = decay
+        self.seed = seed
+        self.method = method
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit to stacked samples. Of the two labels in `y`, the greater (1, or True) marks the numerator."""
+        if y is None:
+            raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
+        X, y = self._checked(X, reset=True), column_or_1d(y, warn=True)
+        if (kind := type_of_target(y, input_name="y", raise_unknown=True)) != "binary":
+            raise ValueError(
+                f"Only binary classification is supported: y marks the numerator, but is {kind}."
+            )
+        self.classes_ = np.unique(y)
+        X_p, X_q, weights = self._split(X, y, sample_weight)
+        options: dict[str, Any] = {"nu": self.nu, "features": self.features, "method": self.method}
+        run = partial(fit, X_p, X_q, decay=self.decay, seed=self.seed, **options, **weights)
+        try:
+            self.solution_ = run(penalty=None if self.penalty == "if_needed" else self.penalty)
+        except UnboundedError as error:
+            if self.penalty != "if_needed":
+                raise
+            warn(f"Fitting with penalty=dre.L2(1e-4), as without one: {error}", DataWarning)
+            self.solution_ = run(penalty=L2(1e-4))
+        assert isinstance(self.solution_.problem, TrimmedProblem)
+        self.coef_, self.nu_ = self.solution_.delta, self.solution_.problem.nu
+        return self
+
+    def predict(self, X: Any) -> Array:
+        """The ratio p(x)/q(x): the importance weight that makes a denominator row stand for the numerator."""
+        check_is_fitted(self)
+        return self.solution_.ratio(self._checked(X, reset=False))
+
+    def score_samples(self, X: Any) -> Array:
+        """The log-ratio."""
+        check_is_fitted(self)
+        return self.solution_.log_ratio(self._checked(X, reset=False))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The trimmed objective on these rows, without the penalty; higher is better.
+
+        It can compare penalties and features at one ν, which has to be low enough to trim the outliers of
+        every fold. It cannot choose ν, because it rewards keeping outliers: use ``nu="auto"`` for that.
+        """
+        check_is_fitted(self)
+        X_p, X_q, weights = self._split(self._checked(X, reset=False), column_or_1d(y), sample_weight)
+        if self.decay:
+            weights = decay_weights(X_p, X_q, self.features, **weights)
+        z_p, z_q = self.solution_.log_ratio(X_p), self.solution_.log_ratio(X_q)
+        return TrimmedProblem(z_p, z_q, self.nu_, **weights).objective([1.0])
+
+    def _checked(self, X: Any, reset: bool) -> Any:
+        """Frames go on as they are, to be matched by name; anything else is checked as scikit-learn does."""
+        if len(getattr(X, "shape", ())) == 2 and as_frame(X, "X") is not None:
+            return validate_data(self, X, skip_check_array=True) if reset else X
+        X = validate_data(self, X, reset=reset, accept_sparse="csr")
+        return sparse.csr_array(X) if sparse.issparse(X) else X
+
+    def _split(self, X: Any, y: np.ndarray, sample_weight: Any) -> tuple[Any, Any, dict[str, Any]]:
+        check_consistent_length(X, y)
+        masses = as_masses(sample_weight, len(y), "sample_weight")
+        p, q = np.flatnonzero(y == self.classes_[-1]), np.flatnonzero(y == self.classes_[0])
+        if len(self.classes_) < 2 or len(p) + len(q) != len(y) or not (masses[p].any() and masses[q].any()):
+            raise ValueError(
+                "y must mark rows of both samples and no others, but has only one class of positive weight, or a "
+                "new label. In cross-validation, pass cv=StratifiedKFold(shuffle=True)."
+            )
+        weights = {"sample_weight_p": masses[p], "sample_weight_q": masses[q]}
+        return _safe_indexing(X, p), _safe_indexing(X, q), weights
+
+    def __getstate__(self) -> dict[str, Any]:
+        return stamped(super().__getstate__())
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(migrated(state))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        tags.classifier_tags = ClassifierTags(multi_class=False)
+        tags.input_tags.sparse = True
+        return tags

@@ -1,0 +1,3 @@
+"""Uncertainty about a fit."""
+
+from .resampling import Bootstrap, bootstrap

@@ -1,0 +1,170 @@
+"""Bootstrap intervals for δ and for the ratio."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from .._utils import Array, Displayed, Frozen, Mask, Table, as_count, as_number
+from .._utils.parallel import monte_carlo
+from ..errors import DataWarning, UnboundedError, warn
+from ..problems import Problem
+from ..results import Solution
+from ..solvers import Options
+from ..solving import certified
+
+_THIN_TAIL = 0.04  # of the kept weight, within half a standard deviation of the threshold
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Bootstrap(Frozen, Displayed):
+    """Certified fits to resamples; see `bootstrap`.
+
+    Attributes
+    ----------
+    solution : Solution
+        The fit to the samples themselves.
+    delta : ndarray of shape (resamples, d)
+        NaN for a resample with no maximiser. Those count against both ends of every interval.
+    held : ndarray of bool
+        The numerator's rows whose share was held fixed, as outliers.
+    """
+
+    solution: Solution
+    delta: Array
+    held: Mask
+    _log_normalisers: Array
+
+    def delta_interval(self, level: float = 0.95) -> Array:
+        """Percentile intervals for δ, of shape (d, 2)."""
+        return _percentiles(self.delta, level)
+
+    def ratio_interval(self, X: Any, level: float = 0.95) -> Array:
+        """Pointwise percentile intervals for p(x)/q(x) at the rows of `X`, of shape (rows, 2)."""
+        rows = self.solution.problem.features_of(X)
+        blocks = np.array_split(rows, -(-len(rows) // 5000))
+        logs = [
+            _percentiles(self.delta @ block.T - self._log_normalisers[:, None], level) for block in blocks
+        ]
+        with np.errstate(over="ignore"):
+            return np.exp(np.vstack(logs))
+
+    def _blocks(self) -> list[str | Table]:
+        problem = self.solution.problem
+        rows = list(zip(problem.feature_names, self.solution.delta, *self.delta_interval().T, strict=True))
+        blocks: list[str | Table] = [
+            f"95% bootstrap intervals from {len(self.delta)} resamples",
+            Table(["feature", "δ", "from", "to"], rows),
+        ]
+        if self.held.any():
+            blocks.append(f"The share of {self.held.sum()} trimmed rows was held fixed, as for outliers.")
+        if problem.penalty is not None:
+            blocks.append(
+                "Under a penalty these describe the shrunken estimate; they need not cover the true δ."
+            )
+        return blocks
+
+
+def bootstrap(
+    solution: Solution,
+    resamples: int = 500,
+    *,
+    seed: int = 0,
+    n_jobs: int | None = None,
+    progress: bool = True,
+) -> Bootstrap:
+    """Refit on resampled rows, with ν, λ and the features held as they are.
+
+    A plain resample has more or fewer outliers than the 1 − ν that gets trimmed, and one too many ruins the
+    fit. So trimmed rows that stand apart from the kept ones are resampled on their own, at a fixed share.
+    Where the threshold cuts through the bulk, as with a truncated denominator, all rows are resampled together,
+    and the noise in the threshold is counted.
+
+    Parameters
+    ----------
+    solution : Solution
+    resamples : int, default 500
+    seed : int, default 0
+    n_jobs : int, optional
+        Workers, as in joblib. The result does not depend on their number.
+    progress : bool, default True
+
+    Returns
+    -------
+    Bootstrap
+
+    Notes
+    -----
+    Rows are the sampling units, and carry their sample weights with them. The intervals describe sampling
+    noise around what this ν and penalty estimate, not the bias of a wrong ν, model or penalty.
+
+    Examples
+    --------
+    >>> import dre_cvx as dre
+    >>> data = dre.datasets.outlier_setting(n=500)
+    >>> intervals = dre.bootstrap(dre.fit(data.X_p, data.X_q, nu=0.8), resamples=100)
+    >>> intervals.delta_interval().shape, intervals.ratio_interval([0, 1, 2]).shape
+    ((1, 2), (3, 2))
+    """
+    if not isinstance(solution, Solution):
+        raise TypeError(f"bootstrap takes the result of dre.fit or dre.solve, not {type(solution).__name__}.")
+    held = _outliers(solution)
+    task = partial(_refit, solution.problem, solution.delta, held)
+    draws = np.array(
+        monte_carlo(task, as_count(resamples, "resamples", 2), seed, n_jobs, "bootstrap", progress)
+    )
+    if failures := np.isnan(draws[:, 0]).sum():
+        warn(
+            f"{failures} of {resamples} resamples have no maximiser, which widens the intervals. "
+            "An L2 penalty would prevent that.",
+            DataWarning,
+        )
+    return Bootstrap(solution, draws[:, 1:], held, draws[:, 0])
+
+
+def _outliers(solution: Solution) -> Mask:
+    """The trimmed rows that are a population of their own, rather than the top of the kept one."""
+    problem, trimmed = solution.problem, solution.trimmed
+    if (nu := problem.program.share) is None or not trimmed.any():
+        return np.zeros_like(trimmed)
+    scores = problem.P @ solution.delta - solution.certificate.log_normaliser
+    w = solution.weights / nu
+    sd = np.sqrt(w @ (scores - w @ scores) ** 2)
+    tail_has_run_out = w @ (scores > solution.threshold - sd / 2) < _THIN_TAIL
+    if tail_has_run_out or solution.nu_curve is not None:  # an automatic ν follows the rows, not their share
+        return trimmed
+    ladder = np.sort(np.append(scores[trimmed], solution.threshold))
+    gaps = np.flatnonzero(np.diff(ladder) > sd)
+    return trimmed & (scores > (ladder[gaps[0]] if len(gaps) else np.inf))
+
+
+def _refit(problem: Problem, start: Array, held: Mask, rng: np.random.Generator) -> Array:
+    """log N and δ for one resample."""
+    a = _resample(problem.a * held, rng) + _resample(problem.a * ~held, rng)
+    resampled = problem.replace(sample_weight_p=a, sample_weight_q=_resample(problem.b, rng))
+    try:
+        fit = certified(resampled, options=Options(start=start, progress=False))
+    except UnboundedError:
+        return np.full(len(start) + 1, np.nan)
+    return np.append(fit.certificate.log_normaliser, fit.delta)
+
+
+def _resample(masses: Array, rng: np.random.Generator) -> Array:
+    """Draw the rows of positive mass with replacement, keeping their total mass."""
+    rows = np.flatnonzero(masses)
+    if len(rows) == 0:
+        return masses
+    drawn = masses * np.bincount(rng.choice(rows, len(rows)), minlength=len(masses))
+    return drawn * (masses.sum() / drawn.sum())
+
+
+def _percentiles(draws: Array, level: float) -> Array:
+    tail = (1 - as_number(level, "level", "a share in (0, 1), such as 0.95", lambda v: 0 < v < 1)) / 2
+    if tail * (len(draws) + 1) < 0.5:
+        warn(f"{len(draws)} resamples are too few for level={level}; this is just their range.", DataWarning)
+    rank = max(round(tail * (len(draws) + 1)) - 1, 0)
+    ends = [
+        sign * np.sort(np.where(np.isnan(draws), -np.inf, sign * draws), axis=0)[rank] for sign in (1, -1)
+    ]
+    return np.column_stack(ends)

@@ -1,0 +1,105 @@
+"""The oracle's view of a problem at one δ.
+
+Every problem is a sum of one or two *sides*. A side scores some rows against a normaliser over reference
+rows, and keeps either a share of them or those under a fixed threshold.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from .._utils import Array
+
+_ROUNDING = 1e-12  # taken off a share, so that rounding in ν·n cannot reach into the next row
+
+
+@dataclass(frozen=True)
+class Side:
+    rows: Array
+    masses: Array
+    reference: Array
+    reference_masses: Array
+    sign: int  # +1 scores p against q; −1 scores q against p
+    nu: float | None  # the share kept, or None under a fixed threshold
+    t0: float | None
+
+    @property
+    def nominal_mass(self) -> float:
+        return self.nu or 1.0
+
+
+@dataclass(frozen=True)
+class Scored:
+    """A side at one δ."""
+
+    side: Side
+    margins: Array  # score minus threshold
+    threshold: float
+    log_normaliser: float
+    u: Array  # the tilted reference weights
+    mean: Array  # the reference rows' mean under u
+
+    @property
+    def value(self) -> float:
+        return (self.side.nu or 0.0) * self.threshold + float(self.side.masses @ np.minimum(self.margins, 0))
+
+    def thinned(self, stride: int) -> tuple[Scored, float]:
+        """This side with only every `stride`-th reference row, and those rows' share of u."""
+        rows, share = np.ascontiguousarray(self.side.reference[::stride]), float(self.u[::stride].sum())
+        u = self.u[::stride] / (share or 1)
+        return replace(self, side=replace(self.side, reference=rows), u=u, mean=u @ rows), share
+
+    def gradient(self, weights: Array) -> Array:
+        return self.side.sign * (weights @ self.side.rows - weights.sum() * self.mean)
+
+    def misplacement(self, weights: Array) -> float:
+        """Σ w_i z_i minus its least value. It is zero exactly when (20) holds, and needs no tie tolerance."""
+        above = weights @ np.maximum(self.margins, 0)
+        return float(above - (self.side.masses - weights) @ np.minimum(self.margins, 0))
+
+    def term_sizes(self, weights: Array) -> Array:
+        """For each column, the summed size of the terms that cancel in the gradient."""
+        kept = _absolute_moment(self.side.rows, weights, self.mean)
+        return kept + weights.sum() * _absolute_moment(self.side.reference, self.u, self.mean)
+
+
+def score(side: Side, delta: Array) -> Scored:
+    exponents = side.reference.dot(side.sign * delta)
+    peak = exponents.max()
+    u = side.reference_masses * np.exp(exponents - peak)
+    total = u.sum()
+    u /= total
+    log_normaliser = float(peak + np.log(total)) if delta.any() else 0.0
+    margins = side.rows.dot(side.sign * delta) - log_normaliser
+    threshold = last_kept(margins, side.masses, side.nominal_mass) if side.t0 is None else side.t0
+    margins -= threshold
+    return Scored(side, margins, threshold, log_normaliser, u, u @ side.reference)
+
+
+def last_kept(scores: Array, masses: Array, share: float) -> float:
+    """The least t with a mass of `share` at or below it."""
+    if share == 1:
+        return float(scores.max())
+    share *= 1 - _ROUNDING
+    if np.ptp(masses) == 0:
+        rank = int(share * len(scores))
+        return float(np.partition(scores, rank)[rank])
+    order = np.argsort(scores)
+    return float(scores[order[np.count_nonzero(np.cumsum(masses[order])[:-1] < share)]])
+
+
+def chunks(matrix: Array) -> Iterator[slice]:
+    """Row ranges whose temporaries stay in cache."""
+    step = max(256, 40_000 // matrix.shape[1])
+    return (slice(start, start + step) for start in range(0, len(matrix), step))
+
+
+def _absolute_moment(rows: Array, weights: Array, centre: Array) -> Array:
+    total = np.zeros(rows.shape[1])
+    for part in chunks(rows):
+        deviations = rows[part] - centre
+        total += weights[part] @ np.abs(deviations, out=deviations)
+    return total

@@ -1,0 +1,46 @@
+"""What every penalty can do."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import Any, Protocol, runtime_checkable
+
+import numpy as np
+
+from .._utils import Array
+
+
+@runtime_checkable
+class Penalty(Protocol):
+    """A convex R(δ), which is infinite outside its constraints. Subclass it, and write `expression`.
+
+    That is enough for the methods "primal" and "alternation", and for a certificate. A penalty that also has
+    ``conjugate()`` gets "dual", and one with ``prox(delta, rates)`` gets "subgradient".
+
+    Examples
+    --------
+    >>> import cvxpy as cp, dre_cvx as dre
+    >>> class Quartic(dre.Penalty):
+    ...     def expression(self, delta):
+    ...         return cp.sum(delta**4) / 16
+    >>> dre.fit([3.0], [1.0], nu=1, penalty=Quartic()).delta.round(4)  # maximises 2δ − δ⁴/16
+    array([2.])
+    """
+
+    @abstractmethod
+    def expression(self, delta: Any) -> Any:
+        """R(δ) as a convex scalar, for a cvxpy expression δ in the features' units."""
+
+    def restrictions(self, delta: Any) -> list[Any]:
+        """The cvxpy constraints on δ; none by default."""
+        return []
+
+    def value(self, delta: Array) -> float:
+        """R at a vector of numbers, whatever the constraints say; NaN if it has variables of its own."""
+        import cvxpy as cp
+
+        term = self.expression(cp.Constant(delta))
+        return np.nan if term.variables() else float(np.sum(term.value))
+
+    def for_features(self, names: Sequence[str]) -> "Penalty":
+        """This penalty for features with these names. A problem calls it once, and uses what it returns."""
+        return self

@@ -1,0 +1,90 @@
+"""The mathematics of the lasso, the ridge and their mixture, once their factors are known."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._utils import Array, Frozen, Mask
+from .protocol import Penalty
+
+
+@dataclass(frozen=True, eq=False)
+class Separable(Frozen, Penalty):
+    """R(δ) = Σ l1_k |δ_k| + Σ l2_k δ_k². Only the oracle, which trusts no method here, reads l1 and l2."""
+
+    l1: Array
+    l2: Array
+
+    def value(self, delta: Array) -> float:
+        return float(self.l1 @ np.abs(delta) + self.l2 @ delta**2)
+
+    def expression(self, delta: Any) -> Any:
+        import cvxpy as cp
+
+        R, lasso, ridge = cp.Constant(0.0), self.l1 > 0, self.l2 > 0
+        if lasso.any():
+            R += cp.norm1(cp.multiply(self.l1[lasso], delta[lasso]))
+        if ridge.any():
+            R += cp.sum_squares(cp.multiply(np.sqrt(self.l2[ridge]), delta[ridge]))
+        return R
+
+    def conjugate(self) -> tuple[Any, Any, dict[str, Any]]:
+        """g, R*(g) and the domain of R*, in cvxpy: g = l1·s + 2√l2·v with |s| ≤ 1, at the cost ‖v‖²."""
+        import cvxpy as cp
+
+        g, cost, domain = cp.Constant(0 * self.l1), cp.Constant(0.0), {}
+        if self.l1.any():
+            s = cp.Variable(len(self.l1), name="s")
+            g += cp.multiply(self.l1, s)
+            domain = {"subgradient_floor": s >= -1, "subgradient_cap": s <= 1}
+        if self.l2.any():
+            v = cp.Variable(len(self.l2), name="v")
+            g += cp.multiply(2 * np.sqrt(self.l2), v)
+            cost = cp.sum_squares(v)
+        return g, cost, domain
+
+    def prox(self, delta: Array, rates: Array) -> Array:
+        """The x that minimises R(x) + Σ (x_k − δ_k)² / (2 rate_k)."""
+        return np.sign(delta) * np.maximum(np.abs(delta) - rates * self.l1, 0) / (1 + 2 * rates * self.l2)
+
+    def newton_model(self, delta: Array) -> tuple[Array, Array, Array]:
+        """The gradient and the diagonal Hessian of R's smooth part at δ, and the slopes of its kinks at 0."""
+        return 2 * self.l2 * delta, 2 * self.l2, self.l1
+
+    def distance(self, gradient: Array, delta: Array) -> Array:
+        """In each column, how far `gradient` is from the subdifferential at δ."""
+        excess = np.abs(gradient - 2 * self.l2 * delta - self.l1 * np.sign(delta))
+        return np.maximum(excess - self.l1 * (delta == 0), 0)
+
+    def far_slope(self, direction: Array) -> float:
+        """The limit of R(t·direction)/t."""
+        return np.inf if (self.l2 * direction).any() else float(self.l1 @ np.abs(direction))
+
+    def strengths(self, spread: Array) -> tuple[Array, Array]:
+        """The multiples of R at which each kink matches the data's pull, and each curve their curvature."""
+        lasso, ridge = self.l1 > 0, self.l2 > 0
+        return spread[lasso] / self.l1[lasso], spread[ridge] ** 2 / self.l2[ridge]
+
+    @property
+    def kinks(self) -> Array:
+        """R's slope on leaving 0 along each column. Where it is positive, δ can be exactly 0."""
+        return self.l1
+
+    @property
+    def stiffness(self) -> Array:
+        """The scale at which a column would make R's own coefficients about 1."""
+        return np.maximum(self.l1, np.sqrt(self.l2))
+
+    def rescaled(self, scale: Array) -> "Separable":
+        """The penalty on β = scale·δ."""
+        return Separable(self.l1 / scale, self.l2 / scale**2)
+
+    def rotatable(self) -> tuple[Mask, Array]:
+        """The columns that R ignores, and √l2 in those where it is a plain square."""
+        return (self.l1 == 0) & (self.l2 == 0), np.sqrt(self.l2) * (self.l1 == 0)
+
+    def rotated(self, free: int, ridge: int, rest: Mask) -> "Separable":
+        """R on `free` unpenalised coefficients, then `ridge` under ‖·‖², then the columns `rest`."""
+        l1 = np.concatenate([np.zeros(free + ridge), self.l1[rest]])
+        return Separable(l1, np.concatenate([np.zeros(free), np.ones(ridge), self.l2[rest]]))

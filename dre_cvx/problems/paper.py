@@ -1,0 +1,165 @@
+"""The paper's three problems."""
+
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from .._utils import as_number
+from ..penalties import Hook, Penalty
+from ..tables import MAX_FEATURE_BYTES, fit_design
+from .problem import Problem
+from .sides import Rule
+
+
+class TrimmedProblem(Problem):
+    """Estimate p/q from the share ν of the numerator that has the lowest ratio: (8) and (9).
+
+    With z_i = δ·p_i − log Σ_j b_j exp(δ·q_j), the problem is ::
+
+        max_δ min_w  Σ w_i z_i − R(δ)     subject to  0 ≤ w_i ≤ a_i,  Σ w_i = ν
+
+    Parameters
+    ----------
+    X_p : array, data frame or sparse matrix
+        The numerator sample, one row for each observation. It may hold outliers.
+    X_q : array, data frame or sparse matrix
+        The denominator sample.
+    nu : float
+        The share of the numerator that is **kept**, in (0, 1]. With 1 nothing is trimmed: log-linear KLIEP.
+    penalty : L1, L2, ElasticNet, Penalty or callable, optional
+        R(δ). A callable takes δ and returns a convex cvxpy expression.
+    constraints : callable, optional
+        Takes δ and returns a list of cvxpy constraints.
+    features : str, callable or scikit-learn transformer, optional
+        The features that the log-ratio is linear in; by default the columns themselves. The short names are
+        "quadratic", "pairwise", "splines" and "gaussian"; see `dre_cvx.features`.
+    sample_weight_p, sample_weight_q : array_like, optional
+        Weights ≥ 0. A weight of 2 repeats a row, and a weight of 0 deletes it.
+    max_feature_bytes : float, default 2e9
+        Features, category indicators or a sparse matrix made dense are refused if they would take more.
+
+    Examples
+    --------
+    >>> import dre_cvx as dre
+    >>> problem = dre.TrimmedProblem([0, 1, 1, 1, 50], [0, 1], nu=0.8)
+    >>> dre.solve(problem).ratio([0, 1]).round(6)  # (1/4)/(1/2) and (3/4)/(1/2)
+    array([0.5, 1.5])
+    """
+
+    nu: float
+    levels = ("nu",)
+
+    def __init__(
+        self,
+        X_p: Any,
+        X_q: Any,
+        nu: float,
+        penalty: Penalty | Hook | None = None,
+        *,
+        constraints: Hook | None = None,
+        features: Any = None,
+        sample_weight_p: ArrayLike | None = None,
+        sample_weight_q: ArrayLike | None = None,
+        max_feature_bytes: float = MAX_FEATURE_BYTES,
+    ) -> None:
+        data = fit_design(X_p, X_q, features, sample_weight_p, sample_weight_q, max_feature_bytes)
+        self._build(*data, nu=nu, penalty=penalty, constraints=constraints)
+
+    def _checked_level(self, value: Any) -> float:
+        takes = "the share of the numerator to keep, in (0, 1] (dre.fit also takes 'auto')"
+        return as_number(value, "nu", takes, lambda v: 0 < v <= 1)
+
+    @property
+    def rules(self) -> tuple[Rule, ...]:
+        return (Rule(nu=self.nu),)
+
+
+class ThresholdProblem(Problem):
+    """Ignore how far the log-ratio exceeds a fixed threshold: (6) and its slack form (7). ::
+
+        max_δ  Σ a_i min(z_i − t0, 0) − R(δ)
+
+    Parameters
+    ----------
+    X_p, X_q, penalty, constraints, features, sample_weight_p, sample_weight_q, max_feature_bytes
+        As for `TrimmedProblem`; `X_p` is the numerator.
+    t0 : float
+        The threshold on the log-ratio. At or below 0, δ = 0 is optimal.
+
+    Examples
+    --------
+    >>> import dre_cvx as dre
+    >>> dre.solve(dre.ThresholdProblem([0, 1, 1, 1, 50], [0, 1], t0=1.0)).ratio([0, 1]).round(4)
+    array([0.5, 1.5])
+    """
+
+    t0: float
+    levels = ("t0",)
+
+    def __init__(
+        self,
+        X_p: Any,
+        X_q: Any,
+        t0: float,
+        penalty: Penalty | Hook | None = None,
+        *,
+        constraints: Hook | None = None,
+        features: Any = None,
+        sample_weight_p: ArrayLike | None = None,
+        sample_weight_q: ArrayLike | None = None,
+        max_feature_bytes: float = MAX_FEATURE_BYTES,
+    ) -> None:
+        data = fit_design(X_p, X_q, features, sample_weight_p, sample_weight_q, max_feature_bytes)
+        self._build(*data, t0=t0, penalty=penalty, constraints=constraints)
+
+    @property
+    def rules(self) -> tuple[Rule, ...]:
+        return (Rule(t0=self.t0),)
+
+
+class SymmetricProblem(Problem):
+    """Fit p/q and q/p with one δ, trimming both samples: (14)-(16), or the untrimmed (13).
+
+    With y_j = −δ·q_j − log Σ_i a_i exp(−δ·p_i), the problem is ::
+
+        max_δ  Σ a_i min(z_i − t0, 0) + Σ b_j min(y_j − t0, 0) − R(δ)
+
+    Parameters
+    ----------
+    X_p, X_q, penalty, constraints, features, sample_weight_p, sample_weight_q, max_feature_bytes
+        As for `TrimmedProblem`; `X_p` is the numerator.
+    t0 : float or None, default 1.0
+        The threshold on both log-ratios. None gives (13), max Σ a_i z_i + Σ b_j y_j − R(δ).
+
+    Examples
+    --------
+    >>> import dre_cvx as dre
+    >>> dre.solve(dre.SymmetricProblem([0, 1, 1, 1], [0, 1], t0=None)).ratio([0, 1]).round(4)
+    array([0.5, 1.5])
+    """
+
+    t0: float | None
+    levels = ("t0",)
+
+    def __init__(
+        self,
+        X_p: Any,
+        X_q: Any,
+        t0: float | None = 1.0,
+        penalty: Penalty | Hook | None = None,
+        *,
+        constraints: Hook | None = None,
+        features: Any = None,
+        sample_weight_p: ArrayLike | None = None,
+        sample_weight_q: ArrayLike | None = None,
+        max_feature_bytes: float = MAX_FEATURE_BYTES,
+    ) -> None:
+        data = fit_design(X_p, X_q, features, sample_weight_p, sample_weight_q, max_feature_bytes)
+        self._build(*data, t0=t0, penalty=penalty, constraints=constraints)
+
+    def _checked_level(self, value: Any) -> float | None:
+        return None if value is None else super()._checked_level(value)
+
+    @property
+    def rules(self) -> tuple[Rule, ...]:
+        return Rule(t0=self.t0), Rule(t0=self.t0)

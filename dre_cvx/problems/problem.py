@@ -1,0 +1,144 @@
+"""What every problem shares: checked samples, their names, and a penalty."""
+
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._utils import Array, Frozen, Mask, as_number, as_vector, robust_scale, spaced_rows
+from ..penalties import Hook, Penalty, Tunable, combined
+from ..tables import Design, row_masses
+from .program import Program
+from .sides import Rule
+
+_FAR_FROM_ZERO = 30  # spreads; a column any further out would waste its digits on the offset
+
+
+class Problem(Frozen):
+    """A tuple of sides and a penalty. A subclass names its parameters in `levels`, and makes its `rules` of them.
+
+    Attributes
+    ----------
+    P, Q : ndarray
+        The numerator's and the denominator's features, one row for each observation, less `origin`.
+    a, b : ndarray
+        Their sample weights, each summing to 1.
+    origin : ndarray
+        Zero, except in columns that lie far from zero for their spread, such as timestamps, where it is the
+        median. Translation changes neither δ nor the ratio, and this one saves their digits.
+    feature_names : tuple of str
+    program : Program
+        The mathematics alone: the `sides`, and the penalty with its constraints as one R.
+    """
+
+    P: Array
+    Q: Array
+    a: Array
+    b: Array
+    origin: Array
+    penalty: Penalty | Hook | None
+    constraints: Hook | None
+    design: Design
+    spread: Array
+    levels: ClassVar[tuple[str, ...]]
+
+    def _build(self, design: Design, P: Array, Q: Array, a: Array, b: Array, **parameters: Any) -> None:
+        median, spread = _location_and_spread(P, Q, a, b)
+        origin = np.where(np.abs(median) > _FAR_FROM_ZERO * spread, median, 0.0)
+        if origin.any():
+            P -= origin
+            Q -= origin
+        self._complete(P=P, Q=Q, a=a, b=b, origin=origin, design=design, spread=spread, **parameters)
+
+    def _complete(self, **state: Any) -> None:
+        """Every problem comes through here, so none escapes the checks of its levels and its penalty."""
+        self._set(**state | {name: self._checked_level(state[name]) for name in self.levels})
+        _ = self.program
+
+    def _checked_level(self, value: Any) -> float | None:
+        return as_number(value, "t0", "a finite threshold on the log-ratio")
+
+    def _changed(self, **changes: Any) -> Self:
+        other = object.__new__(type(self))
+        Problem._complete(other, **{k: v for k, v in vars(self).items() if k != "program"} | changes)
+        return other
+
+    @property
+    def rules(self) -> tuple[Rule, ...]:
+        """Which rows side p keeps, and side q if there is one."""
+        raise NotImplementedError
+
+    @cached_property
+    def program(self) -> Program:
+        R = combined(self.penalty, self.constraints, self.feature_names)
+        return Program(self.P, self.Q, self.a, self.b, self.rules, R, self.spread)
+
+    def on_rows(self, p: Mask, q: Mask) -> Self:
+        """The same problem and fitted features on some of the rows."""
+        part, design = self.program.on_rows(p, q), replace(self.design, indexes=(None, None), inputs=None)
+        return self._changed(P=part.P, Q=part.Q, a=part.a, b=part.b, design=design)
+
+    def replace(self, **changes: Any) -> Self:
+        """Return the same samples and fitted features, uncopied, under other parameters.
+
+        Parameters
+        ----------
+        **changes
+            Any of `nu` (or `t0`), `penalty`, `constraints`, `sample_weight_p` and `sample_weight_q`.
+
+        Examples
+        --------
+        >>> import dre_cvx as dre
+        >>> dre.TrimmedProblem([0, 1, 2], [0, 1, 3], nu=0.9).replace(nu=0.5).nu
+        0.5
+        """
+        masses = {}
+        for sample, name, rows, index in zip("pq", "ab", (self.P, self.Q), self.design.indexes, strict=True):
+            if f"sample_weight_{sample}" in changes:
+                masses[name] = row_masses(changes.pop(f"sample_weight_{sample}"), index, len(rows), sample)
+                self.design.require_known_levels(rows, masses[name])
+        parameters = (*self.levels, "penalty", "constraints")
+        if unknown := changes.keys() - parameters:
+            raise TypeError(f"replace takes {', '.join(parameters)} and sample weights, not {min(unknown)}.")
+        return self._changed(**masses, **changes)
+
+    @property
+    def feature_names(self) -> tuple[str, ...]:
+        return self.design.names
+
+    def features_of(self, X: Any) -> Array:
+        """New rows in the coordinates of `P` and `Q`."""
+        return self.design.transform(X) - self.origin
+
+    def objective(self, delta: ArrayLike) -> float:
+        """The value that the problem maximises, at any δ. Constraints are not checked.
+
+        Examples
+        --------
+        >>> import dre_cvx as dre
+        >>> dre.TrimmedProblem([1, 2, 9], [0], nu=2 / 3).objective([1.0])  # (1 + 2)/3: the 9 is trimmed
+        1.0
+        """
+        return self.program.at(as_vector(delta, self.P.shape[1], "delta")).value
+
+    def __repr__(self) -> str:
+        levels = {name: getattr(self, name) for name in self.levels}
+        stated = "".join(f"{name}={v if v is None else format(v, '.4g')}, " for name, v in levels.items())
+        penalty = self.penalty if self.penalty is None or isinstance(self.penalty, Tunable) else "custom"
+        return (
+            f"{type(self).__name__}(numerator {len(self.P)}×{self.P.shape[1]}, "
+            f"denominator {len(self.Q)}×{self.Q.shape[1]}, "
+            f"{stated}penalty={penalty}{', constrained' if self.constraints else ''})"
+        )
+
+
+def _location_and_spread(P: Array, Q: Array, a: Array, b: Array) -> tuple[Array, Array]:
+    """`robust_scale` on a few hundred evenly spaced rows. A constant column gets a spread of 1."""
+    rows = np.vstack([P[spaced_rows(a)], Q[spaced_rows(b)]])
+    median, spread = robust_scale(rows, np.full(len(rows), 1 / len(rows)))
+    for k in np.flatnonzero(spread == 0):  # rare values may all have been missed
+        distances = np.abs(np.concatenate([P[a > 0, k], Q[b > 0, k]]) - median[k])
+        spread[k] = np.median(distances[distances > 0]) if distances.any() else 1.0
+    return median, spread

@@ -1,0 +1,84 @@
+"""What a fit did to the samples: balance, effective sample size, and warnings about the data."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._utils import Array, Displayed, Frozen, Table, listing
+from ..problems import Problem, tilt
+
+_FEW = 0.01  # of the denominator
+_CONSTANT = 1e-12  # a standard deviation, in spreads, that is rounding
+_NO_WEIGHT = 1e-7  # what a conic solver leaves of weights that are 0
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class FitSummary(Frozen, Displayed):
+    """The result of `Solution.summary`.
+
+    Attributes
+    ----------
+    coefficients : dict
+        δ by feature name.
+    balance_before, balance_after : dict
+        By feature name, the numerator's mean minus the denominator's, in the denominator's standard deviations:
+        for the samples as given, and for the kept rows against the reweighted denominator.
+    trimmed_index : array or pandas Index
+    effective_sample_size : float
+        1/Σu² for the reweighted denominator: how many equally weighted rows it is worth.
+    """
+
+    coefficients: dict[str, float]
+    balance_before: dict[str, float]
+    balance_after: dict[str, float]
+    trimmed_index: np.ndarray
+    effective_sample_size: float
+    _opening: tuple[str, ...]
+    _closing: tuple[str, ...]
+
+    def _blocks(self) -> list[str | Table]:
+        rows = [
+            [name, value, f"{self.balance_before[name]:+z.3f}", f"{self.balance_after[name]:+z.3f}"]
+            for name, value in self.coefficients.items()
+        ]
+        if len(rows) > 40:
+            rows.sort(key=lambda row: -abs(self.coefficients[str(row[0])]))
+        header = ["feature", "δ", "mean difference before (sd)", "after"]
+        return [*self._opening, Table(header, rows, limit=40), *self._closing]
+
+
+def denominator_weights(problem: Problem, delta: Array) -> Array:
+    """u ∝ b·exp(Qδ), summing to 1."""
+    return tilt(problem.Q.dot(delta), problem.b)[1]
+
+
+def mean_differences(problem: Problem, weights: Array, u: Array) -> tuple[Array, Array]:
+    """Standardised mean differences, before and after."""
+    mean = problem.b @ problem.Q
+    sd = np.sqrt(problem.b @ (problem.Q - mean) ** 2)
+    sd = np.where(sd > _CONSTANT * problem.spread, sd, problem.spread)
+    kept = weights @ problem.P / weights.sum() if weights.any() else np.full(len(sd), np.nan)
+    return (problem.a @ problem.P - mean) / sd, (kept - u @ problem.Q) / sd
+
+
+def concerns(problem: Problem, delta: Array, weights: Array) -> list[str]:
+    """What the user should know although the answer is certified."""
+    found = list(problem.design.encoder.notes)
+    if delta.any() and problem.rules[0].t0 is not None and weights.sum() < _NO_WEIGHT:
+        found.append(
+            "Every numerator row clears t0, so the data do not determine δ: others are as good. Raise t0, or add "
+            "an L2 penalty."
+        )
+    u, b = denominator_weights(problem, delta), problem.b
+    few = min(_FEW * np.count_nonzero(b), 50)
+    if few >= 0.2 and u @ u >= 0.25 / max(few, 1):  # otherwise so few rows cannot hold half of u
+        top = np.argsort(-u)[: max(int(few), 1)]
+        top = top[: np.searchsorted(np.cumsum(u[top]), 0.5) + 1]
+        if u[top].sum() > 0.5 > 5 * b[top].sum():
+            found.append(
+                f"Just {len(top)} of the denominator's {len(b)} rows (at position {listing(top, 5)}) carry "
+                f"{u[top].sum():.0%} of the normaliser, so the fit rests on them. If numerator outliers pull it "
+                "there, lower nu; if these rows are outliers, pass decay=True to dre.fit; if the samples barely "
+                "overlap, add a penalty."
+            )
+    return found

@@ -1,0 +1,76 @@
+"""Words for the two answers that surprise people: δ = 0, and no maximiser."""
+
+import numpy as np
+
+from .._utils import Array, listing
+from ..errors import UnboundedError
+from ..kkt import Ray, lambda_max_by_lp
+from ..problems import Problem
+from ..solvers.structured import zero
+
+_NEGLIGIBLE = 1e-9  # relative: a λ_max that is 0, or a ν that is 1
+_INVOLVED = 1e-6  # of a ray's largest entry, for a column to be named
+
+
+def lambda_max(problem: Problem, factors: Array, held: Array | None = None) -> float:
+    """The least λ at which λ Σ f_j|δ_j| zeroes every penalised coefficient; see `lambda_max_by_lp`."""
+    if problem.program.share is not None and factors.all():
+        return zero.lambda_max_by_ascent(problem.program, factors)
+    return lambda_max_by_lp(problem, factors, held)
+
+
+def why_zero(problem: Problem) -> str:
+    """Say why δ = 0 is optimal, and which ν or λ would change that."""
+    opening = "δ = 0, so the ratio is 1 everywhere"
+    nu, t0 = problem.program.share, problem.rules[0].t0
+    if (kinks := getattr(problem.program.R, "kinks", None)) is None:
+        return (
+            f"{opening}: no direction that the custom penalty and constraints allow improves the objective."
+        )
+    remedies, lam = [], getattr(problem.penalty, "lam", 1.0)
+    if kinks.any() and (limit := lambda_max(problem, kinks / lam)) > _NEGLIGIBLE * lam:
+        remedies.append(f"λ below λ_max = {limit:.4g}")
+        reason = "the L1 penalty outweighs the difference between the samples' means"
+    elif nu is not None:
+        reason = f"a share ν = {nu:.4g} of the numerator can be chosen to match the denominator's means"
+    elif t0 is not None and t0 <= 0:
+        return f"{opening}: it already puts every score at or above t0. A t0 above 0 would change that."
+    if nu is not None and (largest := zero.nu_max(problem.program, kinks)) < 1 - _NEGLIGIBLE:
+        remedies.append(f"ν above {largest:.4g}")
+    if not remedies:
+        level = "t0" if nu is None else "ν"
+        return f"{opening}: the samples have the same feature means, so no {level} or λ would change that."
+    return f"{opening}: {reason}. A {' or a '.join(remedies)} would change that."
+
+
+def no_maximiser(problem: Problem, ray: Ray) -> UnboundedError:
+    """The error for a checked ray: the cause, the columns at fault and the remedies."""
+    sizes = np.abs(ray.direction) * problem.spread
+    columns = [j for j in np.argsort(-sizes) if sizes[j] > _INVOLVED * sizes.max()]
+    names = listing([f"{problem.feature_names[j]!r} ({ray.direction[j]:+.3g})" for j in columns])
+    if ray.slope > 0:
+        cause = "The problem is unbounded: the numerator's kept rows lie, on average, beyond every denominator row"
+    else:
+        cause = (
+            "The supremum is not attained: the numerator's kept rows lie, on average, at the very edge of the "
+            "denominator's rows"
+        )
+    remedies = ["add an L2 penalty, as in penalty=dre.L2(0.01), which always gives a maximiser"]
+    R = problem.program.R
+    by_kink, by_curvature = R.strengths(problem.spread) if hasattr(R, "strengths") else ([], [])
+    if len(by_curvature):
+        remedies = ["give those columns a positive penalty factor"]
+    elif len(by_kink):
+        remedies.append("raise λ")
+    if problem.program.share is not None:
+        remedies.append(f"lower nu from {problem.program.share:.4g}, if the rows out there are outliers")
+    remedies.append("drop or merge those columns")
+    notes = "".join(f"{note} " for note in problem.design.encoder.notes)
+    error = UnboundedError(
+        f"No maximiser exists. {cause} along {names}, so the objective rises for ever in that direction. "
+        f"{notes}Remedies: {'; or '.join(remedies)}.",
+        ray.direction,
+        ray.slope,
+    )
+    error.add_note("The error's .direction holds that direction.")
+    return error

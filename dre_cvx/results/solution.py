@@ -1,0 +1,186 @@
+"""A fitted ratio with its proof."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from .._utils import Array, Displayed, Frozen, Mask, Table, listing
+from ..kkt import Certificate
+from ..problems import Problem
+from ..solvers import Attempt, History
+from .curves import CVCurve, NuCurve
+from .diagnostics import FitSummary, concerns, denominator_weights, mean_differences
+from .explanations import why_zero
+
+_VISIBLE_WEIGHT = 1e-6  # less is a solver's noise
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Solution(Frozen, Displayed):
+    """An estimate of p/q, r(x) = exp(δ·f(x)) / N(δ), which averages 1 over the denominator sample.
+
+    Attributes
+    ----------
+    problem : TrimmedProblem, ThresholdProblem or SymmetricProblem
+    delta : ndarray of shape (d,)
+        The coefficients, in the units of the features.
+    coefficients : dict
+        δ by feature name.
+    edges : ndarray
+        For pairwise or quadratic features, the symmetric matrix of the coefficients of x_i x_j.
+    weights : ndarray of shape (n_p,)
+        The weights w of (9): a row's sample weight if it is kept, 0 if it is trimmed. Where many rows
+        tie on the threshold, as at δ = 0 or with discrete features, other weights may be equally optimal.
+    threshold : float
+        The log-ratio t of the last row kept, or the problem's fixed t0.
+    trimmed : ndarray of bool, shape (n_p,)
+        True for the numerator's rows above the threshold. Rows tied on it may lose part of their weight.
+    trimmed_index : array or pandas Index
+        Those rows' labels in the numerator's index, or else their positions.
+    objective : float
+        The value that the problem maximises; for a `TrimmedProblem`, that of (9).
+    certificate : Certificate
+    method : str
+        The method that gave the answer.
+    solver : str or None
+        The cvxpy solver, if one was used.
+    history : History
+    attempts : tuple of Attempt
+        Everything that was tried, in order.
+    nu_curve, cv_curve : NuCurve, CVCurve or None
+        What `fit` chose ν, and λ or the features, from.
+
+    Examples
+    --------
+    >>> import dre_cvx as dre
+    >>> solution = dre.fit([0, 1, 1, 1, 50], [0, 1], nu=0.8)
+    >>> solution.trimmed, solution.certificate.ok
+    (array([False, False, False, False,  True]), True)
+    """
+
+    problem: Problem
+    delta: Array
+    certificate: Certificate
+    method: str
+    solver: str | None
+    history: History
+    attempts: tuple[Attempt, ...]
+    nu_curve: NuCurve | None = None
+    cv_curve: CVCurve | None = None
+    remarks: tuple[str, ...] = ()
+
+    @property
+    def weights(self) -> Array:
+        return self.certificate.weights
+
+    @property
+    def threshold(self) -> float:
+        return self.certificate.threshold
+
+    @property
+    def objective(self) -> float:
+        return self.certificate.objective
+
+    @property
+    def trimmed(self) -> Mask:
+        return self.certificate.places == 1
+
+    @property
+    def trimmed_index(self) -> Any:
+        index = self.problem.design.indexes[0]
+        return np.flatnonzero(self.trimmed) if index is None else index[self.trimmed]
+
+    @property
+    def coefficients(self) -> dict[str, float]:
+        return self._by_name(self.delta)
+
+    @property
+    def edges(self) -> Array:
+        basis = self.problem.design.basis
+        if basis is None or basis.nodes is None:
+            raise AttributeError("edges needs features='pairwise' or features='quadratic'.")
+        i, j = np.triu_indices(len(basis.nodes))
+        matrix = np.zeros((len(basis.nodes),) * 2)
+        matrix[i, j] = matrix[j, i] = self.delta[: len(basis.names)][-len(i) :]
+        return matrix
+
+    @cached_property
+    def notes(self) -> tuple[str, ...]:
+        """What `fit` chose on the way, and why δ is 0 if it is."""
+        found = (*self.remarks, *(repr(curve) for curve in (self.nu_curve, self.cv_curve) if curve))
+        return (*found, why_zero(self.problem)) if self.certificate.ok and not self.delta.any() else found
+
+    def log_ratio(self, X: Any) -> Array:
+        """log r(x) = δ·f(x) − log N(δ) for each row of `X`: equation (5).
+
+        Examples
+        --------
+        >>> import dre_cvx as dre
+        >>> dre.fit([0, 1, 1, 1], [0, 1], nu=1).log_ratio([1000]).round(2)  # 1000 log 3 − log 2
+        array([1097.92])
+        """
+        return self.problem.features_of(X) @ self.delta - self.certificate.log_normaliser
+
+    def ratio(self, X: Any) -> Array:
+        """The estimate of p(x)/q(x) for each row of `X`. Where it overflows to inf, use `log_ratio`.
+
+        Examples
+        --------
+        >>> import dre_cvx as dre
+        >>> dre.fit([0, 1, 1, 1], [0, 1], nu=1).ratio([0, 1]).round(6)
+        array([0.5, 1.5])
+        """
+        with np.errstate(over="ignore"):
+            return np.exp(self.log_ratio(X))
+
+    def summary(self) -> FitSummary:
+        """The named coefficients, the trimmed rows, the effective sample size and each feature's balance.
+
+        Examples
+        --------
+        >>> import dre_cvx as dre
+        >>> round(dre.fit([0, 1, 1, 1, 50], [0, 1], nu=0.8).summary().effective_sample_size, 4)  # 1/(¼² + ¾²)
+        1.6
+        """
+        problem, u = self.problem, denominator_weights(self.problem, self.delta)
+        before, after = (self._by_name(values) for values in mean_differences(problem, self.weights, u))
+        size = float(1 / (u @ u))
+        worth = (
+            f"The reweighted denominator is worth {size:.1f} of its {len(u)} rows (effective sample size)."
+        )
+        closing = (_outcome(self), worth, *self.notes, *concerns(problem, self.delta, self.weights))
+        return FitSummary(self.coefficients, before, after, self.trimmed_index, size, _opening(self), closing)
+
+    def _by_name(self, values: Array) -> dict[str, float]:
+        return dict(zip(self.problem.feature_names, values.tolist(), strict=True))
+
+    def _blocks(self) -> list[str | Table]:
+        return [*report(self), *self.notes]
+
+
+def report(solution: Solution) -> list[str | Table]:
+    """The verdict, the coefficients and the trimmed rows."""
+    rows = list(solution.coefficients.items())
+    if len(rows) > Table.limit:
+        rows.sort(key=lambda row: -abs(row[1]))
+    return [*_opening(solution), Table(["feature", "δ"], rows), _outcome(solution)]
+
+
+def _opening(solution: Solution) -> tuple[str, str]:
+    how = f"{solution.method} with {solution.solver}" if solution.solver else solution.method
+    return f"Density ratio p/q, {solution.certificate.verdict}", f"{solution.problem!r}, method {how}."
+
+
+def _outcome(solution: Solution) -> str:
+    rows, tied = solution.trimmed_index, solution.certificate.on
+    cut = np.sum(solution.problem.a[tied] - solution.weights[tied])
+    text = (
+        f"Objective {solution.objective:.6g}, threshold {solution.threshold:.4g}. Trimmed {len(rows)} of "
+        f"{len(solution.weights)} numerator rows{': ' * bool(len(rows))}{listing(rows)}."
+    )
+    if cut > _VISIBLE_WEIGHT:
+        text += f" Rows on the threshold ({len(tied)}) give up {100 * cut:.3g}% of the total weight"
+        text += "; other ways to share that may be as good." if len(tied) > len(solution.delta) + 1 else "."
+    return text

@@ -1,1 +1,0 @@
-"""Choosing ν by goodness of fit, and λ and the features by cross-validation."""

@@ -1,0 +1,58 @@
+"""Which problems each method takes and which options it reads. "auto" and the errors follow from that."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from importlib import import_module
+
+from ..problems import Program
+from .proposals import Candidate, Options
+
+
+@dataclass(frozen=True)
+class Method:
+    """The generator `name` in `module`, which is imported only when it is needed."""
+
+    name: str
+    module: str
+    options: set[str]
+    any_sides: bool = False  # otherwise only one side, which keeps a share
+    needs: str = "expression"  # what it asks of the penalty
+    exact: bool = True  # an approximate method's answer comes back with a warning
+    automatic: bool = False
+
+    def takes(self, program: Program) -> bool:
+        return (self.any_sides or program.share is not None) and hasattr(program.R, self.needs)
+
+    def __call__(self, program: Program, options: Options) -> Iterator[Candidate]:
+        return getattr(import_module(self.module, __package__), self.name)(program, options)
+
+
+_CONIC, _ITERATIVE = {"solver", "solver_options"}, {"max_iter", "start"}
+
+METHODS = [  # "auto" tries the automatic ones in this order
+    Method("structured", ".structured", _ITERATIVE, needs="newton_model", automatic=True),
+    Method("primal", ".conic", _CONIC, any_sides=True, automatic=True),
+    Method("dual", ".conic", _CONIC, needs="conjugate"),
+    Method("alternation", ".alternation", _CONIC | _ITERATIVE),
+    Method("plain_alternation", ".alternation", _CONIC | _ITERATIVE, exact=False),
+    Method("subgradient", ".subgradient", _ITERATIVE | {"step_size"}, needs="prox", exact=False),
+]
+
+
+def plan(program: Program, name: str, options: Options) -> list[Method]:
+    """The methods to try, in order. Each takes the problem and reads every option that was given."""
+    given = {option for option, value in vars(options).items() if value is not None} - {"progress"}
+    available = [method for method in METHODS if method.takes(program)]
+    if name == "auto":
+        chosen = [method for method in available if method.automatic]
+        given -= {"start"}  # only ever a hint
+    else:
+        chosen = [method for method in available if method.name == name]
+    if not chosen:
+        names = [method.name for method in available]
+        raise ValueError(f"method takes 'auto' or, for this problem, one of {names}, not {name!r}.")
+    if suited := [method for method in chosen if given <= method.options]:
+        return suited
+    nearest = min(chosen, key=lambda method: len(given - method.options))
+    unused = min(given - nearest.options)
+    raise ValueError(f"method {nearest.name!r} does not use {unused}; it takes {sorted(nearest.options)}.")

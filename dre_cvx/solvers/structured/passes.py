@@ -1,0 +1,77 @@
+"""The passes over the data: the objective at a point, along a line, and its curvature."""
+
+from typing import Any, cast
+
+import numpy as np
+
+from ..._utils import Array, Indices
+from ...problems import Point
+
+_ROUNDING = 1e-14  # of the objective, relative to its terms
+_RISING = 1e-9  # a far slope, relative to the scores, that is not rounding
+ENOUGH = 0.1  # of the gain that the model promises, for a step to be taken (Armijo's rule)
+_SHORTEN, _SHORTEST, _LONGEST = 0.3, 1e-12, 1e3  # step lengths
+_STALE = 0.05  # scores that moved within a range r change the covariance by a factor of at most exp(r)
+_SECANT_TRUST = 1.25  # a secant that disagrees with the matrix by more than this factor is rounding
+_STILL = 1e-20  # a squared step that is too short for a secant
+_IN_CACHE = 30_000  # entries
+
+
+def escapes(point: Point) -> bool:
+    """Whether the objective grows without bound along δ itself."""
+    (scores,), program = point.sides, cast(Any, point.program)
+    far_value = scores.value - scores.side.nu * (scores.reference.max() - scores.log_normaliser)
+    return far_value - program.R.far_slope(point.delta) > _RISING * (np.abs(point.delta) @ program.spread)
+
+
+def line_search(start: Point, step: Array, gain: float, full: Point | None = None) -> tuple[Point, float]:
+    """Search along `step`, whose model promises `gain`. Return the new point and the step length."""
+    at, (scores,) = start.program.at, start.sides
+    noise = _ROUNDING * (1 + abs(scores.value + scores.side.nu * scores.log_normaliser) + abs(start.value))
+    point, length = full or at(start.delta + step), 1.0
+    while not point.value >= start.value + ENOUGH * length * gain - noise:
+        length *= _SHORTEN
+        if length < _SHORTEST:
+            return start, 0.0
+        point = at(start.delta + length * step)
+    # Far more than promised means that the curvature is falling away, as in an exponential tail.
+    while 1 <= length < _LONGEST and point.value - start.value > 1.2 * gain > _LONGEST * noise:
+        further = at(start.delta + 2 * length * step)
+        if not further.value > point.value + noise:
+            break
+        point, length = further, 2 * length
+    return point, length
+
+
+def scatter(rows: Array, weights: Array, centre: Array, columns: Indices) -> Array:
+    """Σ w_i (x_i − centre)(x_i − centre)ᵀ in `columns`, in pieces that stay in cache."""
+    pick = slice(None) if len(columns) == rows.shape[1] else columns
+    total, step = np.zeros((len(columns), len(columns))), max(512, _IN_CACHE // max(len(columns), 1))
+    for start in range(0, len(rows), step):
+        piece = rows[start : start + step, pick] - centre[pick]
+        piece *= np.sqrt(weights[start : start + step])[:, None]
+        total += piece.T @ piece
+    return total
+
+
+class Curvature:
+    """ν Cov_u(Q). While u hardly moves, a secant (BFGS) update stands in for another pass over Q."""
+
+    def __init__(self) -> None:
+        self._width = -1
+        self._scores = self._delta = self._mean = self._matrix = np.zeros(0)
+
+    def at(self, point: Point, columns: Indices) -> Array:
+        (scores,) = point.sides
+        if len(columns) != self._width or np.ptp(scores.reference - self._scores) > _STALE:
+            self._width, self._scores = len(columns), scores.reference
+            self._matrix = scatter(scores.side.reference, scores.u, scores.mean, columns)
+        else:
+            step = (point.delta - self._delta)[columns]
+            change = (scores.mean - self._mean)[columns]
+            expected = self._matrix @ step
+            seen, believed = change @ step, expected @ step
+            if believed > _STILL and 1 / _SECANT_TRUST < seen / believed < _SECANT_TRUST:
+                self._matrix += change * (change / seen)[:, None] - expected * (expected / believed)[:, None]
+        self._delta, self._mean = point.delta, scores.mean
+        return scores.side.nu * self._matrix

@@ -1,0 +1,105 @@
+"""`solve`: check the arguments, find a certified answer, and say what else the user should know."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._utils import as_count, as_number, as_vector
+from ..errors import DataWarning, warn
+from ..problems import Problem
+from ..results import Solution, concerns
+from ..solvers import Options
+from .attempts import MAX_CONIC_SIZE, certified
+
+
+def solve(
+    problem: Problem,
+    method: str = "auto",
+    solver: str | None = None,
+    *,
+    tol: float = 1e-6,
+    solver_options: Mapping[str, Any] | None = None,
+    max_iter: int | None = None,
+    start: ArrayLike | None = None,
+    step_size: float | None = None,
+    max_conic_size: float = MAX_CONIC_SIZE,
+    progress: bool = True,
+) -> Solution:
+    """Maximise a problem's objective, and certify the answer.
+
+    Parameters
+    ----------
+    problem : TrimmedProblem, ThresholdProblem or SymmetricProblem
+    method : str, default "auto"
+        - "structured": Newton's method on NumPy, for the built-in penalties. By far the fastest.
+        - "primal": one conic solve of (8). The only method for (7) and (13)-(16).
+        - "dual": one conic solve of (9).
+        - "alternation": the loop over the weights, around the cvxpy δ-subproblem.
+        - "plain_alternation": the same loop without its memory. It cycles; for teaching.
+        - "subgradient": the paper's Algorithm 1, which is approximate.
+        - "auto": "structured" where it applies and no solver is named; "primal" otherwise, or if that fails.
+    solver : str, optional
+        A cvxpy solver. By default ECOS, then Clarabel if ECOS is absent or its answer is rejected.
+    tol : float, default 1e-6
+        The oracle's tolerance.
+    solver_options : mapping, optional
+        Settings for the cvxpy solver, under its own names. No other solver is then tried.
+    max_iter : int, optional
+        The most Newton steps (300), alternation rounds (50) or subgradient steps (2000).
+    start : array_like, optional
+        A δ for those iterative methods to start from.
+    step_size : float, optional
+        Algorithm 1's step k has size ``step_size / √k`` on standardised columns. The default is 0.5.
+    max_conic_size : float, default 1e7
+        A cvxpy method is refused if (n_p + n_q)·(d + 20) is larger. The default needs about 2 GB.
+    progress : bool, default True
+        Show a progress bar for a loop that takes more than two seconds.
+
+    Returns
+    -------
+    Solution
+
+    Raises
+    ------
+    UnboundedError
+        If there is no maximiser.
+    NotCertifiedError
+        If the oracle rejects every attempt.
+    TooLargeError
+        If a conic model would exceed `max_conic_size`.
+
+    Warns
+    -----
+    NotCertifiedWarning
+        If an approximate method stops short, or the oracle cannot check part of a custom model.
+    DataWarning
+        If a few denominator rows carry most of the normaliser, one sample lacks a category level, or
+        every row clears a fixed threshold.
+
+    Examples
+    --------
+    >>> import dre_cvx as dre
+    >>> problem = dre.TrimmedProblem([0, 1, 1, 1, 5], [0, 1], nu=0.8)
+    >>> [dre.solve(problem, method).delta.round(4).item() for method in ("structured", "primal", "dual")]
+    [1.0986, 1.0986, 1.0986]
+    """
+    if not isinstance(problem, Problem):
+        raise TypeError(
+            f"solve takes a problem, not {type(problem).__name__}. For two samples, call dre.fit."
+        )
+    options = Options(
+        solver,
+        solver_options,
+        None if max_iter is None else as_count(max_iter, "max_iter"),
+        None if start is None else as_vector(start, problem.P.shape[1], "start"),
+        None
+        if step_size is None
+        else as_number(step_size, "step_size", "a size > 0", lambda v: 0 < v < np.inf),
+        progress,
+    )
+    solution = certified(problem, method, options, tol, max_conic_size)
+    for concern in concerns(problem, solution.delta, solution.weights):
+        warn(concern, DataWarning)
+    return solution

@@ -1,0 +1,126 @@
+"""The map from users' tables to the feature matrices P and Q, fitted once for both samples."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._utils import Array, as_masses, as_number
+from ..features import SHORT_NAMES, Basis, Expansion
+from .encoding import Encoder, fit_encoder, matched
+from .frames import index_of
+from .matrices import require_finite, require_room
+from .transformers import UserFeatures, fit_user_features
+
+MAX_FEATURE_BYTES = 2e9
+
+
+@dataclass(frozen=True)
+class Design:
+    """A table passes through the user's function, if any; the encoder; and a built-in basis, if any."""
+
+    names: tuple[str, ...]
+    user: UserFeatures | None
+    encoder: Encoder
+    basis: Basis | None
+    indexes: tuple[Any, Any]  # each sample's row labels, if it had any
+    inputs: tuple[Array, Array] | None  # samples of one or two numeric columns before expansion, for plots
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return (self.user or self.encoder).layout.columns
+
+    def transform(self, X: Any) -> Array:
+        """Return the features of new rows, as a new array."""
+        return self.expanded(self.encoder.transform(self.user(X) if self.user else X), "X")
+
+    def require_known_levels(self, rows: Array, masses: Array) -> None:
+        """A level that only rows of weight 0 had was given no indicator, so those rows cannot come back."""
+        mask = self.encoder.indicators
+        if categories := sum(levels is not None for levels in self.encoder.levels):
+            indicators = rows[:, mask] if self.basis is None else rows[:, -mask.sum() :]
+            if (indicators[masses > 0].sum(axis=1) < categories).any():
+                raise ValueError("These weights restore rows with a level that is new; build a new problem.")
+
+    def expanded(self, matrix: Array, name: str) -> Array:
+        if self.basis is None:
+            return matrix
+        require_room(len(matrix), len(self.names), self.encoder.layout.limit, "The features")
+        indicators = self.encoder.indicators
+        with np.errstate(over="ignore", invalid="ignore"):
+            expanded = self.basis.expand(matrix[:, ~indicators])
+        require_finite(expanded, name, self.names)
+        return (
+            np.hstack([expanded, matrix[:, indicators]])
+            if indicators.any()
+            else np.ascontiguousarray(expanded)
+        )
+
+
+def fit_design(
+    X_p: Any, X_q: Any, features: Any, sample_weight_p: Any, sample_weight_q: Any, limit: float
+) -> tuple[Design, Array, Array, Array, Array]:
+    """Check both samples. Return the design, new feature matrices P and Q, and masses a and b."""
+    limit = as_number(limit, "max_feature_bytes", "a number of bytes > 0", lambda v: v > 0)
+    features = resolve_features(features)
+    p, q = matched(X_p, X_q, limit)
+    indexes = index_of(X_p), index_of(X_q)
+    a = row_masses(sample_weight_p, indexes[0], len(p), "p")
+    b = row_masses(sample_weight_q, indexes[1], len(q), "q")
+    user, basis, names = None, None, None
+    inputs = _plottable(p, q) if features is not None else None
+    if not (features is None or isinstance(features, Expansion)):
+        user, p, q, names = fit_user_features(features, p, q, np.concatenate([a, b]) > 0, limit)
+    encoder, P, Q = fit_encoder(p, q, a, b, limit)
+    if names is None or encoder.layout.named:
+        names = (
+            tuple(f"f{j}" for j in range(P.shape[1])) if user and not encoder.layout.named else encoder.names
+        )
+    if isinstance(features, Expansion) and not (indicators := encoder.indicators).all():
+        require_room(len(P) + len(Q), features.size(int((~indicators).sum())), limit, f"{features}")
+        labels = np.array(names, dtype=object)
+        basis = features.basis(Q[b > 0][:, ~indicators], b[b > 0], list(labels[~indicators]))
+        names = (*basis.names, *labels[indicators])
+    if len(set(names)) < len(names):
+        raise ValueError(f"Two features are both named {max(names, key=names.count)!r}; rename a column.")
+    design = Design(names, user, encoder, basis, indexes, inputs)
+    return design, design.expanded(P, "X_p"), design.expanded(Q, "X_q"), a, b
+
+
+def resolve_features(features: Any) -> Any:
+    """Turn a short name into its expansion."""
+    if isinstance(features, str) and features in SHORT_NAMES:
+        return SHORT_NAMES[features]
+    usable = (
+        features is None or isinstance(features, Expansion) or callable(features) or hasattr(features, "fit")
+    )
+    if isinstance(features, type) or not usable:
+        raise ValueError(
+            f"features takes one of {list(SHORT_NAMES)} (dre.fit also takes 'auto'), an instance from "
+            f"dre.features, a function or a scikit-learn transformer, not {features!r}."
+        )
+    return features
+
+
+def row_masses(weights: Any, own: Any, rows: int, sample: str) -> Array:
+    """`as_masses` for the sample "p" or "q", whose index is `own`."""
+    given = index_of(weights)
+    if own is not None and given is not None and len(given) == rows and not own.equals(given):
+        raise ValueError(
+            f"sample_weight_{sample} and X_{sample} have different indexes. Reindex the weights, or pass an "
+            "array to match them by position."
+        )
+    return as_masses(weights, rows, f"sample_weight_{sample}")
+
+
+def _plottable(p: Any, q: Any) -> tuple[Array, Array] | None:
+    if p.shape[1] > 2:
+        return None
+    if isinstance(p, np.ndarray):
+        return p, q
+    if not all(dtype.is_numeric() for frame in (p, q) for dtype in frame.schema.values()):
+        return None
+    import narwhals as nw
+
+    first, second = (np.array(frame.select(nw.all().cast(nw.Float64)).to_numpy()) for frame in (p, q))
+    return first, second

@@ -1,0 +1,130 @@
+"""Reading data frames through narwhals: whichever library made them, columns become numbers or labels."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import date
+from decimal import Decimal
+from numbers import Real
+from typing import Any, Literal
+
+import numpy as np
+from scipy import sparse
+
+from .._utils import listing
+from .matrices import ROLES
+
+Kind = Literal["numbers", "dates", "dates with a time zone", "durations", "labels"]
+
+_MICROSECONDS_PER_DAY = 86_400e6
+
+
+@dataclass(frozen=True)
+class Column:
+    """Numbers as floats, dates and durations in days, or labels as strings."""
+
+    kind: Kind
+    values: np.ndarray
+    declared: bool = False  # whether the user marked these labels as categorical
+
+
+def as_frame(X: Any, name: str) -> Any:
+    """`X` as a narwhals frame with string column names, or None if it is not a frame or a Series."""
+    if isinstance(X, np.ndarray | list | tuple) or sparse.issparse(X):
+        return None
+    import narwhals as nw
+
+    label = ROLES.get(name, name)
+    if nw.dependencies.is_pandas_like_dataframe(X):
+        names = [str(column) for column in X.columns]
+        if repeated := [repr(column) for column, count in Counter(names).items() if count > 1]:
+            raise ValueError(f"{label} has more than one column named {listing(repeated)}; rename them.")
+        X = X.set_axis(names, axis=1)
+    frame = nw.from_native(X, allow_series=True, pass_through=True)
+    if isinstance(frame, nw.LazyFrame):
+        raise ValueError(f"{label} is a lazy frame; collect it first.")
+    if isinstance(frame, nw.Series):
+        frame = frame.alias("x0" if frame.name in (None, "") else str(frame.name)).to_frame()
+    if not isinstance(frame, nw.DataFrame):
+        return None
+    if 0 in frame.shape:
+        raise ValueError(f"{label} is empty (shape {frame.shape}); it needs at least one row and one column.")
+    return frame
+
+
+def is_series(X: Any) -> bool:
+    return len(getattr(X, "shape", ())) == 1
+
+
+def index_of(X: Any) -> Any:
+    """A pandas object's row labels; None for anything else."""
+    index = getattr(X, "index", None)
+    return index if hasattr(index, "equals") else None
+
+
+def select(frame: Any, columns: Sequence[str], name: str, source: str) -> Any:
+    """The named columns in that order, or an error that names the missing ones."""
+    present = set(frame.columns)
+    if missing := [column for column in columns if column not in present]:
+        lookalikes = {plain(column): column for column in present.difference(columns)}
+        hints = [
+            f" {lookalikes[plain(column)]!r} and {column!r} differ only in case or spaces; rename one."
+            for column in missing
+            if plain(column) in lookalikes
+        ]
+        raise ValueError(
+            f"{ROLES.get(name, name)} lacks the column {listing(list(map(repr, missing)))} of {source}. "
+            f"Columns are matched by name.{''.join(hints[:3])}"
+        )
+    return frame.select(list(columns))
+
+
+def plain(text: str) -> str:
+    """What is left of a name without its case and spaces."""
+    return "".join(text.split()).casefold()
+
+
+def read_column(frame: Any, column: str, name: str) -> Column:
+    import narwhals as nw
+
+    series, where = frame.get_column(column), f"Column {column!r} of {ROLES.get(name, name)}"
+    dtype = series.dtype
+    if len(missing := np.flatnonzero(series.is_null().to_numpy())):
+        raise _no_value(frame, where, missing, "a missing value (NaN or null)")
+    if dtype == nw.Date:
+        series, dtype = series.cast(nw.Datetime("us")), nw.Datetime("us")
+    if dtype == nw.Datetime:
+        kind: Kind = "dates with a time zone" if dtype.time_zone else "dates"
+        return Column(kind, series.dt.timestamp("us").to_numpy() / _MICROSECONDS_PER_DAY)
+    if dtype == nw.Duration:
+        return Column("durations", np.asarray(series.to_numpy()) / np.timedelta64(1, "D"))
+    if dtype in (nw.Categorical, nw.Enum):
+        return Column("labels", as_labels(series.to_list()), declared=True)
+    if not (dtype.is_numeric() or dtype == nw.Boolean):
+        values = series.to_list()
+        if all(isinstance(value, str) for value in values):
+            return Column("labels", as_labels(values))
+        if all(type(value) is date for value in values):  # pandas keeps plain dates as objects
+            return Column("dates", np.array(values, dtype="datetime64[D]").astype(float))
+        if not all(isinstance(value, Real | Decimal | np.bool_) for value in values):
+            types = listing(sorted({type(value).__name__ for value in values}))
+            raise ValueError(f"{where} holds {types}. Convert it to numbers, datetimes or a categorical.")
+    numbers = np.array(series.to_numpy(), dtype=float)
+    if len(bad := np.flatnonzero(~np.isfinite(numbers))):
+        raise _no_value(frame, where, bad, str(numbers[bad[0]]))
+    return Column("numbers", numbers)
+
+
+def as_labels(values: Sequence[Any]) -> np.ndarray:
+    """Strings, such that the levels 1 and 1.0 match."""
+    whole = (int(v) if isinstance(v, float) and v.is_integer() else v for v in values)
+    return np.array([str(value) for value in whole], dtype=object)
+
+
+def _no_value(frame: Any, where: str, rows: np.ndarray, what: str) -> ValueError:
+    index = index_of(frame.to_native())
+    label = "" if index is None or str(index[rows[0]]) == str(rows[0]) else f", labelled {index[rows[0]]}"
+    return ValueError(
+        f"{where} holds {what}, first at row {rows[0]}{label} ({len(rows)} in all). "
+        "Fill or drop them; no row is dropped for you."
+    )

@@ -1,0 +1,108 @@
+from functools import partial
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import dre_cvx as dre
+from benchmarks.settings import SHAPES, contaminated, truncated
+
+pytestmark = pytest.mark.filterwarnings("error::dre_cvx.DataWarning")
+
+SETTINGS = {
+    shape: partial(contaminated, shape=shape, share=0.15, n_p=2000, n_q=3000, d=2) for shape in SHAPES
+}
+SETTINGS["truncated"] = partial(truncated, n=2000)
+
+
+@pytest.mark.parametrize("name", SETTINGS)
+def test_the_error_is_close_to_that_at_the_true_nu(name, rng):
+    errors = []
+    for _ in range(25):
+        X_p, X_q, delta, nu = SETTINGS[name](rng)
+        errors.append([np.sum((dre.fit(X_p, X_q, share).delta - delta) ** 2) for share in ("auto", nu)])
+    auto, known = np.sqrt(np.mean(errors, axis=0))
+    assert auto <= 1.3 * known
+
+
+@pytest.mark.parametrize("shift", [0, 0.75])
+@pytest.mark.parametrize("convert", [np.asarray, np.round, np.sign])
+def test_clean_data_keep_nearly_everything(shift, convert, rng):
+    X_p, X_q, *_ = contaminated(rng, share=0, shift=shift, d=3)
+    assert dre.fit(convert(X_p), convert(X_q)).problem.nu > 0.98
+
+
+def test_identical_samples_keep_everything(samples):
+    solution = dre.fit(samples[1], samples[1])
+    assert solution.problem.nu == 1
+    assert not solution.delta.any()
+
+
+@pytest.mark.parametrize("penalty", [None, dre.L2(0.01), dre.L1("auto")])
+def test_sentinels_in_many_columns_are_all_found(penalty, rng):
+    X_p, X_q = rng.normal(size=(2, 2000, 6))
+    X_p += 0.3
+    X_p[np.arange(60), np.arange(60) % 6] = 99999
+    solution = dre.fit(X_p, X_q, "auto", penalty)
+    assert solution.trimmed[:60].all()
+    assert 0.94 < solution.problem.nu <= 0.97
+    assert solution.nu_curve.chosen == solution.problem.nu
+    assert solution.nu_curve.fits
+
+
+def test_a_wrong_model_is_reported_and_a_right_one_is_not(rng):
+    X_p, X_q = rng.normal(0.3, 0.5, 3000), rng.normal(size=3000)
+    with pytest.warns(dre.DataWarning, match="No ν makes the model fit"):
+        assert not dre.fit(X_p, X_q).nu_curve.fits
+    assert dre.fit(X_p, X_q, features="quadratic").problem.nu > 0.95
+
+
+def test_low_sentinels_that_flatten_one_coefficient_are_reported(rng):
+    X_p, X_q = rng.normal(size=(2, 2000, 3))
+    X_p += 0.5
+    X_p[:20, 1] = -9999
+    with pytest.warns(dre.DataWarning, match="'x1' stays unmatched.*decay=True"):
+        dre.fit(X_p, X_q)
+    assert dre.fit(X_p, X_q, decay=True).delta == pytest.approx(0.5, abs=0.12)
+
+
+def test_separated_samples_stay_unbounded():
+    with pytest.raises(dre.UnboundedError):
+        dre.fit([5, 6, 7], [0, 1, 2])
+
+
+def test_decay_mends_outliers_in_both_samples(rng):
+    X_p, X_q = rng.normal(size=20_000), rng.normal(-0.75, size=20_000)
+    X_p[:2000], X_q[:2000] = rng.normal(-8, 0.3, 2000), rng.normal(8, 0.3, 2000)
+    assert dre.fit(X_p, X_q, 0.9).delta <= 0
+    assert dre.fit(X_p, X_q, 1, decay=True).delta == pytest.approx(0.75, abs=0.05)
+
+
+def test_a_normaliser_that_rests_on_a_few_rows_is_reported(rng):
+    X_p, X_q = rng.normal(4.5, size=500), rng.normal(size=500)
+    X_q[17] = 6
+    with pytest.warns(dre.DataWarning, match=r"position 17.*of the normaliser"):
+        dre.fit(X_p, X_q, 1)
+
+
+def test_four_typos_in_a_small_real_table_are_found():
+    data = dre.datasets.diabetes(corrupted=4)
+    solution = dre.fit(data.X_p, data.X_q)
+    assert solution.trimmed[:4].all()
+    assert solution.nu_curve.fits
+
+
+def test_tiny_samples_get_some_valid_nu(rng):
+    pairs = [(rng.standard_cauchy((3, 2)), rng.normal(size=(3, 2))) for _ in range(60)]
+    with pytest.warns(dre.DataWarning, match="hardly overlap|least misfit|unmatched"):
+        assert min(dre.fit(*pair, penalty=dre.L2(1)).problem.nu for pair in pairs) >= 0.2
+
+
+def test_decay_reports_itself_and_keeps_the_levels_of_faded_rows(rng):
+    X_p, X_q = (
+        pd.DataFrame({"x": rng.normal(m, size=300), "g": rng.choice(["a", "b"], 300)}) for m in (0.5, 0)
+    )
+    X_p.loc[0] = X_q.loc[0] = [999, "unknown"]
+    solution = dre.fit(X_p, X_q, 1, decay=True)
+    assert np.isfinite(solution.log_ratio(X_q)).all()
+    assert "decay=True left" in repr(solution.summary())

@@ -1,0 +1,27 @@
+import pytest
+
+import dre_cvx as dre
+from dre_cvx.solvers import Options, plan
+
+
+@pytest.mark.parametrize(
+    ("model", "options", "expected"),
+    [
+        ({}, {}, ["structured", "primal"]),
+        ({}, {"start": [0]}, ["structured", "primal"]),
+        ({}, {"max_iter": 5}, ["structured"]),
+        ({}, {"solver": "SCS"}, ["primal"]),
+        ({"constraints": lambda d: [d >= 0]}, {}, ["primal"]),
+    ],
+)
+def test_auto_follows_from_what_the_methods_take(model, options, expected):
+    program = dre.TrimmedProblem([0, 1], [0, 1], 1, **model).program
+    assert [method.name for method in plan(program, "auto", Options(**options))] == expected
+
+
+@pytest.mark.parametrize(
+    ("keyword", "hint"), [("penalti", "'penalty'"), ("max_itr", "'max_iter'"), ("zzz", "'zzz'")]
+)
+def test_a_misspelt_keyword_is_fits_own(keyword, hint):
+    with pytest.raises(TypeError, match=rf"^fit\(\) got an unexpected keyword.*{hint}.$"):
+        dre.fit([0, 1], [0, 1], **{keyword: 1})
