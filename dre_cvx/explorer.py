@@ -21,7 +21,7 @@ from ._utils.display import as_html
 from .datasets import Dataset, outlier_setting
 from .errors import DREError, UnboundedError
 from .penalties import L1, Tunable
-from .plots.style import TRIMMED, TRUTH
+from .plots.style import TRIMMED, TRUTH, with_legend
 from .problems import TrimmedProblem
 from .results import Solution, report
 from .solving import lambda_grid, solve
@@ -168,11 +168,7 @@ def _view(sliders: dict[str, Any], screen: Callable[..., _Screen]) -> VBox:
     def show(new: _Screen) -> None:
         left.layout.display = None if new.picture else "none"
         picture.value = new.picture
-        for widget, html in [
-            (notices, new.notices),
-            (description, new.report),
-            (certificate, new.certificate),
-        ]:
+        for widget, html in (notices, new.notices), (description, new.report), (certificate, new.certificate):
             widget.value = f'<div style="line-height:1.4">{html}</div>'
         status.value = ""
 
@@ -213,12 +209,8 @@ def _screen(problem: TrimmedProblem, truth: Dataset | None) -> _Screen:
             f"The {truth.outliers.sum()} outliers hold {share:z.1%} of the kept weight. "
             f"The true log-ratio has slope {truth.delta[0]:g}."
         )
-    return _Screen(
-        "".join(dict.fromkeys(notices)),
-        as_html(*blocks),
-        solution.certificate._repr_html_(),
-        picture,
-    )
+    distinct = "".join(dict.fromkeys(notices))
+    return _Screen(distinct, as_html(*blocks), solution.certificate._repr_html_(), picture)
 
 
 def _notice(title: str, *sentences: str) -> str:
@@ -259,5 +251,5 @@ def _add_truth(ax: Axes, truth: Dataset) -> None:
     x, legend = np.array([_NEAREST - 1, _FARTHEST + 1]), ax.get_legend()
     assert legend is not None
     (line,) = ax.plot(x, truth.ratio(x), color=TRUTH, ls="--", lw=1, label="true ratio")
-    ax.legend(handles=[line, *legend.legend_handles], loc="upper left", frameon=False, fontsize="small")
+    with_legend(ax, handles=[line, *legend.legend_handles], loc="upper left")
     ax.set(xlim=x, xlabel="x")

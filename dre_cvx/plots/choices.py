@@ -1,11 +1,13 @@
 """Pictures of how ν and λ change the answer."""
 
+from itertools import cycle
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, NullFormatter
 
 from ..results import MISFIT_LIMIT, Path, Solution
-from .style import CYCLE, FIT, GREY, TRIMMED, TRUTH, axes, literal
+from .style import CYCLE, FIT, GREY, TRIMMED, TRUTH, axes, literal, with_legend
 
 
 def nu_curve(solution: Solution, *, ax: Axes | None = None) -> Axes:
@@ -45,10 +47,8 @@ def cv_curve(solution: Solution, *, ax: Axes | None = None) -> Axes:
     if (curve := solution.cv_curve) is None:
         raise ValueError("This solution has no such curve; it comes from a penalty such as dre.L2('auto').")
     ax, several = axes(ax), len(curve.features) > 1
-    for k, label in enumerate(curve.features):
-        ax.plot(
-            curve.lam[k], curve.score[k], ".-", color=CYCLE[k % len(CYCLE)], label=label if several else None
-        )
+    for label, lam, score, colour in zip(curve.features, curve.lam, curve.score, cycle(CYCLE)):
+        ax.plot(lam, score, ".-", color=colour, label=label if several else None)
     best, error = curve.score[curve.chosen], curve.error[curve.chosen]
     ax.errorbar(curve.lam[curve.chosen], best, error, fmt="o", color=TRUTH, label="chosen, ± standard error")
     ax.set(xscale="log", xlabel="λ", ylabel="held-out trimmed objective")
@@ -56,8 +56,7 @@ def cv_curve(solution: Solution, *, ax: Axes | None = None) -> Axes:
     ax.xaxis.set_major_locator(LogLocator(subs=(1,) if np.ptp(np.log10(ax.get_xlim())) > 2 else (1, 3)))
     ax.xaxis.set_major_formatter("{x:g}")
     ax.set_ylim(bottom=max(ax.get_ylim()[0], best - 2 * abs(best) - 3 * error))
-    ax.legend(frameon=False, fontsize="small")
-    return ax
+    return with_legend(ax)
 
 
 def path(result: Path, *, ax: Axes | None = None) -> Axes:
@@ -77,18 +76,13 @@ def path(result: Path, *, ax: Axes | None = None) -> Axes:
     ranked = np.argsort(-sizes)[: max(np.count_nonzero(sizes), 1)]
     if len(ranked) > len(CYCLE):
         ax.plot(values, delta[:, ranked[len(CYCLE) :]], color=GREY, lw=0.6, alpha=0.6)
-    handles = [
-        ax.plot(values, delta[:, j], color=colour)[0] for j, colour in zip(ranked, CYCLE, strict=False)
-    ]
-    labels = [literal(result.feature_names[j]) for j in ranked[: len(CYCLE)]]
-    if result.unbounded.any():
-        marks = result.values[result.unbounded]
-        handles += ax.plot(
-            marks, np.full(len(marks), 0.03), "x", color=TRUTH, transform=ax.get_xaxis_transform()
-        )
+    named = ranked[: len(CYCLE)]
+    handles = [ax.plot(values, delta[:, j], color=CYCLE[k])[0] for k, j in enumerate(named)]
+    labels = [literal(result.feature_names[j]) for j in named]
+    if len(marks := result.values[result.unbounded]):
+        handles += ax.plot(marks, [0.03] * len(marks), "x", color=TRUTH, transform=ax.get_xaxis_transform())
         labels.append("no maximiser")
     if result.parameter == "lam" and values[0] > 0:
         ax.set_xscale("log")
     ax.set(xlabel="λ" if result.parameter == "lam" else "ν: the share kept", ylabel="δ")
-    ax.legend(handles, labels, frameon=False, fontsize="small", loc="upper left", bbox_to_anchor=(1, 1))
-    return ax
+    return with_legend(ax, handles=handles, labels=labels, loc="upper left", bbox_to_anchor=(1, 1))

@@ -11,10 +11,12 @@ from .._utils import Array
 from ..errors import DataWarning
 from ..problems import Problem
 from ..results import Solution
-from .style import DENOMINATOR, FIT, GREY, NUMERATOR, TRIMMED, TRUTH, axes, literal
+from .style import DENOMINATOR, FIT, GREY, NUMERATOR, TRIMMED, TRUTH, axes, literal, with_legend
 
 _MOST_POINTS = 2000
 _MOST_FEATURES = 25
+_FLATTEST = 1e-3  # the least range of the colour scale, which δ = 0 would shrink to a point
+_ROUNDING = 1e-9  # in a sum of weights
 
 
 def ratio(solution: Solution, *, ax: Axes | None = None) -> Axes:
@@ -42,13 +44,12 @@ def ratio(solution: Solution, *, ax: Axes | None = None) -> Axes:
         ax.plot(x, np.exp(solution.log_ratio(x).clip(-50, 50)), color=FIT, lw=2, label="estimated ratio")
         ax.set(yscale="log", ylabel="ratio p/q", xlim=windows[0])
         handles = [*ax.get_legend_handles_labels()[0], *back.get_legend_handles_labels()[0]]
-        ax.legend(handles=handles, loc="upper left", frameon=False, fontsize="small")
-        return ax
+        return with_legend(ax, handles=handles, loc="upper left")
 
     x, y = np.meshgrid(*(np.linspace(*window, 80) for window in windows))
     with warnings.catch_warnings(action="ignore", category=DataWarning):  # the grid is in the columns' order
         z = solution.log_ratio(np.column_stack([x.ravel(), y.ravel()])).reshape(x.shape)
-    limit = max(np.quantile(np.abs(_log_ratios(solution, solution.problem.Q)), 0.99), 1e-3)
+    limit = max(np.quantile(np.abs(_log_ratios(solution, solution.problem.Q)), 0.99), _FLATTEST)
     field = ax.contourf(x, y, z, np.linspace(-limit, limit, 13), cmap="PuOr_r", alpha=0.4, extend="both")
     ax.figure.colorbar(field, ax=ax, label="log-ratio", format="%.2g")
     for rows, marker, colour, label in [
@@ -83,9 +84,8 @@ def scores(solution: Solution, *, ax: Axes | None = None) -> Axes:
     u = problem.b * np.exp(np.where(problem.b > 0, z_q, 0)) * solution.weights.sum()
     ax.stairs(_density(z_q, u, edges), edges, color=FIT, lw=1.5, label="denominator × ratio")
     where = " (off the scale)" if solution.threshold > window[1] else ""
-    ax.axvline(
-        solution.threshold, color=TRUTH, ls="--", lw=1, label=f"threshold, {solution.threshold:.3g}{where}"
-    )
+    label = f"threshold, {solution.threshold:.3g}{where}"
+    ax.axvline(solution.threshold, color=TRUTH, ls="--", lw=1, label=label)
     ax.set(xlabel="score: log-ratio", ylabel="density", xlim=window)
     ax.margins(y=0.45)
     ax.legend(fontsize="small", loc="upper left", framealpha=0.8, edgecolor="none")
@@ -111,8 +111,7 @@ def balance(solution: Solution, *, ax: Axes | None = None) -> Axes:
     ax.plot([after[name] for name in names], rows, "D", color=FIT, ms=5, label="trimmed and reweighted")
     ax.set_yticks(rows, [literal(name) for name in names])
     ax.set(xlabel="numerator mean − denominator mean (sd)", ylabel="feature", ylim=(-0.7, len(names) - 0.3))
-    ax.legend(frameon=False, fontsize="small", loc="lower left", bbox_to_anchor=(0, 1), ncols=2)
-    return ax
+    return with_legend(ax, loc="lower left", bbox_to_anchor=(0, 1), ncols=2)
 
 
 def edges(solution: Solution, *, ax: Axes | None = None) -> Axes:
@@ -155,8 +154,7 @@ def bounds(solution: Solution, *, ax: Axes | None = None) -> Axes:
     ax.plot(rounds, history.lower, "^-" if few else "-", color=FIT, label="lower: the objective at δ")
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     ax.set(xlabel="round", ylabel="objective of (9)")
-    ax.legend(frameon=False, fontsize="small")
-    return ax
+    return with_legend(ax)
 
 
 def _inputs(problem: Problem) -> tuple[Array, Array]:
@@ -191,16 +189,10 @@ def _histograms(ax: Axes, solution: Solution, p: Array, q: Array, window: tuple[
     """Draw both samples, with the trimmed weight stacked on the kept. Return the bin edges."""
     a, edges = solution.problem.a, np.linspace(*window, int(np.clip(1.5 * np.sqrt(len(p)), 15, 70)))
     kept, outside = _density(p, solution.weights, edges), np.count_nonzero((p < edges[0]) | (p > edges[-1]))
-    ax.stairs(
-        _density(q, solution.problem.b, edges),
-        edges,
-        fill=True,
-        color=DENOMINATOR,
-        alpha=0.5,
-        label="denominator",
-    )
+    reference = _density(q, solution.problem.b, edges)
+    ax.stairs(reference, edges, fill=True, color=DENOMINATOR, alpha=0.5, label="denominator")
     ax.stairs(kept, edges, fill=True, color=NUMERATOR, alpha=0.5, label="numerator, kept")
-    if solution.weights.sum() < 1 - 1e-9:
+    if solution.weights.sum() < 1 - _ROUNDING:
         label = "numerator, trimmed" + _at_the_edge(outside)
         style: dict[str, Any] = {"facecolor": TRIMMED, "edgecolor": "white", "hatch": "////", "lw": 0}
         ax.stairs(_density(p, a, edges), edges, baseline=kept, fill=True, label=label, **style)

@@ -7,15 +7,8 @@ from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import LinearSegmentedColormap, Normalize
 
+from .. import datasets
 from .._utils import Array
-from ..datasets import (
-    Dataset,
-    markov_network,
-    outlier_limit,
-    outlier_setting,
-    truncated_cube,
-    truncated_setting,
-)
 from ..kkt import lambda_max
 from ..penalties import L1
 from ..problems import TrimmedProblem
@@ -43,13 +36,12 @@ def figure_4(*, n: int = 400, seed: int = 0, ax: Axes | None = None) -> Axes:
     >>> figure_4().get_xlabel()
     'x₁'
     """
-    data, ax = truncated_cube(n, 2, leak=0.03, seed=seed), axes(ax, SIZE)
+    data, ax = datasets.truncated_cube(n, 2, leak=0.03, seed=seed), axes(ax, SIZE)
     leaked = data.X_q @ data.delta > np.quantile(data.X_p @ data.delta, data.nu)
+    G, B = data.X_q[~leaked], data.X_q[leaked]
     ax.plot(*data.X_p.T, ".", color=NUMERATOR, markersize=3, alpha=0.6, label="numerator")
-    ax.plot(
-        *data.X_q[~leaked].T, "o", color=DENOMINATOR, markersize=3.5, label="G: denominator, below the cut"
-    )
-    ax.plot(*data.X_q[leaked].T, "X", color=VERMILION, markersize=8, label="B: denominator, past the cut")
+    ax.plot(*G.T, "o", color=DENOMINATOR, markersize=3.5, label="G: denominator, below the cut")
+    ax.plot(*B.T, "X", color=VERMILION, markersize=8, label="B: denominator, past the cut")
     _cut(ax, data.X_p, data.delta, data.nu, color=TRUTH, linestyle=":", label="the cut at δ*")
     return _square(ax, "Figure 4: the sets G and B")
 
@@ -71,7 +63,7 @@ def figure_5(*, n: int = 200, seed: int = 0, ax: Axes | None = None) -> Axes:
     >>> figure_5().get_xlabel()
     'x₁'
     """
-    data = truncated_cube(n, 2, seed=seed)
+    data = datasets.truncated_cube(n, 2, seed=seed)
     X, solution, ax = data.X_p, _fit(data, data.nu), axes(ax, SIZE)
     border = np.isin(np.arange(n), solution.certificate.on)
     scores, t = X @ data.delta, np.quantile(X @ data.delta, data.nu)
@@ -106,22 +98,20 @@ def figure_6(nu: float = 0.8, *, n: int = 5000, seed: int = 0, ax: Axes | None =
     >>> figure_6(nu=1).get_title()
     'Figure 6a: KLIEP, ν = 1'
     """
-    samples = [outlier_setting(b, n=n, seed=seed) for b in range(7)]
+    samples = [datasets.outlier_setting(b, n=n, seed=seed) for b in range(7)]
     solutions, ax = [_fit(data, nu) for data in samples], axes(ax, SIZE)
-    colours = ScalarMappable(
-        Normalize(0, 6), LinearSegmentedColormap.from_list("b", [PURPLE, BLUE, "#002A42"])
-    )
+    shades = LinearSegmentedColormap.from_list("b", [PURPLE, BLUE, "#002A42"])
     x, scale, good = np.linspace(-4, 6.6, 400), 0.02, ~samples[0].outliers
     _histogram(ax, samples[0].X_q, n, color=DENOMINATOR, label="denominator")
     _histogram(ax, samples[0].X_p[good], good.sum(), color=NUMERATOR, label="numerator's good rows")
     for b, (data, solution) in enumerate(zip(samples, solutions, strict=True)):
-        colour, named = colours.cmap(b / 6), b == 3
+        colour, named = shades(b / 6), b == 3
         _histogram(ax, data.X_p[~good], good.sum(), 4, color=colour, label="outliers at b" if named else None)
         ax.plot(x, scale * solution.ratio(x), color=colour, label="fitted ratio at b" if named else None)
     ax.plot(x, scale * samples[0].ratio(x), ":", color=TRUTH, linewidth=2.5, label="true ratio")
-    _ratio_axis(
-        ax, scale, (-4, 6.6), "Figure 6a: KLIEP, ν = 1" if nu == 1 else f"Figure 6b: trimmed, ν = {nu:g}"
-    )
+    title = "Figure 6a: KLIEP, ν = 1" if nu == 1 else f"Figure 6b: trimmed, ν = {nu:g}"
+    _ratio_axis(ax, scale, (-4, 6.6), title)
+    colours = ScalarMappable(Normalize(0, 6), shades)
     ax.figure.colorbar(colours, ax=ax, label="position b of the outliers", fraction=0.04, pad=0.03)
     return ax
 
@@ -141,7 +131,7 @@ def figure_7(nu: float = 0.5, *, n: int = 5000, seed: int = 0, ax: Axes | None =
     >>> figure_7().get_title()
     'Figure 7: truncated setting, ν = 0.5'
     """
-    data = truncated_setting(nu, n=n, seed=seed)
+    data = datasets.truncated_setting(nu, n=n, seed=seed)
     solution, ax = _fit(data, nu), axes(ax, SIZE)
     x = np.linspace(-4, data.X_q.max(), 200)
     scale = 0.9 / data.ratio(x).max()
@@ -171,15 +161,15 @@ def delta_against_b(*, n: int = 5000, seed: int = 0, ax: Axes | None = None) -> 
     'position b of the outliers'
     """
     positions, fine = np.linspace(-3, 6, 19), np.linspace(-3, 6, 181)
-    samples, ax = [outlier_setting(b, n=n, seed=seed) for b in positions], axes(ax, SIZE)
+    samples, ax = [datasets.outlier_setting(b, n=n, seed=seed) for b in positions], axes(ax, SIZE)
     for name, nu, colour, marker in [("KLIEP", 1, VERMILION, "s"), ("trimmed", 0.8, FIT, "o")]:
-        ax.plot(fine, [outlier_limit(b, nu) for b in fine], color=colour, label=f"{name}, closed form")
+        limits = [datasets.outlier_limit(b, nu) for b in fine]
+        ax.plot(fine, limits, color=colour, label=f"{name}, closed form")
         fits = [_fit(data, nu).delta[0] for data in samples]
         ax.plot(positions, fits, marker, color=colour, markersize=5, label=f"{name}, ν = {nu}, fitted")
     ax.axhline(0.75, color=TRUTH, linestyle=":", label="δ* = 0.75")
-    ax.set(
-        xlabel="position b of the outliers", ylabel="δ̂", title="Far outliers move KLIEP, not the trimmed fit"
-    )
+    ax.set(xlabel="position b of the outliers", ylabel="δ̂")
+    ax.set_title("Far outliers move KLIEP, not the trimmed fit")
     ax.legend(frameon=False)
     return ax
 
@@ -199,20 +189,13 @@ def markov_change(*, n: int = 500, seed: int = 0, ax: Axes | None = None) -> Axe
     >>> markov_change().get_xlabel()
     'node j'
     """
-    data, (i, j) = markov_network(n=n, seed=seed), np.triu_indices(20)
+    data, (i, j) = datasets.markov_network(n=n, seed=seed), np.triu_indices(20)
     lam, change = 0.7 * np.log(20) / np.sqrt(n), np.full((20, 20), np.nan)
     change[i, j] = _fit(data, data.nu, L1(lam)).delta
     colours, ax = LinearSegmentedColormap.from_list("δ", [BLUE, "#F4F4F4", VERMILION]), axes(ax, SIZE)
     image, changed = ax.imshow(change, cmap=colours, vmin=-0.45, vmax=0.45), data.delta != 0
-    ax.plot(
-        j[changed],
-        i[changed],
-        "o",
-        color=TRUTH,
-        fillstyle="none",
-        markersize=9,
-        label="true change, δ* = −0.45",
-    )
+    label = "true change, δ* = −0.45"
+    ax.plot(j[changed], i[changed], "o", color=TRUTH, fillstyle="none", markersize=9, label=label)
     ticks, title = range(0, 20, 2), f"Change in a Markov network, ν = {data.nu:.3f}, λ = {lam:.3f}"
     ax.set(xlabel="node j", ylabel="node i", xticks=ticks, yticks=ticks, title=title)
     ax.figure.colorbar(image, ax=ax, label="δ̂ of the feature xᵢxⱼ", extend="both")
@@ -237,7 +220,7 @@ def markov_roc(*, n: int = 500, seed: int = 0, ax: Axes | None = None) -> Axes:
     >>> markov_roc(n=100).get_xlabel()
     'share of unchanged pairs reported'
     """
-    data, ax = markov_network(n=n, seed=seed), axes(ax, SIZE)
+    data, ax = datasets.markov_network(n=n, seed=seed), axes(ax, SIZE)
     for name, X_p, nu, style, colour in [
         ("trimmed", data.X_p, data.nu, "o-", FIT),
         ("KLIEP", data.X_p, 1, "s-", VERMILION),
@@ -252,7 +235,7 @@ def markov_roc(*, n: int = 500, seed: int = 0, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def _fit(data: Dataset, nu: float, penalty: L1 | None = None) -> Solution:
+def _fit(data: datasets.Dataset, nu: float, penalty: L1 | None = None) -> Solution:
     return certified(TrimmedProblem(data.X_p, data.X_q, nu, penalty, features=data.features))
 
 
@@ -276,9 +259,8 @@ def _histogram(ax: Axes, rows: Array, total: int, bins: int = 40, *, color: Any,
 def _ratio_axis(ax: Axes, scale: float, span: tuple[float, float], title: str, top: float = 0.7) -> None:
     """The paper rescales the ratios to fit beside the histograms; a second axis gives their real values."""
     ax.set(xlabel="x", ylabel="density", xlim=span, ylim=(0, top), title=title)
-    ax.secondary_yaxis(
-        "right", functions=(lambda y: np.divide(y, scale), lambda r: np.multiply(r, scale))
-    ).set_ylabel("ratio")
+    to_ratio_and_back = (lambda y: np.divide(y, scale), lambda r: np.multiply(r, scale))
+    ax.secondary_yaxis("right", functions=to_ratio_and_back).set_ylabel("ratio")
     ax.legend(loc="upper left", frameon=False, fontsize="small")
 
 

@@ -1,4 +1,6 @@
-"""What every plot shares: colours that colour-blind readers can tell apart, axes, and literal text."""
+"""What every plot shares: colours that colour-blind readers can tell apart, axes, legends and literal text."""
+
+from typing import Any
 
 import matplotlib.pyplot as plt
 from matplotlib.axes import Axes
@@ -16,6 +18,12 @@ def axes(ax: Axes | None, size: tuple[float, float] = (6.0, 3.6)) -> Axes:
     if ax is None:
         ax = plt.subplots(figsize=size, layout="constrained")[1]
         ax.spines[["top", "right"]].set_visible(False)
+    return ax
+
+
+def with_legend(ax: Axes, **placing: Any) -> Axes:
+    """Add the usual small, frameless legend."""
+    ax.legend(frameon=False, fontsize="small", **placing)
     return ax
 
 
