@@ -5,7 +5,7 @@ from __future__ import annotations
 import base64
 import io
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from html import escape
 from itertools import cycle
 from typing import TYPE_CHECKING, Any, Literal
@@ -16,19 +16,18 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 SIZE = (7.5, 4.6)
-LOG_Y = {"yscale": "log"}
-LOG_LOG = {"xscale": "log", "yscale": "log"}
+Role = Literal["measured", "bound", "control"]
 
 
 @dataclass(frozen=True, eq=False)
 class Series:
     """Bounds are drawn as black lines, measurements in cool colours, and controls in warm ones."""
 
-    role: Literal["measured", "bound", "control"]
+    role: Role
     label: str
     x: ArrayLike
     y: ArrayLike
-    joined: bool = False
+    joined: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +35,7 @@ class Chart:
     xlabel: str
     ylabel: str
     series: Sequence[Series]
-    options: Mapping[str, Any] = field(default_factory=dict)  # for Axes.set
+    options: Mapping[str, Any]  # for Axes.set
 
     def draw(self, ax: Axes, title: str) -> Axes:
         from ..plots import style
@@ -54,8 +53,7 @@ class Chart:
             ax.plot(series.x, series.y, label=label, markersize=7 if control else 4, linewidth=1.2, **look)
         ax.set(xlabel=self.xlabel, ylabel=self.ylabel, title=title, **self.options)
         # Below the axes, where it cannot hide a point whatever the data.
-        ax.legend(loc="upper center", bbox_to_anchor=(0.5, -0.17), ncols=2, frameon=False, fontsize="small")
-        return ax
+        return style.with_legend(ax, loc="upper center", bbox_to_anchor=(0.5, -0.17), ncols=2)
 
     def html(self, title: str) -> str:
         """An inline picture. It bypasses pyplot, which would show the figure a second time."""

@@ -1,6 +1,5 @@
-"""What the checks share: their samples, the likelihood L = Σ w_i z_i, and bare conic solves."""
+"""What the checks share: a draft of the report, the likelihood L = Σ w_i z_i, and bare conic solves."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -12,10 +11,59 @@ from ..problems import Problem, TrimmedProblem, kept_weights, tilt
 from ..solvers import Options, Status
 from ..solvers.conic import Setup, setups
 from ..solving import certified
-from .report import Comparison, Hypothesis
+from .chart import Chart, Role, Series
+from .report import Comparison, Control, Hypothesis, Report
 
 # A conic solver closes the gap to GAP or better, and δ is only as accurate as the gap's square root.
 GAP, VALUE_TOL, DELTA_TOL = 1e-9, 1e-6, 1e-4
+ROUNDING = 1e-12  # a few thousand times the spacing of floats near 1
+_RANK_TOL = 1e-7  # for singular values; its square, an eigenvalue of the covariance, is near that spacing
+
+
+class Draft:
+    """A `Report` that its check is still filling in: hypotheses first and, if they are met, the rest."""
+
+    def __init__(self, claim: str, statement: str) -> None:
+        self.claim, self.statement = claim, statement
+        self.hypotheses: list[Hypothesis] = []
+        self.tests: list[Comparison] = []
+        self.controls: list[Control] = []
+        self.measured: dict[str, float] = {}
+        self.series: list[Series] = []
+
+    def assume(self, text: str, met: bool, evidence: str) -> None:
+        self.hypotheses.append(Hypothesis(text, met, evidence))
+
+    def assume_maximiser(self, delta: Array | None) -> None:
+        found = delta is not None
+        self.assume("a maximiser exists", found, "certified" if found else "none; add an L2 penalty")
+
+    def assume_full_rank(self, Q: Array) -> None:
+        varying = Q[:, np.ptp(Q, axis=0) > 0]
+        scaled = (varying - varying.mean(axis=0)) / varying.std(axis=0)
+        rank = int(np.linalg.matrix_rank(scaled, rtol=_RANK_TOL)) if varying.size else 0
+        self.assume("cov(X_q) is positive definite", rank == Q.shape[1], f"rank {rank} of {Q.shape[1]}")
+
+    @property
+    def applies(self) -> bool:
+        return all(hypothesis.met for hypothesis in self.hypotheses)
+
+    def test(self, quantity: str, measured: float, bound: float, uncertainty: float = 0.0) -> None:
+        self.tests.append(Comparison(quantity, measured, bound, uncertainty))
+
+    def control(self, text: str, tests: list[Comparison]) -> None:
+        self.controls.append(Control(text, tests))
+
+    def plot(self, role: Role, label: str, x: Any, y: Any, joined: bool = False) -> None:
+        self.series.append(Series(role, label, x, y, joined))
+
+    def untested(self) -> Report:
+        return Report(self.claim, self.statement, self.hypotheses)
+
+    def report(self, xlabel: str, ylabel: str, **options: Any) -> Report:
+        """The finished report. The arguments are for its chart's ``Axes.set``."""
+        findings = self.hypotheses, self.tests, self.controls, self.measured
+        return Report(self.claim, self.statement, *findings, Chart(xlabel, ylabel, self.series, options))
 
 
 def own(**arguments: Any) -> bool:
@@ -29,28 +77,12 @@ def own(**arguments: Any) -> bool:
     return not missing
 
 
-def unmet(hypotheses: Sequence[Hypothesis]) -> bool:
-    return not all(hypothesis.met for hypothesis in hypotheses)
-
-
 def fitted(problem: Problem) -> Array | None:
     """The certified δ̂, or None if there is no maximiser."""
     try:
         return certified(problem, options=Options(progress=False)).delta
     except UnboundedError:
         return None
-
-
-def exists(delta: Array | None) -> Hypothesis:
-    found = delta is not None
-    return Hypothesis("a maximiser exists", found, "certified" if found else "none; add an L2 penalty")
-
-
-def full_rank(Q: Array) -> Hypothesis:
-    varying = Q[:, np.ptp(Q, axis=0) > 0]
-    scaled = (varying - varying.mean(axis=0)) / varying.std(axis=0)
-    rank = int(np.linalg.matrix_rank(scaled, rtol=1e-7)) if varying.size else 0
-    return Hypothesis("cov(X_q) is positive definite", rank == Q.shape[1], f"rank {rank} of {Q.shape[1]}")
 
 
 def weights_at(problem: TrimmedProblem, delta: Array) -> Array:

@@ -9,23 +9,11 @@ from ..datasets import cube
 from ..penalties import L1
 from ..problems import TrimmedProblem, tilt
 from ..tables import as_matrix, require_finite
-from .chart import LOG_LOG, Chart, Series
-from .common import (
-    VALUE_TOL,
-    directions,
-    exists,
-    fitted,
-    full_rank,
-    gradient,
-    log_ratios,
-    own,
-    sup,
-    unmet,
-    weights_at,
-)
-from .report import Comparison, Control, Hypothesis, Report, tightest
+from .common import ROUNDING, VALUE_TOL, Draft, directions, fitted, gradient, log_ratios, own, sup, weights_at
+from .report import Comparison, Report, pointwise
 
 _PAIRED_ROWS = 200  # the sum over pairs is quadratic in the rows, and the identity holds on any subset
+_STEP, _STEP_TOL = 3e-3, 1e-4  # a second difference is off by about the square of its step
 
 
 def lemma_1(X_q: Any = None, *, n: int = 1000, d: int = 5, seed: int = 0) -> Report:
@@ -52,65 +40,43 @@ def lemma_1(X_q: Any = None, *, n: int = 1000, d: int = 5, seed: int = 0) -> Rep
     >>> dre.claims.lemma_1([[0, 1], [1, 3], [2, 0], [5, 5]]).verdict
     'verified'
     """
-    claim = "Lemma 1", "−∇²L = ν Cov_u(Q) is at least ν cov(Q)/(2C_r²), and even ν cov(Q)/C_r."
+    draft = Draft("Lemma 1", "−∇²L = ν Cov_u(Q) is at least ν cov(Q)/(2C_r²), and even ν cov(Q)/C_r.")
     rng = np.random.default_rng(seed)
     Q = cube(n, d, k=1, seed=rng).X_q if X_q is None else as_matrix(X_q, "X_q")
     require_finite(Q, "X_q", [f"x{j}" for j in range(Q.shape[1])])
-    hypotheses = [full_rank(Q)]
-    if unmet(hypotheses):
-        return Report(*claim, hypotheses)
+    draft.assume_full_rank(Q)
+    if not draft.applies:
+        return draft.untested()
     # The lemma does not change under a linear map of the rows, and this one makes cov(Q) = I.
     Q = np.linalg.qr((Q - Q.mean(axis=0)) / Q.std(axis=0))[0] * np.sqrt(len(Q))
     sizes = np.linspace(0.05, 1, 12)
     deltas, probes = sizes[:, None] * directions(rng, 12, Q.shape[1]), directions(rng, 12, Q.shape[1])
     least = np.array([_least_curvature(Q, delta) for delta in deltas])
     inverse = np.array([np.exp(log_ratios(Q, delta).min()) for delta in deltas])  # 1/C_r
-    hypotheses.append(Hypothesis("r ≥ 1/C_r on X_q", inverse.min() > 0, f"1/C_r ≥ {inverse.min():.3g}"))
-    if unmet(hypotheses):
-        return Report(*claim, hypotheses)
-    differences, covariances, pairs = np.transpose(
-        [_curvatures(Q, *at) for at in zip(deltas, probes, strict=True)]
-    )
+    draft.assume("r ≥ 1/C_r on X_q", inverse.min() > 0, f"1/C_r ≥ {inverse.min():.3g}")
+    if not draft.applies:
+        return draft.untested()
+    curvatures = [_curvatures(Q, delta, v) for delta, v in zip(deltas, probes, strict=True)]
+    differences, covariances, pairs = np.transpose(curvatures)
 
-    def identity(name: str, curvatures: Array) -> Comparison:
-        return Comparison(
-            f"{name} against second differences", sup(curvatures - differences), 1e-4 * sup(differences)
-        )
+    def identity(name: str, found: Array) -> Comparison:
+        error = sup(found - differences)
+        return Comparison(f"{name} against second differences", error, _STEP_TOL * sup(differences))
 
-    def floors(inverse: Any, least: Any) -> list[Comparison]:
-        return [
-            tightest(
-                [
-                    Comparison(f"{name} against the least curvature", *both)
-                    for both in zip(low, least, strict=True)
-                ]
-            )
-            for name, low in [("1/(2C_r²)", inverse**2 / 2), ("1/C_r", inverse)]
-        ]
+    draft.tests = [identity("Cov_u(Q)", covariances), identity("½ Σ over pairs", pairs / 2)]
+    draft.plot("measured", "least eigenvalue of Cov_u(Q)", sizes, least)
+    for whose, name, floor in [("lemma's", "1/(2C_r²)", inverse**2 / 2), ("sharper", "1/C_r", inverse)]:
+        draft.tests.append(pointwise(f"{name} against the least curvature", floor, least))
+        draft.measured[f"at ‖δ‖ = 1, the least curvature over {name}"] = float(least[-1] / floor[-1])
+        draft.plot("bound", f"the {whose} floor, {name}", sizes, floor)
 
-    tests = [
-        identity("Cov_u(Q)", covariances),
-        identity("½ Σ over pairs", pairs / 2),
-        *floors(inverse, least),
-    ]
-    far = np.array([_least_curvature(Q, 10 * deltas[-1])])
-    controls = [
-        Control("the ½ dropped", [identity("Σ over pairs", pairs)]),
-        Control("the C_r of δ = 0, at ‖δ‖ = 10", floors(np.ones(1), far)[:1]),
-    ]
-    measurements = {
-        "at ‖δ‖ = 1, the least curvature over 1/(2C_r²)": float(least[-1] / (inverse[-1] ** 2 / 2)),
-        "at ‖δ‖ = 1, the least curvature over 1/C_r": float(least[-1] / inverse[-1]),
-    }
-    series = [
-        Series("measured", "least eigenvalue of Cov_u(Q)", sizes, least),
-        Series("bound", "the lemma's floor, 1/(2C_r²)", sizes, inverse**2 / 2),
-        Series("bound", "the sharper floor, 1/C_r", sizes, inverse),
-        Series("bound", "the control's floor, with C_r = 1", [sizes[0], 10], [0.5, 0.5]),
-        Series("control", "‖δ‖ = 10", [10], far),
-    ]
-    chart = Chart("‖δ‖, in units where cov(Q) = I", "curvature", series, LOG_LOG)
-    return Report(*claim, hypotheses, tests, controls, measurements, chart)
+    far = _least_curvature(Q, 10 * deltas[-1])
+    draft.control("the ½ dropped", [identity("Σ over pairs", pairs)])
+    too_high = Comparison("1/(2C_r²) against the least curvature", 0.5, far)
+    draft.control("the C_r of δ = 0, at ‖δ‖ = 10", [too_high])
+    draft.plot("bound", "the control's floor, with C_r = 1", [sizes[0], 10], [0.5, 0.5])
+    draft.plot("control", "‖δ‖ = 10", [10], [far])
+    return draft.report("‖δ‖, in units where cov(Q) = I", "curvature", xscale="log", yscale="log")
 
 
 def theorem_1(
@@ -150,7 +116,9 @@ def theorem_1(
     >>> dre.claims.theorem_1().verdict, dre.claims.theorem_1(lam=1e-4).verdict
     ('verified', 'does not apply')
     """
-    claim = "Theorem 1", "The error e = δ̂ − δ* lies in the cone ‖e_rest‖₁ ≤ 3‖e_S‖₁, and ‖e‖ ≤ 1.5√k λ/κ."
+    draft = Draft(
+        "Theorem 1", "The error e = δ̂ − δ* lies in the cone ‖e_rest‖₁ ≤ 3‖e_S‖₁, and ‖e‖ ≤ 1.5√k λ/κ."
+    )
     generated = not own(X_p=X_p, X_q=X_q, delta=delta, nu=nu)
     if generated:
         data = cube(n, d, seed=seed)
@@ -160,40 +128,29 @@ def theorem_1(
     least = 2 * sup(gradient(problem, truth, weights_at(problem, truth)))
     lam = least if lam is None else as_number(lam, "lam", "a finite λ > 0", lambda v: 0 < v < np.inf)
     estimate = fitted(problem.replace(penalty=L1(lam)))
-    hypotheses = [
-        Hypothesis(
-            "λ ≥ 2‖∇L(δ*, w*)‖∞ and λ > 0", lam >= least and lam > 0, f"{lam:.4g} against {least:.4g}"
-        ),
-        Hypothesis("δ* ≠ 0", bool(truth.any()), f"k = {np.count_nonzero(truth)}"),
-        full_rank(problem.Q),
-        exists(estimate),
-    ]
-    if estimate is None or unmet(hypotheses):
-        return Report(*claim, hypotheses)
-    tests = _steps(problem, truth, estimate, lam)
-    controls = [
-        Control("λ/100", _steps(problem, truth, fitted(problem.replace(penalty=L1(lam / 100))), lam / 100))
-    ]
+    draft.assume("λ ≥ 2‖∇L(δ*, w*)‖∞ and λ > 0", lam >= least and lam > 0, f"{lam:.4g} against {least:.4g}")
+    draft.assume("δ* ≠ 0", bool(truth.any()), f"k = {np.count_nonzero(truth)}")
+    draft.assume_full_rank(problem.Q)
+    draft.assume_maximiser(estimate)
+    if estimate is None or not draft.applies:
+        return draft.untested()
+    draft.tests = _steps(problem, truth, estimate, lam)
+    draft.control("λ/100", _steps(problem, truth, fitted(problem.replace(penalty=L1(lam / 100))), lam / 100))
     if generated:  # on other samples there may be nothing that needs trimming
         untrimmed = fitted(problem.replace(nu=1, penalty=L1(lam)))
-        controls.append(Control("a fit with ν = 1", _steps(problem, truth, untrimmed, lam)))
+        draft.control("a fit with ν = 1", _steps(problem, truth, untrimmed, lam))
+
+    steps = ["basic inequality", "cone", "error bound"]
+    draft.plot("measured", f"λ = {lam:.3g}", steps, [test.tightness for test in draft.tests])
+    draft.plot("bound", "the bound", steps, [1, 1, 1])
+    for control in draft.controls:
+        draft.plot("control", control.text, steps, [test.tightness for test in control.tests])
 
     error, moved = estimate - truth, weights_at(problem, estimate) - weights_at(problem, truth)
-    mismatch = float(moved @ problem.P @ error)
-    tests.append(Comparison("(11) ⟨∇L(δ̂, ŵ) − ∇L(δ̂, w*), e⟩", mismatch, 1e-12))
-    kappa, inverse = _kappa(problem, truth, estimate)
-    measurements = {
-        "κ": kappa,
-        "the bound on ‖e‖ under Lemma 1's sharper floor": tests[2].bound * inverse / 2,
-    }
-    steps = ["basic inequality", "cone", "error bound"]
-    series = [
-        Series("measured", f"λ = {lam:.3g}", steps, _shares(tests[:3])),
-        Series("bound", "the bound", steps, [1, 1, 1]),
-        *(Series("control", control.text, steps, _shares(control.tests)) for control in controls),
-    ]
-    chart = Chart("step of the proof", "measured / bound", series, {"yscale": "symlog"})
-    return Report(*claim, hypotheses, tests, controls, measurements, chart)
+    draft.test("(11) ⟨∇L(δ̂, ŵ) − ∇L(δ̂, w*), e⟩", float(moved @ problem.P @ error), ROUNDING)
+    draft.measured["κ"], inverse = _kappa(problem, truth, estimate)
+    draft.measured["the bound on ‖e‖ under Lemma 1's sharper floor"] = draft.tests[2].bound * inverse / 2
+    return draft.report("step of the proof", "measured / bound", yscale="symlog")
 
 
 def _least_curvature(Q: Array, delta: Array) -> float:
@@ -205,7 +162,7 @@ def _least_curvature(Q: Array, delta: Array) -> float:
 def _curvatures(Q: Array, delta: Array, v: Array) -> tuple[Any, Any, Any]:
     """−∂²L/ν along v three ways: by differences, as Var_u(Qv), and as the sum over pairs without its ½."""
     Q = Q[:: -(-len(Q) // _PAIRED_ROWS)]
-    b, s, h = np.full(len(Q), 1 / len(Q)), Q @ v, 3e-3 / max(np.ptp(Q @ v), 1)
+    b, s, h = np.full(len(Q), 1 / len(Q)), Q @ v, _STEP / max(np.ptp(Q @ v), 1)
     # L is linear in δ but for −ν log N(δ).
     (below, _), (middle, u), (above, _) = (tilt(Q @ (delta + step * v), b) for step in (-h, 0, h))
     return (below - 2 * middle + above) / h**2, u @ (s - u @ s) ** 2, u @ np.subtract.outer(s, s) ** 2 @ u
@@ -226,15 +183,10 @@ def _steps(problem: TrimmedProblem, truth: Array, estimate: Array | None, lam: f
     on, off = np.abs(e[S]).sum(), np.abs(e[~S]).sum()
     drop = (gradient(problem, truth, w) - gradient(problem, estimate, w)) @ e
     kappa = _kappa(problem, truth, estimate)[0]
+    radius = 1.5 * np.sqrt(S.sum()) * lam / kappa if kappa else np.inf
     return [
         # With k = 1 this can be an equality, so it gets the tolerance to which δ̂ is certified.
         Comparison(names[0], drop + 0.5 * lam * off, 1.5 * lam * on * (1 + VALUE_TOL)),
         Comparison(names[1], off, 3 * on),
-        Comparison(
-            names[2], float(np.linalg.norm(e)), 1.5 * np.sqrt(S.sum()) * lam / kappa if kappa else np.inf
-        ),
+        Comparison(names[2], float(np.linalg.norm(e)), radius),
     ]
-
-
-def _shares(tests: Any) -> list[float]:
-    return [test.tightness for test in tests]

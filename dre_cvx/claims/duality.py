@@ -12,25 +12,12 @@ from ..kkt import certify, lambda_max_by_lp
 from ..penalties import L1, L2, Penalty, Separable, Tunable
 from ..problems import TrimmedProblem
 from ..solvers.conditioning import standardise
-from .chart import LOG_Y, Chart, Series
-from .common import (
-    DELTA_TOL,
-    GAP,
-    VALUE_TOL,
-    exists,
-    fitted,
-    full_rank,
-    own,
-    same_delta,
-    solved,
-    sup,
-    unmet,
-    value,
-    weights_at,
-)
-from .report import Comparison, Control, Hypothesis, Report
+from .common import DELTA_TOL, GAP, VALUE_TOL, Draft, fitted, own, same_delta, solved, sup, value, weights_at
+from .report import Comparison, Report
 
-_KKT_TOL = 1e-5
+_KKT_TOL = 1e-5  # multipliers are less accurate than the optimal value
+_SLACK_TOL = 1e-9  # the Slater point is evaluated, not solved for, so only rounding enters
+_VISIBLE = 1e-3  # a smaller change in a weight, as a share of it, may be the solver's noise
 
 
 def proposition_1(
@@ -64,35 +51,34 @@ def proposition_1(
     >>> dre.claims.proposition_1(penalty=dre.L1(0.01), n=100).verdict
     'verified'
     """
-    claim = "Proposition 1", "(8) is strictly feasible, and has the same δ as (9) and the opposite value."
+    draft = Draft(
+        "Proposition 1", "(8) is strictly feasible, and has the same δ as (9) and the opposite value."
+    )
     problem = _problem(X_p, X_q, nu, penalty, n, d, seed)
-    hypotheses = [
-        Hypothesis("R is convex and R ≥ R(0) = 0", True, f"penalty={penalty}"),
-        exists(fitted(problem)),
-        *([] if _strictly_convex(problem) else [full_rank(problem.Q)]),  # either makes δ unique
-    ]
-    if unmet(hypotheses):
-        return Report(*claim, hypotheses)
+    draft.assume("R is convex and R ≥ R(0) = 0", True, f"penalty={penalty}")
+    draft.assume_maximiser(fitted(problem))
+    if not _strictly_convex(problem):  # either makes δ unique
+        draft.assume_full_rank(problem.Q)
+    if not draft.applies:
+        return draft.untested()
     problem = _standardised(problem)
-    tests, points = _agreement(problem, dual(problem))
-    slack = _slater_slack(problem)
-    tests.append(Comparison("|least slack at the Slater point − 0.1|", abs(slack - 0.1), 1e-9))
+    draft.tests, gaps = _agreement(problem, dual(problem))
+    draft.measured["Slater slack"] = slack = _slater_slack(problem)
+    draft.test("|least slack at the Slater point − 0.1|", abs(slack - 0.1), _SLACK_TOL)
 
     # Along c the numerator's median is below the denominator's mean, so (9)'s threshold is negative.
     P, Q = problem.P / problem.spread, problem.Q / problem.spread
     c = np.eye(P.shape[1])[0] * (1 if np.median(P[:, 0]) <= Q[:, 0].mean() else -1)
     off_centre = TrimmedProblem(P, Q, 0.5, lambda delta: 5 * cp.sum_squares(delta - c))
     # The dual takes built-in penalties only. R = 5‖δ‖² − 10 c·δ + 5, and the linear term is a shift of P.
-    broken, broken_points = _agreement(off_centre, dual(TrimmedProblem(P + 10 * c / 0.5, Q, 0.5, L2(5))), -5)
+    broken, broken_gaps = _agreement(off_centre, dual(TrimmedProblem(P + 10 * c / 0.5, Q, 0.5, L2(5))), -5)
+    control, coefficients = "R = 5‖δ − c‖², so R(0) > 0", np.arange(1, len(gaps) + 1)
+    draft.control(control, broken)
 
-    control = "R = 5‖δ − c‖², so R(0) > 0"
-    series = [
-        Series("measured", "(8) against (9)", *points),
-        Series("bound", "tolerance", [0, P.shape[1] + 1], [DELTA_TOL] * 2),
-        Series("control", control, *broken_points),
-    ]
-    chart = Chart("coefficient", "relative difference of the two δs", series, LOG_Y)
-    return Report(*claim, hypotheses, tests, [Control(control, broken)], {"Slater slack": slack}, chart)
+    draft.plot("measured", "(8) against (9)", coefficients, gaps)
+    draft.plot("bound", "tolerance", [0, len(gaps) + 1], [DELTA_TOL] * 2)
+    draft.plot("control", control, coefficients, broken_gaps)
+    return draft.report("coefficient", "relative difference of the two δs", yscale="log")
 
 
 def kkt_conditions(
@@ -124,50 +110,41 @@ def kkt_conditions(
     >>> dre.claims.kkt_conditions(n=100).verdict
     'verified'
     """
-    claim = "(18)-(20)", "The multipliers of (8) sum to ν, and are 1/n below the threshold t and 0 above it."
+    draft = Draft(
+        "(18)-(20)", "The multipliers of (8) sum to ν, and are 1/n below the threshold t and 0 above it."
+    )
     problem = _problem(X_p, X_q, nu, penalty, n, d, seed)
-    hypotheses = [exists(fitted(problem))]
-    if unmet(hypotheses):
-        return Report(*claim, hypotheses)
+    draft.assume_maximiser(fitted(problem))
+    if not draft.applies:
+        return draft.untested()
     problem = _standardised(problem)
     delta, t, alpha, alpha_slack = _multipliers(problem)
-    hypotheses.append(Hypothesis("t > 0 at the optimum", t > DELTA_TOL, f"t = {t:.3g}"))
-    if unmet(hypotheses):
-        return Report(*claim, hypotheses)
+    draft.assume("t > 0 at the optimum", t > DELTA_TOL, f"t = {t:.3g}")
+    if not draft.applies:
+        return draft.untested()
     a, margins = problem.a, _log_ratios(problem, delta) - t
-    tests = _conditions(problem, delta, t, alpha, alpha_slack)
+    draft.tests = _conditions(problem, delta, t, alpha, alpha_slack)
 
     # No gradient at 0 exceeds the range of the data, so this penalty makes δ = 0 and t = 0.
-    flat = problem.replace(
-        nu=min(problem.nu, 0.5), penalty=L1(1, factors=np.ptp(np.vstack([problem.P, problem.Q]), axis=0))
-    )
+    ranges = np.ptp(np.vstack([problem.P, problem.Q]), axis=0)
+    flat = problem.replace(nu=min(problem.nu, 0.5), penalty=L1(1, factors=ranges))
     at_zero = _multipliers(flat)
+    draft.control("t = 0, under a large L1 penalty", _conditions(flat, *at_zero))
     wrong = delta + 0.5
     w = weights_at(problem, wrong)
-    controls = [
-        Control("t = 0, under a large L1 penalty", _conditions(flat, *at_zero)),
-        Control(
-            "weights sorted at δ̂ + 0.5",
-            _conditions(problem, wrong, _log_ratios(problem, wrong)[w > 0].max(), w, a - w),
-        ),
-    ]
+    last_kept = _log_ratios(problem, wrong)[w > 0].max()
+    draft.control("weights sorted at δ̂ + 0.5", _conditions(problem, wrong, last_kept, w, a - w))
     hard = a * np.round(alpha / a)
-    if np.abs(hard - alpha).sum() > 1e-3 * problem.nu:
-        controls.append(
-            Control("weights rounded to 0 or 1/n", _conditions(problem, delta, t, hard, a - hard))
-        )
+    if np.abs(hard - alpha).sum() > _VISIBLE * problem.nu:
+        draft.control("weights rounded to 0 or 1/n", _conditions(problem, delta, t, hard, a - hard))
 
-    measurements = {
-        "rows with a fractional weight": int(np.sum(np.abs(alpha / a - 0.5) < 0.499)),
-        "Σ α / ν at t = 0": float(at_zero[2].sum() / flat.nu),
-    }
-    series = [
-        Series("measured", "the solver's multipliers", margins, alpha / a),
-        Series("bound", "pattern (20)", [min(margins.min(), 0), 0, 0, max(margins.max(), 0)], [1, 1, 0, 0]),
-        Series("control", "sorted at δ̂ + 0.5, where they differ", *_differing(margins, w / a, alpha / a)),
-    ]
-    chart = Chart("log-ratio above the threshold, z − t", "weight, n·α", series)
-    return Report(*claim, hypotheses, tests, controls, measurements, chart)
+    draft.measured["rows with a fractional weight"] = int(np.sum(np.abs(alpha / a - 0.5) < 0.5 - _VISIBLE))
+    draft.measured["Σ α / ν at t = 0"] = float(at_zero[2].sum() / flat.nu)
+    differ = np.abs(w / a - alpha / a) > _VISIBLE
+    draft.plot("measured", "the solver's multipliers", margins, alpha / a)
+    draft.plot("bound", "pattern (20)", [min(margins.min(), 0), 0, 0, max(margins.max(), 0)], [1, 1, 0, 0])
+    draft.plot("control", "sorted at δ̂ + 0.5, where they differ", margins[differ], (w / a)[differ])
+    return draft.report("log-ratio above the threshold, z − t", "weight, n·α")
 
 
 def footnote(
@@ -189,31 +166,31 @@ def footnote(
     >>> dre.claims.footnote(n=100).verdict
     'verified'
     """
-    claim = "Footnote", "With the penalty λ‖δ‖₁ and λ > λ_max, (8) has t = 0, and with it δ = 0 and ε = 0."
+    draft = Draft(
+        "Footnote", "With the penalty λ‖δ‖₁ and λ > λ_max, (8) has t = 0, and with it δ = 0 and ε = 0."
+    )
     problem = _problem(X_p, X_q, nu, None, n, d, seed)
-    top = lambda_max_by_lp(problem, np.ones(problem.P.shape[1]))
-    hypotheses = [
-        Hypothesis("ν < 1, so that t is unique", problem.nu < 1, f"ν = {problem.nu:.4g}"),
-        Hypothesis("λ_max > 0", top > VALUE_TOL * problem.spread.min(), f"λ_max = {top:.4g}"),
-        exists(fitted(problem.replace(penalty=L1(0.95 * top)))),
-    ]
-    if unmet(hypotheses):
-        return Report(*claim, hypotheses)
+    draft.measured["λ_max"] = top = lambda_max_by_lp(problem, np.ones(problem.P.shape[1]))
+    draft.assume("ν < 1, so that t is unique", problem.nu < 1, f"ν = {problem.nu:.4g}")
+    draft.assume("λ_max > 0", top > VALUE_TOL * problem.spread.min(), f"λ_max = {top:.4g}")
+    draft.assume_maximiser(fitted(problem.replace(penalty=L1(0.95 * top))))
+    if not draft.applies:
+        return draft.untested()
     shares, names = np.array([0.95, 0.975, 1.05, 1.1]), {"t": "t", "delta": "‖δ‖∞", "epsilon": "‖ε‖∞"}
     models = [solved(criterion(_standardised(problem.replace(penalty=L1(s * top))))) for s in shares]
     sizes = {label: np.array([sup(value(model, name)) for model in models]) for name, label in names.items()}
     # The objective rises from 0 with a slope of only λ − λ_max, which magnifies the solver's gap.
     reach = np.max(np.abs(problem.P - problem.Q.mean(axis=0)))
     noise = GAP * max(reach, problem.spread.max()) / (0.05 * top)
-    tests = [Comparison(label, size[2:].max(), DELTA_TOL, noise) for label, size in sizes.items()]
+    draft.tests = [Comparison(label, size[2:].max(), DELTA_TOL, noise) for label, size in sizes.items()]
     below = [Comparison(label, size[0], DELTA_TOL, noise) for label, size in sizes.items()]
-    series = [
-        *(Series("measured", label, shares[2:], size[2:], joined=True) for label, size in sizes.items()),
-        *(Series("control", label, shares[:2], size[:2], joined=True) for label, size in sizes.items()),
-        Series("bound", "tolerance", shares, [DELTA_TOL] * 4),
-    ]
-    chart = Chart("λ / λ_max", "size at the optimum of (8)", series, LOG_Y)
-    return Report(*claim, hypotheses, tests, [Control("λ = 0.95 λ_max", below)], {"λ_max": top}, chart)
+    draft.control("λ = 0.95 λ_max", below)
+    for label, size in sizes.items():
+        draft.plot("measured", label, shares[2:], size[2:], joined=True)
+    for label, size in sizes.items():
+        draft.plot("control", label, shares[:2], size[:2], joined=True)
+    draft.plot("bound", "tolerance", shares, [DELTA_TOL] * 4)
+    return draft.report("λ / λ_max", "size at the optimum of (8)", yscale="log")
 
 
 def _problem(X_p: Any, X_q: Any, nu: Any, penalty: Any, n: int, d: int, seed: int) -> TrimmedProblem:
@@ -227,14 +204,12 @@ def _problem(X_p: Any, X_q: Any, nu: Any, penalty: Any, n: int, d: int, seed: in
     return TrimmedProblem(data.X_p, data.X_q, 0.75 if nu is None else nu, penalty)
 
 
-def _agreement(problem: TrimmedProblem, nine: Model, offset: float = 0) -> tuple[list[Comparison], Any]:
-    """Solve (8) and `nine`, whose value is that of (9) less `offset`. Return the tests and points to plot."""
+def _agreement(problem: TrimmedProblem, nine: Model, offset: float = 0) -> tuple[list[Comparison], Array]:
+    """Solve (8) and `nine`, whose value is that of (9) less `offset`. Return the tests, and the δs' gaps."""
     eight, nine = solved(criterion(problem)), solved(nine)
     first, second = value(eight, "delta"), nine.constraint_dict["moments"].dual_value
-    gaps, excess = (
-        np.abs(first - second) / max(1, sup(first)),
-        problem.objective(first) - problem.objective(second),
-    )
+    gaps = np.abs(first - second) / max(1, sup(first))
+    excess = problem.objective(first) - problem.objective(second)
     # The solvers' own values: cvxpy's is infinite if rounding leaves an entry of u just below 0.
     total = eight.solution.opt_val + nine.solution.opt_val + offset
     size = max(1, float(value(eight, "t")))  # of the terms that cancel in (8)
@@ -242,7 +217,7 @@ def _agreement(problem: TrimmedProblem, nine: Model, offset: float = 0) -> tuple
         same_delta("‖δ of (8) − δ of (9)‖∞ / max(1, ‖δ‖∞)", sup(gaps), excess),
         Comparison("|value of (8) + value of (9)| / max(1, t)", abs(total) / size, VALUE_TOL),
     ]
-    return tests, (np.arange(1, len(gaps) + 1), gaps)
+    return tests, gaps
 
 
 def _slater_slack(problem: TrimmedProblem) -> float:
@@ -272,11 +247,6 @@ def _conditions(
         Comparison("(20) Σ misplaced weight × |z − t|", misplaced, _KKT_TOL),
         Comparison("stationarity in δ", stationarity, _KKT_TOL),
     ]
-
-
-def _differing(x: Array, y: Array, reference: Array) -> tuple[Array, Array]:
-    rows = np.abs(y - reference) > 1e-3
-    return x[rows], y[rows]
 
 
 def _standardised(problem: TrimmedProblem) -> TrimmedProblem:

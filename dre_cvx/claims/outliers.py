@@ -10,10 +10,11 @@ from .._utils import Array, Mask, as_vector
 from .._utils.parallel import monte_carlo
 from ..datasets import cube
 from ..problems import TrimmedProblem
-from .chart import Chart, Series
-from .common import directions, gradient, own, sup, unmet, weights_at
-from .rates import Sweep, check_sizes, penalty_strength, rate_report
-from .report import Comparison, Control, Hypothesis, Report
+from .common import Draft, directions, gradient, own, sup, weights_at
+from .rates import Sweep, bounded_sample, penalty_strength, rate_report
+from .report import Comparison, Report
+
+_WRONG_WEIGHT = 1e-6  # of a row's own; rounding in ν·n moves far less
 
 
 def lemma_2(
@@ -51,7 +52,9 @@ def lemma_2(
     >>> dre.claims.lemma_2(data.X_p, data.X_q, delta=data.delta, outliers=data.outliers).verdict
     'does not apply'
     """
-    claim = "Lemma 2", "On a ball about δ* the weights trim exactly the bad rows, so ∇L(δ, ŵ) = ∇L(δ, w*)."
+    draft = Draft(
+        "Lemma 2", "On a ball about δ* the weights trim exactly the bad rows, so ∇L(δ, ŵ) = ∇L(δ, w*)."
+    )
     rng = np.random.default_rng(seed)
     if not own(X_p=X_p, X_q=X_q, delta=delta, outliers=outliers):
         data = cube(n, d, seed=rng)
@@ -63,13 +66,10 @@ def lemma_2(
             f"outliers takes {len(P)} booleans, one for each row of X_p, some True and some False."
         )
     truth, problem = as_vector(delta, P.shape[1], "delta"), problem.replace(nu=float(np.mean(~bad)))
-    gap = _clearance(P, truth, bad)
-    hypotheses = [
-        Hypothesis("ν = |G|/n", True, f"by construction, ν = {problem.nu:.4g}"),
-        Hypothesis("the bad rows clear the good ones at δ*", gap > 0, f"min_B z − max_G z = {gap:.3g}"),
-    ]
-    if unmet(hypotheses):
-        return Report(*claim, hypotheses)
+    draft.assume("ν = |G|/n", True, f"by construction, ν = {problem.nu:.4g}")
+    gap = _assume_clearance(draft, P, truth, bad)
+    if not draft.applies:
+        return draft.untested()
     # ∇z is a numerator row less a weighted mean of denominator rows.
     lipschitz = sum(np.linalg.norm(rows - Q.mean(axis=0), axis=1).max() for rows in (P, Q))
     rho, (radius, worst) = float(gap / (3 * lipschitz)), _exact_radius(P[bad], P[~bad], truth)
@@ -77,29 +77,23 @@ def lemma_2(
 
     def misweighted(distance: float, towards: Array) -> int:
         shares = (weights_at(problem, truth + distance * v) / problem.a for v in towards)
-        return max(int(np.sum(np.abs(share - ~bad) > 1e-6)) for share in shares)
+        return max(int(np.sum(np.abs(share - ~bad) > _WRONG_WEIGHT)) for share in shares)
 
     def test(name: str, distance: float) -> Comparison:
         return Comparison(f"rows with a wrong weight, at {name}", misweighted(distance, around), 0)
 
-    tests = [
-        test("the lemma's radius", rho),
-        test("0.99 × the exact radius", 0.99 * radius),
-        Comparison("the lemma's radius against the exact one", rho, radius),
-    ]
-    control = Control("1.01 × the exact radius", [test("that radius", 1.01 * radius)])
-    measurements = {"‖δ*‖, the least radius of a ball about 0 that holds δ*": float(np.linalg.norm(truth))}
+    draft.tests = [test("the lemma's radius", rho), test("0.99 × the exact radius", 0.99 * radius)]
+    draft.test("the lemma's radius against the exact one", rho, radius)
+    draft.control("1.01 × the exact radius", [test("that radius", 1.01 * radius)])
+    draft.measured["‖δ*‖, the least radius of a ball about 0 that holds δ*"] = float(np.linalg.norm(truth))
     inside, outside = radius * np.linspace(0, 0.99, 12), radius * np.linspace(1.01, 1.2, 6)
     counts = [misweighted(distance, around[:1]) for distance in (*inside, *outside)]
-    series = [
-        Series("measured", "inside the exact radius", inside, counts[:12], joined=True),
-        Series("control", "outside it", outside, counts[12:], joined=True),
-        Series("bound", "the lemma's radius", [rho, rho], [0, max(counts)]),
-        Series("bound", "the exact radius", [radius, radius], [0, max(counts)]),
-    ]
-    ticks = {"yticks": np.unique(np.linspace(0, max(counts), 5).round())}
-    chart = Chart("‖δ − δ*‖, in the worst direction", "rows with a wrong weight", series, ticks)
-    return Report(*claim, hypotheses, tests, [control], measurements, chart)
+    draft.plot("measured", "inside the exact radius", inside, counts[:12], joined=True)
+    draft.plot("control", "outside it", outside, counts[12:], joined=True)
+    draft.plot("bound", "the lemma's radius", [rho, rho], [0, max(counts)])
+    draft.plot("bound", "the exact radius", [radius, radius], [0, max(counts)])
+    ticks = np.unique(np.linspace(0, max(counts), 5).round())
+    return draft.report("‖δ − δ*‖, in the worst direction", "rows with a wrong weight", yticks=ticks)
 
 
 def theorem_2(
@@ -138,38 +132,24 @@ def theorem_2(
     >>> report.measurements["exponent of n"] < -0.25 < report.measurements["exponent of n with ν = 0.9"]
     True
     """
-    claim = "Theorem 2", "With ν = |G|/n and λ ∝ √(log d/|G|), the error ‖δ̂ − δ*‖ is of order √(k log d/n)."
-    check_sizes(n, d, runs, seed)
-    data = cube(n, d, seed=seed)
-    gap = _clearance(data.X_p, data.delta, data.outliers)
-    hypotheses = [
-        Hypothesis(
-            "the features and the ratio are bounded", True, f"by construction, |x| ≤ {sup(data.X_p):.2g}"
-        ),
-        Hypothesis("the bad rows clear the good ones at δ*", gap > 0, f"min_B z − max_G z = {gap:.3g}"),
-        Hypothesis("ν = |G|/n", True, f"by construction, ν = {data.nu:.4g}"),
-    ]
-    sweeps = [
-        Sweep("n", cube),
-        Sweep("k", cube),
-        Sweep("log d", cube),
-        Sweep("n", cube, "ν = 0.7", nu=0.7),
-        Sweep("n", cube, "ν = 0.9", nu=0.9),
-        Sweep("log d", cube, "λ = 0", penalised=False),
-    ]
-    tails = {
-        f"(29) share of {5 * runs} draws with ‖∇L(δ*, w*)‖∞ ≥ λ, at n = {rows}": float(
-            np.mean(monte_carlo(partial(_exceeds, rows, d), 5 * runs, seed, n_jobs, "(29)", progress))
-        )
-        for rows in (n // 16, n)
-    }
-    return rate_report(
-        claim, hypotheses, sweeps, tails, n=n, d=d, runs=runs, seed=seed, n_jobs=n_jobs, progress=progress
+    draft = Draft(
+        "Theorem 2", "With ν = |G|/n and λ ∝ √(log d/|G|), the error ‖δ̂ − δ*‖ is of order √(k log d/n)."
     )
+    data = bounded_sample(draft, cube, n, d, runs, seed)
+    _assume_clearance(draft, data.X_p, data.delta, data.outliers)
+    draft.assume("ν = |G|/n", True, f"by construction, ν = {data.nu:.4g}")
+    tails = {}
+    for rows in (n // 16, n):
+        share = np.mean(monte_carlo(partial(_exceeds, rows, d), 5 * runs, seed, n_jobs, "(29)", progress))
+        tails[f"(29) share of {5 * runs} draws with ‖∇L(δ*, w*)‖∞ ≥ λ, at n = {rows}"] = float(share)
+    controls = [Sweep("n", cube, f"ν = {nu}", nu=nu) for nu in (0.7, 0.9)]
+    return rate_report(draft, cube, controls, tails, n, d, runs, seed, n_jobs, progress)
 
 
-def _clearance(P: Array, delta: Array, bad: Mask) -> float:
-    return float((P[bad] @ delta).min() - (P[~bad] @ delta).max())
+def _assume_clearance(draft: Draft, P: Array, delta: Array, bad: Mask) -> float:
+    gap = float((P[bad] @ delta).min() - (P[~bad] @ delta).max())
+    draft.assume("the bad rows clear the good ones at δ*", gap > 0, f"min_B z − max_G z = {gap:.3g}")
+    return gap
 
 
 def _exact_radius(bad: Array, good: Array, delta: Array) -> tuple[float, Array]:

@@ -13,9 +13,8 @@ from .._utils.parallel import monte_carlo
 from ..datasets import Dataset
 from ..penalties import L1
 from ..problems import TrimmedProblem
-from .chart import LOG_LOG, Chart, Series
-from .common import fitted
-from .report import Comparison, Control, Hypothesis, Report
+from .common import Draft, fitted, sup
+from .report import Comparison, Report
 
 Axis = Literal["n", "k", "log d"]
 
@@ -63,11 +62,18 @@ def penalty_strength(n: int, d: int, nu: float) -> float:
     return float(nu * np.sqrt(np.log(d) / (nu * n)))
 
 
-def check_sizes(n: int, d: int, runs: int, seed: int) -> None:
+def bounded_sample(
+    draft: Draft, draw: Callable[..., Dataset], n: int, d: int, runs: int, seed: int
+) -> Dataset:
+    """Check a theorem's arguments, and draw the sample on which its hypotheses are judged."""
     as_count(seed, "seed", least=0)
     as_count(n, "n", least=2000)  # the smallest fits have n/16 rows, and n/8 rows for 128 columns
     as_count(d, "d", least=8)  # the largest k
     as_count(runs, "runs", least=2)
+    data = draw(n, d, seed=seed)
+    evidence = f"by construction, |x| ≤ {sup(data.X_p):.2g}"
+    draft.assume("the features and the ratio are bounded", True, evidence)
+    return data
 
 
 def exponent(x: Array, errors: Array) -> tuple[float, float]:
@@ -85,11 +91,10 @@ def exponent(x: Array, errors: Array) -> tuple[float, float]:
 
 
 def rate_report(
-    claim: tuple[str, str],
-    hypotheses: list[Hypothesis],
-    sweeps: Sequence[Sweep],
+    draft: Draft,
+    draw: Callable[..., Dataset],
+    controls: Sequence[Sweep],
     extra: dict[str, float],
-    *,
     n: int,
     d: int,
     runs: int,
@@ -97,14 +102,15 @@ def rate_report(
     n_jobs: int | None,
     progress: bool,
 ) -> Report:
+    """Test the three exponents on the data of `draw`. Beside the theorem's own `controls` there is λ = 0."""
+    tests = [Sweep(axis, draw) for axis in _EXPONENTS]
+    controls = [*controls, Sweep("log d", draw, "λ = 0", penalised=False)]
     found: dict[Sweep, Array] = {}
     # The controls miss by so much that a quarter of the runs shows it.
-    for broken, count, label in [(False, runs, claim[0]), (True, max(runs // 4, 2), "its controls")]:
-        group = [sweep for sweep in sweeps if bool(sweep.control) == broken]
-        stream = np.random.SeedSequence([seed, broken])
+    for group, count, label in [(tests, runs, draft.claim), (controls, max(runs // 4, 2), "its controls")]:
+        stream = np.random.SeedSequence([seed, group is controls])
         results = monte_carlo(partial(_run, group, n, d), count, stream, n_jobs, label, progress)
         found |= zip(group, map(np.array, zip(*results, strict=True)), strict=True)
-    tests, controls, measurements, series = [], [], {}, []
     for sweep, errors in found.items():
         rows, columns, k = np.transpose(sweep.sizes(n, d))
         slope, halfwidth = exponent({"n": rows, "k": k, "log d": np.log(columns)}[sweep.axis], errors)
@@ -114,17 +120,17 @@ def rate_report(
         points = np.sqrt(k * np.log(columns) / rows), np.sqrt(np.mean(errors**2, axis=0))
         fit = f"{name} {slope:+.2f} ± {halfwidth:.2f}"
         if sweep.control:
-            controls.append(Control(sweep.control, [test]))
-            measurements[f"{name} with {sweep.control}"] = slope
-            series.append(Series("control", f"{sweep.control}; {fit}", *points, joined=True))
+            draft.control(sweep.control, [test])
+            draft.measured[f"{name} with {sweep.control}"] = slope
+            draft.plot("control", f"{sweep.control}; {fit}", *points, joined=True)
         else:
-            tests.append(test)
-            measurements[name] = slope
-            series.append(Series("measured", fit, *points, joined=True))
-    x, y = np.asarray(series[0].x), np.asarray(series[0].y)
-    series.append(Series("bound", "proportional to √(k log d / n)", x, x * np.exp(np.log(y / x).mean())))
-    chart = Chart("√(k log d / n)", "root mean square of ‖δ̂ − δ*‖", series, LOG_LOG)
-    return Report(*claim, hypotheses, tests, controls, measurements | extra, chart)
+            draft.tests.append(test)
+            draft.measured[name] = slope
+            draft.plot("measured", fit, *points, joined=True)
+    x, y = np.asarray(draft.series[0].x), np.asarray(draft.series[0].y)
+    draft.plot("bound", "proportional to √(k log d / n)", x, x * np.exp(np.log(y / x).mean()))
+    draft.measured |= extra
+    return draft.report("√(k log d / n)", "root mean square of ‖δ̂ − δ*‖", xscale="log", yscale="log")
 
 
 def _run(sweeps: Sequence[Sweep], n: int, d: int, rng: np.random.Generator) -> list[Array]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from .._utils import Displayed, Table
 from .chart import SIZE, Chart
@@ -70,6 +70,11 @@ class Control:
 def tightest(tests: Sequence[Comparison]) -> Comparison:
     """The test that is nearest to failing, or fails by most."""
     return max(tests, key=lambda test: (test.fails, not test.holds, test.tightness))
+
+
+def pointwise(quantity: str, measured: Any, bounds: Any) -> Comparison:
+    """The test that each measurement is within its own bound, shown by the tightest of them."""
+    return tightest([Comparison(quantity, *pair) for pair in zip(measured, bounds, strict=True)])
 
 
 @dataclass(frozen=True, repr=False, eq=False)

@@ -13,9 +13,10 @@ from ..formulations import Model
 from ..penalties import L2
 from ..problems import SymmetricProblem, tilt
 from ..solving import certified
-from .chart import Chart, Series
-from .common import VALUE_TOL, own, same_delta, solved, unmet, value
-from .report import Comparison, Control, Hypothesis, Report
+from .common import VALUE_TOL, Draft, own, same_delta, solved, value
+from .report import Comparison, Report
+
+_TOL = 1e-9  # for scikit-learn's SVM, so that its own error is far below that of the comparison
 
 
 def proposition_2(
@@ -43,24 +44,21 @@ def proposition_2(
     >>> dre.claims.proposition_2(n=50).verdict
     'verified'
     """
-    claim = "Proposition 2", "Without its normalisers, (16) is the bias-free SVM with C = 1/(2λn)."
+    draft = Draft("Proposition 2", "Without its normalisers, (16) is the bias-free SVM with C = 1/(2λn).")
     problem = _problem(X_p, X_q, lam, n, d, seed)
     P, Q = problem.P + problem.origin, problem.Q + problem.origin  # with no bias, the origin matters
-    hypotheses = [Hypothesis("n_p = n_q", len(P) == len(Q), f"{len(P)} and {len(Q)} rows"), _setting(lam)]
-    if unmet(hypotheses):
-        return Report(*claim, hypotheses)
+    draft.assume("n_p = n_q", len(P) == len(Q), f"{len(P)} and {len(Q)} rows")
+    _assume_setting(draft, lam)
+    if not draft.applies:
+        return draft.untested()
     n, delta = len(P), cp.Variable(P.shape[1], name="delta")
     hinges = cp.sum(cp.pos(1 - P @ delta)) / n + cp.sum(cp.pos(1 + Q @ delta)) / n
     bare = value(solved(Model(cp.Minimize(hinges + lam * cp.sum_squares(delta)), {})), "delta")
     svm, whole = _SVM(P, Q, 1 / (2 * lam * n)), certified(problem).delta
-    pairs = {
-        "(16) without normalisers": (bare, svm),
-        "the SVM with 2C": (bare, _SVM(P, Q, 1 / (lam * n))),
-        "the normalisers kept": (whole, svm),
-    }
-    size = np.linalg.norm(svm.delta)
-    sizes = {"‖δ of (16)‖ / ‖δ of the SVM‖": float(np.linalg.norm(whole) / size)} if size else {}
-    return _report(claim, hypotheses, pairs, sizes)
+    if size := np.linalg.norm(svm.delta):
+        draft.measured["‖δ of (16)‖ / ‖δ of the SVM‖"] = float(np.linalg.norm(whole) / size)
+    controls = {"the SVM with 2C": (bare, _SVM(P, Q, 1 / (lam * n))), "the normalisers kept": (whole, svm)}
+    return _compared(draft, "(16) without normalisers", bare, svm, controls)
 
 
 def proposition_2_exact(
@@ -87,23 +85,20 @@ def proposition_2_exact(
     >>> dre.claims.proposition_2_exact(n=50).verdict
     'verified'
     """
-    claim = (
+    draft = Draft(
         "Proposition 2, exact form",
         "With its normalisers, (16) is the bias-free SVM on (p − m_q)/g_q against (q − m_p)/g_p.",
     )
     problem = _problem(X_p, X_q, lam, n, d, seed)
     P, Q, delta = problem.P, problem.Q, certified(problem).delta
     (m_q, g_q), (m_p, g_p) = _tangent(Q, problem.b, delta), _tangent(P, problem.a, -delta)
-    positive = Hypothesis("g_q > 0 and g_p > 0", min(g_q, g_p) > 0, f"g_q = {g_q:.3g}, g_p = {g_p:.3g}")
-    hypotheses = [_setting(lam), positive]
-    if unmet(hypotheses):
-        return Report(*claim, hypotheses)
+    _assume_setting(draft, lam)
+    draft.assume("g_q > 0 and g_p > 0", min(g_q, g_p) > 0, f"g_q = {g_q:.3g}, g_p = {g_p:.3g}")
+    if not draft.applies:
+        return draft.untested()
     C, weights = 1 / (2 * lam), np.concatenate([g_q * problem.a, g_p * problem.b])
-    pairs = {
-        "(16)": (delta, _SVM((P - m_q) / g_q, (Q - m_p) / g_p, C, weights)),
-        "no shift": (delta, _SVM(P / g_q, Q / g_p, C, weights)),
-    }
-    return _report(claim, hypotheses, pairs, {})
+    shifted = _SVM((P - m_q) / g_q, (Q - m_p) / g_p, C, weights)
+    return _compared(draft, "(16)", delta, shifted, {"no shift": (delta, _SVM(P / g_q, Q / g_p, C, weights))})
 
 
 def _problem(X_p: Any, X_q: Any, lam: float, n: int, d: int, seed: int) -> SymmetricProblem:
@@ -114,8 +109,8 @@ def _problem(X_p: Any, X_q: Any, lam: float, n: int, d: int, seed: int) -> Symme
     return SymmetricProblem(X_p, X_q, t0=1, penalty=L2(lam))
 
 
-def _setting(lam: float) -> Hypothesis:
-    return Hypothesis("t0 = 1 and R = λ‖δ‖²", True, f"by construction, with λ = {lam:.4g}")
+def _assume_setting(draft: Draft, lam: float) -> None:
+    draft.assume("t0 = 1 and R = λ‖δ‖²", True, f"by construction, with λ = {lam:.4g}")
 
 
 def _tangent(rows: Array, masses: Array, delta: Array) -> tuple[Array, float]:
@@ -133,7 +128,7 @@ class _SVM:
 
         X, y = np.vstack([positive, negative]), np.repeat([1, -1], [len(positive), len(negative)])
         self.signed, self.costs = y[:, None] * X, C * (np.ones(len(X)) if weights is None else weights)
-        svm = LinearSVC(C=C, loss="hinge", fit_intercept=False, tol=1e-9, max_iter=10**6, random_state=0)
+        svm = LinearSVC(C=C, loss="hinge", fit_intercept=False, tol=_TOL, max_iter=10**6, random_state=0)
         with warnings.catch_warnings():
             warnings.simplefilter("error", ConvergenceWarning)
             try:
@@ -152,27 +147,17 @@ class _SVM:
         size = max(np.linalg.norm(delta), np.linalg.norm(self.delta))
         # Two δs that are both zero to the solvers' accuracy show nothing.
         distance = float(np.linalg.norm(delta - self.delta) / size) if size > VALUE_TOL else np.nan
-        return same_delta(
-            "‖δ − δ of the SVM‖ / ‖δ‖", distance, self.objective(delta) - self.objective(self.delta)
-        )
+        excess = self.objective(delta) - self.objective(self.delta)
+        return same_delta("‖δ − δ of the SVM‖ / ‖δ‖", distance, excess)
 
 
-def _report(
-    claim: tuple[str, str],
-    hypotheses: list[Hypothesis],
-    pairs: dict[str, tuple[Array, _SVM]],
-    measurements: dict[str, float],
-) -> Report:
-    """The first pair of δs is the claim, and the others are its controls."""
-    tests = {label: [svm.against(delta)] for label, (delta, svm) in pairs.items()}
-    points = {label: (delta, svm.delta) for label, (delta, svm) in pairs.items()}
-    first, *others = pairs
-    ends = [np.min(points[first]), np.max(points[first])]
-    series = [
-        Series("measured", first, *points[first]),
-        Series("bound", "equality", ends, ends),
-        *(Series("control", label, *points[label]) for label in others),
-    ]
-    chart = Chart("coefficient of δ, from cvxpy", "coefficient of scikit-learn's SVM", series)
-    controls = [Control(label, tests[label]) for label in others]
-    return Report(*claim, hypotheses, tests[first], controls, measurements, chart)
+def _compared(draft: Draft, label: str, delta: Array, svm: _SVM, controls: dict[str, Any]) -> Report:
+    """The claim that `delta` is the SVM's. Each control is another such pair, by its description."""
+    ends = [np.min([delta, svm.delta]), np.max([delta, svm.delta])]
+    draft.tests.append(svm.against(delta))
+    draft.plot("measured", label, delta, svm.delta)
+    draft.plot("bound", "equality", ends, ends)
+    for text, (other_delta, other_svm) in controls.items():
+        draft.control(text, [other_svm.against(other_delta)])
+        draft.plot("control", text, other_delta, other_svm.delta)
+    return draft.report("coefficient of δ, from cvxpy", "coefficient of scikit-learn's SVM")

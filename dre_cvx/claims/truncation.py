@@ -8,10 +8,9 @@ import numpy as np
 from .._utils import Array, as_count, as_vector, quantile
 from ..datasets import cube, truncated_cube
 from ..problems import TrimmedProblem, tilt
-from .chart import LOG_LOG, LOG_Y, Chart, Series
-from .common import directions, gradient, log_ratios, own, sup, unmet, weights_at
-from .rates import Sweep, check_sizes, rate_report
-from .report import Comparison, Control, Hypothesis, Report, tightest
+from .common import ROUNDING, Draft, directions, gradient, log_ratios, own, sup, weights_at
+from .rates import Sweep, bounded_sample, rate_report
+from .report import Comparison, Report, pointwise
 
 _SIGMAS = 5  # a normal error exceeds this many standard errors with probability 6e-7
 
@@ -44,7 +43,7 @@ def lemma_3(
     >>> dre.claims.lemma_3().verdict
     'verified'
     """
-    claim = "Lemma 3", "The gradients under ŵ and w* differ by at most A‖e‖ + B/√n at δ* + e."
+    draft = Draft("Lemma 3", "The gradients under ŵ and w* differ by at most A‖e‖ + B/√n at δ* + e.")
     rng, generated = np.random.default_rng(seed), not own(X_p=X_p, delta=delta, nu=nu)
     if generated:
         X_p, nu = rng.normal(size=(as_count(n, "n"), as_count(d, "d", least=2))), 0.5
@@ -54,58 +53,39 @@ def lemma_3(
     truth = as_vector(delta, d, "delta")
     margins = P @ truth - quantile(P @ truth, problem.a, problem.nu)
     widths, excess = np.sort(np.abs(margins)), np.arange(1, n + 1) / n - 1 / np.sqrt(n)
-    atom = np.mean(widths <= 1e-12 * widths[-1])
-    hypotheses = [
-        Hypothesis(
-            "δ*·x has no atom at its ν-quantile", atom < 1 / np.sqrt(n), f"{atom:.2%} of the rows lie on it"
-        ),
-        Hypothesis(
-            "d ≥ 2 and ν < 1, so that e can move weight", d > 1 and problem.nu < 1, f"d = {d}, ν = {nu:.4g}"
-        ),
-    ]
-    if unmet(hypotheses):
-        return Report(*claim, hypotheses)
-    C_cdf, C_lip, C_p = (
-        np.max(excess[excess > 0] / widths[excess > 0]),
-        np.linalg.norm(P, axis=1).max(),
-        sup(P),
-    )
+    atom = np.mean(widths <= ROUNDING * widths[-1])
+    draft.assume("δ*·x has no atom at its ν-quantile", atom < 1 / n**0.5, f"{atom:.2%} of the rows lie on it")
+    can_move = d > 1 and problem.nu < 1
+    draft.assume("d ≥ 2 and ν < 1, so that e can move weight", can_move, f"d = {d}, ν = {nu:.4g}")
+    if not draft.applies:
+        return draft.untested()
+    C_cdf = np.max(excess[excess > 0] / widths[excess > 0])
+    C_lip, C_p = np.linalg.norm(P, axis=1).max(), sup(P)
     A, sizes = float(2 * C_cdf * C_lip * C_p), np.linalg.norm(truth) * np.geomspace(1e-5, 0.3, 10)
     bounds, towards = A * sizes + C_p / np.sqrt(n), directions(rng, 10, d)
 
     def mismatches(P: Array) -> Array:
         moved = TrimmedProblem(P, P, problem.nu)  # the weights do not depend on the denominator
         w = weights_at(moved, truth)
-        return np.array(
-            [max(sup((weights_at(moved, truth + s * v) - w) @ P) for v in towards) for s in sizes]
-        )
-
-    def test(found: Array) -> Comparison:
-        return tightest(
-            [Comparison("mismatch against A‖e‖ + B/√n", *both) for both in zip(found, bounds, strict=True)]
-        )
+        shifts = [[sup((weights_at(moved, truth + s * v) - w) @ P) for v in towards] for s in sizes]
+        return np.max(shifts, axis=1)
 
     nearest = np.abs(margins) <= widths[int(0.4 * n)]
     found, piled = mismatches(P), mismatches(P - np.outer(margins * nearest, truth) / (truth @ truth))
-    tests, measurements = (
-        [test(found)],
-        {"A": A, "B": C_p, "largest mismatch / ‖e‖": float(found[-1] / sizes[-1])},
-    )
+    quantity, control = "mismatch against A‖e‖ + B/√n", "a 40% atom at the quantile"
+    draft.tests.append(pointwise(quantity, found, bounds))
+    draft.control(control, [pointwise(quantity, piled, bounds)])
+    draft.measured = {"A": A, "B": C_p, "largest mismatch / ‖e‖": float(found[-1] / sizes[-1])}
     if generated:
         terms = n * (weights_at(problem, truth + 0.1 * np.eye(d)[1]) - weights_at(problem, truth)) * P[:, 1]
         miss = abs(-terms.mean() - 0.1 / np.hypot(0.5, 0.1) / np.sqrt(2 * np.pi))
-        tests.append(
-            Comparison("distance from the closed form at ‖e‖ = 0.1", miss, _SIGMAS * terms.std() / n**0.5)
-        )
-        measurements["slope along the second axis"] = float(-terms.mean() / 0.1)
-    control, moves = "a 40% atom at the quantile", found > 1e-12 * C_p  # a log axis cannot show zeros
-    series = [
-        Series("measured", "the worst of 10 directions", sizes[moves], found[moves], joined=True),
-        Series("bound", "A‖e‖ + B/√n", sizes, bounds),
-        Series("control", control, sizes, piled, joined=True),
-    ]
-    chart = Chart("‖e‖", "‖∇L(δ* + e, ŵ) − ∇L(δ* + e, w*)‖∞", series, LOG_LOG)
-    return Report(*claim, hypotheses, tests, [Control(control, [test(piled)])], measurements, chart)
+        draft.test("distance from the closed form at ‖e‖ = 0.1", miss, _SIGMAS * terms.std() / n**0.5)
+        draft.measured["slope along the second axis"] = float(-terms.mean() / 0.1)
+    moves = found > ROUNDING * C_p  # a log axis cannot show zeros
+    draft.plot("measured", "the worst of 10 directions", sizes[moves], found[moves], joined=True)
+    draft.plot("bound", "A‖e‖ + B/√n", sizes, bounds)
+    draft.plot("control", control, sizes, piled, joined=True)
+    return draft.report("‖e‖", "‖∇L(δ* + e, ŵ) − ∇L(δ* + e, w*)‖∞", xscale="log", yscale="log")
 
 
 def lemma_4(
@@ -140,9 +120,8 @@ def lemma_4(
     >>> dre.claims.lemma_4().verdict
     'verified'
     """
-    claim = (
-        "Lemma 4",
-        "‖∇L(δ*, w*)‖∞ is at most sampling error plus 2C_r²C_q times the share of Q past the cut.",
+    draft = Draft(
+        "Lemma 4", "‖∇L(δ*, w*)‖∞ is at most sampling error plus 2C_r²C_q times the share of Q past the cut."
     )
     if own(X_p=X_p, X_q=X_q, delta=delta, nu=nu):
         problem = TrimmedProblem(X_p, X_q, nu)  # type: ignore[arg-type]
@@ -151,28 +130,22 @@ def lemma_4(
         problems = [problem, TrimmedProblem(problem.P, Q, problem.nu)]
         # The lemma is about the true δ*, under which the gradient without the leak is only noise.
         size, error = _sampling_error(problem, truth)
-        model = Hypothesis(
-            "δ* is the true ratio below the cut", size <= error, f"gradient {size:.3g}, a = {error:.3g}"
-        )
+        met, evidence = size <= error, f"gradient {size:.3g}, a = {error:.3g}"
     else:
         samples = [truncated_cube(n, d, k=1, leak=leak, seed=seed) for leak in (0, 0.01, 0.05, 0.2)]
         problems, truth = [TrimmedProblem(data.X_p, data.X_q, data.nu) for data in samples], samples[0].delta
-        model = Hypothesis("δ* is the true ratio below the cut", True, "by construction")
-    if not model.met:
-        return Report(*claim, [model])
+        met, evidence = True, "by construction"
+    draft.assume("δ* is the true ratio below the cut", met, evidence)
+    if not draft.applies:
+        return draft.untested()
     leaks, sizes, errors, terms = np.transpose([_leak(problem, truth) for problem in problems])
-    tests = [
-        Comparison(f"‖∇L(δ*, w*)‖∞ at a leak of {leak:.1%}", size, bound)
-        for leak, size, bound in zip(leaks, sizes, errors + terms, strict=True)
-    ]
-    control = Control("the leak term omitted", [Comparison(tests[-1].quantity, sizes[-1], errors[-1])])
-    series = [
-        Series("measured", "the gradient", 100 * leaks, sizes, joined=True),
-        Series("bound", "sampling error and the leak term", 100 * leaks, errors + terms),
-        Series("control", "the bound without the leak term", 100 * leaks, errors, joined=True),
-    ]
-    chart = Chart("share of Q past the cut, %", "‖∇L(δ*, w*)‖∞", series, LOG_Y)
-    return Report(*claim, [model], tests, [control], {}, chart)
+    for leak, size, bound in zip(leaks, sizes, errors + terms, strict=True):
+        draft.test(f"‖∇L(δ*, w*)‖∞ at a leak of {leak:.1%}", size, bound)
+    draft.control("the leak term omitted", [Comparison(draft.tests[-1].quantity, sizes[-1], errors[-1])])
+    draft.plot("measured", "the gradient", 100 * leaks, sizes, joined=True)
+    draft.plot("bound", "sampling error and the leak term", 100 * leaks, errors + terms)
+    draft.plot("control", "the bound without the leak term", 100 * leaks, errors, joined=True)
+    return draft.report("share of Q past the cut, %", "‖∇L(δ*, w*)‖∞", yscale="log")
 
 
 def theorem_3(
@@ -201,27 +174,13 @@ def theorem_3(
     >>> report.measurements["exponent of n"] < -0.25 < report.measurements["exponent of n with an uncut Q"]
     True
     """
-    claim = "Theorem 3", "With Q cut at P's ν-quantile, the error ‖δ̂ − δ*‖ is of order √(k log d/n)."
-    check_sizes(n, d, runs, seed)
-    data = truncated_cube(n, d, seed=seed)
+    draft = Draft("Theorem 3", "With Q cut at P's ν-quantile, the error ‖δ̂ − δ*‖ is of order √(k log d/n).")
+    data = bounded_sample(draft, truncated_cube, n, d, runs, seed)
     leak = np.isnan(data.log_ratio(data.X_q)).mean()
-    hypotheses = [
-        Hypothesis(
-            "the features and the ratio are bounded", True, f"by construction, |x| ≤ {sup(data.X_p):.2g}"
-        ),
-        Hypothesis("δ*·x has a bounded density", True, "by construction"),
-        Hypothesis("Q does not leak past the cut", leak == 0, f"{leak:.0%} of its rows do"),
-    ]
-    sweeps = [
-        Sweep("n", truncated_cube),
-        Sweep("k", truncated_cube),
-        Sweep("log d", truncated_cube),
-        Sweep("n", partial(cube, outlier_share=0), "an uncut Q", nu=data.nu),
-        Sweep("log d", truncated_cube, "λ = 0", penalised=False),
-    ]
-    return rate_report(
-        claim, hypotheses, sweeps, {}, n=n, d=d, runs=runs, seed=seed, n_jobs=n_jobs, progress=progress
-    )
+    draft.assume("δ*·x has a bounded density", True, "by construction")
+    draft.assume("Q does not leak past the cut", leak == 0, f"{leak:.0%} of its rows do")
+    uncut = Sweep("n", partial(cube, outlier_share=0), "an uncut Q", nu=data.nu)
+    return rate_report(draft, truncated_cube, [uncut], {}, n, d, runs, seed, n_jobs, progress)
 
 
 def _past_the_cut(problem: TrimmedProblem, truth: Array) -> Any:
@@ -240,10 +199,8 @@ def _sampling_error(problem: TrimmedProblem, truth: Array) -> tuple[float, float
 
 def _leak(problem: TrimmedProblem, truth: Array) -> tuple[float, float, float, float]:
     """The share of Q past the cut, the gradient's size, and the two terms of its bound."""
-    share, size = (
-        _past_the_cut(problem, truth).mean(),
-        sup(gradient(problem, truth, weights_at(problem, truth))),
-    )
+    share = _past_the_cut(problem, truth).mean()
+    size = sup(gradient(problem, truth, weights_at(problem, truth)))
     with np.errstate(over="ignore"):
         C_r, C_q = np.exp(sup(log_ratios(problem.Q, truth))), sup(problem.Q - problem.Q.mean(axis=0))
         return share, size, _sampling_error(problem, truth)[1], 2 * C_r**2 * C_q * share if share else 0.0
