@@ -122,9 +122,8 @@ def outlier_limit(b: float, nu: float = 0.8) -> float:
     nu = as_number(nu, "nu", "a share in (0, 1]", lambda v: 0 < v <= 1)
     tau = brentq(lambda t: 0.8 * ndtr(t) + 0.2 * np.clip((t - low) / 0.8, 0, 1) - nu, -40, 40 + abs(b))
     cut = np.clip(tau, low, low + 0.8)
-    return float(
-        max(0, 0.75 + ((cut**2 - low**2) / 8 - 0.8 * np.exp(-(tau**2) / 2) / np.sqrt(2 * np.pi)) / nu)
-    )
+    kept_sum = (cut**2 - low**2) / 8 - 0.8 * np.exp(-(tau**2) / 2) / np.sqrt(2 * np.pi)
+    return float(max(0, 0.75 + kept_sum / nu))
 
 
 def truncated_setting(nu: float = 0.5, *, n: int = 5000, seed: Any = 0) -> Dataset:
@@ -256,14 +255,9 @@ def markov_network(nodes: int = 20, *, n: int = 500, seed: Any = 0) -> Dataset:
     X_p = np.vstack([X_p, np.where(np.arange(nodes) < nodes / 2, 10.0, -10.0)])
     change = precisions[1] - precisions[0]
     constant = (np.linalg.slogdet(precisions[0])[1] - np.linalg.slogdet(precisions[1])[1]) / 2
-    delta, outliers, nu = (
-        change[np.triu_indices(nodes)],
-        np.arange(n + 1) == n,
-        (n + 1 - max(n // 50, 1)) / (n + 1),
-    )
-    return Dataset(
-        "Markov network", X_p, X_q, delta, outliers, nu, partial(_quadratic, change, constant), "pairwise"
-    )
+    delta, truth = change[np.triu_indices(nodes)], partial(_quadratic, change, constant)
+    outliers, nu = np.arange(n + 1) == n, (n + 1 - max(n // 50, 1)) / (n + 1)
+    return Dataset("Markov network", X_p, X_q, delta, outliers, nu, truth, "pairwise")
 
 
 def diabetes(corrupted: int = 4) -> Dataset:
@@ -297,9 +291,8 @@ def diabetes(corrupted: int = 4) -> Dataset:
     if outliers.all():
         raise ValueError(f"corrupted takes fewer than the numerator's {len(X_p)} rows, not {corrupted}.")
     X_p[outliers, 1] *= 10
-    return Dataset(
-        "diabetes", (X_p - mean) / sd, X_q, clean.delta, outliers, _kept_share(outliers), clean.log_ratio
-    )
+    X_p = (X_p - mean) / sd
+    return Dataset("diabetes", X_p, X_q, clean.delta, outliers, _kept_share(outliers), clean.log_ratio)
 
 
 def _cube_cut(k: int, nu: float, cells: int = 4096) -> tuple[float, float]:

@@ -77,9 +77,8 @@ class Quadratic(Expansion):
         return columns * (columns + 3) // 2
 
     def basis(self, Q: Array, b: Array, names: Sequence[str]) -> Basis:
-        return Basis(
-            [*names, *_product_names(names)], partial(_quadratic, *standard_units(Q, b)), tuple(names)
-        )
+        expand = partial(_quadratic, *standard_units(Q, b))
+        return Basis([*names, *_product_names(names)], expand, tuple(names))
 
 
 @dataclass(frozen=True)
@@ -168,9 +167,7 @@ class GaussianKernel(Expansion):
         masses, radius = np.bincount(which.ravel(), b).astype(float), np.linalg.norm(rows, axis=1)
         masses[radius > 2 * quantile(radius, masses, 0.5) + 3] = 0
         count = min(self.centres, int(np.count_nonzero(masses)))
-        centres = rows[
-            np.random.default_rng(self.seed).choice(len(rows), count, False, masses / masses.sum())
-        ]
+        centres = np.random.default_rng(self.seed).choice(rows, count, replace=False, p=masses / masses.sum())
         width = self.width or (float(np.median(pdist(centres))) / 2 if count > 1 else 1.0)
         expand = partial(_gaussians, median, spread, centres, width)
         return Basis([*names, *(f"kernel{k}" for k in range(count))], expand, width=width)

@@ -164,9 +164,8 @@ def _candidates(
     features = resolve_features(features)
     problem = build(features=features)
     basis = problem.design.basis
-    if not (
-        tune and isinstance(features, GaussianKernel) and features.width is None and basis and basis.width
-    ):
+    width_is_open = isinstance(features, GaussianKernel) and features.width is None
+    if not (tune and width_is_open and basis and basis.width):
         return [*candidates, ("a kernel" if candidates else "the given features", problem)]
     for width in basis.width * np.array(_WIDTHS):
         candidates.append((f"kernel width {width:.3g}", build(features=replace(features, width=width))))

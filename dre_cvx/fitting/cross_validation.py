@@ -27,9 +27,8 @@ def pilot(problem: TrimmedProblem) -> TrimmedProblem:
     l1 = kinked * sd * np.sqrt(noise * np.log(2 * d))
     ridge = Separable(l1, sd**2 * noise * (1 if l1.any() else d) / 4)
     own = problem.penalty is not None and not isinstance(problem.penalty, Tunable)
-    return problem.replace(
-        penalty=Sum((ridge, combined(problem.penalty, None, problem.feature_names))) if own else ridge
-    )
+    penalty = Sum((ridge, combined(problem.penalty, None, problem.feature_names))) if own else ridge
+    return problem.replace(penalty=penalty)
 
 
 def cross_validate(
@@ -45,15 +44,13 @@ def cross_validate(
     Folds differ in their share of outliers, and one outlier too many breaks both a fit and its score. So each
     part of a split keeps its own share of the pilot fit's weights, `kept`, rather than a common ν.
     """
-    rng, first = np.random.default_rng(seed), candidates[0][1]
+    labels, problems = zip(*candidates, strict=True)
+    rng, first = np.random.default_rng(seed), problems[0]
     splits = list(zip(_folds(kept, first.a, folds, rng), _folds(first.b, first.b, folds, rng), strict=True))
-    ladders = [
-        _grid(problem) if tune else np.array([getattr(problem.penalty, "lam", 0.0)])
-        for _, problem in candidates
-    ]
+    ladders = [_grid(p) if tune else np.array([getattr(p.penalty, "lam", 0.0)]) for p in problems]
     grids = np.array(list(zip_longest(*ladders, fillvalue=np.nan))).T
     scores = np.full((*grids.shape, folds), np.nan)
-    for (_, problem), grid, table in zip(candidates, ladders, scores, strict=True):
+    for problem, grid, table in zip(problems, ladders, scores, strict=True):
         parts = [(_part(problem, ~p, ~q, kept), _part(problem, p, q, kept)) for p, q in splits]
         _score_along(parts, grid, table, show)
 
@@ -64,12 +61,10 @@ def cross_validate(
     top = max(best, key=lambda c: means[c, best[c]])
     leads = {c: scores[top, best[top]] - scores[c, k] for c, k in best.items()}
     # A more flexible kind of features has to win by more than the standard error of its lead.
-    kind = next(_kind(candidates[c][1]) for c, lead in leads.items() if lead.mean() <= _error(lead))
-    winner = max((c for c in best if _kind(candidates[c][1]) is kind), key=lambda c: means[c, best[c]])
-    curve = CVCurve(
-        tuple(label for label, _ in candidates), grids, means, _error(scores), (winner, best[winner])
-    )
-    return with_lambda(candidates[winner][1], grids[curve.chosen]), curve
+    kind = next(_kind(problems[c]) for c, lead in leads.items() if lead.mean() <= _error(lead))
+    winner = max((c for c in best if _kind(problems[c]) is kind), key=lambda c: means[c, best[c]])
+    curve = CVCurve(labels, grids, means, _error(scores), (winner, best[winner]))
+    return with_lambda(problems[winner], grids[curve.chosen]), curve
 
 
 def _score_along(parts: Sequence[tuple[Problem, Problem]], grid: Array, table: Array, show: bool) -> None:
@@ -117,9 +112,8 @@ def _grid(problem: TrimmedProblem) -> Array:
     basis = problem.design.basis
     if basis is not None and basis.nodes is None:  # splines and kernels are on one scale by design
         return grid
-    by_kink, by_curvature = (
-        cast(Tunable, problem.penalty).unit(problem.feature_names).strengths(problem.spread)
-    )
+    unit = cast(Tunable, problem.penalty).unit(problem.feature_names)
+    by_kink, by_curvature = unit.strengths(problem.spread)
     scales = by_kink if len(by_kink) else by_curvature
     step = grid[1] / grid[0]
     more = int(np.log(min(10 * scales.min() / scales.max(), 1)) / np.log(step))

@@ -28,9 +28,8 @@ def decay_weights(
     rows = np.vstack([P, Q])[:, ~design.encoder.indicators]
     median, spread = standard_units(rows, np.concatenate([a, b]) / 2)
     with np.errstate(over="ignore"):
-        exponents = np.sum((SD_PER_MAD * (rows - median) / spread) ** 4, axis=1) / (
-            50 * max(rows.shape[1], 1)
-        )
+        distances = np.sum((SD_PER_MAD * (rows - median) / spread) ** 4, axis=1)
+    exponents = distances / (50 * max(rows.shape[1], 1))
     omega = np.where(exponents < 25, np.exp(-exponents), 0)  # exactly 0 far out, where exp(δ·x) may be huge
     weights = {"sample_weight_p": a * omega[: len(P)], "sample_weight_q": b * omega[len(P) :]}
     if not all(w.any() for w in weights.values()):

@@ -21,6 +21,7 @@ _MOST_FITS = 8
 _MOST_ROWS, _MOST_FEATURES = 5000, 30  # for the check of single features
 _SETTLED = 0.003  # a change in ν that is not worth another fit
 _ROUNDING = 1e-10  # in a sum of masses
+_NU_STEPS = 1e9  # ν is a multiple of 1/this: coarser than that rounding, and finer than a row's mass
 _NO_WEIGHT = 1e-12  # relative to the largest
 _ON_THE_EDGE = 1e-9  # a lead over the denominator, in spreads
 _CAUTIOUS_FITS = 3
@@ -99,7 +100,7 @@ def _escaping_rows(problem: Program, ray: Array, known: Mask) -> Mask:
 
 def _rounded_down(nu: float) -> float:
     """So that the rounding in a sum of masses keeps no sliver of an outlier."""
-    return math.floor(nu * 1e9 + 0.01) / 1e9
+    return math.floor(nu * _NU_STEPS + 0.01) / _NU_STEPS
 
 
 def _read(problem: Program, direction: Array, ceiling: float) -> tuple[NuCurve, Misfit]:

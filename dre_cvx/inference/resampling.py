@@ -43,10 +43,8 @@ class Bootstrap(Frozen, Displayed):
     def ratio_interval(self, X: Any, level: float = 0.95) -> Array:
         """Pointwise percentile intervals for p(x)/q(x) at the rows of `X`, of shape (rows, 2)."""
         rows = self.solution.problem.features_of(X)
-        blocks = np.array_split(rows, -(-len(rows) // 5000))
-        logs = [
-            _percentiles(self.delta @ block.T - self._log_normalisers[:, None], level) for block in blocks
-        ]
+        parts = np.array_split(rows, -(-len(rows) // 5000))
+        logs = [_percentiles(self.delta @ part.T - self._log_normalisers[:, None], level) for part in parts]
         with np.errstate(over="ignore"):
             return np.exp(np.vstack(logs))
 
@@ -111,9 +109,8 @@ def bootstrap(
         raise TypeError(f"bootstrap takes the result of dre.fit or dre.solve, not {type(solution).__name__}.")
     held = _outliers(solution)
     task = partial(_refit, solution.problem, solution.delta, held)
-    draws = np.array(
-        monte_carlo(task, as_count(resamples, "resamples", 2), seed, n_jobs, "bootstrap", progress)
-    )
+    runs = as_count(resamples, "resamples", least=2)
+    draws = np.array(monte_carlo(task, runs, seed, n_jobs, "bootstrap", progress))
     if failures := np.isnan(draws[:, 0]).sum():
         warn(
             f"{failures} of {resamples} resamples have no maximiser, which widens the intervals. "
@@ -164,7 +161,6 @@ def _percentiles(draws: Array, level: float) -> Array:
     if tail * (len(draws) + 1) < 0.5:
         warn(f"{len(draws)} resamples are too few for level={level}; this is just their range.", DataWarning)
     rank = max(round(tail * (len(draws) + 1)) - 1, 0)
-    ends = [
-        sign * np.sort(np.where(np.isnan(draws), -np.inf, sign * draws), axis=0)[rank] for sign in (1, -1)
-    ]
-    return np.column_stack(ends)
+    # A resample with no maximiser counts as the most extreme at either end.
+    low, high = (np.sort(np.where(np.isnan(draws), end, draws), axis=0) for end in (-np.inf, np.inf))
+    return np.column_stack([low[rank], high[-1 - rank]])

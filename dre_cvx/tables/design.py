@@ -50,11 +50,9 @@ class Design:
         with np.errstate(over="ignore", invalid="ignore"):
             expanded = self.basis.expand(matrix[:, ~indicators])
         require_finite(expanded, name, self.names)
-        return (
-            np.hstack([expanded, matrix[:, indicators]])
-            if indicators.any()
-            else np.ascontiguousarray(expanded)
-        )
+        if indicators.any():
+            return np.hstack([expanded, matrix[:, indicators]])
+        return np.ascontiguousarray(expanded)
 
 
 def fit_design(
@@ -69,13 +67,13 @@ def fit_design(
     b = row_masses(sample_weight_q, indexes[1], len(q), "q")
     user, basis, names = None, None, None
     inputs = _plottable(p, q) if features is not None else None
-    if not (features is None or isinstance(features, Expansion)):
+    if not isinstance(features, Expansion | None):
         user, p, q, names = fit_user_features(features, p, q, np.concatenate([a, b]) > 0, limit)
     encoder, P, Q = fit_encoder(p, q, a, b, limit)
-    if names is None or encoder.layout.named:
-        names = (
-            tuple(f"f{j}" for j in range(P.shape[1])) if user and not encoder.layout.named else encoder.names
-        )
+    if user is None or encoder.layout.named:
+        names = encoder.names
+    elif names is None:
+        names = tuple(f"f{j}" for j in range(P.shape[1]))
     if isinstance(features, Expansion) and not (indicators := encoder.indicators).all():
         require_room(len(P) + len(Q), features.size(int((~indicators).sum())), limit, f"{features}")
         labels = np.array(names, dtype=object)
@@ -91,9 +89,7 @@ def resolve_features(features: Any) -> Any:
     """Turn a short name into its expansion."""
     if isinstance(features, str) and features in SHORT_NAMES:
         return SHORT_NAMES[features]
-    usable = (
-        features is None or isinstance(features, Expansion) or callable(features) or hasattr(features, "fit")
-    )
+    usable = isinstance(features, Expansion | None) or callable(features) or hasattr(features, "fit")
     if isinstance(features, type) or not usable:
         raise ValueError(
             f"features takes one of {list(SHORT_NAMES)} (dre.fit also takes 'auto'), an instance from "

@@ -101,11 +101,9 @@ class Encoder:
             require_finite(table, "X", self.layout.columns)
             return table
         columns = [read_column(table, name, "X") for name in self.layout.columns]
-        for j, (name, kind, levels) in enumerate(
-            zip(self.layout.columns, self.kinds, self.levels, strict=True)
-        ):
-            if levels is None:
-                _require_same_kind(name, kind, columns[j].kind, "the fitted samples", "X")
+        for j, name in enumerate(self.layout.columns):
+            if (levels := self.levels[j]) is None:
+                _require_same_kind(name, self.kinds[j], columns[j].kind, "the fitted samples", "X")
                 continue
             columns[j] = Column("labels", as_labels(columns[j].values.tolist()))
             if unseen := sorted(set(columns[j].values).difference(levels)):

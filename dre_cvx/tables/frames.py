@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from .._utils import listing
-from .matrices import ROLES
+from .matrices import ROLES, require_entries
 
 Kind = Literal["numbers", "dates", "dates with a time zone", "durations", "labels"]
 
@@ -47,8 +47,7 @@ def as_frame(X: Any, name: str) -> Any:
         frame = frame.alias("x0" if frame.name in (None, "") else str(frame.name)).to_frame()
     if not isinstance(frame, nw.DataFrame):
         return None
-    if 0 in frame.shape:
-        raise ValueError(f"{label} is empty (shape {frame.shape}); it needs at least one row and one column.")
+    require_entries(frame.shape, label)
     return frame
 
 

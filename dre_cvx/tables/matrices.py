@@ -30,21 +30,22 @@ def as_matrix(X: Any, name: str) -> Array:
         ) from error
     if matrix.ndim not in (1, 2):
         raise ValueError(f"{label} must have shape (rows,) or (rows, columns), not {matrix.shape}.")
-    if matrix.size == 0:
-        raise ValueError(
-            f"{label} is empty (shape {matrix.shape}); it needs at least one row and one column."
-        )
+    require_entries(matrix.shape, label)
     return matrix.reshape(len(matrix), -1)
 
 
 def dense(X: Any, name: str, limit: float) -> Array:
     """`as_matrix` that also takes a sparse matrix."""
     if sparse.issparse(X):
-        require_room(
-            X.shape[0], X.shape[-1] if X.ndim > 1 else 1, limit, f"Made dense, {ROLES.get(name, name)}"
-        )
+        columns = X.shape[-1] if X.ndim > 1 else 1
+        require_room(X.shape[0], columns, limit, f"Made dense, {ROLES.get(name, name)}")
         X = X.toarray()
     return as_matrix(X, name)
+
+
+def require_entries(shape: tuple[int, ...], label: str) -> None:
+    if 0 in shape:
+        raise ValueError(f"{label} is empty (shape {shape}); it needs at least one row and one column.")
 
 
 def require_finite(matrix: Array, name: str, columns: Sequence[str]) -> None:

@@ -1,10 +1,10 @@
 """A user's own callable or scikit-learn transformer, applied to both samples at once."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from .._utils import Mask
 from .encoding import Layout
@@ -12,6 +12,8 @@ from .frames import as_frame
 from .matrices import dense, require_room
 
 _PROBE_ROWS = 3
+# Loose enough for a map that computes in float32, where a batch's size changes the rounding.
+_RTOL, _ATOL = 1e-4, 1e-7
 
 
 @dataclass(frozen=True)
@@ -63,19 +65,16 @@ def fit_user_features(
         rows = np.flatnonzero(live)
         transformer.fit(_native(stacked[rows]), (rows < len(p)).astype(int))
         features = transformer.transform
-        try:
+        with suppress(AttributeError):  # also what a pipeline raises if one of its steps has no names
             names = tuple(map(str, transformer.get_feature_names_out()))
-        except AttributeError:  # also what a pipeline raises if one of its steps has no names
-            names = None
 
     mapping = UserFeatures(layout, features, backend)
     probe = mapping.apply(stacked[:_PROBE_ROWS])
     require_room(len(stacked), probe.shape[1], limit, "The features")
     image = mapping.apply(stacked)
     alone = [slice(k, k + 1) for k in {1, len(p) // 2, len(p) - 1, len(stacked) - 1}]
-    if not (
-        _agree(probe, image[:_PROBE_ROWS]) and all(_agree(mapping.apply(stacked[k]), image[k]) for k in alone)
-    ):
+    probe_agrees = _agree(probe, image[:_PROBE_ROWS])
+    if not (probe_agrees and all(_agree(mapping.apply(stacked[k]), image[k]) for k in alone)):
         raise ValueError(
             "features gives a row different values depending on the other rows, so it cannot be applied to new "
             "points. For anything that is learnt from the data, such as scaling, use a scikit-learn transformer."
@@ -89,15 +88,13 @@ def _stack_frames(p: Any, q: Any) -> Any:
     for name in p.columns:
         first, second = p.schema[name], q.schema[name]
         if first != second and not p.implementation.is_pandas_like():  # pandas finds a common type itself
-            common = nw.col(name).cast(
-                nw.Float64 if first.is_numeric() and second.is_numeric() else nw.String
-            )
-            p, q = p.with_columns(common), q.with_columns(common)
+            common = nw.Float64 if first.is_numeric() and second.is_numeric() else nw.String
+            p, q = (frame.with_columns(nw.col(name).cast(common)) for frame in (p, q))
     return nw.maybe_reset_index(nw.concat([p, q]))
 
 
 def _native(table: Any) -> Any:
-    return table if isinstance(table, np.ndarray) or sparse.issparse(table) else table.to_native()
+    return table if isinstance(table, np.ndarray) else table.to_native()
 
 
 def _agree(first: Any, second: Any) -> bool:
@@ -108,6 +105,5 @@ def _agree(first: Any, second: Any) -> bool:
         if not numeric:
             return True
         first, second = (np.asarray(t.select(numeric).to_numpy(), dtype=float) for t in (first, second))
-    # Loose enough for a map that computes in float32, where a batch's size changes the rounding.
     size = np.abs(np.nan_to_num(second, posinf=0, neginf=0)).max()
-    return bool(np.allclose(first, second, rtol=1e-4, atol=1e-7 * size, equal_nan=True))
+    return bool(np.allclose(first, second, rtol=_RTOL, atol=_ATOL * size, equal_nan=True))
