@@ -2,9 +2,12 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 from matplotlib.figure import Figure
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.stats import norm
 
 import dre_cvx as dre
 from dre_cvx.plots import paper
+from tests.plots.reading import assert_histogram, bars, exact_delta, labelled, legend, line, log_ratio
 
 
 def drawn(function, *arguments, **options):
@@ -13,13 +16,24 @@ def drawn(function, *arguments, **options):
     return ax
 
 
-def line(ax, label):
-    (found,) = (line for line in ax.lines if line.get_label().startswith(label))
-    return found.get_xydata()
+def ratios(ax, points):
+    """A curve's x, and its heights as read off the right-hand axis."""
+    ax.figure.draw_without_rendering()
+    (right,), (x, y) = ax.child_axes, points.T
+    assert right.get_ylim()[0] == ax.get_ylim()[0] == 0
+    return x, y * right.get_ylim()[1] / ax.get_ylim()[1]
 
 
-def log_slope(points):
-    return np.polyfit(points[:, 0], np.log(points[:, 1]), 1)[0]
+def assert_cut(ax, label, delta, X):
+    """The line is the one on which δ·x is its median over the rows."""
+    cut = labelled(ax.lines, label)
+    assert cut.get_xy1() != cut.get_xy2()
+    assert_allclose(np.array([cut.get_xy1(), cut.get_xy2()]) @ delta, np.median(X @ delta), atol=1e-5)
+
+
+def assert_whole_histogram(drawn, rows, mass):
+    assert_histogram(drawn, rows, mass)
+    assert_array_equal(drawn.edges[[0, -1]], [rows.min(), rows.max()])
 
 
 @pytest.mark.parametrize("name", paper.__all__)
@@ -34,35 +48,73 @@ def test_every_figure_makes_its_own_labelled_axes(name):
 
 
 def test_figure_4_splits_the_denominator_at_the_cut():
-    ax = drawn(paper.figure_4)
-    G, B = line(ax, "G") @ [1, -1], line(ax, "B") @ [1, -1]
-    assert len(G) + len(B) == 400
-    assert G.max() <= np.median(line(ax, "numerator") @ [1, -1]) < B.min()
+    ax, data = drawn(paper.figure_4, n=300, seed=1), dre.datasets.truncated_cube(300, 2, leak=0.03, seed=1)
+    past = data.X_q @ [1, -1] > np.median(data.X_p @ [1, -1])
+    assert past.any()
+    assert_array_equal(line(ax, "numerator"), data.X_p)
+    assert_array_equal(line(ax, "G"), data.X_q[~past])
+    assert_array_equal(line(ax, "B"), data.X_q[past])
+    assert_cut(ax, "the cut at δ*", [1, -1], data.X_p)
 
 
-def test_figure_5_shows_each_row_once_with_the_doubtful_ones_in_the_zone():
-    ax = drawn(paper.figure_5)
-    kept, trimmed, moved, border = (line(ax, label) for label in ("kept", "trimmed", "M", "on"))
-    assert len(kept) + len(trimmed) + len(moved) + len(border) == 200
-    zone, doubtful = ax.collections[0].get_paths()[0].vertices @ [1, -1], np.vstack([moved, border]) @ [1, -1]
-    assert zone.min() - 1e-12 <= doubtful.min() <= doubtful.max() <= zone.max() + 1e-12
+@pytest.mark.parametrize("seed", range(3))
+def test_figure_5_sorts_the_rows_by_both_cuts_with_the_doubtful_ones_in_the_zone(seed):
+    ax, data = drawn(paper.figure_5, seed=seed), dre.datasets.truncated_cube(200, 2, seed=seed)
+    X, delta = data.X_p, dre.fit(data.X_p, data.X_q, 0.5).delta
+    true, fitted = X @ [1, -1] - np.median(X @ [1, -1]), X @ delta - np.sort(X @ delta)[99]
+    on = np.abs(fitted) < 1e-6
+    moved = ((true > 0) != (fitted > 0)) & ~on
+    assert_array_equal(line(ax, "on"), X[on])
+    assert_array_equal(line(ax, "M"), X[moved])
+    assert_array_equal(line(ax, "kept"), X[(true < 0) & (fitted < 0) & ~on])
+    assert_array_equal(line(ax, "trimmed"), X[(true > 0) & (fitted > 0) & ~on])
+    assert_cut(ax, "the cut at δ*", [1, -1], X)
+    assert_cut(ax, "the cut at δ̂", delta, X)
+    zone = labelled(ax.collections, "the zone").get_paths()[0].vertices @ [1, -1] - np.median(X @ [1, -1])
+    assert_allclose([-zone.min(), zone.max()], np.abs(true[moved | on]).max())
 
 
 @pytest.mark.parametrize("nu", [1, 0.8])
-def test_figure_6_draws_the_fits_and_dots_the_truth(nu):
-    *fits, truth = drawn(paper.figure_6, nu).lines
+def test_figure_6_draws_the_fit_and_the_outliers_of_each_b_and_dots_the_truth(nu):
+    ax = drawn(paper.figure_6, nu, n=1000, seed=1)
+    (*fits, truth), (_, _, *outliers) = ax.lines, ax.patches
+    x, heights = ratios(ax, truth.get_xydata())
+    scale = heights[0] / truth.get_ydata()[0]
     assert truth.get_linestyle() == ":"
-    assert log_slope(truth.get_xydata()) == pytest.approx(0.75)
+    assert_allclose(heights, norm.pdf(x) / norm.pdf(x, -0.75))
     assert len({fit.get_color() for fit in fits}) == 7
-    for b, fit in enumerate(fits):
-        data = dre.datasets.outlier_setting(b)
-        assert log_slope(fit.get_xydata()) == pytest.approx(dre.fit(data.X_p, data.X_q, nu=nu).delta[0])
+    for b, (fit, patch) in enumerate(zip(fits, outliers, strict=True)):
+        data, (x, y) = dre.datasets.outlier_setting(b, n=1000, seed=1), fit.get_data()
+        expected = log_ratio(x[:, None], [exact_delta(data.X_p, data.X_q, nu)], data.X_q)
+        assert_allclose(np.log(scale * y), expected, atol=1e-5)
+        assert_whole_histogram(patch.get_data(), data.X_p[800:], 1 / 800)
+        assert patch.get_edgecolor() == fit.get_color()
+    assert_whole_histogram(bars(ax, "denominator"), data.X_q, 1 / 1000)
+    assert_whole_histogram(bars(ax, "numerator's good rows"), data.X_p[:800], 1 / 800)
 
 
-def test_figure_7_draws_the_fit_on_the_scale_of_the_truth():
-    ax, data = drawn(paper.figure_7), dre.datasets.truncated_setting()
-    (x, fit), (_, truth) = line(ax, "fitted").T, line(ax, "true").T
-    assert fit / truth == pytest.approx(dre.fit(data.X_p, data.X_q, nu=0.5).ratio(x) / data.ratio(x))
+@pytest.mark.parametrize("nu", [0.5, 0.7])
+def test_figure_7_draws_the_fit_and_the_truth_over_the_rows_kept_and_trimmed(nu):
+    ax, data = drawn(paper.figure_7, nu, n=1000, seed=1), dre.datasets.truncated_setting(nu, n=1000, seed=1)
+    delta, (kept, trimmed) = (
+        exact_delta(data.X_p, data.X_q, nu),
+        np.split(np.sort(data.X_p[:, 0]), [round(1000 * nu)]),
+    )
+    x, fit = ratios(ax, line(ax, f"fitted ratio, δ̂ = {delta:.3f}"))
+    assert_allclose(np.log(fit), log_ratio(x[:, None], [delta], data.X_q), atol=1e-5)
+    x, truth = ratios(ax, line(ax, "true"))
+    assert_allclose(truth, norm.pdf(x) / (nu * norm.pdf(x, -0.5) / norm.cdf(norm.ppf(nu), -0.5)))
+    assert x[-1] == data.X_q.max()
+    assert_whole_histogram(bars(ax, "denominator"), data.X_q, 1 / 1000)
+    assert_whole_histogram(bars(ax, "numerator, kept"), kept, 1 / 1000)
+    assert_whole_histogram(bars(ax, "numerator, trimmed"), trimmed, 1 / 1000)
+
+
+@pytest.mark.parametrize(("name", "nu"), [("KLIEP", 1), ("trimmed", 0.8)])
+def test_each_point_against_b_is_the_exact_fit_to_its_sample(name, nu):
+    positions, fits = line(drawn(paper.delta_against_b, n=500, seed=1), f"{name}, ν").T
+    samples = [dre.datasets.outlier_setting(b, n=500, seed=1) for b in positions]
+    assert_allclose(fits, [exact_delta(data.X_p, data.X_q, nu) for data in samples], atol=1e-5)
 
 
 def test_the_fits_lie_on_the_closed_forms():
@@ -72,6 +124,7 @@ def test_the_fits_lie_on_the_closed_forms():
     assert fits == pytest.approx(np.interp(b, *line(ax, "trimmed, closed").T), abs=0.1)
     b, limit = line(ax, "KLIEP, closed").T
     assert limit == pytest.approx(0.75 + 0.2 * b)
+    assert_array_equal(line(ax, "δ*")[:, 1], 0.75)
 
 
 def test_the_circles_of_the_markov_change_sit_on_its_strongest_entries():
@@ -80,6 +133,42 @@ def test_the_circles_of_the_markov_change_sit_on_its_strongest_entries():
     assert len(i) == np.count_nonzero(dre.datasets.markov_network().delta)
     assert change[i, j].min() == change.min()
     assert change[i, j].sum() < 0.9 * change[change < 0].sum()
+
+
+def test_the_markov_change_is_the_fit_by_pair_of_nodes():
+    ax, data = drawn(paper.markov_change, n=300, seed=1), dre.datasets.markov_network(n=300, seed=1)
+    fit = dre.fit(data.X_p, data.X_q, data.nu, dre.L1(0.7 * np.log(20) / np.sqrt(300)), features="pairwise")
+    (image,), pairs = ax.images, [(i, j) for i in range(20) for j in range(i, 20)]
+    assert fit.delta.any()
+    assert_array_equal(image.get_array().mask, np.tri(20, k=-1, dtype=bool))
+    assert_allclose([image.get_array()[pair] for pair in pairs], fit.delta, atol=1e-5)
+    assert image.get_clim() == (-0.45, 0.45)
+    changed = [(j, i) for (i, j), delta in zip(pairs, data.delta, strict=True) if delta]
+    assert_array_equal(line(ax, "true change"), changed)
+
+
+def test_the_roc_curves_count_the_pairs_that_separate_fits_report():
+    ax, data = drawn(paper.markov_roc, n=100, seed=1), dre.datasets.markov_network(n=100, seed=1)
+    changed, (i, j) = data.delta != 0, np.triu_indices(20)
+    trimmed, kliep, clean, chance = (curve.get_xydata() for curve in ax.lines)
+    assert [name.partition(" (")[0] for name in legend(ax)] == [
+        "trimmed",
+        "KLIEP",
+        "KLIEP without the outlier",
+        "chance",
+    ]
+    assert_array_equal(chance, [[0, 0], [1, 1]])
+    for points, X_p, nu in [(trimmed, data.X_p, data.nu), (kliep, data.X_p, 1), (clean, data.X_p[:-1], 1)]:
+        problem = dre.TrimmedProblem(X_p, data.X_q, nu, dre.L1(1), features="pairwise")
+        grid = dre.path(problem, points=1).values[0] * np.geomspace(0.98, 0.01, 50)
+        assert_array_equal(points[0], [0, 0])
+        for k in (len(points) // 2, len(points) - 1):
+            reported = dre.solve(problem.replace(penalty=dre.L1(grid[k - 1]))).delta != 0
+            assert_allclose(points[k], [reported[(i < j) & ~changed].mean(), reported[changed].mean()])
+        with pytest.raises(
+            dre.UnboundedError
+        ):  # 100 rows cannot bound 210 coefficients, so the curve ends early
+            dre.solve(problem.replace(penalty=dre.L1(grid[len(points) - 1])))
 
 
 @pytest.mark.slow
