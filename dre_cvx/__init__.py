@@ -20,11 +20,11 @@ from .errors import (
 )
 from .fitting import fit
 from .inference import Bootstrap, bootstrap
-from .kkt import Certificate, certify
+from .kkt import Certificate
 from .penalties import L1, L2, ElasticNet, Penalty
 from .problems import SymmetricProblem, ThresholdProblem, TrimmedProblem
 from .results import Path, Solution
-from .solving import path, solve
+from .solving import certify, path, solve
 
 if TYPE_CHECKING:
     from . import claims, datasets, formulations, plots

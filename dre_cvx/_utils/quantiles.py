@@ -16,7 +16,7 @@ def quantile(scores: Array, masses: Array, share: float) -> float:
         return float(scores[masses > 0].max())
     share *= 1 - _ROUNDING
     if masses.min() == masses.max():
-        rank = math.ceil(share * len(scores)) - 1
+        rank = min(math.ceil(share / masses[0]), len(scores)) - 1
         return float(np.partition(scores, rank)[rank])
     order = np.argsort(scores)
     return float(scores[order[np.searchsorted(np.cumsum(masses[order])[:-1], share)]])

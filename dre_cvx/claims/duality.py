@@ -8,10 +8,11 @@ import numpy as np
 from .._utils import Array
 from ..datasets import cube
 from ..formulations import Model, criterion, dual
-from ..kkt import certify, lambda_max_by_lp
+from ..kkt import lambda_max_by_lp
 from ..penalties import L1, L2, Penalty, Separable, Tunable
 from ..problems import TrimmedProblem
 from ..solvers.conditioning import standardise
+from ..solving import certify
 from .common import DELTA_TOL, GAP, VALUE_TOL, Draft, fitted, own, same_delta, solved, sup, value, weights_at
 from .report import Comparison, Report
 

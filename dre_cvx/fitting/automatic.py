@@ -22,6 +22,7 @@ from .cross_validation import cross_validate, pilot
 from .decay import decay_note, decay_weights
 from .nu import choose_nu
 
+_OPTIONS = signature(solve).parameters.keys() - {"problem"}
 _WIDTHS = (2.0, 1.0, 0.5, 0.25)  # multiples of a kernel's default width
 _MOST_FEATURES = 400  # for a basis to be tried by features="auto"
 
@@ -133,8 +134,8 @@ def fit(
 
 def _require_known(options: dict[str, Any]) -> None:
     """Report a misspelt keyword as `fit`'s own, before any work is done."""
-    known = {*signature(fit).parameters, *signature(solve).parameters} - {"options", "problem"}
-    for name in options.keys() - known:
+    for name in options.keys() - _OPTIONS:
+        known = {*signature(fit).parameters, *_OPTIONS} - {"options"}
         hint = "".join(f" Did you mean {near!r}?" for near in get_close_matches(name, known, n=1))
         raise TypeError(f"fit() got an unexpected keyword argument {name!r}.{hint}")
 

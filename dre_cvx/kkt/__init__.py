@@ -1,10 +1,19 @@
-"""The oracle. It reads a problem's data, shares no code with any solver, and does not import cvxpy."""
+"""The oracle. It reads a problem's data, shares no arithmetic with any solver, and does not import cvxpy."""
+
+from importlib import import_module
 
 from .certificate import Certificate
-from .existence import Ray, find_ray
-from .oracle import certify, examine
+from .existence import find_ray
+from .oracle import examine
+from .position import Overflow
+from .rays import Ray
+from .statement import Statement, statement_of
 from .zero import lambda_max_by_lp
 
 lambda_max = lambda_max_by_lp  # its name in release 0.1.0
 
-__all__ = ["Certificate", "Ray", "certify", "examine", "find_ray", "lambda_max", "lambda_max_by_lp"]
+
+def __getattr__(name: str) -> object:
+    if name == "certify":  # release 0.1.0 had it here
+        return import_module("..solving", __name__).certify
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,12 +1,16 @@
 """What the oracle reports."""
 
 from dataclasses import dataclass
+from decimal import ROUND_CEILING, Context
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .._utils import Array, Displayed, Frozen, Indices, Table
-from .existence import Ray
+from .._utils import Array, Displayed, Frozen, Indices, Table, listing
+from .rays import Ray
+
+ACCURACY = 1e-3  # of the log-ratios, for a certificate to be ok
 
 MEANINGS = {
     "mass": "(18) the weights sum to ν",
@@ -14,8 +18,9 @@ MEANINGS = {
     "complementarity": "(20) full weight below the threshold, none above",
     "stationarity": "the gradient in δ is a subgradient of the penalty",
     "constraints": "δ satisfies the constraints",
-    "gap": "the duality gap, relative to the objective",
+    "gap": "the duality gap, relative to the kept log-ratios",
     "maximiser": "a maximiser exists",
+    "accuracy": "no log-ratio that carries weight is further from a maximiser's",
 }
 
 
@@ -26,7 +31,14 @@ class Certificate(Frozen, Displayed):
     Attributes
     ----------
     ok : bool
-        True if every condition was checked and holds.
+        True if every residual is within `tol`, a maximiser exists, and the log-ratios are within 1e-3 of its
+        own (relatively, where they exceed 1). If the verdict says that no bound is known, that last part is left out.
+    delta_error : ndarray of shape (d,)
+        A bound on |δ_k − δ*_k| for every maximiser δ*, in the features' units; infinite where there is none.
+    log_ratio_error : float
+        Likewise for the log-ratios of the rows that carry weight: the kept rows and the denominator's.
+    free : tuple of str
+        The features whose coefficients nothing was found to hold, as with collinear columns.
     residuals : dict
         Scale-free residuals by name: "mass" (18), "bounds" (19), "complementarity" (20), "stationarity",
         "gap", and "constraints" for a constrained model. A condition that does not apply has no entry.
@@ -35,7 +47,7 @@ class Certificate(Frozen, Displayed):
     unchecked : tuple of str
         What the oracle could not check, and why.
     gap : float
-        How far the optimum can lie above `objective`; infinite if no feasible dual point was found.
+        How far the optimum can lie above `objective`; infinite if that could not be proved.
     objective, threshold : float
         The problem's objective at δ, and the threshold on the log-ratio.
     weights : ndarray
@@ -60,6 +72,11 @@ class Certificate(Frozen, Displayed):
     log_normaliser: float
     worst_feature: str
     ray: Ray | None
+    # Release 0.1.0 proved no bound, so its certificates load with these.
+    delta_error: Any = np.inf
+    log_ratio_error: float = np.inf
+    relative_error: float = np.inf
+    free: tuple[str, ...] = ()
 
     @property
     def residuals(self) -> dict[str, float]:
@@ -97,7 +114,12 @@ class Certificate(Frozen, Displayed):
     def verdict(self) -> str:
         """One line: certified, or which conditions fail or went unchecked."""
         if self.ok:
-            return f"certified (largest residual {max(self._residuals.values()):.1e})"
+            free = f"; the coefficients of {listing(self.free)} are free" if self.free else ""
+            if self.log_ratio_error == np.inf:
+                return f"certified optimal, but no bound on the log-ratios is known{free}"
+            if self.log_ratio_error > ACCURACY:
+                return f"certified: log-ratios within a relative {rounded_up(self.relative_error)}{free}"
+            return f"certified: log-ratios within {rounded_up(self.log_ratio_error)}{free}"
         reasons = [
             "there is no maximiser" if name == "maximiser" else f"{name} fails at {self._residuals[name]:.1e}"
             for name in self.failed
@@ -111,6 +133,9 @@ class Certificate(Frozen, Displayed):
         ]
         if self.ok or self.ray is not None:
             rows.append(["maximiser", "", "ok" if self.ok else "FAILS", MEANINGS["maximiser"]])
+        if self.log_ratio_error < np.inf:
+            passed = "ok" if self.relative_error <= ACCURACY else "FAILS"
+            rows.append(["accuracy", f"{self.log_ratio_error:.1e}", passed, MEANINGS["accuracy"]])
         blocks: list[str | Table] = [
             f"KKT certificate at tolerance {self.tol:g}: {self.verdict}",
             Table(["condition", "residual", "", "meaning"], rows),
@@ -120,3 +145,10 @@ class Certificate(Frozen, Displayed):
         if "stationarity" in self.failed:
             blocks.append(f"Stationarity fails most in {self.worst_feature}.")
         return blocks
+
+
+def rounded_up(bound: float) -> str:
+    """One digit, which is still a bound."""
+    return format(
+        Context(prec=1, rounding=ROUND_CEILING).create_decimal_from_float(bound), "e" if bound else "g"
+    )

@@ -1,123 +1,163 @@
-"""Whether a maximiser exists, and a checked direction of endless ascent where none does.
+"""The search for a ray. Nothing here is trusted: `rays` checks each guess."""
 
-Far along v, the objective's slope is S(v) = (trimmed sum of Pv) − ν max_j q_j·v − Σ l1|v|. If S(v) > 0 the
-problem is unbounded. If S(v) = 0 and Qv is not constant, every δ is beaten by δ + v.
-"""
-
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from itertools import compress
+from typing import Any, cast
 
 import numpy as np
 
 from .._utils import Array
-from ..problems import Problem
-from .cuts import far_slope
+from .bound import Inequality
 from .pooled_lp import Block, weigh_rows
-from .scores import Side, last_kept
-from .statement import Statement, statement_of
+from .position import position
+from .rays import Ray, checked_ray, leads
+from .scores import Side, score
+from .statement import Statement
+
+_NOISE = 1e-6  # of the largest: an entry of a guess, or a lead, that is meant to be 0
+_MINOR = 1e-3  # of the largest entry of an iterate that is running away
+_INFLATE = 1 + 1e-6  # takes an epigraph's variables strictly inside their cones
+_FARTHEST = 1e6  # spreads, for the rows of a linear programme
 
 
-@dataclass(frozen=True)
-class Ray:
-    direction: Array
-    slope: float
+def find_ray(
+    stated: Statement,
+    hints: Sequence[Array],
+    weights: list[Array] | None = None,
+    complete: Callable[[Array], Array | None] = lambda v: None,
+) -> Ray | None:
+    """A checked ray, if one can be found.
 
-
-def find_ray(problem: Problem, hints: Sequence[Array] = ()) -> Ray | None:
-    """A checked ray of a problem that keeps a fixed share of its rows, if one can be found."""
-    stated = statement_of(problem)
-    sides = stated.sides
-    if sides[0].nu is None or stated.unknown:
-        return None  # under a fixed threshold, a ray proves nothing without a near-optimal δ
-    if stated.custom is None:
-        return settle_existence(stated, sides, hints)[1]
-    limit, spread = np.where(stated.l2 > 0, np.inf, stated.l1), stated.spread
-    for guess in _guesses(sides, hints, limit, spread) if hints else ():
-        if ray := _checked(sides, guess, limit, spread):
-            cost = far_slope(stated.custom, hints[0], ray.direction, spread)
-            if ray.slope - cost > 1e-6 * ray.slope:
-                return Ray(ray.direction, ray.slope - cost)
+    Under a fixed threshold, that takes a near-optimal hint and its `weights`. Custom terms take a solver to
+    `complete` a direction with their own variables.
+    """
+    hinged = stated.sides[0].nu is None
+    limit = np.where((stated.l2 > 0) | (hinged & (stated.l1 > 0)), np.inf, stated.l1)
+    if stated.unknown or np.isinf(limit).all() or (hinged and weights is None):
+        return None
+    with np.errstate(all="ignore"):
+        for guess in _guesses(stated, hints, limit):
+            for z in _sharpened(stated, np.where(np.isfinite(limit), guess, 0), complete):
+                ray = checked_ray(stated, stated.sides, z)
+                if ray and (not hinged or _loss_must_fall(stated, z, hints[0], cast(list[Array], weights))):
+                    return ray
     return None
 
 
-def settle_existence(stated: Statement, sides: list[Side], hints: Sequence[Array]) -> tuple[bool, Ray | None]:
-    """Return (True, None) if a maximiser exists, (False, ray) if none does, and (False, None) if undecided.
-
-    Under a fixed threshold the objective is at most 0, so any penalty stops a ray. The caller then passes only
-    the sides that have a loss at a near-optimal δ: a ray of any one of them lowers that loss for ever.
-    """
-    hinged = any(side.nu is None for side in sides)
-    limit = np.where((stated.l2 > 0) | (hinged & (stated.l1 > 0)), np.inf, stated.l1)
-    if np.isinf(limit).all():
-        return True, None
-    exists = True
-    for group in [[side] for side in sides] if hinged else [sides]:
-        for guess in _guesses(group, hints, limit, stated.spread):
-            if ray := _checked(group, guess, limit, stated.spread):
-                return False, ray
-        for side in group:
-            inside, guess = _depth(group, side, limit, stated.spread)
-            if not inside and (ray := _checked(group, guess, limit, stated.spread)):
-                return False, ray
-            exists &= inside
-    return exists, None
-
-
-def _guesses(sides: list[Side], hints: Sequence[Array], limit: Array, spread: Array) -> Iterator[Array]:
-    """Single columns first, as they make the clearest message; then the hints, and their large entries."""
-    means = [side.masses @ side.rows for side in sides]
+def _guesses(stated: Statement, hints: Sequence[Array], limit: Array) -> Iterator[Array]:
+    """Single columns first, as they make the clearest message; then the hints; then linear programmes."""
+    sides, spread = stated.sides, stated.spread
     for sign in (1, -1):
-        edges = [s.reference.max(axis=0) if sign * s.sign > 0 else s.reference.min(axis=0) for s in sides]
-        at_most = sum(
-            sign * s.sign * s.nominal_mass * (m - e) for s, m, e in zip(sides, means, edges, strict=True)
-        )
-        for j in np.flatnonzero(at_most - limit >= -1e-9 * spread):
-            yield sign * (np.arange(len(limit)) == j).astype(float)
+        at_most = -limit
+        for side in sides:  # the kept rows' mean lead is at most that of all the rows
+            edge = side.reference.max(axis=0) if sign * side.sign > 0 else side.reference.min(axis=0)
+            at_most = at_most + sign * side.sign * side.nominal_mass * (side.masses @ side.rows - edge)
+        for k in np.flatnonzero(at_most >= -_NOISE * spread):
+            yield sign * (np.arange(len(limit)) == k).astype(float)
     for hint in hints:
         size = np.abs(hint * spread)
-        yield np.where(size > 1e-3 * size.max(), hint, 0)
+        yield np.where(size > _MINOR * size.max(), hint, 0)
         yield hint
-
-
-def _checked(sides: list[Side], direction: Array, limit: Array, spread: Array) -> Ray | None:
-    free = np.isfinite(limit)
-    v = np.where(free, direction, 0)
-    if not (v.any() and np.isfinite(v).all()):
-        return None
-    v /= np.abs(v).max()
-    v /= np.linalg.norm(v)
-    slope, variation = -limit[free] @ np.abs(v[free]), 0.0
     for side in sides:
-        reference = side.reference @ (side.sign * v)
-        lead = side.rows @ (side.sign * v) - reference.max()
-        variation = max(variation, np.ptp(reference))
-        if side.nu is None:
-            slope += min(lead.min(), 0)
-        else:
-            cut = last_kept(lead, side.masses, side.nu)
-            slope += side.nu * cut + side.masses @ np.minimum(lead - cut, 0)
-    rounding = 1e-11 * (np.abs(v) @ spread) * sides[0].nominal_mass
-    if slope > rounding:
-        return Ray(v, float(slope))
-    return Ray(v, 0.0) if slope >= -rounding and variation > 1e5 * rounding else None
+        yield _steepest([side] if side.nu is None else sides, side, limit, spread)
 
 
-def _depth(sides: list[Side], probed: Side, limit: Array, spread: Array) -> tuple[bool, Array]:
-    """Whether some dual point gives all of `probed`'s reference rows weight, and the LP's direction.
+def _sharpened(stated: Statement, v: Array, complete: Any) -> Iterator[Array]:
+    """The guess, and then the nearest direction along which what is almost level is exactly so."""
+    if not (v.any() and np.isfinite(v).all()):
+        return
+    form, spread = stated.custom, stated.spread
+    z = v / np.abs(v).max()
+    if form is not None and (z := complete(z)) is None:
+        return
+    if form is None:
+        yield z
+    scale = np.concatenate(
+        [
+            spread,
+            np.full(
+                len(z) - len(v),
+                np.abs(z[: len(v)] * spread).max() / (np.abs(z[len(v) :]).max(initial=0) or 1),
+            ),
+        ]
+    )
+    used = np.abs(z * scale) > _NOISE * np.abs(z * scale).max()
+    if not used.any():
+        return
+    blocks = [] if form is None else [form.P, form.A]
+    for side in stated.sides:
+        front = side.reference[(side.reference @ (side.sign * z[: len(v)])).argmax()]
+        blocks += [
+            np.pad(rows - front, [(0, 0), (0, len(z) - len(v))]) for rows in (side.rows, side.reference)
+        ]
+    rows = np.vstack(blocks)[:, used] / scale[used]
+    rows = rows[rows.any(axis=1)]
+    rows /= np.abs(rows).max(axis=1, keepdims=True, initial=0)
+    scaled = (z * scale)[used] / np.abs(z * scale).max()
+    level = rows[np.abs(rows @ scaled) <= _NOISE]
+    for _ in range(2):  # the second projection removes the first one's rounding
+        scaled = scaled - np.linalg.lstsq(level, level @ scaled, rcond=1e-9)[0]
+    z = np.zeros(len(z))
+    z[used] = np.where(np.abs(scaled) > _NOISE, scaled, 0) / scale[used]
+    z /= np.abs(z[: len(v)]).max()
+    yield z
+    if form is not None:
+        yield np.concatenate([z[: len(v)], _INFLATE * z[len(v) :]])
 
-    Write those weights as u = η·b + u'. Measured from the mean under b, the first part adds nothing, so the
-    LP minimises Σ u' = 1 − η. It is below 1 exactly when the kept rows' mean can lie strictly inside the hull.
+
+def _loss_must_fall(stated: Statement, z: Array, delta: Array, weights: list[Array]) -> bool:
+    """Whether any maximiser would have a loss that the ray lowers, so that there is none.
+
+    Without the reference rows that the ray leaves behind, every log-ratio is larger. That problem is bounded as
+    any other is, and its bound holds for every δ that is as good as this one.
+    """
+    v, faces, improves = z[: len(delta)], [], []
+    if stated.custom is not None:
+        return False
+    for side in stated.sides:
+        level = leads(side, v)[1][0] == 0
+        stays = level & (score(side, delta).log_ratios > np.log(_NOISE))
+        face = replace(side, reference=side.reference[stays], reference_masses=side.reference_masses[stays])
+        if not stays.any():
+            return False
+        faces.append(face)
+        improves.append(not level.all())
+    whole, part = (position(replace(stated, sides=sides), delta, 0.0) for sides in (stated.sides, faces))
+    inequality = Inequality(stated, part.centred(), weights, quick=False)
+    inequality.g += abs(part.value - whole.value) + whole.doubt
+    if (bound := inequality.bound()) is None:
+        return False
+    for point in compress(part.points, improves):
+        highest = point.margins + bound.score_errors(point.side.rows, point.mean)
+        if (~bound.is_free(point.side.rows, point.mean) & (highest < -_NOISE)).any():
+            return True
+    return False
+
+
+def _steepest(sides: list[Side], probed: Side, limit: Array, spread: Array) -> Array:
+    """The direction in which the kept rows' mean is nearest to leaving the hull of `probed`'s reference rows.
+
+    Write the reference weights as u = η·b + u'. Measured from the mean under b, the first part adds nothing, so
+    the programme minimises Σ u' = 1 − η, and its prices are the direction.
     """
     blocks = []
     for side in sides:
-        centre, mass = side.reference_masses @ side.reference, side.nominal_mass
-        blocks.append(Block(side.rows, centre, side.sign, side.masses / mass, side.nu is not None, total=1.0))
+        middle = np.median(side.reference, axis=0)
+        rows, reference = (_pulled_in(X - middle, spread) for X in (side.rows, side.reference))
+        even = np.full(len(reference), 1 / len(reference))  # only the rows' hull matters, not their masses
+        centre = even @ reference
+        blocks.append(
+            Block(rows, centre, side.sign, side.masses / side.nominal_mass, side.nu is not None, total=1.0)
+        )
         total, cost = (None, 1.0) if side is probed else (1.0, 0.0)
-        blocks.append(Block(side.reference, centre, -side.sign, side.reference_masses, False, total, cost))
+        blocks.append(Block(reference, centre, -side.sign, even, False, total, cost))
     zero = np.zeros(len(limit))
     found = weigh_rows(
         blocks, zero, limit / probed.nominal_mass, spread, spread, stretch_cost=1e5, good_enough=0.9
     )
-    if found is None:
-        return False, zero
-    return found.value < 1 - 1e-9 and found.stretch < 1e-10, found.direction
+    return zero if found is None else found.direction
+
+
+def _pulled_in(rows: Array, spread: Array) -> Array:
+    return np.clip(rows, -_FARTHEST * spread, _FARTHEST * spread)

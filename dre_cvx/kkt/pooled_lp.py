@@ -110,6 +110,8 @@ def _solve_pooled(
     owner = np.append(np.repeat(np.arange(len(blocks)), sizes), -1)  # the last variable is t
     unit = float(max(1, sum(sizes)))  # brings the weights near 1, where the solver's tolerances apply
     A = np.vstack([means[:, columns] for _, means in pools]).T / scale[columns, None]
+    if not (np.isfinite(A).all() and np.isfinite(offset / scale).all()):
+        return None
     give = (stretch / scale)[columns, None]
     fixed = [k for k, block in enumerate(blocks) if block.total is not None]
     caps = [np.where(b.capped, unit * mass, np.inf) for b, (mass, _) in zip(blocks, pools, strict=True)]

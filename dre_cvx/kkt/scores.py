@@ -13,6 +13,7 @@ import numpy as np
 
 from .._utils import Array
 
+EPSILON = float(np.finfo(float).eps)
 _ROUNDING = 1e-12  # taken off a share, so that rounding in ν·n cannot reach into the next row
 
 
@@ -25,6 +26,7 @@ class Side:
     sign: int  # +1 scores p against q; −1 scores q against p
     nu: float | None  # the share kept, or None under a fixed threshold
     t0: float | None
+    uncentred: Array | None = None  # the rows as they were, if centring has rounded them
 
     @property
     def nominal_mass(self) -> float:
@@ -39,6 +41,7 @@ class Scored:
     margins: Array  # score minus threshold
     threshold: float
     log_normaliser: float
+    log_ratios: Array  # of the reference rows
     u: Array  # the tilted reference weights
     mean: Array  # the reference rows' mean under u
 
@@ -46,11 +49,13 @@ class Scored:
     def value(self) -> float:
         return (self.side.nu or 0.0) * self.threshold + float(self.side.masses @ np.minimum(self.margins, 0))
 
-    def thinned(self, stride: int) -> tuple[Scored, float]:
-        """This side with only every `stride`-th reference row, and those rows' share of u."""
-        rows, share = np.ascontiguousarray(self.side.reference[::stride]), float(self.u[::stride].sum())
-        u = self.u[::stride] / (share or 1)
-        return replace(self, side=replace(self.side, reference=rows), u=u, mean=u @ rows), share
+    def centred(self, delta: Array) -> Scored:
+        """The same side, measured from its heaviest reference row. That keeps the digits of a flat objective."""
+        side, centre = self.side, self.side.reference[self.u.argmax()]
+        return score(
+            replace(side, rows=side.rows - centre, reference=side.reference - centre, uncentred=side.rows),
+            delta,
+        )
 
     def gradient(self, weights: Array) -> Array:
         return self.side.sign * (weights @ self.side.rows - weights.sum() * self.mean)
@@ -67,16 +72,20 @@ class Scored:
 
 
 def score(side: Side, delta: Array) -> Scored:
-    exponents = side.reference.dot(side.sign * delta)
-    peak = exponents.max()
-    u = side.reference_masses * np.exp(exponents - peak)
+    log_ratios = side.reference.dot(side.sign * delta)
+    peak = log_ratios.max()
+    log_ratios -= peak
+    u = side.reference_masses * np.exp(log_ratios)
     total = u.sum()
     u /= total
-    log_normaliser = float(peak + np.log(total)) if delta.any() else 0.0
-    margins = side.rows.dot(side.sign * delta) - log_normaliser
-    threshold = last_kept(margins, side.masses, side.nominal_mass) if side.t0 is None else side.t0
-    margins -= threshold
-    return Scored(side, margins, threshold, log_normaliser, u, u @ side.reference)
+    log_total = float(np.log(total)) if delta.any() else 0.0
+    log_ratios -= log_total
+    log_normaliser = float(peak + log_total)
+    margins = side.rows.dot(side.sign * delta)
+    cut = last_kept(margins, side.masses, side.nominal_mass) if side.t0 is None else side.t0 + log_normaliser
+    margins -= cut
+    threshold = cut - log_normaliser if side.t0 is None else side.t0
+    return Scored(side, margins, threshold, log_normaliser, log_ratios, u, u @ side.reference)
 
 
 def last_kept(scores: Array, masses: Array, share: float) -> float:

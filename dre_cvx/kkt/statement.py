@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from .._utils import Array
-from ..penalties import Penalty, Separable, Sum
+from .._utils import Array, Mask
+from ..penalties import MOST_VARIABLES, ConicForm, Separable, Sum, conic_form
 from ..problems import Problem
 from .scores import Side
 
@@ -19,8 +19,10 @@ class Statement:
     masses: list[Array]  # of all the rows of each side
     l1: Array
     l2: Array
-    custom: Penalty | None
+    custom: ConicForm | None
     spread: Array
+    shifted: Mask  # the columns from which an origin was taken, which may have rounded a far row
+    names: tuple[str, ...]
     unknown: str | None  # what the oracle does not know of this problem's mathematics
 
 
@@ -44,4 +46,17 @@ def statement_of(problem: Problem) -> Statement:
                 f"the objective, as {kind.__name__} redefines {name}; change its rules or its penalty instead"
             )
     masses = [problem.a, problem.b][: len(sides)]
-    return Statement(sides, masses, built_in.l1, built_in.l2, custom, problem.spread, unknown)
+    form = None if custom is None else conic_form(custom, len(problem.spread))
+    if custom is not None and form is None:
+        unknown = f"the custom terms, whose conic form has over {MOST_VARIABLES} variables"
+    return Statement(
+        sides,
+        masses,
+        built_in.l1,
+        built_in.l2,
+        form,
+        problem.spread,
+        problem.origin != 0,
+        problem.feature_names,
+        unknown,
+    )

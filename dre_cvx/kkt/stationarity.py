@@ -1,44 +1,91 @@
-"""The penalty's subdifferential at δ, which the gradient has to lie in."""
-
-from __future__ import annotations
+"""The subgradient of the penalty that comes nearest to the gradient, and what it costs."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
 from .._utils import Array
+from ..penalties import ConicForm
+from .cones import holding, inside_dual, lifted
+from .scores import EPSILON
+from .statement import Statement
+
+_DEEPEST = 1e-8  # relative; more would disturb stationarity
+_ON_THE_EDGE = 1e-7  # of l1: a subgradient with less room than this is taken at the end of its range
 
 
 @dataclass(frozen=True)
 class Subdifferential:
     """∂R(δ) for R = shift·δ + Σ l1|δ| + Σ l2 δ²: the box ``centre ± halfwidth``."""
 
-    delta: Array
-    l1: Array
-    l2: Array
-    shift: Array | float
+    smooth: Array  # the gradient of all but the L1 term
     centre: Array
     halfwidth: Array
 
     @classmethod
-    def at(
-        cls, delta: Array, l1: Array, l2: Array, negligible: Array, shift: Array | float = 0.0
-    ) -> Subdifferential:
-        """Entries of δ within `negligible` of zero count as zero; the duality gap pays for that."""
-        at_kink = np.abs(delta) <= negligible
-        centre = shift + 2 * l2 * delta + np.where(at_kink, 0, l1 * np.sign(delta))
-        return cls(delta, l1, l2, shift, centre, l1 * at_kink)
+    def at(cls, stated: Statement, delta: Array, tol: float, shift: Array | float = 0.0) -> Self:
+        """Entries of δ within `tol` of zero, in log-ratio, count as zero; the duality gap pays for that."""
+        at_kink = np.abs(delta) * stated.spread <= tol
+        smooth = shift + 2 * stated.l2 * delta
+        return cls(smooth, smooth + np.where(at_kink, 0, stated.l1 * np.sign(delta)), stated.l1 * at_kink)
+
+    def nearest(self, gradient: Array) -> Array:
+        offset = gradient - self.centre
+        inside = np.abs(offset) < (1 - _ON_THE_EDGE) * self.halfwidth
+        return np.where(inside, gradient, self.centre + np.sign(offset) * self.halfwidth)
 
     def residual(self, gradient: Array) -> Array:
         """The gradient minus the nearest subgradient."""
         offset = gradient - self.centre
         return offset - np.clip(offset, -self.halfwidth, self.halfwidth)
 
-    def fenchel_gap(self, gradient: Array) -> tuple[Array, Array]:
-        """R(δ) + R*(g) − g·δ for each column, and the part of g that lies where R* is infinite."""
-        gradient = gradient - self.shift
-        inside = np.clip(gradient, -self.l1, self.l1)
-        outside, ridge = gradient - inside, self.l2 > 0
-        gaps = self.l1 * np.abs(self.delta) - inside * self.delta
-        gaps[ridge] += (outside - 2 * self.l2 * self.delta)[ridge] ** 2 / (4 * self.l2[ridge])
-        return gaps, np.where(ridge, 0, outside)
+
+@dataclass(frozen=True)
+class ConicSubgradient:
+    """For every feasible x + z:  R(x + z) ≥ R(x) − gap + slope·z + ½ zᵀPz + ‖kinks·z‖ − gap."""
+
+    slope: Array
+    sizes: Array  # of the terms that were summed for `slope`
+    gap: float
+    kinks: Array
+    violation: float  # how far x is outside the cones, in log-ratio
+    violation_cost: float  # at the multipliers' prices
+
+
+def conic_subgradient(form: ConicForm, x: Array, y: Array, spread: Array) -> ConicSubgradient:
+    """What the multipliers y prove at x, once they have been moved into the dual cones.
+
+    The deeper they are, the more curvature they show. So they go as deep as doubles the gap.
+    """
+    shallow = _subgradient(form, x, y, spread, 0.0)
+    terms = np.abs(y) @ np.abs(form.b - form.A @ x)
+    return _subgradient(form, x, y, spread, min(shallow.gap / terms, _DEEPEST)) if terms else shallow
+
+
+def _subgradient(form: ConicForm, x: Array, y: Array, spread: Array, depth: float) -> ConicSubgradient:
+    y, slack = y.copy(), form.b - form.A @ x
+    rounding = EPSILON * (np.abs(form.b) + abs(form.A) @ np.abs(x))
+    units = np.concatenate([1 / spread, np.ones(len(x) - len(spread))])
+    reach = abs(form.A) @ (units + np.abs(x)) + np.abs(form.b)  # what a unit of log-ratio does to each slack
+    gap = cost = violation = 0.0
+    kinks = [np.zeros((0, len(x)))]
+    for cone in form.cones:
+        rows = cone.rows
+        y[rows] = inside_dual(cone, y[rows], depth)
+        inside = lifted(cone, slack[rows])
+        outside = np.abs(inside - slack[rows])
+        scale = reach[rows].max() if cone.curved else reach[rows]
+        violation = max(violation, np.divide(outside, scale, out=0 * outside, where=outside > 0).max())
+        # An equality holds as stiffly as one likes, at the price of its violation.
+        prices = (
+            np.maximum(np.abs(y[rows]), 1 / (reach[rows] + (reach[rows] == 0)))
+            if cone.kind == "zero"
+            else y[rows]
+        )
+        gap += abs(float(prices @ inside))
+        cost += float(np.abs(prices) @ (outside + rounding[rows]))
+        D = np.diag(prices) if cone.kind == "zero" else holding(cone, prices, inside)
+        kinks.append(D @ form.A[rows])
+    sizes = abs(form.P) @ np.abs(x) + np.abs(form.c) + abs(form.A.T) @ np.abs(y)
+    return ConicSubgradient(form.slope(x, y), sizes, gap + cost, np.vstack(kinks), violation, cost)

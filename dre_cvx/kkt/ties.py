@@ -8,6 +8,8 @@ from .._utils import Array, Indices
 from .pooled_lp import Block, weigh_rows
 from .scores import Scored, chunks
 
+SAME_MASS = 1e-11  # relative: weights whose sum is further from ν are not feasible
+
 
 @dataclass(frozen=True)
 class Ties:
@@ -75,3 +77,15 @@ def best_weights(ties: Ties, target: Array, halfwidth: Array, scale: Array) -> l
     """The tie weights whose gradient comes closest to the box ``target ± halfwidth``."""
     found = weigh_rows(ties.blocks, ties.gradient - target, halfwidth, scale, scale, good_enough=1e-12)
     return None if found is None else ties.complete(found.weights)
+
+
+def with_exact_mass(point: Scored, weights: Array) -> Array:
+    """The weights with their sum put right, on the rows nearest to the threshold."""
+    side = point.side
+    if side.nu is None or abs(missing := side.nu - weights.sum()) <= SAME_MASS * side.nu:
+        return weights
+    order = np.argsort(np.abs(point.margins))
+    room = (side.masses - weights if missing > 0 else weights)[order]
+    changed = weights.copy()
+    changed[order] += np.sign(missing) * np.clip(abs(missing) - np.append(0, np.cumsum(room)[:-1]), 0, room)
+    return np.clip(changed, 0, side.masses)

@@ -1,5 +1,6 @@
 """R(δ): the protocol, the built-in penalties, and users' cvxpy terms."""
 
+from .conic_form import MOST_VARIABLES, Cone, ConicForm, Witness, conic_form
 from .custom import Custom, Hook, Rescaled, Sum, combined
 from .elastic_net import L1, L2, ElasticNet, Tunable
 from .protocol import Penalty

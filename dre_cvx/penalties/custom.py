@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from textwrap import shorten
 from typing import Any
 
 import numpy as np
@@ -27,9 +28,9 @@ class Custom(Penalty):
 
         term = cp.Constant(0.0) if self.penalty is None else self.penalty(delta)
         if not isinstance(term, cp.Expression) or term.size != 1:
-            raise ValueError(f"penalty must return one scalar cvxpy expression of δ, not {term!r}.")
+            raise ValueError(f"penalty must return one scalar cvxpy expression of δ, not {_outline(term)}.")
         if not term.is_convex():
-            raise ValueError(f"penalty must be convex by cvxpy's rules, but {term} is {term.curvature}.")
+            raise ValueError(f"penalty must be convex by cvxpy's rules, but {_culprit(term)} is not.")
         return term
 
     def restrictions(self, delta: Any) -> list[Any]:
@@ -40,9 +41,13 @@ class Custom(Penalty):
         constraints = list(given) if isinstance(given, list | tuple) else [given]
         for constraint in constraints:
             if not isinstance(constraint, cp.Constraint):
-                raise ValueError(f"constraints must return cvxpy constraints on δ, not {constraint!r}.")
+                raise ValueError(
+                    f"constraints must return cvxpy constraints on δ, not {_outline(constraint)}."
+                )
             if not constraint.is_dcp():
-                raise ValueError(f"constraints must be convex by cvxpy's rules, but {constraint} is not.")
+                raise ValueError(
+                    f"constraints must be convex by cvxpy's rules, but {_outline(constraint)} is not."
+                )
         return constraints
 
 
@@ -113,6 +118,23 @@ def combined(penalty: Any, constraints: Any, names: Sequence[str]) -> Penalty:
         import cvxpy as cp
 
         checked, delta = Custom(R.expression, R.restrictions), cp.Variable(len(names), name="delta")
-        checked.expression(delta)
-        checked.restrictions(delta)
+        if cp.Problem(cp.Minimize(checked.expression(delta)), checked.restrictions(delta)).is_mixed_integer():
+            raise ValueError(
+                "penalty and constraints must be convex, which rules out integer and boolean variables."
+            )
     return R
+
+
+def _culprit(term: Any) -> str:
+    """The first summand that is not convex."""
+    summands = term.args if type(term).__name__ == "AddExpression" else [term]
+    return _outline(next(summand for summand in summands if not summand.is_convex()))
+
+
+def _outline(term: Any) -> str:
+    """A term as cvxpy prints it, with each array of numbers replaced by its shape."""
+    text = str(term)
+    for constant in term.constants() if hasattr(term, "constants") else []:
+        if constant.size > 1:
+            text = text.replace(str(constant), f"<{'×'.join(map(str, constant.shape))} array>")
+    return shorten(text, 200)

@@ -65,9 +65,9 @@ class TrimmedProblem(Problem):
         data = fit_design(X_p, X_q, features, sample_weight_p, sample_weight_q, max_feature_bytes)
         self._build(*data, nu=nu, penalty=penalty, constraints=constraints)
 
-    def _checked_level(self, value: Any) -> float:
+    def _checked_level(self, name: str, value: Any) -> float:
         takes = "the share of the numerator to keep, in (0, 1] (dre.fit also takes 'auto')"
-        return as_number(value, "nu", takes, lambda v: 0 < v <= 1)
+        return as_number(value, name, takes, lambda v: 0 < v <= 1)
 
     @property
     def rules(self) -> tuple[Rule, ...]:
@@ -157,8 +157,8 @@ class SymmetricProblem(Problem):
         data = fit_design(X_p, X_q, features, sample_weight_p, sample_weight_q, max_feature_bytes)
         self._build(*data, t0=t0, penalty=penalty, constraints=constraints)
 
-    def _checked_level(self, value: Any) -> float | None:
-        return None if value is None else super()._checked_level(value)
+    def _checked_level(self, name: str, value: Any) -> float | None:
+        return None if value is None else super()._checked_level(name, value)
 
     @property
     def rules(self) -> tuple[Rule, ...]:

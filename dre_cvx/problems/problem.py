@@ -14,6 +14,9 @@ from .program import Program
 from .sides import Rule
 
 _FAR_FROM_ZERO = 30  # spreads; a column any further out would waste its digits on the offset
+_FEW_ROWS = 0.05  # the share of a sample that may lose digits to the origin
+_MUCH_WIDER = 1e3  # a ratio of spreads that chance does not explain
+_NO_UNIT = 1e20  # a column whose only other values are this large holds nothing but sentinels
 
 
 class Problem(Frozen):
@@ -47,6 +50,10 @@ class Problem(Frozen):
     def _build(self, design: Design, P: Array, Q: Array, a: Array, b: Array, **parameters: Any) -> None:
         median, spread = _location_and_spread(P, Q, a, b)
         origin = np.where(np.abs(median) > _FAR_FROM_ZERO * spread, median, 0.0)
+        for rows in (P[spaced_rows(a)], Q[spaced_rows(b)]) if origin.any() else ():
+            origin[np.mean(rows - origin + origin != rows, axis=0) > _FEW_ROWS] = (
+                0  # the median was a sentinel
+            )
         if origin.any():
             P -= origin
             Q -= origin
@@ -54,11 +61,11 @@ class Problem(Frozen):
 
     def _complete(self, **state: Any) -> None:
         """Every problem comes through here, so none escapes the checks of its levels and its penalty."""
-        self._set(**state | {name: self._checked_level(state[name]) for name in self.levels})
+        self._set(**state | {name: self._checked_level(name, state[name]) for name in self.levels})
         _ = self.program
 
-    def _checked_level(self, value: Any) -> float | None:
-        return as_number(value, "t0", "a finite threshold on the log-ratio")
+    def _checked_level(self, name: str, value: Any) -> float | None:
+        return as_number(value, name, "a finite threshold on the log-ratio")
 
     def _changed(self, **changes: Any) -> Self:
         other = object.__new__(type(self))
@@ -141,4 +148,20 @@ def _location_and_spread(P: Array, Q: Array, a: Array, b: Array) -> tuple[Array,
     for k in np.flatnonzero(spread == 0):  # rare values may all have been missed
         distances = np.abs(np.concatenate([P[a > 0, k], Q[b > 0, k]]) - median[k])
         spread[k] = np.median(distances[distances > 0]) if distances.any() else 1.0
+    # Where a column is mostly one value, outliers may be most of the others, and set its spread.
+    for k in np.flatnonzero(np.count_nonzero(rows == median, axis=0) > len(rows) / 4):
+        spread[k] = _spread_of_the_bulk(P[a > 0, k], Q[b > 0, k], spread[k])
     return median, spread
+
+
+def _spread_of_the_bulk(p: Array, q: Array, spread: float) -> float:
+    """The denominator's spread if that is far smaller; failing that, that of the values below a wide gap."""
+    centre = np.partition(q, len(q) // 2)[len(q) // 2]
+    for values in (q, np.concatenate([p, q])):
+        distances = np.abs(values[values != centre] - centre)
+        small = distances[distances < spread / _MUCH_WIDER]
+        # Values far below the spread may be rounding errors instead. The size nearer to 1 is taken for the real one.
+        most = values is q and len(small) > len(distances) / 2
+        if most or (len(small) and np.median(small) * spread > 1):
+            return float(np.median(small))
+    return 1.0 if spread > _NO_UNIT else spread

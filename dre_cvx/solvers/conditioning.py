@@ -13,6 +13,7 @@ from ..problems import Program
 _COLLINEAR = 1e-7  # ratio of eigenvalues below which the free columns are rotated
 _NULL = 1e-12  # ratio of singular values below which a direction is dropped
 _FAR = 3  # spreads in each column, on average, past which a row is shrunk
+_SENTINEL, _PULLED_IN = 1e10, 1e5  # spreads: a row too far for any method, and where it is put
 _ROWS_AT_ONCE = 20_000
 
 
@@ -45,7 +46,7 @@ def reduce(program: Program) -> Conditioned:
 
     Data that need neither are not copied.
     """
-    program = program.without_weightless_rows()
+    program = _sentinels_pulled_in(program.without_weightless_rows())
     R: Any = program.R
     if not hasattr(R, "rotatable"):
         return Conditioned(program, None)
@@ -79,6 +80,17 @@ def standardise(program: Program) -> Conditioned:
     P, Q = (program.P - centre) / scale, (program.Q - centre) / scale
     R = program.R.rescaled(scale) if hasattr(program.R, "rescaled") else Rescaled(program.R, scale)
     return Conditioned(replace(program, P=P, Q=Q, R=R, spread=program.spread / scale), reduced.basis, scale)
+
+
+def _sentinels_pulled_in(program: Program) -> Program:
+    """This changes no answer that trims such rows, or gives them no weight. Any other is left to the polish."""
+    samples = []
+    for rows in (program.P, program.Q):
+        if not np.sqrt(np.vdot(rows, rows)) < _SENTINEL * program.spread.min():
+            distances = np.abs(rows / program.spread).max(axis=1, keepdims=True)
+            rows = rows * np.where(distances > _SENTINEL, _PULLED_IN / distances, 1)
+        samples.append(rows)
+    return replace(program, P=samples[0], Q=samples[1])
 
 
 def _central_row(program: Program) -> Array:

@@ -38,6 +38,7 @@ _STATUSES = {str(status): status for status in Status} | {
     cp.UNBOUNDED_INACCURATE: Status.UNBOUNDED,
     cp.INFEASIBLE_INACCURATE: Status.INFEASIBLE,
 }
+_LACKS_A_CONE = ("cannot solve", "could not be reduced to a QP")  # in cvxpy's words
 _WIDE_BOX = 1e4  # in standardised units
 
 _installed = cache(cp.installed_solvers)
@@ -59,7 +60,7 @@ class Setup:
             try:
                 model.solve(solver=self.solver, warm_start=False, **self.settings)
             except cp.SolverError as error:
-                if "cannot solve" in str(error) and self.named:
+                if self.named and any(words in str(error) for words in _LACKS_A_CONE):
                     raise ValueError(
                         f"solver {self.solver} lacks a cone that this model needs; try CLARABEL."
                     ) from error

@@ -1,5 +1,6 @@
 """Where the methods meet the oracle: one problem, or a grid of them."""
 
 from .attempts import certified
+from .judging import certify
 from .paths import lambda_grid, path, walk, with_lambda
 from .single import solve

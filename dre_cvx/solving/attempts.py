@@ -8,13 +8,17 @@ import numpy as np
 
 from .._utils import Array, as_number, blas_threads_for
 from ..errors import NotCertifiedError, NotCertifiedWarning, TooLargeError, warn
-from ..kkt import Certificate, examine, find_ray
+from ..kkt import Certificate, Overflow
+from ..penalties import Witness
 from ..problems import Problem, Program
 from ..results import Solution, no_maximiser
 from ..solvers import Attempt, Candidate, History, Method, Options, Status, plan
+from .judging import Judge
 
 MAX_CONIC_SIZE = 10_000_000
-_EXACT_NOISE, _CONIC_NOISE = 1e-12, 1e-6  # in log-ratio: what a method leaves of a coefficient that is 0
+_EXACT_NOISE, _CONIC_NOISE = 1e-11, 1e-6  # in log-ratio: what a method leaves of a coefficient that is 0
+_FINISHED = (Status.OPTIMAL, Status.INACCURATE, Status.CONVERGED, Status.STALLED)
+_MOST_POLISHES = 2  # they all end at about the same point
 _NO_BETTER = 1e-9  # a conic solver's accuracy in the objective
 
 
@@ -26,32 +30,103 @@ def certified(
     max_conic_size: float = MAX_CONIC_SIZE,
 ) -> Solution:
     """`solve` for the package's own loops: the same proof, without the advice about the data."""
-    tol = as_number(tol, "tol", "a tolerance in (0, 1)", lambda v: 0 < v < 1)
-    attempts: list[Attempt] = []
-    statuses: list[Status] = []
-    rejected: list[Solution] = []
-    with blas_threads_for(problem.program.entries):
-        for used, candidate in _candidates(problem.program, method, options or Options(), max_conic_size):
-            verdict, hints, ray = "no answer", [], None
-            if candidate.delta is not None:
-                delta, certificate = _judge(problem, candidate, tol)
-                verdict, hints, ray = certificate.verdict, [delta], certificate.ray
-            said = candidate.detail or str(candidate.status)
-            attempts.append(Attempt(used.name, candidate.solver, candidate.settings, said, verdict))
-            statuses.append(candidate.status)
-            if candidate.delta is not None:
-                history = History(tuple(candidate.rounds), candidate.cycle)
-                solution = Solution(
-                    problem, delta, certificate, used.name, candidate.solver, history, tuple(attempts)
-                )
-                if certificate.ok:
-                    return solution
-                rejected.append(solution)
-            if ray := ray or (find_ray(problem, hints) if len(attempts) == 1 else None):
-                raise no_maximiser(problem, ray)
-            if rejected and not rejected[-1].certificate.failed and candidate.status is Status.OPTIMAL:
-                break  # nothing fails, and another solve would be just as impossible to check
-    return _give_up(problem, used, rejected, attempts, statuses)
+    options = options or Options()
+    with blas_threads_for(problem.program.entries), np.errstate(all="ignore"):  # the oracle rejects NaN
+        trial = _Trial(Judge(problem, tol), limited=bool(options.max_iter or options.solver_options))
+        for used, candidate in _candidates(problem.program, method, options, max_conic_size):
+            if solution := trial.consider(used, candidate):
+                return solution
+        if used.exact and not trial.limited:  # where the scales are extreme, no method may have come near
+            zero = np.zeros(len(problem.spread))
+            if solution := trial.polished(used, replace(candidate, delta=zero, detail="from δ = 0")):
+                return solution
+        trial.raise_if_unbounded([solution.delta for solution in trial.rejected])
+        return trial.give_up(used)
+
+
+class _Trial:
+    """The candidates for one problem, and what the oracle said of each."""
+
+    def __init__(self, judge: Judge, limited: bool) -> None:
+        self.judge, self.problem = judge, judge.problem
+        self.limited = limited  # by the user, so that a method which stops short is not helped along
+        self.attempts: list[Attempt] = []
+        self.rejected: list[Solution] = []
+        self.statuses: list[Status] = []
+        self.polishes = 0
+
+    def consider(self, method: Method, candidate: Candidate) -> Solution | None:
+        """The solution if this candidate is certified, as it is or polished. Raise if there is no maximiser."""
+        self.statuses.append(candidate.status)
+        first, hints = len(self.statuses) == 1, [] if candidate.delta is None else [candidate.delta]
+        stopped = self.limited and candidate.status is Status.OUT_OF_STEPS
+        to_polish = bool(hints) and method.exact and not stopped and self.polishes < _MOST_POLISHES
+        # Custom terms need the polish's multipliers anyway.
+        at_once = to_polish and self.judge.stated.custom and candidate.status is not Status.UNBOUNDED
+        if not hints:
+            self._record(method, candidate, "no answer")
+        elif solution := self.polished(method, candidate) if at_once else self._solution(method, candidate):
+            return solution
+        if first:
+            self.raise_if_unbounded(hints)
+        return self.polished(method, candidate) if to_polish and not at_once else None
+
+    def polished(self, method: Method, candidate: Candidate) -> Solution | None:
+        self.polishes += 1
+        said = replace(candidate, detail=f"{candidate.detail or candidate.status}, then polished")
+        if (witness := self.judge.polish(cast(Array, candidate.delta), interior=self.polishes == 2)) is None:
+            self._record(method, said, "no answer")
+            return None
+        better = replace(said, delta=witness.delta, weights=witness.weights, exact_weights=True)
+        return self._solution(method, better, witness)
+
+    def raise_if_unbounded(self, hints: list[Array]) -> None:
+        if ray := self.judge.ray(hints):
+            raise no_maximiser(self.problem, ray)
+
+    def _record(self, method: Method, candidate: Candidate, verdict: str) -> None:
+        said = candidate.detail or str(candidate.status)
+        self.attempts.append(Attempt(method.name, candidate.solver, candidate.settings, said, verdict))
+
+    def _solution(
+        self, method: Method, candidate: Candidate, witness: Witness | None = None
+    ) -> Solution | None:
+        try:
+            delta, certificate = _best_version(self.judge, candidate, witness)
+        except Overflow:
+            self._record(method, candidate, "the log-ratio overflows")
+            return None
+        if certificate.ray:
+            raise no_maximiser(self.problem, certificate.ray)
+        self._record(method, candidate, certificate.verdict)
+        history = History(tuple(candidate.rounds), candidate.cycle)
+        solution = Solution(
+            self.problem, delta, certificate, method.name, candidate.solver, history, tuple(self.attempts)
+        )
+        if certificate.ok:
+            return solution
+        self.rejected.append(solution)
+        return None
+
+    def give_up(self, method: Method) -> Solution:
+        """Return an approximate or unchecked answer with a warning; raise for any other."""
+        log = "".join(f"\n  {attempt}" for attempt in self.attempts)
+        best = min(self.rejected, key=lambda solution: _shortfall(solution.certificate), default=None)
+        stated, undecided = self.judge.stated, True
+        if best is not None:
+            best = replace(best, attempts=tuple(self.attempts))
+            undecided = all(solution.certificate.gap == np.inf for solution in self.rejected)
+            only_unchecked = {*_FINISHED} & {*self.statuses} and not best.certificate.failed
+            if not method.exact or (only_unchecked and (stated.custom or stated.unknown or not undecided)):
+                warn(f"This answer is not certified.{log}", NotCertifiedWarning)
+                return best
+        if stated.custom and self.statuses[-1] is Status.INFEASIBLE:
+            advice = "The solver finds that no δ satisfies the constraints; check them."
+        elif undecided and not self.limited:
+            advice = "Whether a maximiser exists could not be decided; an L2 penalty would make sure of one."
+        else:
+            advice = "Lift any iteration limit, try another method or solver, or add an L2 penalty."
+        raise NotCertifiedError(f"No answer could be certified. {advice}{log}", best)
 
 
 def _candidates(
@@ -72,13 +147,17 @@ def _candidates(
             yield method, candidate
 
 
-def _judge(problem: Problem, candidate: Candidate, tol: float) -> tuple[Array, Certificate]:
+def _best_version(
+    judge: Judge, candidate: Candidate, witness: Witness | None = None
+) -> tuple[Array, Certificate]:
     """Certify the tidiest version of a candidate that passes: exact zeros, and exact weights off the threshold."""
     weightings = [None] if candidate.weights is None else [None, candidate.weights]
+    if witness is None and judge.stated.custom is not None:
+        witness = judge.polish(cast(Array, candidate.delta))
     tried = []
-    for delta in _tidied(problem.program, candidate):
+    for delta in _tidied(judge.problem.program, candidate):
         for weights in weightings[::-1] if candidate.exact_weights else weightings:
-            certificate = examine(problem, delta, weights, tol)
+            certificate = judge.certificate(delta, weights, witness)
             if certificate.ok or certificate.ray or candidate.status is Status.ESCAPED:
                 return delta, certificate
             tried.append((delta, certificate))
@@ -91,6 +170,9 @@ def _tidied(program: Program, candidate: Candidate) -> Iterator[Array]:
     noise = np.abs(delta) * program.spread <= (_EXACT_NOISE if candidate.exact_weights else _CONIC_NOISE)
     kinked = getattr(program.R, "kinks", np.inf) > 0  # an unknown penalty may have kinks anywhere
     tidy = np.where(noise & (kinked | noise.all()), 0.0, delta)
+    for k in np.flatnonzero(tidy != delta):  # a sentinel may be what holds it so near to 0
+        largest = max(np.abs(program.P[program.a > 0, k]).max(), np.abs(program.Q[program.b > 0, k]).max())
+        tidy[k] = delta[k] * (abs(delta[k]) * largest > 1)
     zero = np.zeros(len(delta))
     if (
         tidy.any()
@@ -103,33 +185,6 @@ def _tidied(program: Program, candidate: Candidate) -> Iterator[Array]:
         yield delta
 
 
-def _shortfall(certificate: Certificate) -> float:
-    return float(np.nan_to_num(np.max(list(certificate.residuals.values())), nan=np.inf))
-
-
-def _give_up(
-    problem: Problem,
-    method: Method,
-    rejected: list[Solution],
-    attempts: list[Attempt],
-    statuses: list[Status],
-) -> Solution:
-    """Return an approximate or unchecked answer with a warning; raise for any other."""
-    log = "".join(f"\n  {attempt}" for attempt in attempts)
-    best = min(rejected, key=lambda solution: _shortfall(solution.certificate), default=None)
-    if best is not None:
-        best = replace(best, attempts=tuple(attempts))
-        only_unchecked = not best.certificate.failed and {Status.OPTIMAL, Status.INACCURATE} & set(statuses)
-        if only_unchecked or not method.exact:
-            warn(f"This answer is not certified.{log}", NotCertifiedWarning)
-            return best
-    custom = not hasattr(problem.program.R, "far_slope")
-    if custom and statuses[-1] is Status.INFEASIBLE:
-        advice = "The solver finds that no δ satisfies the constraints; check them."
-    elif custom and statuses[-1] is Status.UNBOUNDED:
-        advice = (
-            "The solver finds the custom model unbounded, which the oracle cannot confirm; add an L2 term."
-        )
-    else:
-        advice = "Lift any iteration limit, try another method or solver, or add an L2 penalty."
-    raise NotCertifiedError(f"No answer could be certified. {advice}{log}", best)
+def _shortfall(certificate: Certificate) -> tuple[float, float]:
+    worst = float(np.nan_to_num(np.max(list(certificate.residuals.values())), nan=np.inf))
+    return max(worst, certificate.tol), certificate.relative_error

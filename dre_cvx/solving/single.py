@@ -66,14 +66,14 @@ def solve(
     UnboundedError
         If there is no maximiser.
     NotCertifiedError
-        If the oracle rejects every attempt.
+        If the oracle rejects every attempt, or cannot decide whether a maximiser exists.
     TooLargeError
         If a conic model would exceed `max_conic_size`.
 
     Warns
     -----
     NotCertifiedWarning
-        If an approximate method stops short, or the oracle cannot check part of a custom model.
+        If an approximate method stops short, or the oracle cannot check that an answer is near the maximiser.
     DataWarning
         If a few denominator rows carry most of the normaliser, one sample lacks a category level, or
         every row clears a fixed threshold.

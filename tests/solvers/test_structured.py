@@ -10,7 +10,7 @@ import dre_cvx as dre
 from benchmarks.corpus import SIZE, awkward_problem
 from benchmarks.reliability import outcome, wrong
 from dre_cvx import kkt
-from dre_cvx.solvers import structured
+from dre_cvx.solvers import local, structured
 from dre_cvx.solvers.structured import zero
 from dre_cvx.solvers.structured.hinge_qp import HingeQP
 
@@ -58,11 +58,17 @@ def test_wide_data_need_no_square_matrix(penalty, rng):
     assert peak < 8 * 6000**2 / 4
 
 
-def test_auto_falls_back_to_cvxpy_and_says_so(samples, monkeypatch):
+def test_auto_polishes_then_falls_back_to_cvxpy_and_says_so(samples, monkeypatch):
     honest = structured.maximise
     monkeypatch.setattr(
         structured, "maximise", lambda problem, start, _, show: honest(problem, start, 1, show)
     )
+    polished = dre.fit(*samples, 0.8)
+    assert [attempt.status for attempt in polished.attempts] == [
+        "stopped after 1 steps",
+        "stopped after 1 steps, then polished",
+    ]
+    monkeypatch.setattr(local, "polish", lambda *_: None)
     solution = dre.fit(*samples, 0.8)
     assert solution.certificate.ok
     assert (solution.attempts[0].method, solution.method) == (
