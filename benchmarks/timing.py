@@ -9,11 +9,14 @@ import numpy as np
 
 
 def seconds(*calls, budget=3.0, least=3):
-    """Each call's median time. The calls take turns, so that a change in load hits them all."""
+    """Each call's median time. The calls take turns, so that a change in load hits them all.
+
+    One that takes over half a minute runs once.
+    """
     times = [[] for _ in calls]
     for _ in range(least):
         for call, record in zip(calls, times, strict=True):
-            spent = 0.0
+            spent = np.inf if record and record[0] > 30 else 0.0
             while spent < budget / least / len(calls):
                 start = time.perf_counter()
                 call()

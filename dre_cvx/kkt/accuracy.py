@@ -15,6 +15,7 @@ from .ties import with_exact_mass
 _TIGHT = 1e-5  # a quick bound that is not worth improving
 _CARRIED = 1e-13  # the rounding in carrying a bound from one δ to another
 _MANY_ENTRIES = 50_000  # for a pass over them to be worth saving
+_LIGHT_SHARE = 1e-3  # of an even weight; in a large sample, this is the lower limit
 _FAR, _LIGHT = 1e4, 1e-7  # spreads, and a weight: a row that is both is a sentinel, and carries no weight
 
 
@@ -64,7 +65,7 @@ def _errors(bound: Bound, at: Inequality, candidate: Scored, offset: Array) -> E
         samples, moves, log_ratios, _row_weights(at, candidate, offset), strict=True
     ):
         counted, sizes = weights > 0, np.maximum(z, 1)
-        if len(light := np.flatnonzero(counted & (weights < _LIGHT))):
+        if len(light := np.flatnonzero(counted & (weights < min(_LIGHT, _LIGHT_SHARE / len(rows))))):
             counted[light] = np.abs((rows[light] - point.mean) / at.stated.spread).max(axis=1) < _FAR
             # Where the samples lie far apart, a ratio of nearly 0 needs no more digits than the kept rows' have.
             sizes[light] = np.maximum(

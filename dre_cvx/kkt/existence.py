@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import compress
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from .statement import Statement
 _NOISE = 1e-6  # of the largest: an entry of a guess, or a lead, that is meant to be 0
 _MINOR = 1e-3  # of the largest entry of an iterate that is running away
 _INFLATE = 1 + 1e-6  # takes an epigraph's variables strictly inside their cones
+_DEPENDENT = 1e-9  # a singular value of the level rows, over the largest
 _FARTHEST = 1e6  # spreads, for the rows of a linear programme
 
 
@@ -63,47 +64,38 @@ def _guesses(stated: Statement, hints: Sequence[Array], limit: Array) -> Iterato
         yield _steepest([side] if side.nu is None else sides, side, limit, spread)
 
 
-def _sharpened(stated: Statement, v: Array, complete: Any) -> Iterator[Array]:
-    """The guess, and then the nearest direction along which what is almost level is exactly so."""
+def _sharpened(stated: Statement, v: Array, complete: Callable[[Array], Array | None]) -> Iterator[Array]:
+    """Versions of a guess that may pass an exact check."""
     if not (v.any() and np.isfinite(v).all()):
         return
-    form, spread = stated.custom, stated.spread
-    z = v / np.abs(v).max()
-    if form is not None and (z := complete(z)) is None:
-        return
-    if form is None:
-        yield z
-    scale = np.concatenate(
-        [
-            spread,
-            np.full(
-                len(z) - len(v),
-                np.abs(z[: len(v)] * spread).max() / (np.abs(z[len(v) :]).max(initial=0) or 1),
-            ),
-        ]
-    )
-    used = np.abs(z * scale) > _NOISE * np.abs(z * scale).max()
-    if not used.any():
-        return
-    blocks = [] if form is None else [form.P, form.A]
+    v = v / np.abs(v).max()
+    if stated.custom is None:
+        yield v
+        yield _levelled(stated, v)
+    elif (z := complete(v)) is not None:
+        yield (z := _levelled(stated, z))
+        yield np.concatenate([z[: len(v)], _INFLATE * z[len(v) :]])
+
+
+def _levelled(stated: Statement, z: Array) -> Array:
+    """The nearest direction along which every row that is almost level is exactly so."""
+    v, own = np.split(z, [len(stated.spread)])
+    own_scale = np.abs(v * stated.spread).max() / (np.abs(own).max(initial=0) or 1)
+    scale = np.append(stated.spread, np.full(len(own), own_scale))
+    scaled = z * scale / np.abs(z * scale).max()
+    used = np.abs(scaled) > _NOISE
+    blocks = [] if stated.custom is None else [stated.custom.P, stated.custom.A]
     for side in stated.sides:
-        front = side.reference[(side.reference @ (side.sign * z[: len(v)])).argmax()]
-        blocks += [
-            np.pad(rows - front, [(0, 0), (0, len(z) - len(v))]) for rows in (side.rows, side.reference)
-        ]
+        front = side.reference[(side.reference @ (side.sign * v)).argmax()]
+        blocks += [np.pad(rows - front, [(0, 0), (0, len(own))]) for rows in (side.rows, side.reference)]
     rows = np.vstack(blocks)[:, used] / scale[used]
     rows = rows[rows.any(axis=1)]
     rows /= np.abs(rows).max(axis=1, keepdims=True, initial=0)
-    scaled = (z * scale)[used] / np.abs(z * scale).max()
-    level = rows[np.abs(rows @ scaled) <= _NOISE]
-    for _ in range(2):  # the second projection removes the first one's rounding
-        scaled = scaled - np.linalg.lstsq(level, level @ scaled, rcond=1e-9)[0]
-    z = np.zeros(len(z))
-    z[used] = np.where(np.abs(scaled) > _NOISE, scaled, 0) / scale[used]
-    z /= np.abs(z[: len(v)]).max()
-    yield z
-    if form is not None:
-        yield np.concatenate([z[: len(v)], _INFLATE * z[len(v) :]])
+    level = rows[np.abs(rows @ scaled[used]) <= _NOISE]
+    for _ in range(2 * used.any()):  # the second projection removes the first one's rounding
+        scaled[used] -= np.linalg.lstsq(level, level @ scaled[used], rcond=_DEPENDENT)[0]
+    z = np.where(np.abs(scaled) > _NOISE, scaled, 0) / scale
+    return z / np.abs(z[: len(v)]).max()
 
 
 def _loss_must_fall(stated: Statement, z: Array, delta: Array, weights: list[Array]) -> bool:

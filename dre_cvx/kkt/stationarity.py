@@ -43,7 +43,7 @@ class Subdifferential:
 
 @dataclass(frozen=True)
 class ConicSubgradient:
-    """For every feasible x + z:  R(x + z) ≥ R(x) − gap + slope·z + ½ zᵀPz + ‖kinks·z‖ − gap."""
+    """For every feasible x + z:  R(x + z) ≥ R(x) + slope·z + ½ zᵀPz + ‖kinks·z‖ − 2 gap."""
 
     slope: Array
     sizes: Array  # of the terms that were summed for `slope`
@@ -77,12 +77,9 @@ def _subgradient(form: ConicForm, x: Array, y: Array, spread: Array, depth: floa
         outside = np.abs(inside - slack[rows])
         scale = reach[rows].max() if cone.curved else reach[rows]
         violation = max(violation, np.divide(outside, scale, out=0 * outside, where=outside > 0).max())
-        # An equality holds as stiffly as one likes, at the price of its violation.
-        prices = (
-            np.maximum(np.abs(y[rows]), 1 / (reach[rows] + (reach[rows] == 0)))
-            if cone.kind == "zero"
-            else y[rows]
-        )
+        prices = y[rows]
+        if cone.kind == "zero":  # an equality holds as stiffly as one likes, at the price of its violation
+            prices = np.maximum(np.abs(prices), 1 / np.where(reach[rows] > 0, reach[rows], 1))
         gap += abs(float(prices @ inside))
         cost += float(np.abs(prices) @ (outside + rounding[rows]))
         D = np.diag(prices) if cone.kind == "zero" else holding(cone, prices, inside)

@@ -2,17 +2,15 @@
 
 from typing import Any
 
-import clarabel
 import numpy as np
 from scipy import sparse
 
-from ..._utils import Array
+from ..._utils import Array, Indices
 from ...penalties import Cone, ConicForm
+from .engine import solve_cones
 
-_TOLERANCE = 1e-14  # more than Clarabel reaches; it returns its best
 _STEEP = 1e4  # a price on moving δ, over the penalty's slope, that moves it only to satisfy the constraints
 _IDLE = 1e-12  # what a constraint is worth to the objective, if it does not bind
-
 _CLEAR = 1e-6  # a margin that is not a tie
 STRIDE = 3e-4  # of a large variable: the unit in which it moves
 
@@ -73,25 +71,17 @@ class LocalModel:
         lengths[lengths == 0] = 1
         unit = max(np.abs(self.c).max(), worth)
 
-        # The squares get variables of their own, and then the hinges get slacks.
-        dense = np.vstack(
-            [self.widened(form.A @ self.axes / lengths[:, None]), self.squares, -rows / sizes[:, None]]
-        )
-        i, j = dense.nonzero()
-        added = np.concatenate([np.arange(k + m), np.arange(k, k + m)])
-        places = np.append(i, len(form.b) + np.arange(k + 2 * m)), np.append(j, len(self.c) + added)
-        A = sparse.csc_array(
-            (np.append(dense[i, j], -np.ones(len(added))), places), (len(dense) + m, len(self.c) + k + m)
-        )
+        # The squares get variables of their own, and then the hinges get slacks, which are ≥ 0 in the last rows.
+        own, width = np.arange(k + m), len(self.c) + k + m
+        limits = self.widened(form.A @ self.axes / lengths[:, None])
+        dense = np.vstack([limits, self.squares, -rows / sizes[:, None]])
+        places = len(form.b) + np.arange(k + 2 * m), len(self.c) + np.append(own, own[k:])
+        A = _sparse(dense, places, -1.0, (len(dense) + m, width))
         b = np.concatenate([(form.b - form.A @ self.x) / lengths, np.zeros(k), margins / sizes, np.zeros(m)])
-        i, j = np.triu(self.P).nonzero()
-        places = np.append(i, len(self.c) + np.arange(k)), np.append(j, len(self.c) + np.arange(k))
-        P = sparse.csc_array((np.append(self.P[i, j], np.ones(k)) / unit, places), (A.shape[1],) * 2)
+        P = _sparse(np.triu(self.P) / unit, (len(self.c) + own[:k],) * 2, 1 / unit, (width, width))
         c = np.concatenate([self.c, np.zeros(k), np.minimum(caps * sizes, _STEEP * unit)]) / unit
-        cones = [*map(_clarabel_cone, form.cones), clarabel.ZeroConeT(k), clarabel.NonnegativeConeT(2 * m)]
-        if (
-            found := _run_clarabel(P, c, A, b, cones, any(cone.curved for cone in form.cones), interior)
-        ) is None:
+        cones = [*form.cones, Cone("zero", slice(0, k)), Cone("nonneg", slice(0, 2 * m))]
+        if (found := solve_cones(P, c, A, b, cones, interior)) is None:
             return None
 
         x = self.x + self.axes @ found[0][: len(self.x)]
@@ -117,6 +107,13 @@ class LocalModel:
         return np.where(form.A[:, adrift].any(axis=1), raw, y)
 
 
+def _sparse(corner: Array, places: tuple[Indices, ...], value: float, shape: tuple[int, int]) -> Any:
+    """A matrix with a dense top left `corner`, and `value` in some other places."""
+    i, j = corner.nonzero()
+    values = np.append(corner[i, j], np.full(len(places[0]), value))
+    return sparse.csc_array((values, (np.append(i, places[0]), np.append(j, places[1]))), shape)
+
+
 def _units(form: ConicForm, delta_units: Array) -> Array:
     """A size for each variable: that of the terms which it meets in a constraint, starting from δ's."""
     units, A = np.pad(delta_units, (0, len(form.c) - len(delta_units))), np.abs(form.A)
@@ -133,48 +130,3 @@ def _for_each_cone(form: ConicForm, sizes: Array) -> Array:
         if cone.curved:
             sizes[cone.rows] = sizes[cone.rows].max()
     return sizes
-
-
-def _run_clarabel(
-    P: Any, c: Array, A: Any, b: Array, cones: list[Any], curved: bool, early: bool
-) -> tuple[Array, Array] | None:
-    if not all(np.isfinite(values).all() for values in (A.data, b, P.data, c)):
-        return None
-    settings = clarabel.DefaultSettings()
-    settings.verbose = False
-    if curved or early:  # near the central path, the multipliers are far more accurate
-        settings.max_step_fraction = 0.8
-    settings.static_regularization_constant = _IDLE
-    settings.iterative_refinement_abstol = settings.iterative_refinement_reltol = _TOLERANCE / 100
-    # Clarabel may panic nearer to the edge of these cones.
-    early |= any(isinstance(cone, clarabel.GenPowerConeT) for cone in cones)
-    matrices = any(isinstance(cone, clarabel.PSDTriangleConeT) for cone in cones)
-    settings.tol_gap_abs = settings.tol_gap_rel = settings.tol_feas = _TOLERANCE * (
-        1e3 if early else 1e2 if matrices else 1
-    )
-    try:
-        found = clarabel.DefaultSolver(P, c, A, b, cones, settings).solve()
-    except BaseException as error:
-        if type(error).__name__ != "PanicException":  # Rust's, which cannot be imported
-            raise
-        return None
-    usable = "Infeasible" not in str(found.status) and np.isfinite(found.x + found.z).all()
-    return (np.array(found.x), np.array(found.z)) if usable else None
-
-
-def _clarabel_cone(cone: Cone) -> Any:
-    size = cone.rows.stop - cone.rows.start
-    match cone.kind:
-        case "psd":
-            return clarabel.PSDTriangleConeT(int(np.sqrt(2 * size)))
-        case "exp":
-            return clarabel.ExponentialConeT()
-        case "pow":
-            return (
-                clarabel.PowerConeT(cone.powers[0]) if size == 3 else clarabel.GenPowerConeT(cone.powers, 1)
-            )
-    return {
-        "zero": clarabel.ZeroConeT,
-        "nonneg": clarabel.NonnegativeConeT,
-        "soc": clarabel.SecondOrderConeT,
-    }[cone.kind](size)

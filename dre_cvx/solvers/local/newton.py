@@ -7,18 +7,19 @@ import numpy as np
 
 from ..._utils import Array
 from ...penalties import MOST_VARIABLES, ConicForm, Separable, Sum, Witness
-from ...problems import Point, Program, Rule, Scores
+from ...problems import Point, Program, Rule
 from ..conditioning import on_all_rows
 from .model import STRIDE, LocalModel
 from .sentinels import Walls
+from .sides import SideModel
 
 _MOST_STEPS = 60
 _SETTLED = 1e-7  # a step, in log-ratio, after which Newton's method has only rounding left
-_DAMPING = 1e-9
-_WEAK = 1e-2  # a singular value
+_DAMPING = 1e-9  # keeps a direction that nothing holds from moving
+_WEAK = 1e-2  # a singular value, or a spread relative to the usual one, that calls for rescaling
 _NOISE = 1e-7  # what an interior point may leave of weights and multipliers that are 0
-_FAINT = 10  # minus the log of a weight
-_WHOLE = 1e-10  # a fraction this near to 0 or 1 is that
+_PINNED = 1e3  # a log-ratio that no sentinel between two walls can have
+_MOST_ENTRIES = 10**7  # in the hinges; more would take gigabytes
 _ROUNDING = 1e-12  # of the objective's terms
 
 
@@ -27,107 +28,111 @@ def polish(program: Program, form: ConicForm | None, delta: Array, interior: boo
 
     An `interior` witness is less accurate, but shows how a constraint that does not bind keeps δ from running off.
     """
+    if len(delta) > MOST_VARIABLES:
+        return None
+    live = program.without_weightless_rows()
     with np.errstate(all="ignore"):
-        witness = _polish(program, form, delta, interior)
-        if witness is None or program.rules[0].t0 is None or sum(map(np.sum, witness.weights)) > _NOISE:
-            return witness
-        # No row may have a loss at all. Rounding can confirm that only at a δ which clears the thresholds well.
-        rules = tuple(rule if rule.t0 is None else Rule(t0=rule.t0 + STRIDE) for rule in program.rules)
-        clear = _polish(replace(program, rules=rules), form, witness.delta, interior)
-        if clear is None or any(
-            side.at(clear.delta).value < 0 for side in program.without_weightless_rows().sides
-        ):
-            return witness
-        return replace(clear, weights=[0 * w for w in clear.weights], y=clear.y * (np.abs(clear.y) > _NOISE))
-
-
-def _polish(program: Program, form: ConicForm | None, delta: Array, interior: bool) -> Witness | None:
-    d = len(delta)
-    R = program.R.parts[0] if isinstance(program.R, Sum) else program.R
-    built_in = R if type(R) is Separable else Separable(np.zeros(d), np.zeros(d))
-    if d > MOST_VARIABLES:
+        witness = _Newton(live, form, interior).run(delta)
+        if witness and live.rules[0].t0 is not None and sum(map(np.sum, witness.weights)) <= _NOISE:
+            # No row may have a loss at all. Rounding can confirm that only at a δ which clears the thresholds well.
+            higher = tuple(rule if rule.t0 is None else Rule(t0=rule.t0 + STRIDE) for rule in live.rules)
+            clear = _Newton(replace(live, rules=higher), form, interior).run(witness.delta)
+            if clear and all(side.at(clear.delta).value >= 0 for side in live.sides):
+                y = np.where(np.abs(clear.y) > _NOISE, clear.y, 0)
+                witness = replace(clear, weights=[0 * w for w in clear.weights], y=y)
+    if witness is None or not np.isfinite(witness.x).all():
         return None
-    form = form or ConicForm(np.zeros((d, d)), np.zeros(d), 0.0, np.zeros((0, d)), np.zeros(0), [])
-    walls = Walls(replace(program.without_weightless_rows(), R=built_in))
-    x, witness = np.pad(delta * (np.abs(delta) * walls.units < 1e3), (0, len(form.c) - d)), None
-    for _ in range(_MOST_STEPS):
-        point = walls.inner.at(x[:d])
-        walled = walls.around(form, point)
-        if (
-            step := _newton_step(
-                point, walled, x, witness, walls.units, not (form.cones or form.P.any()), interior
-            )
-        ) is None:
-            break
-        # Until a step has made x feasible, its value means nothing.
-        length = 1.0 if witness is None and walled.cones else _step_length(point, form, x, step[0].x)
-        witness, size = step
-        x = witness.x if length == 1 else x + length * (witness.x - x)
-        if size < _SETTLED or length == 0:
-            break
-    if witness is None:
-        return None
-    witness = walls.restored(witness)
     weights = [on_all_rows(w, side.masses) for w, side in zip(witness.weights, program.sides, strict=True)]
-    return replace(witness, weights=weights) if np.isfinite(witness.x).all() else None
+    return replace(witness, weights=weights)
 
 
-def _newton_step(
-    point: Point,
-    form: ConicForm,
-    x: Array,
-    last: Witness | None,
-    units: Array,
-    built_in: bool,
-    interior: bool,
-) -> tuple[Witness, float] | None:
-    """The model's maximiser, and how far it moves the log-ratios that matter."""
-    program, delta = point.program, point.delta
-    slope, curvature, l1 = cast(Separable, program.R).newton_model(delta)
-    parts = [
-        _SideModel(scores, None if last is None else last.weights[k].sum())
-        for k, scores in enumerate(point.sides)
-    ]
-    typical = sum(part.typical for part in parts)
-    typical = np.maximum(np.where(typical > 0, typical, program.spread), units)
-    if not built_in:  # custom terms may hold δ where the data hardly do
-        typical = np.maximum(typical, _WEAK / (1 / program.spread + np.abs(delta)))
-    axes = np.diag(1 / np.maximum(typical, np.sqrt(curvature)) + np.abs(delta) * STRIDE)
-    root = np.vstack([part.root for part in parts])
-    if built_in and len(root) > len(delta):
-        axes = _stretched(
-            axes, np.vstack([root, *(part.rows for part in parts), np.diag(np.sqrt(curvature) + l1)])
-        )
-    mass = max(sum(part.mass for part in parts), _ROUNDING)
-    model = LocalModel(form, x, axes, thresholds=len(parts))
-    ridge = axes.T * curvature @ axes + _DAMPING * mass * np.eye(len(delta))
-    model.add_squares(cast(Array, np.linalg.qr(root @ axes, mode="r")), ridge)
-    model.c[: len(delta)] += (slope + l1 - sum(part.pull for part in parts)) @ axes
-    for k, part in enumerate(parts):  # the threshold's own move is one more unknown
-        rows = model.widened(part.rows @ axes)
-        stride = max(np.median(np.abs(rows).max(axis=1)), 1) if len(rows) else 1
-        rows[:, len(x) + k] = -stride * (part.side.t0 is None)
-        model.add_hinges(rows, part.margins, part.side.masses[part.near])
-        model.c[len(x) + k] -= stride * part.left
-    for part in parts:
-        model.add_hinges(
-            -part.faint @ axes, part.faint_gaps, np.full(len(part.faint), max(part.mass, _ROUNDING))
-        )
-    lasso = np.flatnonzero(l1)  # λ|δ| = λδ − 2λ min(δ, 0)
-    sizes = np.abs(axes[lasso]).max(axis=1, initial=0)
-    model.add_hinges(axes[lasso] / sizes[:, None], delta[lasso] / sizes, 2 * l1[lasso] * sizes)
-    if (found := model.solve(mass, interior)) is None:
-        return None
-    x, y, (*fractions, kinks) = found
-    x[lasso[(kinks > STRIDE) & (kinks < 1 - STRIDE) & ~form.A[:, lasso].any(axis=0)]] = 0
-    step = x[: len(delta)] - delta
-    weights = [part.weights(f) for part, f in zip(parts, fractions, strict=False)]
-    size = (
-        np.abs(step)
-        @ np.maximum(typical, np.minimum(program.spread, 1 / np.abs(delta)))
-        / (1 + np.abs(delta) @ typical)
-    )
-    return Witness(x[: len(delta)], weights, x, y), float(size)
+class _Newton:
+    def __init__(self, program: Program, form: ConicForm | None, interior: bool) -> None:
+        d, self.interior = len(program.spread), interior
+        R = program.R.parts[0] if isinstance(program.R, Sum) else program.R
+        self.R = R if type(R) is Separable else Separable(np.zeros(d), np.zeros(d))
+        self.form = form or ConicForm(np.zeros((d, d)), np.zeros(d), 0.0, np.zeros((0, d)), np.zeros(0), [])
+        self.walls = Walls(replace(program, R=self.R))
+
+    def run(self, delta: Array) -> Witness | None:
+        start = delta * (np.abs(delta) * self.walls.units < _PINNED)
+        x, witness = np.pad(start, (0, len(self.form.c) - len(delta))), None
+        for _ in range(_MOST_STEPS):
+            point = self.walls.inner.at(x[: len(delta)])
+            form = self.walls.around(self.form, point)
+            masses = [None] * len(point.sides) if witness is None else [w.sum() for w in witness.weights]
+            sides = [SideModel(scores, mass) for scores, mass in zip(point.sides, masses, strict=True)]
+            typical = self._typical(point, sides)
+            if (proposed := self._step(point.delta, x, form, sides, typical)) is None:
+                break
+            # Until a step has made x feasible, its value means nothing.
+            length = 1.0 if witness is None and form.cones else self._step_length(point, x, proposed.x)
+            witness = proposed
+            x = witness.x if length == 1 else x + length * (witness.x - x)
+            units = np.maximum(typical, np.minimum(point.program.spread, 1 / np.abs(point.delta)))
+            moved = np.abs(witness.delta - point.delta) @ units / (1 + np.abs(point.delta) @ typical)
+            if moved < _SETTLED or length == 0:
+                break
+        return witness and self.walls.restored(witness)
+
+    @property
+    def _has_custom_terms(self) -> bool:
+        return bool(self.form.cones or self.form.P.any())
+
+    def _typical(self, point: Point, sides: list[SideModel]) -> Array:
+        """Each column's spread among the rows that carry weight."""
+        spread, typical = point.program.spread, sum(side.typical for side in sides)
+        typical = np.maximum(np.where(typical > 0, typical, spread), self.walls.units)
+        if self._has_custom_terms:  # they may hold δ where the data hardly do
+            return np.maximum(typical, _WEAK / (1 / spread + np.abs(point.delta)))
+        return typical
+
+    def _step(
+        self, delta: Array, x: Array, form: ConicForm, sides: list[SideModel], typical: Array
+    ) -> Witness | None:
+        """The maximiser of the model at δ."""
+        d = len(delta)
+        if sum(side.rows.size for side in sides) > _MOST_ENTRIES:
+            return None
+        slope, curvature, l1 = self.R.newton_model(delta)
+        root = np.vstack([side.root for side in sides])
+        axes = np.diag(1 / np.maximum(typical, np.sqrt(curvature)) + np.abs(delta) * STRIDE)
+        if len(root) > d and not self._has_custom_terms:
+            penalty_rows = np.diag(np.sqrt(curvature) + l1)
+            axes = _stretched(axes, np.vstack([root, *(side.rows for side in sides), penalty_rows]))
+
+        mass = max(sum(side.mass for side in sides), _ROUNDING)
+        model = LocalModel(form, x, axes, thresholds=len(sides))
+        ridge = axes.T * curvature @ axes + _DAMPING * mass * np.eye(d)
+        model.add_squares(cast(Array, np.linalg.qr(root @ axes, mode="r")), ridge)
+        model.c[:d] += (slope + l1 - sum(side.pull for side in sides)) @ axes
+        for k, side in enumerate(sides, start=len(x)):  # the threshold's own move is unknown number k
+            rows = model.widened(side.rows @ axes)
+            stride = max(np.median(np.abs(rows).max(axis=1)), 1) if len(rows) else 1
+            rows[:, k] = -stride * (side.side.t0 is None)
+            model.add_hinges(rows, side.margins, side.side.masses[side.near])
+            model.c[k] -= stride * side.left
+        for side in sides:
+            caps = np.full(len(side.faint), max(side.mass, _ROUNDING))
+            model.add_hinges(-side.faint @ axes, side.faint_gaps, caps)
+        lasso = np.flatnonzero(l1)  # λ|δ| = λδ − 2λ min(δ, 0)
+        sizes = np.abs(axes[lasso]).max(axis=1, initial=0)
+        model.add_hinges(axes[lasso] / sizes[:, None], delta[lasso] / sizes, 2 * l1[lasso] * sizes)
+
+        if (found := model.solve(mass, self.interior)) is None:
+            return None
+        x, y, (*fractions, kinks) = found
+        on_kink = np.minimum(kinks, 1 - kinks) > STRIDE
+        x[lasso[on_kink & ~form.A[:, lasso].any(axis=0)]] = 0
+        return Witness(x[:d], [side.weights(f) for side, f in zip(sides, fractions, strict=False)], x, y)
+
+    def _step_length(self, point: Point, x: Array, target: Array) -> float:
+        def value(length: float) -> float:
+            there = x + length * (target - x)
+            return point.program.at(there[: len(point.delta)]).value - self.form.value(there)
+
+        least = value(0) - _ROUNDING * (1 + abs(point.value) + abs(value(0)))
+        return next((length for length in 0.25 ** np.arange(25) if value(length) >= least), 0.0)
 
 
 def _stretched(axes: Array, rows: Array) -> Array:
@@ -139,50 +144,3 @@ def _stretched(axes: Array, rows: Array) -> Array:
     _, singular, turn = np.linalg.svd(images, full_matrices=False)
     weak = (singular < _WEAK) & (singular > _ROUNDING * singular[0])
     return axes @ turn.T / np.where(weak, singular, 1) if weak.any() else axes
-
-
-def _step_length(point: Point, form: ConicForm, x: Array, target: Array) -> float:
-    def value(length: float) -> float:
-        there = x + length * (target - x)
-        return point.program.at(there[: len(point.delta)]).value - form.value(there)
-
-    least = value(0) - _ROUNDING * (1 + abs(point.value) + abs(value(0)))
-    return next((length for length in 0.25 ** np.arange(25) if value(length) >= least), 0.0)
-
-
-class _SideModel:
-    """One side near δ: a hinge for each row near the threshold, and the other rows' weights held."""
-
-    def __init__(self, scores: Scores, mass: float | None) -> None:
-        self.side = side = scores.side
-        centre = side.reference[scores.u.argmax()]  # it keeps the digits of a flat objective
-        mean = scores.u @ (side.reference - centre)
-        rows, reference = (side.sign * (X - centre - mean) for X in (side.rows, side.reference))
-        margins = scores.own - scores.threshold
-        count = max(100 + 4 * rows.shape[1], 2 * np.count_nonzero(np.abs(margins) < STRIDE))
-        self.near = np.argsort(np.abs(margins), kind="stable")[: count * side.trims]
-        self.rows, self.margins = rows[self.near], margins[self.near]
-        self.held = side.masses * ((margins < 0) | (not side.trims))
-        self.held[self.near] = 0
-        self.left = side.nu - self.held.sum() if side.t0 is None and side.trims else 0.0
-        self.pull = self.held @ rows
-        self.mass = scores.weights().sum() if mass is None else mass
-        self.root = reference * np.sqrt(self.mass * scores.u)[:, None]
-        # The curvature knows nothing of rows that have almost no weight, so a hinge stops each from overtaking.
-        gaps = scores.log_normaliser - scores.reference - np.log(side.reference_masses)
-        faint = np.argsort(gaps)
-        faint = faint[gaps[faint] > _FAINT][: 100 + 4 * rows.shape[1]]
-        self.faint, self.faint_gaps = reference[faint], gaps[faint]
-        self.typical = np.hypot.reduce(reference * np.sqrt(scores.u)[:, None], axis=0)
-
-    def weights(self, fractions: Array) -> Array:
-        weights, masses = self.held.copy(), self.side.masses[self.near]
-        sizes = np.abs(self.rows / np.where(self.typical > 0, self.typical, np.inf)).max(axis=1, initial=1)
-        whole = np.minimum(fractions, 1 - fractions) * sizes < _WHOLE
-        kept = masses * np.where(whole, fractions.round(), fractions).clip(0, 1)
-        # What the sum lacks goes to the tied rows, but not to far ones, where it would move the gradient.
-        room = np.minimum(kept, masses - kept) / sizes
-        if self.side.t0 is None and room.any():
-            kept += room * np.clip((self.left - kept.sum()) / room.sum(), -1, 1)
-        weights[self.near] = kept
-        return weights

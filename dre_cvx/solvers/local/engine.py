@@ -1,0 +1,59 @@
+"""Clarabel, asked for all the accuracy that it has."""
+
+from typing import Any
+
+import clarabel
+import numpy as np
+
+from ..._utils import Array
+from ...penalties import Cone
+
+_TOLERANCE = 1e-14  # about as much as it reaches; where it cannot, it returns its best
+_MATRIX_TOLERANCE, _LOOSE_TOLERANCE = (
+    1e2 * _TOLERANCE,
+    1e3 * _TOLERANCE,
+)  # nearer to some cones' edges, it may panic
+_REGULARISATION = 1e-12  # its default of 1e-8 would be the limit of accuracy
+_CENTRAL_STEP = 0.8  # near the central path, a curved cone's multipliers are far more accurate
+
+
+def solve_cones(
+    P: Any, c: Array, A: Any, b: Array, cones: list[Cone], early: bool
+) -> tuple[Array, Array] | None:
+    """Minimise ½ xᵀPx + c·x with b − Ax in the cones, and return x and the multipliers."""
+    if not all(np.isfinite(values).all() for values in (A.data, b, P.data, c)):
+        return None
+    tolerance = _MATRIX_TOLERANCE if any(cone.kind == "psd" for cone in cones) else _TOLERANCE
+    if early or any(len(cone.powers) > 2 for cone in cones):
+        tolerance = _LOOSE_TOLERANCE
+    settings = clarabel.DefaultSettings()
+    settings.verbose = False
+    settings.tol_gap_abs = settings.tol_gap_rel = settings.tol_feas = tolerance
+    settings.iterative_refinement_abstol = settings.iterative_refinement_reltol = _TOLERANCE / 100
+    settings.static_regularization_constant = _REGULARISATION
+    if early or any(cone.curved for cone in cones):
+        settings.max_step_fraction = _CENTRAL_STEP
+    try:
+        found = clarabel.DefaultSolver(P, c, A, b, [*map(_in_its_terms, cones)], settings).solve()
+    except BaseException as error:
+        if type(error).__name__ != "PanicException":  # Rust's, which cannot be imported
+            raise
+        return None
+    usable = "Infeasible" not in str(found.status) and np.isfinite(found.x + found.z).all()
+    return (np.array(found.x), np.array(found.z)) if usable else None
+
+
+def _in_its_terms(cone: Cone) -> Any:
+    size = cone.rows.stop - cone.rows.start
+    match cone.kind:
+        case "zero":
+            return clarabel.ZeroConeT(size)
+        case "nonneg":
+            return clarabel.NonnegativeConeT(size)
+        case "soc":
+            return clarabel.SecondOrderConeT(size)
+        case "psd":
+            return clarabel.PSDTriangleConeT(int(np.sqrt(2 * size)))
+        case "exp":
+            return clarabel.ExponentialConeT()
+    return clarabel.PowerConeT(cone.powers[0]) if size == 3 else clarabel.GenPowerConeT(cone.powers, 1)
