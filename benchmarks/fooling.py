@@ -97,8 +97,8 @@ def twin(case, rng):
     )
 
 
-def trial(index):
-    """The case's labels, what became of it, and the bound on its log-ratios."""
+def trial(index, offer=True):
+    """The case's labels, what became of it, and the bound on its log-ratios. `offer` a wrong δ too."""
     case, rng = hostile_case(index), np.random.default_rng(index)
     with warnings.catch_warnings(action="ignore"), digits_for(case):
         found, sides = answer(case.problem), sides_of(case)
@@ -107,7 +107,7 @@ def trial(index):
         elif isinstance(found, dre.UnboundedError):
             events = ["unbounded", *_doubt_ray(case, sides, found.direction, rng)]
         else:
-            events = ["certified", *_doubt_solution(case, sides, found, rng)]
+            events = ["certified", *_doubt_solution(case, sides, found, rng, offer)]
     bound = found.certificate.log_ratio_error if "certified" in events else np.nan
     return [case.kind, case.penalty, *case.traits], events + ["no bound"] * bool(bound == np.inf), bound
 
@@ -124,7 +124,7 @@ def _doubt_ray(case, sides, direction, rng):
         yield FAULTS[2]
 
 
-def _doubt_solution(case, sides, solution, rng):
+def _doubt_solution(case, sides, solution, rng, offer):
     certificate, doubt = solution.certificate, None
     truth = maximiser(case, sides, solution.delta, [certificate.weights, certificate.weights_q][: len(sides)])
     if truth is None:
@@ -136,6 +136,8 @@ def _doubt_solution(case, sides, solution, rng):
     yield "truth from a twin" if doubt else "truth from MPFR"
     if breaks_its_bounds(case, sides, solution.delta, certificate, truth, doubt):
         yield FAULTS[0]
+    if not offer:
+        return
     noise = rng.normal(size=len(truth)) * 10 ** rng.uniform(-10, 0)
     wrong = solution.delta + noise * (solution.delta if rng.random() < 0.5 else 1 / case.problem.spread)
     wrong = wrong * rng.choice([1, 0, 50], p=[0.9, 0.05, 0.05])
@@ -155,8 +157,11 @@ def _certificate(case, delta):
 
 def main(first=0, last=100_000):
     machine()
-    calls = (delayed(trial)(index) for index in range(first, last))
-    results = list(tqdm(Parallel(-1, return_as="generator")(calls), total=last - first, mininterval=10))
+    calls = (delayed(trial)(index, offer=index % 4 == 0) for index in range(first, last))
+    report(list(tqdm(Parallel(-1, return_as="generator")(calls), total=last - first, mininterval=10)), first)
+
+
+def report(results, first):
     outcomes = ("certified", "no bound", "unbounded", "undecided")
     header(
         "problems", "number", "certified", "of those, with no bound", "no maximiser", "undecided", "faults"

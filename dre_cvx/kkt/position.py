@@ -45,7 +45,8 @@ def position(
         doubt = 2 * float(conic.violation_cost + conic.sizes[: len(delta)] @ np.abs(x[: len(delta)] - delta))
     for point in points if witness else ():  # only then are two positions' values compared
         side, kept = point.side, point.side.masses * (point.margins <= 1)
-        doubt += 16 * EPSILON * (kept @ np.abs(side.rows) + point.u @ np.abs(side.reference)) @ np.abs(delta)
+        sizes = kept @ np.abs(side.rows) + point.u @ np.abs(side.reference)
+        doubt += 16 * EPSILON * float(sizes @ np.abs(delta))
     doubt += 16 * EPSILON * (np.abs(terms).sum() + sum(1 + abs(point.log_normaliser) for point in points))
     return Position(
         delta, points, Subdifferential.at(stated, delta, tol, slope), conic, float(sum(terms)), float(doubt)
