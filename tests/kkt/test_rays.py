@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import dre_cvx as dre
-from dre_cvx.kkt import statement_of
+from dre_cvx.kkt import existence, statement_of
 from dre_cvx.kkt.rays import checked_ray
 
 
@@ -70,3 +70,13 @@ def test_what_floating_point_cannot_settle_is_an_error_that_says_so():
     """The maximiser is near δ = 39, where the gradient is lost in the rounding of terms that cancel."""
     with pytest.raises(dre.NotCertifiedError, match="Whether a maximiser exists could not be decided"):
         dre.fit([0, 2, 0], [0, 1], 1, sample_weight_p=[1, 1, 1e-17])
+
+
+def test_a_custom_square_bars_every_ray():
+    assert ray(dre.TrimmedProblem([2, 3], [0, 1], 1, lambda d: 1e-9 * cp.sum_squares(d)), [1]) is None
+
+
+def test_a_single_level_column_is_found_without_a_linear_programme(monkeypatch):
+    monkeypatch.setattr(existence, "weigh_rows", None)
+    problem = dre.TrimmedProblem([[0, 1], [1, 1]], [[0, 0], [1, 1], [0, 1]], 1)
+    assert list(existence.find_ray(statement_of(problem), []).direction) == [0, 1]

@@ -51,3 +51,9 @@ def test_every_public_name_exists_and_is_documented():
     for module in (dre, dre.claims, dre.datasets, dre.features, dre.formulations, dre.plots):
         for name in module.__all__:
             assert getattr(module, name).__doc__, name
+
+
+def test_an_origin_is_taken_from_timestamps_and_not_from_sentinels(samples):
+    X_p, X_q = (X + np.array([1.7e9, 0, 0]) for X in samples)
+    assert dre.TrimmedProblem(X_p, X_q, 1).origin == pytest.approx([1.7e9, 0, 0], abs=5)
+    assert dre.TrimmedProblem([0.1] * 5 + list(1e20 + 1e6 * np.arange(50)), [0.1, 0.3], 1).origin == 0
