@@ -13,7 +13,10 @@ from ..problems import Program
 _COLLINEAR = 1e-7  # ratio of eigenvalues below which the free columns are rotated
 _NULL = 1e-12  # ratio of singular values below which a direction is dropped
 _FAR = 3  # spreads in each column, on average, past which a row is shrunk
-_SENTINEL, _PULLED_IN = 1e10, 1e5  # spreads: a row too far for any method, and where it is put
+SENTINEL, _PULLED_IN = 1e10, 1e5  # spreads: a row too far for any method, and where it is put
+_DECADES = (
+    6  # orders of magnitude with far values in them, for a column to be a smooth tail and not a few codes
+)
 _ROWS_AT_ONCE = 20_000
 
 
@@ -82,15 +85,29 @@ def standardise(program: Program) -> Conditioned:
     return Conditioned(replace(program, P=P, Q=Q, R=R, spread=program.spread / scale), reduced.basis, scale)
 
 
+def ordinary_sizes(program: Program) -> Array:
+    """Each column's spread; but its largest value where sizes fade smoothly, as a narrow kernel's do."""
+    sizes = program.spread.copy()
+    largest = np.maximum(np.abs(program.P).max(axis=0), np.abs(program.Q).max(axis=0))
+    for k in np.flatnonzero(largest > SENTINEL * sizes):
+        distances = np.abs(np.append(program.P[:, k], program.Q[:, k])) / sizes[k]
+        if len(np.unique(np.log10(distances[distances > _FAR]).round())) > _DECADES:
+            sizes[k] = largest[k]
+    return sizes
+
+
 def _sentinels_pulled_in(program: Program) -> Program:
     """This changes no answer that trims such rows, or gives them no weight. Any other is left to the polish."""
-    samples = []
-    for rows in (program.P, program.Q):
-        if not np.sqrt(np.vdot(rows, rows)) < _SENTINEL * program.spread.min():
-            distances = np.abs(rows / program.spread).max(axis=1, keepdims=True)
-            rows = rows * np.where(distances > _SENTINEL, _PULLED_IN / distances, 1)
-        samples.append(rows)
-    return replace(program, P=samples[0], Q=samples[1])
+    samples = program.P, program.Q
+    if all(np.sqrt(np.vdot(rows, rows)) < SENTINEL * program.spread.min() for rows in samples):
+        return program
+    sizes = ordinary_sizes(program)
+    distances = [np.abs(rows / sizes).max(axis=1, keepdims=True) for rows in samples]
+    P, Q = (
+        rows * np.where(far > SENTINEL, _PULLED_IN / far, 1)
+        for rows, far in zip(samples, distances, strict=True)
+    )
+    return replace(program, P=P, Q=Q)
 
 
 def _central_row(program: Program) -> Array:

@@ -181,3 +181,10 @@ def test_weights_that_the_oracle_finds_leave_out_the_weightless_rows():
 def test_a_gap_that_is_carried_from_a_witness_is_the_true_shortfall():
     problem = dre.TrimmedProblem([3.0], [1.0], 1, lambda d: 0.5 * cp.sum_squares(d))  # 2δ − δ²/2
     assert 0.5 <= dre.certify(problem, [1.0]).gap <= 0.5 + 1e-9
+
+
+def test_the_tail_of_a_narrow_kernel_is_not_taken_for_sentinels(rng):
+    kernel = dre.features.GaussianKernel(width=0.1)
+    solution = dre.fit(rng.normal(0.3, size=300), rng.normal(size=300), 1, dre.L2(0.1), features=kernel)
+    assert solution.problem.spread.min() < 1e-12
+    assert len(solution.attempts) == 1

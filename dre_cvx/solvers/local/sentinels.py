@@ -11,8 +11,8 @@ import numpy as np
 from ..._utils import Array
 from ...penalties import Cone, ConicForm, Witness
 from ...problems import Point, Program, tilt
+from ..conditioning import SENTINEL, ordinary_sizes
 
-_SENTINEL = 1e10  # spreads
 _FIRM = 1e4  # a row's mass times its distance, for keeping it to be out of the question
 _CLEAR = 1e-14  # of δ's terms: how far from a wall rounding cannot cross it
 _PAST_THRESHOLD = 1e-4  # in log-ratio
@@ -23,10 +23,11 @@ class Walls:
     """`inner` is the programme without its sentinels. The masses are left as they were, so the objective is too."""
 
     def __init__(self, program: Program) -> None:
+        program = replace(program, spread=ordinary_sizes(program))
         self.units = _units_between_walls(np.vstack([program.P, -program.Q]), program.spread)
         self.program = program = replace(program, spread=np.maximum(program.spread, self.units))
         distances = [np.abs(rows / program.spread).max(axis=1) for rows in (program.P, program.Q)]
-        far = [distance > _SENTINEL for distance in distances]
+        far = [distance > SENTINEL for distance in distances]
         if len(program.sides) == 1:
             far[0] &= program.a * distances[0] > _FIRM
         for side, rows in zip(program.sides, far, strict=False):  # rows that cannot all be trimmed stay
@@ -85,6 +86,6 @@ class Walls:
 
 def _units_between_walls(rows: Array, spread: Array) -> Array:
     """Where sentinels hold a coefficient from both sides, the nearer ones set its column's unit; elsewhere 0."""
-    far = np.abs(rows) > _SENTINEL * spread
+    far = np.abs(rows) > SENTINEL * spread
     lone = rows * (far & (far.sum(axis=1, keepdims=True) == 1))
     return np.minimum(lone.max(axis=0).clip(0), (-lone).max(axis=0).clip(0))
