@@ -110,7 +110,8 @@ def _solve_pooled(
     owner = np.append(np.repeat(np.arange(len(blocks)), sizes), -1)  # the last variable is t
     unit = float(max(1, sum(sizes)))  # brings the weights near 1, where the solver's tolerances apply
     A = np.vstack([means[:, columns] for _, means in pools]).T / scale[columns, None]
-    if not (np.isfinite(A).all() and np.isfinite(offset / scale).all()):
+    limits = unit * np.concatenate([((halfwidth + s * offset) / scale)[columns] for s in (-1, 1)])
+    if not (np.isfinite(A).all() and np.isfinite(limits).all() and np.isfinite(offset / scale).all()):
         return None
     give = (stretch / scale)[columns, None]
     fixed = [k for k, block in enumerate(blocks) if block.total is not None]
@@ -118,7 +119,7 @@ def _solve_pooled(
     result = linprog(
         np.append(np.repeat([block.cost for block in blocks], sizes), stretch_cost),
         A_ub=np.block([[A, -give], [-A, -give]]),
-        b_ub=unit * np.concatenate([((halfwidth + s * offset) / scale)[columns] for s in (-1, 1)]),
+        b_ub=limits,
         A_eq=(owner == np.array(fixed)[:, None]).astype(float),
         b_eq=unit * np.array([blocks[k].total for k in fixed]),
         bounds=np.column_stack([np.zeros(len(owner)), np.concatenate([*caps, [np.inf]])]),

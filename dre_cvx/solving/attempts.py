@@ -41,10 +41,6 @@ def certified(
             if solution := trial.polished(used, replace(candidate, delta=zero, detail="from δ = 0")):
                 return solution
         trial.raise_if_unbounded([solution.delta for solution in trial.rejected])
-        if trial.rejected and used.exact and not trial.limited:  # a polish may just have run out of steps
-            again = replace(candidate, delta=trial.best().delta, detail="the best so far")
-            if solution := trial.polished(used, again):
-                return solution
         return trial.give_up(used)
 
 
@@ -112,13 +108,10 @@ class _Trial:
         self.rejected.append(solution)
         return None
 
-    def best(self) -> Solution:
-        return min(self.rejected, key=lambda solution: _shortfall(solution.certificate))
-
     def give_up(self, method: Method) -> Solution:
         """Return an approximate or unchecked answer with a warning; raise for any other."""
         log = "".join(f"\n  {attempt}" for attempt in self.attempts)
-        best = self.best() if self.rejected else None
+        best = min(self.rejected, key=lambda solution: _shortfall(solution.certificate), default=None)
         stated, undecided = self.judge.stated, True
         if best is not None:
             best = replace(best, attempts=tuple(self.attempts))
