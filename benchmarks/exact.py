@@ -156,6 +156,11 @@ def _solve(matrix, right):
 
 
 def is_ray(case, sides, direction):
+    """Exactly, or else as the rounding of a direction in several columns."""
+    return any(_is_ray(case, sides, direction, rounding) for rounding in (0, 1e-12))
+
+
+def _is_ray(case, sides, direction, rounding):
     """Whether the objective never falls along the direction, and has something to gain there.
 
     One column's direction is judged exactly. Several were rounded to float64, so a lead may be 1e-12 of its terms.
@@ -163,7 +168,7 @@ def is_ray(case, sides, direction):
     v = exact(direction)
     if case.l2[direction != 0].any() or min(case.box, case.ball) < np.inf:
         return False
-    slope, varies, rounding = -exact(case.l1) @ abs(v), False, 1e-12 * (np.count_nonzero(direction) > 1)
+    slope, varies, rounding = -exact(case.l1) @ abs(v), False, rounding * (np.count_nonzero(direction) > 1)
     for side in sides:
         front = side.Y[np.argmax(side.Y @ v)]
         lead, behind = ((X - front) @ v for X in (side.X, side.Y))

@@ -37,6 +37,8 @@ def breaks_its_bounds(case, sides, delta, certificate, truth, doubt=None):
     )
     ours, true = (np.concatenate(sides[0].at(point)[:2]) for point in (exact(delta), truth))
     rows = np.all([_carry_weight(case, sides, ours, c) for c in certificates], axis=0)
+    if doubt:  # a twin says nothing of the rows that it trims
+        rows[: len(sides[0].a)] &= true[: len(sides[0].a)] <= doubt.threshold + 1e-12
     errors = abs(ours - true)[rows]
     relative = max(errors / _sizes(case, sides, ours, certificate)[rows], default=0)
     feasible = np.abs(delta).max() <= case.box and np.linalg.norm(delta) <= case.ball

@@ -66,7 +66,9 @@ def even_weights(ties: Ties, target: Array, columns: Indices, scale: Array) -> l
         if block.total is not None and mass:
             rows -= block.masses @ rows / mass  # a change that keeps Σ w
         slopes.append(rows * np.sqrt(block.masses)[:, None] / scale[columns])
-    change = np.linalg.lstsq(np.vstack(slopes).T, (wanted / scale)[columns], rcond=None)[0]
+    system, right = np.vstack(slopes).T, (wanted / scale)[columns]
+    finite = np.isfinite(system).all() and np.isfinite(right).all()
+    change = np.linalg.lstsq(system, right, rcond=None)[0] if finite else np.zeros(system.shape[1])
     changes = np.split(change, np.cumsum([len(share) for share in shares])[:-1])
     return ties.complete(
         [w + np.sqrt(b.masses) * c for w, b, c in zip(shares, ties.blocks, changes, strict=True)]
