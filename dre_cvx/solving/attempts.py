@@ -172,7 +172,7 @@ def _tidied(program: Program, candidate: Candidate) -> Iterator[Array]:
     tidy = np.where(noise & (kinked | noise.all()), 0.0, delta)
     for k in np.flatnonzero(tidy != delta):  # a sentinel may be what holds it so near to 0
         largest = max(np.abs(program.P[program.a > 0, k]).max(), np.abs(program.Q[program.b > 0, k]).max())
-        tidy[k] = delta[k] * (abs(delta[k]) * largest > 1)
+        tidy[k] = delta[k] if abs(delta[k]) * largest > 1 else 0.0
     zero = np.zeros(len(delta))
     if (
         tidy.any()

@@ -188,3 +188,7 @@ def test_the_tail_of_a_narrow_kernel_is_not_taken_for_sentinels(rng):
     solution = dre.fit(rng.normal(0.3, size=300), rng.normal(size=300), 1, dre.L2(0.1), features=kernel)
     assert solution.problem.spread.min() < 1e-12
     assert len(solution.attempts) == 1
+
+
+def test_a_zero_that_was_tidied_has_no_minus_sign(samples):
+    assert not np.signbit(dre.fit(samples[1], samples[1], 0.8).delta).any()
