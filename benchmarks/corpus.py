@@ -119,3 +119,21 @@ def awkward_problem(index):
         sample_weight_p=rng.integers(0, 4, len(P)) if weighted else None,
         sample_weight_q=rng.exponential(size=len(Q)) if weighted else None,
     )
+
+
+FAMILY = ("trimmed", "threshold", "symmetric", "two-sided")
+
+
+def awkward_relative(index, kind, grouped=False):
+    """`awkward_problem` as another of the FAMILY, and if `grouped` under a group lasso of random groups."""
+    problem, rng = awkward_problem(index)[1], np.random.default_rng([2018, index])
+    t0, d = rng.choice([0.3, 1, 2, 4], size=2), len(problem.spread)
+    build, levels = {
+        "trimmed": (dre.TrimmedProblem, [problem.nu]),
+        "threshold": (dre.ThresholdProblem, [t0[0]]),
+        "symmetric": (dre.SymmetricProblem, [[None, t0[0], t0[0], tuple(t0)][rng.integers(4)]]),
+        "two-sided": (dre.TwoSidedProblem, [problem.nu, rng.choice([0.6, 0.8, 0.95, 1])]),
+    }[kind]
+    groups = np.array_split(rng.permutation(d), -(-d // rng.integers(2, 6)))
+    penalty = dre.GroupL1(10 ** rng.uniform(-3, 0), groups) if grouped else problem.penalty
+    return build(problem.P, problem.Q, *levels, penalty, sample_weight_p=problem.a, sample_weight_q=problem.b)

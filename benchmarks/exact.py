@@ -51,8 +51,20 @@ def sides_of(case):
     return [Side(case, k) for k in range(len(case.rules))]
 
 
+def lasso(case, delta):
+    """The L1 terms' gradient, which is 0 at their kinks, and their Hessian."""
+    l1, d = exact(case.l1), len(delta)
+    gradient, H = l1 * np.sign(delta), exact(np.zeros((d, d)))
+    if case.block is not None and (length := gmpy2.sqrt(sum((l1 * delta)[case.block] ** 2))):
+        gradient[case.block] = inside = (l1**2 * delta / length)[case.block]
+        H[np.ix_(case.block, case.block)] = (np.diag(l1[case.block] ** 2) - np.outer(inside, inside)) / length
+    return gradient, H
+
+
 def objective(case, sides, delta):
-    return sum(side.value(delta) for side in sides) - exact(case.l1) @ abs(delta) - exact(case.l2) @ delta**2
+    return (
+        sum(side.value(delta) for side in sides) - lasso(case, delta)[0] @ delta - exact(case.l2) @ delta**2
+    )
 
 
 def maximiser(case, sides, guess, weights):
@@ -61,6 +73,8 @@ def maximiser(case, sides, guess, weights):
     signs, at_limit = np.sign(guess), np.abs(guess) > case.box * (1 - 1e-7)
     size = np.abs(guess * case.problem.spread)
     held = at_limit | ((case.l1 > 0) & (size < 1e-11) & ~_pinned(case, guess))
+    block = np.zeros(d, dtype=bool) if case.block is None else case.block
+    held[block] = held[block].all()
     delta[held] = exact(np.where(at_limit, signs * min(case.box, 1e300), 0))[held]
     on_ball, price = np.linalg.norm(guess) > case.ball * (1 - 1e-7), mpfr(0)
     shares = [
@@ -82,8 +96,10 @@ def maximiser(case, sides, guess, weights):
     for step in range(15):
         # In δ and the thresholds: the gradient, the curvature, and a row for each equality.
         gradient, H = exact(np.zeros(width)), exact(np.zeros((width, width)))
-        gradient[:d] = -2 * (exact(case.l2) + price) * delta - exact(case.l1 * signs) * ~held
-        H[range(d), range(d)] = 2 * (exact(case.l2) + price)
+        slope, H[:d, :d] = lasso(case, delta)
+        slope[~block] = exact(case.l1 * signs)[~block]
+        gradient[:d] = -2 * (exact(case.l2) + price) * delta - slope * ~held
+        H[range(d), range(d)] += 2 * (exact(case.l2) + price)
         rows, misses, sizes, margins = [], [], abs(gradient), []
         for k, side in enumerate(sides):
             z, _, u = side.at(delta)
@@ -123,10 +139,11 @@ def maximiser(case, sides, guess, weights):
 
     slack = 1e-35
     conditions = [price >= 0, delta @ delta <= case.ball**2 * (1 + mpfr(slack)), *(abs(delta) <= case.box)]
-    conditions += [*(delta * signs >= 0)[case.l1 > 0], *(gradient[:d] * signs >= 0)[at_limit]]
+    conditions += [*(delta * signs >= 0)[(case.l1 > 0) & ~block], *(gradient[:d] * signs >= 0)[at_limit]]
     conditions += [
         *(abs(gradient[:d]) <= case.l1 + slack * sizes[:d])[held & ~at_limit],
         *(abs(gradient[d:]) < slack),
+        sum((gradient[:d][block & held] / case.l1[block & held]) ** 2) <= 1 + mpfr(slack),
     ]
     for side, weights_, margin in zip(sides, w, margins, strict=True):
         top, bottom = (
@@ -168,7 +185,7 @@ def _is_ray(case, sides, direction, rounding):
     v = exact(direction)
     if case.l2[direction != 0].any() or min(case.box, case.ball) < np.inf:
         return False
-    slope, varies, rounding = -exact(case.l1) @ abs(v), False, rounding * (np.count_nonzero(direction) > 1)
+    slope, varies, rounding = -lasso(case, v)[0] @ v, False, rounding * (np.count_nonzero(direction) > 1)
     for side in sides:
         front = side.Y[np.argmax(side.Y @ v)]
         lead, behind = ((X - front) @ v for X in (side.X, side.Y))

@@ -87,11 +87,10 @@ def twin(case, rng):
     p, q = (rng.permutation(np.append(np.arange(len(w)), np.arange(3))) for w in (case.a, case.b))
     a, b = (w[rows] / np.bincount(rows)[rows] for w, rows in [(case.a, p), (case.b, q)])
     problem = case.problem
-    level = getattr(problem, problem.levels[0])
     return type(problem)(
         case.P[p],
         case.Q[q],
-        level,
+        *(getattr(problem, name) for name in problem.levels),
         problem.penalty,
         constraints=problem.constraints,
         sample_weight_p=a,

@@ -8,6 +8,8 @@ import numpy as np
 
 import dre_cvx as dre
 
+RELATIVES = 100_000  # from this index on, half are two-sided, and half have a group lasso
+
 
 @dataclass
 class Case:
@@ -20,6 +22,7 @@ class Case:
     rules: list = field(default_factory=list)  # (ν, t0) for each side
     l1: np.ndarray = None
     l2: np.ndarray = None
+    block: np.ndarray = None  # the columns whose L1 terms join in one Euclidean norm
     box: float = np.inf
     ball: float = np.inf
     kind: str = ""
@@ -179,9 +182,17 @@ def _penalise(case, rng):
     return arguments
 
 
+def _group(case, rng):
+    d, lam = case.P.shape[1], 10 ** rng.uniform(-3, 0)
+    factors = rng.choice([0.5, 1, 3], d) if rng.random() < 0.3 else np.ones(d)
+    case.penalty, case.l1, case.l2 = "group lasso", lam * factors, np.zeros(d)
+    case.block = rng.permutation(d) < rng.integers(2, d + 1)
+    return {"penalty": dre.GroupL1(lam, [np.flatnonzero(case.block)], factors=factors)}
+
+
 def hostile_case(index):
     rng = np.random.default_rng([1703, index])
-    (n_p, n_q), d = rng.integers(10, 31, size=2), rng.integers(1, 4)
+    (n_p, n_q), d = rng.integers(10, 31, size=2), rng.integers(1, 4) + (index >= RELATIVES)
     case = Case(
         rng.normal(size=(n_p, d)) + 0.7 * rng.normal(size=d),
         rng.normal(size=(n_q, d)),
@@ -196,11 +207,14 @@ def hostile_case(index):
         "untrimmed symmetric": (0.05, dre.SymmetricProblem, None, [(1, None)] * 2),
     }
     case.kind = str(rng.choice(list(kinds), p=[chance for chance, *_ in kinds.values()]))
-    _, build, level, case.rules = kinds[case.kind]
+    _, build, *levels, case.rules = kinds[case.kind]
+    if index >= RELATIVES and rng.random() < 0.5:
+        case.kind, build, levels = "two-sided", dre.TwoSidedProblem, [nu, rng.choice([0.6, 0.8, 0.95, 1])]
+        case.rules = [(share, None) for share in levels]
     for trait, chance in TRAITS.items():
         if rng.random() < chance:
             trait(case, rng)
             case.traits.append(trait.__name__)
-    arguments = _penalise(case, rng)
-    case.problem = build(case.P, case.Q, level, sample_weight_p=case.a, sample_weight_q=case.b, **arguments)
+    arguments = _group(case, rng) if index >= RELATIVES and rng.random() < 0.5 else _penalise(case, rng)
+    case.problem = build(case.P, case.Q, *levels, sample_weight_p=case.a, sample_weight_q=case.b, **arguments)
     return case

@@ -1,4 +1,4 @@
-"""Every method on the corpus of awkward problems: python -m benchmarks.reliability [FIRST LAST]"""
+"""Every method on the corpus of awkward problems: python -m benchmarks.reliability [family] [FIRST LAST]"""
 
 import sys
 import time
@@ -9,7 +9,7 @@ from joblib import Parallel, delayed
 
 import dre_cvx as dre
 
-from .corpus import SIZE, awkward_problem
+from .corpus import FAMILY, SIZE, awkward_problem, awkward_relative
 from .handwritten import criterion_8
 from .timing import header, machine, row, show
 
@@ -78,5 +78,22 @@ def main(first=0, last=SIZE):
         row(name, right, f"{len(results) - answered:.0f}", f"{mistaken:.0f}", show(spent))
 
 
+def _right(index, kind, grouped):
+    problem = awkward_relative(index, kind, grouped)
+    claims = [outcome(problem, method) for method in METHODS]
+    return [claim is not None and not wrong(problem, claim, claims) for claim in claims]
+
+
+def family(first=0, last=SIZE):
+    header(f"right, of {last - first}", *(f'`"{name}"`' for name in METHODS))
+    for kind, grouped in [(kind, grouped) for kind in FAMILY for grouped in (False, True)][1:]:
+        results = np.array(
+            Parallel(-1)(delayed(_right)(index, kind, grouped) for index in range(first, last))
+        )
+        row(kind + ", `GroupL1`" * grouped, *results.sum(axis=0))
+        if len(missed := first + np.flatnonzero(~results.all(axis=1))):
+            print("missed", missed, file=sys.stderr)
+
+
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+    (family if "family" in sys.argv else main)(*(int(word) for word in sys.argv[1:] if word != "family"))

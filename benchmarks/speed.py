@@ -5,6 +5,7 @@ import tracemalloc
 import warnings
 from functools import partial
 
+import cvxpy as cp
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 
@@ -59,6 +60,42 @@ def primal():
             partial(dre.fit, P, Q, 0.8, method="primal"), partial(criterion_8, P, Q, 0.8, "ECOS")
         )
         row(f"{n}×{d}", show(ours), show(theirs), f"{ours / theirs:.2f}")
+
+
+def family():
+    P, Q = gaussians(5000, 20)
+    trimmed = partial(dre.TrimmedProblem, P, Q, 0.8)
+    builders = {
+        "`TrimmedProblem`": trimmed,
+        "`ThresholdProblem`, t0 = 1": partial(dre.ThresholdProblem, P, Q, 1.0),
+        "`SymmetricProblem`, t0 = 1": partial(dre.SymmetricProblem, P, Q, 1.0),
+        "`TwoSidedProblem`, shares 0.8 and 0.9": partial(dre.TwoSidedProblem, P, Q, 0.8, 0.9),
+        "`GroupL1`, five groups": partial(trimmed, dre.GroupL1(0.1, np.arange(20).reshape(5, 4))),
+        "a fused penalty": partial(trimmed, lambda d: 0.02 * cp.tv(d)),
+        "a nuclear norm, 4×5": partial(
+            trimmed, lambda d: 0.05 * cp.normNuc(cp.reshape(d, (4, 5), order="F"))
+        ),
+        "monotone δ": partial(trimmed, constraints=lambda d: [cp.diff(d) >= 0]),
+        "a norm ball": partial(trimmed, constraints=lambda d: [cp.norm(d) <= 0.3]),
+    }
+    header("5000×20", '`"structured"`', '`"primal"`', "speed-up")
+    for name, build in builders.items():
+        ours, theirs = seconds(partial(_solve, build, "structured"), partial(_solve, build, "primal"))
+        row(name, show(ours), show(theirs), f"{theirs / ours:.0f}×")
+    P, Q = gaussians(1_000_000, 20)
+    both, one = seconds(
+        *(
+            partial(_solve, partial(*problem), "structured")
+            for problem in [(dre.SymmetricProblem, P, Q, 1.0), (dre.TrimmedProblem, P, Q, 0.8)]
+        )
+    )
+    print()
+    header("rows a side, d = 20", "`SymmetricProblem`", "`TrimmedProblem`", "ratio")
+    row("1,000,000", show(both), show(one), f"{both / one:.1f}")
+
+
+def _solve(build, method):
+    return dre.solve(build(), method, progress=False)
 
 
 def large():
@@ -144,7 +181,10 @@ def entropy_balancing():
     row("100,000×20", show(ours), show(theirs), f"{theirs / ours:.1f}×", f"{difference:.0e}")
 
 
-PARTS = {part.__name__: part for part in (conic, primal, large, wide, paths, algorithm_1, entropy_balancing)}
+PARTS = {
+    part.__name__: part
+    for part in (conic, primal, family, large, wide, paths, algorithm_1, entropy_balancing)
+}
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", dre.DataWarning)

@@ -21,10 +21,10 @@ from .errors import (
 from .fitting import fit
 from .inference import Bootstrap, bootstrap
 from .kkt import Certificate
-from .penalties import L1, L2, ElasticNet, Penalty
-from .problems import SymmetricProblem, ThresholdProblem, TrimmedProblem
+from .penalties import L1, L2, ElasticNet, GroupL1, Penalty
+from .problems import SymmetricProblem, ThresholdProblem, TrimmedProblem, TwoSidedProblem
 from .results import Path, Solution
-from .solving import certify, path, solve
+from .solving import certify, lambda_max, path, solve
 
 if TYPE_CHECKING:
     from . import claims, datasets, formulations, plots
@@ -38,15 +38,18 @@ __all__ = [
     "solve",
     "path",
     "certify",
+    "lambda_max",
     "bootstrap",
     "explore",
     "TrimmedProblem",
     "ThresholdProblem",
     "SymmetricProblem",
+    "TwoSidedProblem",
     "TrimmedDensityRatio",
     "L1",
     "L2",
     "ElasticNet",
+    "GroupL1",
     "Penalty",
     "Solution",
     "Certificate",

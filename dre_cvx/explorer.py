@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from io import BytesIO
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -22,7 +22,7 @@ from .datasets import Dataset, outlier_setting
 from .errors import DREError, UnboundedError
 from .penalties import L1, Tunable
 from .plots.style import TRIMMED, TRUTH, with_legend
-from .problems import TrimmedProblem
+from .problems import Problem, TrimmedProblem
 from .results import Solution, report
 from .solving import lambda_grid, solve
 
@@ -44,7 +44,7 @@ def explore(
     sample_weight_q: ArrayLike | None = None,
     seed: int = 0,
 ) -> VBox:
-    """Sliders for ν and λ over the ratio, the trimmed rows and the certificate. For Jupyter.
+    """Sliders for the shares or thresholds and λ, over the ratio, the trimmed rows and the certificate. For Jupyter.
 
     Every move is solved and certified afresh. Warnings, the reason for δ = 0 and the reason that there is no
     maximiser all appear in the view. A ratio of one column is drawn on a fixed scale, from 0.001 to 1000.
@@ -54,10 +54,11 @@ def explore(
     X_p, X_q : array, data frame or sparse matrix, optional
         The numerator and denominator samples. One or two numeric columns are drawn by `plots.ratio`, and
         anything else by `plots.scores`. Without samples, the data are `datasets.outlier_setting`, and two
-        more sliders set the outliers' position and share.
+        more sliders set the outliers' position and share. A problem of any kind may stand alone in their place,
+        and each of its shares or thresholds then gets a slider.
     nu : float, default 0.8
         Where the slider for ν, the share of the numerator that is kept, starts.
-    penalty : L1, L2 or ElasticNet, optional
+    penalty : L1, L2, ElasticNet or GroupL1, optional
         The kind of penalty, and where the slider for λ starts. The default is ``dre.L1(0)``. The slider has
         a stop at 0, then rises geometrically until the penalty leaves nothing of δ.
     features, sample_weight_p, sample_weight_q
@@ -82,6 +83,7 @@ def explore(
     >>> [slider.description for slider in sliders]
     ["outliers' position", "outliers' share", 'ν, share kept', 'λ, L1 penalty']
     >>> view = dre.explore([0, 1, 1, 1, 50], [0, 1], penalty=dre.L2(0.01))  # your own samples
+    >>> view = dre.explore(dre.TwoSidedProblem([0, 1, 1, 1, 50], [0, 1, 0, 1, -50], 0.8, 0.8))
     """
     try:
         import ipywidgets as widgets
@@ -90,16 +92,24 @@ def explore(
             "dre.explore needs ipywidgets. Install it with `pip install ipywidgets`, or install dre-cvx with "
             "its `notebooks` extra; then restart Jupyter."
         ) from error
+    if stated := isinstance(X_p, Problem):
+        if nu != 0.8 or any(
+            v is not None for v in (X_q, penalty, features, sample_weight_p, sample_weight_q)
+        ):
+            raise ValueError("explore takes a problem alone; change it first with problem.replace(...).")
+        penalty = cast(Tunable, X_p.penalty)
     kind = L1(0) if penalty is None else penalty
     if not isinstance(kind, Tunable):
-        raise ValueError(f"The slider for λ needs dre.L1(λ), dre.L2(λ) or dre.ElasticNet(λ), not {kind!r}.")
-    if (X_p is None) != (X_q is None):
+        raise ValueError(f"The slider for λ needs a built-in penalty, such as dre.L1(λ), not {kind!r}.")
+    if (X_p is None) != (X_q is None) and not stated:
         raise ValueError("explore takes both X_p and X_q, or neither for the paper's outlier setting.")
     build = partial(TrimmedProblem, nu=nu, penalty=kind, features=features)
     setting = partial(outlier_setting, seed=as_count(seed, "seed", least=0))
 
     sliders = {}
-    if X_p is not None:
+    if stated:
+        problem = X_p.replace(penalty=kind)
+    elif X_p is not None:
         problem = build(X_p, X_q, sample_weight_p=sample_weight_p, sample_weight_q=sample_weight_q)
     elif sample_weight_p is None and sample_weight_q is None:
         extreme = setting(_FARTHEST, outlier_share=_MOST_OUTLIERS)  # it needs the largest λ
@@ -115,26 +125,42 @@ def explore(
     # Real data may have only a few bad rows in a thousand.
     shares = [k / 1000 for k in range(1, 1001) if k % 10 == 0 or (k > 970 and X_p is not None)]
     for name, description, start, stops in [
-        ("nu", "ν, share kept", problem.nu, shares),
+        *_levels(problem, shares),
         ("lam", f"λ, {type(kind).__name__} penalty", kind.lam, _lambda_stops(problem, kind)),
     ]:
         # Not a FloatSlider: the browser would round the start to a step, which can let an outlier back in.
         options = [(f"{stop:g}", stop) for stop in sorted({start, *stops})]
         sliders[name] = widgets.SelectionSlider(options=options, value=start, description=description)
 
-    def screen(nu: float, lam: float, **outliers: Any) -> _Screen:
+    def screen(lam: float, **values: Any) -> _Screen:
+        outliers = {name: values.pop(name) for name in ("b", "outlier_share") if name in values}
         data = setting(**outliers) if outliers else None
         samples = build(data.X_p, data.X_q) if data else problem
-        return _screen(samples.replace(nu=nu, penalty=replace(kind, lam=lam)), data)
+        if "t0_q" in values:
+            values = {"t0": (values["t0_p"], values["t0_q"])}
+        return _screen(samples.replace(**values, penalty=replace(kind, lam=lam)), data)
 
     return _view(sliders, screen)
 
 
-def _lambda_stops(problem: TrimmedProblem, penalty: Tunable) -> list[float]:
+def _levels(problem: Problem, shares: list[float]) -> list[tuple[str, str, float, list[float]]]:
+    """The name, description, start and stops of a slider for each side's share or threshold."""
+    sliders = []
+    suffixes = [""] if len(problem.rules) == 1 else ["_p", "_q"]
+    for (nu, t0), suffix in zip(problem.rules, suffixes, strict=True):
+        if t0 is not None:
+            sliders.append((f"t0{suffix}", f"t0{suffix}, threshold", t0, [k / 20 for k in range(121)]))
+        elif f"nu{suffix}" in problem.levels:
+            sliders.append((f"nu{suffix}", f"ν{suffix}, share kept", nu, shares))
+    return sliders
+
+
+def _lambda_stops(problem: Problem, penalty: Tunable) -> list[float]:
     """0, then round numbers from where no feature feels λ to where nothing is left of δ."""
-    unit = problem.replace(nu=1, penalty=replace(penalty, lam=1.0))  # λ_max is largest at ν = 1
+    untrimmed = dict.fromkeys(problem.levels, 1.0)  # λ_max is largest at ν = 1, and at any t0 above 0
+    unit = problem.replace(**untrimmed, penalty=replace(penalty, lam=1.0))
     # The λ at which each feature's penalty is as large as its gradient (L1) or its curvature (L2).
-    scales = np.concatenate(penalty.unit(problem.feature_names).strengths(problem.spread))
+    scales = np.concatenate(penalty.unit(problem.design.sources).strengths(problem.spread))
     if not len(scales):
         raise ValueError("Every penalty factor is 0, so the slider for λ would have no effect.")
     try:
@@ -189,22 +215,29 @@ def _view(sliders: dict[str, Any], screen: Callable[..., _Screen]) -> VBox:
     return widgets.VBox([widgets.Box([*sliders.values()], layout={"flex_flow": "row wrap"}), status, results])
 
 
-def _screen(problem: TrimmedProblem, truth: Dataset | None) -> _Screen:
+def _screen(problem: Problem, truth: Dataset | None) -> _Screen:
     """Solve, and describe the answer or the reason that there is none."""
     with warnings.catch_warnings(record=True, action="always", category=UserWarning) as caught:
         try:
             solution = solve(problem, progress=False)
         except UnboundedError as error:
-            return _Screen(_notice("No ratio to draw: try a smaller ν or a larger λ", str(error)))
+            return _Screen(
+                _notice(
+                    f"No ratio to draw: try {'a smaller ν or ' * (problem.rules[0].t0 is None)}a larger λ",
+                    str(error),
+                )
+            )
         except DREError as error:
             return _Screen(_notice("No certified answer", *str(error).splitlines()))
         picture = _picture(solution, truth)
     # The reason for δ = 0 moves to the top, where a long table cannot push it out of sight.
-    notices = [_notice("Why the ratio is flat", note) for note in solution.notes]
+    notices = [
+        _notice("Note" if solution.delta.any() else "Why the ratio is flat", note) for note in solution.notes
+    ]
     notices += [_notice(warning.category.__name__, str(warning.message)) for warning in caught]
     blocks = report(solution)
     if truth:
-        share = solution.weights @ truth.outliers / problem.nu
+        share = solution.weights @ truth.outliers / problem.rules[0].nu
         blocks.append(
             f"The {truth.outliers.sum()} outliers hold {share:z.1%} of the kept weight. "
             f"The true log-ratio has slope {truth.delta[0]:g}."

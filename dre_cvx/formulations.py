@@ -3,14 +3,13 @@
 Read them beside the paper. Scaling, retries and statuses are `dre.solve`'s business, not theirs.
 """
 
+from dataclasses import replace
 from typing import Any
 
 import cvxpy as cp
 import numpy as np
-from numpy.typing import ArrayLike
 
-from ._utils import Array, as_vector
-from .problems import Problem, Program
+from .problems import Problem, Program, Side
 
 __all__ = ["Model", "criterion", "primal", "delta_step", "dual", "fixed_threshold", "symmetric"]
 
@@ -48,13 +47,15 @@ def criterion(problem: Problem | Program) -> Model:
     >>> model.var_dict["delta"].value.round(2)
     array([1.1])
     """
-    P, a, Q, b, nu = _one_share(problem)
+    if (nu := _program(problem).share) is None:
+        raise ValueError("criterion takes a TrimmedProblem; formulations.primal takes any problem.")
+    P, a, (side,) = problem.P, problem.a, _program(problem).sides
     delta, R, custom = _coefficients(problem)
     epsilon, t = cp.Variable(len(P), name="epsilon"), cp.Variable(name="t")
     return Model(
         cp.Minimize(a @ epsilon - nu * t + R),
         {
-            "hinge": P @ delta - _log_mean_exp(Q @ delta, b) >= t - epsilon,
+            "hinge": P @ delta - _log_N(side, delta) >= t - epsilon,
             "slack": epsilon >= 0,
             "threshold": t >= 0,
             **custom,
@@ -81,19 +82,21 @@ def primal(problem: Problem | Program) -> Model:
     return sum_of_sides(problem, always_hinged=True)
 
 
-def delta_step(problem: Problem | Program, weights: ArrayLike, contested: ArrayLike | None = None) -> Model:
+def delta_step(problem: Problem | Program, weights: Any, contested: Any = None) -> Model:
     """The best δ for fixed weights, whose value bounds the optimum from above: the δ-subproblem of (9). ::
 
-        max_δ  (Pᵀw)·δ − ν log N(δ) − R(δ)
+        max_δ  (Pᵀw)·δ − m log N(δ) − R(δ),    where m = Σ w
+
+    A side with a threshold adds −t0·m, and a second side adds its own such terms.
 
     Parameters
     ----------
-    problem : TrimmedProblem
+    problem : any of the four problems
     weights : array_like of shape (n_p,)
-        Weights that sum to ν.
+        Between 0 and the sample weights, and summing to ν if the problem has one. With two sides, a pair.
     contested : array_like of bool, optional
-        Rows whose weights are not held fixed. They share their total weight as in `primal`, and the
-        multipliers of "hinge" say how.
+        Rows whose weights are not held fixed; with two sides, a pair. They are treated as in `primal`, and the
+        multipliers of "hinge" are their weights.
 
     Examples
     --------
@@ -102,18 +105,27 @@ def delta_step(problem: Problem | Program, weights: ArrayLike, contested: ArrayL
     >>> round(float(dre.formulations.delta_step(problem, [0.2, 0.2, 0.2, 0.2, 0]).solve()), 4)
     0.1046
     """
-    P, a, Q, b, nu = _one_share(problem)
-    w = as_vector(weights, len(P), "weights")
-    free = (
-        np.zeros(len(P), dtype=bool) if contested is None else as_vector(contested, len(P), "contested") > 0
+    program = _program(problem)
+    masks = (
+        program.per_side(contested, "contested")
+        if contested is not None
+        else [0 * s.masses for s in program.sides]
     )
     delta, R, constraints = _coefficients(problem)
-    kept = (w[~free] @ P[~free]) @ delta
-    if free.any():
-        epsilon, tau = cp.Variable(free.sum(), name="epsilon"), cp.Variable(name="tau")
-        kept += w[free].sum() * tau - a[free] @ epsilon
-        constraints |= {"hinge": P[free] @ delta >= tau - epsilon, "slack": epsilon >= 0}
-    return Model(cp.Maximize(kept - nu * _log_mean_exp(Q @ delta, b) - R), constraints)
+    value = -R
+    for (side, suffix), w, mask in zip(_sides(problem), program.feasible(weights), masks, strict=True):
+        X, a, log_N, free = side.sign * side.rows, side.masses, _log_N(side, delta), mask > 0
+        mass = side.nu if side.t0 is None else w[~free].sum()
+        value += (w[~free] @ X[~free]) @ delta - mass * (log_N + (side.t0 or 0))
+        if free.any():
+            epsilon = cp.Variable(free.sum(), name=f"epsilon{suffix}")
+            cut = cp.Variable(name=f"tau{suffix}") if side.t0 is None else log_N + side.t0
+            value += (w[free].sum() * cut if side.t0 is None else 0) - a[free] @ epsilon
+            constraints |= {
+                f"hinge{suffix}": X[free] @ delta >= cut - epsilon,
+                f"slack{suffix}": epsilon >= 0,
+            }
+    return Model(cp.Maximize(value), constraints)
 
 
 def dual(problem: Problem | Program) -> Model:
@@ -121,8 +133,9 @@ def dual(problem: Problem | Program) -> Model:
 
         min_{w, u, g}  ν KL(u ‖ b) + R*(g)    subject to  Pᵀw − ν Qᵀu = g,  0 ≤ w ≤ a,  Σ w = ν,  Σ u = 1
 
-    Its value is that of (9), and δ is the multiplier of "moments". It needs the conjugate R*, which the
-    built-in penalties have.
+    Under a threshold the mass m = Σ w is free, u carries that mass, and the side's cost is KL(u ‖ m·b) − t0·m.
+    A second side adds its own w_q and u_q, on −Q and −P. The value is the problem's, and δ is the multiplier of
+    "moments". It needs the conjugate R*, which the built-in penalties have.
 
     Examples
     --------
@@ -132,26 +145,21 @@ def dual(problem: Problem | Program) -> Model:
     >>> model.constraint_dict["moments"].dual_value.round(2)
     array([1.1])
     """
-    P, a, Q, b, nu = _one_share(problem)
-    w, u = cp.Variable(len(P), name="w"), cp.Variable(len(Q), name="u")
     if not hasattr(R := _program(problem).R, "conjugate"):
         raise ValueError(
             "The dual needs a built-in penalty and no constraints; use 'primal' or 'alternation'."
         )
-    g, conjugate, domain = R.conjugate()
-    n = len(Q)  # it cancels, and keeps the cones near 1
-    KL = cp.sum(cp.rel_entr(n * u, n * b)) / n
-    return Model(
-        cp.Minimize(nu * KL + conjugate),
-        {
-            "moments": P.T @ w - nu * (Q.T @ u) == g,
-            "mass": cp.sum(w) == nu,
-            "floor": w >= 0,
-            "cap": w <= a,
-            "simplex": cp.sum(u) == 1,
-            **domain,
-        },
-    )
+    g, cost, domain = R.conjugate()
+    moments, constraints = 0, dict[str, Any]()
+    for side, suffix in _sides(problem):
+        X, a, Y, b, nu = side.rows, side.masses, side.reference, side.reference_masses, side.nu
+        w, u = cp.Variable(len(X), name=f"w{suffix}"), cp.Variable(len(Y), name=f"u{suffix}")
+        m = 1 if side.t0 is None else cp.Variable(name=f"m{suffix}")  # under a threshold, ν is 1
+        cost += nu * _KL(u, m * b) - (side.t0 or 0) * m
+        moments += side.sign * (X.T @ w - nu * (Y.T @ u))
+        named = {"mass": cp.sum(w) == nu * m, "floor": w >= 0, "cap": w <= a, "simplex": cp.sum(u) == m}
+        constraints |= {name + suffix: constraint for name, constraint in named.items()}
+    return Model(cp.Minimize(cost), {"moments": moments == g, **constraints, **domain})
 
 
 def fixed_threshold(problem: Problem | Program) -> Model:
@@ -167,7 +175,13 @@ def fixed_threshold(problem: Problem | Program) -> Model:
     >>> model.var_dict["delta"].value.round(2)
     array([1.1])
     """
-    return sum_of_sides(problem)
+    side, *others = _program(problem).sides
+    if others or side.t0 is None:
+        raise ValueError("fixed_threshold takes a ThresholdProblem; formulations.primal takes any problem.")
+    delta, R, custom = _coefficients(problem)
+    epsilon = cp.Variable(len(problem.P), name="epsilon")
+    hinge = problem.P @ delta - _log_N(side, delta) >= side.t0 - epsilon
+    return Model(cp.Minimize(problem.a @ epsilon + R), {"hinge": hinge, "slack": epsilon >= 0, **custom})
 
 
 def symmetric(problem: Problem | Program) -> Model:
@@ -186,16 +200,32 @@ def symmetric(problem: Problem | Program) -> Model:
     >>> model.var_dict["delta"].value.round(2)
     array([1.1])
     """
-    return sum_of_sides(problem)
+    program = _program(problem)
+    if program.share is not None or any(rule.nu < 1 for rule in program.rules):
+        raise ValueError("symmetric takes a SymmetricProblem; formulations.primal takes any problem.")
+    p, q = replace(program, rules=(program.rules[0], program.rules[-1])).sides
+    if p.t0 is None or q.t0 is None:
+        return sum_of_sides(problem)
+    delta, R, custom = _coefficients(problem)
+    epsilon, epsilon_q = cp.Variable(len(p.rows), name="epsilon"), cp.Variable(len(q.rows), name="epsilon_q")
+    return Model(
+        cp.Minimize(problem.a @ epsilon + problem.b @ epsilon_q + R),
+        {
+            "hinge": problem.P @ delta - _log_N(p, delta) >= p.t0 - epsilon,
+            "hinge_q": -problem.Q @ delta - _log_N(q, delta) >= q.t0 - epsilon_q,
+            "slack": epsilon >= 0,
+            "slack_q": epsilon_q >= 0,
+            **custom,
+        },
+    )
 
 
 def sum_of_sides(problem: Problem | Program, always_hinged: bool = False) -> Model:
     """Any problem in slack form. A side that trims nothing needs no slacks, unless it is `always_hinged`."""
     delta, loss, custom = _coefficients(problem)
     hinges, slacks = {}, {}
-    for side, suffix in zip(_program(problem).sides, SUFFIXES, strict=False):
-        X, a, Y, b = side.sign * side.rows, side.masses, side.sign * side.reference, side.reference_masses
-        log_N = _log_mean_exp(Y @ delta, b)
+    for side, suffix in _sides(problem):
+        X, a, log_N = side.sign * side.rows, side.masses, _log_N(side, delta)
         if not (side.trims or always_hinged):  # (13)
             loss += log_N - (a @ X) @ delta
             continue
@@ -211,11 +241,16 @@ def sum_of_sides(problem: Problem | Program, always_hinged: bool = False) -> Mod
     return Model(cp.Minimize(loss), hinges | slacks | custom)
 
 
-def _log_mean_exp(scores: Any, masses: Array) -> Any:
-    """log Σ_j b_j exp(s_j)."""
-    if masses.min() == 0:
-        scores, masses = scores[masses > 0], masses[masses > 0]
-    return cp.log_sum_exp(scores + np.log(masses))
+def _log_N(side: Side, delta: Any) -> Any:
+    """log Σ_j b_j exp(±δ·y_j), over the side's reference rows."""
+    live = side.reference_masses > 0
+    return cp.log_sum_exp(side.sign * side.reference[live] @ delta + np.log(side.reference_masses[live]))
+
+
+def _KL(u: Any, b: Any) -> Any:
+    """Σ u log(u/b). The factor n cancels, and keeps the cones near 1."""
+    n = u.size
+    return cp.sum(cp.rel_entr(n * u, n * b)) / n
 
 
 def _coefficients(problem: Problem | Program) -> tuple[Any, Any, dict[str, Any]]:
@@ -224,11 +259,8 @@ def _coefficients(problem: Problem | Program) -> tuple[Any, Any, dict[str, Any]]
     return delta, R.expression(delta), {f"custom{k}": c for k, c in enumerate(R.restrictions(delta))}
 
 
-def _one_share(problem: Problem | Program) -> tuple[Array, Array, Array, Array, float]:
-    """P, a, Q, b and ν, for the models that are about (8) and (9) alone."""
-    if (nu := _program(problem).share) is None:
-        raise ValueError("This model takes a TrimmedProblem; formulations.primal takes any problem.")
-    return problem.P, problem.a, problem.Q, problem.b, nu
+def _sides(problem: Problem | Program) -> list[tuple[Side, str]]:
+    return list(zip(_program(problem).sides, SUFFIXES, strict=False))
 
 
 def _program(problem: Problem | Program) -> Program:

@@ -237,3 +237,24 @@ def test_missing_ipywidgets_names_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "ipywidgets", None)
     with pytest.raises(ImportError, match="`notebooks` extra"):
         dre.explore()
+
+
+@pytest.mark.parametrize(
+    ("build", "levels", "word", "changed"),
+    [
+        (dre.ThresholdProblem, [1.0], "t0", {"t0": 0.75}),
+        (dre.SymmetricProblem, [1.0], "t0_q", {"t0": (1.0, 0.75)}),
+        (dre.TwoSidedProblem, [0.9, 0.9, dre.GroupL1(0.1, [[0, 1]])], "ν_q", {"nu_q": 0.75}),
+    ],
+)
+def test_any_problem_gets_a_slider_for_each_side(build, levels, word, changed):
+    problem = build(*gaussians(2), *levels)
+    view = dre.explore(problem)
+    slider(view, word).value = 0.75
+    solution = dre.solve(problem.replace(**changed))
+    assert shows(view, solution)
+    assert (f"trimmed {solution.trimmed_q.sum()} of 200 denominator" in html(view)) == (
+        len(problem.rules) == 2
+    )
+    with pytest.raises(ValueError, match="a problem alone"):
+        dre.explore(problem, nu=0.5)

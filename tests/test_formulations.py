@@ -89,9 +89,42 @@ def test_the_other_problems_can_lack_a_maximiser(problem):
     assert values[0] < values[1] < values[2]
 
 
-def test_methods_for_9_refuse_the_other_problems(samples):
-    with pytest.raises(ValueError, match=r"\['primal'\]"):
-        dre.solve(dre.SymmetricProblem(*samples), "alternation")
+def test_no_model_drops_or_changes_a_side(samples):
+    both, shares = dre.SymmetricProblem(*samples, (1, 2)), dre.TwoSidedProblem(*samples, 0.8, 0.9)
+    for build, problem in [
+        (formulations.fixed_threshold, both),
+        (formulations.criterion, both),
+        (formulations.symmetric, shares),
+    ]:
+        with pytest.raises(ValueError, match=r"formulations\.primal takes any problem"):
+            build(problem)
+    one = dre.ThresholdProblem(*samples, 1)
+    for build, problem in [
+        (formulations.symmetric, both),
+        (formulations.primal, both),
+        (formulations.fixed_threshold, one),
+    ]:
+        assert -solved(build(problem)).value == pytest.approx(dre.solve(problem).objective, abs=1e-6)
+
+
+@pytest.mark.parametrize("build", [dre.ThresholdProblem, dre.SymmetricProblem])
+def test_the_delta_step_bounds_the_threshold_problems_too(build, samples):
+    problem = build(*samples, 1.0)
+    truth, sides = dre.solve(problem), len(problem.rules)
+    best, halved = ([w * share for w in (truth.weights, truth.weights_q)][:sides] for share in (1, 0.5))
+    best, halved = (best, halved) if sides == 2 else (*best, *halved)
+    assert solved(formulations.delta_step(problem, best)).value == pytest.approx(truth.objective, abs=1e-6)
+    assert solved(formulations.delta_step(problem, halved)).value > truth.objective + 0.1
+
+
+def test_the_delta_step_refuses_weights_that_would_bound_nothing(samples):
+    problem = dre.TrimmedProblem(*samples, 0.9)
+    with pytest.raises(ValueError, match="a mask is not a weight"):
+        formulations.delta_step(problem, ~dre.solve(problem).trimmed)
+    with pytest.raises(ValueError, match=r"sum to ν = 0\.9, not 0\.5"):
+        formulations.delta_step(problem, 0.5 * problem.a)
+    with pytest.raises(ValueError, match="takes the pair"):
+        formulations.delta_step(dre.TwoSidedProblem(*samples, 1, 1), problem.a)
 
 
 def test_a_threshold_that_every_row_clears_is_explained(samples):

@@ -53,7 +53,7 @@ def fit(
         The denominator sample. The columns of frames are matched by name.
     nu : float or "auto", default "auto"
         The share of the numerator to keep. "auto" chooses it by goodness of fit; see `Solution.nu_curve`.
-    penalty : L1, L2, ElasticNet or callable, optional
+    penalty : L1, L2, ElasticNet, GroupL1, Penalty or callable, optional
         A strength of "auto", as in ``dre.L2("auto")``, is cross-validated; see `Solution.cv_curve`.
     features : str, callable or scikit-learn transformer, optional
         As for `TrimmedProblem`. Also "auto", which cross-validates linear, quadratic, spline and kernel
@@ -92,10 +92,11 @@ def fit(
     fading = {}
     if decay:
         fading = decay_weights(X_p, X_q, features, sample_weight_p, sample_weight_q, max_feature_bytes)
-    if _is_auto(features) and getattr(penalty, "factors", None) is not None:
-        raise ValueError(
-            "features='auto' tries several sets of features, so its penalty cannot have factors."
-        )
+    for setting in ("factors", "groups") if _is_auto(features) else ():
+        if getattr(penalty, setting, None) is not None:
+            raise ValueError(
+                f"features='auto' tries several sets of features, so its penalty cannot have {setting}."
+            )
     penalty = L2("auto") if penalty is None and _is_auto(features) else penalty
     tune = isinstance(penalty, Tunable) and _is_auto(penalty.lam)
     build = partial(

@@ -9,7 +9,7 @@ import numpy as np
 
 from .._utils import Array, Mask, with_progress
 from ..errors import DREError, NotCertifiedError, UnboundedError
-from ..penalties import Separable, Sum, Tunable, combined
+from ..penalties import Separable, Sum, Tunable
 from ..problems import Problem, TrimmedProblem
 from ..results import CVCurve
 from ..solving import lambda_grid, walk, with_lambda
@@ -23,11 +23,11 @@ def pilot(problem: TrimmedProblem) -> TrimmedProblem:
     d = len(problem.spread)
     noise = problem.a @ problem.a + problem.b @ problem.b  # the variance of a difference of means
     sd = 1.5 * problem.spread
-    kinked = isinstance(problem.penalty, Tunable) and problem.penalty.unit(problem.feature_names).kinks > 0
+    kinked = isinstance(problem.penalty, Tunable) and problem.penalty.unit(problem.design.sources).kinks > 0
     l1 = kinked * sd * np.sqrt(noise * np.log(2 * d))
     ridge = Separable(l1, sd**2 * noise * (1 if l1.any() else d) / 4)
     own = problem.penalty is not None and not isinstance(problem.penalty, Tunable)
-    penalty = Sum((ridge, combined(problem.penalty, None, problem.feature_names))) if own else ridge
+    penalty = Sum((ridge, problem.terms[0])) if own else ridge
     return problem.replace(penalty=penalty)
 
 
@@ -64,12 +64,14 @@ def cross_validate(
     kind = next(_kind(problems[c]) for c, lead in leads.items() if lead.mean() <= _error(lead))
     winner = max((c for c in best if _kind(problems[c]) is kind), key=lambda c: means[c, best[c]])
     curve = CVCurve(labels, grids, means, _error(scores), (winner, best[winner]))
-    return with_lambda(problems[winner], grids[curve.chosen]), curve
+    return (with_lambda(problems[winner], grids[curve.chosen]) if tune else problems[winner]), curve
 
 
 def _score_along(parts: Sequence[tuple[Problem, Problem]], grid: Array, table: Array, show: bool) -> None:
     """Fill a row of `table` for each λ, until the score has peaked. The rest stay NaN."""
-    walks = zip(*(walk(train, "lam", grid) for train, _ in parts), strict=True)
+    # A penalty that is not tuned has one stop, at which ν stays as it is.
+    stops = [("lam", grid) if len(grid) > 1 else ("nu", np.array([train.rules[0].nu])) for train, _ in parts]
+    walks = zip(*(walk(train, *stop) for (train, _), stop in zip(parts, stops, strict=True)), strict=True)
     with suppress(NotCertifiedError):
         for k, fits in enumerate(with_progress(walks, "cross-validation", len(grid), show)):
             if None in fits:  # a smaller λ is no better
@@ -112,7 +114,7 @@ def _grid(problem: TrimmedProblem) -> Array:
     basis = problem.design.basis
     if basis is not None and basis.nodes is None:  # splines and kernels are on one scale by design
         return grid
-    unit = cast(Tunable, problem.penalty).unit(problem.feature_names)
+    unit = cast(Tunable, problem.penalty).unit(problem.design.sources)
     by_kink, by_curvature = unit.strengths(problem.spread)
     scales = by_kink if len(by_kink) else by_curvature
     step = grid[1] / grid[0]

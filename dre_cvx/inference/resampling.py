@@ -27,14 +27,19 @@ class Bootstrap(Frozen, Displayed):
         The fit to the samples themselves.
     delta : ndarray of shape (resamples, d)
         NaN for a resample with no maximiser. Those count against both ends of every interval.
-    held : ndarray of bool
-        The numerator's rows whose share was held fixed, as outliers.
+    held, held_q : ndarray of bool
+        The numerator's and the denominator's rows whose share was held fixed, as outliers.
     """
 
     solution: Solution
     delta: Array
     held: Mask
     _log_normalisers: Array
+    _held_q: Mask | None = None
+
+    @property
+    def held_q(self) -> Mask:
+        return np.zeros(len(self.solution.weights_q), dtype=bool) if self._held_q is None else self._held_q
 
     def delta_interval(self, level: float = 0.95) -> Array:
         """Percentile intervals for δ, of shape (d, 2)."""
@@ -55,8 +60,8 @@ class Bootstrap(Frozen, Displayed):
             f"95% bootstrap intervals from {len(self.delta)} resamples",
             Table(["feature", "δ", "from", "to"], rows),
         ]
-        if self.held.any():
-            blocks.append(f"The share of {self.held.sum()} trimmed rows was held fixed, as for outliers.")
+        if count := self.held.sum() + self.held_q.sum():
+            blocks.append(f"The share of {count} trimmed rows was held fixed, as for outliers.")
         if problem.penalty is not None:
             blocks.append(
                 "Under a penalty these describe the shrunken estimate; they need not cover the true δ."
@@ -72,7 +77,7 @@ def bootstrap(
     n_jobs: int | None = None,
     progress: bool = True,
 ) -> Bootstrap:
-    """Refit on resampled rows, with ν, λ and the features held as they are.
+    """Refit on resampled rows, with the shares or thresholds, λ and the features held as they are.
 
     A plain resample has more or fewer outliers than the 1 − ν that gets trimmed, and one too many ruins the
     fit. So trimmed rows that stand apart from the kept ones are resampled on their own, at a fixed share.
@@ -82,6 +87,7 @@ def bootstrap(
     Parameters
     ----------
     solution : Solution
+        Of any problem, under any penalty.
     resamples : int, default 500
     seed : int, default 0
     n_jobs : int, optional
@@ -107,7 +113,7 @@ def bootstrap(
     """
     if not isinstance(solution, Solution):
         raise TypeError(f"bootstrap takes the result of dre.fit or dre.solve, not {type(solution).__name__}.")
-    held = _outliers(solution)
+    held = _outliers(solution, 0), _outliers(solution, 1)
     task = partial(_refit, solution.problem, solution.delta, held)
     runs = as_count(resamples, "resamples", least=2)
     draws = np.array(monte_carlo(task, runs, seed, n_jobs, "bootstrap", progress))
@@ -117,29 +123,34 @@ def bootstrap(
             "An L2 penalty would prevent that.",
             DataWarning,
         )
-    return Bootstrap(solution, draws[:, 1:], held, draws[:, 0])
+    return Bootstrap(solution, draws[:, 1:], held[0], draws[:, 0], held[1])
 
 
-def _outliers(solution: Solution) -> Mask:
-    """The trimmed rows that are a population of their own, rather than the top of the kept one."""
-    problem, trimmed = solution.problem, solution.trimmed
-    if (nu := problem.program.share) is None or not trimmed.any():
+def _outliers(solution: Solution, side: int) -> Mask:
+    """The rows that a share trims and that are a population of their own, rather than the top of the kept one."""
+    trimmed, weights = (
+        (solution.trimmed_q, solution.weights_q) if side else (solution.trimmed, solution.weights)
+    )
+    if not trimmed.any() or solution.problem.rules[side].t0 is not None:
         return np.zeros_like(trimmed)
-    scores = problem.P @ solution.delta - solution.certificate.log_normaliser
-    w = solution.weights / nu
+    at = solution.problem.program.sides[side].at(solution.delta)
+    scores, w = at.own, weights / weights.sum()
     sd = np.sqrt(w @ (scores - w @ scores) ** 2)
-    tail_has_run_out = w @ (scores > solution.threshold - sd / 2) < _THIN_TAIL
+    tail_has_run_out = w @ (scores > at.threshold - sd / 2) < _THIN_TAIL
     if tail_has_run_out or solution.nu_curve is not None:  # an automatic ν follows the rows, not their share
         return trimmed
-    ladder = np.sort(np.append(scores[trimmed], solution.threshold))
+    ladder = np.sort(np.append(scores[trimmed], at.threshold))
     gaps = np.flatnonzero(np.diff(ladder) > sd)
     return trimmed & (scores > (ladder[gaps[0]] if len(gaps) else np.inf))
 
 
-def _refit(problem: Problem, start: Array, held: Mask, rng: np.random.Generator) -> Array:
+def _refit(problem: Problem, start: Array, held: tuple[Mask, Mask], rng: np.random.Generator) -> Array:
     """log N and δ for one resample."""
-    a = _resample(problem.a * held, rng) + _resample(problem.a * ~held, rng)
-    resampled = problem.replace(sample_weight_p=a, sample_weight_q=_resample(problem.b, rng))
+    a, b = (
+        _resample(masses * apart, rng) + _resample(masses * ~apart, rng)
+        for masses, apart in zip((problem.a, problem.b), held, strict=True)
+    )
+    resampled = problem.replace(sample_weight_p=a, sample_weight_q=b)
     try:
         fit = certified(resampled, options=Options(start=start, progress=False))
     except UnboundedError:

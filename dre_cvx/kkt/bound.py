@@ -13,6 +13,7 @@ import numpy as np
 
 from .._utils import Array, Mask
 from ..penalties import ConicForm
+from .block_terms import BlockTerms
 from .ellipsoid import Ellipsoid, NullSpace, ellipsoid, null_space
 from .position import Position
 from .scores import EPSILON
@@ -62,11 +63,10 @@ class Inequality:
             SideTerms(point, w, delta, stated, quick) for point, w in zip(points, weights, strict=True)
         ]
         gradient = np.sum([point.gradient(w) for point, w in zip(points, weights, strict=True)], axis=0)
-        self.subgradient = penalty.nearest(gradient)
+        self.subgradient, self.kinks = penalty.nearest(gradient)
         at_kink = np.clip(self.subgradient - penalty.smooth, -stated.l1, stated.l1)
-        room = stated.l1 - np.abs(at_kink)
-        self.kinks = np.where((penalty.halfwidth > 0) & (self.subgradient == gradient), room, 0)
-        lasso_slack = (penalty.halfwidth > 0) @ (stated.l1 * np.abs(delta) - at_kink * delta)
+        lasso_slack = (penalty.halfwidth > 0) @ ((stated.lasso_slope(delta) - at_kink) * delta)
+        self.blocks = BlockTerms(stated, delta, at_kink, penalty.halfwidth > 0)
         self.g: Any = sum(term.slack for term in self.terms) + lasso_slack
         self.r = gradient - self.subgradient
         self.sizes = 2 * stated.l2 * np.abs(delta) + np.abs(at_kink)
@@ -102,7 +102,7 @@ class Inequality:
             if attempt == 0:
                 self.estimate = self.g + pull**2 / 4
             if radius**2 / 2 <= ceiling:
-                return Bound(radius**2 / 2, radius, shape, null)
+                return Bound(radius**2 / 2, radius, shape, null) if self.blocks.hold(shape, radius) else None
             ceiling = 2 * radius**2
         return None
 
@@ -114,6 +114,7 @@ class Inequality:
         ]
         if self.conic is not None:
             rows += [self._conic_root, spring * self.conic.kinks]
+        rows += self.blocks.curves
         lone = self._lone_columns()[: len(self.kinks)]
         springs = np.minimum(spring * self.kinks, np.where(lone, np.inf, STIFFEST * self.stated.spread))
         return np.vstack(rows), self._padded(np.hypot(np.sqrt(self.stated.l2), springs))
@@ -141,6 +142,7 @@ class Inequality:
         rows = [self._padded(block) for term in self.terms for block in (term.varying, term.springs(np.inf))]
         if self.conic is not None:
             rows += [self._conic_root, self.conic.kinks]
+        rows += self.blocks.curves
         held = self._padded((self.stated.l2 > 0) | (self.kinks > 0))
         scale = np.concatenate([self.stated.spread, np.ones(self.width - len(self.kinks))])
         found = null_space(np.vstack(rows)[:, ~lone], held[~lone], scale[~lone])

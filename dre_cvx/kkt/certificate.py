@@ -53,7 +53,7 @@ class Certificate(Frozen, Displayed):
     weights : ndarray
         The numerator's weights, as given or as the oracle found them.
     weights_q : ndarray or None
-        The denominator's, for a `SymmetricProblem`.
+        The denominator's, for a problem with two sides.
     below, on, above : ndarray of int
         The numerator's rows by their place against the threshold. A row of sample weight 0 is in none.
     direction : ndarray or None
@@ -77,6 +77,8 @@ class Certificate(Frozen, Displayed):
     log_ratio_error: float = np.inf
     relative_error: float = np.inf
     free: tuple[str, ...] = ()
+    places_q: NDArray[np.int8] | None = None
+    threshold_q: float | None = None
 
     @property
     def residuals(self) -> dict[str, float]:
@@ -142,6 +144,11 @@ class Certificate(Frozen, Displayed):
             f"Numerator rows below, on and above the threshold t = {self.threshold:.4g}: "
             f"{len(self.below)}, {len(self.on)}, {len(self.above)}.",
         ]
+        if self.places_q is not None:
+            counts = ", ".join(str(np.count_nonzero(self.places_q == place)) for place in (-1, 0, 1))
+            blocks.append(
+                f"Denominator rows below, on and above their threshold, {self.threshold_q:.4g}: {counts}."
+            )
         if "stationarity" in self.failed:
             blocks.append(f"Stationarity fails most in {self.worst_feature}.")
         return blocks

@@ -49,7 +49,7 @@ class _Examination:
         if witness is not None and not np.array_equal(witness.x, delta if x is None else x):
             self.there = position(stated, witness.x[: len(delta)], tol, witness.x, witness)
         self.points, self.penalty = self.here.points, self.here.penalty
-        self.mass = stated.sides[0].nominal_mass
+        self.mass = max(side.nominal_mass for side in stated.sides)
         self.least_scale = self.mass * np.maximum(stated.spread, np.sqrt(stated.l2))
         self.band = _TIE_BANDS[0] * tol
         self.residuals: dict[str, Any] = {}
@@ -78,6 +78,10 @@ class _Examination:
         if errors and errors.relative > ACCURACY and self._is_held_by_a_curved_cone(weights):
             errors = replace(errors, relative=errors.carried, ratios_fixed=False)
         ray = self._settle(errors, weights) if self._passing and not self.unchecked else None
+        places = [
+            _scatter(self._places(point, w), masses > 0, 2)
+            for point, w, masses in zip(self.points, weights, stated.masses, strict=True)
+        ]
         return Certificate(
             tol=self.tol,
             _residuals={name: abs(float(value)) for name, value in self.residuals.items()},
@@ -86,7 +90,9 @@ class _Examination:
             threshold=first.threshold,
             weights=reported[0],
             weights_q=reported[1] if len(reported) == 2 else None,
-            places=_scatter(self._places(weights[0]), stated.masses[0] > 0, 2),
+            places=places[0],
+            places_q=places[1] if len(places) == 2 else None,
+            threshold_q=self.points[1].threshold if len(places) == 2 else None,
             log_normaliser=first.log_normaliser,
             worst_feature=stated.names[worst],
             ray=ray,
@@ -154,9 +160,9 @@ class _Examination:
             )
         return None
 
-    def _places(self, weights: Array) -> np.ndarray:
-        """−1, 0 or 1 for each numerator row. A fractional weight close to the threshold marks a tie too."""
-        margins, masses = self.points[0].margins, self.points[0].side.masses
+    def _places(self, point: Scored, weights: Array) -> np.ndarray:
+        """−1, 0 or 1 for each row. A fractional weight close to the threshold marks a tie too."""
+        margins, masses = point.margins, point.side.masses
         places = (margins > self.band).astype(np.int8) - (margins < -self.band)
         close = np.flatnonzero(np.abs(margins) <= _TIE_BANDS[-1] * self.tol)
         places[close[np.abs(weights[close] / masses[close] - 0.5) < 0.499]] = 0

@@ -34,7 +34,11 @@ def position(
 ) -> Position:
     """Custom terms need a `witness`, and `x`: their form's variables at δ, or as near to it as they allow."""
     points = [score(side, delta) for side in stated.sides]
-    terms: list[Any] = [*(point.value for point in points), -stated.l1 @ np.abs(delta), -stated.l2 @ delta**2]
+    terms: list[Any] = [
+        *(point.value for point in points),
+        -stated.lasso_slope(delta) @ delta,
+        -stated.l2 @ delta**2,
+    ]
     if not np.isfinite(terms).all():
         raise Overflow("delta is so large that the log-ratio overflows; check its units.")
     conic, slope, doubt = None, np.zeros(len(delta)), 0.0

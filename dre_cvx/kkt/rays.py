@@ -34,7 +34,7 @@ def checked_ray(stated: Statement, sides: list[Side], z: Array) -> Ray | None:
     v = z[: len(stated.spread)]
     if not (v.any() and np.isfinite(z).all()) or stated.l2[v != 0].any() or not _is_allowed(stated.custom, z):
         return None
-    prices = np.concatenate([stated.l1 * np.sign(v), [] if stated.custom is None else stated.custom.c])
+    prices = np.concatenate([stated.lasso_slope(v), [] if stated.custom is None else stated.custom.c])
     moves = np.concatenate([v, [] if stated.custom is None else z])
     terms, doubts, varies = [-prices * moves], [EPSILON * np.abs(prices * moves)], False
     level = not (prices.astype(bool) & moves.astype(bool)).any()  # every term is 0, and not by underflow
@@ -53,7 +53,8 @@ def checked_ray(stated: Statement, sides: list[Side], z: Array) -> Ray | None:
     unit = np.hypot.reduce(v)
     if slope > rounding:
         return Ray(v / unit, float(slope / unit))
-    if not level and not (slope >= -rounding and _exact_slope(sides, v, prices, moves) >= 0):
+    rational = all(np.count_nonzero(v[block]) < 2 for block in stated.blocks)
+    if not level and not (rational and slope >= -rounding and _exact_slope(sides, v, prices, moves) >= 0):
         return None
     return Ray(v / unit, 0.0) if varies else None
 

@@ -2,8 +2,10 @@
 
 from dataclasses import dataclass
 
-from .._utils import Array, Mask
-from ..penalties import MOST_VARIABLES, ConicForm, Separable, Sum, conic_form
+import numpy as np
+
+from .._utils import Array, Indices, Mask
+from ..penalties import MOST_VARIABLES, ConicForm, split
 from ..problems import Problem
 from .scores import Side
 
@@ -13,17 +15,36 @@ _REDEFINING = ("objective", "program", "_fit_term", "_scores")
 
 @dataclass(frozen=True)
 class Statement:
-    """The sides, without their weightless rows, less Σ l1|δ| + Σ l2 δ² and any `custom` terms in cvxpy."""
+    """The sides, without their weightless rows, less Σ l1|δ| + Σ l2 δ² and any `custom` terms in cvxpy.
+
+    In each of the `blocks`, the L1 terms join in one norm, ‖l1 ∘ δ‖₂.
+    """
 
     sides: list[Side]
     masses: list[Array]  # of all the rows of each side
     l1: Array
     l2: Array
+    blocks: tuple[Indices, ...]
     custom: ConicForm | None
     spread: Array
     shifted: Mask  # the columns from which an origin was taken, which may have rounded a far row
     names: tuple[str, ...]
     unknown: str | None  # what the oracle does not know of this problem's mathematics
+
+    def lengths(self, values: Array) -> Array:
+        """For each column, the length of `values` in its block, or their size if it is in none."""
+        lengths = np.abs(values)
+        for block in self.blocks:
+            lengths[block] = np.hypot.reduce(values[block])
+        return lengths
+
+    def lasso_slope(self, delta: Array) -> Array:
+        """The gradient of the L1 terms, and 0 at their kinks. Its product with δ is their value."""
+        slope = self.l1 * np.sign(delta)
+        for block in self.blocks:
+            y = self.l1[block] * delta[block]
+            slope[block] = self.l1[block] * (y / (np.hypot.reduce(y) or 1))
+        return slope
 
 
 def statement_of(problem: Problem) -> Statement:
@@ -35,10 +56,7 @@ def statement_of(problem: Problem) -> Statement:
         Side(*samples, nu if t0 is None else None, t0)
         for samples, (nu, t0) in zip([(*p, *q, 1), (*q, *p, -1)], problem.rules, strict=False)
     ]
-    R = problem.program.R
-    built_in, custom = R.parts if type(R) is Sum else (R, None)
-    if type(built_in) is not Separable:  # not even a subclass, whose mathematics may differ
-        built_in, custom = Separable(0 * problem.spread, 0 * problem.spread), R
+    built_in, custom = split(problem.program.R, len(problem.spread))
     kind, unknown = type(problem), None
     for name in _REDEFINING:
         if getattr(kind, name, None) is not getattr(Problem, name, None):
@@ -46,7 +64,7 @@ def statement_of(problem: Problem) -> Statement:
                 f"the objective, as {kind.__name__} redefines {name}; change its rules or its penalty instead"
             )
     masses = [problem.a, problem.b][: len(sides)]
-    form = None if custom is None else conic_form(custom, len(problem.spread))
+    form = None if custom is None else custom.form
     if custom is not None and form is None:
         unknown = f"the custom terms, whose conic form has over {MOST_VARIABLES} variables"
     return Statement(
@@ -54,6 +72,7 @@ def statement_of(problem: Problem) -> Statement:
         masses,
         built_in.l1,
         built_in.l2,
+        built_in.blocks,
         form,
         problem.spread,
         problem.origin != 0,

@@ -17,8 +17,9 @@ _ON_THE_EDGE = 1e-7  # of l1: a subgradient with less room than this is taken at
 
 @dataclass(frozen=True)
 class Subdifferential:
-    """∂R(δ) for R = shift·δ + Σ l1|δ| + Σ l2 δ²: the box ``centre ± halfwidth``."""
+    """∂R(δ) for R = shift·δ + Σ l1|δ| + Σ l2 δ²: the box ``centre ± halfwidth``, or in a block its inner ellipsoid."""
 
+    stated: Statement
     smooth: Array  # the gradient of all but the L1 term
     centre: Array
     halfwidth: Array
@@ -26,19 +27,30 @@ class Subdifferential:
     @classmethod
     def at(cls, stated: Statement, delta: Array, tol: float, shift: Array | float = 0.0) -> Self:
         """Entries of δ within `tol` of zero, in log-ratio, count as zero; the duality gap pays for that."""
-        at_kink = np.abs(delta) * stated.spread <= tol
+        at_kink = stated.lengths(delta * stated.spread) <= tol
         smooth = shift + 2 * stated.l2 * delta
-        return cls(smooth, smooth + np.where(at_kink, 0, stated.l1 * np.sign(delta)), stated.l1 * at_kink)
+        return cls(
+            stated, smooth, smooth + np.where(at_kink, 0, stated.lasso_slope(delta)), stated.l1 * at_kink
+        )
 
-    def nearest(self, gradient: Array) -> Array:
+    def _placed(self, gradient: Array) -> tuple[Array, Array]:
+        """The point of the edge that lies towards the gradient, and how far out the gradient is, where that is 1."""
         offset = gradient - self.centre
-        inside = np.abs(offset) < (1 - _ON_THE_EDGE) * self.halfwidth
-        return np.where(inside, gradient, self.centre + np.sign(offset) * self.halfwidth)
+        z = np.divide(offset, self.halfwidth, out=np.zeros(len(offset)), where=self.halfwidth > 0)
+        depth = self.stated.lengths(z)
+        towards = np.divide(z, depth, out=np.sign(z), where=(depth > 0) & (depth < np.inf))
+        return self.centre + self.halfwidth * towards, np.where(self.halfwidth > 0, depth, np.inf)
+
+    def nearest(self, gradient: Array) -> tuple[Array, Array]:
+        """A subgradient close to the gradient, and the slope that R's kinks have left beyond it."""
+        edge, depth = self._placed(gradient)
+        inside = depth < 1 - _ON_THE_EDGE
+        return np.where(inside, gradient, edge), self.halfwidth * np.where(inside, 1 - depth, 0)
 
     def residual(self, gradient: Array) -> Array:
-        """The gradient minus the nearest subgradient."""
-        offset = gradient - self.centre
-        return offset - np.clip(offset, -self.halfwidth, self.halfwidth)
+        """The gradient minus a subgradient close to it."""
+        edge, depth = self._placed(gradient)
+        return np.where(depth <= 1, 0, gradient - edge)
 
 
 @dataclass(frozen=True)

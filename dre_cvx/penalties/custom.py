@@ -1,16 +1,19 @@
 """Users' own penalty and constraints, and their sum with a built-in penalty."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from textwrap import shorten
-from typing import Any
+from functools import cached_property
+from typing import Any, cast
 
 import numpy as np
 from scipy import sparse
 
 from .._utils import Array
+from .conic_form import ConicForm, conic_form
+from .group_lasso import Grouped
 from .protocol import Penalty
 from .separable import Separable
+from .snapshot import Snapshot
 
 Hook = Callable[[Any], Any]
 
@@ -23,32 +26,12 @@ class Custom(Penalty):
     constraints: Hook | None
 
     def expression(self, delta: Any) -> Any:
-        """The penalty term, checked to be a convex scalar."""
         import cvxpy as cp
 
-        term = cp.Constant(0.0) if self.penalty is None else self.penalty(delta)
-        if not isinstance(term, cp.Expression) or term.size != 1:
-            raise ValueError(f"penalty must return one scalar cvxpy expression of δ, not {_outline(term)}.")
-        if not term.is_convex():
-            raise ValueError(f"penalty must be convex by cvxpy's rules, but {_culprit(term)} is not.")
-        return term
+        return cp.Constant(0.0) if self.penalty is None else self.penalty(delta)
 
-    def restrictions(self, delta: Any) -> list[Any]:
-        """The constraints, checked to be convex."""
-        import cvxpy as cp
-
-        given = [] if self.constraints is None else self.constraints(delta)
-        constraints = list(given) if isinstance(given, list | tuple) else [given]
-        for constraint in constraints:
-            if not isinstance(constraint, cp.Constraint):
-                raise ValueError(
-                    f"constraints must return cvxpy constraints on δ, not {_outline(constraint)}."
-                )
-            if not constraint.is_dcp():
-                raise ValueError(
-                    f"constraints must be convex by cvxpy's rules, but {_outline(constraint)} is not."
-                )
-        return constraints
+    def restrictions(self, delta: Any) -> Any:
+        return [] if self.constraints is None else self.constraints(delta)
 
 
 @dataclass(frozen=True)
@@ -65,6 +48,14 @@ class Sum(Penalty):
 
     def value(self, delta: Array) -> float:
         return sum(part.value(delta) for part in self.parts)
+
+    @cached_property
+    def form(self) -> ConicForm | None:
+        """Of both parts, for a sum whose second part is a `Snapshot`."""
+        return conic_form(self, cast(Snapshot, self.parts[1]).width)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"parts": self.parts}
 
     @property
     def stiffness(self) -> Array:
@@ -96,45 +87,39 @@ class Rescaled(Penalty):
         return self.scale * self.original.prox(beta / self.scale, rates / self.scale**2)
 
 
-def combined(penalty: Any, constraints: Any, names: Sequence[str]) -> Penalty:
-    """The one R that a problem's two arguments stand for. A mistake in either shows here."""
+def fixed_penalty(penalty: Any, features: Mapping[str, str]) -> Penalty:
+    """What a problem's `penalty` stands for: built in, or a `Snapshot`. A mistake in it shows here."""
     if isinstance(penalty, type) or not (
         penalty is None or callable(penalty) or isinstance(penalty, Penalty)
     ):
         raise ValueError(
-            "penalty takes None, dre.L1(λ), dre.L2(λ), dre.ElasticNet(λ), a dre.Penalty or a function from δ to "
-            f"a cvxpy expression, not {penalty!r}."
+            "penalty takes None, dre.L1(λ), dre.L2(λ), dre.ElasticNet(λ), dre.GroupL1(λ), a dre.Penalty or a "
+            f"function from δ to a cvxpy expression, not {penalty!r}."
         )
+    if penalty is None:
+        return Separable(np.zeros(len(features)), np.zeros(len(features)))
+    R = penalty.for_features(features) if isinstance(penalty, Penalty) else Custom(penalty, None)
+    # Not even a subclass is built in, as its mathematics may differ.
+    return R if type(R) in (Separable, Grouped, Snapshot) else _snapshot(R, len(features))
+
+
+def fixed_constraints(constraints: Any, width: int) -> Snapshot | None:
+    """Likewise for a problem's `constraints`."""
     if not (constraints is None or callable(constraints)):
         raise ValueError("constraints takes a function of δ, such as `lambda delta: [delta >= 0]`.")
-    R: Penalty
-    if penalty is None:
-        R = Separable(np.zeros(len(names)), np.zeros(len(names)))
-    else:
-        R = penalty.for_features(names) if isinstance(penalty, Penalty) else Custom(penalty, None)
-    if constraints is not None:
-        R = Sum((R, Custom(None, constraints)))
-    if not isinstance(R, Separable):
-        import cvxpy as cp
-
-        checked, delta = Custom(R.expression, R.restrictions), cp.Variable(len(names), name="delta")
-        if cp.Problem(cp.Minimize(checked.expression(delta)), checked.restrictions(delta)).is_mixed_integer():
-            raise ValueError(
-                "penalty and constraints must be convex, which rules out integer and boolean variables."
-            )
-    return R
+    return None if constraints is None else _snapshot(Custom(None, constraints), width)
 
 
-def _culprit(term: Any) -> str:
-    """The first summand that is not convex."""
-    summands = term.args if type(term).__name__ == "AddExpression" else [term]
-    return _outline(next(summand for summand in summands if not summand.is_convex()))
+def _snapshot(source: Penalty, width: int) -> Snapshot:
+    snapshot = Snapshot(source, width)
+    _ = snapshot.trees
+    return snapshot
 
 
-def _outline(term: Any) -> str:
-    """A term as cvxpy prints it, with each array of numbers replaced by its shape."""
-    text = str(term)
-    for constant in term.constants() if hasattr(term, "constants") else []:
-        if constant.size > 1:
-            text = text.replace(str(constant), f"<{'×'.join(map(str, constant.shape))} array>")
-    return shorten(text, 200)
+def split(R: Any, width: int) -> tuple[Separable, Snapshot | Sum | None]:
+    """A problem's R as a built-in part, and the terms that are known only by their conic `form`."""
+    if type(R) in (Separable, Grouped):
+        return R, None
+    if type(R) is Sum and type(R.parts[0]) is Separable:
+        return R.parts[0], cast(Snapshot, R.parts[1])
+    return Separable(np.zeros(width), np.zeros(width)), R

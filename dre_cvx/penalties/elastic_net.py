@@ -1,7 +1,7 @@
 """L1, L2 and their mixture, as a user states them."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal
 
@@ -38,20 +38,21 @@ class Tunable(Frozen, Penalty):
         raise NotImplementedError
 
     def value(self, delta: Array) -> float:
-        return self._separable([f"x{k}" for k in range(len(delta))]).value(np.asarray(delta, dtype=float))
+        return self._separable(_unnamed(len(delta))).value(np.asarray(delta, dtype=float))
 
     def expression(self, delta: Any) -> Any:
-        return self._separable([f"x{k}" for k in range(delta.size)]).expression(delta)
+        return self._separable(_unnamed(delta.size)).expression(delta)
 
-    def for_features(self, names: Sequence[str]) -> Penalty:
+    def for_features(self, features: Mapping[str, str]) -> Penalty:
         maths = ("value", "expression", "restrictions")
         redefined = any(getattr(type(self), name) is not getattr(Tunable, name) for name in maths)
-        return self if redefined else self._separable(names)
+        return self if redefined else self._separable(features)
 
-    def unit(self, names: Sequence[str]) -> Separable:
+    def unit(self, features: Mapping[str, str]) -> Separable:
         """The penalty at λ = 1."""
+        names = list(features)
         if isinstance(self.factors, Mapping):
-            if unknown := [name for name in self.factors if name not in names]:
+            if unknown := [name for name in self.factors if name not in features]:
                 raise ValueError(f"factors names {listing(unknown)}, but the features are {listing(names)}.")
             factors = np.array([self.factors.get(name, 1.0) for name in names])
         elif self.factors is None:
@@ -60,16 +61,19 @@ class Tunable(Frozen, Penalty):
             factors = as_vector(self.factors, len(names), "factors (one for each feature)")
         return Separable(self._l1_share * factors, (1 - self._l1_share) * factors)
 
-    def _separable(self, names: Sequence[str]) -> Separable:
+    def _separable(self, features: Mapping[str, str]) -> Separable:
         if isinstance(self.lam, str):
             raise ValueError("lam='auto' is chosen by dre.fit; a problem takes a number λ ≥ 0.")
-        unit = self.unit(names)
-        return Separable(self.lam * unit.l1, self.lam * unit.l2)
+        return self.unit(features).times(self.lam)
 
     def __repr__(self) -> str:
         lam = repr(self.lam) if isinstance(self.lam, str) else f"{self.lam:.4g}"
         mix = f", l1_ratio={self._l1_share:g}" if isinstance(self, ElasticNet) else ""
         return f"{type(self).__name__}({lam}{mix}{'' if self.factors is None else ', factors=…'})"
+
+
+def _unnamed(width: int) -> dict[str, str]:
+    return {f"x{k}": f"x{k}" for k in range(width)}
 
 
 class L1(Tunable):

@@ -1,7 +1,7 @@
 """What every penalty can do."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping
 from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
@@ -13,8 +13,8 @@ from .._utils import Array
 class Penalty(Protocol):
     """A convex R(δ), which is infinite outside its constraints. Subclass it, and write `expression`.
 
-    That is enough for the methods "primal" and "alternation", and for a certificate. A penalty that also has
-    ``conjugate()`` gets "dual", and one with ``prox(delta, rates)`` gets "subgradient".
+    That is enough for the methods "structured", "primal" and "alternation", and for a certificate. A penalty that
+    also has ``conjugate()`` gets "dual", and one with ``prox(delta, rates)`` gets "subgradient".
 
     Examples
     --------
@@ -41,6 +41,9 @@ class Penalty(Protocol):
         term = self.expression(cp.Constant(delta))
         return np.nan if term.variables() else float(np.sum(term.value))
 
-    def for_features(self, names: Sequence[str]) -> "Penalty":
-        """This penalty for features with these names. A problem calls it once, and uses what it returns."""
+    def for_features(self, features: Mapping[str, str]) -> "Penalty":
+        """This penalty for the `features`: their names, in order, and the column that each comes from.
+
+        A problem calls it once, and uses what it returns.
+        """
         return self

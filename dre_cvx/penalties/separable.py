@@ -1,11 +1,11 @@
 """The mathematics of the lasso, the ridge and their mixture, once their factors are known."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
-from .._utils import Array, Frozen, Mask
+from .._utils import Array, Frozen, Indices, Mask
 from .protocol import Penalty
 
 
@@ -16,8 +16,31 @@ class Separable(Frozen, Penalty):
     l1: Array
     l2: Array
 
+    @property
+    def blocks(self) -> tuple[Indices, ...]:
+        """The sets of columns that share one kink; see `Grouped`."""
+        return ()
+
+    @property
+    def single(self) -> Mask:
+        """The columns in no block."""
+        single = np.ones(len(self.l1), dtype=bool)
+        for block in self.blocks:
+            single[block] = False
+        return single
+
+    def norms(self, values: Any) -> Array:
+        """For each column, the length of `values` in its block."""
+        return np.abs(values)
+
+    def _kinked(self, delta: Array) -> float:
+        return float(self.l1 @ np.abs(delta))
+
     def value(self, delta: Array) -> float:
-        return float(self.l1 @ np.abs(delta) + self.l2 @ delta**2)
+        return self._kinked(delta) + float(self.l2 @ delta**2)
+
+    def times(self, lam: float) -> "Separable":
+        return replace(self, l1=lam * self.l1, l2=lam * self.l2)
 
     def expression(self, delta: Any) -> Any:
         import cvxpy as cp
@@ -59,7 +82,7 @@ class Separable(Frozen, Penalty):
 
     def far_slope(self, direction: Array) -> float:
         """The limit of R(t·direction)/t."""
-        return np.inf if (self.l2 * direction).any() else float(self.l1 @ np.abs(direction))
+        return np.inf if (self.l2 * direction).any() else self._kinked(direction)
 
     def strengths(self, spread: Array) -> tuple[Array, Array]:
         """The multiples of R at which each kink matches the data's pull, and each curve their curvature."""
@@ -76,15 +99,15 @@ class Separable(Frozen, Penalty):
         """The scale at which a column would make R's own coefficients about 1."""
         return np.maximum(self.l1, np.sqrt(self.l2))
 
-    def rescaled(self, scale: Array) -> "Separable":
+    def rescaled(self, scale: Array) -> Self:
         """The penalty on β = scale·δ."""
-        return Separable(self.l1 / scale, self.l2 / scale**2)
+        return replace(self, l1=self.l1 / scale, l2=self.l2 / scale**2)
 
     def rotatable(self) -> tuple[Mask, Array]:
         """The columns that R ignores, and √l2 in those where it is a plain square."""
         return (self.l1 == 0) & (self.l2 == 0), np.sqrt(self.l2) * (self.l1 == 0)
 
-    def rotated(self, free: int, ridge: int, rest: Mask) -> "Separable":
+    def rotated(self, free: int, ridge: int, rest: Mask) -> Self:
         """R on `free` unpenalised coefficients, then `ridge` under ‖·‖², then the columns `rest`."""
         l1 = np.concatenate([np.zeros(free + ridge), self.l1[rest]])
-        return Separable(l1, np.concatenate([np.zeros(free), np.ones(ridge), self.l2[rest]]))
+        return replace(self, l1=l1, l2=np.concatenate([np.zeros(free), np.ones(ridge), self.l2[rest]]))

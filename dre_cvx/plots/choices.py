@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, NullFormatter
 
-from ..results import MISFIT_LIMIT, Path, Solution
+from ..results import MISFIT_LIMIT, SYMBOLS, Path, Solution
 from .style import CYCLE, FIT, GREY, TRIMMED, TRUTH, axes, literal, with_legend
 
 
@@ -84,5 +84,6 @@ def path(result: Path, *, ax: Axes | None = None) -> Axes:
         labels.append("no maximiser")
     if result.parameter == "lam" and values[0] > 0:
         ax.set_xscale("log")
-    ax.set(xlabel="λ" if result.parameter == "lam" else "ν: the share kept", ylabel="δ")
+    meaning = {"lam": "", "t0": ": the threshold"}.get(result.parameter, ": the share kept")
+    ax.set(xlabel=SYMBOLS[result.parameter] + meaning, ylabel="δ")
     return with_legend(ax, handles=handles, labels=labels, loc="upper left", bbox_to_anchor=(1, 1))

@@ -11,7 +11,7 @@ from .._utils import Array
 from ..errors import DataWarning
 from ..problems import Problem
 from ..results import Solution
-from .style import DENOMINATOR, FIT, GREY, NUMERATOR, TRIMMED, TRUTH, axes, literal, with_legend
+from .style import DENOMINATOR, FIT, GREY, NUMERATOR, TRIMMED, TRIMMED_Q, TRUTH, axes, literal, with_legend
 
 _MOST_POINTS = 2000
 _MOST_FEATURES = 25
@@ -52,8 +52,10 @@ def ratio(solution: Solution, *, ax: Axes | None = None) -> Axes:
     limit = max(np.quantile(np.abs(_log_ratios(solution, solution.problem.Q)), 0.99), _FLATTEST)
     field = ax.contourf(x, y, z, np.linspace(-limit, limit, 13), cmap="PuOr_r", alpha=0.4, extend="both")
     ax.figure.colorbar(field, ax=ax, label="log-ratio", format="%.2g")
+    cut_q = solution.trimmed_q
     for rows, marker, colour, label in [
-        (X_q, ".", FIT, "denominator"),
+        (X_q[~cut_q], ".", FIT, "denominator" + ", kept" * bool(cut_q.any())),
+        *[(X_q[cut_q], "1", TRIMMED_Q, "denominator, trimmed")] * bool(cut_q.any()),
         (X_p[~solution.trimmed], "+", NUMERATOR, "numerator, kept"),
         (X_p[solution.trimmed], "x", TRUTH, "numerator, trimmed"),
     ]:
@@ -86,6 +88,11 @@ def scores(solution: Solution, *, ax: Axes | None = None) -> Axes:
     where = " (off the scale)" if solution.threshold > window[1] else ""
     label = f"threshold, {solution.threshold:.3g}{where}"
     ax.axvline(solution.threshold, color=TRUTH, ls="--", lw=1, label=label)
+    if solution.threshold_q is not None:  # side q's scores fall as these rise
+        p, q = problem.program.at(solution.delta).sides
+        cut = -(solution.threshold_q + q.log_normaliser) - p.log_normaliser
+        label = f"threshold on q/p, {solution.threshold_q:.3g}" + " (off the scale)" * bool(cut < window[0])
+        ax.axvline(cut, color=TRUTH, ls=":", lw=1, label=label)
     ax.set(xlabel="score: log-ratio", ylabel="density", xlim=window)
     ax.margins(y=0.45)
     ax.legend(fontsize="small", loc="upper left", framealpha=0.8, edgecolor="none")
@@ -153,7 +160,7 @@ def bounds(solution: Solution, *, ax: Axes | None = None) -> Axes:
         ax.plot(rounds, history.upper, "v-" if few else "-", color=TRIMMED, label="upper: the δ-step's value")
     ax.plot(rounds, history.lower, "^-" if few else "-", color=FIT, label="lower: the objective at δ")
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    ax.set(xlabel="round", ylabel="objective of (9)")
+    ax.set(xlabel="round", ylabel="objective" + " of (9)" * bool(solution.problem.program.share))
     return with_legend(ax)
 
 
@@ -187,15 +194,20 @@ def _density(values: Array, masses: Array, edges: Array) -> Array:
 
 def _histograms(ax: Axes, solution: Solution, p: Array, q: Array, window: tuple[float, float]) -> Array:
     """Draw both samples, with the trimmed weight stacked on the kept. Return the bin edges."""
-    a, edges = solution.problem.a, np.linspace(*window, int(np.clip(1.5 * np.sqrt(len(p)), 15, 70)))
-    kept, outside = _density(p, solution.weights, edges), np.count_nonzero((p < edges[0]) | (p > edges[-1]))
-    reference = _density(q, solution.problem.b, edges)
-    ax.stairs(reference, edges, fill=True, color=DENOMINATOR, alpha=0.5, label="denominator")
-    ax.stairs(kept, edges, fill=True, color=NUMERATOR, alpha=0.5, label="numerator, kept")
-    if solution.weights.sum() < 1 - _ROUNDING:
-        label = "numerator, trimmed" + _at_the_edge(outside)
-        style: dict[str, Any] = {"facecolor": TRIMMED, "edgecolor": "white", "hatch": "////", "lw": 0}
-        ax.stairs(_density(p, a, edges), edges, baseline=kept, fill=True, label=label, **style)
+    problem, edges = solution.problem, np.linspace(*window, int(np.clip(1.5 * np.sqrt(len(p)), 15, 70)))
+    for name, values, masses, weights, colour, cut_colour, hatch in [
+        ("denominator", q, problem.b, solution.weights_q, DENOMINATOR, TRIMMED_Q, "\\" * 4),
+        ("numerator", p, problem.a, solution.weights, NUMERATOR, TRIMMED, "////"),
+    ]:
+        kept, trims = _density(values, weights, edges), weights.sum() < 1 - _ROUNDING
+        label = f"{name}, kept" if trims or name == "numerator" else name
+        ax.stairs(kept, edges, fill=True, color=colour, alpha=0.5, label=label)
+        if trims:
+            label = f"{name}, trimmed" + _at_the_edge(
+                np.count_nonzero((values < edges[0]) | (values > edges[-1]))
+            )
+            style: dict[str, Any] = {"facecolor": cut_colour, "edgecolor": "white", "hatch": hatch, "lw": 0}
+            ax.stairs(_density(values, masses, edges), edges, baseline=kept, fill=True, label=label, **style)
     return edges
 
 

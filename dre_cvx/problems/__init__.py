@@ -4,3 +4,4 @@ from .paper import SymmetricProblem, ThresholdProblem, TrimmedProblem
 from .problem import Problem
 from .program import Point, Program
 from .sides import Rule, Scores, Side, kept_weights, tilt, trimmed_sum
+from .two_sided import TwoSidedProblem

@@ -2,9 +2,11 @@
 
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from .._utils import as_number
+from ..errors import DataWarning, warn
 from ..penalties import Hook, Penalty
 from ..tables import MAX_FEATURE_BYTES, fit_design
 from .problem import Problem
@@ -128,8 +130,14 @@ class SymmetricProblem(Problem):
     ----------
     X_p, X_q, penalty, constraints, features, sample_weight_p, sample_weight_q, max_feature_bytes
         As for `TrimmedProblem`; `X_p` is the numerator.
-    t0 : float or None, default 1.0
-        The threshold on both log-ratios. None gives (13), max Σ a_i z_i + Σ b_j y_j − R(δ).
+    t0 : float, pair of floats or None, default 1.0
+        The threshold on both log-ratios, or the one on z and the one on y. None gives (13),
+        max Σ a_i z_i + Σ b_j y_j − R(δ).
+
+    Warns
+    -----
+    DataWarning
+        If t0 ≤ 0, where δ = 0 is optimal; or if t0 ≥ log n, which no row within the other sample's hull can exceed.
 
     Examples
     --------
@@ -138,14 +146,14 @@ class SymmetricProblem(Problem):
     array([0.5, 1.5])
     """
 
-    t0: float | None
+    t0: float | tuple[float, float] | None
     levels = ("t0",)
 
     def __init__(
         self,
         X_p: Any,
         X_q: Any,
-        t0: float | None = 1.0,
+        t0: float | tuple[float, float] | None = 1.0,
         penalty: Penalty | Hook | None = None,
         *,
         constraints: Hook | None = None,
@@ -156,10 +164,31 @@ class SymmetricProblem(Problem):
     ) -> None:
         data = fit_design(X_p, X_q, features, sample_weight_p, sample_weight_q, max_feature_bytes)
         self._build(*data, t0=t0, penalty=penalty, constraints=constraints)
+        if t0 is not None:
+            self._warn_of_idle_thresholds()
 
-    def _checked_level(self, name: str, value: Any) -> float | None:
-        return None if value is None else super()._checked_level(name, value)
+    def _checked_level(self, name: str, value: Any) -> Any:
+        takes = "a finite threshold on the log-ratio, a pair of them for the two samples, or None"
+        if isinstance(value, tuple | list | np.ndarray) and np.array(value, dtype=object).shape == (2,):
+            return tuple(as_number(t0, name, takes) for t0 in value)
+        return None if value is None else as_number(value, name, takes)
+
+    def _warn_of_idle_thresholds(self) -> None:
+        thresholds = np.array([rule.t0 for rule in self.rules])
+        # N(δ) ≥ b_j exp(δ·q_j) caps the log-ratio at each q_j, and so between them.
+        caps = np.array([-np.log(masses[masses > 0].min()) for masses in (self.b, self.a)])
+        if (thresholds <= 0).all():
+            warn(
+                f"t0={self.t0} makes δ = 0 optimal, as no row then has a loss. Use a t0 above 0.", DataWarning
+            )
+        elif (thresholds >= caps).all():
+            warn(
+                f"t0={self.t0} makes trimming vacuous for every row within the other sample's convex hull, where "
+                f"no log-ratio can exceed {caps.max():.3g}. Unless some rows lie far outside it, this is the "
+                "untrimmed (13). Lower t0 to trim.",
+                DataWarning,
+            )
 
     @property
     def rules(self) -> tuple[Rule, ...]:
-        return Rule(t0=self.t0), Rule(t0=self.t0)
+        return tuple(Rule(t0=t0) for t0 in (self.t0 if isinstance(self.t0, tuple) else [self.t0] * 2))

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._utils import Array, Frozen, Mask, as_number, as_vector, robust_scale, spaced_rows
-from ..penalties import Hook, Penalty, Tunable, combined
+from ..penalties import Hook, Penalty, Snapshot, Sum, Tunable, fixed_constraints, fixed_penalty
 from ..tables import Design, row_masses
 from .program import Program
 from .sides import Rule
@@ -64,13 +64,38 @@ class Problem(Frozen):
         self._set(**state | {name: self._checked_level(name, state[name]) for name in self.levels})
         _ = self.program
 
-    def _checked_level(self, name: str, value: Any) -> float | None:
+    def _checked_level(self, name: str, value: Any) -> Any:
         return as_number(value, name, "a finite threshold on the log-ratio")
 
     def _changed(self, **changes: Any) -> Self:
+        """Terms that stay are not read again, so they keep their values and their compiled form."""
+        stale = {"program"}
+        for argument in {"penalty", "constraints"} & changes.keys():
+            stale |= {f"_fixed_{argument}", "_R"}
         other = object.__new__(type(self))
-        Problem._complete(other, **{k: v for k, v in vars(self).items() if k != "program"} | changes)
+        Problem._complete(other, **{k: v for k, v in vars(self).items() if k not in stale} | changes)
         return other
+
+    @cached_property
+    def _fixed_penalty(self) -> Penalty:
+        return fixed_penalty(self.penalty, self.design.sources)
+
+    @cached_property
+    def _fixed_constraints(self) -> Snapshot | None:
+        return fixed_constraints(self.constraints, len(self.spread))
+
+    @cached_property
+    def _R(self) -> Penalty:
+        penalty, constraints = self.terms
+        return penalty if constraints is None else Sum((penalty, constraints))
+
+    @property
+    def terms(self) -> tuple[Penalty, Snapshot | None]:
+        """The penalty and the constraints as they stood when they were given."""
+        return self._fixed_penalty, self._fixed_constraints
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {k: v for k, v in vars(self).items() if isinstance(v, Snapshot)}
 
     @property
     def rules(self) -> tuple[Rule, ...]:
@@ -79,8 +104,7 @@ class Problem(Frozen):
 
     @cached_property
     def program(self) -> Program:
-        R = combined(self.penalty, self.constraints, self.feature_names)
-        return Program(self.P, self.Q, self.a, self.b, self.rules, R, self.spread)
+        return Program(self.P, self.Q, self.a, self.b, self.rules, self._R, self.spread)
 
     def on_rows(self, p: Mask, q: Mask) -> Self:
         """The same problem and fitted features on some of the rows."""
@@ -93,7 +117,7 @@ class Problem(Frozen):
         Parameters
         ----------
         **changes
-            Any of `nu` (or `t0`), `penalty`, `constraints`, `sample_weight_p` and `sample_weight_q`.
+            Any of the problem's shares or its `t0`, `penalty`, `constraints`, `sample_weight_p` and `sample_weight_q`.
 
         Examples
         --------
@@ -132,13 +156,19 @@ class Problem(Frozen):
 
     def __repr__(self) -> str:
         levels = {name: getattr(self, name) for name in self.levels}
-        stated = "".join(f"{name}={v if v is None else format(v, '.4g')}, " for name, v in levels.items())
+        stated = "".join(f"{name}={_short(v)}, " for name, v in levels.items())
         penalty = self.penalty if self.penalty is None or isinstance(self.penalty, Tunable) else "custom"
         return (
             f"{type(self).__name__}(numerator {len(self.P)}×{self.P.shape[1]}, "
             f"denominator {len(self.Q)}×{self.Q.shape[1]}, "
             f"{stated}penalty={penalty}{', constrained' if self.constraints else ''})"
         )
+
+
+def _short(level: Any) -> str:
+    if isinstance(level, tuple):
+        return f"({', '.join(map(_short, level))})"
+    return "None" if level is None else f"{level:.4g}"
 
 
 def _location_and_spread(P: Array, Q: Array, a: Array, b: Array) -> tuple[Array, Array]:

@@ -6,9 +6,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._utils import Array
+from .._utils import Array, as_vector
 from ..penalties import Penalty
 from .sides import Rule, Scores, Side
+
+_SOLVED = 1e-3  # relative: how far a first-order solver's weights may be off
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,12 +49,44 @@ class Program:
         return self.rules[0].nu if len(self.rules) == 1 and self.rules[0].t0 is None else None
 
     @property
+    def nominal_mass(self) -> float:
+        """The most weight that the sides can keep, which sets the objective's scale."""
+        return sum(rule.nu for rule in self.rules)
+
+    @property
+    def trims(self) -> bool:
+        return any(side.trims for side in self.sides)
+
+    @property
     def entries(self) -> int:
         return self.P.size + self.Q.size
 
     def at(self, delta: Array) -> "Point":
-        sides = tuple(side.at(delta) for side in self.sides)
+        first = self.sides[0].at(delta)
+        sides = (first, *(side.scored(-first.reference, -first.own) for side in self.sides[1:]))
         return Point(self, delta, sides, sum(side.value for side in sides) - self.R.value(delta))
+
+    def per_side(self, values: Any, name: str) -> list[Array]:
+        """A user's number for each row: one array or, with two sides, a pair."""
+        if len(self.sides) == 2 and not (hasattr(values, "__len__") and len(values) == 2):
+            raise ValueError(f"With two sides, {name} takes the pair (numerator's, denominator's).")
+        parts = values if len(self.sides) == 2 else [values]
+        return [as_vector(part, len(side.rows), name) for part, side in zip(parts, self.sides, strict=True)]
+
+    def feasible(self, weights: Any) -> list[Array]:
+        """`per_side` for weights, which have to satisfy (18) and (19) about as well as a solver's do."""
+        parts = self.per_side(weights, "weights")
+        for w, side in zip(parts, self.sides, strict=True):
+            remedy = "Use those of a solution, or problem.at(delta).weights."
+            if (outside := np.abs(w - w.clip(0, side.masses))).sum() > _SOLVED * side.nu:
+                row = outside.argmax()
+                raise ValueError(
+                    f"weights must lie between 0 and the sample weights, but row {row} has {w[row]:.4g} and "
+                    f"at most {side.masses[row]:.4g} is allowed; a mask is not a weight. {remedy}"
+                )
+            if side.t0 is None and abs(w.sum() - side.nu) > _SOLVED * side.nu:
+                raise ValueError(f"weights must sum to ν = {side.nu:.6g}, not {w.sum():.6g}. {remedy}")
+        return parts
 
     def on_rows(self, p: Any, q: Any) -> Self:
         """The same programme on the rows that `p` and `q` select, with their masses summing to 1 again."""
@@ -71,3 +105,7 @@ class Point:
     delta: Array
     sides: tuple[Scores, ...]
     value: float
+
+    def gradient(self) -> Array:
+        """A supergradient of the sides' terms, without R."""
+        return np.sum([scores.gradient() for scores in self.sides], axis=0)

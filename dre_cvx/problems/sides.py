@@ -41,14 +41,17 @@ class Side:
         return self.nu < 1 or self.t0 is not None
 
     def at(self, delta: Array) -> Scores:
-        own, reference = self.rows.dot(self.sign * delta), self.reference.dot(self.sign * delta)
+        return self.scored(self.rows.dot(self.sign * delta), self.reference.dot(self.sign * delta))
+
+    def scored(self, own: Array, reference: Array) -> Scores:
         log_normaliser, u = tilt(reference, self.reference_masses)
         if self.t0 is None:
             kept, threshold = trimmed_sum(own, self.masses, self.nu)
             value = kept - self.nu * log_normaliser
         else:
             threshold = self.t0 + log_normaliser
-            value = float(self.masses @ np.minimum(own - threshold, 0))
+            shortfall = own - threshold
+            value = float(self.masses @ np.minimum(shortfall, 0, out=shortfall))
         return Scores(self, own, reference, threshold, log_normaliser, u, value)
 
 
@@ -75,9 +78,9 @@ class Scores:
             return self.side.masses * (self.own < self.threshold)
         return kept_weights(self.own, self.side.masses, self.side.nu, self.threshold)
 
-    def gradient(self) -> Array:
+    def gradient(self, weights: Array | None = None) -> Array:
         """A supergradient of `value` in δ."""
-        weights = self.weights()
+        weights = self.weights() if weights is None else weights
         return self.side.sign * (weights @ self.side.rows - weights.sum() * self.mean)
 
 

@@ -2,6 +2,6 @@
 
 from .curves import MISFIT_LIMIT, CVCurve, NuCurve
 from .diagnostics import FitSummary, concerns, denominator_weights
-from .explanations import lambda_max, no_maximiser
-from .path import Path
+from .explanations import no_maximiser
+from .path import SYMBOLS, Path
 from .solution import Solution, report

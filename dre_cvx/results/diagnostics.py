@@ -1,10 +1,12 @@
 """What a fit did to the samples: balance, effective sample size, and warnings about the data."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from .._utils import Array, Displayed, Frozen, Table, listing
+from ..kkt import Certificate
 from ..problems import Problem, tilt
 
 _FEW = 0.01  # of the denominator
@@ -23,7 +25,7 @@ class FitSummary(Frozen, Displayed):
     balance_before, balance_after : dict
         By feature name, the numerator's mean minus the denominator's, in the denominator's standard deviations:
         for the samples as given, and for the kept rows against the reweighted denominator.
-    trimmed_index : array or pandas Index
+    trimmed_index, trimmed_index_q : array or pandas Index
     effective_sample_size : float
         1/Σu² for the reweighted denominator: how many equally weighted rows it is worth.
     """
@@ -35,6 +37,7 @@ class FitSummary(Frozen, Displayed):
     effective_sample_size: float
     _opening: tuple[str, ...]
     _closing: tuple[str, ...]
+    trimmed_index_q: Any = ()
 
     def _blocks(self) -> list[str | Table]:
         rows = [
@@ -61,10 +64,11 @@ def mean_differences(problem: Problem, weights: Array, u: Array) -> tuple[Array,
     return (problem.a @ problem.P - mean) / sd, (kept - u @ problem.Q) / sd
 
 
-def concerns(problem: Problem, delta: Array, weights: Array) -> list[str]:
+def concerns(problem: Problem, delta: Array, certificate: Certificate) -> list[str]:
     """What the user should know although the answer is certified."""
     found = list(problem.design.encoder.notes)
-    if delta.any() and problem.rules[0].t0 is not None and weights.sum() < _NO_WEIGHT:
+    mass = sum(w.sum() for w in (certificate.weights, certificate.weights_q) if w is not None)
+    if delta.any() and problem.rules[0].t0 is not None and mass < _NO_WEIGHT:
         found.append(
             "Every numerator row clears t0, so the data do not determine δ: others are as good. Raise t0, or add "
             "an L2 penalty."

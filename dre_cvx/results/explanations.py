@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from .._utils import Array, listing
+from .._utils import listing
 from ..errors import UnboundedError
-from ..kkt import Ray, lambda_max_by_lp
+from ..kkt import Ray
+from ..penalties import Separable
 from ..problems import Problem
 from ..solvers.structured import zero
 
@@ -12,33 +13,31 @@ _NEGLIGIBLE = 1e-9  # relative: a λ_max that is 0, or a ν that is 1
 _INVOLVED = 1e-6  # of a ray's largest entry, for a column to be named
 
 
-def lambda_max(problem: Problem, factors: Array, held: Array | None = None) -> float:
-    """The least λ at which λ Σ f_j|δ_j| zeroes every penalised coefficient; see `lambda_max_by_lp`."""
-    if problem.program.share is not None and factors.all():
-        return zero.lambda_max_by_ascent(problem.program, factors)
-    return lambda_max_by_lp(problem, factors, held)
-
-
 def why_zero(problem: Problem) -> str:
-    """Say why δ = 0 is optimal, and which ν or λ would change that."""
-    opening = "δ = 0, so the ratio is 1 everywhere"
-    nu, t0 = problem.program.share, problem.rules[0].t0
-    if (kinks := getattr(problem.program.R, "kinks", None)) is None:
+    """Say why δ = 0 is optimal, and which share, threshold or λ would change that."""
+    opening, program, R = "δ = 0, so the ratio is 1 everywhere", problem.program, problem.program.R
+    if not isinstance(R, Separable):
         return (
             f"{opening}: no direction that the custom penalty and constraints allow improves the objective."
         )
-    remedies, lam = [], getattr(problem.penalty, "lam", 1.0)
-    if kinks.any() and (limit := lambda_max(problem, kinks / lam)) > _NEGLIGIBLE * lam:
+    if all(rule.t0 is not None and rule.t0 <= 0 for rule in program.rules):
+        return f"{opening}: it already puts every score at or above t0. A t0 above 0 would change that."
+    remedies, lam, nu = [], getattr(problem.penalty, "lam", 1.0), program.share
+    if (
+        R.kinks.any()
+        and (limit := lam * zero.lambda_max_by_ascent(program, R, 0 * R.kinks)) > _NEGLIGIBLE * lam
+    ):
         remedies.append(f"λ below λ_max = {limit:.4g}")
         reason = "the L1 penalty outweighs the difference between the samples' means"
     elif nu is not None:
         reason = f"a share ν = {nu:.4g} of the numerator can be chosen to match the denominator's means"
-    elif t0 is not None and t0 <= 0:
-        return f"{opening}: it already puts every score at or above t0. A t0 above 0 would change that."
-    if nu is not None and (largest := zero.nu_max(problem.program, kinks)) < 1 - _NEGLIGIBLE:
+    elif (np.abs(problem.a @ problem.P - problem.b @ problem.Q) > _NEGLIGIBLE * problem.spread).any():
+        remedies.append("larger share")
+        reason = "each sample's kept share can be chosen to offset the difference between their means"
+    if nu is not None and (largest := zero.nu_max(program, R)) < 1 - _NEGLIGIBLE:
         remedies.append(f"ν above {largest:.4g}")
     if not remedies:
-        level = "t0" if nu is None else "ν"
+        level = "ν" if program.rules[0].t0 is None else "t0"
         return f"{opening}: the samples have the same feature means, so no {level} or λ would change that."
     return f"{opening}: {reason}. A {' or a '.join(remedies)} would change that."
 
@@ -64,6 +63,8 @@ def no_maximiser(problem: Problem, ray: Ray) -> UnboundedError:
         remedies.append("raise λ")
     if problem.program.share is not None:
         remedies.append(f"lower nu from {problem.program.share:.4g}, if the rows out there are outliers")
+    elif problem.rules[0].t0 is None and "nu_p" in problem.levels:
+        remedies.append("lower nu_p or nu_q, if the rows out there are outliers")
     remedies.append("drop or merge those columns")
     notes = "".join(f"{note} " for note in problem.design.encoder.notes)
     error = UnboundedError(

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 
 from .._utils import Array, Displayed, Frozen, Mask, Table
 from .solution import Solution
+
+SYMBOLS = {"nu": "ν", "lam": "λ", "t0": "t0", "nu_p": "ν_p", "nu_q": "ν_q"}
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -16,7 +17,7 @@ class Path(Frozen, Displayed):
 
     Attributes
     ----------
-    parameter : {"nu", "lam"}
+    parameter : {"nu", "lam", "t0", "nu_p", "nu_q"}
     values : ndarray of shape (points,)
     solutions : tuple of Solution or None
     delta : ndarray of shape (points, d)
@@ -27,7 +28,7 @@ class Path(Frozen, Displayed):
     feature_names : tuple of str
     """
 
-    parameter: Literal["nu", "lam"]
+    parameter: str
     values: Array
     solutions: tuple[Solution | None, ...]
     feature_names: tuple[str, ...]
@@ -54,11 +55,11 @@ class Path(Frozen, Displayed):
         return np.array([np.nan if solution is None else solution.objective for solution in self])
 
     def _blocks(self) -> list[str | Table]:
-        symbol = {"nu": "ν", "lam": "λ"}[self.parameter]
+        symbol = SYMBOLS[self.parameter]
         rows = [
             [value, "no maximiser", "", ""]
             if s is None
-            else [value, s.objective, np.count_nonzero(s.delta), s.trimmed.sum()]
+            else [value, s.objective, np.count_nonzero(s.delta), s.trimmed.sum() + s.trimmed_q.sum()]
             for value, s in zip(self.values, self, strict=True)
         ]
         proved = sum(s is not None and s.certificate.ok for s in self)

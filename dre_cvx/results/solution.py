@@ -23,7 +23,7 @@ class Solution(Frozen, Displayed):
 
     Attributes
     ----------
-    problem : TrimmedProblem, ThresholdProblem or SymmetricProblem
+    problem : TrimmedProblem, ThresholdProblem, SymmetricProblem or TwoSidedProblem
     delta : ndarray of shape (d,)
         The coefficients, in the units of the features.
     coefficients : dict
@@ -39,6 +39,9 @@ class Solution(Frozen, Displayed):
         True for the numerator's rows above the threshold. Rows tied on it may lose part of their weight.
     trimmed_index : array or pandas Index
         Those rows' labels in the numerator's index, or else their positions.
+    weights_q, trimmed_q, trimmed_index_q, threshold_q
+        The same for the denominator, whose rows are trimmed where the log-ratio of q to p is high. If the problem
+        has no side q, nothing is trimmed, the weights are the sample weights and the threshold is None.
     objective : float
         The value that the problem maximises; for a `TrimmedProblem`, that of (9).
     certificate : Certificate
@@ -89,8 +92,28 @@ class Solution(Frozen, Displayed):
 
     @property
     def trimmed_index(self) -> Any:
-        index = self.problem.design.indexes[0]
-        return np.flatnonzero(self.trimmed) if index is None else index[self.trimmed]
+        return _labels(self.trimmed, self.problem.design.indexes[0])
+
+    @property
+    def weights_q(self) -> Array:
+        return self.problem.b if self.certificate.weights_q is None else self.certificate.weights_q
+
+    @property
+    def threshold_q(self) -> float | None:
+        if self.certificate.threshold_q is None and len(self.problem.rules) == 2:  # stored by release 0.1.0
+            scores = self.problem.program.at(self.delta).sides[1]
+            return scores.threshold - scores.log_normaliser
+        return self.certificate.threshold_q
+
+    @property
+    def trimmed_q(self) -> Mask:
+        if self.certificate.places_q is None:  # no side q, or stored by release 0.1.0
+            return self.weights_q < _VISIBLE_WEIGHT**0.5 * self.problem.b
+        return self.certificate.places_q == 1
+
+    @property
+    def trimmed_index_q(self) -> Any:
+        return _labels(self.trimmed_q, self.problem.design.indexes[1])
 
     @property
     def coefficients(self) -> dict[str, float]:
@@ -108,9 +131,13 @@ class Solution(Frozen, Displayed):
 
     @cached_property
     def notes(self) -> tuple[str, ...]:
-        """What `fit` chose on the way, and why δ is 0 if it is."""
+        """What `fit` chose on the way, why δ is 0 if it is, and whether t0 had no effect."""
         found = (*self.remarks, *(repr(curve) for curve in (self.nu_curve, self.cv_curve) if curve))
-        return (*found, why_zero(self.problem)) if self.certificate.ok and not self.delta.any() else found
+        if self.certificate.ok and not self.delta.any():
+            return (*found, why_zero(self.problem))
+        if self.problem.rules[0].t0 is not None and _given_up(self) < _VISIBLE_WEIGHT:
+            return (*found, "No row exceeds t0, so this is the untrimmed fit. A lower t0 would trim.")
+        return found
 
     def log_ratio(self, X: Any) -> Array:
         """log r(x) = δ·f(x) − log N(δ) for each row of `X`: equation (5).
@@ -150,8 +177,17 @@ class Solution(Frozen, Displayed):
         worth = (
             f"The reweighted denominator is worth {size:.1f} of its {len(u)} rows (effective sample size)."
         )
-        closing = (_outcome(self), worth, *self.notes, *concerns(problem, self.delta, self.weights))
-        return FitSummary(self.coefficients, before, after, self.trimmed_index, size, _opening(self), closing)
+        closing = (_outcome(self), worth, *self.notes, *concerns(problem, self.delta, self.certificate))
+        return FitSummary(
+            self.coefficients,
+            before,
+            after,
+            self.trimmed_index,
+            size,
+            _opening(self),
+            closing,
+            self.trimmed_index_q,
+        )
 
     def _by_name(self, values: Array) -> dict[str, float]:
         return dict(zip(self.problem.feature_names, values.tolist(), strict=True))
@@ -183,4 +219,18 @@ def _outcome(solution: Solution) -> str:
     if cut > _VISIBLE_WEIGHT:
         text += f" Rows on the threshold ({len(tied)}) give up {100 * cut:.3g}% of the total weight"
         text += "; other ways to share that may be as good." if len(tied) > len(solution.delta) + 1 else "."
+    if (threshold := solution.threshold_q) is not None:
+        rows = solution.trimmed_index_q
+        text += (
+            f" At the threshold {threshold:.4g} on q/p, trimmed {len(rows)} of {len(solution.weights_q)} "
+            f"denominator rows{': ' * bool(len(rows))}{listing(rows)}."
+        )
     return text
+
+
+def _given_up(solution: Solution) -> float:
+    return float(2 - solution.weights.sum() - solution.weights_q.sum())
+
+
+def _labels(rows: Mask, index: Any) -> Any:
+    return np.flatnonzero(rows) if index is None else index[rows]

@@ -7,12 +7,13 @@ grows, so the loop ends, and it ends with the two bounds equal.
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from .. import formulations
 from .._utils import Array, Mask, with_progress
-from ..problems import Program, kept_weights
+from ..problems import Program
 from . import Candidate, Options
 from .conditioning import on_all_rows, standardise
 from .conic import Setup, setups, value_of
@@ -29,17 +30,20 @@ _BOX = 10.0  # in standardised units: far enough to show which way an unbounded 
 class _Step:
     status: Status
     beta: Array | None
-    weights: Array
     upper: float
 
 
 class _Loop:
-    """What both loops share: the conditioned problem, the δ-step and the record."""
+    """What both loops share: the conditioned problem, the δ-step and the record.
+
+    The sides' rows are counted as one list, side p's first.
+    """
 
     def __init__(self, program: Program, options: Options) -> None:
         self.program = program
         self.conditioned = standardise(program)
         self.standard = standard = self.conditioned.program
+        self.masses = np.concatenate([side.masses for side in standard.sides])
         self.rounds: list[Round] = []
         if options.start is None:  # a difference of means that far outliers cannot turn
             start = standard.a @ np.clip(standard.P, -_CLIP, _CLIP) - standard.b @ np.clip(
@@ -54,30 +58,39 @@ class _Loop:
         return iter(with_progress(iter(range(self.limit)), "alternation rounds", show=self.show))
 
     def sort(self, beta: Array) -> Array:
-        return kept_weights(self.standard.P @ beta, self.standard.a, self.standard.rules[0].nu)
+        return np.concatenate([scores.weights() for scores in self.standard.at(beta).sides])
+
+    def by_side(self, values: Any) -> list[Any]:
+        return np.split(values, [len(self.standard.a)])[: len(self.standard.sides)]
 
     def step(self, setup: Setup, weights: Array, contested: Mask) -> _Step:
-        model = formulations.delta_step(self.standard, weights, contested)
+        held, free = self.by_side(weights.copy()), self.by_side(contested)
+        model = formulations.delta_step(self.standard, *((held, free) if len(held) == 2 else (*held, *free)))
         status = setup.run(model)
         beta = value_of(model.var_dict["delta"].value, status)
         upper = float(model.value) if beta is not None else np.inf
         if beta is None:  # these weights may be at fault rather than the problem, as with far outliers
             beta = setup.run_in_box(model, _BOX)
-        weights = weights.copy()
         if beta is not None:
-            if contested.any():
-                weights[contested] = model.constraint_dict["hinge"].dual_value
-            delta, full = self.conditioned.to_user(beta), on_all_rows(weights, self.program.a)
-            self.rounds.append(Round(delta, self.program.at(delta).value, upper, full, int(contested.sum())))
-        return _Step(status, beta, weights, upper)
+            for w, rows, suffix in zip(held, free, formulations.SUFFIXES, strict=False):
+                if rows.any():
+                    w[rows] = model.constraint_dict[f"hinge{suffix}"].dual_value
+            w, *others = (
+                on_all_rows(w, side.masses) for w, side in zip(held, self.program.sides, strict=True)
+            )
+            delta = self.conditioned.to_user(beta)
+            self.rounds.append(
+                Round(delta, self.program.at(delta).value, upper, w, int(contested.sum()), *others)
+            )
+        return _Step(status, beta, upper)
 
     def candidate(self, setup: Setup, step: _Step, detail: str = "", cycle: int | None = None) -> Candidate:
         record = {"detail": detail, "rounds": list(self.rounds), "cycle": cycle}
         if step.beta is None:
             return setup.candidate(None, step.status, **record)
-        return setup.candidate(
-            self.rounds[-1].delta, step.status, weights=[self.rounds[-1].weights], **record
-        )
+        last = self.rounds[-1]
+        weights = [last.weights, last.weights_q][: len(self.program.sides)]
+        return setup.candidate(last.delta, step.status, weights=weights, **record)
 
     def out_of_rounds(self, setup: Setup, step: _Step) -> Candidate:
         stopped = replace(step, status=Status.OUT_OF_STEPS)
@@ -86,7 +99,7 @@ class _Loop:
 
 def alternation(program: Program, options: Options) -> Iterator[Candidate]:
     loop = _Loop(program, options)
-    weights, masses = loop.first_weights, loop.standard.a
+    weights, masses = loop.first_weights, loop.masses
     contested = np.zeros(len(weights), dtype=bool)
     for setup in setups(options):
         for _ in loop.counter():

@@ -142,6 +142,9 @@ def dual(program: Program, options: Options) -> Iterator[Candidate]:
             yield setup.candidate(None, status)
             continue
         delta = conditioned.to_user(beta)
-        weights = [on_all_rows(model.var_dict["w"].value, program.a)]
+        weights = [
+            on_all_rows(model.var_dict[f"w{suffix}"].value, side.masses)
+            for side, suffix in zip(program.sides, formulations.SUFFIXES, strict=False)
+        ]
         rounds = [Round(delta, program.at(delta).value, float(model.solution.opt_val))]
         yield setup.candidate(delta, status, weights=weights, rounds=rounds)

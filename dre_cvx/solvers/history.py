@@ -19,8 +19,8 @@ class Round(Frozen):
         The objective at `delta`, which bounds the optimum from below.
     upper : float
         The value of the round's δ-step, which bounds it from above; infinite if there is none.
-    weights : ndarray or None
-        The weights of the δ-step. Only the alternation loops record them.
+    weights, weights_q : ndarray or None
+        The weights of the δ-step, for side p and any side q. Only the alternation loops record them.
     contested : int
         How many rows' weights the δ-step was free to move.
     """
@@ -30,6 +30,7 @@ class Round(Frozen):
     upper: float = np.inf
     weights: Array | None = None
     contested: int = 0
+    weights_q: Array | None = None
 
 
 @dataclass(frozen=True, repr=False, eq=False)

@@ -6,6 +6,7 @@ from enum import StrEnum
 from typing import Any
 
 from .._utils import Array
+from ..penalties import Witness
 from .history import Round
 
 
@@ -44,6 +45,7 @@ class Candidate:
     detail: str = ""  # shown in place of the status
     weights: list[Array] | None = None  # for each side
     exact_weights: bool = False  # False for a conic solver's multipliers, which the oracle can better
+    witness: Witness | None = None  # the multipliers of custom terms, if the method has them
     solver: str | None = None
     settings: str = ""
     rounds: list[Round] = field(default_factory=list)

@@ -1,4 +1,4 @@
-"""Which problems each method takes and which options it reads. "auto" and the errors follow from that."""
+"""Which penalties each method takes and which options it reads. "auto" and the errors follow from that."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -15,13 +15,12 @@ class Method:
     name: str
     module: str
     options: set[str]
-    any_sides: bool = False  # otherwise only one side, which keeps a share
     needs: str = "expression"  # what it asks of the penalty
     exact: bool = True  # an approximate method's answer comes back with a warning
     automatic: bool = False
 
     def takes(self, program: Program) -> bool:
-        return (self.any_sides or program.share is not None) and hasattr(program.R, self.needs)
+        return hasattr(program.R, self.needs)
 
     def __call__(self, program: Program, options: Options) -> Iterator[Candidate]:
         return getattr(import_module(self.module, __package__), self.name)(program, options)
@@ -30,8 +29,8 @@ class Method:
 _CONIC, _ITERATIVE = {"solver", "solver_options"}, {"max_iter", "start"}
 
 METHODS = [  # "auto" tries the automatic ones in this order
-    Method("structured", ".structured", _ITERATIVE, needs="newton_model", automatic=True),
-    Method("primal", ".conic", _CONIC, any_sides=True, automatic=True),
+    Method("structured", ".structured", _ITERATIVE, automatic=True),
+    Method("primal", ".conic", _CONIC, automatic=True),
     Method("dual", ".conic", _CONIC, needs="conjugate"),
     Method("alternation", ".alternation", _CONIC | _ITERATIVE),
     Method("plain_alternation", ".alternation", _CONIC | _ITERATIVE, exact=False),

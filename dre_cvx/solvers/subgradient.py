@@ -16,15 +16,14 @@ from .proposals import Status
 def subgradient(program: Program, options: Options) -> Iterator[Candidate]:
     conditioned = standardise(program)
     standard: Any = conditioned.program
-    nu = standard.rules[0].nu
     beta = 0 * standard.spread if options.start is None else conditioned.from_user(options.start)
     steps, rounds = options.max_iter or 2000, []
     for k in with_progress(range(1, steps + 1), "Algorithm 1", show=options.progress):
         point = standard.at(beta)
         rounds.append(Round(conditioned.to_user(beta), point.value))
-        gradient = point.sides[0].gradient()
+        gradient = point.gradient()
         # A far outlier must not throw δ away, so a long gradient is cut to length 1.
-        rate = (options.step_size or 0.5) / np.sqrt(k) / max(nu, np.linalg.norm(gradient))
+        rate = (options.step_size or 0.5) / np.sqrt(k) / max(program.nominal_mass, np.linalg.norm(gradient))
         beta = standard.R.prox(beta + rate * gradient, rate)
     best = max(rounds, key=lambda r: r.lower)  # the steps are not all ascents
     yield Candidate(best.delta, Status.OUT_OF_STEPS, f"ran {steps} steps", rounds=rounds)

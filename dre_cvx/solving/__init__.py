@@ -2,5 +2,5 @@
 
 from .attempts import certified
 from .judging import certify
-from .paths import lambda_grid, path, walk, with_lambda
+from .paths import lambda_grid, lambda_max, path, varied, walk, with_lambda
 from .single import solve

@@ -1,5 +1,6 @@
 """Run the methods, have the oracle judge each candidate, and never return a bad one silently."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import cast
@@ -9,7 +10,6 @@ import numpy as np
 from .._utils import Array, as_number, blas_threads_for
 from ..errors import NotCertifiedError, NotCertifiedWarning, TooLargeError, warn
 from ..kkt import Certificate, Overflow
-from ..penalties import Witness
 from ..problems import Problem, Program
 from ..results import Solution, no_maximiser
 from ..solvers import Attempt, Candidate, History, Method, Options, Status, plan
@@ -53,16 +53,19 @@ class _Trial:
         self.attempts: list[Attempt] = []
         self.rejected: list[Solution] = []
         self.statuses: list[Status] = []
-        self.polishes = 0
+        self.polishes = Counter[str]()  # by method
 
     def consider(self, method: Method, candidate: Candidate) -> Solution | None:
         """The solution if this candidate is certified, as it is or polished. Raise if there is no maximiser."""
         self.statuses.append(candidate.status)
         first, hints = len(self.statuses) == 1, [] if candidate.delta is None else [candidate.delta]
         stopped = self.limited and candidate.status is Status.OUT_OF_STEPS
-        to_polish = bool(hints) and method.exact and not stopped and self.polishes < _MOST_POLISHES
+        to_polish = (
+            bool(hints) and method.exact and not stopped and self.polishes[method.name] < _MOST_POLISHES
+        )
         # Custom terms need the polish's multipliers anyway.
-        at_once = to_polish and self.judge.stated.custom and candidate.status is not Status.UNBOUNDED
+        at_once = to_polish and self.judge.stated.custom and not candidate.witness
+        at_once = at_once and candidate.status is not Status.UNBOUNDED
         if not hints:
             self._record(method, candidate, "no answer")
         elif solution := self.polished(method, candidate) if at_once else self._solution(method, candidate):
@@ -72,13 +75,16 @@ class _Trial:
         return self.polished(method, candidate) if to_polish and not at_once else None
 
     def polished(self, method: Method, candidate: Candidate) -> Solution | None:
-        self.polishes += 1
+        self.polishes[method.name] += 1
         said = replace(candidate, detail=f"{candidate.detail or candidate.status}, then polished")
-        if (witness := self.judge.polish(cast(Array, candidate.delta), interior=self.polishes == 2)) is None:
+        second = self.polishes[method.name] == 2
+        if (witness := self.judge.polish(cast(Array, candidate.delta), interior=second)) is None:
             self._record(method, said, "no answer")
             return None
-        better = replace(said, delta=witness.delta, weights=witness.weights, exact_weights=True)
-        return self._solution(method, better, witness)
+        better = replace(
+            said, delta=witness.delta, weights=witness.weights, exact_weights=True, witness=witness
+        )
+        return self._solution(method, better)
 
     def raise_if_unbounded(self, hints: list[Array]) -> None:
         if ray := self.judge.ray(hints):
@@ -88,11 +94,9 @@ class _Trial:
         said = candidate.detail or str(candidate.status)
         self.attempts.append(Attempt(method.name, candidate.solver, candidate.settings, said, verdict))
 
-    def _solution(
-        self, method: Method, candidate: Candidate, witness: Witness | None = None
-    ) -> Solution | None:
+    def _solution(self, method: Method, candidate: Candidate) -> Solution | None:
         try:
-            delta, certificate = _best_version(self.judge, candidate, witness)
+            delta, certificate = _best_version(self.judge, candidate)
         except Overflow:
             self._record(method, candidate, "the log-ratio overflows")
             return None
@@ -147,12 +151,10 @@ def _candidates(
             yield method, candidate
 
 
-def _best_version(
-    judge: Judge, candidate: Candidate, witness: Witness | None = None
-) -> tuple[Array, Certificate]:
+def _best_version(judge: Judge, candidate: Candidate) -> tuple[Array, Certificate]:
     """Certify the tidiest version of a candidate that passes: exact zeros, and exact weights off the threshold."""
     weightings = [None] if candidate.weights is None else [None, candidate.weights]
-    if witness is None and judge.stated.custom is not None:
+    if (witness := candidate.witness) is None and judge.stated.custom is not None:
         witness = judge.polish(cast(Array, candidate.delta))
     tried = []
     for delta in _tidied(judge.problem.program, candidate):

@@ -1,7 +1,7 @@
 """`certify`: the oracle's verdict, with whatever evidence it needs fetched from a solver."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,6 +10,8 @@ from .._utils import Array, as_number, as_vector, blas_threads_for
 from ..kkt import Certificate, Ray, examine, find_ray, statement_of
 from ..penalties import Witness
 from ..problems import Problem
+from ..solvers import Options
+from ..solvers.structured import structured
 
 
 def certify(problem: Problem, delta: ArrayLike, weights: Any = None, *, tol: float = 1e-6) -> Certificate:
@@ -26,10 +28,10 @@ def certify(problem: Problem, delta: ArrayLike, weights: Any = None, *, tol: flo
 
     Parameters
     ----------
-    problem : TrimmedProblem, ThresholdProblem or SymmetricProblem
+    problem : any of the four problems
     delta : array_like of shape (d,)
     weights : array_like of shape (n_p,), optional
-        The weights of (9), which are the multipliers of (8) or (7). For a `SymmetricProblem`, the pair
+        The weights of (9), which are the multipliers of (8) or (7). For a problem with two sides, the pair
         (α, β). By default the oracle finds the best ones for this δ.
     tol : float, default 1e-6
         The largest residual that passes.
@@ -54,14 +56,17 @@ def certify(problem: Problem, delta: ArrayLike, weights: Any = None, *, tol: flo
             f"certify takes a problem, such as dre.TrimmedProblem(...), not {type(problem).__name__}."
         )
     delta = as_vector(delta, problem.P.shape[1], "delta")
-    masses = [problem.a, problem.b][: len(problem.rules)]
-    given = None if weights is None else _as_weights(weights, masses)
+    given = None if weights is None else problem.program.per_side(weights, "weights")
     with blas_threads_for(problem.program.entries), np.errstate(all="ignore"):  # the oracle rejects NaN
         judge = Judge(problem, tol)
         certificate = None if judge.stated.custom else judge.certificate(delta, given)
         # A bound is tighter at a better point, and can be carried back from there.
         if certificate is None or (certificate.unchecked and not certificate.failed):
             certificate = judge.certificate(delta, given, judge.polish(delta))
+        elif judge.stated.blocks and given is None and not certificate and (witness := judge.polish(delta)):
+            # The oracle's own search for the tied rows' weights knows a block only by the box around it.
+            helped = judge.certificate(delta, witness.weights, witness)
+            certificate = helped if helped else certificate
         if judge.stated.custom and certificate.gap == np.inf:
             return replace(certificate, ray=judge.ray([delta]))
         return certificate
@@ -77,6 +82,10 @@ class Judge:
     def polish(self, delta: Array, interior: bool = False) -> Witness | None:
         from ..solvers.local import polish
 
+        if self.stated.blocks:  # only the structured solver knows them exactly
+            found = next(structured(self.problem.program, Options(start=delta, progress=False)))
+            better, weights = cast(Array, found.delta), cast(list[Array], found.weights)
+            return Witness(better, weights, better, np.zeros(0))
         return polish(
             self.problem.program, self.stated.custom, delta, interior and self.stated.custom is not None
         )
@@ -100,11 +109,3 @@ class Judge:
         from ..solvers.local import far_variables
 
         return find_ray(self.stated, hints, complete=lambda v: far_variables(form, v, self.stated.spread))
-
-
-def _as_weights(weights: Any, masses: list[Array]) -> list[Array]:
-    if len(masses) == 1:
-        return [as_vector(weights, len(masses[0]), "weights")]
-    if len(weights) != 2:
-        raise ValueError("weights of a SymmetricProblem takes the pair (numerator's, denominator's).")
-    return [as_vector(w, len(mass), "weights") for w, mass in zip(weights, masses, strict=True)]

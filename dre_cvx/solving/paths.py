@@ -1,19 +1,19 @@
-"""Certified solutions along a grid of ν or λ."""
+"""Certified solutions along a grid of a share, a threshold or λ."""
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._utils import Array, as_count, as_vector, with_progress
+from .._utils import Array, as_count, as_number, as_vector, with_progress
 from ..errors import DREError, UnboundedError
-from ..penalties import L1, Tunable
-from ..problems import Problem, TrimmedProblem
-from ..results import Path, Solution, lambda_max
+from ..penalties import L1, Snapshot, Tunable
+from ..problems import Problem
+from ..results import Path, Solution
 from ..solvers import Options
-from ..solvers.structured.zero import ACCURACY
+from ..solvers.structured.zero import ACCURACY, lambda_max_by_ascent
 from .attempts import certified
 
 _RIDGE_SPAN, _LASSO_SPAN = 1e-5, 1e-2  # a default grid's last λ over its first
@@ -21,18 +21,21 @@ _NEGLIGIBLE = 1e-9  # a λ_max, in spreads, that is 0
 
 
 def path(
-    problem: TrimmedProblem,
+    problem: Problem,
     *,
     nu: ArrayLike | None = None,
     lam: ArrayLike | None = None,
+    t0: ArrayLike | None = None,
+    nu_p: ArrayLike | None = None,
+    nu_q: ArrayLike | None = None,
     points: int = 50,
     tol: float = 1e-6,
     progress: bool = True,
 ) -> Path:
-    """Solve over a grid of ν or of λ, starting each point from its neighbours and certifying it.
+    """Solve over a grid of one parameter, starting each point from its neighbours and certifying it.
 
-    With neither grid given, a penalised problem gets a geometric grid of λ from λ_max down to λ_max/100, and
-    an unpenalised one a grid of ν from 1 down to 0.5. Here ::
+    With no grid given, a built-in penalty gets a geometric grid of λ from λ_max down to λ_max/100. Otherwise the
+    shares go from 1 down to 0.5, or t0 from 5 down to 0.1. For (9), ::
 
         λ_max = min_w ‖Σ w_i (p_i − mean q)‖∞
 
@@ -41,10 +44,11 @@ def path(
 
     Parameters
     ----------
-    problem : TrimmedProblem
-        It supplies the data, the kind of penalty, and the parameter that does not vary.
-    nu, lam : array_like, optional
-        The grid, in any order. Give at most one.
+    problem : any of the four problems
+        It supplies the data, the kind of penalty, and the parameters that do not vary.
+    nu, lam, t0, nu_p, nu_q : array_like, optional
+        The grid, in any order. Give at most one. With two sides, `nu` and `t0` set both. For a penalty of your
+        own, `lam` multiplies it.
     points : int, default 50
         The length of a default grid.
     tol : float, default 1e-6
@@ -63,18 +67,13 @@ def path(
     >>> result.unbounded, result.delta.round(4).ravel()
     (array([ True, False]), array([   nan, 1.0986]))
     """
-    if not isinstance(problem, Problem) or problem.program.share is None:
-        raise TypeError(f"path takes a dre.TrimmedProblem, not {type(problem).__name__}.")
-    if nu is not None and lam is not None:
-        raise ValueError("path takes a grid for nu or for lam, not both.")
-    penalty: Any = problem.penalty
-    if lam is not None and not isinstance(penalty, Tunable):
-        raise ValueError("A grid of lam needs a problem with a built-in penalty, such as penalty=dre.L1(1).")
-    parameter: Literal["nu", "lam"] = "lam" if nu is None and isinstance(penalty, Tunable) else "nu"
-    grid = lam if parameter == "lam" else nu
-    if grid is None:
-        points = as_count(points, "points")
-        grid = lambda_grid(problem, points) if parameter == "lam" else np.linspace(1, 0.5, points)
+    if not isinstance(problem, Problem):
+        raise TypeError(f"path takes a problem, such as solution.problem, not {type(problem).__name__}.")
+    grids = {"nu": nu, "lam": lam, "t0": t0, "nu_p": nu_p, "nu_q": nu_q}
+    given = {name: grid for name, grid in grids.items() if grid is not None}
+    if len(given) > 1:
+        raise ValueError(f"path takes a grid for one parameter, not for {' and '.join(given)}.")
+    parameter, grid = given.popitem() if given else _default_grid(problem, as_count(points, "points"))
     values = as_vector(grid, max(np.size(grid), 1), parameter)
     order = np.argsort(-values, kind="stable")
     solutions = dict(
@@ -87,14 +86,37 @@ def path(
     return Path(parameter, values, tuple(solutions[k] for k in range(len(values))), problem.feature_names)
 
 
+def _default_grid(problem: Problem, points: int) -> tuple[str, Array]:
+    if isinstance(problem.penalty, Tunable):
+        return "lam", lambda_grid(problem, points)
+    return (
+        ("t0", np.geomspace(5, 0.1, points))
+        if "t0" in problem.levels
+        else ("nu", np.linspace(1, 0.5, points))
+    )
+
+
+def varied(problem: Problem, parameter: str, value: float) -> Problem:
+    """The problem with one parameter changed. "nu" stands for all of its shares."""
+    if parameter == "lam" and problem.penalty is not None:
+        return with_lambda(problem, value)
+    if levels := [name for name in problem.levels if parameter in (name, name.partition("_")[0])]:
+        return problem.replace(**dict.fromkeys(levels, value))
+    if parameter == "lam":
+        raise ValueError("A grid of lam needs a problem with a penalty, such as penalty=dre.L1(1).")
+    raise ValueError(
+        f"A {type(problem).__name__} has no {parameter}; give a grid for {' or '.join(problem.levels)}."
+    )
+
+
 def walk(problem: Problem, parameter: str, values: Array, tol: float = 1e-6) -> Iterator[Solution | None]:
-    """Solve at each value of "nu" or "lam" in turn, starting from the last ones; None if there is no maximiser."""
-    problems = [problem.replace(nu=v) if parameter == "nu" else with_lambda(problem, v) for v in values]
+    """Solve at each value of a parameter in turn, starting from the last ones; None if there is no maximiser."""
+    problems = [varied(problem, parameter, value) for value in values]
     done: list[tuple[float, Array]] = []
-    for value, varied in zip(values, problems, strict=True):
+    for value, changed in zip(values, problems, strict=True):
         try:
             solution = certified(
-                varied, options=Options(start=_extrapolate(done, value), progress=False), tol=tol
+                changed, options=Options(start=_extrapolate(done, value), progress=False), tol=tol
             )
         except UnboundedError:
             yield None
@@ -104,9 +126,47 @@ def walk(problem: Problem, parameter: str, values: Array, tol: float = 1e-6) -> 
 
 
 def with_lambda(problem: Problem, lam: float) -> Any:
-    """The problem with its penalty at the strength λ. One that has no strength stays as it is."""
-    penalty = problem.penalty
-    return problem.replace(penalty=replace(penalty, lam=lam)) if isinstance(penalty, Tunable) else problem
+    """The problem with its penalty at the strength λ. A user's own counts as having the strength 1."""
+    if isinstance(problem.penalty, Tunable):
+        return problem.replace(penalty=replace(problem.penalty, lam=lam))
+    own = cast(Snapshot, problem.terms[0])
+    return problem.replace(
+        penalty=own.times(as_number(lam, "lam", "a finite λ ≥ 0", lambda v: 0 <= v < np.inf))
+    )
+
+
+def lambda_max(problem: Problem) -> float:
+    """The least λ at which the problem's L1, elastic-net or group penalty zeroes every coefficient that it can.
+
+    For (9) under L1 that is min_w ‖Σ w_i (p_i − mean q)‖∞, over the weights of (9). Features with a factor of 0
+    are fitted first.
+
+    Examples
+    --------
+    >>> import dre_cvx as dre
+    >>> round(dre.lambda_max(dre.TrimmedProblem([0, 1, 1, 1], [0, 1], nu=1, penalty=dre.L1(1))), 6)  # ¾ − ½
+    0.25
+    """
+    if not isinstance(problem, Problem):
+        raise TypeError(
+            f"lambda_max takes a problem, such as solution.problem, not {type(problem).__name__}."
+        )
+    penalty = L1(1) if problem.penalty is None else problem.penalty
+    if not (isinstance(penalty, Tunable) and (unit := penalty.unit(problem.design.sources)).kinks.any()):
+        raise ValueError(
+            "lambda_max needs dre.L1, dre.ElasticNet or dre.GroupL1; no other penalty makes δ exactly 0."
+        )
+    if problem.constraints is not None:
+        raise ValueError("lambda_max knows nothing of constraints; pass problem.replace(constraints=None).")
+    held = None
+    if (
+        not unit.kinks.all()
+    ):  # no gradient exceeds the columns' range on each side, so this holds the others at 0
+        extremes = np.vstack([end(X, axis=0) for X in (problem.P, problem.Q) for end in (np.min, np.max)])
+        held = certified(
+            problem.replace(penalty=L1(4.0, factors=np.ptp(extremes, axis=0) * (unit.kinks > 0)))
+        ).delta
+    return lambda_max_by_ascent(problem.program, unit, held)
 
 
 def _extrapolate(done: list[tuple[float, Array]], value: float) -> Array | None:
@@ -121,23 +181,18 @@ def _extrapolate(done: list[tuple[float, Array]], value: float) -> Array | None:
     return np.where(guess * newer > 0, guess, 0)
 
 
-def lambda_grid(problem: TrimmedProblem, points: int) -> Array:
+def lambda_grid(problem: Problem, points: int) -> Array:
     """A falling geometric grid that starts where the penalty leaves nothing of δ."""
     assert isinstance(problem.penalty, Tunable)
-    unit = problem.penalty.unit(problem.feature_names)
+    unit = problem.penalty.unit(problem.design.sources)
     by_kink, by_curvature = unit.strengths(problem.spread)
     if not (len(by_kink) or len(by_curvature)):
         raise ValueError("Every penalty factor is 0, so λ has no effect.")
     if not len(by_kink):  # ten times the curvature that the data supply
-        top = 10 * problem.nu * by_curvature.sum() / np.sqrt(len(by_curvature))
+        top = 10 * problem.program.nominal_mass * by_curvature.sum() / np.sqrt(len(by_curvature))
         return np.geomspace(top, _RIDGE_SPAN * top, points)
-    held = None
-    if not unit.kinks.all():  # the free features are fitted with the others held at zero
-        extremes = np.vstack([end(X, axis=0) for X in (problem.P, problem.Q) for end in (np.min, np.max)])
-        held = certified(
-            problem.replace(penalty=L1(2.0, factors=np.ptp(extremes, axis=0) * (unit.kinks > 0)))
-        ).delta
-    top = lambda_max(problem, unit.kinks, held)
+    top = lambda_max(problem.replace(constraints=None))
     if top <= _NEGLIGIBLE * np.median(problem.spread):
-        raise DREError(f"At nu={problem.nu:.4g}, λ_max is 0: every λ gives δ = 0. Raise nu, or pass a grid.")
+        levels = " or ".join(problem.levels)
+        raise DREError(f"At this {levels}, λ_max is 0: every λ gives δ = 0. Raise {levels}, or pass a grid.")
     return np.geomspace(top, _LASSO_SPAN * top, points) * (1 + ACCURACY)  # δ = 0 at the first point

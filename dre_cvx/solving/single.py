@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._utils import as_count, as_number, as_vector
+from .._utils import as_count, as_number, as_vector, listing
 from ..errors import DataWarning, warn
 from ..problems import Problem
 from ..results import Solution, concerns
@@ -31,15 +31,15 @@ def solve(
 
     Parameters
     ----------
-    problem : TrimmedProblem, ThresholdProblem or SymmetricProblem
+    problem : TrimmedProblem, ThresholdProblem, SymmetricProblem or TwoSidedProblem
     method : str, default "auto"
-        - "structured": Newton's method on NumPy, for the built-in penalties. By far the fastest.
-        - "primal": one conic solve of (8). The only method for (7) and (13)-(16).
-        - "dual": one conic solve of (9).
+        - "structured": Newton's method on NumPy, with small conic steps for your own terms. By far the fastest.
+        - "primal": one conic solve of the slack form: (7), (8) or (16).
+        - "dual": one conic solve over the weights, as in (9). It needs a built-in penalty.
         - "alternation": the loop over the weights, around the cvxpy δ-subproblem.
         - "plain_alternation": the same loop without its memory. It cycles; for teaching.
-        - "subgradient": the paper's Algorithm 1, which is approximate.
-        - "auto": "structured" where it applies and no solver is named; "primal" otherwise, or if that fails.
+        - "subgradient": the paper's Algorithm 1, which is approximate. It needs a built-in penalty.
+        - "auto": "structured"; but "primal" if a solver is named, or if that fails.
     solver : str, optional
         A cvxpy solver. By default ECOS, then Clarabel if ECOS is absent or its answer is rejected.
     tol : float, default 1e-6
@@ -99,7 +99,13 @@ def solve(
         else as_number(step_size, "step_size", "a size > 0", lambda v: 0 < v < np.inf),
         progress,
     )
+    if changed := [name for term in problem.terms for name in getattr(term, "changed_parameters", ())]:
+        warn(
+            f"The cvxpy parameter {listing(changed)} has changed, but a problem keeps the values that it was built "
+            "with. For the new ones, solve problem.replace(penalty=..., constraints=...).",
+            DataWarning,
+        )
     solution = certified(problem, method, options, tol, max_conic_size)
-    for concern in concerns(problem, solution.delta, solution.weights):
+    for concern in concerns(problem, solution.delta, solution.certificate):
         warn(concern, DataWarning)
     return solution

@@ -1,6 +1,7 @@
 """The map from users' tables to the feature matrices P and Q, fitted once for both samples."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,16 @@ class Design:
     @property
     def columns(self) -> tuple[str, ...]:
         return (self.user or self.encoder).layout.columns
+
+    @cached_property
+    def sources(self) -> dict[str, str]:
+        """Each feature's name, and the column that it comes from. One made of several columns is its own source."""
+        columns = self.encoder.layout.columns if self.encoder.layout.named else self.columns
+        encoded = zip(self.encoder.layout.columns, self.encoder.levels, strict=True)
+        known = {f"{column}={level}": column for column, levels in encoded for level in levels or ()}
+        known |= {f"{column}^2": column for column in columns} | {column: column for column in columns}
+        transformed = self.user is not None and not self.encoder.layout.named
+        return {name: _source(name, known, transformed) for name in self.names}
 
     def transform(self, X: Any) -> Array:
         """Return the features of new rows, as a new array."""
@@ -83,6 +94,18 @@ def fit_design(
         raise ValueError(f"Two features are both named {max(names, key=names.count)!r}; rename a column.")
     design = Design(names, user, encoder, basis, indexes, inputs)
     return design, design.expanded(P, "X_p"), design.expanded(Q, "X_q"), a, b
+
+
+def _source(name: str, known: dict[str, str], transformed: bool) -> str:
+    """Splines are named "spline0(column)", and a scikit-learn transformer's features "step__column_detail"."""
+    stems = [name]
+    if transformed:
+        stems.append(name.split("__", 1)[-1])
+        while "_" in stems[-1]:
+            stems.append(stems[-1].rpartition("_")[0])
+    elif name.startswith("spline"):
+        stems.append(name.partition("(")[2][:-1])
+    return next((known[stem] for stem in stems if stem in known), name)
 
 
 def resolve_features(features: Any) -> Any:

@@ -9,10 +9,12 @@ import pytest
 import dre_cvx as dre
 from benchmarks.exact import digits_for, is_ray, maximiser, sides_of
 from benchmarks.fooling import FAULTS, breaks_its_bounds, trial
-from benchmarks.hostile import Case
+from benchmarks.hostile import RELATIVES, Case
 
 
-@pytest.mark.parametrize("first", [0, *(pytest.param(k, marks=pytest.mark.slow) for k in (200, 400))])
+@pytest.mark.parametrize(
+    "first", [0, RELATIVES, *(pytest.param(k, marks=pytest.mark.slow) for k in (200, 400, RELATIVES + 200))]
+)
 def test_no_certificate_is_fooled(first):
     events = {index: trial(index)[1] for index in range(first, first + 200)}
     assert {index: found for index, found in events.items() if set(found) & set(FAULTS)} == {}

@@ -27,7 +27,7 @@ def wider(samples, rng):
 def test_the_oracle_certifies_the_optimum_and_nothing_near_it(name, method, wider):
     solution = dre.fit(*wider, 0.9, method=method, **MODELS[name])
     assert solution.certificate.ok
-    assert solution.method != "structured"
+    assert [attempt.method for attempt in solution.attempts][-1] == method.replace("auto", "structured")
     assert solution.objective == pytest.approx(solution.problem.objective(solution.delta))
     assert dre.certify(solution.problem, solution.delta).ok
     for factor in (0.99, 1.01):

@@ -23,7 +23,14 @@ class FullRidge(Ridge):
 
 
 @pytest.mark.parametrize(
-    "penalty", [dre.L1(0.3), dre.L2(0.3), dre.ElasticNet(0.3, 0.2, factors=[1, 0, 2]), Ridge()]
+    "penalty",
+    [
+        dre.L1(0.3),
+        dre.L2(0.3),
+        dre.ElasticNet(0.3, 0.2, factors=[1, 0, 2]),
+        Ridge(),
+        dre.GroupL1(0.3, [[0, 2]]),
+    ],
 )
 def test_the_value_is_that_of_the_expression(penalty):
     delta = np.array([1.0, -2.0, 0.5])
@@ -48,7 +55,9 @@ def test_a_penalty_gets_the_methods_that_it_can_serve(penalty, method, accuracy,
 
 
 def test_the_other_methods_are_refused(samples):
-    with pytest.raises(ValueError, match=r"\['primal', 'alternation', 'plain_alternation'\], not 'dual'"):
+    with pytest.raises(
+        ValueError, match=r"\['structured', 'primal', 'alternation', 'plain_alternation'\], not 'dual'"
+    ):
         dre.fit(*samples, 0.8, Ridge(), method="dual")
 
 

@@ -222,3 +222,13 @@ def test_a_method_with_no_upper_bound_draws_only_its_objective():
     ax = dre.plots.bounds(dre.fit([0, 1, 1, 1, 5], [0, 1], nu=0.8, method="structured"))
     (lower,) = ax.lines
     assert lower.get_ydata()[-1] == pytest.approx((3 * np.log(3) - 4 * np.log(2)) / 5, abs=1e-6)
+
+
+def test_the_denominators_trimmed_rows_and_threshold_are_drawn(samples):
+    X_p, X_q = (X[:, :2] for X in samples)
+    solution = dre.solve(dre.TwoSidedProblem(X_p, X_q, 0.9, 0.8))
+    z_q, ax = log_ratio(X_q, solution.delta, X_q), dre.plots.scores(solution)
+    assert_histogram(bars(ax, "denominator, kept"), z_q, solution.weights_q)
+    assert_histogram(bars(ax, "denominator, trimmed"), z_q, 1 / 200)
+    assert line(ax, "threshold on q/p")[0, 0] == pytest.approx(np.sort(z_q)[40])
+    assert_allclose(line(dre.plots.ratio(solution), "denominator, trimmed"), X_q[solution.trimmed_q])

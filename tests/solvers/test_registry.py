@@ -11,7 +11,7 @@ from dre_cvx.solvers import Options, plan
         ({}, {"start": [0]}, ["structured", "primal"]),
         ({}, {"max_iter": 5}, ["structured"]),
         ({}, {"solver": "SCS"}, ["primal"]),
-        ({"constraints": lambda d: [d >= 0]}, {}, ["primal"]),
+        ({"constraints": lambda d: [d >= 0]}, {}, ["structured", "primal"]),
     ],
 )
 def test_auto_follows_from_what_the_methods_take(model, options, expected):

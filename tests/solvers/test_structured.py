@@ -10,6 +10,7 @@ import dre_cvx as dre
 from benchmarks.corpus import SIZE, awkward_problem
 from benchmarks.reliability import outcome, wrong
 from dre_cvx import kkt
+from dre_cvx.penalties import Separable
 from dre_cvx.solvers import local, structured
 from dre_cvx.solvers.structured import zero
 from dre_cvx.solvers.structured.hinge_qp import HingeQP
@@ -61,7 +62,7 @@ def test_wide_data_need_no_square_matrix(penalty, rng):
 def test_auto_polishes_then_falls_back_to_cvxpy_and_says_so(samples, monkeypatch):
     honest = structured.maximise
     monkeypatch.setattr(
-        structured, "maximise", lambda problem, start, _, show: honest(problem, start, 1, show)
+        structured, "maximise", lambda problem, start, _, *rest: honest(problem, start, 1, *rest)
     )
     polished = dre.fit(*samples, 0.8)
     assert [attempt.status for attempt in polished.attempts] == [
@@ -80,12 +81,12 @@ def test_auto_polishes_then_falls_back_to_cvxpy_and_says_so(samples, monkeypatch
 def test_the_limits_of_zero_against_linear_programmes(rng):
     X_p, X_q = rng.normal(size=(2, 400, 3))
     problem, factors = dre.TrimmedProblem(X_p + 0.4, X_q, 0.8, dre.L1(0.05)), np.array([1, 2, 0.5])
-    assert zero.lambda_max_by_ascent(problem.program, factors) == pytest.approx(
+    assert zero.lambda_max_by_ascent(problem.program, Separable(factors, 0 * factors)) == pytest.approx(
         kkt.lambda_max_by_lp(problem, factors), rel=1e-6
     )
     A = (X_p + 0.4 - X_q.mean(axis=0)).T
     most = -linprog(-np.ones(400), np.vstack([A, -A]), np.full(6, 0.05), bounds=(0, 1 / 400)).fun
-    assert zero.nu_max(problem.program, np.full(3, 0.05)) == pytest.approx(most, rel=1e-6)
+    assert zero.nu_max(problem.program, problem.program.R) == pytest.approx(most, rel=1e-6)
 
 
 def test_the_summary_of_zero_names_values_that_do_change_it(rng):

@@ -39,3 +39,42 @@ def test_unbounded_points_are_marked_and_the_order_is_the_users(samples):
 def test_a_bad_grid_is_refused(grid, samples):
     with pytest.raises(ValueError, match=r"nu|lam"):
         dre.path(dre.TrimmedProblem(*samples, 1), **grid)
+
+
+@pytest.mark.parametrize(
+    ("build", "levels", "grid", "last"),
+    [
+        (dre.ThresholdProblem, [1], {}, {"t0": 0.1}),
+        (dre.SymmetricProblem, [None], {"t0": [2, 0, 0.5]}, {"t0": 0.5}),
+        (dre.SymmetricProblem, [(1, 2), dre.L1(1)], {}, {"t0": (1, 2)}),
+        (dre.TwoSidedProblem, [1, 1], {}, {"nu_p": 0.5, "nu_q": 0.5}),
+        (dre.TwoSidedProblem, [0.9, 1], {"nu_q": [1, 0.8]}, {"nu_p": 0.9, "nu_q": 0.8}),
+        (dre.TwoSidedProblem, [1, 0.9], {"nu_p": [1, 0.8]}, {"nu_p": 0.8, "nu_q": 0.9}),
+    ],
+)
+def test_paths_over_thresholds_and_shares(build, levels, grid, last, samples):
+    result = dre.path(build(*samples, *levels), points=4, **grid)
+    assert {name: getattr(result[-1].problem, name) for name in last} == pytest.approx(last)
+    for solution in result:
+        assert solution.objective == pytest.approx(dre.solve(solution.problem, "dual").objective, abs=1e-7)
+    assert dre.plots.path(result).get_xlabel().startswith(repr(result).split("values of ")[1].split(":")[0])
+
+
+def test_a_parameter_that_the_problem_lacks_is_named(samples):
+    with pytest.raises(ValueError, match="has no nu; give a grid for t0"):
+        dre.path(dre.SymmetricProblem(*samples), nu=[0.9])
+    with pytest.raises(ValueError, match="nu_q takes"):
+        dre.path(dre.TwoSidedProblem(*samples, 1, 1), nu_q=[1.5])
+
+
+@pytest.mark.parametrize("factors", [[1, 2, 0.5], [0, 1, 1]])
+def test_lambda_max_of_every_problem_against_the_oracles_linear_programme(factors, samples):
+    penalty = dre.L1(1, factors=factors)
+    for problem in (
+        dre.TrimmedProblem(*samples, 0.9, penalty),
+        dre.SymmetricProblem(*samples, (1, 0), penalty),
+        dre.TwoSidedProblem(*samples, 0.9, 0.8, penalty),
+    ):
+        held = dre.solve(problem.replace(penalty=dre.L1(99, factors=factors))).delta
+        expected = dre.kkt.lambda_max_by_lp(problem, np.array(factors, dtype=float), held)
+        assert dre.lambda_max(problem) == pytest.approx(expected, rel=1e-4)

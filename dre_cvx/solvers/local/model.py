@@ -42,7 +42,7 @@ class LocalModel:
         self.axes[: len(axes), : len(axes)] = axes
         self.P = np.pad(self.axes.T @ form.P @ self.axes, (0, thresholds))
         self.c = np.pad((form.P @ x + form.c) @ self.axes, (0, thresholds))
-        self.squares = np.zeros((0, len(self.c)))
+        self.squares, self.step = np.zeros((0, len(self.c))), np.zeros(len(self.c))
         self.hinges: list[tuple[Array, Array, Array]] = []
 
     def add_squares(self, rows: Array, matrix: Array) -> None:
@@ -84,10 +84,11 @@ class LocalModel:
         if (found := solve_cones(P, c, A, b, cones, interior)) is None:
             return None
 
-        x = self.x + self.axes @ found[0][: len(self.x)]
+        self.step = found[0][: len(self.c)]
+        x = self.x + self.axes @ self.step[: len(self.x)]
         y, _, used, _ = np.split(unit * found[1], np.cumsum([len(form.b), k, m]))
         # An interior point cannot resolve a light hinge's multiplier, but its margin says which way it falls.
-        after = (margins + rows @ found[0][: len(self.c)]) / sizes
+        after = (margins + rows @ self.step) / sizes
         fractions = np.split(np.where(np.abs(after) > _CLEAR, after < 0, used / (caps * sizes)), ends)
         return x, y / lengths if interior else self._without_noise(x, y / lengths), fractions
 

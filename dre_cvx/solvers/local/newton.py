@@ -6,7 +6,7 @@ from typing import cast
 import numpy as np
 
 from ..._utils import Array
-from ...penalties import MOST_VARIABLES, ConicForm, Separable, Sum, Witness
+from ...penalties import MOST_VARIABLES, ConicForm, Witness, split
 from ...problems import Point, Program, Rule
 from ..conditioning import on_all_rows
 from .model import STRIDE, LocalModel
@@ -49,8 +49,7 @@ def polish(program: Program, form: ConicForm | None, delta: Array, interior: boo
 class _Newton:
     def __init__(self, program: Program, form: ConicForm | None, interior: bool) -> None:
         d, self.interior = len(program.spread), interior
-        R = program.R.parts[0] if isinstance(program.R, Sum) else program.R
-        self.R = R if type(R) is Separable else Separable(np.zeros(d), np.zeros(d))
+        self.R = split(program.R, d)[0]
         self.form = form or ConicForm(np.zeros((d, d)), np.zeros(d), 0.0, np.zeros((0, d)), np.zeros(0), [])
         self.walls = Walls(replace(program, R=self.R))
 

@@ -1,25 +1,41 @@
-"""Newton's method for the trimmed problem, on NumPy and BLAS. See docs/structured-solver.md.
+"""Newton's method for every problem, on NumPy and BLAS. See docs/structured-solver.md.
 
-`newton` is the outer loop, `passes` makes the passes over the data, `groups` shrinks the numerator to the
-rows near the threshold, `model` writes down the small problem that is left, and `hinge_qp` solves it.
+`newton` is the outer loop, `passes` makes the passes over the data, and `sides` and `groups` shrink each side to the
+rows near its threshold. `model` writes down the small problem that is left, and `hinge_qp` solves it, with
+`norms` for a group lasso; `terms` does so for users' cvxpy terms.
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 
-from ...problems import Program, TrimmedProblem
+from ...penalties import split
+from ...problems import Program
 from .. import Candidate, Options
 from ..conditioning import on_all_rows, reduce
 from ..history import Round
 from ..proposals import Status
-from .newton import MOST_STEPS, maximise
+from .newton import MOST_STEPS, cleared, maximise
+
+_MOST_CONIC_STEPS = 40  # after which the whole conic model is the better bet
 
 
 def structured(program: Program, options: Options) -> Iterator[Candidate]:
     reduced = reduce(program)
-    starts = [None] if options.start is None else [reduced.from_user(options.start), None]
-    for start in starts:
-        result = maximise(reduced.program, start, options.max_iter or MOST_STEPS, options.progress)
-        weights = [on_all_rows(result.weights, program.a)]
+    built_in, custom = split(reduced.program.R, len(reduced.program.spread))
+    form = None if custom is None else custom.form
+    if custom and not form:
+        yield Candidate(None, Status.FAILED, "the custom terms are too large")
+        return
+    steps = options.max_iter or (MOST_STEPS if form is None else _MOST_CONIC_STEPS)
+    for start in [None] if options.start is None else [reduced.from_user(options.start), None]:
+        result = maximise(replace(reduced.program, R=built_in), start, steps, options.progress, form)
+        if form is None and program.rules[0].t0 is not None:
+            result = cleared(reduced.program, result)
+        if not result.trace:
+            yield Candidate(None, result.status)
+            return
+        weights = [on_all_rows(w, side.masses) for w, side in zip(result.weights, program.sides, strict=True)]
         rounds = [Round(reduced.to_user(beta), value) for beta, value in result.trace]
         detail = f"stopped after {len(rounds) - 1} steps" if result.status is Status.OUT_OF_STEPS else ""
-        yield Candidate(rounds[-1].delta, result.status, detail, weights, exact_weights=True, rounds=rounds)
+        witness = result.witness and replace(result.witness, weights=weights)
+        yield Candidate(rounds[-1].delta, result.status, detail, weights, True, witness, rounds=rounds)

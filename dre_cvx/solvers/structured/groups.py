@@ -1,4 +1,4 @@
-"""The numerator as the Newton step sees it: single rows near the threshold, and the rest in groups.
+"""A side's rows as the Newton step sees it: single rows near the threshold, and the rest in groups.
 
 A group's rows share one weight, so they act as their mean. That can only overstate the trimmed sum, and it is
 exact once no group straddles the threshold. Groups split until that holds, which also deals with heavy ties and
@@ -10,8 +10,7 @@ from scipy import sparse
 
 from ..._utils import Array, Indices
 
-_TIED = 1e-10  # a margin this small contradicts no fraction
-_ROUNDING = 1e-14  # nor does one this small for the margins' size
+_ROUNDING = 1e-14  # a margin this small for the margins' size contradicts no fraction
 _WHOLE = 1e-9  # a fraction this close to 0 or 1 is that
 
 
@@ -32,14 +31,14 @@ class Groups:
     def weights(self, fractions: Array) -> Array:
         return self._masses * fractions[self.labels]
 
-    def split(self, margins: Array, fractions: Array) -> Array | None:
-        """Separate the rows whose margins contradict their group's fraction.
+    def split(self, margins: Array, fractions: Array, tied: float) -> Array | None:
+        """Separate the rows whose margins, if larger than `tied`, contradict their group's fraction.
 
         Return the old fractions on the new groups, or None if no group had to split.
         """
         if len(self.masses) == len(margins):
             return None
-        slack = _TIED + _ROUNDING * np.abs(margins).mean()
+        slack = tied + _ROUNDING * np.abs(margins).mean()
         shared = np.bincount(self.labels) > 1
         above = (shared & (fractions > _WHOLE))[self.labels] & (margins > slack)
         below = (shared & (fractions < 1 - _WHOLE))[self.labels] & (margins < -slack)

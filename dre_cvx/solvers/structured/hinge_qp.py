@@ -41,8 +41,15 @@ class HingeQP:
     offset: Array
     cap: Array
 
+    def gain(self, x: Array) -> float:
+        """The objective at x, less that at 0."""
+        hinges = np.minimum(self.A @ x + self.offset, 0) - np.minimum(self.offset, 0)
+        return float(self.c @ x - x @ self.H @ x / 2 + self.cap @ hinges)
+
     def solve(self, guess: Array | None = None) -> Answer:
         """`guess` holds the fractions of a similar problem, whose kinks are tried first."""
+        if len(self.c) == 0:
+            return Answer(self.c, (self.offset < 0).astype(float), self.offset == 0)
         if len(self.cap) == 0:
             return Answer(_solve(_factor(self.H), self.c), self.cap, self.cap > 0)
         if guess is not None and (

@@ -1,63 +1,92 @@
 """Where δ = 0 stops being the answer: the least such λ, and the largest such ν.
 
-δ = 0 is optimal unless some direction v has  (trimmed sum of Pv) − ν mean(Qv) > Σ l1|v|.  Any such v bounds λ_max
-from below and ν_max from above. Moving to that bound and looking again (Dinkelbach's method) ends in a few
-solves, so neither needs an LP over the rows.
+δ = 0 is optimal unless the sides' slope along some direction v exceeds R(v). Any such v bounds λ_max from below and
+ν_max from above. Moving to that bound and looking again (Dinkelbach's method) ends in a few solves, so neither
+needs an LP over the rows.
 """
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from ..._utils import Array
 from ...penalties import Separable
-from ...problems import Program, Rule, trimmed_sum
+from ...problems import Point, Program, Rule, trimmed_sum
 from .newton import MOST_STEPS, maximise
 
 ACCURACY = 1e-6  # relative; the last step usually lands exactly
 _NEGLIGIBLE = 1e-9  # in spreads: a λ that counts as 0; and a tenth of it, a direction that does
 
 
-def lambda_max_by_ascent(program: Program, factors: Array) -> float:
-    """min_w max_j |Σ w_i (p_ij − mean q_j)| / f_j, for factors f > 0."""
-    flat, nu = _linearised(program), program.rules[0].nu
-    mean, floor = flat.Q[0], _NEGLIGIBLE * np.min(flat.spread / factors)
-    lam = nu * np.max(np.abs(flat.a @ flat.P - mean) / factors)
+def lambda_max_by_ascent(program: Program, unit: Separable, held: Array | None = None) -> float:
+    """The least λ at which λ times the kinks of `unit` zeroes every coefficient that has one.
+
+    If some have none, `held` is the best δ with the others at 0.
+    """
+    program, kinked = program.without_weightless_rows(), unit.kinks > 0
+    ridge = kinked * program.spread**2 / 2  # it keeps each direction finite
+    held = held if held is not None and held.any() else None
+    if held is None and program.share is not None:
+        program = _linearised(program)
+    program = replace(program, R=replace(unit, l2=ridge))
+    point = program.at(np.zeros(len(kinked)) if held is None else held)
+    floor = _NEGLIGIBLE * np.min(program.spread[kinked] / unit.kinks[kinked])
+    lam: float = np.max(unit.norms(np.divide(point.gradient(), unit.kinks, out=0 * ridge, where=kinked)))
+
+    def ascent(lam: float) -> Array | None:
+        v = _best(replace(program, R=replace(unit, l1=lam * unit.l1, l2=ridge)), held) - point.delta
+        return v if np.abs(v * program.spread)[kinked].max() > _NEGLIGIBLE / 10 else None
+
     shrink, v = 0.5, None
     while v is None:  # from above, where directions are sparse
         if lam <= floor:
             return 0.0
         lam, shrink = lam * shrink, shrink**1.5
-        v = _ascent(flat, nu, lam * factors)
+        v = ascent(lam)
     while v is not None:
-        last = lam
-        lam = (trimmed_sum(flat.P @ v, flat.a, nu)[0] - nu * mean @ v) / (factors @ np.abs(v))
-        v = _ascent(flat, nu, lam * factors * (1 + ACCURACY)) if lam > last * (1 + ACCURACY) else None
+        last, lam = lam, _slope(point, v) / replace(unit, l2=0 * ridge).far_slope(v)
+        v = ascent(lam * (1 + ACCURACY)) if lam > last * (1 + ACCURACY) else None
     return float(max(lam, last))
 
 
-def nu_max(program: Program, kinks: Array) -> float:
-    """max Σ w over 0 ≤ w ≤ a, subject to |Σ w_i (p_i − mean q)| ≤ kinks."""
-    flat, nu = _linearised(program), 1.0
-    while (v := _ascent(flat, nu * (1 - ACCURACY), kinks)) is not None:
+def nu_max(program: Program, R: Separable) -> float:
+    """For (9): the largest ν at which δ = 0 is optimal."""
+    flat, nu, R = _linearised(program.without_weightless_rows()), 1.0, replace(R, l2=0 * R.l2)
+    while True:
+        v = _best(replace(flat, rules=(Rule(nu * (1 - ACCURACY)),), R=replace(R, l2=flat.spread**2 / 2)))
+        if np.abs(v * flat.spread).max() <= _NEGLIGIBLE / 10:
+            return nu
         scores = flat.P @ v - flat.Q[0] @ v
         order = np.argsort(scores)
         shares, sums = (np.append(0, np.cumsum(x[order])) for x in (flat.a, flat.a * scores))
         rising = slice(len(sums) - 1 - np.argmin(sums[::-1]), None)
-        last, nu = nu, float(np.interp(kinks @ np.abs(v), sums[rising], shares[rising]))
+        last, nu = nu, float(np.interp(R.far_slope(v), sums[rising], shares[rising]))
         if not 0 < nu < last * (1 - ACCURACY):
             return min(nu, last)
-    return nu
 
 
 def _linearised(program: Program) -> Program:
-    """The programme with log N replaced by its tangent at 0."""
-    live = program.without_weightless_rows()
-    return replace(live, Q=(live.b @ live.Q)[None], b=np.ones(1))
+    """(9) with log N replaced by its tangent at 0."""
+    return replace(program, Q=(program.b @ program.Q)[None], b=np.ones(1))
 
 
-def _ascent(flat: Program, nu: float, kinks: Array) -> Array | None:
-    """A direction that beats δ = 0, if there is one. A ridge term keeps it finite."""
-    bounded = replace(flat, rules=(Rule(nu),), R=Separable(kinks, flat.spread**2 / 2))
-    v = maximise(bounded, None, MOST_STEPS, show=False).trace[-1][0]
-    return v if np.abs(v * flat.spread).max() > _NEGLIGIBLE / 10 else None
+def _best(program: Program, start: Array | None = None) -> Array:
+    return maximise(program, start, MOST_STEPS, show=False).trace[-1][0]
+
+
+def _slope(point: Point, v: Array) -> float:
+    """The sides' derivative along v. Rows tied on a threshold are kept or trimmed as v moves them."""
+    slope: Any = 0.0
+    for scores in point.sides:
+        side, margins = scores.side, scores.own - scores.threshold
+        moves = side.sign * (side.rows @ v - scores.mean @ v)
+        below, tied = margins < -_NEGLIGIBLE, np.abs(margins) <= _NEGLIGIBLE
+        slope += side.masses[below] @ moves[below]
+        if side.t0 is not None:
+            slope += side.masses[tied] @ np.minimum(moves[tied], 0)
+        else:
+            mass = side.masses[tied].sum()
+            left = float(np.clip((side.nu - side.masses[below].sum()) / mass, 1e-12, 1))
+            slope += mass * trimmed_sum(moves[tied], side.masses[tied] / mass, left)[0]
+    return float(slope)

@@ -1,0 +1,45 @@
+"""Checks of users' cvxpy terms, whose errors show the term at fault."""
+
+from textwrap import shorten
+from typing import Any
+
+
+def checked_term(term: Any) -> Any:
+    """A convex scalar."""
+    import cvxpy as cp
+
+    if not isinstance(term, cp.Expression) or term.size != 1:
+        raise ValueError(f"penalty must return one scalar cvxpy expression of δ, not {_outline(term)}.")
+    if not term.is_convex():
+        raise ValueError(f"penalty must be convex by cvxpy's rules, but {_culprit(term)} is not.")
+    return term
+
+
+def checked_constraints(given: Any) -> list[Any]:
+    """Convex constraints, from one or several."""
+    import cvxpy as cp
+
+    constraints = list(given) if isinstance(given, list | tuple) else [given]
+    for constraint in constraints:
+        if not isinstance(constraint, cp.Constraint):
+            raise ValueError(f"constraints must return cvxpy constraints on δ, not {_outline(constraint)}.")
+        if not constraint.is_dcp():
+            raise ValueError(
+                f"constraints must be convex by cvxpy's rules, but {_outline(constraint)} is not."
+            )
+    return constraints
+
+
+def _culprit(term: Any) -> str:
+    """The first summand that is not convex."""
+    summands = term.args if type(term).__name__ == "AddExpression" else [term]
+    return _outline(next(summand for summand in summands if not summand.is_convex()))
+
+
+def _outline(term: Any) -> str:
+    """A term as cvxpy prints it, with each array of numbers replaced by its shape."""
+    text = str(term)
+    for constant in term.constants() if hasattr(term, "constants") else []:
+        if constant.size > 1:
+            text = text.replace(str(constant), f"<{'×'.join(map(str, constant.shape))} array>")
+    return shorten(text, 200)

@@ -1,0 +1,67 @@
+"""A share kept on each side."""
+
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from .._utils import as_number
+from ..penalties import Hook, Penalty
+from ..tables import MAX_FEATURE_BYTES, fit_design
+from .problem import Problem
+from .sides import Rule
+
+
+class TwoSidedProblem(Problem):
+    """Fit p/q and q/p with one δ, keeping a share of each sample. It extends (13), and is not in the paper. ::
+
+        max_δ min_{w, v}  Σ w_i z_i + Σ v_j y_j − R(δ)
+        subject to  0 ≤ w ≤ a,  Σ w = ν_p,  0 ≤ v ≤ b,  Σ v = ν_q
+
+    with z and y as in `SymmetricProblem`. Swapping the samples and the shares negates δ.
+
+    It resists numerator rows with a high ratio and denominator rows with a low one. It does not resist the other
+    two kinds, because a side's trimmed rows still stand in the other side's normaliser.
+
+    Parameters
+    ----------
+    X_p, X_q, penalty, constraints, features, sample_weight_p, sample_weight_q, max_feature_bytes
+        As for `TrimmedProblem`; `X_p` is the numerator.
+    nu_p, nu_q : float
+        The shares of the numerator and of the denominator that are **kept**, each in (0, 1].
+
+    Examples
+    --------
+    >>> import dre_cvx as dre
+    >>> solution = dre.solve(dre.TwoSidedProblem([0, 1, 1, 1, 50], [0, 1, 0, 1, -50], nu_p=0.8, nu_q=0.8))
+    >>> solution.trimmed_index, solution.trimmed_index_q, solution.delta.round(4)  # log 3
+    (array([4]), array([4]), array([1.0986]))
+    """
+
+    nu_p: float
+    nu_q: float
+    levels = ("nu_p", "nu_q")
+
+    def __init__(
+        self,
+        X_p: Any,
+        X_q: Any,
+        nu_p: float,
+        nu_q: float,
+        penalty: Penalty | Hook | None = None,
+        *,
+        constraints: Hook | None = None,
+        features: Any = None,
+        sample_weight_p: ArrayLike | None = None,
+        sample_weight_q: ArrayLike | None = None,
+        max_feature_bytes: float = MAX_FEATURE_BYTES,
+    ) -> None:
+        data = fit_design(X_p, X_q, features, sample_weight_p, sample_weight_q, max_feature_bytes)
+        self._build(*data, nu_p=nu_p, nu_q=nu_q, penalty=penalty, constraints=constraints)
+
+    def _checked_level(self, name: str, value: Any) -> float:
+        sample = "numerator" if name == "nu_p" else "denominator"
+        return as_number(value, name, f"the share of the {sample} to keep, in (0, 1]", lambda v: 0 < v <= 1)
+
+    @property
+    def rules(self) -> tuple[Rule, ...]:
+        return Rule(nu=self.nu_p), Rule(nu=self.nu_q)
