@@ -1,16 +1,17 @@
 """`certify`: the oracle's verdict, with whatever evidence it needs fetched from a solver."""
 
 from dataclasses import replace
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .._utils import Array, as_number, as_vector, blas_threads_for
 from ..kkt import Certificate, Ray, examine, find_ray, statement_of
-from ..penalties import Witness
+from ..penalties import Separable, Witness, conic_form
 from ..problems import Problem
 from ..solvers import Options
+from ..solvers.conditioning import SENTINEL
 from ..solvers.structured import structured
 
 
@@ -80,15 +81,19 @@ class Judge:
         self.tol = as_number(tol, "tol", "a tolerance in (0, 1)", lambda v: 0 < v < 1)
 
     def polish(self, delta: Array, interior: bool = False) -> Witness | None:
+        """A better point near δ. An `interior` one is a second opinion, by other means."""
         from ..solvers.local import polish
 
-        if self.stated.blocks:  # only the structured solver knows them exactly
-            found = next(structured(self.problem.program, Options(start=delta, progress=False)))
-            better, weights = cast(Array, found.delta), cast(list[Array], found.weights)
-            return Witness(better, weights, better, np.zeros(0))
-        return polish(
-            self.problem.program, self.stated.custom, delta, interior and self.stated.custom is not None
-        )
+        program, custom = self.problem.program, self.stated.custom
+        if not self.stated.blocks:
+            return polish(program, custom, delta, interior and custom is not None)
+        # A group lasso is exact in the structured solver. But only the polish handles sentinels, and it needs cones.
+        if interior or max(np.abs(X / program.spread).max() for X in (program.P, program.Q)) > SENTINEL:
+            form, bare = conic_form(program.R, len(delta)), Separable(0 * delta, 0 * delta)
+            found: Any = form and polish(replace(program, R=bare), form, delta, interior=False)
+        else:
+            found = next(structured(program, Options(start=delta, progress=False)))
+        return found and Witness(found.delta, found.weights, found.delta, np.zeros(0))
 
     def certificate(
         self, delta: Array, weights: list[Array] | None, witness: Witness | None = None

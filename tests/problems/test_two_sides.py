@@ -107,7 +107,7 @@ def test_a_bad_threshold_is_named(bad, samples):
 
 
 def test_delta_0_is_explained(samples):
-    assert "larger share" in dre.solve(dre.TwoSidedProblem(*samples, 0.2, 0.2)).notes[0]
+    assert "larger share" in dre.solve(dre.TwoSidedProblem(*(X[:, 2] for X in samples), 0.5, 0.5)).notes[0]
 
 
 def test_the_bootstrap_holds_each_samples_outliers(dirty):
@@ -115,7 +115,9 @@ def test_the_bootstrap_holds_each_samples_outliers(dirty):
     found = dre.bootstrap(solution, 60)
     assert (found.held.sum(), found.held_q.sum()) == (100, 50)
     ((low, high),) = found.delta_interval()
-    assert 0.8 < low < solution.delta[0] < high < 1.3
+    clean = dre.bootstrap(dre.solve(dre.SymmetricProblem(dirty[0][100:], dirty[1][50:], None)), 60)
+    assert low < solution.delta[0] < high
+    assert found.delta.std() == pytest.approx(clean.delta.std(), rel=0.4)  # three standard errors
 
 
 @pytest.mark.parametrize("build", [dre.ThresholdProblem, dre.SymmetricProblem])

@@ -44,9 +44,13 @@ def test_fit_path_and_bootstrap_compile_once_and_need_no_conic_model(name, six, 
     assert len(compiled) == 1
 
 
+def _lasso(delta):
+    return cp.norm1(delta)
+
+
 def test_a_grid_of_lambda_multiplies_a_penalty_of_ones_own(six):
     own, built_in = (
-        dre.path(dre.TrimmedProblem(*six, 0.9, R), lam=[0.3, 0.1, 0]) for R in (cp.norm1, dre.L1(1))
+        dre.path(dre.TrimmedProblem(*six, 0.9, R), lam=[0.3, 0.1, 0]) for R in (_lasso, dre.L1(1))
     )
     assert_allclose(own.delta, built_in.delta, atol=1e-6)
     again = pickle.loads(pickle.dumps(own[1].problem))

@@ -54,7 +54,7 @@ def test_a_bad_grid_is_refused(grid, samples):
 )
 def test_paths_over_thresholds_and_shares(build, levels, grid, last, samples):
     result = dre.path(build(*samples, *levels), points=4, **grid)
-    assert {name: getattr(result[-1].problem, name) for name in last} == pytest.approx(last)
+    assert {name: getattr(result[-1].problem, name) for name in last} == last
     for solution in result:
         assert solution.objective == pytest.approx(dre.solve(solution.problem, "dual").objective, abs=1e-7)
     assert dre.plots.path(result).get_xlabel().startswith(repr(result).split("values of ")[1].split(":")[0])
