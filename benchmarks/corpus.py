@@ -1,5 +1,6 @@
 """A seeded corpus of awkward problems: every kind of data, under every penalty, with ν from 0.5 to 1."""
 
+import warnings
 from functools import cache
 
 import numpy as np
@@ -136,4 +137,7 @@ def awkward_relative(index, kind, grouped=False):
     }[kind]
     groups = np.array_split(rng.permutation(d), -(-d // rng.integers(2, 6)))
     penalty = dre.GroupL1(10 ** rng.uniform(-3, 0), groups) if grouped else problem.penalty
-    return build(problem.P, problem.Q, *levels, penalty, sample_weight_p=problem.a, sample_weight_q=problem.b)
+    with warnings.catch_warnings(action="ignore", category=dre.DataWarning):  # of a t0 above log n
+        return build(
+            problem.P, problem.Q, *levels, penalty, sample_weight_p=problem.a, sample_weight_q=problem.b
+        )

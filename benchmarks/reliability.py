@@ -1,8 +1,9 @@
-"""Every method on the corpus of awkward problems: python -m benchmarks.reliability [family] [FIRST LAST]"""
+"""Every method on the corpus of awkward problems: python -m benchmarks.reliability [family | models] [FIRST LAST]"""
 
 import sys
 import time
 import warnings
+from dataclasses import replace
 
 import numpy as np
 from joblib import Parallel, delayed
@@ -95,5 +96,59 @@ def family(first=0, last=SIZE):
             print("missed", missed, file=sys.stderr)
 
 
+def _even_step(problem):
+    return dre.formulations.delta_step(problem, problem.nu * problem.a)
+
+
+FORMULATIONS = {
+    "`criterion`": ("trimmed", dre.formulations.criterion),
+    "`primal`": ("trimmed", dre.formulations.primal),
+    "`dual`": ("trimmed", dre.formulations.dual),
+    "`delta_step`, even weights": ("trimmed", _even_step),
+    "`fixed_threshold`": ("threshold", dre.formulations.fixed_threshold),
+    "`symmetric`": ("symmetric", dre.formulations.symmetric),
+    "`dual`, symmetric": ("symmetric", dre.formulations.dual),
+    "`primal`, two-sided": ("two-sided", dre.formulations.primal),
+}
+
+
+def model_outcome(index, name):
+    """Whether `solve_model` is right, is wrong, had a maximiser to find, and gave a δ that the oracle passes."""
+    kind, build = FORMULATIONS[name]
+    problem = awkward_relative(index, kind)
+    model, scale = build(problem), 1
+    if build is _even_step:  # it is ν times the untrimmed problem under R/ν
+        penalty = problem.penalty and replace(problem.penalty, lam=problem.penalty.lam / problem.nu)
+        problem, scale = problem.replace(nu=1, penalty=penalty), problem.nu
+    truth = outcome(problem, "auto")
+    exists = isinstance(truth, np.ndarray)
+    try:
+        found = dre.solve_model(model)
+    except dre.NotCertifiedError:
+        return False, False, exists, False
+    except (dre.UnboundedError, dre.InfeasibleError):
+        return not exists, exists, exists, False
+    value = scale * problem.objective(truth) if exists else np.nan
+    right = abs(abs(found.value) - abs(value)) <= 1e-5 * (1 + abs(value))
+    return right, not right, exists, exists and dre.certify(problem, found.delta).ok
+
+
+def models(first=0, last=SIZE):
+    header("formulation", f"right, of {last - first}", "no answer", "wrong answer", "δ passes `certify`")
+    for name in FORMULATIONS:
+        results = np.array(Parallel(-1)(delayed(model_outcome)(index, name) for index in range(first, last)))
+        right, mistaken, exists, passed = results.sum(axis=0)
+        row(
+            name,
+            f"{right} ({right / len(results):.1%})",
+            len(results) - right - mistaken,
+            mistaken,
+            f"{passed} of {exists}",
+        )
+        print("missed", first + np.flatnonzero(results[:, 0] == 0), file=sys.stderr)
+
+
 if __name__ == "__main__":
-    (family if "family" in sys.argv else main)(*(int(word) for word in sys.argv[1:] if word != "family"))
+    parts = {"family": family, "models": models}
+    chosen = next((parts[word] for word in sys.argv if word in parts), main)
+    chosen(*(int(word) for word in sys.argv[1:] if word not in parts))

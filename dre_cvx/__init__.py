@@ -13,18 +13,19 @@ from . import _compat, features
 from .errors import (
     DataWarning,
     DREError,
+    InfeasibleError,
     NotCertifiedError,
     NotCertifiedWarning,
     TooLargeError,
     UnboundedError,
 )
 from .fitting import fit
-from .inference import Bootstrap, bootstrap
+from .inference import Bootstrap, Sensitivity, bootstrap, sensitivity
 from .kkt import Certificate
 from .penalties import L1, L2, ElasticNet, GroupL1, Penalty
 from .problems import SymmetricProblem, ThresholdProblem, TrimmedProblem, TwoSidedProblem
-from .results import Path, Solution
-from .solving import certify, lambda_max, path, solve
+from .results import Grid, ModelSolution, Path, Solution
+from .solving import certify, grid, lambda_max, path, solve, solve_model
 
 if TYPE_CHECKING:
     from . import claims, datasets, formulations, plots
@@ -36,9 +37,12 @@ __version__ = "0.1.0"
 __all__ = [
     "fit",
     "solve",
+    "solve_model",
     "path",
+    "grid",
     "certify",
     "lambda_max",
+    "sensitivity",
     "bootstrap",
     "explore",
     "TrimmedProblem",
@@ -53,10 +57,14 @@ __all__ = [
     "Penalty",
     "Solution",
     "Certificate",
+    "ModelSolution",
     "Path",
+    "Grid",
+    "Sensitivity",
     "Bootstrap",
     "DREError",
     "UnboundedError",
+    "InfeasibleError",
     "NotCertifiedError",
     "TooLargeError",
     "NotCertifiedWarning",

@@ -2,9 +2,13 @@
 
 import argparse
 import io
+import runpy
 import sys
 from collections.abc import Sequence
+from inspect import isfunction
+from itertools import chain
 from pathlib import Path
+from typing import Any
 
 from . import __version__
 from .errors import DREError
@@ -29,11 +33,16 @@ def _parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     commands.add_parser("demo", help="fit a real table with four mistyped values").set_defaults(run=_demo)
 
-    verify = commands.add_parser("verify", help="check the claims of the paper's appendix")
+    verify = commands.add_parser("verify", help="check the claims of the paper's appendix, or your own")
     verify.add_argument(
-        "claims", nargs="*", type=_claim, metavar="CLAIM", help="such as 'Lemma 2' or lemma_2 (default: all)"
+        "claims",
+        nargs="*",
+        type=_claim,
+        metavar="CLAIM",
+        help="such as 'Lemma 2' or lemma_2, or a Python file of claims (default: the appendix's)",
     )
     verify.add_argument("--quick", action="store_true", help="smaller samples: seconds, not minutes")
+    verify.add_argument("--html", type=Path, metavar="FILE", help="write the reports and charts as one page")
     verify.add_argument("--details", action="store_true", help="print every report in full")
     verify.add_argument(
         "--n-jobs", type=_workers, default=-1, metavar="N", help="workers (default: every core)"
@@ -49,13 +58,30 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _claim(text: str) -> str:
+def _claim(text: str) -> list[Any]:
+    """A built-in claim by its name, or those that a file defines."""
     from .claims.suite import named
 
+    if text.endswith(".py"):
+        return _claims_in(Path(text))
     try:
-        return named(text)
+        return [named(text)]
     except ValueError as error:
         raise argparse.ArgumentTypeError(f"{error} Quote a name that has a space.") from error
+
+
+def _claims_in(file: Path) -> list[Any]:
+    sys.path.insert(0, str(file.resolve().parent))  # as for a script, which may import its neighbours
+    try:
+        names = runpy.run_path(str(file), run_name="__claims__")
+    except Exception as error:
+        raise argparse.ArgumentTypeError(f"{file} raised {type(error).__name__}: {error}") from error
+    found = [
+        f for f in names.values() if isfunction(f) and hasattr(f, "claim") and f.__module__ == "__claims__"
+    ]
+    if not found:
+        raise argparse.ArgumentTypeError(f"{file} defines no function under @dre_cvx.claims.claim(...).")
+    return found
 
 
 def _seed(text: str) -> int:
@@ -82,11 +108,15 @@ def _demo(_: argparse.Namespace) -> int:
 def _verify(arguments: argparse.Namespace) -> int:
     from .claims import verify
 
-    summary = verify(*arguments.claims, quick=arguments.quick, seed=arguments.seed, n_jobs=arguments.n_jobs)
+    summary = verify(
+        *chain(*arguments.claims), quick=arguments.quick, seed=arguments.seed, n_jobs=arguments.n_jobs
+    )
     for report in summary:
         if arguments.details or not report.ok:
             print(report, end="\n\n")
     print(summary)
+    if arguments.html:
+        arguments.html.write_text(summary.to_html(), encoding="utf-8")
     return 0 if summary.ok else 1
 
 

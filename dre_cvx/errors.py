@@ -32,6 +32,20 @@ class UnboundedError(DREError):
         return type(self), (str(self), self.direction, self.slope)
 
 
+class InfeasibleError(DREError):
+    """No point satisfies a model's constraints.
+
+    Attributes
+    ----------
+    constraints : tuple of str
+        The names of those that contradict each other.
+    """
+
+    def __init__(self, message: str, constraints: tuple[str, ...] = ()) -> None:
+        super().__init__(message)
+        self.constraints = constraints
+
+
 class NotCertifiedError(DREError):
     """No attempt gave an answer that the oracle accepts.
 

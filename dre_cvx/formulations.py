@@ -1,6 +1,6 @@
 """The paper's problems in cvxpy. Each function returns an unsolved `Model` that reads like its equation.
 
-Read them beside the paper. Scaling, retries and statuses are `dre.solve`'s business, not theirs.
+Read them beside the paper. Scaling, retries and statuses are the business of `dre.solve` and `dre.solve_model`.
 """
 
 from dataclasses import replace
@@ -9,27 +9,12 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
+from .model import Model
 from .problems import Problem, Program, Side
 
 __all__ = ["Model", "criterion", "primal", "delta_step", "dual", "fixed_threshold", "symmetric"]
 
 SUFFIXES = ("", "_q")  # of the names that belong to side p, and to side q
-
-
-class Model(cp.Problem):
-    """A ``cvxpy.Problem`` whose constraints have names, as its variables do.
-
-    Attributes
-    ----------
-    var_dict : dict
-        The variables by name, such as "delta".
-    constraint_dict : dict
-        The constraints by name. A problem's own constraints are "custom0", "custom1" and so on.
-    """
-
-    def __init__(self, objective: Any, constraints: dict[str, Any]) -> None:
-        super().__init__(objective, list(constraints.values()))
-        self.constraint_dict = constraints
 
 
 def criterion(problem: Problem | Program) -> Model:
@@ -60,6 +45,7 @@ def criterion(problem: Problem | Program) -> Model:
             "threshold": t >= 0,
             **custom,
         },
+        problem,
     )
 
 
@@ -159,7 +145,7 @@ def dual(problem: Problem | Program) -> Model:
         moments += side.sign * (X.T @ w - nu * (Y.T @ u))
         named = {"mass": cp.sum(w) == nu * m, "floor": w >= 0, "cap": w <= a, "simplex": cp.sum(u) == m}
         constraints |= {name + suffix: constraint for name, constraint in named.items()}
-    return Model(cp.Minimize(cost), {"moments": moments == g, **constraints, **domain})
+    return Model(cp.Minimize(cost), {"moments": moments == g, **constraints, **domain}, problem)
 
 
 def fixed_threshold(problem: Problem | Program) -> Model:
@@ -181,7 +167,9 @@ def fixed_threshold(problem: Problem | Program) -> Model:
     delta, R, custom = _coefficients(problem)
     epsilon = cp.Variable(len(problem.P), name="epsilon")
     hinge = problem.P @ delta - _log_N(side, delta) >= side.t0 - epsilon
-    return Model(cp.Minimize(problem.a @ epsilon + R), {"hinge": hinge, "slack": epsilon >= 0, **custom})
+    return Model(
+        cp.Minimize(problem.a @ epsilon + R), {"hinge": hinge, "slack": epsilon >= 0, **custom}, problem
+    )
 
 
 def symmetric(problem: Problem | Program) -> Model:
@@ -217,6 +205,7 @@ def symmetric(problem: Problem | Program) -> Model:
             "slack_q": epsilon_q >= 0,
             **custom,
         },
+        problem,
     )
 
 
@@ -238,7 +227,7 @@ def sum_of_sides(problem: Problem | Program, always_hinged: bool = False) -> Mod
         else:  # (7) and (16)
             loss += a @ epsilon
             hinges[f"hinge{suffix}"] = X @ delta - log_N >= side.t0 - epsilon
-    return Model(cp.Minimize(loss), hinges | slacks | custom)
+    return Model(cp.Minimize(loss), hinges | slacks | custom, problem)
 
 
 def _log_N(side: Side, delta: Any) -> Any:

@@ -36,6 +36,10 @@ class Table:
         return f'<table style="margin-left:0">{"".join(rows)}</table>'
 
 
+class Code(str):
+    """A block of text that is to be pasted, so HTML shows it as it is."""
+
+
 class Displayed:
     """Mixin that builds ``repr`` and Jupyter's HTML from `_blocks`: a title, then sentences and tables."""
 
@@ -51,7 +55,7 @@ class Displayed:
 
 def as_html(title: str | Table, *blocks: str | Table) -> str:
     """A title, then sentences and tables, with all their text escaped."""
-    body = "".join(b.html() if isinstance(b, Table) else f"<p>{_literal(b)}</p>" for b in blocks)
+    body = "".join(map(_block, blocks))
     heading = f"<p><strong>{_literal(str(title))}</strong></p>"
     return f'<div class="tex2jax_ignore mathjax_ignore">{heading}{body}</div>'
 
@@ -69,6 +73,12 @@ def with_progress(items: Iterable[T], label: str, total: int | None = None, show
     from tqdm import tqdm
 
     return tqdm(items, desc=label, total=total, delay=2, leave=False)
+
+
+def _block(block: str | Table) -> str:
+    if isinstance(block, Code):
+        return f'<pre style="white-space:pre-wrap">{_literal(block)}</pre>'
+    return block.html() if isinstance(block, Table) else f"<p>{_literal(block)}</p>"
 
 
 def _cell(value: Any) -> str:

@@ -1,7 +1,8 @@
-"""Every claim of the paper's appendix as a numerical check that can fail.
+"""Claims as numerical checks that can fail: those of the paper's appendix, and your own.
 
 Each function returns a `Report`. A claim is verified only if the data meet its hypotheses, its tests hold,
-and the same tests fail under every negative control. `verify` runs them all.
+and the same tests fail under every negative control. `verify` runs them all. State your own with
+`claim`, and try to refute it with `counterexample`.
 
 Equations (5)-(9), (11), Algorithm 1 and Assumptions 1-5, and hence the theorems' statements, are
 reconstructed from the appendix's proofs and the authors' demo.
@@ -12,18 +13,30 @@ reconstructed from the appendix's proofs and the authors' demo.
 """
 
 from .curvature import lemma_1, theorem_1
-from .duality import footnote, kkt_conditions, proposition_1
+from .duality import footnote, kkt_conditions, no_duality_gap, proposition_1
 from .outliers import lemma_2, theorem_2
 from .report import Report
+from .search import Search, counterexample
+from .stating import claim
+from .steps import at_most, control, equal, given, plot, rate
 from .suite import Summary, verify
 from .svm import proposition_2, proposition_2_exact
 from .truncation import lemma_3, lemma_4, theorem_3
 
 __all__ = [
     "verify",
+    "counterexample",
+    "claim",
+    "given",
+    "equal",
+    "at_most",
+    "rate",
+    "control",
+    "plot",
     "proposition_1",
     "kkt_conditions",
     "footnote",
+    "no_duality_gap",
     "proposition_2",
     "proposition_2_exact",
     "lemma_1",
@@ -35,4 +48,5 @@ __all__ = [
     "theorem_3",
     "Report",
     "Summary",
+    "Search",
 ]

@@ -35,7 +35,7 @@ class Chart:
     xlabel: str
     ylabel: str
     series: Sequence[Series]
-    options: Mapping[str, Any]  # for Axes.set
+    options: Mapping[str, Any]  # for Axes.set; "linthresh" makes a symmetric log scale
 
     def draw(self, ax: Axes, title: str) -> Axes:
         from ..plots import style
@@ -50,8 +50,21 @@ class Chart:
             look = {"linestyle": "-" if series.joined else "none", **next(looks[series.role])}
             control = series.role == "control"
             label = "control: " * control + series.label
-            ax.plot(series.x, series.y, label=label, markersize=7 if control else 4, linewidth=1.2, **look)
-        ax.set(xlabel=self.xlabel, ylabel=self.ylabel, title=title, **self.options)
+            ax.plot(
+                series.x,
+                series.y,
+                label=style.literal(label),
+                markersize=7 if control else 4,
+                linewidth=1.2,
+                **look,
+            )
+        ax.set(
+            xlabel=style.literal(self.xlabel), ylabel=style.literal(self.ylabel), title=style.literal(title)
+        )
+        options = dict(self.options)
+        if "linthresh" in options:
+            ax.set_yscale("symlog", linthresh=options.pop("linthresh"))
+        ax.set(**options)
         # Below the axes, where it cannot hide a point whatever the data.
         return style.with_legend(ax, loc="upper center", bbox_to_anchor=(0.5, -0.17), ncols=2)
 

@@ -1,4 +1,4 @@
-"""What the checks share: a draft of the report, the likelihood L = Σ w_i z_i, and bare conic solves."""
+"""What the checks share: common hypotheses, tolerances and bare conic solves."""
 
 from typing import Any
 
@@ -6,13 +6,13 @@ import numpy as np
 
 from .._utils import Array
 from ..errors import DREError, UnboundedError
-from ..formulations import Model
-from ..problems import Problem, TrimmedProblem, kept_weights, tilt
+from ..model import Model
+from ..problems import Problem, tilt
 from ..solvers import Options, Status
 from ..solvers.conic import Setup, setups
 from ..solving import certified
-from .chart import Chart, Role, Series
-from .report import Comparison, Control, Hypothesis, Report
+from .report import Comparison, Hypothesis
+from .steps import at_most, given
 
 # A conic solver closes the gap to GAP or better, and δ is only as accurate as the gap's square root.
 GAP, VALUE_TOL, DELTA_TOL = 1e-9, 1e-6, 1e-4
@@ -20,50 +20,17 @@ ROUNDING = 1e-12  # a few thousand times the spacing of floats near 1
 _RANK_TOL = 1e-7  # for singular values; its square, an eigenvalue of the covariance, is near that spacing
 
 
-class Draft:
-    """A `Report` that its check is still filling in: hypotheses first and, if they are met, the rest."""
+def has_maximiser(delta: Array | None) -> Hypothesis:
+    return given(
+        "a maximiser exists", delta is not None, "none; add an L2 penalty" if delta is None else "certified"
+    )
 
-    def __init__(self, claim: str, statement: str) -> None:
-        self.claim, self.statement = claim, statement
-        self.hypotheses: list[Hypothesis] = []
-        self.tests: list[Comparison] = []
-        self.controls: list[Control] = []
-        self.measured: dict[str, float] = {}
-        self.series: list[Series] = []
 
-    def assume(self, text: str, met: bool, evidence: str) -> None:
-        self.hypotheses.append(Hypothesis(text, met, evidence))
-
-    def assume_maximiser(self, delta: Array | None) -> None:
-        found = delta is not None
-        self.assume("a maximiser exists", found, "certified" if found else "none; add an L2 penalty")
-
-    def assume_full_rank(self, Q: Array) -> None:
-        varying = Q[:, np.ptp(Q, axis=0) > 0]
-        scaled = (varying - varying.mean(axis=0)) / varying.std(axis=0)
-        rank = int(np.linalg.matrix_rank(scaled, rtol=_RANK_TOL)) if varying.size else 0
-        self.assume("cov(X_q) is positive definite", rank == Q.shape[1], f"rank {rank} of {Q.shape[1]}")
-
-    @property
-    def applies(self) -> bool:
-        return all(hypothesis.met for hypothesis in self.hypotheses)
-
-    def test(self, quantity: str, measured: float, bound: float, uncertainty: float = 0.0) -> None:
-        self.tests.append(Comparison(quantity, measured, bound, uncertainty))
-
-    def control(self, text: str, tests: list[Comparison]) -> None:
-        self.controls.append(Control(text, tests))
-
-    def plot(self, role: Role, label: str, x: Any, y: Any, joined: bool = False) -> None:
-        self.series.append(Series(role, label, x, y, joined))
-
-    def untested(self) -> Report:
-        return Report(self.claim, self.statement, self.hypotheses)
-
-    def report(self, xlabel: str, ylabel: str, **options: Any) -> Report:
-        """The finished report. The arguments are for its chart's ``Axes.set``."""
-        findings = self.hypotheses, self.tests, self.controls, self.measured
-        return Report(self.claim, self.statement, *findings, Chart(xlabel, ylabel, self.series, options))
+def has_full_rank(Q: Array) -> Hypothesis:
+    varying = Q[:, np.ptp(Q, axis=0) > 0]
+    scaled = (varying - varying.mean(axis=0)) / varying.std(axis=0)
+    rank = int(np.linalg.matrix_rank(scaled, rtol=_RANK_TOL)) if varying.size else 0
+    return given("cov(X_q) is positive definite", rank == Q.shape[1], f"rank {rank} of {Q.shape[1]}")
 
 
 def own(**arguments: Any) -> bool:
@@ -83,16 +50,6 @@ def fitted(problem: Problem) -> Array | None:
         return certified(problem, options=Options(progress=False)).delta
     except UnboundedError:
         return None
-
-
-def weights_at(problem: TrimmedProblem, delta: Array) -> Array:
-    """The inner minimiser of (9): full weight on the share ν of the rows with the lowest δ·p."""
-    return kept_weights(problem.P @ delta, problem.a, problem.nu)
-
-
-def gradient(problem: TrimmedProblem, delta: Array, w: Array) -> Array:
-    """∇L(δ, w) = Σ w_i (p_i − Σ u_j q_j), with u ∝ b·exp(Qδ)."""
-    return w @ problem.P - w.sum() * tilt(problem.Q @ delta, problem.b)[1] @ problem.Q
 
 
 def log_ratios(Q: Array, delta: Array) -> Array:
@@ -131,7 +88,7 @@ def same_delta(quantity: str, distance: float, excess: float) -> Comparison:
     """Two solvers' δs agree. If they differ but their objectives, `excess` apart, do not, that is undecided:
     along so flat a direction neither solver can place δ."""
     flat = distance > DELTA_TOL and abs(excess) <= VALUE_TOL
-    return Comparison(quantity, distance, DELTA_TOL, distance if flat else 0.0)
+    return at_most(quantity, distance, DELTA_TOL, uncertainty=distance if flat else 0.0)
 
 
 def value(model: Model, name: str) -> Array:

@@ -9,14 +9,27 @@ from ..datasets import cube
 from ..penalties import L1
 from ..problems import TrimmedProblem, tilt
 from ..tables import as_matrix, require_finite
-from .common import ROUNDING, VALUE_TOL, Draft, directions, fitted, gradient, log_ratios, own, sup, weights_at
-from .report import Comparison, Report, pointwise
+from .common import (
+    ROUNDING,
+    VALUE_TOL,
+    directions,
+    fitted,
+    has_full_rank,
+    has_maximiser,
+    log_ratios,
+    own,
+    sup,
+)
+from .report import Comparison
+from .stating import Steps, claim
+from .steps import at_most, control, equal, given, plot
 
 _PAIRED_ROWS = 200  # the sum over pairs is quadratic in the rows, and the identity holds on any subset
 _STEP, _STEP_TOL = 3e-3, 1e-4  # a second difference is off by about the square of its step
 
 
-def lemma_1(X_q: Any = None, *, n: int = 1000, d: int = 5, seed: int = 0) -> Report:
+@claim("Lemma 1", "−∇²L = ν Cov_u(Q) is at least ν cov(Q)/(2C_r²), and even ν cov(Q)/C_r.")
+def lemma_1(X_q: Any = None, *, n: int = 1000, d: int = 5, seed: int = 0) -> Steps:
     """Lemma 1: L = Σ w_i z_i is strongly concave in δ. With u ∝ exp(Qδ) and C_r = 1/min_j r(q_j; δ), ::
 
         −∇²L / ν  =  Cov_u(Q)  =  ½ Σ_{i≠j} u_i u_j (q_i − q_j)(q_i − q_j)ᵀ  ⪰  cov(Q) / (2 C_r²)
@@ -40,45 +53,47 @@ def lemma_1(X_q: Any = None, *, n: int = 1000, d: int = 5, seed: int = 0) -> Rep
     >>> dre.claims.lemma_1([[0, 1], [1, 3], [2, 0], [5, 5]]).verdict
     'verified'
     """
-    draft = Draft("Lemma 1", "−∇²L = ν Cov_u(Q) is at least ν cov(Q)/(2C_r²), and even ν cov(Q)/C_r.")
     rng = np.random.default_rng(seed)
     Q = cube(n, d, k=1, seed=rng).X_q if X_q is None else as_matrix(X_q, "X_q")
     require_finite(Q, "X_q", [f"x{j}" for j in range(Q.shape[1])])
-    draft.assume_full_rank(Q)
-    if not draft.applies:
-        return draft.untested()
+    yield has_full_rank(Q)
     # The lemma does not change under a linear map of the rows, and this one makes cov(Q) = I.
     Q = np.linalg.qr((Q - Q.mean(axis=0)) / Q.std(axis=0))[0] * np.sqrt(len(Q))
     sizes = np.linspace(0.05, 1, 12)
     deltas, probes = sizes[:, None] * directions(rng, 12, Q.shape[1]), directions(rng, 12, Q.shape[1])
     least = np.array([_least_curvature(Q, delta) for delta in deltas])
     inverse = np.array([np.exp(log_ratios(Q, delta).min()) for delta in deltas])  # 1/C_r
-    draft.assume("r ≥ 1/C_r on X_q", inverse.min() > 0, f"1/C_r ≥ {inverse.min():.3g}")
-    if not draft.applies:
-        return draft.untested()
+    yield given("r ≥ 1/C_r on X_q", inverse.min() > 0, f"1/C_r ≥ {inverse.min():.3g}")
     curvatures = [_curvatures(Q, delta, v) for delta, v in zip(deltas, probes, strict=True)]
     differences, covariances, pairs = np.transpose(curvatures)
 
     def identity(name: str, found: Array) -> Comparison:
-        error = sup(found - differences)
-        return Comparison(f"{name} against second differences", error, _STEP_TOL * sup(differences))
+        return equal(
+            f"{name} against second differences", found, differences, tol=_STEP_TOL * sup(differences)
+        )
 
-    draft.tests = [identity("Cov_u(Q)", covariances), identity("½ Σ over pairs", pairs / 2)]
-    draft.plot("measured", "least eigenvalue of Cov_u(Q)", sizes, least)
-    for whose, name, floor in [("lemma's", "1/(2C_r²)", inverse**2 / 2), ("sharper", "1/C_r", inverse)]:
-        draft.tests.append(pointwise(f"{name} against the least curvature", floor, least))
-        draft.measured[f"at ‖δ‖ = 1, the least curvature over {name}"] = float(least[-1] / floor[-1])
-        draft.plot("bound", f"the {whose} floor, {name}", sizes, floor)
+    yield from (identity("Cov_u(Q)", covariances), identity("½ Σ over pairs", pairs / 2))
+    floors = {"1/(2C_r²)": inverse**2 / 2, "1/C_r": inverse}
+    for name, floor in floors.items():
+        yield at_most(f"{name} against the least curvature", floor, least)
+        yield {f"at ‖δ‖ = 1, the least curvature over {name}": float(least[-1] / floor[-1])}
 
     far = _least_curvature(Q, 10 * deltas[-1])
-    draft.control("the ½ dropped", [identity("Σ over pairs", pairs)])
-    too_high = Comparison("1/(2C_r²) against the least curvature", 0.5, far)
-    draft.control("the C_r of δ = 0, at ‖δ‖ = 10", [too_high])
-    draft.plot("bound", "the control's floor, with C_r = 1", [sizes[0], 10], [0.5, 0.5])
-    draft.plot("control", "‖δ‖ = 10", [10], [far])
-    return draft.report("‖δ‖, in units where cov(Q) = I", "curvature", xscale="log", yscale="log")
+    yield control("the ½ dropped", identity("Σ over pairs", pairs))
+    yield control("the C_r of δ = 0, at ‖δ‖ = 10", at_most("1/(2C_r²) against the least curvature", 0.5, far))
+    yield plot(
+        "‖δ‖, in units where cov(Q) = I",
+        "curvature",
+        ("measured", "least eigenvalue of Cov_u(Q)", sizes, least),
+        *(("bound", f"the floor {name}", sizes, floor) for name, floor in floors.items()),
+        ("bound", "the control's floor, with C_r = 1", [sizes[0], 10], [0.5, 0.5]),
+        ("control", "‖δ‖ = 10", [10], [far]),
+        xscale="log",
+        yscale="log",
+    )
 
 
+@claim("Theorem 1", "The error e = δ̂ − δ* lies in the cone ‖e_rest‖₁ ≤ 3‖e_S‖₁, and ‖e‖ ≤ 1.5√k λ/κ.")
 def theorem_1(
     X_p: Any = None,
     X_q: Any = None,
@@ -89,7 +104,7 @@ def theorem_1(
     n: int = 4000,
     d: int = 50,
     seed: int = 0,
-) -> Report:
+) -> Steps:
     """Theorem 1: if λ ≥ 2‖∇L(δ*, w*)‖∞, the L1 estimate is near δ*.
 
     With e = δ̂ − δ*, S the support of δ* and k its size, the three steps of the proof are tested ::
@@ -116,41 +131,41 @@ def theorem_1(
     >>> dre.claims.theorem_1().verdict, dre.claims.theorem_1(lam=1e-4).verdict
     ('verified', 'does not apply')
     """
-    draft = Draft(
-        "Theorem 1", "The error e = δ̂ − δ* lies in the cone ‖e_rest‖₁ ≤ 3‖e_S‖₁, and ‖e‖ ≤ 1.5√k λ/κ."
-    )
     generated = not own(X_p=X_p, X_q=X_q, delta=delta, nu=nu)
     if generated:
         data = cube(n, d, seed=seed)
         X_p, X_q, delta, nu = data.X_p, data.X_q, data.delta, data.nu
     problem = TrimmedProblem(X_p, X_q, nu)  # type: ignore[arg-type]
     truth = as_vector(delta, problem.P.shape[1], "delta")
-    least = 2 * sup(gradient(problem, truth, weights_at(problem, truth)))
+    least = 2 * sup(problem.at(truth).gradient)
     lam = least if lam is None else as_number(lam, "lam", "a finite λ > 0", lambda v: 0 < v < np.inf)
     estimate = fitted(problem.replace(penalty=L1(lam)))
-    draft.assume("λ ≥ 2‖∇L(δ*, w*)‖∞ and λ > 0", lam >= least and lam > 0, f"{lam:.4g} against {least:.4g}")
-    draft.assume("δ* ≠ 0", bool(truth.any()), f"k = {np.count_nonzero(truth)}")
-    draft.assume_full_rank(problem.Q)
-    draft.assume_maximiser(estimate)
-    if estimate is None or not draft.applies:
-        return draft.untested()
-    draft.tests = _steps(problem, truth, estimate, lam)
-    draft.control("λ/100", _steps(problem, truth, fitted(problem.replace(penalty=L1(lam / 100))), lam / 100))
+    yield given("λ ≥ 2‖∇L(δ*, w*)‖∞ and λ > 0", lam >= least and lam > 0, f"{lam:.4g} against {least:.4g}")
+    yield given("δ* ≠ 0", bool(truth.any()), f"k = {np.count_nonzero(truth)}")
+    yield has_full_rank(problem.Q)
+    yield has_maximiser(estimate)
+    assert estimate is not None
+    yield from (tests := _steps(problem, truth, estimate, lam))
+    moved = problem.at(estimate).weights - problem.at(truth).weights
+    yield at_most("(11) ⟨∇L(δ̂, ŵ) − ∇L(δ̂, w*), e⟩", moved @ problem.P @ (estimate - truth), ROUNDING)
+    kappa, inverse = _kappa(problem, truth, estimate)
+    yield {"κ": kappa, "the bound on ‖e‖ under Lemma 1's sharper floor": tests[2].bound * inverse / 2}
+
+    controls = {"λ/100": _steps(problem, truth, fitted(problem.replace(penalty=L1(lam / 100))), lam / 100)}
     if generated:  # on other samples there may be nothing that needs trimming
-        untrimmed = fitted(problem.replace(nu=1, penalty=L1(lam)))
-        draft.control("a fit with ν = 1", _steps(problem, truth, untrimmed, lam))
-
+        controls["a fit with ν = 1"] = _steps(
+            problem, truth, fitted(problem.replace(nu=1, penalty=L1(lam))), lam
+        )
+    yield from (control(text, *broken) for text, broken in controls.items())
     steps = ["basic inequality", "cone", "error bound"]
-    draft.plot("measured", f"λ = {lam:.3g}", steps, [test.tightness for test in draft.tests])
-    draft.plot("bound", "the bound", steps, [1, 1, 1])
-    for control in draft.controls:
-        draft.plot("control", control.text, steps, [test.tightness for test in control.tests])
-
-    error, moved = estimate - truth, weights_at(problem, estimate) - weights_at(problem, truth)
-    draft.test("(11) ⟨∇L(δ̂, ŵ) − ∇L(δ̂, w*), e⟩", float(moved @ problem.P @ error), ROUNDING)
-    draft.measured["κ"], inverse = _kappa(problem, truth, estimate)
-    draft.measured["the bound on ‖e‖ under Lemma 1's sharper floor"] = draft.tests[2].bound * inverse / 2
-    return draft.report("step of the proof", "measured / bound", yscale="symlog")
+    series = [
+        ("measured", f"λ = {lam:.3g}", steps, [test.tightness for test in tests]),
+        ("bound", "the bound", steps, [1.0] * 3),
+    ]
+    series += [
+        ("control", text, steps, [test.tightness for test in broken]) for text, broken in controls.items()
+    ]
+    yield plot("step of the proof", "measured / bound", *series, yscale="symlog")
 
 
 def _least_curvature(Q: Array, delta: Array) -> float:
@@ -178,15 +193,15 @@ def _kappa(problem: TrimmedProblem, truth: Array, estimate: Array) -> tuple[floa
 def _steps(problem: TrimmedProblem, truth: Array, estimate: Array | None, lam: float) -> list[Comparison]:
     names = ["basic inequality (26)", "cone: ‖e_rest‖₁ against 3‖e_S‖₁", "‖e‖ against 1.5√k λ/κ"]
     if estimate is None:  # a control with no maximiser has an infinite error
-        return [Comparison(name, np.inf, 0.0) for name in names]
-    e, S, w = estimate - truth, truth != 0, weights_at(problem, truth)
+        return [at_most(name, np.inf, 0.0) for name in names]
+    e, S, w = estimate - truth, truth != 0, problem.at(truth).weights
     on, off = np.abs(e[S]).sum(), np.abs(e[~S]).sum()
-    drop = (gradient(problem, truth, w) - gradient(problem, estimate, w)) @ e
+    drop = (problem.at(truth, w).gradient - problem.at(estimate, w).gradient) @ e
     kappa = _kappa(problem, truth, estimate)[0]
     radius = 1.5 * np.sqrt(S.sum()) * lam / kappa if kappa else np.inf
     return [
         # With k = 1 this can be an equality, so it gets the tolerance to which δ̂ is certified.
-        Comparison(names[0], drop + 0.5 * lam * off, 1.5 * lam * on * (1 + VALUE_TOL)),
-        Comparison(names[1], off, 3 * on),
-        Comparison(names[2], float(np.linalg.norm(e)), radius),
+        at_most(names[0], drop + 0.5 * lam * off, 1.5 * lam * on * (1 + VALUE_TOL)),
+        at_most(names[1], off, 3 * on),
+        at_most(names[2], float(np.linalg.norm(e)), radius),
     ]

@@ -10,13 +10,16 @@ from .._utils import Array, Mask, as_vector
 from .._utils.parallel import monte_carlo
 from ..datasets import cube
 from ..problems import TrimmedProblem
-from .common import Draft, directions, gradient, own, sup, weights_at
-from .rates import Sweep, bounded_sample, penalty_strength, rate_report
-from .report import Comparison, Report
+from .common import directions, own, sup
+from .rates import Sweep, bounded_sample, penalty_strength, rates
+from .report import Comparison, Hypothesis
+from .stating import Steps, claim
+from .steps import at_most, control, given, plot
 
 _WRONG_WEIGHT = 1e-6  # of a row's own; rounding in ν·n moves far less
 
 
+@claim("Lemma 2", "On a ball about δ* the weights trim exactly the bad rows, so ∇L(δ, ŵ) = ∇L(δ, w*).")
 def lemma_2(
     X_p: Any = None,
     X_q: Any = None,
@@ -26,7 +29,7 @@ def lemma_2(
     n: int = 2000,
     d: int = 10,
     seed: int = 0,
-) -> Report:
+) -> Steps:
     """Lemma 2: if the bad rows B clear the good rows G at δ*, exactly B is trimmed at every δ near δ*.
 
     The lemma's radius is ρ = (min_B z − max_G z) / (3 C_lip), where C_lip bounds ‖∇z‖. The exact radius is ::
@@ -52,9 +55,6 @@ def lemma_2(
     >>> dre.claims.lemma_2(data.X_p, data.X_q, delta=data.delta, outliers=data.outliers).verdict
     'does not apply'
     """
-    draft = Draft(
-        "Lemma 2", "On a ball about δ* the weights trim exactly the bad rows, so ∇L(δ, ŵ) = ∇L(δ, w*)."
-    )
     rng = np.random.default_rng(seed)
     if not own(X_p=X_p, X_q=X_q, delta=delta, outliers=outliers):
         data = cube(n, d, seed=rng)
@@ -66,36 +66,42 @@ def lemma_2(
             f"outliers takes {len(P)} booleans, one for each row of X_p, some True and some False."
         )
     truth, problem = as_vector(delta, P.shape[1], "delta"), problem.replace(nu=float(np.mean(~bad)))
-    draft.assume("ν = |G|/n", True, f"by construction, ν = {problem.nu:.4g}")
-    gap = _assume_clearance(draft, P, truth, bad)
-    if not draft.applies:
-        return draft.untested()
+    yield given("ν = |G|/n", True, f"by construction, ν = {problem.nu:.4g}")
+    yield _clear(gap := _clearance(P, truth, bad))
     # ∇z is a numerator row less a weighted mean of denominator rows.
     lipschitz = sum(np.linalg.norm(rows - Q.mean(axis=0), axis=1).max() for rows in (P, Q))
     rho, (radius, worst) = float(gap / (3 * lipschitz)), _exact_radius(P[bad], P[~bad], truth)
     around = np.vstack([worst, directions(rng, 100, len(truth))])
 
     def misweighted(distance: float, towards: Array) -> int:
-        shares = (weights_at(problem, truth + distance * v) / problem.a for v in towards)
+        shares = (problem.at(truth + distance * v).weights / problem.a for v in towards)
         return max(int(np.sum(np.abs(share - ~bad) > _WRONG_WEIGHT)) for share in shares)
 
     def test(name: str, distance: float) -> Comparison:
-        return Comparison(f"rows with a wrong weight, at {name}", misweighted(distance, around), 0)
+        return at_most(f"rows with a wrong weight, at {name}", misweighted(distance, around), 0)
 
-    draft.tests = [test("the lemma's radius", rho), test("0.99 × the exact radius", 0.99 * radius)]
-    draft.test("the lemma's radius against the exact one", rho, radius)
-    draft.control("1.01 × the exact radius", [test("that radius", 1.01 * radius)])
-    draft.measured["‖δ*‖, the least radius of a ball about 0 that holds δ*"] = float(np.linalg.norm(truth))
+    yield from (test("the lemma's radius", rho), test("0.99 × the exact radius", 0.99 * radius))
+    yield at_most("the lemma's radius against the exact one", rho, radius)
+    yield control("1.01 × the exact radius", test("that radius", 1.01 * radius))
+    yield {"‖δ*‖, the least radius of a ball about 0 that holds δ*": float(np.linalg.norm(truth))}
     inside, outside = radius * np.linspace(0, 0.99, 12), radius * np.linspace(1.01, 1.2, 6)
     counts = [misweighted(distance, around[:1]) for distance in (*inside, *outside)]
-    draft.plot("measured", "inside the exact radius", inside, counts[:12], joined=True)
-    draft.plot("control", "outside it", outside, counts[12:], joined=True)
-    draft.plot("bound", "the lemma's radius", [rho, rho], [0, max(counts)])
-    draft.plot("bound", "the exact radius", [radius, radius], [0, max(counts)])
-    ticks = np.unique(np.linspace(0, max(counts), 5).round())
-    return draft.report("‖δ − δ*‖, in the worst direction", "rows with a wrong weight", yticks=ticks)
+    yield plot(
+        "‖δ − δ*‖, in the worst direction",
+        "rows with a wrong weight",
+        ("measured", "inside the exact radius", inside, counts[:12], "-"),
+        ("control", "outside it", outside, counts[12:], "-"),
+        ("bound", "the lemma's radius", [rho, rho], [0, max(counts)]),
+        ("bound", "the exact radius", [radius, radius], [0, max(counts)]),
+        yticks=np.unique(np.linspace(0, max(counts), 5).round()),
+    )
 
 
+@claim(
+    "Theorem 2",
+    "With ν = |G|/n and λ ∝ √(log d/|G|), the error ‖δ̂ − δ*‖ is of order √(k log d/n).",
+    deterministic=False,
+)
 def theorem_2(
     *,
     n: int = 8000,
@@ -104,7 +110,7 @@ def theorem_2(
     seed: int = 0,
     n_jobs: int | None = None,
     progress: bool = True,
-) -> Report:
+) -> Steps:
     """Theorem 2: with outliers that clear the good rows G, ‖δ̂ − δ*‖ = O(√(k log d / n)).
 
     The data are `datasets.cube`, with ν = |G|/n and λ = ν √(log d / |G|). The exponents of n, k and log d are
@@ -132,24 +138,22 @@ def theorem_2(
     >>> report.measurements["exponent of n"] < -0.25 < report.measurements["exponent of n with ν = 0.9"]
     True
     """
-    draft = Draft(
-        "Theorem 2", "With ν = |G|/n and λ ∝ √(log d/|G|), the error ‖δ̂ − δ*‖ is of order √(k log d/n)."
-    )
-    data = bounded_sample(draft, cube, n, d, runs, seed)
-    _assume_clearance(draft, data.X_p, data.delta, data.outliers)
-    draft.assume("ν = |G|/n", True, f"by construction, ν = {data.nu:.4g}")
-    tails = {}
+    data = yield from bounded_sample(cube, n, d, runs, seed)
+    yield _clear(_clearance(data.X_p, data.delta, data.outliers))
+    yield given("ν = |G|/n", True, f"by construction, ν = {data.nu:.4g}")
     for rows in (n // 16, n):
         share = np.mean(monte_carlo(partial(_exceeds, rows, d), 5 * runs, seed, n_jobs, "(29)", progress))
-        tails[f"(29) share of {5 * runs} draws with ‖∇L(δ*, w*)‖∞ ≥ λ, at n = {rows}"] = float(share)
+        yield {f"(29) share of {5 * runs} draws with ‖∇L(δ*, w*)‖∞ ≥ λ, at n = {rows}": float(share)}
     controls = [Sweep("n", cube, f"ν = {nu}", nu=nu) for nu in (0.7, 0.9)]
-    return rate_report(draft, cube, controls, tails, n, d, runs, seed, n_jobs, progress)
+    yield from rates(cube, controls, n, d, runs, seed, n_jobs, progress)
 
 
-def _assume_clearance(draft: Draft, P: Array, delta: Array, bad: Mask) -> float:
-    gap = float((P[bad] @ delta).min() - (P[~bad] @ delta).max())
-    draft.assume("the bad rows clear the good ones at δ*", gap > 0, f"min_B z − max_G z = {gap:.3g}")
-    return gap
+def _clearance(P: Array, delta: Array, bad: Mask) -> float:
+    return float((P[bad] @ delta).min() - (P[~bad] @ delta).max())
+
+
+def _clear(gap: float) -> Hypothesis:
+    return given("the bad rows clear the good ones at δ*", gap > 0, f"min_B z − max_G z = {gap:.3g}")
 
 
 def _exact_radius(bad: Array, good: Array, delta: Array) -> tuple[float, Array]:
@@ -166,4 +170,4 @@ def _exceeds(n: int, d: int, rng: np.random.Generator) -> bool:
     """The event whose probability (29) bounds."""
     data = cube(n, d, seed=rng)
     problem = TrimmedProblem(data.X_p, data.X_q, data.nu)
-    return sup(gradient(problem, data.delta, problem.a * ~data.outliers)) >= penalty_strength(n, d, data.nu)
+    return sup(problem.at(data.delta, problem.a * ~data.outliers).gradient) >= penalty_strength(n, d, data.nu)

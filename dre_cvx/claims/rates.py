@@ -1,20 +1,21 @@
 """Theorems 2 and 3 promise ‖δ̂ − δ*‖ = O(√(k log d / n)). This measures the three exponents by Monte Carlo."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Literal
 
 import numpy as np
-from scipy.special import stdtrit
 
 from .._utils import Array, as_count
 from .._utils.parallel import monte_carlo
 from ..datasets import Dataset
 from ..penalties import L1
 from ..problems import TrimmedProblem
-from .common import Draft, fitted, sup
-from .report import Comparison, Report
+from .common import fitted, sup
+from .report import Hypothesis
+from .stating import Steps
+from .steps import control, given, plot, rate
 
 Axis = Literal["n", "k", "log d"]
 
@@ -63,8 +64,8 @@ def penalty_strength(n: int, d: int, nu: float) -> float:
 
 
 def bounded_sample(
-    draft: Draft, draw: Callable[..., Dataset], n: int, d: int, runs: int, seed: int
-) -> Dataset:
+    draw: Callable[..., Dataset], n: int, d: int, runs: int, seed: int
+) -> Generator[Hypothesis, None, Dataset]:
     """Check a theorem's arguments, and draw the sample on which its hypotheses are judged."""
     as_count(seed, "seed", least=0)
     as_count(n, "n", least=2000)  # the smallest fits have n/16 rows, and n/8 rows for 128 columns
@@ -72,65 +73,43 @@ def bounded_sample(
     as_count(runs, "runs", least=2)
     data = draw(n, d, seed=seed)
     evidence = f"by construction, |x| ≤ {sup(data.X_p):.2g}"
-    draft.assume("the features and the ratio are bounded", True, evidence)
+    yield given("the features and the ratio are bounded", True, evidence)
     return data
 
 
-def exponent(x: Array, errors: Array) -> tuple[float, float]:
-    """The slope of log root-mean-square error on log x, and the half-width of its 95% confidence interval.
-
-    The runs, the rows of `errors`, are independent, so the jackknife over them needs no model of the noise.
-    """
-    if not np.isfinite(errors).all():
-        return np.nan, np.nan
-    runs, squares = len(errors), errors**2
-    totals = np.vstack([squares.sum(axis=0), squares.sum(axis=0) - squares])  # all runs, then all but one
-    slope, *without_one = np.polyfit(np.log(x), np.log(totals).T / 2, 1)[0]
-    halfwidth = stdtrit(runs - 1, 0.975) * np.sqrt((runs - 1) * np.var(without_one))
-    return round(float(slope), 12), round(float(halfwidth), 12)  # so that a stalled error shows as 0
-
-
-def rate_report(
-    draft: Draft,
+def rates(
     draw: Callable[..., Dataset],
     controls: Sequence[Sweep],
-    extra: dict[str, float],
     n: int,
     d: int,
     runs: int,
     seed: int,
     n_jobs: int | None,
     progress: bool,
-) -> Report:
+) -> Steps:
     """Test the three exponents on the data of `draw`. Beside the theorem's own `controls` there is λ = 0."""
     tests = [Sweep(axis, draw) for axis in _EXPONENTS]
-    controls = [*controls, Sweep("log d", draw, "λ = 0", penalised=False)]
-    found: dict[Sweep, Array] = {}
+    controls, series = [*controls, Sweep("log d", draw, "λ = 0", penalised=False)], []
     # The controls miss by so much that a quarter of the runs shows it.
-    for group, count, label in [(tests, runs, draft.claim), (controls, max(runs // 4, 2), "its controls")]:
+    for group, count, label in [(tests, runs, "rates"), (controls, max(runs // 4, 2), "their controls")]:
         stream = np.random.SeedSequence([seed, group is controls])
         results = monte_carlo(partial(_run, group, n, d), count, stream, n_jobs, label, progress)
-        found |= zip(group, map(np.array, zip(*results, strict=True)), strict=True)
-    for sweep, errors in found.items():
-        rows, columns, k = np.transpose(sweep.sizes(n, d))
-        slope, halfwidth = exponent({"n": rows, "k": k, "log d": np.log(columns)}[sweep.axis], errors)
-        target, margin = _EXPONENTS[sweep.axis]
-        name = f"exponent of {sweep.axis}"
-        test = Comparison(f"|{name} {'+' if target < 0 else '−'} ½|", abs(slope - target), margin, halfwidth)
-        points = np.sqrt(k * np.log(columns) / rows), np.sqrt(np.mean(errors**2, axis=0))
-        fit = f"{name} {slope:+.2f} ± {halfwidth:.2f}"
-        if sweep.control:
-            draft.control(sweep.control, [test])
-            draft.measured[f"{name} with {sweep.control}"] = slope
-            draft.plot("control", f"{sweep.control}; {fit}", *points, joined=True)
-        else:
-            draft.tests.append(test)
-            draft.measured[name] = slope
-            draft.plot("measured", fit, *points, joined=True)
-    x, y = np.asarray(draft.series[0].x), np.asarray(draft.series[0].y)
-    draft.plot("bound", "proportional to √(k log d / n)", x, x * np.exp(np.log(y / x).mean()))
-    draft.measured |= extra
-    return draft.report("√(k log d / n)", "root mean square of ‖δ̂ − δ*‖", xscale="log", yscale="log")
+        for sweep, errors in zip(group, zip(*results, strict=True), strict=True):
+            (rows, columns, k), (exponent, margin) = np.transpose(sweep.sizes(n, d)), _EXPONENTS[sweep.axis]
+            sizes = {"n": rows, "k": k, "log d": np.log(columns)}[sweep.axis]
+            test, name = rate(sweep.axis, errors, sizes, exponent, margin=margin), f"exponent of {sweep.axis}"
+            assert test.rate is not None
+            yield control(sweep.control, test) if sweep.control else test
+            yield {name + f" with {sweep.control}" * bool(sweep.control): test.rate.slope}
+            fit = (
+                f"{sweep.control}; " * bool(sweep.control)
+                + f"{name} {test.rate.slope:+.2f} ± {test.uncertainty:.2f}"
+            )
+            x = np.sqrt(k * np.log(columns) / rows)
+            series.append(("control" if sweep.control else "measured", fit, x, test.rate.errors, "-"))
+    x, y = series[0][2:4]
+    line = ("bound", "proportional to √(k log d / n)", x, x * np.exp(np.log(y / x).mean()))
+    yield plot("√(k log d / n)", "root mean square of ‖δ̂ − δ*‖", *series, line, xscale="log", yscale="log")
 
 
 def _run(sweeps: Sequence[Sweep], n: int, d: int, rng: np.random.Generator) -> list[Array]:

@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from .._utils import Displayed, Table
+from .._utils import Array, Displayed, Table
 from .chart import SIZE, Chart
 
 if TYPE_CHECKING:
@@ -21,25 +21,45 @@ class Hypothesis:
     evidence: str
 
 
+@dataclass(frozen=True, eq=False)
+class Rate:
+    """The points behind a fitted exponent."""
+
+    sizes: Array
+    errors: Array
+    slope: float
+    expected: float
+
+
 @dataclass(frozen=True)
 class Comparison:
     """The test ``measured <= bound``, where `measured` is known to within ± `uncertainty`.
 
-    An interval that straddles the bound neither holds nor fails, and nor does a NaN.
+    An interval that straddles the bound neither holds nor fails, and nor does a NaN. An excess within `allowance`,
+    the error of the fits behind the measurement, counts as none; if that is infinite, no excess is decided.
     """
 
     quantity: str
     measured: float
     bound: float
     uncertainty: float = 0.0
+    allowance: float = 0.0
+    rate: Rate | None = None
 
     @property
     def holds(self) -> bool:
-        return bool(self.measured + self.uncertainty <= self.bound)
+        return bool(
+            self.measured + self.uncertainty
+            <= self.bound + (self.allowance if self.allowance < math.inf else 0)
+        )
 
     @property
     def fails(self) -> bool:
-        return bool(self.measured - self.uncertainty > self.bound)
+        return bool(self.measured - self.uncertainty > self.bound + self.allowance)
+
+    @property
+    def excess(self) -> float:
+        return float(self.measured - self.bound)
 
     @property
     def cells(self) -> list[str]:
@@ -69,12 +89,7 @@ class Control:
 
 def tightest(tests: Sequence[Comparison]) -> Comparison:
     """The test that is nearest to failing, or fails by most."""
-    return max(tests, key=lambda test: (test.fails, not test.holds, test.tightness))
-
-
-def pointwise(quantity: str, measured: Any, bounds: Any) -> Comparison:
-    """The test that each measurement is within its own bound, shown by the tightest of them."""
-    return tightest([Comparison(quantity, *pair) for pair in zip(measured, bounds, strict=True)])
+    return max(tests, key=lambda test: (test.fails, not test.holds, test.tightness, test.excess))
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -98,6 +113,9 @@ class Report(Displayed):
         - "does not apply": a hypothesis is not met.
         - "failed": the hypotheses are met and a test fails.
         - "inconclusive": no test fails, but one is undecided or a control does not break.
+        - "error": the check raised an exception.
+    reason : str
+        Why the verdict is not "verified"; empty if it is.
     ok : bool
         True if the verdict is "verified".
 
@@ -116,15 +134,43 @@ class Report(Displayed):
     controls: Sequence[Control] = ()
     measurements: Mapping[str, float] = field(default_factory=dict)
     _chart: Chart | None = None
+    _error: str = ""
 
     @property
     def verdict(self) -> str:
+        if self._error:
+            return "error"
         if not all(hypothesis.met for hypothesis in self.hypotheses):
             return "does not apply"
         if any(test.fails for test in self.tests):
             return "failed"
         outcomes = [test.holds for test in self.tests] + [control.breaks for control in self.controls]
         return "verified" if self.tests and self.controls and all(outcomes) else "inconclusive"
+
+    @property
+    def reason(self) -> str:
+        if self._error:
+            return self._error
+        if unmet := [
+            f"{h.text} ({h.evidence})" if h.evidence else h.text for h in self.hypotheses if not h.met
+        ]:
+            return f"The hypothesis is not met: {'; '.join(unmet)}."
+        if failed := [f"{t.quantity} is {t.cells[1]}, over {t.cells[2]}" for t in self.tests if t.fails]:
+            return f"A test fails: {'; '.join(failed)}."
+        doubts = [
+            f"{t.quantity} is {t.cells[1]}, which cannot be told from {t.cells[2]}"
+            for t in self.tests
+            if not t.holds
+        ]
+        doubts += [
+            f"the control '{c.text}' breaks no test, so these data cannot tell it from the claim"
+            for c in self.controls
+            if not c.breaks
+        ]
+        doubts += ["nothing was tested"] * (not self.tests) + [
+            "there is no control to show that the tests can fail"
+        ] * (not self.controls)
+        return f"No test fails, but {'; and '.join(doubts)}." if doubts else ""
 
     @property
     def ok(self) -> bool:
@@ -145,8 +191,7 @@ class Report(Displayed):
         from ..plots.style import axes
 
         if self._chart is None:
-            unmet = "; ".join(hypothesis.text for hypothesis in self.hypotheses if not hypothesis.met)
-            raise ValueError(f"{self.claim} has nothing to plot, as it needs data for which {unmet}.")
+            raise ValueError(f"{self.claim} has nothing to plot. {self.reason}")
         return self._chart.draw(axes(ax, SIZE), self._title)
 
     @property
@@ -169,11 +214,15 @@ class Report(Displayed):
             Table(["CONTROL", "test", *numbers], controls),
             Table(["ALSO MEASURED", ""], list(self.measurements.items())),
         ]
-        return [self._title, self.statement, *(table for table in tables if table.rows)]
+        return [
+            self._title,
+            *filter(None, [self.statement, self.reason]),
+            *(table for table in tables if table.rows),
+        ]
 
     def _repr_html_(self) -> str:
         return super()._repr_html_() + (self._chart.html(self._title) if self._chart else "")
 
 
 def _cells(test: Comparison) -> list[str]:
-    return [*test.cells, f"{test.tightness:.2g}"]
+    return [*test.cells, f"{test.tightness:.2g}" if test.bound > 0 else ""]

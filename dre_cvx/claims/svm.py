@@ -9,25 +9,29 @@ import numpy as np
 from .._utils import Array, as_number
 from ..datasets import cube
 from ..errors import DREError
-from ..formulations import Model
+from ..model import Model
 from ..penalties import L2
 from ..problems import SymmetricProblem, tilt
 from ..solving import certified
-from .common import VALUE_TOL, Draft, own, same_delta, solved, value
-from .report import Comparison, Report
+from .common import VALUE_TOL, own, same_delta, solved, value
+from .report import Comparison, Hypothesis
+from .stating import Steps, claim
+from .steps import control, given, plot
 
 _TOL = 1e-9  # for scikit-learn's SVM, so that its own error is far below that of the comparison
 
 
+@claim("Proposition 2", "Without its normalisers, (16) is the bias-free SVM with C = 1/(2λn).")
 def proposition_2(
     X_p: Any = None, X_q: Any = None, *, lam: float = 0.1, n: int = 200, d: int = 5, seed: int = 0
-) -> Report:
+) -> Steps:
     """Proposition 2: without its normalisers, (16) is the hinge-loss SVM with no bias and C = 1/(2λn). ::
 
         min_δ  (1/n) Σ (1 − δ·p_i)₊ + (1/n) Σ (1 + δ·q_j)₊ + λ‖δ‖²
 
-    That is solved in cvxpy and compared with scikit-learn's ``LinearSVC``. The controls are the SVM with 2C,
-    and (16) with its normalisers.
+    That is solved in cvxpy and compared with scikit-learn's ``LinearSVC``. The controls are (16) with its normalisers,
+    and the SVM with 2C; or, where so light a penalty leaves the SVM as it is, with the first of
+    C/10, C/100, … that moves it.
 
     Parameters
     ----------
@@ -44,26 +48,29 @@ def proposition_2(
     >>> dre.claims.proposition_2(n=50).verdict
     'verified'
     """
-    draft = Draft("Proposition 2", "Without its normalisers, (16) is the bias-free SVM with C = 1/(2λn).")
     problem = _problem(X_p, X_q, lam, n, d, seed)
     P, Q = problem.P + problem.origin, problem.Q + problem.origin  # with no bias, the origin matters
-    draft.assume("n_p = n_q", len(P) == len(Q), f"{len(P)} and {len(Q)} rows")
-    _assume_setting(draft, lam)
-    if not draft.applies:
-        return draft.untested()
+    yield given("n_p = n_q", len(P) == len(Q), f"{len(P)} and {len(Q)} rows")
+    yield _setting(lam)
     n, delta = len(P), cp.Variable(P.shape[1], name="delta")
     hinges = cp.sum(cp.pos(1 - P @ delta)) / n + cp.sum(cp.pos(1 + Q @ delta)) / n
     bare = value(solved(Model(cp.Minimize(hinges + lam * cp.sum_squares(delta)), {})), "delta")
     svm, whole = _SVM(P, Q, 1 / (2 * lam * n)), certified(problem).delta
     if size := np.linalg.norm(svm.delta):
-        draft.measured["‖δ of (16)‖ / ‖δ of the SVM‖"] = float(np.linalg.norm(whole) / size)
-    controls = {"the SVM with 2C": (bare, _SVM(P, Q, 1 / (lam * n))), "the normalisers kept": (whole, svm)}
-    return _compared(draft, "(16) without normalisers", bare, svm, controls)
+        yield {"‖δ of (16)‖ / ‖δ of the SVM‖": float(np.linalg.norm(whole) / size)}
+    others = ((factor, _SVM(P, Q, factor / (2 * lam * n))) for factor in (2, *0.1 ** np.arange(1, 7)))
+    factor, other = next((pair for pair in others if pair[1].against(svm.delta).fails), (1, svm))
+    controls = {f"the SVM with {factor:g}C": (bare, other), "the normalisers kept": (whole, svm)}
+    yield from _compared("(16) without normalisers", bare, svm, controls)
 
 
+@claim(
+    "Proposition 2, exact form",
+    "With its normalisers, (16) is the bias-free SVM on (p − m_q)/g_q against (q − m_p)/g_p.",
+)
 def proposition_2_exact(
     X_p: Any = None, X_q: Any = None, *, lam: float = 0.1, n: int = 200, d: int = 5, seed: int = 0
-) -> Report:
+) -> Steps:
     """The exact form of Proposition 2: (16), normalisers and all, is an SVM on shifted and scaled rows.
 
     At the maximiser δ̂ let u ∝ exp(Qδ̂), m_q = Qᵀu and g_q = 1 − KL(u ‖ uniform), and likewise m_p and g_p from
@@ -85,20 +92,14 @@ def proposition_2_exact(
     >>> dre.claims.proposition_2_exact(n=50).verdict
     'verified'
     """
-    draft = Draft(
-        "Proposition 2, exact form",
-        "With its normalisers, (16) is the bias-free SVM on (p − m_q)/g_q against (q − m_p)/g_p.",
-    )
     problem = _problem(X_p, X_q, lam, n, d, seed)
     P, Q, delta = problem.P, problem.Q, certified(problem).delta
     (m_q, g_q), (m_p, g_p) = _tangent(Q, problem.b, delta), _tangent(P, problem.a, -delta)
-    _assume_setting(draft, lam)
-    draft.assume("g_q > 0 and g_p > 0", min(g_q, g_p) > 0, f"g_q = {g_q:.3g}, g_p = {g_p:.3g}")
-    if not draft.applies:
-        return draft.untested()
+    yield _setting(lam)
+    yield given("g_q > 0 and g_p > 0", min(g_q, g_p) > 0, f"g_q = {g_q:.3g}, g_p = {g_p:.3g}")
     C, weights = 1 / (2 * lam), np.concatenate([g_q * problem.a, g_p * problem.b])
     shifted = _SVM((P - m_q) / g_q, (Q - m_p) / g_p, C, weights)
-    return _compared(draft, "(16)", delta, shifted, {"no shift": (delta, _SVM(P / g_q, Q / g_p, C, weights))})
+    yield from _compared("(16)", delta, shifted, {"no shift": (delta, _SVM(P / g_q, Q / g_p, C, weights))})
 
 
 def _problem(X_p: Any, X_q: Any, lam: float, n: int, d: int, seed: int) -> SymmetricProblem:
@@ -109,8 +110,8 @@ def _problem(X_p: Any, X_q: Any, lam: float, n: int, d: int, seed: int) -> Symme
     return SymmetricProblem(X_p, X_q, t0=1, penalty=L2(lam))
 
 
-def _assume_setting(draft: Draft, lam: float) -> None:
-    draft.assume("t0 = 1 and R = λ‖δ‖²", True, f"by construction, with λ = {lam:.4g}")
+def _setting(lam: float) -> Hypothesis:
+    return given("t0 = 1 and R = λ‖δ‖²", True, f"by construction, with λ = {lam:.4g}")
 
 
 def _tangent(rows: Array, masses: Array, delta: Array) -> tuple[Array, float]:
@@ -151,13 +152,11 @@ class _SVM:
         return same_delta("‖δ − δ of the SVM‖ / ‖δ‖", distance, excess)
 
 
-def _compared(draft: Draft, label: str, delta: Array, svm: _SVM, controls: dict[str, Any]) -> Report:
+def _compared(label: str, delta: Array, svm: _SVM, controls: dict[str, Any]) -> Steps:
     """The claim that `delta` is the SVM's. Each control is another such pair, by its description."""
     ends = [np.min([delta, svm.delta]), np.max([delta, svm.delta])]
-    draft.tests.append(svm.against(delta))
-    draft.plot("measured", label, delta, svm.delta)
-    draft.plot("bound", "equality", ends, ends)
-    for text, (other_delta, other_svm) in controls.items():
-        draft.control(text, [other_svm.against(other_delta)])
-        draft.plot("control", text, other_delta, other_svm.delta)
-    return draft.report("coefficient of δ, from cvxpy", "coefficient of scikit-learn's SVM")
+    yield svm.against(delta)
+    yield from (control(text, other.against(own)) for text, (own, other) in controls.items())
+    series = [("measured", label, delta, svm.delta), ("bound", "equality", ends, ends)]
+    series += [("control", text, own, other.delta) for text, (own, other) in controls.items()]
+    yield plot("coefficient of δ, from cvxpy", "coefficient of scikit-learn's SVM", *series)

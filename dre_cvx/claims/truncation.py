@@ -8,16 +8,20 @@ import numpy as np
 from .._utils import Array, as_count, as_vector, quantile
 from ..datasets import cube, truncated_cube
 from ..problems import TrimmedProblem, tilt
-from .common import ROUNDING, Draft, directions, gradient, log_ratios, own, sup, weights_at
-from .rates import Sweep, bounded_sample, rate_report
-from .report import Comparison, Report, pointwise
+from .common import ROUNDING, directions, log_ratios, own, sup
+from .rates import Sweep, bounded_sample, rates
+from .stating import Steps, claim
+from .steps import at_most, control, equal, given, plot
 
 _SIGMAS = 5  # a normal error exceeds this many standard errors with probability 6e-7
 
 
+@claim(
+    "Lemma 3", "The gradients under ŵ and w* differ by at most A‖e‖ + B/√n at δ* + e.", deterministic=False
+)
 def lemma_3(
     X_p: Any = None, *, delta: Any = None, nu: float | None = None, n: int = 20_000, d: int = 2, seed: int = 0
-) -> Report:
+) -> Steps:
     """Lemma 3: moving δ by e changes the weights, and through them the gradient, only a little. ::
 
         ‖∇L(δ* + e, ŵ) − ∇L(δ* + e, w*)‖∞  ≤  2 C_CDF C_lip C_p ‖e‖ + C_p / √n
@@ -43,7 +47,6 @@ def lemma_3(
     >>> dre.claims.lemma_3().verdict
     'verified'
     """
-    draft = Draft("Lemma 3", "The gradients under ŵ and w* differ by at most A‖e‖ + B/√n at δ* + e.")
     rng, generated = np.random.default_rng(seed), not own(X_p=X_p, delta=delta, nu=nu)
     if generated:
         X_p, nu = rng.normal(size=(as_count(n, "n"), as_count(d, "d", least=2))), 0.5
@@ -54,11 +57,9 @@ def lemma_3(
     margins = P @ truth - quantile(P @ truth, problem.a, problem.nu)
     widths, excess = np.sort(np.abs(margins)), np.arange(1, n + 1) / n - 1 / np.sqrt(n)
     atom = np.mean(widths <= ROUNDING * widths[-1])
-    draft.assume("δ*·x has no atom at its ν-quantile", atom < 1 / n**0.5, f"{atom:.2%} of the rows lie on it")
+    yield given("δ*·x has no atom at its ν-quantile", atom < 1 / n**0.5, f"{atom:.2%} of the rows lie on it")
     can_move = d > 1 and problem.nu < 1
-    draft.assume("d ≥ 2 and ν < 1, so that e can move weight", can_move, f"d = {d}, ν = {nu:.4g}")
-    if not draft.applies:
-        return draft.untested()
+    yield given("d ≥ 2 and ν < 1, so that e can move weight", can_move, f"d = {d}, ν = {nu:.4g}")
     C_cdf = np.max(excess[excess > 0] / widths[excess > 0])
     C_lip, C_p = np.linalg.norm(P, axis=1).max(), sup(P)
     A, sizes = float(2 * C_cdf * C_lip * C_p), np.linalg.norm(truth) * np.geomspace(1e-5, 0.3, 10)
@@ -66,28 +67,38 @@ def lemma_3(
 
     def mismatches(P: Array) -> Array:
         moved = TrimmedProblem(P, P, problem.nu)  # the weights do not depend on the denominator
-        w = weights_at(moved, truth)
-        shifts = [[sup((weights_at(moved, truth + s * v) - w) @ P) for v in towards] for s in sizes]
+        w = moved.at(truth).weights
+        shifts = [[sup((moved.at(truth + s * v).weights - w) @ P) for v in towards] for s in sizes]
         return np.max(shifts, axis=1)
 
     nearest = np.abs(margins) <= widths[int(0.4 * n)]
     found, piled = mismatches(P), mismatches(P - np.outer(margins * nearest, truth) / (truth @ truth))
-    quantity, control = "mismatch against A‖e‖ + B/√n", "a 40% atom at the quantile"
-    draft.tests.append(pointwise(quantity, found, bounds))
-    draft.control(control, [pointwise(quantity, piled, bounds)])
-    draft.measured = {"A": A, "B": C_p, "largest mismatch / ‖e‖": float(found[-1] / sizes[-1])}
+    quantity, atomic = "mismatch against A‖e‖ + B/√n", "a 40% atom at the quantile"
+    yield at_most(quantity, found, bounds)
+    yield {"A": A, "B": C_p, "largest mismatch / ‖e‖": float(found[-1] / sizes[-1])}
     if generated:
-        terms = n * (weights_at(problem, truth + 0.1 * np.eye(d)[1]) - weights_at(problem, truth)) * P[:, 1]
-        miss = abs(-terms.mean() - 0.1 / np.hypot(0.5, 0.1) / np.sqrt(2 * np.pi))
-        draft.test("distance from the closed form at ‖e‖ = 0.1", miss, _SIGMAS * terms.std() / n**0.5)
-        draft.measured["slope along the second axis"] = float(-terms.mean() / 0.1)
+        terms = n * (problem.at(truth + 0.1 * np.eye(d)[1]).weights - problem.at(truth).weights) * P[:, 1]
+        exact, noise = 0.1 / np.hypot(0.5, 0.1) / np.sqrt(2 * np.pi), _SIGMAS * terms.std() / n**0.5
+        yield equal("distance from the closed form at ‖e‖ = 0.1", -terms.mean(), exact, tol=noise)
+        yield {"slope along the second axis": float(-terms.mean() / 0.1)}
+    yield control(atomic, at_most(quantity, piled, bounds))
     moves = found > ROUNDING * C_p  # a log axis cannot show zeros
-    draft.plot("measured", "the worst of 10 directions", sizes[moves], found[moves], joined=True)
-    draft.plot("bound", "A‖e‖ + B/√n", sizes, bounds)
-    draft.plot("control", control, sizes, piled, joined=True)
-    return draft.report("‖e‖", "‖∇L(δ* + e, ŵ) − ∇L(δ* + e, w*)‖∞", xscale="log", yscale="log")
+    yield plot(
+        "‖e‖",
+        "‖∇L(δ* + e, ŵ) − ∇L(δ* + e, w*)‖∞",
+        ("measured", "the worst of 10 directions", sizes[moves], found[moves], "-"),
+        ("bound", "A‖e‖ + B/√n", sizes, bounds),
+        ("control", atomic, sizes, piled, "-"),
+        xscale="log",
+        yscale="log",
+    )
 
 
+@claim(
+    "Lemma 4",
+    "‖∇L(δ*, w*)‖∞ is at most sampling error plus 2C_r²C_q times the share of Q past the cut.",
+    deterministic=False,
+)
 def lemma_4(
     X_p: Any = None,
     X_q: Any = None,
@@ -97,7 +108,7 @@ def lemma_4(
     n: int = 20_000,
     d: int = 1,
     seed: int = 0,
-) -> Report:
+) -> Steps:
     """Lemma 4: the gradient at δ* is sampling error, plus a term in Q's rows B that leak past the cut. ::
 
         ‖∇L(δ*, w*)‖∞  ≤  a + 2 C_r² C_q |B| / n_q
@@ -120,13 +131,10 @@ def lemma_4(
     >>> dre.claims.lemma_4().verdict
     'verified'
     """
-    draft = Draft(
-        "Lemma 4", "‖∇L(δ*, w*)‖∞ is at most sampling error plus 2C_r²C_q times the share of Q past the cut."
-    )
     if own(X_p=X_p, X_q=X_q, delta=delta, nu=nu):
         problem = TrimmedProblem(X_p, X_q, nu)  # type: ignore[arg-type]
         truth = as_vector(delta, problem.P.shape[1], "delta")
-        Q = np.vstack([problem.Q, problem.P[weights_at(problem, truth) == 0]])
+        Q = np.vstack([problem.Q, problem.P[problem.at(truth).weights == 0]])
         problems = [problem, TrimmedProblem(problem.P, Q, problem.nu)]
         # The lemma is about the true δ*, under which the gradient without the leak is only noise.
         size, error = _sampling_error(problem, truth)
@@ -135,19 +143,28 @@ def lemma_4(
         samples = [truncated_cube(n, d, k=1, leak=leak, seed=seed) for leak in (0, 0.01, 0.05, 0.2)]
         problems, truth = [TrimmedProblem(data.X_p, data.X_q, data.nu) for data in samples], samples[0].delta
         met, evidence = True, "by construction"
-    draft.assume("δ* is the true ratio below the cut", met, evidence)
-    if not draft.applies:
-        return draft.untested()
+    yield given("δ* is the true ratio below the cut", met, evidence)
     leaks, sizes, errors, terms = np.transpose([_leak(problem, truth) for problem in problems])
     for leak, size, bound in zip(leaks, sizes, errors + terms, strict=True):
-        draft.test(f"‖∇L(δ*, w*)‖∞ at a leak of {leak:.1%}", size, bound)
-    draft.control("the leak term omitted", [Comparison(draft.tests[-1].quantity, sizes[-1], errors[-1])])
-    draft.plot("measured", "the gradient", 100 * leaks, sizes, joined=True)
-    draft.plot("bound", "sampling error and the leak term", 100 * leaks, errors + terms)
-    draft.plot("control", "the bound without the leak term", 100 * leaks, errors, joined=True)
-    return draft.report("share of Q past the cut, %", "‖∇L(δ*, w*)‖∞", yscale="log")
+        yield at_most(f"‖∇L(δ*, w*)‖∞ at a leak of {leak:.1%}", size, bound)
+    yield control(
+        "the leak term omitted", at_most(f"‖∇L(δ*, w*)‖∞ at a leak of {leaks[-1]:.1%}", sizes[-1], errors[-1])
+    )
+    yield plot(
+        "share of Q past the cut, %",
+        "‖∇L(δ*, w*)‖∞",
+        ("measured", "the gradient", 100 * leaks, sizes, "-"),
+        ("bound", "sampling error and the leak term", 100 * leaks, errors + terms),
+        ("control", "the bound without the leak term", 100 * leaks, errors, "-"),
+        yscale="log",
+    )
 
 
+@claim(
+    "Theorem 3",
+    "With Q cut at P's ν-quantile, the error ‖δ̂ − δ*‖ is of order √(k log d/n).",
+    deterministic=False,
+)
 def theorem_3(
     *,
     n: int = 16_000,
@@ -156,7 +173,7 @@ def theorem_3(
     seed: int = 0,
     n_jobs: int | None = None,
     progress: bool = True,
-) -> Report:
+) -> Steps:
     """Theorem 3: if Q is cut at P's ν-quantile of δ*·x, ‖δ̂ − δ*‖ = O(√(k log d / n)).
 
     The data are `datasets.truncated_cube`, with ν = 0.5 and λ = ν √(log d / (νn)). The exponents are fitted
@@ -174,13 +191,12 @@ def theorem_3(
     >>> report.measurements["exponent of n"] < -0.25 < report.measurements["exponent of n with an uncut Q"]
     True
     """
-    draft = Draft("Theorem 3", "With Q cut at P's ν-quantile, the error ‖δ̂ − δ*‖ is of order √(k log d/n).")
-    data = bounded_sample(draft, truncated_cube, n, d, runs, seed)
+    data = yield from bounded_sample(truncated_cube, n, d, runs, seed)
     leak = np.isnan(data.log_ratio(data.X_q)).mean()
-    draft.assume("δ*·x has a bounded density", True, "by construction")
-    draft.assume("Q does not leak past the cut", leak == 0, f"{leak:.0%} of its rows do")
+    yield given("δ*·x has a bounded density", True, "by construction")
+    yield given("Q does not leak past the cut", leak == 0, f"{leak:.0%} of its rows do")
     uncut = Sweep("n", partial(cube, outlier_share=0), "an uncut Q", nu=data.nu)
-    return rate_report(draft, truncated_cube, [uncut], {}, n, d, runs, seed, n_jobs, progress)
+    yield from rates(truncated_cube, [uncut], n, d, runs, seed, n_jobs, progress)
 
 
 def _past_the_cut(problem: TrimmedProblem, truth: Array) -> Any:
@@ -189,7 +205,7 @@ def _past_the_cut(problem: TrimmedProblem, truth: Array) -> Any:
 
 def _sampling_error(problem: TrimmedProblem, truth: Array) -> tuple[float, float]:
     """‖∇L(δ*, w*)‖∞ without the rows that leak, and five standard errors of it."""
-    P, Q, w = problem.P, problem.Q[~_past_the_cut(problem, truth)], weights_at(problem, truth)
+    P, Q, w = problem.P, problem.Q[~_past_the_cut(problem, truth)], problem.at(truth).weights
     if len(Q) == 0:
         return np.inf, 0.0
     u = problem.nu * tilt(Q @ truth, np.ones(len(Q)))[1]
@@ -200,7 +216,7 @@ def _sampling_error(problem: TrimmedProblem, truth: Array) -> tuple[float, float
 def _leak(problem: TrimmedProblem, truth: Array) -> tuple[float, float, float, float]:
     """The share of Q past the cut, the gradient's size, and the two terms of its bound."""
     share = _past_the_cut(problem, truth).mean()
-    size = sup(gradient(problem, truth, weights_at(problem, truth)))
+    size = sup(problem.at(truth).gradient)
     with np.errstate(over="ignore"):
         C_r, C_q = np.exp(sup(log_ratios(problem.Q, truth))), sup(problem.Q - problem.Q.mean(axis=0))
         return share, size, _sampling_error(problem, truth)[1], 2 * C_r**2 * C_q * share if share else 0.0

@@ -1,3 +1,4 @@
 """Uncertainty about a fit."""
 
+from .derivatives import Sensitivity, sensitivity
 from .resampling import Bootstrap, bootstrap

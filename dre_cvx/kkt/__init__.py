@@ -4,6 +4,7 @@ from importlib import import_module
 
 from .certificate import Certificate
 from .existence import find_ray
+from .model_check import NOT_THE_ORACLE, ModelCheck, check_model, is_contradiction, is_ray
 from .oracle import examine
 from .position import Overflow
 from .rays import Ray

@@ -1,6 +1,6 @@
 """R(δ): the protocol, the built-in penalties, and users' cvxpy terms."""
 
-from .conic_form import MOST_VARIABLES, Cone, ConicForm, Witness, conic_form
+from .conic_form import MOST_VARIABLES, Cone, ConicForm, Witness, cones_of, conic_form
 from .custom import Custom, Hook, Rescaled, Sum, fixed_constraints, fixed_penalty, split
 from .elastic_net import L1, L2, ElasticNet, Tunable
 from .group_lasso import Grouped, GroupL1

@@ -1,7 +1,7 @@
 """Any penalty as matrices and cones, which cvxpy compiles and does not solve."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -61,22 +61,27 @@ def conic_form(penalty: Penalty, width: int) -> ConicForm | None:
         cp.Minimize(penalty.expression(delta) + 0 * cp.sum(delta)), penalty.restrictions(delta)
     )
     data, _, inverses = model.get_problem_data(cp.CLARABEL)
-    dims, size = data["dims"], len(data["c"])
+    size = len(data["c"])
     if size > MOST_VARIABLES:
         return None
     first = data["param_prob"].var_id_to_col[delta.id]
     order = np.r_[first : first + width, :first, first + width : size]
+    P = sparse.csr_array(data.get("P", (size, size))).toarray()[np.ix_(order, order)]
+    offset = float(inverses[-1][cp.settings.OFFSET])
+    return ConicForm(
+        P, data["c"][order], offset, data["A"].toarray()[:, order], data["b"], cones_of(data["dims"])
+    )
 
+
+def cones_of(dims: Any) -> list[Cone]:
+    """The cones of the data that cvxpy compiles for Clarabel, in the order of their rows."""
     shapes: list[tuple[str, int, tuple[float, ...]]] = [("zero", dims.zero, ()), ("nonneg", dims.nonneg, ())]
     shapes += [("soc", n, ()) for n in dims.soc] + [("psd", n * (n + 1) // 2, ()) for n in dims.psd]
     shapes += [("exp", 3, ())] * dims.exp + [("pow", 3, (power, 1 - power)) for power in dims.p3d]
     shapes += [("pow", len(powers) + 1, tuple(powers)) for powers in getattr(dims, "pnd", ())]
     ends = np.cumsum([length for _, length, _ in shapes])
-    cones = [
+    return [
         Cone(kind, slice(end - n, end), powers)
         for (kind, n, powers), end in zip(shapes, ends, strict=True)
         if n
     ]
-    P = sparse.csr_array(data.get("P", (size, size))).toarray()[np.ix_(order, order)]
-    offset = float(inverses[-1][cp.settings.OFFSET])
-    return ConicForm(P, data["c"][order], offset, data["A"].toarray()[:, order], data["b"], cones)

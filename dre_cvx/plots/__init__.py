@@ -1,6 +1,6 @@
 """Plots of fits, of choices, and the paper's figures. Each function takes ``ax=`` and returns it."""
 
-from .choices import cv_curve, nu_curve, path
+from .choices import cv_curve, grid, nu_curve, path
 from .fits import balance, bounds, edges, ratio, scores
 from .paper import delta_against_b, figure_4, figure_5, figure_6, figure_7, markov_change, markov_roc
 
@@ -13,6 +13,7 @@ __all__ = [
     "nu_curve",
     "cv_curve",
     "path",
+    "grid",
     "figure_4",
     "figure_5",
     "figure_6",

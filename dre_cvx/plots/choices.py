@@ -1,12 +1,16 @@
 """Pictures of how ν and λ change the answer."""
 
 from itertools import cycle
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.colors import LogNorm
+from matplotlib.patches import Rectangle
 from matplotlib.ticker import LogLocator, NullFormatter
 
-from ..results import MISFIT_LIMIT, SYMBOLS, Path, Solution
+from .._utils import Array
+from ..results import MISFIT_LIMIT, SYMBOLS, Grid, Path, Solution
 from .style import CYCLE, FIT, GREY, TRIMMED, TRUTH, axes, literal, with_legend
 
 
@@ -84,6 +88,58 @@ def path(result: Path, *, ax: Axes | None = None) -> Axes:
         labels.append("no maximiser")
     if result.parameter == "lam" and values[0] > 0:
         ax.set_xscale("log")
-    meaning = {"lam": "", "t0": ": the threshold"}.get(result.parameter, ": the share kept")
-    ax.set(xlabel=SYMBOLS[result.parameter] + meaning, ylabel="δ")
+    ax.set(xlabel=_label(result.parameter), ylabel="δ")
     return with_legend(ax, handles=handles, labels=labels, loc="upper left", bbox_to_anchor=(1, 1))
+
+
+def grid(result: Grid, *, ax: Axes | None = None) -> Axes:
+    """A map of ‖δ‖ over a `dre.grid`, with the regions where δ = 0 and where there is no maximiser.
+
+    Examples
+    --------
+    >>> import dre_cvx as dre
+    >>> problem = dre.TrimmedProblem([0, 1, 1, 1, 50], [0, 1], 1, dre.L1(1))
+    >>> dre.plots.grid(dre.grid(problem, nu=[1, 0.8], lam=[0.01, 1])).get_xlabel()
+    'λ'
+    """
+    if not isinstance(result, Grid):
+        raise TypeError("plots.grid takes the result of dre.grid, such as dre.grid(solution.problem).")
+    ax, logarithmic = axes(ax), result.lam.min() > 0
+    (lam, columns), (values, rows) = (np.unique(v, return_index=True) for v in (result.lam, result.values))
+    x, y = np.exp(_edges(np.log(lam))) if logarithmic else _edges(lam), _edges(values)
+    sizes = np.linalg.norm(result.delta, axis=2)[np.ix_(rows, columns)]
+    if (sizes > 0).any():
+        field = ax.pcolormesh(x, y, np.where(sizes > 0, sizes, np.nan), cmap="viridis", norm=LogNorm())
+        ax.figure.colorbar(field, ax=ax, label="‖δ‖")
+    handles = []
+    for label, region, colour, hatch in [
+        ("δ = 0", sizes == 0, "#DDDDDD", ""),
+        ("no maximiser", np.isnan(sizes), TRIMMED, "///"),
+    ]:
+        style: dict[str, Any] = {
+            "facecolor": colour,
+            "edgecolor": "white",
+            "hatch": hatch,
+            "lw": 0,
+            "label": label,
+        }
+        cells = [
+            Rectangle((x[j], y[i]), x[j + 1] - x[j], y[i + 1] - y[i], **style) for i, j in np.argwhere(region)
+        ]
+        handles += [ax.add_patch(cell) for cell in cells][:1]
+    ax.set(xscale="log" if logarithmic else "linear", xlim=x[[0, -1]], ylim=y[[0, -1]])
+    ax.set(xlabel="λ", ylabel=_label(result.parameter))
+    return (
+        with_legend(ax, handles=handles, loc="lower left", bbox_to_anchor=(0, 1), ncols=2) if handles else ax
+    )
+
+
+def _edges(centres: Array) -> Array:
+    steps = np.diff(centres) if len(centres) > 1 else np.array([0.1])
+    return np.concatenate(
+        [[centres[0] - steps[0] / 2], (centres[1:] + centres[:-1]) / 2, [centres[-1] + steps[-1] / 2]]
+    )
+
+
+def _label(parameter: str) -> str:
+    return SYMBOLS[parameter] + {"lam": "", "t0": ": the threshold"}.get(parameter, ": the share kept")

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from .._utils import Array, Frozen, Mask, as_number, as_vector, robust_scale, spaced_rows
 from ..penalties import Hook, Penalty, Snapshot, Sum, Tunable, fixed_constraints, fixed_penalty
 from ..tables import Design, row_masses
+from .pieces import Pieces
 from .program import Program
 from .sides import Rule
 
@@ -153,6 +154,34 @@ class Problem(Frozen):
         1.0
         """
         return self.program.at(as_vector(delta, self.P.shape[1], "delta")).value
+
+    def at(self, delta: ArrayLike, weights: Any = None) -> Pieces:
+        """The scores, the best weights, the tilted denominator, the gradient and the Hessian at any δ.
+
+        Parameters
+        ----------
+        delta : array_like of shape (d,)
+        weights : array_like, optional
+            Weights to hold fixed in place of the best ones; with two sides, a pair.
+
+        Returns
+        -------
+        Pieces
+
+        Examples
+        --------
+        >>> import dre_cvx as dre
+        >>> at = dre.TrimmedProblem([1, 2, 9], [-1, 0], nu=2 / 3).at([0.6931472])  # log 2
+        >>> at.weights.round(3), at.u.round(3), at.gradient.round(3), at.hessian.round(3)
+        (array([0.333, 0.333, 0.   ]), array([0.333, 0.667]), array([1.222]), array([[-0.148]]))
+        """
+        point = self.program.at(as_vector(delta, self.P.shape[1], "delta"))
+        held = (
+            [scores.weights() for scores in point.sides]
+            if weights is None
+            else self.program.feasible(weights)
+        )
+        return Pieces(point, held)
 
     def __repr__(self) -> str:
         levels = {name: getattr(self, name) for name in self.levels}

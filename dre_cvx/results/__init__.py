@@ -3,5 +3,6 @@
 from .curves import MISFIT_LIMIT, CVCurve, NuCurve
 from .diagnostics import FitSummary, concerns, denominator_weights
 from .explanations import no_maximiser
-from .path import SYMBOLS, Path
+from .model_solution import ModelSolution
+from .path import SYMBOLS, Grid, Path
 from .solution import Solution, report

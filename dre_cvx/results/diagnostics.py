@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .._utils import Array, Displayed, Frozen, Table, listing
+from .._utils import Array, Displayed, Frozen, Table, listing, spaced_rows
 from ..kkt import Certificate
 from ..problems import Problem, tilt
 
@@ -67,6 +67,7 @@ def mean_differences(problem: Problem, weights: Array, u: Array) -> tuple[Array,
 def concerns(problem: Problem, delta: Array, certificate: Certificate) -> list[str]:
     """What the user should know although the answer is certified."""
     found = list(problem.design.encoder.notes)
+    found += constant_columns(problem) if len(problem.rules) == 2 else []  # people add one for an SVM's bias
     mass = sum(w.sum() for w in (certificate.weights, certificate.weights_q) if w is not None)
     if delta.any() and problem.rules[0].t0 is not None and mass < _NO_WEIGHT:
         found.append(
@@ -86,3 +87,21 @@ def concerns(problem: Problem, delta: Array, certificate: Certificate) -> list[s
                 "overlap, add a penalty."
             )
     return found
+
+
+def constant_columns(problem: Problem) -> list[str]:
+    """A sentence about them, if there are any."""
+    P, Q, first = problem.P, problem.Q, problem.P[problem.a.argmax()]
+    suspects = np.flatnonzero(
+        np.all(np.vstack([P[spaced_rows(problem.a)], Q[spaced_rows(problem.b)]]) == first, axis=0)
+    )
+    names = [
+        repr(problem.feature_names[k])
+        for k in suspects
+        if (P[problem.a > 0, k] == first[k]).all() and (Q[problem.b > 0, k] == first[k]).all()
+    ]
+    sentence = (
+        f"The feature {listing(names)} is constant, so the normaliser cancels it and it cannot act as a bias. The "
+        "ratio needs none: −log N(δ) is its intercept."
+    )
+    return [sentence] if names else []

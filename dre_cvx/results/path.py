@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -22,8 +23,11 @@ class Path(Frozen, Displayed):
     solutions : tuple of Solution or None
     delta : ndarray of shape (points, d)
         NaN where there is no maximiser.
-    objective : ndarray of shape (points,)
-        Likewise.
+    objective, threshold, threshold_q : ndarray of shape (points,)
+    weights, weights_q : ndarray of shape (points, rows)
+        Likewise. So is `threshold_q` where there is no side q.
+    trimmed, trimmed_q : ndarray of bool, shape (points, rows)
+        False where there is no maximiser.
     unbounded : ndarray of bool
     feature_names : tuple of str
     """
@@ -32,6 +36,7 @@ class Path(Frozen, Displayed):
     values: Array
     solutions: tuple[Solution | None, ...]
     feature_names: tuple[str, ...]
+    _rows: tuple[int, int] = (0, 0)  # of each sample, for when no point has a solution
 
     def __len__(self) -> int:
         return len(self.solutions)
@@ -50,9 +55,38 @@ class Path(Frozen, Displayed):
     def delta(self) -> Array:
         return np.array([np.full(len(self.feature_names), np.nan) if s is None else s.delta for s in self])
 
+    def _stacked(self, name: str, fill: Any, sample: int | None = None) -> Any:
+        values = [None if solution is None else getattr(solution, name) for solution in self]
+        shape = () if sample is None else next((v.shape for v in values if v is not None), self._rows[sample])
+        return np.array([np.full(shape, fill) if value is None else value for value in values])
+
     @property
     def objective(self) -> Array:
-        return np.array([np.nan if solution is None else solution.objective for solution in self])
+        return self._stacked("objective", np.nan)
+
+    @property
+    def threshold(self) -> Array:
+        return self._stacked("threshold", np.nan)
+
+    @property
+    def threshold_q(self) -> Array:
+        return self._stacked("threshold_q", np.nan)
+
+    @property
+    def weights(self) -> Array:
+        return self._stacked("weights", np.nan, 0)
+
+    @property
+    def weights_q(self) -> Array:
+        return self._stacked("weights_q", np.nan, 1)
+
+    @property
+    def trimmed(self) -> Mask:
+        return self._stacked("trimmed", False, 0)
+
+    @property
+    def trimmed_q(self) -> Mask:
+        return self._stacked("trimmed_q", False, 1)
 
     def _blocks(self) -> list[str | Table]:
         symbol = SYMBOLS[self.parameter]
@@ -66,4 +100,57 @@ class Path(Frozen, Displayed):
         return [
             f"Path over {len(self)} values of {symbol}: {proved} certified, {self.unbounded.sum()} with no maximiser",
             Table([symbol, "objective", "non-zero δ", "trimmed rows"], rows),
+        ]
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Grid(Frozen, Displayed):
+    """The result of `grid`: a `Path` over λ for each share or threshold.
+
+    Attributes
+    ----------
+    parameter : {"nu", "t0"}
+    values, lam : ndarray
+        That parameter's values, which index the rows of every array below, and λ's, which index the columns.
+    paths : tuple of Path
+    delta : ndarray of shape (values, λs, d)
+    objective : ndarray
+    zero, unbounded : ndarray of bool
+        Where δ = 0, and where there is no maximiser.
+    """
+
+    parameter: str
+    values: Array
+    paths: tuple[Path, ...]
+
+    @property
+    def lam(self) -> Array:
+        return self.paths[0].values
+
+    @property
+    def delta(self) -> Array:
+        return np.array([path.delta for path in self.paths])
+
+    @property
+    def objective(self) -> Array:
+        return np.array([path.objective for path in self.paths])
+
+    @property
+    def unbounded(self) -> Mask:
+        return np.array([path.unbounded for path in self.paths])
+
+    @property
+    def zero(self) -> Mask:
+        return np.all(self.delta == 0, axis=2)
+
+    def _blocks(self) -> list[str | Table]:
+        symbol, zero, unbounded = SYMBOLS[self.parameter], self.zero, self.unbounded
+        rows = [
+            [value, min(self.lam[flat], default=""), max(self.lam[none], default="")]
+            for value, flat, none in zip(self.values, zero, unbounded, strict=True)
+        ]
+        return [
+            f"Grid of {len(self.values)} × {len(self.lam)} values of {symbol} and λ: δ = 0 at {zero.sum()}, and no "
+            f"maximiser at {unbounded.sum()}",
+            Table([symbol, "δ = 0 from λ", "no maximiser up to λ"], rows),
         ]

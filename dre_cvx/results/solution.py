@@ -11,7 +11,7 @@ from ..kkt import Certificate
 from ..problems import Problem
 from ..solvers import Attempt, History
 from .curves import CVCurve, NuCurve
-from .diagnostics import FitSummary, concerns, denominator_weights, mean_differences
+from .diagnostics import FitSummary, concerns, constant_columns, denominator_weights, mean_differences
 from .explanations import why_zero
 
 _VISIBLE_WEIGHT = 1e-6  # less is a solver's noise
@@ -131,8 +131,9 @@ class Solution(Frozen, Displayed):
 
     @cached_property
     def notes(self) -> tuple[str, ...]:
-        """What `fit` chose on the way, why δ is 0 if it is, and whether t0 had no effect."""
+        """What `fit` chose on the way, why δ is 0 if it is, and any feature or t0 that had no effect."""
         found = (*self.remarks, *(repr(curve) for curve in (self.nu_curve, self.cv_curve) if curve))
+        found = (*found, *constant_columns(self.problem))
         if self.certificate.ok and not self.delta.any():
             return (*found, why_zero(self.problem))
         if self.problem.rules[0].t0 is not None and _given_up(self) < _VISIBLE_WEIGHT:
@@ -177,7 +178,8 @@ class Solution(Frozen, Displayed):
         worth = (
             f"The reweighted denominator is worth {size:.1f} of its {len(u)} rows (effective sample size)."
         )
-        closing = (_outcome(self), worth, *self.notes, *concerns(problem, self.delta, self.certificate))
+        said = dict.fromkeys([*self.notes, *concerns(problem, self.delta, self.certificate)])
+        closing = (_outcome(self), worth, *said)
         return FitSummary(
             self.coefficients,
             before,

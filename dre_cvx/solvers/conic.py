@@ -11,7 +11,7 @@ import numpy as np
 
 from .. import formulations
 from .._utils import Array
-from ..formulations import Model
+from ..model import Model
 from ..problems import Program
 from . import Candidate, Options
 from .conditioning import on_all_rows, standardise
@@ -77,9 +77,12 @@ class Setup:
         status = self.run(Model(model.objective, model.constraint_dict | {"box": cp.abs(delta) <= radius}))
         return value_of(delta.value, status)
 
+    @property
+    def described(self) -> str:
+        return ", ".join(f"{name}={value}" for name, value in self.settings.items()) or "defaults"
+
     def candidate(self, delta: Array | None, status: Status, **more: Any) -> Candidate:
-        settings = ", ".join(f"{name}={value}" for name, value in self.settings.items()) or "defaults"
-        return Candidate(delta, status, solver=self.solver, settings=settings, **more)
+        return Candidate(delta, status, solver=self.solver, settings=self.described, **more)
 
 
 def setups(options: Options) -> list[Setup]:

@@ -1,6 +1,7 @@
 """Where the methods meet the oracle: one problem, or a grid of them."""
 
-from .attempts import certified
+from .attempts import certified, recorded
 from .judging import certify
-from .paths import lambda_grid, lambda_max, path, varied, walk, with_lambda
+from .models import solve_model
+from .paths import grid, lambda_grid, lambda_max, path, varied, walk, with_lambda
 from .single import solve

@@ -2,6 +2,8 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import replace
 from typing import cast
 
@@ -20,6 +22,19 @@ _EXACT_NOISE, _CONIC_NOISE = 1e-11, 1e-6  # in log-ratio: what a method leaves o
 _FINISHED = (Status.OPTIMAL, Status.INACCURATE, Status.CONVERGED, Status.STALLED)
 _MOST_POLISHES = 2  # they all end at about the same point
 _NO_BETTER = 1e-9  # a conic solver's accuracy in the objective
+
+
+_recording: ContextVar[list[Certificate] | None] = ContextVar("recording", default=None)
+
+
+@contextmanager
+def recorded() -> Iterator[list[Certificate]]:
+    """The certificates of every fit that is certified meanwhile, so that a claim can allow for their errors."""
+    token = _recording.set(certificates := list[Certificate]())
+    try:
+        yield certificates
+    finally:
+        _recording.reset(token)
 
 
 def certified(
@@ -108,6 +123,8 @@ class _Trial:
             self.problem, delta, certificate, method.name, candidate.solver, history, tuple(self.attempts)
         )
         if certificate.ok:
+            if (record := _recording.get()) is not None:
+                record.append(certificate)
             return solution
         self.rejected.append(solution)
         return None

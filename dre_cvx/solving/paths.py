@@ -11,7 +11,7 @@ from .._utils import Array, as_count, as_number, as_vector, with_progress
 from ..errors import DREError, UnboundedError
 from ..penalties import L1, Snapshot, Tunable
 from ..problems import Problem
-from ..results import Path, Solution
+from ..results import Grid, Path, Solution
 from ..solvers import Options
 from ..solvers.structured.zero import ACCURACY, lambda_max_by_ascent
 from .attempts import certified
@@ -73,8 +73,8 @@ def path(
     given = {name: grid for name, grid in grids.items() if grid is not None}
     if len(given) > 1:
         raise ValueError(f"path takes a grid for one parameter, not for {' and '.join(given)}.")
-    parameter, grid = given.popitem() if given else _default_grid(problem, as_count(points, "points"))
-    values = as_vector(grid, max(np.size(grid), 1), parameter)
+    parameter, stops = given.popitem() if given else _default_grid(problem, as_count(points, "points"))
+    values = as_vector(stops, max(np.size(stops), 1), parameter)
     order = np.argsort(-values, kind="stable")
     solutions = dict(
         zip(
@@ -83,12 +83,66 @@ def path(
             strict=True,
         )
     )
-    return Path(parameter, values, tuple(solutions[k] for k in range(len(values))), problem.feature_names)
+    in_order = tuple(solutions[k] for k in range(len(values)))
+    return Path(parameter, values, in_order, problem.feature_names, (len(problem.P), len(problem.Q)))
+
+
+def grid(
+    problem: Problem,
+    *,
+    nu: ArrayLike | None = None,
+    t0: ArrayLike | None = None,
+    lam: ArrayLike | None = None,
+    points: int = 20,
+    tol: float = 1e-6,
+    progress: bool = True,
+) -> Grid:
+    """Solve at every pair of a share (or threshold) and λ. `plots.grid` maps where δ = 0 or has no maximiser.
+
+    Parameters
+    ----------
+    problem : any of the four problems
+        It needs a penalty.
+    nu, t0, lam : array_like, optional
+        The two grids. The defaults are those of `path`, with λ's taken at the largest share or threshold.
+    points, tol, progress
+        As for `path`.
+
+    Returns
+    -------
+    Grid
+
+    Examples
+    --------
+    >>> import dre_cvx as dre
+    >>> result = dre.grid(dre.TrimmedProblem([0, 1, 1, 1, 50], [0, 1], 1, dre.L1(1)), nu=[1, 0.8], lam=[0.01, 1])
+    >>> result.unbounded.tolist(), result.zero.tolist()
+    ([[True, True], [False, False]], [[False, False], [False, True]])
+    """
+    if not isinstance(problem, Problem):
+        raise TypeError(f"grid takes a problem, such as solution.problem, not {type(problem).__name__}.")
+    if problem.penalty is None or (lam is None and not isinstance(problem.penalty, Tunable)):
+        raise ValueError(
+            "grid needs a problem with a penalty, such as dre.L1(1); for your own, pass lam too."
+        )
+    if nu is not None and t0 is not None:
+        raise ValueError("grid takes values for nu or for t0, not both.")
+    parameter, stops = _level_grid(problem, points := as_count(points, "points"))
+    parameter, stops = ("nu", nu) if nu is not None else ("t0", t0) if t0 is not None else (parameter, stops)
+    values = as_vector(stops, max(np.size(stops), 1), parameter)
+    problems = [varied(problem, parameter, value) for value in values]
+    lam = lambda_grid(problems[values.argmax()], points) if lam is None else lam
+    paths = (path(row, lam=lam, tol=tol, progress=False) for row in problems)
+    return Grid(parameter, values, tuple(with_progress(paths, "grid", len(values), progress)))
 
 
 def _default_grid(problem: Problem, points: int) -> tuple[str, Array]:
     if isinstance(problem.penalty, Tunable):
         return "lam", lambda_grid(problem, points)
+    return _level_grid(problem, points)
+
+
+def _level_grid(problem: Problem, points: int) -> tuple[str, Any]:
     return (
         ("t0", np.geomspace(5, 0.1, points))
         if "t0" in problem.levels

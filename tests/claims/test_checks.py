@@ -7,11 +7,19 @@ from matplotlib.figure import Figure
 
 import dre_cvx as dre
 from dre_cvx import claims
-from dre_cvx.claims import common, curvature, duality, outliers, svm, truncation
+from dre_cvx.claims import common, curvature, duality, outliers, svm
 from dre_cvx.claims.suite import CHECKS
-from dre_cvx.datasets import cube, diabetes, outlier_setting, truncated_cube
+from dre_cvx.datasets import diabetes, outlier_setting, truncated_cube
 from dre_cvx.formulations import Model, criterion, dual
+from dre_cvx.problems import Pieces
 from dre_cvx.solvers import Status
+
+
+def table_d():
+    rng = np.random.default_rng(0)
+    X_p = rng.normal(size=(300, 3)) + np.array([1, 0.5, 0])
+    X_p[:20] += 6
+    return dre.TrimmedProblem(X_p, rng.normal(size=(300, 3)), 0.9)
 
 
 def normal(n=80, d=3, shift=0.8, seed=0):
@@ -44,6 +52,15 @@ class TestOwnSamples:
     def test_penalties_and_awkward_units(self, check, penalty):
         X_p, X_q = (X * [1e-4, 1, 1e5] + [0, 1e6, 0] for X in normal())
         assert check(X_p, X_q, nu=0.9, penalty=penalty).ok
+
+    def test_proposition_1_under_a_penalty_of_ones_own(self):
+        assert claims.proposition_1(*normal(), nu=0.9, penalty=lambda d: 0.05 * cp.norm(d)).ok
+
+    def test_a_light_penalty_gets_a_control_that_moves_the_svm(self):
+        problem = table_d()
+        report = claims.proposition_2(problem.P, problem.Q, lam=1e-3)
+        assert report.ok
+        assert "2C" not in report.controls[0].text
 
     def test_separated_samples_under_a_ridge(self):
         assert claims.proposition_1(*normal(40, 2, shift=9), nu=0.9, penalty=dre.L2(0.05)).ok
@@ -93,6 +110,8 @@ def _wrong_delta():
         (lambda: claims.lemma_1(np.ones((5, 2))), "positive definite"),
         (lambda: claims.theorem_1(lam=1e-3, n=500, d=5), "λ ≥ 2"),
         (lambda: claims.lemma_2(*normal(), delta=[1, 0, 0], outliers=np.arange(80) < 8), "clear"),
+        (lambda: claims.proposition_1(n=50, penalty=lambda d: cp.norm(d - 1)), "R(0) = 0"),
+        (lambda: claims.proposition_1(n=50, penalty=lambda d: cp.sum_squares(d) + d[0]), "R(0) = 0"),
         (_atom, "no atom"),
         (_wrong_delta, "true ratio"),
     ],
@@ -121,12 +140,18 @@ def _wrong_g(rows, masses, delta, tangent=svm._tangent):
     return tangent(rows, masses, delta)[0], 1.0
 
 
-def _keeps_the_top(problem, delta):
-    return common.weights_at(problem, -delta)
+def _keeps_the_top(problem, delta, at=dre.TrimmedProblem.at):
+    return at(problem, -delta)
 
 
-def _jumpy(problem, delta):
-    return common.weights_at(problem, np.sign(delta))
+def _jumpy(problem, delta, at=dre.TrimmedProblem.at):
+    return at(problem, np.sign(delta))
+
+
+def _without_the_price(problem):
+    """The dual with t0 left out of a threshold's cost."""
+    model = dual(problem)
+    return model.with_term(problem.t0 * model.var_dict["m"]) if "m" in model.var_dict else model
 
 
 @pytest.mark.parametrize(
@@ -140,25 +165,15 @@ def _jumpy(problem, delta):
         (claims.proposition_2_exact, svm, "_tangent", _wrong_g),
         (claims.lemma_1, curvature, "log_ratios", lambda Q, delta: 0 * Q @ delta),
         (claims.theorem_1, curvature, "fitted", lambda problem: common.fitted(problem.replace(nu=1))),
-        (claims.lemma_2, outliers, "weights_at", _keeps_the_top),
-        (claims.lemma_3, truncation, "weights_at", _jumpy),
-        (claims.lemma_4, truncation, "gradient", lambda *a: common.gradient(*a) + 0.05),
+        (claims.lemma_2, dre.TrimmedProblem, "at", _keeps_the_top),
+        (claims.lemma_3, dre.TrimmedProblem, "at", _jumpy),
+        (claims.lemma_4, Pieces, "gradient", property(lambda at, old=Pieces.gradient: old.fget(at) + 0.05)),
+        (claims.no_duality_gap, duality, "dual", _without_the_price),
     ],
 )
 def test_a_planted_mistake_fails_the_claim(monkeypatch, check, module, name, mistake):
     monkeypatch.setattr(module, name, mistake)
     assert check().verdict == "failed"
-
-
-def test_the_gradient_is_that_of_the_objective():
-    data = cube(200, 3)
-    problem, delta = dre.TrimmedProblem(data.X_p, data.X_q, data.nu), np.array([0.8, -0.7, 0.1])
-    differences = [
-        (problem.objective(delta + h) - problem.objective(delta - h)) / 2e-6 for h in 1e-6 * np.eye(3)
-    ]
-    assert common.gradient(problem, delta, common.weights_at(problem, delta)) == pytest.approx(
-        differences, abs=1e-8
-    )
 
 
 def test_the_exact_radius_by_hand():
@@ -198,7 +213,7 @@ def test_the_seed_decides_the_data():
     [
         (lambda: claims.proposition_1([1, 2]), "X_q is missing"),
         (lambda: claims.proposition_1([1, 2], [0, 3]), "nu takes"),
-        (lambda: claims.proposition_1(penalty=cp.norm1), "conjugate"),
+        (lambda: claims.proposition_1(penalty="L1"), "penalty takes"),
         (lambda: claims.proposition_2(lam=0), "lam takes"),
         (lambda: claims.lemma_1([1, np.nan]), "X_q .* holds nan"),
         (lambda: claims.theorem_1([1, 2], [0, 3], nu=0.5), "delta is missing"),

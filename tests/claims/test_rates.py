@@ -3,25 +3,25 @@ import numpy as np
 import pytest
 
 from dre_cvx import claims
-from dre_cvx.claims import rates
+from dre_cvx.claims import rates, steps
 
 X = np.array([1.0, 2, 4, 8])
 
 
 def test_an_exact_power_law_is_recovered():
-    assert rates.exponent(X, np.outer([1, 2, 5], X**-0.5)) == pytest.approx((-0.5, 0), abs=1e-12)
+    assert steps.fitted_exponent(X, np.outer([1, 2, 5], X**-0.5)) == pytest.approx((-0.5, 0), abs=1e-12)
 
 
 def test_the_interval_covers_the_true_exponent_95_times_in_100():
     rng = np.random.default_rng(0)
-    fits = [rates.exponent(X, np.sqrt(rng.chisquare(2, (48, 4)) / X)) for _ in range(2000)]
+    fits = [steps.fitted_exponent(X, np.sqrt(rng.chisquare(2, (48, 4)) / X)) for _ in range(2000)]
     assert np.mean([abs(slope + 0.5) <= halfwidth for slope, halfwidth in fits]) == pytest.approx(
         0.95, abs=0.02
     )
 
 
 def test_a_fit_with_no_maximiser_gives_no_exponent():
-    assert np.isnan(rates.exponent(X, np.array([[1, 1, 1, np.inf], [1, 1, 1, 1]]))).all()
+    assert np.isnan(steps.fitted_exponent(X, np.array([[1, 1, 1, np.inf], [1, 1, 1, 1]]))).all()
 
 
 @pytest.mark.slow

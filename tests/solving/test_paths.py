@@ -78,3 +78,32 @@ def test_lambda_max_of_every_problem_against_the_oracles_linear_programme(factor
         held = dre.solve(problem.replace(penalty=dre.L1(99, factors=factors))).delta
         expected = dre.kkt.lambda_max_by_lp(problem, np.array(factors, dtype=float), held)
         assert dre.lambda_max(problem) == pytest.approx(expected, rel=1e-4)
+
+
+def test_a_path_gives_arrays_and_a_grid_marks_zero_and_no_maximiser():
+    problem = dre.TrimmedProblem([0, 1, 1, 1, 50], [0, 1], 1, dre.L1(0))
+    result = dre.path(problem, nu=[1, 0.8])
+    assert_allclose(result.weights, [[np.nan] * 5, [0.2, 0.2, 0.2, 0.2, 0]])
+    assert_allclose(result.threshold, [np.nan, np.log(1.5)])
+    assert result.trimmed.tolist() == [[False] * 5, [False] * 4 + [True]]
+    assert (result.trimmed_q.any(), result.weights_q.shape, dre.path(problem, nu=[1]).weights.shape) == (
+        False,
+        (2, 2),
+        (1, 5),
+    )
+    # At ν = 1 the far slope is 9.6 − λ and λ_max is 10.1. At ν = 0.8, λ_max is 0.2.
+    found = dre.grid(problem, nu=[0.8, 1], lam=[0.1, 0.3, 9.5, 9.7, 10.2])
+    assert found.unbounded.tolist() == [[False] * 5, [True, True, True, False, False]]
+    assert found.zero.tolist() == [[False, True, True, True, True], [False, False, False, False, True]]
+    ax = dre.plots.grid(found)
+    for label, region in [("δ = 0", found.zero), ("no maximiser", found.unbounded)]:
+        cells = [patch.get_bbox() for patch in ax.patches if patch.get_label() == label]
+        covered = [
+            [any(cell.contains(lam, nu) for cell in cells) for lam in found.lam] for nu in found.values
+        ]
+        assert covered == region.tolist()
+    assert dre.grid(dre.SymmetricProblem([0, 1, 1, 2], [0, 1, 0, 2], 1, dre.L2(1)), points=3).delta.shape == (
+        3,
+        3,
+        1,
+    )

@@ -33,14 +33,20 @@ def solve_cones(
     settings.static_regularization_constant = _REGULARISATION
     if early or any(cone.curved for cone in cones):
         settings.max_step_fraction = _CENTRAL_STEP
+    if (found := run_clarabel(P, c, A, b, cones, settings)) is None:
+        return None
+    usable = "Infeasible" not in str(found.status) and np.isfinite(found.x + found.z).all()
+    return (np.array(found.x), np.array(found.z)) if usable else None
+
+
+def run_clarabel(P: Any, c: Array, A: Any, b: Array, cones: list[Cone], settings: Any) -> Any:
+    """Its result, or None if it panics."""
     try:
-        found = clarabel.DefaultSolver(P, c, A, b, [*map(_in_its_terms, cones)], settings).solve()
+        return clarabel.DefaultSolver(P, c, A, b, [*map(_in_its_terms, cones)], settings).solve()
     except BaseException as error:
         if type(error).__name__ != "PanicException":  # Rust's, which cannot be imported
             raise
         return None
-    usable = "Infeasible" not in str(found.status) and np.isfinite(found.x + found.z).all()
-    return (np.array(found.x), np.array(found.z)) if usable else None
 
 
 def _in_its_terms(cone: Cone) -> Any:

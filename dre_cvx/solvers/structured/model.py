@@ -43,7 +43,7 @@ class Step:
 
 
 @dataclass(frozen=True)
-class Model:
+class StepModel:
     """Maximise  pull·Δ − ½ ΔᵀHΔ − R(δ + Δ)  over Δ in `columns`, plus the terms of any hinged sides.
 
     Both kinds of kink are hinges: −λ|δ| = 2λ min(δ, 0) − λδ, and the trimmed sum of scores z is

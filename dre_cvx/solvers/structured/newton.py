@@ -17,7 +17,7 @@ from ..._utils import Array, Indices, blas_threads_for, with_progress
 from ...penalties import ConicForm, Separable, Witness
 from ...problems import Point, Program, Rule, Scores
 from ..proposals import Status
-from .model import Hinged, Model, Step
+from .model import Hinged, Step, StepModel
 from .passes import ENOUGH, escapes, line_search
 from .sides import SideState
 
@@ -140,7 +140,7 @@ class _Newton:
             hessian = self._hessian(columns)
             for side, scores in () if self.from_zero else self.both():
                 hessian += side.kink_curvature(scores, columns, singles)
-            step = Model(before, columns, hessian, self.damping, gradient, self.terms).step([])
+            step = StepModel(before, columns, hessian, self.damping, gradient, self.terms).step([])
             if self.from_zero:  # δ = 0 is one great kink, which a line search might never leave
                 length = 1 / max(1, float(np.linalg.norm(step.delta * self.program.spread)))
                 self._move(self.program.at(before.delta + length * step.delta), length)
@@ -198,7 +198,7 @@ class _Newton:
             (side.gradient(scores) for side, scores in self.both() if not side.groups), 0 * self.point.delta
         )
         hinged = [Hinged(scores, side.groups, side.fractions) for side, scores in self.both() if side.groups]
-        model = Model(self.point, columns, self._hessian(columns), self.damping, pull, self.terms)
+        model = StepModel(self.point, columns, self._hessian(columns), self.damping, pull, self.terms)
         step = model.step(hinged)
         ahead = self.program.at(self.point.delta + step.delta)
         if self.terms is None and any(bends := self._bends(step, ahead)) and not self._is_enough(step, ahead):

@@ -1,0 +1,265 @@
+"""`sensitivity`: how the answer moves with a share, a threshold, λ or a row's weight."""
+
+from dataclasses import dataclass
+from typing import Any, cast
+
+import numpy as np
+
+from .._utils import Array, Displayed, Frozen, Mask, Table, listing
+from ..penalties import Separable, Tunable
+from ..problems import Scores
+from ..results import SYMBOLS, Solution
+from ..solvers import Options
+from ..solving import certified
+from .critical_cone import responses
+
+_TIED = 1e-8  # in log-ratio
+_WHOLE = 1e-7  # a share of a row's weight, or of a kink's slope, that is rounding
+_SAME = 1e-6  # relative: two one-sided derivatives that agree
+_COLLINEAR = 1e-11  # a singular value, over the largest
+_ROWS = ("sample_weight_p", "sample_weight_q")
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Sensitivity(Frozen, Displayed):
+    """The result of `sensitivity`. For sample weights, every array has a row for each row of the sample.
+
+    Attributes
+    ----------
+    left, right : ndarray
+        The derivatives of δ from below and from above. NaN where the parameter cannot move that way, as above ν = 1.
+    delta : ndarray
+        Their common value; NaN at a kink, where they differ.
+    objective_left, objective_right : float or ndarray
+        The same for the optimal value.
+    parameter : str
+    feature_names : tuple of str
+    """
+
+    parameter: str
+    left: Array
+    right: Array
+    objective_left: Any
+    objective_right: Any
+    feature_names: tuple[str, ...]
+    _spread: Array
+
+    @property
+    def delta(self) -> Array:
+        size = np.abs(self.right * self._spread).max(axis=-1, keepdims=True)
+        return np.where(
+            np.abs(self.left - self.right) * self._spread <= _SAME * size + 1e-12, self.right, np.nan
+        )
+
+    def _blocks(self) -> list[str | Table]:
+        if self.parameter in _ROWS:
+            order = np.argsort(-np.linalg.norm(self.left * self._spread, axis=1))
+            shown = np.argsort(-np.abs(self.left * self._spread).max(axis=0))[:6]
+            header = ["row", *(self.feature_names[k] for k in sorted(shown))]
+            rows = [[int(i), *(0.0 - self.left[i, sorted(shown)])] for i in order]
+            return [
+                "The change in δ if a row is dropped, to first order, largest first",
+                Table(header, rows, limit=10),
+            ]
+        rows = [["(objective)", self.objective_left, self.objective_right]]
+        rows += map(list, zip(self.feature_names, self.left, self.right, strict=True))
+        return [
+            f"Derivatives in {SYMBOLS[self.parameter]}",
+            Table(["", "from the left", "from the right"], rows),
+        ]
+
+
+def sensitivity(solution: Solution, parameter: str) -> Sensitivity:
+    """The derivatives of δ and of the optimal value, from differentiating the KKT conditions.
+
+    The answer has kinks, as wherever ν·n is whole, so both one-sided derivatives are given. If the perturbation
+    adds g to the gradient, δ moves by ::
+
+        argmax_v  g·v − ½ vᵀHv,    H = m Cov_u(Q) + ∇²R
+
+    over the v that keep the fractional rows on the threshold and the firmly zero coefficients at zero.
+
+    Parameters
+    ----------
+    solution : Solution
+        Under a built-in penalty or none, and without constraints.
+    parameter : str
+        "lam", or the problem's "nu", "t0", "nu_p" or "nu_q"; with two sides "nu" and "t0" move both. With
+        "sample_weight_p" or "sample_weight_q" it gives each row's **influence**: the derivative in the logarithm
+        of its weight, so that dropping the row changes δ by about minus `left`.
+
+    Returns
+    -------
+    Sensitivity
+
+    Notes
+    -----
+    Where collinear columns leave coefficients free, only the derivatives of the log-ratios mean anything.
+
+    Examples
+    --------
+    >>> import dre_cvx as dre
+    >>> solution = dre.fit([3.0], [1.0], nu=1, penalty=dre.L2(0.5))  # δ = 1/λ
+    >>> dre.sensitivity(solution, "lam").delta.round(6)
+    array([-4.])
+    >>> dre.sensitivity(dre.fit([0, 1, 1, 1], [0, 1], nu=1), "sample_weight_p").delta.round(4).ravel()
+    array([-1.    ,  0.3333,  0.3333,  0.3333])
+    """
+    if not isinstance(solution, Solution):
+        raise TypeError(
+            f"sensitivity takes the result of dre.fit or dre.solve, not {type(solution).__name__}."
+        )
+    problem = solution.problem
+    if not isinstance(problem.program.R, Separable):
+        raise ValueError(
+            "sensitivity knows the built-in penalties only; for your own terms, difference a dre.path."
+        )
+    levels = [name for name in problem.levels if getattr(problem, name) is not None]
+    names = [*dict.fromkeys([*(name.partition("_")[0] for name in levels), *levels]), *_ROWS]
+    names += ["lam"] * isinstance(problem.penalty, Tunable)
+    if parameter not in names:
+        raise ValueError(f"parameter takes one of {listing(list(map(repr, names)))} here, not {parameter!r}.")
+    if solution.method != "structured":  # ties and zeros have to be exact
+        solution = certified(problem, options=Options(start=solution.delta, progress=False))
+    optimum = _Optimum(solution)
+    (left, below), (right, above) = (optimum.derivative(parameter, sign) for sign in (-1, 1))
+    pick = slice(None) if parameter in _ROWS else 0
+    return Sensitivity(
+        parameter, left[pick], right[pick], below[pick], above[pick], problem.feature_names, problem.spread
+    )
+
+
+class _Optimum:
+    """A maximiser's local problem, in the coefficients that can move, scaled, and then one threshold for each side."""
+
+    def __init__(self, solution: Solution) -> None:
+        self.problem, self.delta = solution.problem, solution.delta
+        self.sides = self.problem.program.at(self.delta).sides
+        self.weights = [solution.weights, solution.weights_q][: len(self.sides)]
+        self.gradients = list(map(Scores.gradient, self.sides, self.weights))
+        self.R = R = cast(Separable, self.problem.program.R)
+        self.subgradient = np.sum(self.gradients, axis=0) - 2 * R.l2 * self.delta
+        free, one_way = _movable(R, self.delta, self.subgradient, self.problem.spread)
+        kept = (self.problem.P - self.sides[0].mean) @ free
+        kept *= (np.sqrt(solution.weights) / np.abs(kept).max(axis=1, initial=1))[
+            :, None
+        ]  # far rows are shrunk
+        # Nearly collinear columns are made orthogonal, and directions that move no log-ratio are left out.
+        seen = np.linalg.qr(np.vstack([self._root(free), kept]), mode="r")
+        _, sizes, axes = np.linalg.svd(seen, full_matrices=False)
+        real = sizes > _COLLINEAR * sizes.max(initial=0)
+        self.basis = np.hstack([free @ axes[real].T / sizes[real], one_way])
+        self.rays, root = np.arange(real.sum(), self.basis.shape[1]), self._root(self.basis)
+        self.H = np.pad(root.T @ root, (0, len(self.sides)))
+
+    def _root(self, basis: Array) -> Array:
+        """Rows whose squares sum to the curvature of the normalisers and of R, along the basis."""
+        R, roots = self.R, [(np.sqrt(2 * self.R.l2)[:, None] * basis)[self.R.l2 > 0]]
+        for scores, w in zip(self.sides, self.weights, strict=True):
+            roots.append((scores.side.reference - scores.mean) @ basis * np.sqrt(w.sum() * scores.u)[:, None])
+        for block in R.blocks:
+            if length := np.linalg.norm(y := (R.l1 * self.delta)[block]):
+                rows = R.l1[block, None] * basis[block]
+                roots.append((rows - np.outer(y, y @ rows) / length**2) / np.sqrt(length))
+        return np.vstack(roots)
+
+    def derivative(self, parameter: str, sign: int) -> tuple[Array, Array]:
+        """Of δ and of the value, as the parameter moves by `sign`; one row for each perturbation."""
+        pulls, needs, shifts, values = self._perturbation(parameter)
+        moves = np.full((len(pulls), len(self.H)), np.nan)
+        for up in (
+            False,
+            True,
+        ):  # whether the kept weight has to grow, which can send a threshold to the next row
+            rows = (sign * needs.sum(axis=1) > _WHOLE**2) == up
+            if rows.any() and (cuts := self._thresholds(up, needs[rows].any(axis=0))) is not None:
+                scaled = np.hstack([pulls[rows] @ self.basis, needs[rows]])
+                moves[rows] = sign * responses(self.H, *self._cone(cuts), sign * scaled, sign * shifts[rows])
+                values[rows] += needs[rows] @ [
+                    cut - s.log_normaliser for cut, s in zip(cuts, self.sides, strict=True)
+                ]
+        if parameter == "lam" and sign < 0 and cast(Tunable, self.problem.penalty).lam == 0:
+            moves[:] = np.nan
+        possible = np.where(np.isnan(moves).any(axis=1), np.nan, 1)
+        return moves[:, : self.basis.shape[1]] @ self.basis.T * possible[:, None] + 0.0, values * possible
+
+    def _perturbation(self, parameter: str) -> tuple[Array, Array, Array, Array]:
+        """What it adds, at fixed δ, to the gradient, each side's missing weight, its margins, and the value."""
+        count = len(self.problem.P if parameter == _ROWS[0] else self.problem.Q) if parameter in _ROWS else 1
+        pulls, values = np.zeros((count, len(self.delta))), np.zeros(count)
+        needs, shifts = np.zeros((2, count, len(self.sides)))
+        if parameter == "lam":
+            unit = cast(Tunable, self.problem.penalty).unit(self.problem.design.sources)
+            lengths = unit.norms(unit.l1 * self.delta)
+            at_zero = np.divide(self.subgradient, self.R.l1, out=np.zeros(len(lengths)), where=self.R.l1 > 0)
+            kinked = unit.l1 * np.divide(unit.l1 * self.delta, lengths, out=at_zero, where=lengths > 0)
+            pulls[0], values[0] = -kinked - 2 * unit.l2 * self.delta, -unit.value(self.delta)
+        for k, (scores, w) in enumerate(zip(self.sides, self.weights, strict=True)):
+            side, mass = scores.side, w.sum()
+            if parameter in ("nu", f"nu_{'pq'[k]}"):
+                needs[0, k] = 1
+            elif parameter == "t0":
+                shifts[0, k], values[0] = -1, values[0] - mass
+            elif parameter == _ROWS[k]:  # a row's mass grows, and all the masses shrink to make room
+                pulls += side.sign * w[:, None] * (side.rows - scores.mean) - np.outer(
+                    side.masses, self.gradients[k]
+                )
+                gains = w * (scores.own - scores.log_normaliser - (side.t0 or 0))
+                values += gains - side.masses * gains.sum()
+                needs[:, k] = (side.masses * mass - w) * (side.t0 is None and side.trims)
+            elif parameter == _ROWS[1 - k]:  # the same in the normaliser
+                pulls -= side.sign * mass * scores.u[:, None] * (side.reference - scores.mean)
+                shifts[:, k] = (side.reference_masses - scores.u) * (side.t0 is not None)
+                values += mass * (side.reference_masses - scores.u)
+        return pulls, needs, shifts, values
+
+    def _thresholds(self, up: bool, moved: Mask) -> list[float] | None:
+        """On each side's scores: the lowest row with room for more weight, or the highest with weight to give."""
+        cuts = []
+        for scores, w, moves in zip(self.sides, self.weights, moved, strict=True):
+            masses = scores.side.masses
+            if scores.side.t0 is not None:
+                cuts.append(scores.threshold)
+            elif not (up and moves):
+                cuts.append(scores.own[w > _WHOLE * masses].max())
+            elif (room := w < (1 - _WHOLE) * masses).any():
+                cuts.append(scores.own[room].min())
+            else:
+                return None
+        return cuts
+
+    def _cone(self, cuts: list[float]) -> tuple[Array, Array, Array, Array]:
+        """The equalities and the inequalities of `responses`. Repeats of a tied row count as one."""
+        count, width = len(self.sides), len(self.H)
+        equal = [np.zeros((0, width + count))]
+        at_most = [-np.eye(width, width + count)[self.rays]]
+        for k, (scores, w, cut) in enumerate(zip(self.sides, self.weights, cuts, strict=True)):
+            side = scores.side
+            tied = (np.abs(scores.own - cut) <= _TIED * (1 + abs(cut))) & (side.masses > 0)
+            distinct, which = np.unique(
+                (side.rows[tied] - scores.mean) @ self.basis, axis=0, return_inverse=True
+            )
+            shares = np.bincount(which.ravel(), w[tied]) / np.bincount(which.ravel(), side.masses[tied])
+            rows = np.pad(side.sign * distinct, [(0, 0), (0, 2 * count)])
+            rows[:, width - count + k], rows[:, width + k] = -1.0 * (side.t0 is None), 1
+            equal.append(rows[(shares > _WHOLE) & (shares < 1 - _WHOLE)])
+            at_most += [rows[shares >= 1 - _WHOLE], -rows[shares <= _WHOLE]]
+        (E, e), (G, h) = (np.hsplit(np.vstack(rows), [width]) for rows in (equal, at_most))
+        return E, e, G, h
+
+
+def _movable(R: Separable, delta: Array, subgradient: Array, spread: Array) -> tuple[Array, Array]:
+    """Directions for δ, as columns: the free ones, and the one-way ones of kinks whose slope is just used up."""
+    at_zero = (R.l1 > 0) & (R.norms(delta) == 0)
+    used = np.divide(subgradient, R.l1, out=np.zeros(len(delta)), where=at_zero)
+    on_edge = R.norms(used) > 1 - _WHOLE
+    free = np.flatnonzero(~at_zero)
+    kinks = [block for block in R.blocks if on_edge[block[0]]] + list(
+        np.flatnonzero(on_edge & R.single)[:, None]
+    )
+    basis = np.zeros((len(delta), len(free) + len(kinks)))
+    basis[free, np.arange(len(free))] = 1 / np.hypot(spread, np.sqrt(R.l2))[free]
+    for k, block in enumerate(kinks, start=len(free)):
+        direction = used[block] / R.l1[block]
+        basis[block, k] = direction / np.linalg.norm(direction * spread[block])
+    return basis[:, : len(free)], basis[:, len(free) :]

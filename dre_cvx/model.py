@@ -1,0 +1,163 @@
+"""A cvxpy problem whose constraints have names, and keep them when it is changed."""
+
+from collections import Counter
+from importlib import import_module
+from typing import Any
+
+import cvxpy as cp
+
+from ._utils import listing
+
+
+class Model(cp.Problem):
+    """A ``cvxpy.Problem`` whose constraints have names, as its variables do.
+
+    ``model.solve()`` with no arguments has the retries of `dre.solve_model`; with any, it is cvxpy's own.
+
+    Attributes
+    ----------
+    var_dict : dict
+        The variables by name, such as "delta".
+    constraint_dict : dict
+        The constraints by name. A problem's own constraints are "custom0", "custom1" and so on. Editing it changes
+        this model, where `with_constraints` makes a new one.
+
+    Examples
+    --------
+    >>> import cvxpy as cp, dre_cvx as dre
+    >>> model = dre.formulations.dual(dre.TrimmedProblem([0, 1, 1, 1, 5], [0, 1], nu=0.8))
+    >>> changed = model.with_constraints(keep_last=model.var_dict["w"][4] >= 0.02)
+    >>> dre.solve_model(changed).variables["w"][[0, 4]].round(4)
+    array([0.2 , 0.02])
+    """
+
+    def __init__(self, objective: Any, constraints: dict[str, Any], origin: Any = None) -> None:
+        super().__init__(objective, list(constraints.values()))
+        self.constraint_dict = dict(constraints)
+        self.origin, self.changed = origin, False  # the problem that it states, or did before it was changed
+
+    def with_constraints(self, **constraints: Any) -> "Model":
+        """A new model with more constraints, on its variables or on new ones. A list gets the names x0, x1, …
+
+        Examples
+        --------
+        >>> import dre_cvx as dre
+        >>> model = dre.formulations.primal(dre.TrimmedProblem([0, 1, 1, 1, 5], [0, 1], nu=0.8))
+        >>> list(model.with_constraints(gentle=model.var_dict["delta"] <= 1).constraint_dict)
+        ['hinge', 'slack', 'gentle']
+        """
+        named = dict(self.constraint_dict)
+        for stem, given in constraints.items():
+            several = isinstance(given, list | tuple)
+            for name, constraint in (
+                {f"{stem}{k}": c for k, c in enumerate(given)}.items() if several else [(stem, given)]
+            ):
+                if name in named:
+                    raise ValueError(f"The model has a constraint {name!r} already; see without_constraints.")
+                if not (isinstance(constraint, cp.Constraint) and constraint.is_dcp()):
+                    raise ValueError(f"{name} takes a cvxpy constraint that is convex by cvxpy's rules.")
+                named[name] = constraint
+        return self._derived(self.objective, named)
+
+    def without_constraints(self, *names: str) -> "Model":
+        """A new model without the named constraints.
+
+        Examples
+        --------
+        >>> import dre_cvx as dre
+        >>> model = dre.formulations.criterion(dre.TrimmedProblem([0, 1, 1, 1, 5], [0, 1], nu=0.8))
+        >>> list(model.without_constraints("threshold").constraint_dict)
+        ['hinge', 'slack']
+        """
+        if unknown := [repr(name) for name in names if name not in self.constraint_dict]:
+            raise ValueError(
+                f"The model has no constraint {unknown[0]}, only {listing([*self.constraint_dict], 20)}."
+            )
+        return self._derived(
+            self.objective, {k: c for k, c in self.constraint_dict.items() if k not in names}
+        )
+
+    def with_term(self, term: Any) -> "Model":
+        """A new model with `term` added to the objective: convex if that is minimised, and concave if maximised.
+
+        Examples
+        --------
+        >>> import cvxpy as cp, dre_cvx as dre
+        >>> model = dre.formulations.primal(dre.TrimmedProblem([3.0], [1.0], nu=1))
+        >>> dre.solve_model(model.with_term(cp.sum_squares(model.var_dict["delta"]) / 2)).delta.round(4)
+        array([2.])
+        """
+        if not (isinstance(term, cp.Expression) and term.size == 1):
+            raise ValueError("with_term takes one scalar cvxpy expression; sum a vector first.")
+        minimised = isinstance(self.objective, cp.Minimize)
+        if not (term.is_convex() if minimised else term.is_concave()):
+            sense, shape = (
+                ("minimised", "convex") if minimised else ("maximised", "concave; subtract a penalty")
+            )
+            raise ValueError(f"This objective is {sense}, so by cvxpy's rules a new term must be {shape}.")
+        return self._derived(type(self.objective)(self.objective.expr + cp.sum(term)), self.constraint_dict)
+
+    def _derived(self, objective: Any, constraints: dict[str, Any]) -> "Model":
+        model = Model(objective, constraints, self.origin)
+        model.changed = True
+        if repeated := [
+            name for name, count in Counter(v.name() for v in model.variables()).items() if count > 1
+        ]:
+            raise ValueError(
+                f"Two variables are named {repeated[0]!r}. Use this model's own, from its var_dict, or another name."
+            )
+        return model
+
+    def _named(self, problem: Any, other: Any = None) -> Any:
+        """The result of cvxpy's arithmetic on problems, with the names put back. Other constraints are "added0", …"""
+        if problem is NotImplemented:
+            return problem
+        named = dict(self.constraint_dict)
+        known = {
+            id(c): name
+            for source in (other, self)
+            for name, c in getattr(source, "constraint_dict", {}).items()
+        }
+        for constraint in problem.constraints:
+            if not any(constraint is own for own in named.values()):
+                options = [known.get(id(constraint)), *(f"added{k}" for k in range(len(named) + 1))]
+                named[next(name for name in options if name and name not in named)] = constraint
+        model = Model(problem.objective, named, self.origin)
+        model.changed = True
+        return model
+
+    def __add__(self, other: Any) -> Any:
+        return self._named(super().__add__(other), other)
+
+    __radd__ = __add__
+
+    def __sub__(self, other: Any) -> Any:
+        return self._named(super().__sub__(other), other)
+
+    def __neg__(self) -> Any:
+        return self._named(super().__neg__())
+
+    def __mul__(self, factor: Any) -> Any:
+        return self._named(super().__mul__(factor))
+
+    __rmul__ = __mul__
+
+    @property
+    def constraints(self) -> list[Any]:
+        """Whatever `constraint_dict` holds now. cvxpy caches by them, so an edit starts the problem afresh."""
+        current = list(self.constraint_dict.values())
+        if list(map(id, current)) != list(map(id, super().constraints)):
+            named, origin, objective = self.constraint_dict, self.origin, self.objective
+            self.__dict__.clear()
+            super().__init__(objective, current)
+            self.constraint_dict, self.origin, self.changed = named, origin, True
+        return current
+
+    def solve(self, *args: Any, **kwargs: Any) -> Any:
+        """Solve in place, and return the optimal value."""
+        _ = self.constraints
+        if args or kwargs or not self.is_dcp() or self.is_mixed_integer():
+            return super().solve(*args, **kwargs)
+        return import_module(".solving.models", __package__).solve_in_place(
+            self
+        )  # it sits above the formulations

@@ -1,0 +1,106 @@
+"""The parts of the objective at one δ, for writing algorithms and proofs by hand."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._utils import Array, Displayed, Frozen, Table
+from .program import Point
+from .sides import Scores
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Pieces(Frozen, Displayed):
+    """The result of ``problem.at(delta)``. With L(δ, w) = Σ w_i z_i(δ) and m = Σ w, ::
+
+        ∇L = Pᵀw − m Qᵀu,        ∇²L = −m Cov_u(Q)
+
+    A second side adds its own such terms, on −Q and −P.
+
+    Attributes
+    ----------
+    scores : ndarray of shape (n_p,)
+        The numerator's log-ratios z.
+    weights : ndarray of shape (n_p,)
+        The best weights at δ, unless others were given. Rows that tie exactly share equally; at a maximiser, a
+        solution's own `weights` are the ones that make δ stationary.
+    threshold : float
+    u : ndarray of shape (n_q,)
+        The tilted denominator, u ∝ b·exp(Qδ), summing to 1.
+    log_normaliser : float
+        log N(δ), for the problem's `P` and `Q`.
+    gradient, hessian : ndarray
+        ∇L and ∇²L for those weights. Neither includes the penalty.
+    objective : float
+        The problem's objective at δ, penalty included.
+    scores_q, weights_q, u_q
+        Side q's log-ratios y, its weights, and the numerator tilted by exp(−Pδ); None if there is no side q.
+    """
+
+    _point: Point
+    _weights: list[Array]
+
+    @property
+    def _p(self) -> Scores:
+        return self._point.sides[0]
+
+    @property
+    def _q(self) -> Scores | None:
+        return self._point.sides[1] if len(self._point.sides) == 2 else None
+
+    @property
+    def scores(self) -> Array:
+        return self._p.own - self._p.log_normaliser
+
+    @property
+    def weights(self) -> Array:
+        return self._weights[0].copy()
+
+    @property
+    def threshold(self) -> float:
+        # A row of weight 0 may be the highest, but is not the last one kept.
+        top = self._p.own[self._p.side.masses > 0].max() if self._p.side.t0 is None else np.inf
+        return min(self._p.threshold, top) - self._p.log_normaliser
+
+    @property
+    def u(self) -> Array:
+        return self._p.u.copy()
+
+    @property
+    def log_normaliser(self) -> float:
+        return self._p.log_normaliser
+
+    @property
+    def scores_q(self) -> Array | None:
+        return None if self._q is None else self._q.own - self._q.log_normaliser
+
+    @property
+    def weights_q(self) -> Array | None:
+        return None if self._q is None else self._weights[1].copy()
+
+    @property
+    def u_q(self) -> Array | None:
+        return None if self._q is None else self._q.u.copy()
+
+    @property
+    def objective(self) -> float:
+        return self._point.value
+
+    @property
+    def gradient(self) -> Array:
+        return np.sum(list(map(Scores.gradient, self._point.sides, self._weights)), axis=0)
+
+    @property
+    def hessian(self) -> Array:
+        roots = [
+            (s.side.reference - s.mean) * np.sqrt(w.sum() * s.u)[:, None]
+            for s, w in zip(self._point.sides, self._weights, strict=True)
+        ]
+        return -np.sum([root.T @ root for root in roots], axis=0)
+
+    def _blocks(self) -> list[str | Table]:
+        return [
+            f"At this δ the objective is {self.objective:.6g}, and a weight of {self.weights.sum():.4g} is kept, "
+            f"with the threshold at {self.threshold:.4g}",
+            Table(["δ", "gradient"], list(zip(self._point.delta, self.gradient, strict=True))),
+        ]

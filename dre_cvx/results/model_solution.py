@@ -1,0 +1,62 @@
+"""What `solve_model` returns."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._utils import Array, Displayed, Frozen, Table, listing
+from ..kkt import NOT_THE_ORACLE, ModelCheck
+from ..solvers import Attempt
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class ModelSolution(Frozen, Displayed):
+    """The optimum of a cvxpy model, as copies that a later solve does not change.
+
+    Attributes
+    ----------
+    value : float
+    variables : dict
+        Each variable's value, by name.
+    multipliers : dict
+        Each constraint's multiplier, by name: what a unit more of it would cost.
+    delta : ndarray
+        The variable "delta" or, in a dual, the multiplier of "moments".
+    check : ModelCheck
+    attempts : tuple of Attempt
+    """
+
+    value: float
+    variables: dict[str, Array]
+    multipliers: dict[str, Any]
+    check: ModelCheck
+    attempts: tuple[Attempt, ...]
+
+    @property
+    def delta(self) -> Array:
+        if (delta := self.variables.get("delta", self.multipliers.get("moments"))) is None:
+            raise AttributeError("This model has neither a variable 'delta' nor a constraint 'moments'.")
+        return delta
+
+    def _blocks(self) -> list[str | Table]:
+        variables = [[name, _first_few(value)] for name, value in self.variables.items()]
+        constraints = [
+            [
+                name,
+                _first_few(value),
+                f"{max(self.check.constraints.get(name, {}).values(), default=np.nan):.0e}",
+            ]
+            for name, value in self.multipliers.items()
+        ]
+        return [
+            f"Value {self.value:.8g}: {self.check.verdict}",
+            Table(["variable", "value"], variables),
+            Table(["constraint", "multiplier", "residual"], constraints),
+            NOT_THE_ORACLE,
+        ]
+
+
+def _first_few(values: Any) -> str:
+    parts = values if isinstance(values, list) else [values]
+    return listing([f"{value:z.4f}" for part in parts for value in np.ravel(part)], 4)

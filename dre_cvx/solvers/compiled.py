@@ -1,0 +1,179 @@
+"""A whole cvxpy model as matrices and cones, with a name for each row and column, and attempts to solve it."""
+
+import warnings
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from functools import cached_property
+from types import SimpleNamespace
+from typing import Any, NamedTuple
+
+import clarabel
+import cvxpy as cp
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+from .._utils import Array
+from ..model import Model
+from ..penalties import ConicForm, cones_of
+from .conic import Setup, setups
+from .local.engine import run_clarabel
+from .proposals import Options, Status
+
+_SWEEPS = 8
+_ECOS_STATUSES = {0: Status.OPTIMAL, 1: Status.INFEASIBLE, 2: Status.UNBOUNDED, 10: Status.INACCURATE}
+_CLARABEL_STATUSES = {
+    "Solved": Status.OPTIMAL,
+    "PrimalInfeasible": Status.INFEASIBLE,
+    "DualInfeasible": Status.UNBOUNDED,
+}
+
+
+class Compiled:
+    """ECOS takes no `quadratic` objective, so for it cvxpy writes squares as cones."""
+
+    def __init__(self, model: Model, quadratic: bool) -> None:
+        self.model, self._problem = model, cp.Problem(model.objective, model.constraints)
+        options = {} if quadratic else {"use_quad_obj": False}
+        data, self._chain, self._inverses = self._problem.get_problem_data(cp.CLARABEL, solver_opts=options)
+        self._layout, size = data["param_prob"], len(data["c"])
+        P, A = sparse.csc_array(data.get("P", (size, size))), sparse.csc_array(data["A"])
+        A.eliminate_zeros()
+        self.form = ConicForm(P, data["c"], 0.0, A, data["b"], cones_of(data["dims"]))
+
+    @cached_property
+    def names(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's constraint and each column's variable. What cvxpy adds is named after the constraint it serves."""
+        by_id = {constraint.id: name for name, constraint in self.model.constraint_dict.items()}
+        blocks = self._layout.constraints
+        rows = np.repeat(
+            np.array([by_id.get(c.id, "") for c in blocks], dtype=object), [c.size for c in blocks]
+        )
+        columns = np.full(len(self.form.c), "", dtype=object)
+        for variable in self.model.variables():
+            if (first := self._layout.var_id_to_col.get(variable.id)) is not None:
+                columns[first : first + self._layout.id_to_var[variable.id].size] = variable.name()
+        added = sparse.csr_array(self.form.A[:, columns == ""])
+        ties = sparse.hstack([added, _membership(self.form)])
+        count, parts = connected_components(
+            sparse.block_array([[None, ties], [ties.T, None]]), directed=False
+        )
+        owners = np.full(count, "(objective and attributes)", dtype=object)
+        owners[parts[: len(rows)][rows != ""]] = rows[rows != ""]
+        columns[columns == ""] = owners[parts[len(rows) : len(rows) + added.shape[1]]]
+        return np.where(rows == "", owners[parts[: len(rows)]], rows), columns
+
+    @cached_property
+    def units(self) -> tuple[Array, Array]:
+        """Sizes of each row and variable that bring the entries' logarithms nearest to 0, which a few outliers
+        cannot upset. A curved cone's rows share one."""
+        entries, cones = sparse.coo_array(self.form.A), _membership(self.form).indices
+        i, j, logs = cones[entries.row], entries.col, np.log(np.abs(entries.data))
+        rows, columns = np.zeros(cones.max(initial=0) + 1), np.zeros(len(self.form.c))
+        for _ in range(_SWEEPS):
+            columns = _means(j, rows[i] - logs, len(columns))
+            rows = _means(i, logs + columns[j], len(rows))
+        middle = np.median(rows[cones]) if len(cones) else 0
+        return np.exp(rows[cones] - middle), np.exp(columns - middle)
+
+    def unpack(self, x: Array, y: Array, status: Status) -> None:
+        """Put a point into the model's variables and multipliers."""
+        said = next((word for word, known in _CLARABEL_STATUSES.items() if known is status), "AlmostSolved")
+        raw = SimpleNamespace(x=x, z=y, status=said, obj_val=self.form.value(x), solve_time=0.0, iterations=0)
+        with warnings.catch_warnings(action="ignore"):
+            self.model.unpack_results(raw, self._chain, self._inverses)
+
+
+class Proposal(NamedTuple):
+    compiled: Compiled
+    solver: str
+    settings: str
+    status: Status
+    x: Array
+    y: Array
+
+
+def proposals(
+    model: Model, solver: str | None, solver_options: Mapping[str, Any] | None
+) -> Iterator[Proposal]:
+    """`solve`'s solvers and settings, Clarabel's first as they reach further; on scaled data, then as they are."""
+    tries = sorted(setups(Options(solver, solver_options)), key=lambda setup: setup.solver)
+    if tries[0].solver not in _RUN:
+        raise ValueError(
+            f"solver takes CLARABEL or ECOS here; for another, call model.solve(solver={solver!r})."
+        )
+    forms: dict[str, Compiled] = {}
+    for scaled in (True, False):
+        for setup in tries:
+            if setup.solver not in forms:
+                forms[setup.solver] = Compiled(model, quadratic=setup.solver == "CLARABEL")
+            form = (compiled := forms[setup.solver]).form
+            rows, columns = (size if scaled else np.ones(len(size)) for size in compiled.units)
+            R, C = sparse.diags_array(1 / rows), sparse.diags_array(columns)
+            even = replace(form, P=C @ form.P @ C, c=form.c * columns, A=R @ form.A @ C, b=form.b / rows)
+            if (found := _RUN[setup.solver](even, setup)) is not None:
+                settings = setup.described + ", scaled" * scaled
+                yield Proposal(
+                    compiled, setup.solver, settings, found[0], found[1] * columns, found[2] / rows
+                )
+
+
+def _clarabel(form: ConicForm, setup: Setup) -> tuple[Status, Array, Array] | None:
+    settings = clarabel.DefaultSettings()
+    for name, value in {"verbose": False, **setup.settings}.items():
+        if not hasattr(settings, name):
+            raise ValueError(f"solver_options holds a setting that CLARABEL rejects: {name}")
+        setattr(settings, name, value)
+    P, A = sparse.csc_array(sparse.triu(form.P)), sparse.csc_array(form.A)
+    if (found := run_clarabel(P, form.c, A, form.b, form.cones, settings)) is None:
+        return None
+    status = _CLARABEL_STATUSES.get(str(found.status).removeprefix("Almost"), Status.FAILED)
+    return (
+        Status.INACCURATE if str(found.status) == "AlmostSolved" else status,
+        np.array(found.x),
+        np.array(found.z),
+    )
+
+
+def _ecos(form: ConicForm, setup: Setup) -> tuple[Status, Array, Array] | None:
+    import ecos
+
+    sizes = {
+        kind: [int(c.rows.stop - c.rows.start) for c in form.cones if c.kind == kind] for kind in _ECOS_CONES
+    }
+    if sum(map(sum, sizes.values())) < len(form.b):
+        if setup.named:
+            raise ValueError("solver ECOS lacks a cone that this model needs; try CLARABEL.")
+        return None
+    order, equal, first = np.arange(len(form.b)), sum(sizes["zero"]), len(form.b) - 3 * len(sizes["exp"])
+    order[first:] = order[first:].reshape(-1, 3)[:, [0, 2, 1]].ravel()  # its order within an exponential cone
+    A, b = sparse.csr_matrix(form.A)[order], form.b[order]
+    dims = {"l": sum(sizes["nonneg"]), "q": sizes["soc"], "e": len(sizes["exp"])}
+    equalities = (A[:equal].tocsc(), b[:equal]) if equal else ()
+    try:
+        found = ecos.solve(
+            form.c, A[equal:].tocsc(), b[equal:], dims, *equalities, verbose=False, **setup.settings
+        )
+    except TypeError as error:
+        raise ValueError(f"solver_options holds a setting that ECOS rejects: {error}") from error
+    status = _ECOS_STATUSES.get(found["info"]["exitFlag"], Status.FAILED)
+    return status, found["x"], np.append(found["y"], found["z"])[order]
+
+
+_RUN = {"CLARABEL": _clarabel, "ECOS": _ecos}
+_ECOS_CONES = ("zero", "nonneg", "soc", "exp")
+
+
+def _membership(form: ConicForm) -> Any:
+    """A 1 in each row, in a column that the rows of a curved cone share."""
+    rows = np.arange(len(form.b))
+    for cone in form.cones:
+        if cone.curved:
+            rows[cone.rows] = cone.rows.start
+    return sparse.csr_array(
+        (np.ones(len(rows)), rows, np.arange(len(rows) + 1)), shape=(len(rows), len(rows))
+    )
+
+
+def _means(labels: Any, values: Array, count: int) -> Array:
+    return np.bincount(labels, values, count) / np.maximum(np.bincount(labels, minlength=count), 1)
