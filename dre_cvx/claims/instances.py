@@ -66,6 +66,8 @@ class Instance:
             yield replace(self, samples=(np.delete(P, k, axis=1), np.delete(Q, k, axis=1)))
         for side, X in enumerate(self.samples):
             yield from (self._with(side, np.delete(X, row, axis=0)) for row in range(len(X)) if len(X) > 1)
+        for row in range(len(P)) if len(P) == len(Q) > 1 else ():  # a claim may need samples of one size
+            yield replace(self, samples=(np.delete(P, row, axis=0), np.delete(Q, row, axis=0)))
         for name, level in self.levels.items():
             options = _SHARES if name.startswith("nu") else (1.0, 0.5, 2.0)
             for simpler in (

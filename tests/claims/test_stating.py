@@ -134,9 +134,8 @@ def test_the_command_takes_a_file_and_writes_one_page(tmp_path, capsys):
         "    yield control('half', at_most('x', x, 0.5))\n",
         encoding="utf-8",
     )
-    assert (
-        main(["verify", "--quick", str(file), "Lemma 1", "--html", str(page := tmp_path / "out.html")]) == 0
-    )
+    page = tmp_path / "out.html"
+    assert main(["verify", "--quick", str(file), "Lemma 1", "--html", str(page)]) == 0
     assert capsys.readouterr().out.startswith("2 of 2 claims verified")
     html = page.read_text(encoding="utf-8")
     assert [source[:15] for source in re.findall(r'(?:src|href)="(.*?)"', html)] == ["data:image/png;"] * 2
