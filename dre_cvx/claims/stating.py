@@ -205,7 +205,7 @@ def _report(stated: Claim, trials: list[Trial]) -> Report:
     if len(trials) > 1:
         outcomes = _grouped((h.text, h.met) for trial in trials for h in trial.hypotheses)
         hypotheses = [
-            Hypothesis(text, bool(valid) or all(met), f"unmet on {met.count(False)} of {len(trials)} cases")
+            Hypothesis(text, bool(valid) or all(met), f"{met.count(False)} of {len(trials)} cases left out")
             for text, met in outcomes.items()
         ]
     tests = _grouped((test.quantity, test) for trial in valid for test in trial.tests)

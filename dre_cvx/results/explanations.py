@@ -23,10 +23,7 @@ def why_zero(problem: Problem) -> str:
     if all(rule.t0 is not None and rule.t0 <= 0 for rule in program.rules):
         return f"{opening}: it already puts every score at or above t0. A t0 above 0 would change that."
     remedies, lam, nu = [], getattr(problem.penalty, "lam", 1.0), program.share
-    if (
-        R.kinks.any()
-        and (limit := lam * zero.lambda_max_by_ascent(program, R, 0 * R.kinks)) > _NEGLIGIBLE * lam
-    ):
+    if R.kinks.any() and (limit := lam * zero.lambda_max_by_ascent(program, R)) > _NEGLIGIBLE * lam:
         remedies.append(f"λ below λ_max = {limit:.4g}")
         reason = "the L1 penalty outweighs the difference between the samples' means"
     elif nu is not None:

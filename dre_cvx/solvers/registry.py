@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from importlib import import_module
 
+from ..penalties import split
 from ..problems import Program
 from .proposals import Candidate, Options
 
@@ -26,6 +27,7 @@ class Method:
         return getattr(import_module(self.module, __package__), self.name)(program, options)
 
 
+_WIDE, _ROWS_A_COLUMN = 50, 5
 _CONIC, _ITERATIVE = {"solver", "solver_options"}, {"max_iter", "start"}
 
 METHODS = [  # "auto" tries the automatic ones in this order
@@ -44,6 +46,8 @@ def plan(program: Program, name: str, options: Options) -> list[Method]:
     available = [method for method in METHODS if method.takes(program)]
     if name == "auto":
         chosen = [method for method in available if method.automatic]
+        if _is_wide_and_custom(program):
+            chosen.reverse()
         given -= {"start"}  # only ever a hint
     else:
         chosen = [method for method in available if method.name == name]
@@ -55,3 +59,13 @@ def plan(program: Program, name: str, options: Options) -> list[Method]:
     nearest = min(chosen, key=lambda method: len(given - method.options))
     unused = min(given - nearest.options)
     raise ValueError(f"method {nearest.name!r} does not use {unused}; it takes {sorted(nearest.options)}.")
+
+
+def _is_wide_and_custom(program: Program) -> bool:
+    """Then each of the structured solver's conic steps is about as large as the whole model."""
+    d = len(program.spread)
+    return (
+        d > _WIDE
+        and len(program.P) + len(program.Q) < _ROWS_A_COLUMN * d
+        and split(program.R, d)[1] is not None
+    )

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 _AIM = 1e-3  # of the tolerance, as δ is less accurate than the residuals
 _PATIENCE = 3  # attempts that pass the tolerance but miss that aim
 _SAME_VALUE, _FLAT = 1e-5, 1e4  # a difference in the objective, and a log-ratio per spread
-_INVOLVED = 1e-4  # of the largest multiplier, for a constraint to be part of a contradiction
+_INVOLVED = 1e-4  # of the largest move, for a variable to be part of a ray
 
 
 def solve_model(
@@ -188,11 +188,10 @@ def _best(model: Model, solver: str | None, tol: float, options: Mapping[str, An
 
 
 def _raise_if_proved(found: Proposal) -> None:
-    form, units, (rows, columns) = found.compiled.form, found.compiled.units, found.compiled.names
+    form, units, (_, columns) = found.compiled.form, found.compiled.units, found.compiled.names
     if found.status is Status.INFEASIBLE and is_contradiction(form, units, found.y):
         found.compiled.unpack(found.x, found.y, found.status)
-        weights = np.abs(found.y) * units[0]
-        names = tuple(dict.fromkeys(rows[weights > _INVOLVED * weights.max()]))
+        names = _contradicting(found.compiled.model)
         raise InfeasibleError(
             f"No point satisfies the constraints {listing(names)} together; loosen one.", names
         )
@@ -208,3 +207,18 @@ def _raise_if_proved(found: Proposal) -> None:
             ray / length,
             float(-form.c @ found.x / length),
         )
+
+
+def _contradicting(model: Model) -> tuple[str, ...]:
+    """Constraints that contradict each other, none of which can be spared. A solver's proof would use them all."""
+    from ..model import Model
+    from ..solvers.compiled import proposals
+
+    needed = dict(model.constraint_dict)
+    for name in list(needed):
+        rest = {other: constraint for other, constraint in needed.items() if other != name}
+        # The objective stays, since its domain is a constraint too.
+        found = next(proposals(Model(model.objective, rest), "CLARABEL", None), None)
+        if found and found.status is Status.INFEASIBLE:
+            needed = rest
+    return tuple(needed)

@@ -98,7 +98,7 @@ def _bare_bool(problem):
     [
         (_raises, "error", "KeyError"),
         (_bare_bool, "error", "A claim yields given"),
-        (_never, "does not apply", "ν > 1 (unmet on 20 of 20 cases)"),
+        (_never, "does not apply", "ν > 1 (20 of 20 cases left out)"),
         (_unbounded, "does not apply", "a maximiser exists"),
         (_no_control, "inconclusive", "there is no control"),
         (_weak_control, "inconclusive", "'the same again' breaks no test"),

@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 import dre_cvx as dre
@@ -17,6 +18,15 @@ from dre_cvx.solvers import Options, plan
 def test_auto_follows_from_what_the_methods_take(model, options, expected):
     program = dre.TrimmedProblem([0, 1], [0, 1], 1, **model).program
     assert [method.name for method in plan(program, "auto", Options(**options))] == expected
+
+
+def test_wide_data_under_custom_terms_try_the_conic_model_first():
+    problem = dre.TrimmedProblem(np.eye(60), np.eye(60), 1, constraints=lambda d: [d >= 0])
+    for program, first in [
+        (problem.program, "primal"),
+        (problem.replace(constraints=None).program, "structured"),
+    ]:
+        assert plan(program, "auto", Options())[0].name == first
 
 
 @pytest.mark.parametrize(

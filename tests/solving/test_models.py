@@ -116,7 +116,7 @@ def test_contradictions_and_rays_are_named():
     impossible = model.with_constraints(group=cp.sum(model.var_dict["w"][:100]) >= 0.5)
     with pytest.raises(dre.InfeasibleError) as caught:
         dre.solve_model(impossible)
-    assert {"group", "cap"} <= set(caught.value.constraints)
+    assert caught.value.constraints == ("cap", "group")
     assert (impossible.solve(), impossible.status) == (np.inf, "infeasible")
     with pytest.raises(dre.UnboundedError, match="epsilon"):
         dre.solve_model(formulations.primal(table_d()).without_constraints("slack"))

@@ -25,8 +25,8 @@ def lambda_max_by_ascent(program: Program, unit: Separable, held: Array | None =
     If some have none, `held` is the best δ with the others at 0.
     """
     program, kinked = program.without_weightless_rows(), unit.kinks > 0
-    ridge = kinked * program.spread**2 / 2  # it keeps each direction finite
     held = held if held is not None and held.any() else None
+    ridge = (kinked | (held is None)) * program.spread**2 / 2  # it keeps each direction finite
     if held is None and program.share is not None:
         program = _linearised(program)
     program = replace(program, R=replace(unit, l2=ridge))
