@@ -4,13 +4,13 @@ Read them beside the paper. Scaling, retries and statuses are the business of `d
 """
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import cvxpy as cp
 import numpy as np
 
 from .model import Model
-from .problems import Problem, Program, Side
+from .problems import Problem, Program, Side, TrimmedProblem
 
 __all__ = ["Model", "criterion", "primal", "delta_step", "dual", "fixed_threshold", "symmetric"]
 
@@ -111,7 +111,7 @@ def delta_step(problem: Problem | Program, weights: Any, contested: Any = None) 
                 f"hinge{suffix}": X[free] @ delta >= cut - epsilon,
                 f"slack{suffix}": epsilon >= 0,
             }
-    return Model(cp.Maximize(value), constraints)
+    return Model(cp.Maximize(value), constraints, None if masks[0].any() else _untrimmed(problem, weights))
 
 
 def dual(problem: Problem | Program) -> Model:
@@ -228,6 +228,14 @@ def sum_of_sides(problem: Problem | Program, always_hinged: bool = False) -> Mod
             loss += a @ epsilon
             hinges[f"hinge{suffix}"] = X @ delta - log_N >= side.t0 - epsilon
     return Model(cp.Minimize(loss), hinges | slacks | custom, problem)
+
+
+def _untrimmed(problem: Any, weights: Any) -> Problem | None:
+    """The δ-subproblem of (9) is ν times this problem, which the oracle knows."""
+    if not (isinstance(problem, TrimmedProblem) and problem.program.share):
+        return None
+    w, R = np.clip(np.asarray(weights, dtype=float), 0, problem.a), cast(Any, problem.terms[0])
+    return problem.replace(nu=1, sample_weight_p=w, penalty=R.times(getattr(R, "lam", 1) / problem.nu))
 
 
 def _log_N(side: Side, delta: Any) -> Any:

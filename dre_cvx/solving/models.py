@@ -140,7 +140,10 @@ def _doubt(model: Model, before: Solution | DREError | None) -> str:
             "Before the change δ was huge, as with nearly collinear columns, so small residuals say little."
             * bool(flat)
         )
-    if np.isclose(abs(model.solution.opt_val), abs(before.objective), rtol=_SAME_VALUE, atol=_SAME_VALUE):
+    values = [model.solution.opt_val, -model.solution.opt_val]
+    if "delta" in model.var_dict:
+        values.append(before.problem.objective(model.var_dict["delta"].value))
+    if np.isclose(values, before.objective, rtol=_SAME_VALUE, atol=_SAME_VALUE).any():
         return ""
     return (
         "The residuals are small, but the objective is so flat that this misses the optimum. Use dre.solve."

@@ -132,6 +132,12 @@ def test_a_supremum_that_is_not_attained_is_never_passed_silently():
         model.solve()
 
 
+def test_nor_is_that_of_a_delta_step():
+    problem = dre.TrimmedProblem([1, 1, 0, 0], [0, 1, 0], 0.5)
+    with pytest.raises(dre.UnboundedError, match="not attained"):
+        dre.solve_model(formulations.delta_step(problem, [0.25, 0.25, 0, 0]))
+
+
 def test_bad_changes():
     model = formulations.dual(table_d())
     w = model.var_dict["w"]
