@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import replace
 from difflib import get_close_matches
-from functools import partial
 from inspect import signature
 from typing import Any, Literal, cast
 
@@ -11,16 +10,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._utils import as_count
-from ..errors import DataWarning, warn
+from ..errors import DataWarning, UnboundedError, warn
 from ..features import GaussianKernel, Quadratic, Splines
 from ..penalties import L2, Hook, Penalty, Tunable
 from ..problems import TrimmedProblem
 from ..results import CVCurve, Solution
 from ..solving import certified, solve
-from ..tables import MAX_FEATURE_BYTES, resolve_features
+from ..tables import IDENTIFIES, MAX_FEATURE_BYTES, fit_design, resolve_features
 from .cross_validation import cross_validate, pilot
 from .decay import decay_note, decay_weights
 from .nu import choose_nu
+from .overlap import on_shared_columns, on_shared_face
 
 _OPTIONS = signature(solve).parameters.keys() - {"problem"}
 _WIDTHS = (2.0, 1.0, 0.5, 0.25)  # multiples of a kernel's default width
@@ -37,6 +37,8 @@ def fit(
     features: Any = None,
     sample_weight_p: ArrayLike | None = None,
     sample_weight_q: ArrayLike | None = None,
+    missing: Literal["indicate", "raise"] = "indicate",
+    partial_overlap: bool = True,
     decay: bool = False,
     folds: int = 5,
     seed: int = 0,
@@ -60,6 +62,13 @@ def fit(
         features, under ``dre.L2("auto")`` unless a penalty is given.
     constraints, sample_weight_p, sample_weight_q, max_feature_bytes
         As for `TrimmedProblem`.
+    missing : {"indicate", "raise"}, default "indicate"
+        NaN and null are a level of their own in a category. In a number they get an indicator, and the denominator's
+        median. Empty rows and columns are set aside, and so are rows whose gap the other sample never has.
+    partial_overlap : bool, default True
+        With ``nu="auto"``, rows that have no counterpart, such as those of a level that the other sample lacks, are
+        set aside: the denominator's get the ratio 0, and the numerator's an infinite one. Under a penalty that is
+        done only if there is no maximiser. `Solution.set_aside` lists them.
     decay : bool, default False
         Weight both samples by exp(−‖(x − median)/MAD‖₄⁴ / 50d). That leaves the true δ as it is, and removes
         the outliers that trimming cannot: those in the denominator, and those with a low ratio. ν is then a
@@ -89,9 +98,11 @@ def fit(
     (0.8, array([0.7]))
     """
     _require_known(options)
-    fading = {}
+    if missing not in ("indicate", "raise"):
+        raise ValueError(f"missing takes 'indicate' or 'raise', not {missing!r}.")
+    fading, reading = {}, (sample_weight_p, sample_weight_q, max_feature_bytes, missing == "indicate")
     if decay:
-        fading = decay_weights(X_p, X_q, features, sample_weight_p, sample_weight_q, max_feature_bytes)
+        fading = decay_weights(X_p, X_q, features, *reading)
     for setting in ("factors", "groups") if _is_auto(features) else ():
         if getattr(penalty, setting, None) is not None:
             raise ValueError(
@@ -99,38 +110,55 @@ def fit(
             )
     penalty = L2("auto") if penalty is None and _is_auto(features) else penalty
     tune = isinstance(penalty, Tunable) and _is_auto(penalty.lam)
-    build = partial(
-        TrimmedProblem,
-        X_p,
-        X_q,
-        1.0 if _is_auto(nu) else cast(float, nu),
-        replace(penalty, lam=1.0) if isinstance(penalty, Tunable) and tune else penalty,
-        constraints=constraints,
-        sample_weight_p=sample_weight_p,
-        sample_weight_q=sample_weight_q,
-        max_feature_bytes=max_feature_bytes,
-    )
+    stated = {
+        "nu": 1.0 if _is_auto(nu) else nu,
+        "penalty": replace(penalty, lam=1.0) if isinstance(penalty, Tunable) and tune else penalty,
+        "constraints": constraints,
+    }
+    free = _is_auto(nu) and partial_overlap  # to change the problem that was stated
+
+    def build(features: Any = None) -> TrimmedProblem:
+        problem = TrimmedProblem.of_design(fit_design(X_p, X_q, features, *reading), **stated)
+        if free and (identifiers := [note for note in problem.design.encoder.notes if IDENTIFIES in note]):
+            raise ValueError(" ".join(identifiers))
+        problem = problem.replace(**fading) if decay else problem
+        every_column = free and penalty is None and constraints is None
+        if every_column or (partial_overlap and problem.design.remarks):
+            return on_shared_columns(problem, only_missing=not every_column)
+        return problem
+
     cv_curve: CVCurve | None = None
     if tune or _is_auto(features):
-        candidates = [(label, p.replace(**fading)) for label, p in _candidates(build, features, tune, seed)]
+        candidates = _candidates(build, features, tune, seed)
         first = _first_look([problem for _, problem in candidates], _is_auto(nu))
         candidates = [(label, problem.replace(nu=_nu(first))) for label, problem in candidates]
         folds, show = as_count(folds, "folds", least=2), options.get("progress", True)
         problem, cv_curve = cross_validate(candidates, first.weights, tune, folds, seed, show)
     else:
         problem = build(features=features)
-        problem = problem.replace(**fading) if decay else problem
 
     nu_curve = None
     if _is_auto(nu):
-        chosen = choose_nu(problem)
-        problem, nu_curve = problem.replace(nu=_nu(chosen)), chosen.nu_curve
+        chosen = _choose_nu_where_shared(problem) if free else choose_nu(problem)
+        problem, nu_curve = cast(TrimmedProblem, chosen.problem), chosen.nu_curve
         if options.get("method", "auto") in ("auto", "structured"):
             options.setdefault("start", chosen.delta)
         if nu_curve and not nu_curve.fits:
             warn(repr(nu_curve), DataWarning)
     remarks = (decay_note(fading),) if decay else ()
     return replace(solve(problem, **options), nu_curve=nu_curve, cv_curve=cv_curve, remarks=remarks)
+
+
+def _choose_nu_where_shared(original: TrimmedProblem) -> Solution:
+    """`choose_nu`, leaving out each face that would otherwise leave no maximiser."""
+    problem = original
+    while True:
+        try:
+            return choose_nu(problem)
+        except UnboundedError as error:
+            if (shared := on_shared_face(problem, original, error.direction)) is None:
+                raise
+            problem = shared
 
 
 def _require_known(options: dict[str, Any]) -> None:

@@ -17,6 +17,7 @@ def decay_weights(
     sample_weight_p: Any = None,
     sample_weight_q: Any = None,
     max_feature_bytes: float = MAX_FEATURE_BYTES,
+    gaps: bool = True,
 ) -> dict[str, Array]:
     """Each sample's weights times ω(x) = exp(−‖(x − median)/MAD‖₄⁴ / 50d), by the name of their argument.
 
@@ -24,7 +25,7 @@ def decay_weights(
     x multiplies p and q alike, so the true δ stays the same: the idea of Nagumo and Fujisawa (ICML 2024).
     """
     own = None if isinstance(features, str) or isinstance(resolve_features(features), Expansion) else features
-    design, P, Q, a, b = fit_design(X_p, X_q, own, sample_weight_p, sample_weight_q, max_feature_bytes)
+    design, P, Q, a, b = fit_design(X_p, X_q, own, sample_weight_p, sample_weight_q, max_feature_bytes, gaps)
     rows = np.vstack([P, Q])[:, ~design.encoder.indicators]
     median, spread = standard_units(rows, np.concatenate([a, b]) / 2)
     with np.errstate(over="ignore"):

@@ -1,5 +1,6 @@
 """`fit` as a scikit-learn estimator."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
@@ -33,7 +34,10 @@ class TrimmedDensityRatio(BaseEstimator):
     penalty : L1, L2, ElasticNet, callable or None, default "if_needed"
         By default there is none. But a pipeline needs an answer also where the samples do not overlap, so a
         problem with no maximiser then gets ``L2(1e-4)`` and a `DataWarning`.
-    features, decay, seed, method
+    numerator : label, optional
+        The value of `y` that marks the numerator. By default it is the greater of the two: 1, True, or the later
+        in the alphabet, which gets a `DataWarning`.
+    features, missing, partial_overlap, decay, seed, method
         As for `dre_cvx.fit`.
 
     Attributes
@@ -59,20 +63,26 @@ class TrimmedDensityRatio(BaseEstimator):
         nu: float | str = 1.0,
         penalty: Any = "if_needed",
         *,
+        numerator: Any = None,
         features: Any = None,
+        missing: str = "indicate",
+        partial_overlap: bool = True,
         decay: bool = False,
         seed: int = 0,
         method: str = "auto",
     ) -> None:
         self.nu = nu
         self.penalty = penalty
+        self.numerator = numerator
         self.features = features
+        self.missing = missing
+        self.partial_overlap = partial_overlap
         self.decay = decay
         self.seed = seed
         self.method = method
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit to stacked samples. Of the two labels in `y`, the greater (1, or True) marks the numerator."""
+        """Fit to stacked samples. One of the two labels in `y` marks the `numerator`."""
         if y is None:
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
         X, y = self._checked(X, reset=True), column_or_1d(y, warn=True)
@@ -80,9 +90,10 @@ class TrimmedDensityRatio(BaseEstimator):
             raise ValueError(
                 f"Only binary classification is supported: y marks the numerator, but is {kind}."
             )
-        self.classes_ = np.unique(y)
+        self.classes_ = self._ordered(np.unique(y))
         X_p, X_q, weights = self._split(X, y, sample_weight)
         options: dict[str, Any] = {"nu": self.nu, "features": self.features, "method": self.method}
+        options |= {"missing": self.missing, "partial_overlap": self.partial_overlap}
         run = partial(fit, X_p, X_q, decay=self.decay, seed=self.seed, **options, **weights)
         try:
             self.solution_ = run(penalty=None if self.penalty == "if_needed" else self.penalty)
@@ -91,9 +102,23 @@ class TrimmedDensityRatio(BaseEstimator):
                 raise
             warn(f"Fitting with penalty=dre.L2(1e-4), as without one: {error}", DataWarning)
             self.solution_ = run(penalty=L2(1e-4))
+        taken = f"The numerator is the rows with y = {self.classes_.tolist()[-1]!r}."
+        self.solution_ = replace(self.solution_, remarks=(taken, *self.solution_.remarks))
         assert isinstance(self.solution_.problem, TrimmedProblem)
         self.coef_, self.nu_ = self.solution_.delta, self.solution_.problem.nu
         return self
+
+    def _ordered(self, labels: np.ndarray) -> np.ndarray:
+        """The denominator's label, then the numerator's."""
+        names = labels.tolist()
+        if self.numerator is None and isinstance(names[-1], str):
+            warn(
+                f"Taking y = {names[-1]!r} as the numerator, as it sorts last. Pass numerator= to choose.",
+                DataWarning,
+            )
+        if self.numerator is not None and self.numerator not in names:
+            raise ValueError(f"numerator takes one of y's labels, {names}, not {self.numerator!r}.")
+        return labels[::-1] if self.numerator == names[0] else labels
 
     def predict(self, X: Any) -> Array:
         """The ratio p(x)/q(x): the importance weight that makes a denominator row stand for the numerator."""
@@ -116,13 +141,21 @@ class TrimmedDensityRatio(BaseEstimator):
         if self.decay:
             weights = decay_weights(X_p, X_q, self.features, **weights)
         z_p, z_q = self.solution_.log_ratio(X_p), self.solution_.log_ratio(X_q)
+        for z, w in zip((z_p, z_q), weights.values(), strict=True):  # as in the fit, rows with no counterpart
+            w[np.isinf(z)], z[np.isinf(z)] = 0, 0
         return TrimmedProblem(z_p, z_q, self.nu_, **weights).objective([1.0])
 
     def _checked(self, X: Any, reset: bool) -> Any:
         """Frames go on as they are, to be matched by name; anything else is checked as scikit-learn does."""
         if len(getattr(X, "shape", ())) == 2 and as_frame(X, "X") is not None:
             return validate_data(self, X, skip_check_array=True) if reset else X
-        X = validate_data(self, X, reset=reset, accept_sparse="csr")
+        X = validate_data(
+            self,
+            X,
+            reset=reset,
+            accept_sparse="csr",
+            ensure_all_finite=self.missing == "raise" or "allow-nan",
+        )
         return sparse.csr_array(X) if sparse.issparse(X) else X
 
     def _split(self, X: Any, y: np.ndarray, sample_weight: Any) -> tuple[Any, Any, dict[str, Any]]:
@@ -141,11 +174,14 @@ class TrimmedDensityRatio(BaseEstimator):
         return stamped(super().__getstate__())
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(migrated(state))
+        super().__setstate__(
+            {"numerator": None, "missing": "raise", "partial_overlap": False} | migrated(state)
+        )  # as in 0.1.0
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.target_tags.required = True
         tags.classifier_tags = ClassifierTags(multi_class=False)
         tags.input_tags.sparse = True
+        tags.input_tags.allow_nan = self.missing != "raise"
         return tags

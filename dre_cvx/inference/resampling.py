@@ -51,7 +51,7 @@ class Bootstrap(Frozen, Displayed):
         parts = np.array_split(rows, -(-len(rows) // 5000))
         logs = [_percentiles(self.delta @ part.T - self._log_normalisers[:, None], level) for part in parts]
         with np.errstate(over="ignore"):
-            return np.exp(np.vstack(logs))
+            return np.exp(np.vstack(logs) + self.solution.problem.design.support.offsets(rows)[:, None])
 
     def _blocks(self) -> list[str | Table]:
         problem = self.solution.problem
@@ -131,6 +131,7 @@ def _outliers(solution: Solution, side: int) -> Mask:
     trimmed, weights = (
         (solution.trimmed_q, solution.weights_q) if side else (solution.trimmed, solution.weights)
     )
+    trimmed = trimmed & ((solution.problem.b if side else solution.problem.a) > 0)
     if not trimmed.any() or solution.problem.rules[side].t0 is not None:
         return np.zeros_like(trimmed)
     at = solution.problem.program.sides[side].at(solution.delta)

@@ -168,9 +168,12 @@ def _inputs(problem: Problem) -> tuple[Array, Array]:
     design = problem.design
     if design.inputs is not None:
         return design.inputs
-    if design.user or design.basis or len(design.columns) > 2 or set(design.encoder.kinds) != {"numbers"}:
+    plain = set(design.encoder.kinds) == {"numbers"} and not (
+        design.user or design.basis or design.encoder.fills
+    )
+    if not plain or len(design.columns) > 2:
         raise ValueError(
-            "plots.ratio needs samples of one or two numeric columns; use plots.scores for others."
+            "plots.ratio needs samples of one or two numeric columns without gaps; use plots.scores for others."
         )
     return problem.P + problem.origin, problem.Q + problem.origin
 

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from .._utils import Array, Frozen, Mask, as_number, as_vector, robust_scale, spaced_rows
 from ..penalties import Hook, Penalty, Snapshot, Sum, Tunable, fixed_constraints, fixed_penalty
-from ..tables import Design, row_masses
+from ..tables import Design, LeftOut, Region, Support, row_masses
 from .pieces import Pieces
 from .program import Program
 from .sides import Rule
@@ -107,9 +107,28 @@ class Problem(Frozen):
     def program(self) -> Program:
         return Program(self.P, self.Q, self.a, self.b, self.rules, self._R, self.spread)
 
+    @classmethod
+    def of_design(cls, data: tuple[Design, Array, Array, Array, Array], **parameters: Any) -> Self:
+        """From the result of `fit_design`, for a caller that reads the tables in its own way."""
+        problem = object.__new__(cls)
+        Problem._build(problem, *data, **parameters)
+        return problem
+
+    def without(self, rows: LeftOut, region: Region) -> Self:
+        """With a weight of 0 on some rows, which are all that lie in a `region` that the other sample lacks."""
+        name, support = "ab"[rows.sample], self.design.support
+        masses = getattr(self, name).copy()
+        masses[rows.rows] = 0
+        share = support.share * masses.sum() ** rows.sample
+        support = Support((*support.left_out, rows), (*support.regions, region), share)
+        return self._changed(**{name: masses / masses.sum()}, design=replace(self.design, support=support))
+
     def on_rows(self, p: Mask, q: Mask) -> Self:
         """The same problem and fitted features on some of the rows."""
-        part, design = self.program.on_rows(p, q), replace(self.design, indexes=(None, None), inputs=None)
+        part, design = (
+            self.program.on_rows(p, q),
+            replace(self.design, indexes=(None, None), inputs=None, support=Support()),
+        )
         return self._changed(P=part.P, Q=part.Q, a=part.a, b=part.b, design=design)
 
     def replace(self, **changes: Any) -> Self:
@@ -130,7 +149,7 @@ class Problem(Frozen):
         for sample, name, rows, index in zip("pq", "ab", (self.P, self.Q), self.design.indexes, strict=True):
             if f"sample_weight_{sample}" in changes:
                 masses[name] = row_masses(changes.pop(f"sample_weight_{sample}"), index, len(rows), sample)
-                self.design.require_known_levels(rows, masses[name])
+                self.design.require_known_levels(rows, masses[name], "pq".index(sample))
         parameters = (*self.levels, "penalty", "constraints")
         if unknown := changes.keys() - parameters:
             raise TypeError(f"replace takes {', '.join(parameters)} and sample weights, not {min(unknown)}.")
@@ -140,9 +159,9 @@ class Problem(Frozen):
     def feature_names(self) -> tuple[str, ...]:
         return self.design.names
 
-    def features_of(self, X: Any) -> Array:
+    def features_of(self, X: Any, lenient: bool = False) -> Array:
         """New rows in the coordinates of `P` and `Q`."""
-        return self.design.transform(X) - self.origin
+        return self.design.transform(X, lenient) - self.origin
 
     def objective(self, delta: ArrayLike) -> float:
         """The value that the problem maximises, at any δ. Constraints are not checked.

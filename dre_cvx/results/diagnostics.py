@@ -5,11 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from .._utils import Array, Displayed, Frozen, Table, listing, spaced_rows
+from .._utils import Array, Displayed, Frozen, Indices, Table, listing, spaced_rows
 from ..kkt import Certificate
 from ..problems import Problem, tilt
+from ..tables import MISSING
 
 _FEW = 0.01  # of the denominator
+_FAR = 6  # spreads
 _CONSTANT = 1e-12  # a standard deviation, in spreads, that is rounding
 _NO_WEIGHT = 1e-7  # what a conic solver leaves of weights that are 0
 
@@ -38,16 +40,28 @@ class FitSummary(Frozen, Displayed):
     _opening: tuple[str, ...]
     _closing: tuple[str, ...]
     trimmed_index_q: Any = ()
+    _order: Indices | None = None
 
     def _blocks(self) -> list[str | Table]:
         rows = [
             [name, value, f"{self.balance_before[name]:+z.3f}", f"{self.balance_after[name]:+z.3f}"]
             for name, value in self.coefficients.items()
         ]
-        if len(rows) > 40:
-            rows.sort(key=lambda row: -abs(self.coefficients[str(row[0])]))
+        cut = []
+        if len(rows) > 40 and self._order is not None:
+            rows = [rows[k] for k in self._order]
+            cut = [
+                "Those are the largest, per standard deviation; .coefficients and .balance_after have them all."
+            ]
         header = ["feature", "δ", "mean difference before (sd)", "after"]
-        return [*self._opening, Table(header, rows, limit=40), *self._closing]
+        return [*self._opening, Table(header, rows, limit=40), *cut, *self._closing]
+
+
+def by_effect(problem: Problem, delta: Array) -> Indices:
+    """The features, largest first by |δ| times a standard deviation that outliers do not inflate."""
+    rows = np.vstack([problem.P[spaced_rows(problem.a, 1000)], problem.Q[spaced_rows(problem.b, 1000)]])
+    deviations = (rows - np.median(rows, axis=0)).clip(-_FAR * problem.spread, _FAR * problem.spread)
+    return np.argsort(-np.abs(delta) * deviations.std(axis=0), kind="stable")
 
 
 def denominator_weights(problem: Problem, delta: Array) -> Array:
@@ -66,7 +80,11 @@ def mean_differences(problem: Problem, weights: Array, u: Array) -> tuple[Array,
 
 def concerns(problem: Problem, delta: Array, certificate: Certificate) -> list[str]:
     """What the user should know although the answer is certified."""
-    found = list(problem.design.encoder.notes)
+    regions = problem.design.support.regions
+    levels_handled = any(
+        not problem.feature_names[k].endswith(f"={MISSING}") for r in regions for k in r.columns
+    )
+    found = [] if levels_handled and problem.penalty is None else list(problem.design.encoder.notes)
     found += constant_columns(problem) if len(problem.rules) == 2 else []  # people add one for an SVM's bias
     mass = sum(w.sum() for w in (certificate.weights, certificate.weights_q) if w is not None)
     if delta.any() and problem.rules[0].t0 is not None and mass < _NO_WEIGHT:
@@ -97,7 +115,7 @@ def constant_columns(problem: Problem) -> list[str]:
     )
     names = [
         repr(problem.feature_names[k])
-        for k in suspects
+        for k in suspects[first[suspects] + problem.origin[suspects] != 0]
         if (P[problem.a > 0, k] == first[k]).all() and (Q[problem.b > 0, k] == first[k]).all()
     ]
     sentence = (

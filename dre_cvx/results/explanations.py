@@ -63,7 +63,7 @@ def no_maximiser(problem: Problem, ray: Ray) -> UnboundedError:
     elif problem.rules[0].t0 is None and "nu_p" in problem.levels:
         remedies.append("lower nu_p or nu_q, if the rows out there are outliers")
     remedies.append("drop or merge those columns")
-    notes = "".join(f"{note} " for note in problem.design.encoder.notes)
+    notes = _separating(problem, columns) + "".join(f"{note} " for note in problem.design.encoder.notes)
     error = UnboundedError(
         f"No maximiser exists. {cause} along {names}, so the objective rises for ever in that direction. "
         f"{notes}Remedies: {'; or '.join(remedies)}.",
@@ -72,3 +72,17 @@ def no_maximiser(problem: Problem, ray: Ray) -> UnboundedError:
     )
     error.add_note("The error's .direction holds that direction.")
     return error
+
+
+def _separating(problem: Problem, columns: list[int]) -> str:
+    """A sentence, if the ray's columns come from one that tells every row's sample by itself."""
+    sources = {problem.design.sources[problem.feature_names[k]] for k in columns}
+    for source in sorted(sources):
+        own = [k for k, name in enumerate(problem.design.sources.values()) if name == source]
+        p, q = (X[w > 0][:, own] for X, w in [(problem.P, problem.a), (problem.Q, problem.b)])
+        apart = (p.min(axis=0) > q.max(axis=0)) | (p.max(axis=0) < q.min(axis=0))
+        if apart.any() or (len(own) > 1 and not (p.any(axis=0) & q.any(axis=0)).any()):
+            return (
+                f"Column {source!r} alone separates the samples; if it labels or numbers the rows, drop it. "
+            )
+    return ""

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -11,8 +11,16 @@ from ..kkt import Certificate
 from ..problems import Problem
 from ..solvers import Attempt, History
 from .curves import CVCurve, NuCurve
-from .diagnostics import FitSummary, concerns, constant_columns, denominator_weights, mean_differences
+from .diagnostics import (
+    FitSummary,
+    by_effect,
+    concerns,
+    constant_columns,
+    denominator_weights,
+    mean_differences,
+)
 from .explanations import why_zero
+from .set_aside import SetAside, left_out_notes, set_aside
 
 _VISIBLE_WEIGHT = 1e-6  # less is a solver's noise
 
@@ -36,12 +44,16 @@ class Solution(Frozen, Displayed):
     threshold : float
         The log-ratio t of the last row kept, or the problem's fixed t0.
     trimmed : ndarray of bool, shape (n_p,)
-        True for the numerator's rows above the threshold. Rows tied on it may lose part of their weight.
+        True for the numerator's rows above the threshold, or set aside by `fit`. Rows tied on it may
+        lose part of their weight.
     trimmed_index : array or pandas Index
         Those rows' labels in the numerator's index, or else their positions.
     weights_q, trimmed_q, trimmed_index_q, threshold_q
         The same for the denominator, whose rows are trimmed where the log-ratio of q to p is high. If the problem
-        has no side q, nothing is trimmed, the weights are the sample weights and the threshold is None.
+        has no side q, only what `fit` set aside is marked, the weights are the sample weights and the
+        threshold is None.
+    set_aside : tuple
+        Each row left out, with its `table`, `label`, `reason`, `column` at fault and `position`.
     objective : float
         The value that the problem maximises; for a `TrimmedProblem`, that of (9).
     certificate : Certificate
@@ -88,7 +100,7 @@ class Solution(Frozen, Displayed):
 
     @property
     def trimmed(self) -> Mask:
-        return self.certificate.places == 1
+        return (self.certificate.places == 1) | self.problem.design.support.mask(0, len(self.weights))
 
     @property
     def trimmed_index(self) -> Any:
@@ -108,12 +120,21 @@ class Solution(Frozen, Displayed):
     @property
     def trimmed_q(self) -> Mask:
         if self.certificate.places_q is None:  # no side q, or stored by release 0.1.0
-            return self.weights_q < _VISIBLE_WEIGHT**0.5 * self.problem.b
+            aside = self.problem.design.support.mask(1, len(self.weights_q))
+            return aside | (self.weights_q < _VISIBLE_WEIGHT**0.5 * self.problem.b)
         return self.certificate.places_q == 1
 
     @property
     def trimmed_index_q(self) -> Any:
         return _labels(self.trimmed_q, self.problem.design.indexes[1])
+
+    @property
+    def set_aside(self) -> SetAside:
+        return set_aside(
+            self.problem,
+            self.delta,
+            [self.trimmed & (self.problem.a > 0), self.trimmed_q & (self.problem.b > 0)],
+        )
 
     @property
     def coefficients(self) -> dict[str, float]:
@@ -132,7 +153,12 @@ class Solution(Frozen, Displayed):
     @cached_property
     def notes(self) -> tuple[str, ...]:
         """What `fit` chose on the way, why δ is 0 if it is, and any feature or t0 that had no effect."""
-        found = (*self.remarks, *(repr(curve) for curve in (self.nu_curve, self.cv_curve) if curve))
+        found = (
+            *self.problem.design.remarks,
+            *left_out_notes(self.problem),
+            *self.remarks,
+            *(repr(curve) for curve in (self.nu_curve, self.cv_curve) if curve),
+        )
         found = (*found, *constant_columns(self.problem))
         if self.certificate.ok and not self.delta.any():
             return (*found, why_zero(self.problem))
@@ -140,8 +166,11 @@ class Solution(Frozen, Displayed):
             return (*found, "No row exceeds t0, so this is the untrimmed fit. A lower t0 would trim.")
         return found
 
-    def log_ratio(self, X: Any) -> Array:
+    def log_ratio(self, X: Any, unknown: Literal["raise", "nan"] = "raise") -> Array:
         """log r(x) = δ·f(x) − log N(δ) for each row of `X`: equation (5).
+
+        It is ∓inf where `fit` found rows of only one sample. A level or a gap that neither sample had is an error, or
+        with ``unknown="nan"`` gives NaN.
 
         Examples
         --------
@@ -149,9 +178,12 @@ class Solution(Frozen, Displayed):
         >>> dre.fit([0, 1, 1, 1], [0, 1], nu=1).log_ratio([1000]).round(2)  # 1000 log 3 − log 2
         array([1097.92])
         """
-        return self.problem.features_of(X) @ self.delta - self.certificate.log_normaliser
+        if unknown not in ("raise", "nan"):
+            raise ValueError(f"unknown takes 'raise' or 'nan', not {unknown!r}.")
+        rows = self.problem.features_of(X, lenient=unknown == "nan")
+        return rows @ self.delta - self.certificate.log_normaliser + self.problem.design.support.offsets(rows)
 
-    def ratio(self, X: Any) -> Array:
+    def ratio(self, X: Any, unknown: Literal["raise", "nan"] = "raise") -> Array:
         """The estimate of p(x)/q(x) for each row of `X`. Where it overflows to inf, use `log_ratio`.
 
         Examples
@@ -161,7 +193,7 @@ class Solution(Frozen, Displayed):
         array([0.5, 1.5])
         """
         with np.errstate(over="ignore"):
-            return np.exp(self.log_ratio(X))
+            return np.exp(self.log_ratio(X, unknown))
 
     def summary(self) -> FitSummary:
         """The named coefficients, the trimmed rows, the effective sample size and each feature's balance.
@@ -189,6 +221,7 @@ class Solution(Frozen, Displayed):
             _opening(self),
             closing,
             self.trimmed_index_q,
+            by_effect(problem, self.delta),
         )
 
     def _by_name(self, values: Array) -> dict[str, float]:
@@ -200,10 +233,11 @@ class Solution(Frozen, Displayed):
 
 def report(solution: Solution) -> list[str | Table]:
     """The verdict, the coefficients and the trimmed rows."""
-    rows = list(solution.coefficients.items())
+    rows, cut = list(solution.coefficients.items()), []
     if len(rows) > Table.limit:
-        rows.sort(key=lambda row: -abs(row[1]))
-    return [*_opening(solution), Table(["feature", "δ"], rows), _outcome(solution)]
+        rows = [rows[k] for k in by_effect(solution.problem, solution.delta)]
+        cut = ["Those are the largest, per standard deviation; solution.coefficients has them all."]
+    return [*_opening(solution), Table(["feature", "δ"], rows), *cut, _outcome(solution)]
 
 
 def _opening(solution: Solution) -> tuple[str, str]:

@@ -10,10 +10,12 @@ from .._utils import Array, as_masses, as_number
 from ..features import SHORT_NAMES, Basis, Expansion
 from .encoding import Encoder, fit_encoder, matched
 from .frames import index_of
-from .matrices import require_finite, require_room
+from .matrices import has_nan, require_finite, require_room
+from .support import LeftOut, Support
 from .transformers import UserFeatures, fit_user_features
 
 MAX_FEATURE_BYTES = 2e9
+_WHOLE = Support()
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,8 @@ class Design:
     basis: Basis | None
     indexes: tuple[Any, Any]  # each sample's row labels, if it had any
     inputs: tuple[Array, Array] | None  # samples of one or two numeric columns before expansion, for plots
+    support: Support = _WHOLE
+    remarks: tuple[str, ...] = ()  # what was done to the tables, for the user
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -35,21 +39,34 @@ class Design:
     def sources(self) -> dict[str, str]:
         """Each feature's name, and the column that it comes from. One made of several columns is its own source."""
         columns = self.encoder.layout.columns if self.encoder.layout.named else self.columns
-        encoded = zip(self.encoder.layout.columns, self.encoder.levels, strict=True)
-        known = {f"{column}={level}": column for column, levels in encoded for level in levels or ()}
+        known = {f"{column}={level}": column for column, level in self.encoder.features if level is not None}
         known |= {f"{column}^2": column for column in columns} | {column: column for column in columns}
         transformed = self.user is not None and not self.encoder.layout.named
         return {name: _source(name, known, transformed) for name in self.names}
 
-    def transform(self, X: Any) -> Array:
-        """Return the features of new rows, as a new array."""
-        return self.expanded(self.encoder.transform(self.user(X) if self.user else X), "X")
+    def transform(self, X: Any, lenient: bool = False) -> Array:
+        """Return the features of new rows, as a new array. If `lenient`, those with an unknown level are NaN."""
+        matrix = self.encoder.transform(self.user(X) if self.user else X, lenient)
+        if not lenient:
+            return self.expanded(matrix, "X")
+        unknown = np.isnan(matrix[:, :1])
+        return np.where(unknown, np.nan, self.expanded(np.where(unknown, 0, matrix), "X"))
 
-    def require_known_levels(self, rows: Array, masses: Array) -> None:
+    def require_known_levels(self, rows: Array, masses: Array, sample: int) -> None:
         """A level that only rows of weight 0 had was given no indicator, so those rows cannot come back."""
+        if masses[self.support.mask(sample, len(masses))].any():
+            raise ValueError("These weights restore rows that dre.fit set aside; give those 0, or fit again.")
         mask = self.encoder.indicators
         if categories := sum(levels is not None for levels in self.encoder.levels):
             indicators = rows[:, mask] if self.basis is None else rows[:, -mask.sum() :]
+            indicators = indicators[
+                :,
+                [
+                    c not in (self.encoder.fills or ())
+                    for c, level in self.encoder.features
+                    if level is not None
+                ],
+            ]
             if (indicators[masses > 0].sum(axis=1) < categories).any():
                 raise ValueError("These weights restore rows with a level that is new; build a new problem.")
 
@@ -67,9 +84,18 @@ class Design:
 
 
 def fit_design(
-    X_p: Any, X_q: Any, features: Any, sample_weight_p: Any, sample_weight_q: Any, limit: float
+    X_p: Any,
+    X_q: Any,
+    features: Any,
+    sample_weight_p: Any,
+    sample_weight_q: Any,
+    limit: float,
+    gaps: bool = False,
 ) -> tuple[Design, Array, Array, Array, Array]:
-    """Check both samples. Return the design, new feature matrices P and Q, and masses a and b."""
+    """Check both samples. Return the design, new feature matrices P and Q, and masses a and b.
+
+    Missing values are an error, unless `gaps` are allowed.
+    """
     limit = as_number(limit, "max_feature_bytes", "a number of bytes > 0", lambda v: v > 0)
     features = resolve_features(features)
     p, q = matched(X_p, X_q, limit)
@@ -78,13 +104,23 @@ def fit_design(
     b = row_masses(sample_weight_q, indexes[1], len(q), "q")
     user, basis, names = None, None, None
     inputs = _plottable(p, q) if features is not None else None
+    inputs = None if inputs and any(map(has_nan, inputs)) else inputs
     if not isinstance(features, Expansion | None):
         user, p, q, names = fit_user_features(features, p, q, np.concatenate([a, b]) > 0, limit)
-    encoder, P, Q = fit_encoder(p, q, a, b, limit)
+    encoder, P, Q, empty, remarks = fit_encoder(p, q, a, b, limit, gaps)
+    left_out = [
+        LeftOut(k, np.flatnonzero(rows & (w > 0)), "empty")
+        for k, (rows, w) in enumerate(zip(empty, (a, b), strict=True))
+    ]
+    a, b = (
+        as_masses(w * ~rows, len(w), "weights") if rows.any() else w
+        for w, rows in zip((a, b), empty, strict=True)
+    )
     if user is None or encoder.layout.named:
         names = encoder.names
-    elif names is None:
-        names = tuple(f"f{j}" for j in range(P.shape[1]))
+    else:
+        own = dict(zip(encoder.layout.columns, names or (f"f{j}" for j in range(p.shape[1])), strict=True))
+        names = tuple(own[column] + (f"={level}" if level else "") for column, level in encoder.features)
     if isinstance(features, Expansion) and not (indicators := encoder.indicators).all():
         require_room(len(P) + len(Q), features.size(int((~indicators).sum())), limit, f"{features}")
         labels = np.array(names, dtype=object)
@@ -92,7 +128,16 @@ def fit_design(
         names = (*basis.names, *labels[indicators])
     if len(set(names)) < len(names):
         raise ValueError(f"Two features are both named {max(names, key=names.count)!r}; rename a column.")
-    design = Design(names, user, encoder, basis, indexes, inputs)
+    design = Design(
+        names,
+        user,
+        encoder,
+        basis,
+        indexes,
+        inputs,
+        Support(tuple(group for group in left_out if len(group.rows))),
+        remarks,
+    )
     return design, design.expanded(P, "X_p"), design.expanded(Q, "X_q"), a, b
 
 

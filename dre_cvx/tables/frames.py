@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 from decimal import Decimal
 from numbers import Real
@@ -11,21 +11,34 @@ from typing import Any, Literal
 import numpy as np
 from scipy import sparse
 
-from .._utils import listing
+from .._utils import Mask, listing
 from .matrices import ROLES, require_entries
 
-Kind = Literal["numbers", "dates", "dates with a time zone", "durations", "labels"]
+Kind = Literal["numbers", "dates", "dates with a time zone", "durations", "labels", "nothing"]
+MISSING = "(missing)"  # the level that stands for no value
 
 _MICROSECONDS_PER_DAY = 86_400e6
 
 
 @dataclass(frozen=True)
 class Column:
-    """Numbers as floats, dates and durations in days, or labels as strings."""
+    """Numbers as floats, dates and durations in days, or labels as strings. A gap is NaN, or `MISSING`."""
 
     kind: Kind
     values: np.ndarray
     declared: bool = False  # whether the user marked these labels as categorical
+
+    @property
+    def gaps(self) -> Mask:
+        return self.values == MISSING if self.kind == "labels" else np.isnan(self.values)
+
+    def like(self, kind: Kind) -> "Column":
+        """A column with no values at all can be of any kind."""
+        if self.kind != "nothing":
+            return self
+        return Column(
+            kind, np.full(len(self.values), MISSING, dtype=object) if kind == "labels" else self.values
+        )
 
 
 def as_frame(X: Any, name: str) -> Any:
@@ -83,13 +96,32 @@ def plain(text: str) -> str:
     return "".join(text.split()).casefold()
 
 
-def read_column(frame: Any, column: str, name: str) -> Column:
+def read_column(table: Any, layout: Sequence[str], j: int, name: str, gaps: bool) -> Column:
+    """Column j of a frame or a matrix. Missing values are an error, unless `gaps` are allowed; infinity always is."""
+    where = f"Column {layout[j]!r} of {ROLES.get(name, name)}"
+    if isinstance(table, np.ndarray):
+        column = Column("numbers", table[:, j])
+    else:
+        series = table.get_column(layout[j])
+        null = series.is_null().to_numpy()
+        known = _read(series.filter(~series.is_null()) if null.any() else series, where)
+        column = replace(
+            Column("nothing", np.full(len(null), np.nan)).like(known.kind), declared=known.declared
+        )
+        column.values[~null] = known.values
+    if not gaps and column.gaps.any():
+        raise _no_value(table, where, np.flatnonzero(column.gaps), "a missing value (NaN or null)")
+    if column.kind != "labels" and len(bad := np.flatnonzero(np.isinf(column.values))):
+        raise _no_value(table, where, bad, str(column.values[bad[0]]))
+    return Column("nothing", np.full(len(column.values), np.nan)) if column.gaps.all() else column
+
+
+def _read(series: Any, where: str) -> Column:
     import narwhals as nw
 
-    series, where = frame.get_column(column), f"Column {column!r} of {ROLES.get(name, name)}"
+    if len(series) == 0:
+        return Column("numbers", np.zeros(0))
     dtype = series.dtype
-    if len(missing := np.flatnonzero(series.is_null().to_numpy())):
-        raise _no_value(frame, where, missing, "a missing value (NaN or null)")
     if dtype == nw.Date:
         series, dtype = series.cast(nw.Datetime("us")), nw.Datetime("us")
     if dtype == nw.Datetime:
@@ -108,10 +140,7 @@ def read_column(frame: Any, column: str, name: str) -> Column:
         if not all(isinstance(value, Real | Decimal | np.bool_) for value in values):
             types = listing(sorted({type(value).__name__ for value in values}))
             raise ValueError(f"{where} holds {types}. Convert it to numbers, datetimes or a categorical.")
-    numbers = np.array(series.to_numpy(), dtype=float)
-    if len(bad := np.flatnonzero(~np.isfinite(numbers))):
-        raise _no_value(frame, where, bad, str(numbers[bad[0]]))
-    return Column("numbers", numbers)
+    return Column("numbers", np.array(series.to_numpy(), dtype=float))
 
 
 def as_labels(values: Sequence[Any]) -> np.ndarray:
@@ -121,7 +150,7 @@ def as_labels(values: Sequence[Any]) -> np.ndarray:
 
 
 def _no_value(frame: Any, where: str, rows: np.ndarray, what: str) -> ValueError:
-    index = index_of(frame.to_native())
+    index = None if isinstance(frame, np.ndarray) else index_of(frame.to_native())
     label = "" if index is None or str(index[rows[0]]) == str(rows[0]) else f", labelled {index[rows[0]]}"
     return ValueError(
         f"{where} holds {what}, first at row {rows[0]}{label} ({len(rows)} in all). "

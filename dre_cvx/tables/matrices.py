@@ -48,6 +48,10 @@ def require_entries(shape: tuple[int, ...], label: str) -> None:
         raise ValueError(f"{label} is empty (shape {shape}); it needs at least one row and one column.")
 
 
+def has_nan(matrix: Array) -> bool:
+    return math.isnan(matrix.min())  # one pass and no n×d temporary
+
+
 def require_finite(matrix: Array, name: str, columns: Sequence[str]) -> None:
     """Raise an error that locates the first NaN or infinity."""
     with np.errstate(over="ignore", invalid="ignore"):

@@ -164,12 +164,12 @@ def test_a_negative_lambda_is_named():
 @pytest.mark.parametrize("value", [np.nan, np.inf, None])
 def test_a_missing_value_is_located(value):
     with pytest.raises(ValueError, match=r"X_q \(the denominator\) .* column 'x1', first at row 2"):
-        dre.fit([[0, 1]], [[0, 1], [1, 0], [1, value], [value, 0]], 1)
+        dre.fit([[0, 1]], [[0, 1], [1, 0], [1, value], [value, 0]], 1, missing="raise")
 
 
 def test_a_masked_value_is_missing():
     with pytest.raises(ValueError, match="row 1"):
-        dre.fit(np.ma.array([1, 2], mask=[False, True]), [0, 3], 1)
+        dre.fit(np.ma.array([1, 2], mask=[False, True]), [0, 3], 1, missing="raise")
 
 
 def read_only(X):

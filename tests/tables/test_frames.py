@@ -131,7 +131,7 @@ def test_booleans_nullables_and_dates_count_in_units_or_days(column):
 )
 def test_dirty_tables_get_a_message_that_names_the_cause(frame, X_p, X_q, message):
     with pytest.raises(ValueError, match=message):
-        dre.fit(frame(X_p), frame(X_q), 1)
+        dre.fit(frame(X_p), frame(X_q), 1, missing="raise")
 
 
 def test_nothing_is_matched_by_position_silently(samples):

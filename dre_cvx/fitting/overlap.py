@@ -1,0 +1,73 @@
+"""Samples that overlap only in part: find the rows that have no counterpart, and fit the rest.
+
+If all the numerator lies on one face of the denominator's hull, the objective rises for ever as the ratio off that
+face tends to 0. That limit is exact: it is the fit on the face, rescaled. Numerator rows past the face, where the
+denominator has none, have no finite ratio.
+"""
+
+from typing import TypeVar
+
+import numpy as np
+
+from .._utils import Array, Indices, listing, spaced_rows
+from ..problems import Problem
+from ..tables import MISSING, LeftOut, Region
+
+AnyProblem = TypeVar("AnyProblem", bound=Problem)
+
+LEAST_SHARED = 0.2  # of the numerator; with less, the samples count as disjoint
+_LEVEL = 1e-9  # relative: a distance from a face that is rounding
+_INVOLVED = 1e-6  # of a ray's largest entry
+
+
+def on_shared_columns(problem: AnyProblem, only_missing: bool) -> AnyProblem:
+    """Without the rows that one column gives away, such as those of a level that the other sample lacks."""
+    shared = problem
+    while True:
+        before = shared
+        for k in _suspects(shared):
+            if problem.feature_names[k].endswith(f"={MISSING}") or not only_missing:
+                for sign in (1.0, -1.0):
+                    shared = _on_face(shared, np.array([k]), np.array([sign])) or shared
+        if shared is before:  # one level's rows may have been the last of another's
+            return shared if _shares_enough(problem, shared) else problem
+
+
+def on_shared_face(problem: AnyProblem, original: AnyProblem, direction: Array) -> AnyProblem | None:
+    """The same for the face that an `UnboundedError`'s direction points at; None if the samples do not share it."""
+    sizes = np.abs(direction) * problem.spread
+    columns = np.flatnonzero(sizes > _INVOLVED * sizes.max())
+    shared = _on_face(problem, columns, direction[columns])
+    return shared if shared and _shares_enough(original, shared) else None
+
+
+def _shares_enough(original: Problem, shared: Problem) -> bool:
+    return bool(original.a[shared.a > 0].sum() >= LEAST_SHARED)
+
+
+def _suspects(problem: Problem) -> Indices:
+    """The columns in which a few hundred rows of one sample are all alike."""
+    samples = problem.P[spaced_rows(problem.a)], problem.Q[spaced_rows(problem.b)]
+    return np.flatnonzero(np.any([np.ptp(rows, axis=0) == 0 for rows in samples], axis=0))
+
+
+def _on_face(problem: AnyProblem, columns: Indices, normal: Array) -> AnyProblem | None:
+    """The face is where normal·x is largest in the denominator. One sample has to lie on it whole."""
+    p, q = (X[:, columns] @ normal for X in (problem.P, problem.Q))
+    level, live_p, live_q = q[problem.b > 0].max(), problem.a > 0, problem.b > 0
+    slack = 0.0 if len(columns) == 1 else _LEVEL * (abs(level) + np.abs(normal) @ problem.spread[columns])
+    past, short, behind = (
+        live_p & (p > level + slack),
+        live_p & (p < level - slack),
+        live_q & (q < level - slack),
+    )
+    sources = list(dict.fromkeys(problem.design.sources[problem.feature_names[k]] for k in columns))
+    column = listing(sources)
+    on = live_p & ~past & ~short
+    if past.any() and on.any() and not (behind.any() and (short.any() or len(columns) == 1)):
+        rows = LeftOut(0, np.flatnonzero(past), "the denominator has none like it", column)
+        return problem.without(rows, Region(columns, normal, level + slack, np.inf))
+    if behind.any() and not (past.any() or short.any()):
+        rows = LeftOut(1, np.flatnonzero(behind), "the numerator has none like it, so its ratio is 0", column)
+        return problem.without(rows, Region(columns, -normal, slack - level, -np.inf))
+    return None
