@@ -77,11 +77,19 @@ def _claims_in(file: Path) -> list[Any]:
     except Exception as error:
         raise argparse.ArgumentTypeError(f"{file} raised {type(error).__name__}: {error}") from error
     found = [
-        f for f in names.values() if isfunction(f) and hasattr(f, "claim") and f.__module__ == "__claims__"
+        f for f in dict.fromkeys(_functions(names)) if hasattr(f, "claim") and f.__module__ == "__claims__"
     ]
     if not found:
         raise argparse.ArgumentTypeError(f"{file} defines no function under @dre_cvx.claims.claim(...).")
     return found
+
+
+def _functions(value: Any, depth: int = 3) -> list[Any]:
+    """Those in a file's names, or in its lists and dicts of them."""
+    if isinstance(value, dict | list | tuple) and depth:
+        items = value.values() if isinstance(value, dict) else value
+        return [function for item in items for function in _functions(item, depth - 1)]
+    return [value] * isfunction(value)
 
 
 def _seed(text: str) -> int:

@@ -24,7 +24,7 @@ from .penalties import L1, Tunable
 from .plots.style import TRIMMED, TRUTH, with_legend
 from .problems import Problem, TrimmedProblem
 from .results import Solution, report
-from .solving import lambda_grid, solve
+from .solving import lambda_grid, solve, varied
 
 if TYPE_CHECKING:
     from ipywidgets import VBox
@@ -136,9 +136,9 @@ def explore(
         outliers = {name: values.pop(name) for name in ("b", "outlier_share") if name in values}
         data = setting(**outliers) if outliers else None
         samples = build(data.X_p, data.X_q) if data else problem
-        if "t0_q" in values:
-            values = {"t0": (values["t0_p"], values["t0_q"])}
-        return _screen(samples.replace(**values, penalty=replace(kind, lam=lam)), data)
+        for name, value in values.items():
+            samples = varied(samples, name, value)
+        return _screen(samples.replace(penalty=replace(kind, lam=lam)), data)
 
     return _view(sliders, screen)
 

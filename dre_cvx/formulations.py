@@ -10,6 +10,7 @@ import cvxpy as cp
 import numpy as np
 
 from .model import Model
+from .penalties import Penalty, Snapshot, Sum
 from .problems import Problem, Program, Side, TrimmedProblem
 
 __all__ = ["Model", "criterion", "primal", "delta_step", "dual", "fixed_threshold", "symmetric"]
@@ -205,7 +206,7 @@ def symmetric(problem: Problem | Program) -> Model:
             "slack_q": epsilon_q >= 0,
             **custom,
         },
-        problem,
+        problem if len(program.rules) == 2 else None,
     )
 
 
@@ -253,6 +254,11 @@ def _KL(u: Any, b: Any) -> Any:
 def _coefficients(problem: Problem | Program) -> tuple[Any, Any, dict[str, Any]]:
     """The variable δ, its penalty R(δ), and the problem's own constraints on it."""
     R, delta = _program(problem).R, cp.Variable(problem.P.shape[1], name="delta")
+    if isinstance(problem, Problem) and not problem.warn_of_changed_parameters():  # a model may sweep them
+        penalty, constraints = (
+            term.following() if isinstance(term, Snapshot) else term for term in problem.terms
+        )
+        R = cast(Penalty, penalty if constraints is None else Sum((cast(Penalty, penalty), constraints)))
     return delta, R.expression(delta), {f"custom{k}": c for k, c in enumerate(R.restrictions(delta))}
 
 

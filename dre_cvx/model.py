@@ -33,6 +33,7 @@ class Model(cp.Problem):
 
     def __init__(self, objective: Any, constraints: dict[str, Any], origin: Any = None) -> None:
         super().__init__(objective, list(constraints.values()))
+        self.factor = 1.0  # by which its objective was multiplied, and with it the multipliers
         self.constraint_dict = dict(constraints)
         self.origin, self.changed = origin, False  # the problem that it states, or did before it was changed
 
@@ -99,7 +100,7 @@ class Model(cp.Problem):
 
     def _derived(self, objective: Any, constraints: dict[str, Any]) -> "Model":
         model = Model(objective, constraints, self.origin)
-        model.changed = True
+        model.changed, model.factor = True, self.factor
         if repeated := [
             name for name, count in Counter(v.name() for v in model.variables()).items() if count > 1
         ]:
@@ -108,7 +109,7 @@ class Model(cp.Problem):
             )
         return model
 
-    def _named(self, problem: Any, other: Any = None) -> Any:
+    def _named(self, problem: Any, other: Any = None, factor: Any = 1) -> Any:
         """The result of cvxpy's arithmetic on problems, with the names put back. Other constraints are "added0", …"""
         if problem is NotImplemented:
             return problem
@@ -122,8 +123,8 @@ class Model(cp.Problem):
             if not any(constraint is own for own in named.values()):
                 options = [known.get(id(constraint)), *(f"added{k}" for k in range(len(named) + 1))]
                 named[next(name for name in options if name and name not in named)] = constraint
-        model = Model(problem.objective, named, self.origin)
-        model.changed = True
+        model = self._derived(problem.objective, named)
+        model.factor *= abs(factor)
         return model
 
     def __add__(self, other: Any) -> Any:
@@ -138,19 +139,22 @@ class Model(cp.Problem):
         return self._named(super().__neg__())
 
     def __mul__(self, factor: Any) -> Any:
-        return self._named(super().__mul__(factor))
+        return self._named(super().__mul__(factor), factor=factor)
 
     __rmul__ = __mul__
+
+    def __truediv__(self, divisor: Any) -> Any:
+        return self * (1 / divisor)
 
     @property
     def constraints(self) -> list[Any]:
         """Whatever `constraint_dict` holds now. cvxpy caches by them, so an edit starts the problem afresh."""
         current = list(self.constraint_dict.values())
         if list(map(id, current)) != list(map(id, super().constraints)):
-            named, origin, objective = self.constraint_dict, self.origin, self.objective
+            kept, objective = (self.constraint_dict, self.origin, self.factor), self.objective
             self.__dict__.clear()
             super().__init__(objective, current)
-            self.constraint_dict, self.origin, self.changed = named, origin, True
+            (self.constraint_dict, self.origin, self.factor), self.changed = kept, True
         return current
 
     def solve(self, *args: Any, **kwargs: Any) -> Any:

@@ -78,7 +78,7 @@ def test_under_a_fixed_threshold_separated_samples_have_a_maximiser():
     "problem",
     [
         dre.ThresholdProblem([1, 1, 1], [0, 1, 0], t0=2),
-        dre.SymmetricProblem([1, 1, 2], [0, 1, 0], t0=2),
+        dre.SymmetricProblem([1, 1, 2], [0, 1, 0]).replace(t0=2),
         dre.SymmetricProblem([5, 6, 7], [0, 1, 2], t0=None),
     ],
 )

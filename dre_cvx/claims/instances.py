@@ -1,5 +1,6 @@
 """A small problem as plain numbers, which can be varied, simplified and printed as code."""
 
+import re
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, fields, replace
@@ -18,7 +19,7 @@ _SHARES = (0.5, 1.0, 0.75, 0.8, 0.9)  # simplest first
 
 @dataclass(frozen=True)
 class Instance:
-    """The features of a few equally weighted rows, under the kind, the penalty and the constraints of `source`."""
+    """A few rows, under the kind, the penalty and the constraints of `source`. The last column is their weight."""
 
     source: Problem
     samples: tuple[Array, Array]
@@ -29,31 +30,32 @@ class Instance:
         """Rows of `source`, each column rounded to a power of ten about the size of its spread, or a tenth of that."""
         if not isinstance(source, Problem):
             raise ValueError(f"To search, cases has to return problems, not {type(source).__name__}.")
-        digits = rng.integers(2) - np.round(np.log10(source.spread)).astype(int)
-        P, Q = (
-            X[rng.permutation(np.flatnonzero(w))[: rng.integers(2, MOST_ROWS + 1)]]
-            for X, w in [(source.P, source.a), (source.Q, source.b)]
-        )
-        P, Q = (
-            np.column_stack(
-                [column.round(k) for column, k in zip((X + source.origin).T, digits, strict=True)]
-            )
-            for X in (P, Q)
-        )
-        return cls(source, (P, Q), {name: getattr(source, name) for name in source.levels})
+        digits, samples = rng.integers(2) - np.round(np.log10(source.spread)).astype(int), []
+        for X, w in [(source.P, source.a), (source.Q, source.b)]:
+            rows = rng.permutation(np.flatnonzero(w))[: rng.integers(2, MOST_ROWS + 1)]
+            columns = [column.round(k) for column, k in zip((X[rows] + source.origin).T, digits, strict=True)]
+            samples.append(np.column_stack([*columns, (w[rows] / w[rows].min()).round(1)]))
+        return cls(source, (samples[0], samples[1]), {name: getattr(source, name) for name in source.levels})
+
+    @property
+    def _weights(self) -> dict[str, Array]:
+        return {
+            f"sample_weight_{s}": X[:, -1]
+            for s, X in zip("pq", self.samples, strict=True)
+            if np.ptp(X[:, -1])
+        }
 
     def problem(self) -> Problem:
         build: Any = type(self.source)
+        terms = {"penalty": self.source.penalty, "constraints": self.source.constraints}
         with warnings.catch_warnings(action="ignore", category=DataWarning):
-            return build(
-                *self.samples, **self.levels, penalty=self.source.penalty, constraints=self.source.constraints
-            )
+            return build(*(X[:, :-1] for X in self.samples), **self.levels, **terms, **self._weights)
 
     def varied(self, rng: np.random.Generator) -> Self:
         """With a few entries moved by round amounts."""
         samples, steps = [X.copy() for X in self.samples], 10 ** np.round(np.log10(self.source.spread))
         for X in (samples[k] for k in rng.integers(2, size=rng.integers(1, 4))):
-            row, column = rng.integers(X.shape)
+            row, column = rng.integers(X[:, :-1].shape)
             X[row, column] = float(
                 f"{X[row, column] + rng.choice([-3, -1, -0.2, 0.2, 1, 3]) * steps[column]:.10g}"
             )
@@ -62,7 +64,7 @@ class Instance:
     def simpler(self) -> Iterator[Self]:
         """One step simpler, the largest gains first: fewer columns, fewer rows, rounder levels, rounder entries."""
         P, Q = self.samples
-        for k in range(P.shape[1]) if P.shape[1] > 1 else ():
+        for k in range(P.shape[1] - 1) if P.shape[1] > 2 else ():
             yield replace(self, samples=(np.delete(P, k, axis=1), np.delete(Q, k, axis=1)))
         for side, X in enumerate(self.samples):
             yield from (self._with(side, np.delete(X, row, axis=0)) for row in range(len(X)) if len(X) > 1)
@@ -76,7 +78,8 @@ class Instance:
                 yield replace(self, levels=self.levels | {name: simpler})
         for side, X in enumerate(self.samples):
             for place, entry in np.ndenumerate(X):
-                for simpler in _rounder(float(entry)):
+                is_weight = place[1] == X.shape[1] - 1
+                for simpler in (x for x in _rounder(float(entry)) if x or not is_weight):
                     changed = X.copy()
                     changed[place] = simpler
                     yield self._with(side, changed)
@@ -85,14 +88,18 @@ class Instance:
         return replace(self, samples=(self.samples[0], X) if side else (X, self.samples[1]))
 
     def code(self) -> str:
-        arguments = [
-            str([[int(x) if x.is_integer() else x for x in row] for row in X.tolist()]) for X in self.samples
-        ]
+        arguments = [_written(X[:, :-1]) for X in self.samples]
         arguments += [f"{name}={level!r}" for name, level in self.levels.items()]
         terms = {"penalty": self.source.penalty, "constraints": self.source.constraints}
         arguments += [f"{name}={_as_code(term, name)}" for name, term in terms.items() if term is not None]
+        arguments += [f"{name}={_written(weights)}" for name, weights in self._weights.items()]
         kind = type(self.source)
-        return f"problem = {'dre.' * kind.__module__.startswith('dre_cvx')}{kind.__name__}({', '.join(arguments)})"
+        code = f"problem = {'dre.' * kind.__module__.startswith('dre_cvx')}{kind.__name__}({', '.join(arguments)})"
+        return code + "  # search is what counterexample returned" * ("search.problem" in code)
+
+
+def _written(values: Array) -> str:
+    return re.sub(r"\.0\b", "", str((values + 0.0).tolist()))
 
 
 def _rounder(entry: float) -> list[float]:

@@ -30,7 +30,7 @@ class Search(Displayed):
     problem : a problem or None
         The counterexample or, if there is none, the nearest miss.
     code : str
-        Python that builds it.
+        Python that builds it. A penalty or constraints with no name are taken from this result, as ``search``.
     test : Comparison or None
         The test that fails there, or comes nearest. It has `quantity`, `measured`, `bound` and `allowance`.
     tries, applicable, errors : int
@@ -114,7 +114,7 @@ def counterexample(
     problem = dre.TrimmedProblem([[...]], [[...]], nu=..., penalty=dre.L2(0.5))
     """
     stated: Claim = vars(resolved(claim)[0])["claim"]
-    stated = ON_PROBLEMS.get(stated.steps, stated)
+    built_in, stated = stated.steps in ON_PROBLEMS, ON_PROBLEMS.get(stated.steps, stated)
     if not stated.deterministic:
         raise ValueError(
             f"{stated.name} holds only with high probability, so no single problem can refute it."
@@ -124,7 +124,7 @@ def counterexample(
             f"To search, {stated.name} needs cases=, a function from a NumPy generator to a problem."
         )
     seconds, began = as_number(seconds, "seconds", "a time > 0", lambda v: v > 0), time.monotonic()
-    rng, search = np.random.default_rng(as_count(seed, "seed", least=0)), _Climb(stated)
+    rng, search = np.random.default_rng(as_count(seed, "seed", least=0)), _Climb(stated, built_in)
     for _ in with_progress(range(as_count(tries, "tries")), stated.name, show=progress):
         search.consider(
             search.best.varied(rng)
@@ -147,7 +147,8 @@ def counterexample(
 class _Climb:
     """The instance on which the claim is nearest to failing, so far."""
 
-    def __init__(self, stated: Claim) -> None:
+    def __init__(self, stated: Claim, controls_last: bool) -> None:
+        self.controls_last = controls_last  # so that they can be skipped
         self.stated, self.tries, self.applicable = stated, 0, 0
         self.errors: list[str] = []
         self.best: Instance | None = None
@@ -159,7 +160,7 @@ class _Climb:
 
     def _tightest(self, instance: Instance) -> Comparison | None:
         try:
-            trial = tried(self.stated, instance.problem(), controls=False)
+            trial = tried(self.stated, instance.problem(), controls=not self.controls_last)
         except (ValueError, IndexError):  # a penalty that needs the columns which were dropped
             return None
         if any(test.rate for test in trial.tests):

@@ -145,7 +145,7 @@ class Trial:
                 case Chart():
                     self.chart = step
                 case Mapping():
-                    self.measurements |= step
+                    self.measurements |= {name: _number(name, value) for name, value in step.items()}
                 case _:
                     raise TypeError(
                         f"A claim yields given, equal, at_most, rate, control, plot or a dict, not {step!r}."
@@ -161,11 +161,17 @@ def tried(stated: Claim, case: Any, controls: bool = True) -> Trial:
         try:
             trial.take(stated.steps(case), fits, controls)
         except UnboundedError:
-            if not trial.tests:  # after them, it was only a control that had none
+            if not any(test.fails for test in trial.tests):  # some of its steps were never reached
                 trial.hypotheses.append(Hypothesis("a maximiser exists", False, "none"))
         except Exception as error:
             trial.error = described(error)
     return trial
+
+
+def _number(name: str, value: Any) -> Any:
+    if np.size(value) != 1 or np.asarray(value).dtype.kind not in "biuf":
+        raise TypeError(f"The measurement {name!r} takes one number, not {value!r}.")
+    return np.asarray(value).item()
 
 
 def described(error: Exception) -> str:

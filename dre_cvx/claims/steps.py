@@ -109,8 +109,6 @@ def rate(
 def control(text: str, *tests: Comparison) -> Control:
     """The claim's tests again, with the one thing broken that `text` names. At least one has to fail.
 
-    Controls come after the tests, so that a search for a counterexample can stop before them.
-
     Examples
     --------
     >>> from dre_cvx.claims import at_most, control

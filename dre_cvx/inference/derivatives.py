@@ -84,7 +84,7 @@ def sensitivity(solution: Solution, parameter: str) -> Sensitivity:
     solution : Solution
         Under a built-in penalty or none, and without constraints.
     parameter : str
-        "lam", or the problem's "nu", "t0", "nu_p" or "nu_q"; with two sides "nu" and "t0" move both. With
+        "lam", or the problem's "nu" or "t0". With two sides those move both, and "nu_q" or "t0_q" one. With
         "sample_weight_p" or "sample_weight_q" it gives each row's **influence**: the derivative in the logarithm
         of its weight, so that dropping the row changes δ by about minus `left`.
 
@@ -116,7 +116,9 @@ def sensitivity(solution: Solution, parameter: str) -> Sensitivity:
         )
     levels = [name for name in problem.levels if getattr(problem, name) is not None]
     names = [*dict.fromkeys([*(name.partition("_")[0] for name in levels), *levels]), *_ROWS]
-    names += ["lam"] * isinstance(problem.penalty, Tunable)
+    names += ["t0_p", "t0_q"] * ("t0" in levels and len(problem.rules) == 2) + ["lam"] * isinstance(
+        problem.penalty, Tunable
+    )
     if parameter not in names:
         raise ValueError(f"parameter takes one of {listing(list(map(repr, names)))} here, not {parameter!r}.")
     if solution.method != "structured":  # ties and zeros have to be exact
@@ -198,7 +200,7 @@ class _Optimum:
             side, mass = scores.side, w.sum()
             if parameter in ("nu", f"nu_{'pq'[k]}"):
                 needs[0, k] = 1
-            elif parameter == "t0":
+            elif parameter in ("t0", f"t0_{'pq'[k]}"):
                 shifts[0, k], values[0] = -1, values[0] - mass
             elif parameter == _ROWS[k]:  # a row's mass grows, and all the masses shrink to make room
                 pulls += side.sign * w[:, None] * (side.rows - scores.mean) - np.outer(

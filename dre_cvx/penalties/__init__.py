@@ -1,6 +1,7 @@
 """R(δ): the protocol, the built-in penalties, and users' cvxpy terms."""
 
 from .conic_form import MOST_VARIABLES, Cone, ConicForm, Witness, cones_of, conic_form
+from .convexity import require_values
 from .custom import Custom, Hook, Rescaled, Sum, fixed_constraints, fixed_penalty, split
 from .elastic_net import L1, L2, ElasticNet, Tunable
 from .group_lasso import Grouped, GroupL1

@@ -60,7 +60,7 @@ def conic_form(penalty: Penalty, width: int) -> ConicForm | None:
     model = cp.Problem(
         cp.Minimize(penalty.expression(delta) + 0 * cp.sum(delta)), penalty.restrictions(delta)
     )
-    data, _, inverses = model.get_problem_data(cp.CLARABEL)
+    data, _, inverses = model.get_problem_data(cp.CLARABEL, ignore_dpp=True)
     size = len(data["c"])
     if size > MOST_VARIABLES:
         return None

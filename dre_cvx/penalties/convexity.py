@@ -30,6 +30,11 @@ def checked_constraints(given: Any) -> list[Any]:
     return constraints
 
 
+def require_values(model: Any) -> None:
+    if unset := [parameter.name() for parameter in model.parameters() if parameter.value is None]:
+        raise ValueError(f"The cvxpy parameter {unset[0]} needs a value first.")
+
+
 def _culprit(term: Any) -> str:
     """The first summand that is not convex."""
     summands = term.args if type(term).__name__ == "AddExpression" else [term]

@@ -46,9 +46,6 @@ class Sum(Penalty):
     def restrictions(self, delta: Any) -> list[Any]:
         return [constraint for part in self.parts for constraint in part.restrictions(delta)]
 
-    def value(self, delta: Array) -> float:
-        return sum(part.value(delta) for part in self.parts)
-
     @cached_property
     def form(self) -> ConicForm | None:
         """Of both parts, for a sum whose second part is a `Snapshot`."""

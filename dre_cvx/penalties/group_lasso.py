@@ -24,7 +24,7 @@ class GroupL1(Tunable):
     lam : float or "auto"
         The strength λ ≥ 0. With "auto", `fit` chooses it by cross-validation.
     groups : list of lists, optional
-        Each holds features' positions or names; a source column's name stands for all of its features. A feature
+        Each holds features' positions in δ, or names; a source column's name stands for all of its features. A feature
         that is not listed is a group by itself. By default a group is the features of one source column, such as
         a category's levels or a spline's basis.
     factors : sequence or mapping, optional
@@ -69,6 +69,12 @@ class GroupL1(Tunable):
             )
         groups = [[k for member in group for k in known[member]] for group in self.groups]
         _require_disjoint([names[k] for group in groups for k in group])
+        numbers = [member for group in self.groups for member in group if isinstance(member, int)]
+        if numbers and max(numbers) < len(by_source) < len(names):
+            raise ValueError(
+                f"groups holds positions that could be those of the columns, {listing([*by_source])}, or of the "
+                f"{len(names)} features made of them. Give names instead."
+            )
         return groups
 
 

@@ -1,7 +1,9 @@
 """What every penalty can do."""
 
+import warnings
 from abc import abstractmethod
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
@@ -35,11 +37,20 @@ class Penalty(Protocol):
         return []
 
     def value(self, delta: Array) -> float:
-        """R at a vector of numbers, whatever the constraints say; NaN if it has variables of its own."""
+        """R at a vector of numbers. Variables of its own are minimised over; the constraints count only for them."""
         import cvxpy as cp
 
         term = self.expression(cp.Constant(delta))
-        return np.nan if term.variables() else float(np.sum(term.value))
+        if not term.variables() and term.value is not None:
+            return float(np.sum(term.value))
+        own = [constraint for constraint in self.restrictions(cp.Constant(delta)) if constraint.variables()]
+        with suppress(cp.SolverError), warnings.catch_warnings(action="ignore"):
+            return float(
+                cp.Problem(cp.Minimize(term), own).solve(
+                    solver="CLARABEL", tol_gap_abs=1e-11, tol_gap_rel=1e-11
+                )
+            )
+        return np.nan
 
     def for_features(self, features: Mapping[str, str]) -> "Penalty":
         """This penalty for the `features`: their names, in order, and the column that each comes from.

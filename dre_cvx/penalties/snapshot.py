@@ -1,52 +1,49 @@
 """Users' terms as they stood when a problem was built, whatever becomes of the values that they refer to."""
 
-import re
 from contextlib import suppress
-from copy import copy
-from dataclasses import dataclass, replace
+from copy import deepcopy
+from dataclasses import astuple, dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from .conic_form import ConicForm, conic_form
-from .convexity import checked_constraints, checked_term
+from .convexity import checked_constraints, checked_term, require_values
 from .protocol import Penalty
 
 
 class _Trees(NamedTuple):
-    """cvxpy expressions of one variable, and the values that their parameters had."""
+    """cvxpy expressions of one variable: the term, and then the constraints."""
 
     delta: Any
-    term: Any
-    constraints: list[Any]
-    parameters: list[tuple[Any, Any]]
+    live: list[Any]  # as `source` gave them
+    frozen: list[Any]  # with copies of their parameters, even those that an atom keeps outside its arguments
+    parameters: list[tuple[Any, Any]]  # each of the user's, and its copy
 
     @classmethod
     def of(cls, source: Penalty, width: int) -> Self:
         import cvxpy as cp
 
         delta = cp.Variable(width, name="delta")
-        term, constraints = (
-            checked_term(source.expression(delta)),
-            checked_constraints(source.restrictions(delta)),
-        )
-        model = cp.Problem(cp.Minimize(term), constraints)
+        live = [checked_term(source.expression(delta)), *checked_constraints(source.restrictions(delta))]
+        model = cp.Problem(cp.Minimize(live[0]), live[1:])
         if model.is_mixed_integer():
             raise ValueError(
                 "penalty and constraints must be convex, which rules out integer and boolean variables."
             )
-        if unset := [parameter.name() for parameter in model.parameters() if parameter.value is None]:
-            raise ValueError(f"The cvxpy parameter {unset[0]} needs a value before the problem is built.")
-        return cls(delta, term, constraints, [(p, cp.Constant(copy(p.value))) for p in model.parameters()])
+        require_values(model)
+        copies: dict[int, Any] = {id(variable): variable for variable in model.variables()}
+        frozen = deepcopy(live, copies)
+        return cls(delta, live, frozen, [(p, copies[id(p)]) for p in model.parameters()])
 
-    def at(self, tree: Any, delta: Any) -> Any:
-        return tree.tree_copy({id(old): new for old, new in [(self.delta, delta), *self.parameters]})
+    def at(self, trees: list[Any], delta: Any) -> list[Any]:
+        import cvxpy as cp
 
-    def fingerprint(self) -> list[Any]:
-        trees = [self.at(tree, self.delta) for tree in (self.term, *self.constraints)]
-        texts = [re.sub(r"var\d+", "", str(tree)) for tree in trees]
-        return texts + [_dense(constant.value) for tree in trees for constant in tree.constants()]
+        replacements = {id(self.delta): delta} | {
+            id(held): cp.Constant(held.value) for _, held in self.parameters
+        }
+        return [tree.tree_copy(replacements) for tree in trees]
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,14 +63,20 @@ class Snapshot(Penalty):
         return conic_form(self, self.width)
 
     def expression(self, delta: Any) -> Any:
-        return self.lam * self.trees.at(self.trees.term, delta)
+        return self.lam * self.trees.at(self.trees.frozen[:1], delta)[0]
 
     def restrictions(self, delta: Any) -> list[Any]:
-        return [self.trees.at(constraint, delta) for constraint in self.trees.constraints]
+        return self.trees.at(self.trees.frozen[1:], delta)
 
     def times(self, lam: float) -> Self:
         other = replace(self, lam=lam)
         vars(other)["trees"] = self.trees
+        return other
+
+    def following(self) -> Self:
+        """The same terms with the user's own parameters in them, for a model that is solved again as they change."""
+        other = replace(self)
+        vars(other)["trees"] = _Trees(self.trees.delta, self.trees.live, self.trees.live, [])
         return other
 
     @property
@@ -90,7 +93,15 @@ class Snapshot(Penalty):
         state = {"source": self.source, "width": self.width, "lam": self.lam}
         if "trees" in vars(self):
             with suppress(Exception):
-                if _Trees.of(self.source, self.width).fingerprint() == self.trees.fingerprint():
+                then, now = self.form, replace(self).form
+                if (
+                    then
+                    and now
+                    and all(
+                        np.array_equal(*pair)
+                        for pair in zip(astuple(then)[:5], astuple(now)[:5], strict=True)
+                    )
+                ):
                     return state
             state["trees"] = self.trees
         return state

@@ -142,4 +142,6 @@ def _edges(centres: Array) -> Array:
 
 
 def _label(parameter: str) -> str:
-    return SYMBOLS[parameter] + {"lam": "", "t0": ": the threshold"}.get(parameter, ": the share kept")
+    return SYMBOLS[parameter] + {"lam": "", "t0": ": the threshold"}.get(
+        parameter.partition("_")[0], ": the share kept"
+    )

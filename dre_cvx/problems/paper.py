@@ -170,7 +170,7 @@ class SymmetricProblem(Problem):
     def _checked_level(self, name: str, value: Any) -> Any:
         takes = "a finite threshold on the log-ratio, a pair of them for the two samples, or None"
         if isinstance(value, tuple | list | np.ndarray) and np.array(value, dtype=object).shape == (2,):
-            return tuple(as_number(t0, name, takes) for t0 in value)
+            return tuple(as_number(t0, name, "a finite threshold for each sample in a pair") for t0 in value)
         return None if value is None else as_number(value, name, takes)
 
     def _warn_of_idle_thresholds(self) -> None:

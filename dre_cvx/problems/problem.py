@@ -7,7 +7,8 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._utils import Array, Frozen, Mask, as_number, as_vector, robust_scale, spaced_rows
+from .._utils import Array, Frozen, Mask, as_number, as_vector, listing, robust_scale, spaced_rows
+from ..errors import DataWarning, warn
 from ..penalties import Hook, Penalty, Snapshot, Sum, Tunable, fixed_constraints, fixed_penalty
 from ..tables import Design, LeftOut, Region, Support, row_masses
 from .pieces import Pieces
@@ -94,6 +95,15 @@ class Problem(Frozen):
     def terms(self) -> tuple[Penalty, Snapshot | None]:
         """The penalty and the constraints as they stood when they were given."""
         return self._fixed_penalty, self._fixed_constraints
+
+    def warn_of_changed_parameters(self) -> bool:
+        if changed := [name for term in self.terms for name in getattr(term, "changed_parameters", ())]:
+            warn(
+                f"The cvxpy parameter {listing(changed)} has changed, but a problem keeps the values that it was built "
+                "with. For the new ones, use problem.replace(penalty=..., constraints=...).",
+                DataWarning,
+            )
+        return bool(changed)
 
     def __getstate__(self) -> dict[str, Any]:
         return super().__getstate__() | {k: v for k, v in vars(self).items() if isinstance(v, Snapshot)}

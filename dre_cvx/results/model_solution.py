@@ -32,12 +32,13 @@ class ModelSolution(Frozen, Displayed):
     multipliers: dict[str, Any]
     check: ModelCheck
     attempts: tuple[Attempt, ...]
+    _factor: float
 
     @property
     def delta(self) -> Array:
         if (delta := self.variables.get("delta", self.multipliers.get("moments"))) is None:
             raise AttributeError("This model has neither a variable 'delta' nor a constraint 'moments'.")
-        return delta
+        return delta if "delta" in self.variables else delta / self._factor
 
     def _blocks(self) -> list[str | Table]:
         variables = [[name, _first_few(value)] for name, value in self.variables.items()]

@@ -9,7 +9,7 @@ import numpy as np
 from .._utils import Array, Displayed, Frozen, Mask, Table
 from .solution import Solution
 
-SYMBOLS = {"nu": "ν", "lam": "λ", "t0": "t0", "nu_p": "ν_p", "nu_q": "ν_q"}
+SYMBOLS = {"nu": "ν", "lam": "λ", "t0": "t0", "nu_p": "ν_p", "nu_q": "ν_q", "t0_p": "t0_p", "t0_q": "t0_q"}
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -18,7 +18,7 @@ class Path(Frozen, Displayed):
 
     Attributes
     ----------
-    parameter : {"nu", "lam", "t0", "nu_p", "nu_q"}
+    parameter : {"nu", "lam", "t0", "nu_p", "nu_q", "t0_p", "t0_q"}
     values : ndarray of shape (points,)
     solutions : tuple of Solution or None
     delta : ndarray of shape (points, d)

@@ -76,10 +76,12 @@ class Compiled:
         middle = np.median(rows[cones]) if len(cones) else 0
         return np.exp(rows[cones] - middle), np.exp(columns - middle)
 
-    def unpack(self, x: Array, y: Array, status: Status) -> None:
+    def unpack(self, x: Array, y: Array, status: Status, seconds: float, iterations: int) -> None:
         """Put a point into the model's variables and multipliers."""
         said = next((word for word, known in _CLARABEL_STATUSES.items() if known is status), "AlmostSolved")
-        raw = SimpleNamespace(x=x, z=y, status=said, obj_val=self.form.value(x), solve_time=0.0, iterations=0)
+        raw = SimpleNamespace(
+            x=x, z=y, status=said, obj_val=self.form.value(x), solve_time=seconds, iterations=iterations
+        )
         with warnings.catch_warnings(action="ignore"):
             self.model.unpack_results(raw, self._chain, self._inverses)
 
@@ -91,6 +93,11 @@ class Proposal(NamedTuple):
     status: Status
     x: Array
     y: Array
+    seconds: float
+    iterations: int
+
+    def unpack(self, status: Status) -> None:
+        self.compiled.unpack(self.x, self.y, status, self.seconds, self.iterations)
 
 
 def proposals(
@@ -114,11 +121,17 @@ def proposals(
             if (found := _RUN[setup.solver](even, setup)) is not None:
                 settings = setup.described + ", scaled" * scaled
                 yield Proposal(
-                    compiled, setup.solver, settings, found[0], found[1] * columns, found[2] / rows
+                    compiled,
+                    setup.solver,
+                    settings,
+                    found[0],
+                    found[1] * columns,
+                    found[2] / rows,
+                    *found[3:],
                 )
 
 
-def _clarabel(form: ConicForm, setup: Setup) -> tuple[Status, Array, Array] | None:
+def _clarabel(form: ConicForm, setup: Setup) -> tuple[Status, Array, Array, float, int] | None:
     settings = clarabel.DefaultSettings()
     for name, value in {"verbose": False, **setup.settings}.items():
         if not hasattr(settings, name):
@@ -128,14 +141,11 @@ def _clarabel(form: ConicForm, setup: Setup) -> tuple[Status, Array, Array] | No
     if (found := run_clarabel(P, form.c, A, form.b, form.cones, settings)) is None:
         return None
     status = _CLARABEL_STATUSES.get(str(found.status).removeprefix("Almost"), Status.FAILED)
-    return (
-        Status.INACCURATE if str(found.status) == "AlmostSolved" else status,
-        np.array(found.x),
-        np.array(found.z),
-    )
+    status = Status.INACCURATE if str(found.status) == "AlmostSolved" else status
+    return status, np.array(found.x), np.array(found.z), found.solve_time, found.iterations
 
 
-def _ecos(form: ConicForm, setup: Setup) -> tuple[Status, Array, Array] | None:
+def _ecos(form: ConicForm, setup: Setup) -> tuple[Status, Array, Array, float, int] | None:
     import ecos
 
     sizes = {
@@ -156,8 +166,14 @@ def _ecos(form: ConicForm, setup: Setup) -> tuple[Status, Array, Array] | None:
         )
     except TypeError as error:
         raise ValueError(f"solver_options holds a setting that ECOS rejects: {error}") from error
-    status = _ECOS_STATUSES.get(found["info"]["exitFlag"], Status.FAILED)
-    return status, found["x"], np.append(found["y"], found["z"])[order]
+    status = _ECOS_STATUSES.get((info := found["info"])["exitFlag"], Status.FAILED)
+    return (
+        status,
+        found["x"],
+        np.append(found["y"], found["z"])[order],
+        info["timing"]["runtime"],
+        info["iter"],
+    )
 
 
 _RUN = {"CLARABEL": _clarabel, "ECOS": _ecos}

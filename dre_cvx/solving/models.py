@@ -11,7 +11,7 @@ import numpy as np
 from .._utils import as_number, listing
 from ..errors import DREError, InfeasibleError, NotCertifiedError, NotCertifiedWarning, UnboundedError, warn
 from ..kkt import ModelCheck, check_model, is_contradiction, is_ray
-from ..penalties import Separable
+from ..penalties import Separable, require_values
 from ..problems import Problem
 from ..results import ModelSolution, Solution
 from ..solvers import Attempt, Options, Status
@@ -89,7 +89,7 @@ def solve_model(
         raise ValueError(
             "solve_model takes a model that is convex by cvxpy's rules, with no integer variables."
         )
-    before = _oracles_answer(model.origin)
+    before = _oracles_answer(None if model.parameters() else model.origin)
     if isinstance(before, UnboundedError) and not model.changed:
         raise before
     found = _best(model, solver, tol, solver_options)
@@ -110,7 +110,9 @@ def solve_in_place(model: Model) -> float:
         if error.solution is None:
             return model.solve(solver="CLARABEL")
         warn(str(error), NotCertifiedWarning)
-    if model.status == "optimal" and (doubt := _doubt(model, _oracles_answer(model.origin))):
+    if model.status == "optimal" and (
+        doubt := _doubt(model, _oracles_answer(None if model.parameters() else model.origin))
+    ):
         warn(doubt, NotCertifiedWarning)
     return model.value
 
@@ -153,6 +155,7 @@ def _doubt(model: Model, before: Solution | DREError | None) -> str:
 def _best(model: Model, solver: str | None, tol: float, options: Mapping[str, Any] | None) -> ModelSolution:
     from ..solvers.compiled import proposals
 
+    require_values(model)
     attempts: list[Attempt] = []
     checked: list[tuple[ModelCheck, Proposal]] = []
     with np.errstate(all="ignore"):  # the check rejects NaN
@@ -174,13 +177,13 @@ def _best(model: Model, solver: str | None, tol: float, options: Mapping[str, An
     solution = None
     check, best = min(checked, key=lambda pair: pair[0].worst, default=(None, None))
     if check is not None and best is not None and check.worst < np.inf:
-        best.compiled.unpack(best.x, best.y, Status.OPTIMAL if check else Status.INACCURATE)
+        best.unpack(Status.OPTIMAL if check else Status.INACCURATE)
         variables = {variable.name(): np.array(variable.value) for variable in model.variables()}
         multipliers = {
             name: deepcopy(constraint.dual_value) for name, constraint in model.constraint_dict.items()
         }
         solution = ModelSolution(
-            float(model.solution.opt_val), variables, multipliers, check, tuple(attempts)
+            float(model.solution.opt_val), variables, multipliers, check, tuple(attempts), model.factor
         )
         if check:
             return solution
@@ -193,13 +196,13 @@ def _best(model: Model, solver: str | None, tol: float, options: Mapping[str, An
 def _raise_if_proved(found: Proposal) -> None:
     form, units, (_, columns) = found.compiled.form, found.compiled.units, found.compiled.names
     if found.status is Status.INFEASIBLE and is_contradiction(form, units, found.y):
-        found.compiled.unpack(found.x, found.y, found.status)
+        found.unpack(found.status)
         names = _contradicting(found.compiled.model)
         raise InfeasibleError(
             f"No point satisfies the constraints {listing(names)} together; loosen one.", names
         )
     if found.status is Status.UNBOUNDED and is_ray(form, units, found.x):
-        found.compiled.unpack(found.x, found.y, found.status)
+        found.unpack(found.status)
         moves = np.abs(found.x) / units[1]
         names = tuple(dict.fromkeys(columns[moves > _INVOLVED * moves.max()]))
         ray = found.x[columns == "delta"] if "delta" in names else found.x

@@ -28,6 +28,8 @@ def path(
     t0: ArrayLike | None = None,
     nu_p: ArrayLike | None = None,
     nu_q: ArrayLike | None = None,
+    t0_p: ArrayLike | None = None,
+    t0_q: ArrayLike | None = None,
     points: int = 50,
     tol: float = 1e-6,
     progress: bool = True,
@@ -46,7 +48,7 @@ def path(
     ----------
     problem : any of the four problems
         It supplies the data, the kind of penalty, and the parameters that do not vary.
-    nu, lam, t0, nu_p, nu_q : array_like, optional
+    nu, lam, t0, nu_p, nu_q, t0_p, t0_q : array_like, optional
         The grid, in any order. Give at most one. With two sides, `nu` and `t0` set both. For a penalty of your
         own, `lam` multiplies it.
     points : int, default 50
@@ -69,11 +71,15 @@ def path(
     """
     if not isinstance(problem, Problem):
         raise TypeError(f"path takes a problem, such as solution.problem, not {type(problem).__name__}.")
-    grids = {"nu": nu, "lam": lam, "t0": t0, "nu_p": nu_p, "nu_q": nu_q}
+    grids = {"nu": nu, "lam": lam, "t0": t0, "nu_p": nu_p, "nu_q": nu_q, "t0_p": t0_p, "t0_q": t0_q}
     given = {name: grid for name, grid in grids.items() if grid is not None}
     if len(given) > 1:
         raise ValueError(f"path takes a grid for one parameter, not for {' and '.join(given)}.")
     parameter, stops = given.popitem() if given else _default_grid(problem, as_count(points, "points"))
+    if np.ndim(stops) > 1:
+        raise ValueError(
+            f"{parameter} takes a list of numbers; to vary one side, use nu_p, nu_q, t0_p or t0_q."
+        )
     values = as_vector(stops, max(np.size(stops), 1), parameter)
     order = np.argsort(-values, kind="stable")
     solutions = dict(
@@ -156,6 +162,9 @@ def varied(problem: Problem, parameter: str, value: float) -> Problem:
         return with_lambda(problem, value)
     if levels := [name for name in problem.levels if parameter in (name, name.partition("_")[0])]:
         return problem.replace(**dict.fromkeys(levels, value))
+    pair = [rule.t0 for rule in problem.rules]
+    if parameter in ("t0_p", "t0_q") and len(pair) == 2 and None not in pair:
+        return problem.replace(t0=(value, pair[1]) if parameter == "t0_p" else (pair[0], value))
     if parameter == "lam":
         raise ValueError("A grid of lam needs a problem with a penalty, such as penalty=dre.L1(1).")
     raise ValueError(
@@ -208,7 +217,7 @@ def lambda_max(problem: Problem) -> float:
     penalty = L1(1) if problem.penalty is None else problem.penalty
     if not (isinstance(penalty, Tunable) and (unit := penalty.unit(problem.design.sources)).kinks.any()):
         raise ValueError(
-            "lambda_max needs dre.L1, dre.ElasticNet or dre.GroupL1; no other penalty makes δ exactly 0."
+            "lambda_max needs dre.L1, dre.ElasticNet or dre.GroupL1; for a penalty of your own, see dre.path."
         )
     if problem.constraints is not None:
         raise ValueError("lambda_max knows nothing of constraints; pass problem.replace(constraints=None).")

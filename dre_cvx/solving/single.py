@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._utils import as_count, as_number, as_vector, listing
+from .._utils import as_count, as_number, as_vector
 from ..errors import DataWarning, warn
 from ..problems import Problem
 from ..results import Solution, concerns
@@ -99,13 +99,9 @@ def solve(
         else as_number(step_size, "step_size", "a size > 0", lambda v: 0 < v < np.inf),
         progress,
     )
-    if changed := [name for term in problem.terms for name in getattr(term, "changed_parameters", ())]:
-        warn(
-            f"The cvxpy parameter {listing(changed)} has changed, but a problem keeps the values that it was built "
-            "with. For the new ones, solve problem.replace(penalty=..., constraints=...).",
-            DataWarning,
-        )
+    problem.warn_of_changed_parameters()
     solution = certified(problem, method, options, tol, max_conic_size)
+    problem.program.R.value(solution.delta)  # leaves a penalty's own cvxpy variables at their optimum
     for concern in concerns(problem, solution.delta, solution.certificate):
         warn(concern, DataWarning)
     return solution

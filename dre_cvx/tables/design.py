@@ -9,7 +9,7 @@ import numpy as np
 from .._utils import Array, as_masses, as_number
 from ..features import SHORT_NAMES, Basis, Expansion
 from .encoding import Encoder, fit_encoder, matched
-from .frames import index_of
+from .frames import index_of, rows_with_gaps
 from .matrices import has_nan, require_finite, require_room
 from .support import LeftOut, Support
 from .transformers import UserFeatures, fit_user_features
@@ -106,7 +106,10 @@ def fit_design(
     inputs = _plottable(p, q) if features is not None else None
     inputs = None if inputs and any(map(has_nan, inputs)) else inputs
     if not isinstance(features, Expansion | None):
+        before = np.append(rows_with_gaps(p), rows_with_gaps(q))
         user, p, q, names = fit_user_features(features, p, q, np.concatenate([a, b]) > 0, limit)
+        # A NaN that the function makes of a whole row, as a logarithm may, is its fault and not a gap.
+        gaps &= not (np.append(rows_with_gaps(p), rows_with_gaps(q)) & ~before).any()
     encoder, P, Q, empty, remarks = fit_encoder(p, q, a, b, limit, gaps)
     left_out = [
         LeftOut(k, np.flatnonzero(rows & (w > 0)), "empty")

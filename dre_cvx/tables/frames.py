@@ -143,6 +143,19 @@ def _read(series: Any, where: str) -> Column:
     return Column("numbers", np.array(series.to_numpy(), dtype=float))
 
 
+def rows_with_gaps(table: Any) -> Mask:
+    if isinstance(table, np.ndarray):
+        return np.isnan(table.min(axis=1))
+    columns = [table.get_column(name) for name in table.columns]
+    return np.any(
+        [
+            c.is_null().to_numpy() | (c.dtype.is_float() and np.isnan(c.to_numpy().astype(float)))
+            for c in columns
+        ],
+        axis=0,
+    )
+
+
 def as_labels(values: Sequence[Any]) -> np.ndarray:
     """Strings, such that the levels 1 and 1.0 match."""
     whole = (int(v) if isinstance(v, float) and v.is_integer() else v for v in values)

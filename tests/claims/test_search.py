@@ -71,3 +71,18 @@ def test_it_climbs_to_a_counterexample_that_no_draw_would_give():
         yield at_most("the mean", problem.P[:, 0].mean(), 8)
 
     assert counterexample(mean, tries=2000, **UNHURRIED).problem.P.mean() > 8
+
+
+def test_it_reads_on_past_a_control_and_keeps_sample_weights():
+    def weighted(rng):
+        return problems(rng).replace(sample_weight_p=rng.uniform(1, 3, 20))
+
+    @claim("Equal weights", cases=weighted)
+    def even(problem):
+        yield at_most("x", 0, 1)
+        yield claims.control("c", at_most("x", 1, 0))
+        yield at_most("their range", np.ptp(problem.a), 1e-9)
+
+    search = counterexample(even, tries=5)
+    assert search.found
+    assert "sample_weight_p=" in search.code

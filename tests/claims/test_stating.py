@@ -70,6 +70,16 @@ def _unbounded(problem):
     yield equal("δ", dre.fit([5], [0, 1], 1).delta, 0)
 
 
+def _unbounded_later(problem):
+    yield at_most("x", 0, 1)
+    yield control("c", at_most("x", 1, 0))
+    yield from _unbounded(problem)
+
+
+def _bad_measurement(problem):
+    yield {"name": "abc"}
+
+
 def _no_control(problem):
     yield at_most("x", 0, 1)
 
@@ -100,6 +110,8 @@ def _bare_bool(problem):
         (_bare_bool, "error", "A claim yields given"),
         (_never, "does not apply", "ν > 1 (20 of 20 cases left out)"),
         (_unbounded, "does not apply", "a maximiser exists"),
+        (_unbounded_later, "does not apply", "a maximiser exists"),
+        (_bad_measurement, "error", "takes one number"),
         (_no_control, "inconclusive", "there is no control"),
         (_weak_control, "inconclusive", "'the same again' breaks no test"),
         (_nan, "inconclusive", "x is nan"),
@@ -131,7 +143,8 @@ def test_the_command_takes_a_file_and_writes_one_page(tmp_path, capsys):
         "@claim('A <b> $x$', cases=lambda rng: rng.random())\n"
         "def small(x):\n"
         "    yield at_most('$x_$', x, 1)\n"
-        "    yield control('half', at_most('x', x, 0.5))\n",
+        "    yield control('half', at_most('x', x, 0.5))\n"
+        "family = [small]\ndel small\n",
         encoding="utf-8",
     )
     page = tmp_path / "out.html"

@@ -175,3 +175,11 @@ def test_the_estimator_says_which_label_is_the_numerator(tables):
     assert "y = 'new'" in repr(model.solution_)
     with pytest.raises(ValueError, match="numerator takes one of"):
         dre.TrimmedDensityRatio(numerator="New").fit(X, y)
+
+
+@libraries
+def test_a_function_passes_gaps_on_but_may_not_make_them(frame):
+    X_p, X_q = (frame({"x": [None, *x], "y": [1.0, 0, 1, 0, 1]}) for x in ([1.0, 2, 3, 2], [0.0, 3, 1, 2]))
+    assert "x=(missing)" in dre.fit(X_p, X_q, 1, dre.L2(1), features=lambda X: X).coefficients
+    with pytest.raises(ValueError, match="holds nan"):
+        dre.fit(X_p, X_q, 1, dre.L2(1), features=lambda X: np.where(X.to_numpy() > 2, np.nan, X.to_numpy()))

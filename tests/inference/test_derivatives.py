@@ -44,6 +44,8 @@ def moved(problem, parameter, step, row=None):
         masses = (problem.a if parameter.endswith("p") else problem.b).copy()
         masses[row] *= np.exp(step)
         return problem.replace(**{parameter: masses})
+    if parameter == "t0_q":
+        return problem.replace(t0=np.add(problem.t0, [0, step]))
     names = [name for name in problem.levels if name.startswith(parameter)]
     return problem.replace(**{name: np.add(getattr(problem, name), step) for name in names})
 
@@ -70,7 +72,12 @@ def assert_differences(solution, parameter, rows=(None,), step=STEP):
 def test_against_differences(name, penalty, discrete):
     build, *levels = PROBLEMS[name]
     solution = dre.solve(build(*data(discrete), *levels, penalty))
-    for parameter in [*solution.problem.levels, *["lam"] * bool(penalty), *["nu"] * (len(levels) == 2)]:
+    for parameter in [
+        *solution.problem.levels,
+        *["lam"] * bool(penalty),
+        *["nu"] * (len(levels) == 2),
+        *["t0_q"] * (name == "symmetric"),
+    ]:
         assert_differences(solution, parameter)
     assert_differences(solution, "sample_weight_p", [0, 50, *solution.certificate.on[:1]], 1e-4)
     assert_differences(solution, "sample_weight_q", [3], 1e-4)

@@ -88,6 +88,7 @@ def test_groups_of_one_are_the_lasso_and_a_factor_of_0_frees_a_feature(samples):
         ([["plan"], ["plan=a"]], "'plan=a' more than once"),
         ([[0, "age"]], "'age' more than once"),
         ([["Age"]], "'Age', but the features are age"),
+        ([[0, 1], [2]], "Give names instead"),
         ([[8]], "positions 0 to 7"),
         ([[-1]], "positions 0 to 7"),
         ([0, 0, 1], "lists in a list"),

@@ -78,6 +78,15 @@ def _floor(limit, delta):
     return [delta >= limit[0]]
 
 
+def _huber(knee, delta):
+    return cp.sum(cp.huber(delta, knee[0]))
+
+
+def _perspective(strength, delta):
+    scale = cp.Variable(nonneg=True)
+    return cp.perspective(strength[0] * cp.sum_squares(delta), scale) + 0.1 * scale
+
+
 def _set_parameter(held):
     held[0].value = 0.9
 
@@ -87,11 +96,14 @@ def _set_number(held):
 
 
 @pytest.mark.filterwarnings("ignore:The cvxpy parameter")
-@pytest.mark.parametrize("argument", ["penalty", "constraints"])
+@pytest.mark.parametrize("argument", ["penalty", "constraints", "huber", "perspective"])
 @pytest.mark.parametrize("change", [_set_parameter, _set_number])
 def test_a_problem_keeps_the_values_that_it_was_built_with(argument, change, samples):
     held = [cp.Parameter(nonneg=True, value=0.1) if change is _set_parameter else 0.1]
-    hook = {argument: partial(_ridge if argument == "penalty" else _floor, held)}
+    function = {"penalty": _ridge, "constraints": _floor, "huber": _huber, "perspective": _perspective}[
+        argument
+    ]
+    hook = {"constraints" if function is _floor else "penalty": partial(function, held)}
     solution = dre.fit(*samples, 0.9, **hook)
     change(held)
     for problem in (
@@ -116,3 +128,18 @@ def test_solving_after_a_parameter_has_changed_says_so(samples):
     lam.value = 2
     with pytest.warns(dre.DataWarning, match="lam has changed"):
         dre.solve(problem)
+
+
+def test_a_model_follows_its_parameters(samples):
+    lam = cp.Parameter(nonneg=True, value=0.1)
+    model = dre.formulations.primal(dre.TrimmedProblem(*samples, 0.9, partial(_ridge, [lam])))
+    for lam.value in (0.1, 2):
+        assert model.solve() == pytest.approx(-dre.fit(*samples, 0.9, dre.L2(lam.value)).objective, abs=1e-8)
+    assert model.solver_stats.num_iters > 0
+
+
+def test_a_penaltys_own_variables_have_their_values(samples):
+    part = cp.Variable(3)
+    solution = dre.fit(*samples, 0.9, lambda d: 0.1 * cp.norm1(part) + cp.sum_squares(d - part))
+    assert_allclose(part.value, np.sign(solution.delta) * (np.abs(solution.delta) - 0.05).clip(0), atol=1e-5)
+    assert solution.problem.objective(solution.delta) == pytest.approx(solution.objective)

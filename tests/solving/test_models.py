@@ -138,6 +138,17 @@ def test_nor_is_that_of_a_delta_step():
         dre.solve_model(formulations.delta_step(problem, [0.25, 0.25, 0, 0]))
 
 
+def test_scaling_a_dual_leaves_delta():
+    model = formulations.dual(table_d())
+    for scaled in (100 * model, model / 4, -model):
+        assert_allclose(dre.solve_model(scaled).delta, dre.solve(table_d()).delta, atol=1e-5)
+
+
+def test_the_symmetric_model_of_a_threshold_problem_is_16(samples):
+    found = dre.solve_model(formulations.symmetric(dre.ThresholdProblem(*samples, 1)))
+    assert_allclose(found.delta, dre.solve(dre.SymmetricProblem(*samples, 1)).delta, atol=1e-5)
+
+
 def test_bad_changes():
     model = formulations.dual(table_d())
     w = model.var_dict["w"]
@@ -146,6 +157,11 @@ def test_bad_changes():
         (lambda: model.with_constraints(x=cp.norm(w) >= 1), "x takes a cvxpy constraint that is convex"),
         (lambda: model.with_constraints(x=True), "x takes"),
         (lambda: model.with_constraints(x=formulations.dual(table_d()).var_dict["w"] >= 0), "named 'w'"),
+        (lambda: model + formulations.dual(table_d()), "Two variables are named"),
+        (
+            lambda: dre.solve_model(model.with_constraints(x=w[0] >= cp.Parameter(name="f"))),
+            "f needs a value",
+        ),
         (lambda: model.without_constraints("caps"), "no constraint 'caps'"),
         (lambda: model.with_term(w), "scalar"),
         (lambda: model.with_term(-cp.norm(w)), "minimised, so .* convex"),

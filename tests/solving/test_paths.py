@@ -47,6 +47,7 @@ def test_a_bad_grid_is_refused(grid, samples):
         (dre.ThresholdProblem, [1], {}, {"t0": 0.1}),
         (dre.SymmetricProblem, [None], {"t0": [2, 0, 0.5]}, {"t0": 0.5}),
         (dre.SymmetricProblem, [(1, 2), dre.L1(1)], {}, {"t0": (1, 2)}),
+        (dre.SymmetricProblem, [1], {"t0_q": [2, 0.5]}, {"t0": (1, 0.5)}),
         (dre.TwoSidedProblem, [1, 1], {}, {"nu_p": 0.5, "nu_q": 0.5}),
         (dre.TwoSidedProblem, [0.9, 1], {"nu_q": [1, 0.8]}, {"nu_p": 0.9, "nu_q": 0.8}),
         (dre.TwoSidedProblem, [1, 0.9], {"nu_p": [1, 0.8]}, {"nu_p": 0.8, "nu_q": 0.9}),
