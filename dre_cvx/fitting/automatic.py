@@ -116,13 +116,14 @@ def fit(
         "constraints": constraints,
     }
     free = _is_auto(nu) and partial_overlap  # to change the problem that was stated
+    every_column = free and penalty is None and constraints is None
 
     def build(features: Any = None) -> TrimmedProblem:
         problem = TrimmedProblem.of_design(fit_design(X_p, X_q, features, *reading), **stated)
-        if free and (identifiers := [note for note in problem.design.encoder.notes if IDENTIFIES in note]):
+        identifiers = [note for note in problem.design.encoder.notes if IDENTIFIES in note]
+        if identifiers and every_column:
             raise ValueError(" ".join(identifiers))
         problem = problem.replace(**fading) if decay else problem
-        every_column = free and penalty is None and constraints is None
         if every_column or (partial_overlap and problem.design.remarks):
             return on_shared_columns(problem, only_missing=not every_column)
         return problem

@@ -18,6 +18,7 @@ from .matrices import ROLES, dense, has_nan, require_finite, require_room
 
 IDENTIFIES = "is an identifier"
 _MOSTLY, _FEW = 0.9, 5  # distinct values, as a share of the rows and as a number, that make it one
+_RANGE = re.compile(r"\d{1,3} ?- ?\d{1,3}")  # such as an age group
 _WRITTEN_NUMBER = re.compile(r"\s*[-+−(]?[$€£]?\s*[.,]?\d[\d\s.,'’_/:T-]*([eE][-+]?\d+)?\s*[%$€£)Z]?\s*")
 
 
@@ -236,7 +237,8 @@ def _levels(name: str, top: Column, bottom: Column, p: Mask, q: Mask) -> tuple[t
         _require_real_labels(name, in_p + in_q)
     if not (top.declared and bottom.declared and in_p.keys() == in_q.keys()):
         _require_distinct_spelling(name, sorted(in_p | in_q))
-    if all(len(counts) > max(_MOSTLY * counts.total(), _FEW) for counts in (in_p, in_q)):
+    distinct = all(len(counts) > max(_MOSTLY * counts.total(), _FEW) for counts in (in_p, in_q))
+    if distinct and 2 * len(in_p & in_q) < len(in_p):  # a table of counts has the same levels on both sides
         return levels, [f"Column {name!r} {IDENTIFIES}, as nearly every row has a value of its own; drop it."]
     lacks = [("X_q", sorted(in_p.keys() - in_q.keys())), ("X_p", sorted(in_q.keys() - in_p.keys()))]
     return levels, [
@@ -256,7 +258,7 @@ def _require_same_kind(name: str, first: Kind, second: Kind, first_source: str, 
 
 
 def _require_real_labels(name: str, counts: Counter[str]) -> None:
-    written = [level for level in counts if _WRITTEN_NUMBER.fullmatch(level)]
+    written = [level for level in counts if _WRITTEN_NUMBER.fullmatch(level) and not _RANGE.fullmatch(level)]
     if 2 * sum(counts[level] for level in written) > counts.total() or 2 * len(written) > len(counts):
         raise ValueError(
             f"Column {name!r} holds numbers or dates written as text, such as {listing(list(map(repr, written)), 3)}. "

@@ -183,3 +183,10 @@ def test_a_function_passes_gaps_on_but_may_not_make_them(frame):
     assert "x=(missing)" in dre.fit(X_p, X_q, 1, dre.L2(1), features=lambda X: X).coefficients
     with pytest.raises(ValueError, match="holds nan"):
         dre.fit(X_p, X_q, 1, dre.L2(1), features=lambda X: np.where(X.to_numpy() > 2, np.nan, X.to_numpy()))
+
+
+@pytest.mark.filterwarnings("ignore:No ν makes")
+def test_a_table_of_counts_by_age_group_is_neither_numbers_nor_an_identifier():
+    groups, counts = pd.DataFrame({"age": [f"{k}-{k + 9}" for k in range(10, 80, 10)]}), np.arange(1, 8)
+    assert_allclose(dre.fit(groups, groups, 1, sample_weight_p=counts).ratio(groups), counts / 4)
+    assert dre.fit(groups, groups, sample_weight_p=counts).certificate.ok

@@ -50,6 +50,8 @@ def test_a_stored_problem_is_solved_again(release, name):
     again = dre.solve(problem.replace(penalty=problem.penalty))
     assert_allclose(again.log_ratio(X), solution.log_ratio(X), atol=1e-4)
     assert not problem.P.flags.writeable
+    assert list(solution.trimmed_index_q) == list(again.trimmed_index_q)
+    assert len(solution.set_aside) == solution.trimmed.sum() + solution.trimmed_q.sum()
 
 
 def test_results_stored_together():
@@ -59,5 +61,8 @@ def test_results_stored_together():
         assert dre.certify(solution.problem, solution.delta).ok
         assert "certified" in repr(solution.summary())
     assert "2 certified" in repr(stored["path"])
+    assert stored["path"].weights.shape == stored["path"].trimmed.shape == (2, len(stored["path"][0].weights))
+    assert not stored["bootstrap"].held_q.any()
+    assert stored["estimator"].get_params()["numerator"] is None
     assert stored["bootstrap"].ratio_interval([0], level=0.5).shape == (1, 2)
     assert stored["estimator"].predict([[0]]) > 0
