@@ -1,8 +1,7 @@
 """Users' terms as they stood when a problem was built, whatever becomes of the values that they refer to."""
 
-from contextlib import suppress
 from copy import deepcopy
-from dataclasses import astuple, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
@@ -91,20 +90,15 @@ class Snapshot(Penalty):
     def __getstate__(self) -> dict[str, Any]:
         """cvxpy's objects are stored only if `source` would no longer give them."""
         state = {"source": self.source, "width": self.width, "lam": self.lam}
-        if "trees" in vars(self):
-            with suppress(Exception):
-                then, now = self.form, replace(self).form
-                if (
-                    then
-                    and now
-                    and all(
-                        np.array_equal(*pair)
-                        for pair in zip(astuple(then)[:5], astuple(now)[:5], strict=True)
-                    )
-                ):
-                    return state
-            state["trees"] = self.trees
-        return state
+        return state | {"trees": self.trees} if "trees" in vars(self) and not self._is_current() else state
+
+    def _is_current(self) -> bool:
+        try:
+            then, now = self.form, replace(self).form
+        except Exception:  # whatever the user's function now raises, the problem is still whole
+            return False
+        numbers = ("P", "c", "offset", "A", "b")
+        return bool(then and now and all(np.array_equal(getattr(then, k), getattr(now, k)) for k in numbers))
 
 
 def _dense(value: Any) -> Any:
