@@ -1,6 +1,7 @@
 """The mathematics of the lasso, the ridge and their mixture, once their factors are known."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -21,7 +22,7 @@ class Separable(Frozen, Penalty):
         """The sets of columns that share one kink; see `Grouped`."""
         return ()
 
-    @property
+    @cached_property
     def single(self) -> Mask:
         """The columns in no block."""
         single = np.ones(len(self.l1), dtype=bool)
