@@ -28,6 +28,7 @@ _NO_GAIN = 1e-15  # relative to the objective: rounding
 _TIED, _CONIC_TIED = 1e-10, 1e-8  # a margin that the step's solver cannot tell from 0
 _STRAIGHT = 1e-14  # of a threshold: rounding
 _NO_MASS, _CLEARANCE = 1e-7, 3e-4  # weights that only the damping needs, and a margin in log-ratio
+_SHORT_OF = 0.4  # of a fixed threshold
 _RUN_OFF = 1e4  # a log-ratio per spread that custom terms do not hold
 _NEAR, _BLOCKED = 1e-2, 0.05  # a gain and a step length at which the kinks stop acting like curvature
 _COLD_DAMPING, _WARM_DAMPING, _LEAST_DAMPING = 1e-4, 1e-7, 1e-13  # in squared spreads
@@ -121,6 +122,11 @@ class _Newton:
         return (30 + 4 * free) // len(self.sides)
 
     @property
+    def _first_reach(self) -> float:
+        """In spreads. The model at δ = 0 knows nothing of a fixed threshold, so few scores should get that far."""
+        return min([1.0, *(_SHORT_OF * t0 for _, t0 in self.program.rules if t0 is not None and t0 > 0)])
+
+    @property
     def has_escaped(self) -> bool:
         if self.terms is None:
             return escapes(self.point)
@@ -142,7 +148,9 @@ class _Newton:
                 hessian += side.kink_curvature(scores, columns, singles)
             step = StepModel(before, columns, hessian, self.damping, gradient, self.terms).step([])
             if self.from_zero:  # δ = 0 is one great kink, which a line search might never leave
-                length = 1 / max(1, float(np.linalg.norm(step.delta * self.program.spread)))
+                length = 1 / max(
+                    1, float(np.linalg.norm(step.delta * self.program.spread)) / self._first_reach
+                )
                 self._move(self.program.at(before.delta + length * step.delta), length)
                 length, self.from_zero = 1, False
             else:
