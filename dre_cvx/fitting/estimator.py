@@ -141,8 +141,11 @@ class TrimmedDensityRatio(BaseEstimator):
         if self.decay:
             weights = decay_weights(X_p, X_q, self.features, **weights)
         z_p, z_q = self.solution_.log_ratio(X_p), self.solution_.log_ratio(X_q)
-        for z, w in zip((z_p, z_q), weights.values(), strict=True):  # as in the fit, rows with no counterpart
-            w[np.isinf(z)], z[np.isinf(z)] = 0, 0
+        for z, w in zip(
+            (z_p, z_q), weights.values(), strict=True
+        ):  # as in the fit, without the rows set aside
+            out = ~np.isfinite(z)
+            w[out], z[out] = 0, 0
         return TrimmedProblem(z_p, z_q, self.nu_, **weights).objective([1.0])
 
     def _checked(self, X: Any, reset: bool) -> Any:

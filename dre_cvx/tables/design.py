@@ -8,8 +8,9 @@ import numpy as np
 
 from .._utils import Array, as_masses, as_number
 from ..features import SHORT_NAMES, Basis, Expansion
-from .encoding import Encoder, fit_encoder, matched
+from .encoding import Encoder, matched
 from .frames import index_of, rows_with_gaps
+from .learning import fit_encoder
 from .matrices import has_nan, require_finite, require_room
 from .support import LeftOut, Support
 from .transformers import UserFeatures, fit_user_features
@@ -47,9 +48,8 @@ class Design:
     def transform(self, X: Any, lenient: bool = False) -> Array:
         """Return the features of new rows, as a new array. If `lenient`, those with an unknown level are NaN."""
         matrix = self.encoder.transform(self.user(X) if self.user else X, lenient)
-        if not lenient:
+        if not (unknown := np.isnan(matrix[:, :1])).any():
             return self.expanded(matrix, "X")
-        unknown = np.isnan(matrix[:, :1])
         return np.where(unknown, np.nan, self.expanded(np.where(unknown, 0, matrix), "X"))
 
     def require_known_levels(self, rows: Array, masses: Array, sample: int) -> None:

@@ -2,24 +2,18 @@
 
 from __future__ import annotations
 
-import re
-from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
-from itertools import compress
-from typing import Any, NamedTuple, cast
+from typing import Any
 
 import numpy as np
 
-from .._utils import Array, Mask, listing, quantile
+from .._utils import Array, Mask, listing
 from ..errors import DataWarning, warn
 from .frames import MISSING, Column, Kind, as_frame, as_labels, is_series, plain, read_column, select
-from .matrices import ROLES, dense, has_nan, require_finite, require_room
+from .matrices import dense, require_finite, require_room
 
 IDENTIFIES = "is an identifier"
-_MOSTLY, _FEW = 0.9, 5  # distinct values, as a share of the rows and as a number, that make it one
-_RANGE = re.compile(r"\d{1,3} ?- ?\d{1,3}")  # such as an age group
-_WRITTEN_NUMBER = re.compile(r"\s*[-+−(]?[$€£]?\s*[.,]?\d[\d\s.,'’_/:T-]*([eE][-+]?\d+)?\s*[%$€£)Z]?\s*")
 
 
 def matched(X_p: Any, X_q: Any, limit: float) -> tuple[Any, Any]:
@@ -86,6 +80,7 @@ class Encoder:
     levels: tuple[tuple[str, ...] | None, ...]
     notes: tuple[str, ...] = ()
     fills: Mapping[str, float] | None = None
+    had_empty_rows: bool = False  # if so, an empty row is no surprise, and gets NaN
 
     @property
     def features(self) -> list[tuple[str, str | None]]:
@@ -105,35 +100,41 @@ class Encoder:
         return np.array([level is not None for _, level in self.features])
 
     def transform(self, X: Any, lenient: bool = False) -> Array:
-        """A row with a level or a gap that neither sample had is an error or, if `lenient`, has NaN in it."""
+        """A row with a level or a gap that neither sample had is an error or, if `lenient`, is all NaN."""
         table, names = self.layout.align(X), self.layout.columns
         if isinstance(table, np.ndarray) and not set(self.kinds) <= {"numbers", "nothing"}:
             raise ValueError("The samples had categories or dates, so X must be a data frame like them.")
-        if isinstance(table, np.ndarray) and not (self.fills or lenient or "nothing" in self.kinds):
+        plain = not (self.fills or lenient or self.had_empty_rows or "nothing" in self.kinds)
+        if isinstance(table, np.ndarray) and plain:
             require_finite(table, "X", names)
             return table
-        columns, unknown = [], np.zeros(len(table), dtype=bool)
-        for j, (name, kind, levels) in enumerate(zip(names, self.kinds, self.levels, strict=True)):
-            if kind == "nothing":
-                columns.append(Column(kind, np.zeros(len(table))))
-                continue
-            column = read_column(table, names, j, "X", gaps=True).like(kind)
+        columns = [self._read(table, j) for j in range(len(names))]
+        unknown = np.all([column.gaps for column in columns], axis=0) & self.had_empty_rows
+        for name, column, levels in zip(names, columns, self.levels, strict=True):
             if levels is None:
-                _require_same_kind(name, kind, column.kind, "the fitted samples", "X")
-                unseen = column.gaps & (name not in (self.fills or ()))
+                unseen = column.gaps & (name not in (self.fills or ()) and column.kind != "nothing")
             else:
-                column = Column("labels", np.where(column.gaps, MISSING, as_labels(column.values.tolist())))
-                unseen = ~np.isin(column.values, np.array(levels, dtype=object))
-                _require_distinct_spelling(
-                    name, [*levels, *sorted(set(column.values[unseen]))] * bool(unseen.any())
-                )
-            if unseen.any() and not lenient:
-                raise _unseen(name, column, unseen, levels)
-            columns.append(column)
+                known = set(levels)
+                unseen = np.array([value not in known for value in column.values])
+                if unseen.any():
+                    require_distinct_spelling(name, [*levels, *sorted(set(column.values[unseen]))])
+            if (unseen & ~unknown).any() and not lenient:
+                raise _unseen(name, column, unseen & ~unknown, levels)
             unknown |= unseen
         matrix = self.encode(columns)
         matrix[unknown] = np.nan
         return matrix
+
+    def _read(self, table: Any, j: int) -> Column:
+        """Column j of new rows, as the kind that it was."""
+        names, kind = self.layout.columns, self.kinds[j]
+        if kind == "nothing":
+            return Column(kind, np.full(len(table), np.nan))
+        column = read_column(table, names, j, "X", gaps=True).like(kind)
+        if kind == "labels":
+            return Column(kind, np.where(column.gaps, MISSING, as_labels(column.values.tolist())))
+        require_same_kind(names[j], kind, column.kind, "the fitted samples", "X")
+        return column
 
     def encode(self, columns: list[Column]) -> Array:
         n, width, start = len(columns[0].values), len(self.indicators), 0
@@ -169,86 +170,7 @@ def _unseen(name: str, column: Column, rows: Mask, levels: tuple[str, ...] | Non
     )
 
 
-class Encoded(NamedTuple):
-    encoder: Encoder
-    P: Array
-    Q: Array
-    empty: tuple[Mask, Mask]  # each sample's rows that have no value at all
-    remarks: tuple[str, ...]  # what was done about gaps
-
-
-def fit_encoder(p: Any, q: Any, a: Array, b: Array, limit: float, gaps: bool) -> Encoded:
-    """Encode two `matched` samples. Only rows of positive weight, with some value in them, contribute levels."""
-    layout = Layout.of(p, limit)
-    names, width = layout.columns, len(layout.columns)
-    if not (layout.named or (gaps and (has_nan(p) or has_nan(q)))):
-        require_finite(p, "X_p", names)
-        require_finite(q, "X_q", names)
-        return Encoded(
-            Encoder(layout, cast(tuple[Kind, ...], ("numbers",) * width), (None,) * width),
-            p,
-            q,
-            (a < 0, b < 0),
-            (),
-        )
-    of_p, of_q = (
-        [read_column(X, names, j, name, gaps) for j in range(width)] for X, name in [(p, "X_p"), (q, "X_q")]
-    )
-    blank = [
-        top.gaps[a > 0].all() or bottom.gaps[b > 0].all() for top, bottom in zip(of_p, of_q, strict=True)
-    ]
-    if all(blank):
-        raise ValueError("No column has values in both samples, so there is nothing to compare.")
-    empty_p, empty_q = (
-        np.all([c.gaps for c, out in zip(of, blank, strict=True) if not out], axis=0) for of in (of_p, of_q)
-    )
-    a, b = a * ~empty_p, b * ~empty_q
-    kinds: list[Kind] = []
-    levels, notes, fills, counts = [], [], {}, []
-    for name, top, bottom, left_out in zip(names, of_p, of_q, blank, strict=True):
-        kinds.append("nothing" if left_out else top.kind)
-        _require_same_kind(name, kinds[-1], "nothing" if left_out else bottom.kind, "X_p", "X_q")
-        found, lacks = _levels(name, top, bottom, a > 0, b > 0) if kinds[-1] == "labels" else (None, [])
-        levels.append(found)
-        notes += lacks
-        if not left_out and any(missing := (int(top.gaps[a > 0].sum()), int(bottom.gaps[b > 0].sum()))):
-            counts.append(f"{name!r} ({missing[0]} and {missing[1]})")
-            if found is None:
-                masses = b * ~bottom.gaps
-                fills[name] = quantile(np.nan_to_num(bottom.values), masses / masses.sum(), 0.5)
-    encoder = Encoder(layout, tuple(kinds), tuple(levels), tuple(notes), fills or None)
-    remarks = [
-        f"Values are missing in {listing(counts)}, counting the numerator's and the denominator's. That is a level of "
-        "its own in a category; a number gets an indicator, and the denominator's median."
-    ] * bool(counts)
-    if any(blank):
-        remarks.append(
-            f"{listing(list(map(repr, compress(names, blank))))} is empty in a whole sample, and is left out."
-        )
-    return Encoded(encoder, encoder.encode(of_p), encoder.encode(of_q), (empty_p, empty_q), tuple(remarks))
-
-
-def _levels(name: str, top: Column, bottom: Column, p: Mask, q: Mask) -> tuple[tuple[str, ...], list[str]]:
-    """A category's levels among the rows `p` and `q`, and what may keep it from having a ratio."""
-    in_p, in_q = Counter(top.values[p]), Counter(bottom.values[q])
-    levels = tuple(sorted(in_p | in_q))
-    del in_p[MISSING], in_q[MISSING]
-    if not (top.declared or bottom.declared):
-        _require_real_labels(name, in_p + in_q)
-    if not (top.declared and bottom.declared and in_p.keys() == in_q.keys()):
-        _require_distinct_spelling(name, sorted(in_p | in_q))
-    distinct = all(len(counts) > max(_MOSTLY * counts.total(), _FEW) for counts in (in_p, in_q))
-    if distinct and 2 * len(in_p & in_q) < len(in_p):  # a table of counts has the same levels on both sides
-        return levels, [f"Column {name!r} {IDENTIFIES}, as nearly every row has a value of its own; drop it."]
-    lacks = [("X_q", sorted(in_p.keys() - in_q.keys())), ("X_p", sorted(in_q.keys() - in_p.keys()))]
-    return levels, [
-        f"{ROLES[sample]} lacks the level {listing(list(map(repr, lacking)))} of column {name!r}."
-        for sample, lacking in lacks
-        if lacking
-    ]
-
-
-def _require_same_kind(name: str, first: Kind, second: Kind, first_source: str, second_source: str) -> None:
+def require_same_kind(name: str, first: Kind, second: Kind, first_source: str, second_source: str) -> None:
     if first != second:
         text = " Text such as '1,5' or '1 200' is read as labels." if "labels" in (first, second) else ""
         raise ValueError(
@@ -257,16 +179,7 @@ def _require_same_kind(name: str, first: Kind, second: Kind, first_source: str, 
         )
 
 
-def _require_real_labels(name: str, counts: Counter[str]) -> None:
-    written = [level for level in counts if _WRITTEN_NUMBER.fullmatch(level) and not _RANGE.fullmatch(level)]
-    if 2 * sum(counts[level] for level in written) > counts.total() or 2 * len(written) > len(counts):
-        raise ValueError(
-            f"Column {name!r} holds numbers or dates written as text, such as {listing(list(map(repr, written)), 3)}. "
-            "Convert it, minding the decimal and thousands separators; or, if these are labels, make it categorical."
-        )
-
-
-def _require_distinct_spelling(name: str, levels: list[str]) -> None:
+def require_distinct_spelling(name: str, levels: list[str]) -> None:
     first_seen: dict[str, str] = {}
     for level in levels:
         if (other := first_seen.setdefault(plain(level), level)) != level:

@@ -67,7 +67,7 @@ def test_empty_rows_and_columns_give_the_clean_tables_result(tables):
     dirty[1].loc[[5, 6], "old"] = np.nan
     solution = dre.fit(*dirty, 0.95)
     assert solution.coefficients == pytest.approx(clean.coefficients)
-    assert_allclose(solution.ratio(dirty[1][:600]), clean.ratio(tables[1]))
+    assert_allclose(solution.ratio(dirty[1]), [*clean.ratio(tables[1]), np.nan, np.nan])
     assert [row[:3] for row in solution.set_aside[:4]] == [
         (table, label, "empty") for table in ("numerator", "denominator") for label in (5, 6)
     ]
