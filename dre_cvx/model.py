@@ -31,11 +31,17 @@ class Model(cp.Problem):
     array([0.2 , 0.02])
     """
 
+    origin: Any = None  # the problem that it states, or did before it was `changed`
+    changed = False
+    factor = 1.0  # by which its objective was multiplied, and with it the multipliers
+
     def __init__(self, objective: Any, constraints: dict[str, Any], origin: Any = None) -> None:
         super().__init__(objective, list(constraints.values()))
-        self.factor = 1.0  # by which its objective was multiplied, and with it the multipliers
         self.constraint_dict = dict(constraints)
-        self.origin, self.changed = origin, False  # the problem that it states, or did before it was changed
+        self.origin = origin
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"origin": None}  # its hooks may not pickle
 
     def with_constraints(self, **constraints: Any) -> "Model":
         """A new model with more constraints, on its variables or on new ones. A list gets the names x0, x1, …

@@ -89,7 +89,7 @@ def solve_model(
         raise ValueError(
             "solve_model takes a model that is convex by cvxpy's rules, with no integer variables."
         )
-    before = _oracles_answer(None if model.parameters() else model.origin)
+    before = _oracles_answer(model)
     if isinstance(before, UnboundedError) and not model.changed:
         raise before
     found = _best(model, solver, tol, solver_options)
@@ -110,18 +110,17 @@ def solve_in_place(model: Model) -> float:
         if error.solution is None:
             return model.solve(solver="CLARABEL")
         warn(str(error), NotCertifiedWarning)
-    if model.status == "optimal" and (
-        doubt := _doubt(model, _oracles_answer(None if model.parameters() else model.origin))
-    ):
+    if model.status == "optimal" and (doubt := _doubt(model, _oracles_answer(model))):
         warn(doubt, NotCertifiedWarning)
     return model.value
 
 
-def _oracles_answer(origin: Any) -> Solution | DREError | None:
+def _oracles_answer(model: Model) -> Solution | DREError | None:
+    """For the problem that the model came from; but that no longer stands for a model with live parameters."""
+    if not isinstance(model.origin, Problem) or model.parameters():
+        return None
     try:
-        return (
-            certified(origin, "structured", Options(progress=False)) if isinstance(origin, Problem) else None
-        )
+        return certified(model.origin, "structured", Options(progress=False))
     except DREError as error:
         return error
 
@@ -139,8 +138,9 @@ def _doubt(model: Model, before: Solution | DREError | None) -> str:
     if model.changed:
         flat = np.abs(before.delta * before.problem.spread).max() > _FLAT
         return (
-            "Before the change δ was huge, as with nearly collinear columns, so small residuals say little."
-            * bool(flat)
+            "Before the change δ was huge, as with nearly collinear columns, so this may be far off."
+            if flat
+            else ""
         )
     values = [model.solution.opt_val, -model.solution.opt_val]
     if "delta" in model.var_dict:

@@ -138,6 +138,12 @@ def test_nor_is_that_of_a_delta_step():
         dre.solve_model(formulations.delta_step(problem, [0.25, 0.25, 0, 0]))
 
 
+def test_an_unsolved_model_pickles_whatever_its_penalty():
+    problem = table_d().replace(penalty=lambda delta: 0.02 * cp.sum_squares(delta))
+    model = pickle.loads(pickle.dumps(formulations.primal(problem)))
+    assert -model.solve() == pytest.approx(dre.solve(table_d()).objective)
+
+
 def test_scaling_a_dual_leaves_delta():
     model = formulations.dual(table_d())
     for scaled in (100 * model, model / 4, -model):
