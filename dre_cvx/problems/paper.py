@@ -184,7 +184,7 @@ class SymmetricProblem(Problem):
         elif (thresholds >= caps).all():
             warn(
                 f"t0={self.t0} makes trimming vacuous for every row within the other sample's convex hull, where "
-                f"no log-ratio can exceed {caps.max():.3g}. Unless some rows lie far outside it, this is the "
+                f"no log-ratio can exceed {caps.max():z.3g}. Unless some rows lie far outside it, this is the "
                 "untrimmed (13). Lower t0 to trim.",
                 DataWarning,
             )
