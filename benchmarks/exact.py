@@ -8,7 +8,11 @@ import gmpy2
 import numpy as np
 from gmpy2 import mpfr
 
-exact = np.frompyfunc(mpfr, 1, 1)
+
+def exact(values):
+    return np.frompyfunc(mpfr, 1, 1)(values)
+
+
 exp = np.frompyfunc(gmpy2.exp, 1, 1)
 
 

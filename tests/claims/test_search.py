@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 
 import dre_cvx as dre
+from benchmarks import false_claims
+from benchmarks.false_claims import FALSE, problems
 from dre_cvx import claims
 from dre_cvx.claims import at_most, claim, counterexample, given, rate
 from dre_cvx.claims.on_problems import ON_PROBLEMS
 from dre_cvx.claims.suite import CHECKS
-from tests.claims import false_claims
-from tests.claims.false_claims import FALSE, problems
 
 UNHURRIED = {"seconds": 1e4, "progress": False}  # only the number of tries limits a test
 

@@ -1,16 +1,16 @@
 """Claims of one's own."""
 
 import re
-from pathlib import Path
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
 import dre_cvx as dre
+from benchmarks import false_claims
+from benchmarks.false_claims import problems
 from dre_cvx.claims import at_most, claim, control, equal, given, rate, verify
 from dre_cvx.cli import main
-from tests.claims.false_claims import problems
 from tests.plots.reading import line
 
 
@@ -153,7 +153,7 @@ def test_the_command_takes_a_file_and_writes_one_page(tmp_path, capsys):
     html = page.read_text(encoding="utf-8")
     assert [source[:15] for source in re.findall(r'(?:src|href)="(.*?)"', html)] == ["data:image/png;"] * 2
     assert "A &lt;b&gt;" in html
-    assert main(["verify", "--n-jobs", "1", str(Path(__file__).with_name("false_claims.py"))]) == 1
+    assert main(["verify", "--n-jobs", "1", false_claims.__file__]) == 1
     for text, words in [("x = 1", "defines no function"), ("1 / 0", "raised ZeroDivisionError")]:
         file.write_text(text, encoding="utf-8")
         with pytest.raises(SystemExit):
