@@ -32,6 +32,9 @@ AUTO_SETTINGS = {
     "scattered, 10%, 5000 over 500 rows": partial(contaminated, shape="scattered", share=0.1, n_q=500),
     "truncated, ν = 0.5": truncated,
     "truncated, ν = 0.8": partial(truncated, nu=0.8),
+    "truncated, ν = 0.5, 500 rows": partial(truncated, n=500),
+    "truncated, ν = 0.8, 500 rows": partial(truncated, nu=0.8, n=500),
+    **{f"{shape}, 20%, 500 rows": partial(contaminated, shape=shape, n_p=500, n_q=500) for shape in SHAPES},
 }
 
 

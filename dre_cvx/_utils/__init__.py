@@ -3,5 +3,5 @@
 from .checks import Array, Indices, Mask, as_count, as_masses, as_number, as_vector
 from .display import Displayed, Table, listing, with_progress
 from .frozen import Frozen
-from .quantiles import quantile, robust_scale, spaced_rows
+from .quantiles import column_variances, quantile, robust_scale, spaced_rows
 from .threads import blas_threads_for

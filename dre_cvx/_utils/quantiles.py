@@ -44,3 +44,8 @@ def spaced_rows(masses: Array, count: int = 200) -> Indices:
         return np.arange(0, len(masses), -(-len(masses) // count))
     live = np.flatnonzero(masses)
     return live[:: -(-len(live) // count)]
+
+
+def column_variances(X: Array, masses: Array) -> Array:
+    live = X if masses.min() > 0 else X[masses > 0]  # the others may overflow
+    return masses[masses > 0] @ (live - masses @ X) ** 2

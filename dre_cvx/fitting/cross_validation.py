@@ -7,21 +7,26 @@ from typing import Any, cast
 
 import numpy as np
 
-from .._utils import Array, Mask, with_progress
+from .._utils import Array, with_progress
 from ..errors import DREError, NotCertifiedError, UnboundedError
 from ..penalties import Separable, Sum, Tunable
 from ..problems import Problem, TrimmedProblem
 from ..results import CVCurve
-from ..solving import lambda_grid, walk, with_lambda
+from ..solvers import Options, Status
+from ..solvers.structured import structured
+from ..solving import certified, lambda_grid, with_lambda
 
 _GRID = 16
+_ROUGH = 1e-4  # a gradient, in spreads, that is far below a fold's noise
 _PATIENCE = 3  # values of λ past the best so far
 
 
 def pilot(problem: TrimmedProblem) -> TrimmedProblem:
     """The problem under a rule-of-thumb penalty of its own kind, for a first look at which rows are outliers."""
     d = len(problem.spread)
-    noise = problem.a @ problem.a + problem.b @ problem.b  # the variance of a difference of means
+    noise = 1 / problem.effective_rows(problem.a, 0) + 1 / problem.effective_rows(
+        problem.b, 1
+    )  # in a difference of means
     sd = 1.5 * problem.spread
     kinked = isinstance(problem.penalty, Tunable) and problem.penalty.unit(problem.design.sources).kinks > 0
     l1 = kinked * sd * np.sqrt(noise * np.log(2 * d))
@@ -46,13 +51,13 @@ def cross_validate(
     """
     labels, problems = zip(*candidates, strict=True)
     rng, first = np.random.default_rng(seed), problems[0]
-    splits = list(zip(_folds(kept, first.a, folds, rng), _folds(first.b, first.b, folds, rng), strict=True))
+    dealt = splits(first, kept, folds, rng)
     ladders = [_grid(p) if tune else np.array([getattr(p.penalty, "lam", 0.0)]) for p in problems]
     grids = np.array(list(zip_longest(*ladders, fillvalue=np.nan))).T
     scores = np.full((*grids.shape, folds), np.nan)
     for problem, grid, table in zip(problems, ladders, scores, strict=True):
-        parts = [(_part(problem, ~p, ~q, kept), _part(problem, p, q, kept)) for p, q in splits]
-        _score_along(parts, grid, table, show)
+        parts = [(part(problem, 1 - p, 1 - q, kept), part(problem, p, q, kept)) for p, q in dealt]
+        _score_along(parts, grid if tune else None, table, show)
 
     means = scores.mean(axis=2)
     if np.isnan(means).all():
@@ -67,39 +72,61 @@ def cross_validate(
     return (with_lambda(problems[winner], grids[curve.chosen]) if tune else problems[winner]), curve
 
 
-def _score_along(parts: Sequence[tuple[Problem, Problem]], grid: Array, table: Array, show: bool) -> None:
+def _score_along(
+    parts: Sequence[tuple[Problem, Problem]], grid: Array | None, table: Array, show: bool
+) -> None:
     """Fill a row of `table` for each λ, until the score has peaked. The rest stay NaN."""
-    # A penalty that is not tuned has one stop, at which ν stays as it is.
-    stops = [("lam", grid) if len(grid) > 1 else ("nu", np.array([train.rules[0].nu])) for train, _ in parts]
-    walks = zip(*(walk(train, *stop) for (train, _), stop in zip(parts, stops, strict=True)), strict=True)
-    with suppress(NotCertifiedError):
-        for k, fits in enumerate(with_progress(walks, "cross-validation", len(grid), show)):
-            if None in fits:  # a smaller λ is no better
-                return
+    starts: list[Array | None] = [None] * len(parts)
+    stops = [None] if grid is None else grid
+    with suppress(NotCertifiedError, UnboundedError):  # a smaller λ is no better
+        for k, lam in enumerate(with_progress(stops, "cross-validation", len(stops), show)):
+            trains = (train if lam is None else with_lambda(train, lam) for train, _ in parts)
+            starts = list(map(rough_fit, trains, starts))
             table[k] = [
-                test.program.sides[0].at(fit.delta).value for (_, test), fit in zip(parts, fits, strict=True)
+                test.program.sides[0].at(delta).value for (_, test), delta in zip(parts, starts, strict=True)
             ]
             means = table[: k + 1].mean(axis=1)
             # Until the last stretch of the grid, a narrow column may not have entered yet.
-            if k - max(means.argmax(), len(grid) - _GRID) >= _PATIENCE and means[k] < means.max():
+            if k - max(means.argmax(), len(stops) - _GRID) >= _PATIENCE and means[k] < means.max():
                 return
 
 
-def _folds(kept: Array, masses: Array, folds: int, rng: np.random.Generator) -> list[Mask]:
-    """Deal the rows out at random, the kept ones first, so that every fold has some."""
-    if np.count_nonzero(kept) < folds:
+def rough_fit(problem: Problem, start: Array | None = None) -> Any:
+    """δ for a fit that only informs a choice. The oracle is asked only if Newton's method does not converge."""
+    options = Options(start=start, progress=False)
+    if isinstance(problem.program.R, Separable):
+        with np.errstate(all="ignore"):
+            if (found := next(structured(problem.program, options, _ROUGH))).status is Status.CONVERGED:
+                return found.delta
+    return certified(problem, options=options).delta
+
+
+def splits(problem: Problem, kept: Array, folds: int, rng: np.random.Generator) -> list[tuple[Array, Array]]:
+    """For each fold, the share of each numerator and denominator row that is in it."""
+    p, q = problem.counts
+    return list(zip(_folds(kept, p, folds, rng), _folds(problem.b, q, folds, rng), strict=True))
+
+
+def _folds(kept: Array, counts: Array, folds: int, rng: np.random.Generator) -> Array:
+    """Deal the observations out at random, the kept ones first, so that every fold has some."""
+    if counts @ (kept > 0) < folds:
         raise ValueError(
             f"folds={folds} needs that many rows, not counting trimmed ones, in each sample; use fewer."
         )
-    live = rng.permutation(np.flatnonzero(masses))
-    fold = np.full(len(masses), -1)
+    if counts.max() > 1:
+        dealt = rng.multinomial(counts.astype(int), np.full(folds, 1 / folds)).T
+        if not (dealt @ kept).all():
+            raise ValueError(f"The weights count too few rows for folds={folds}; use fewer.")
+        return dealt / np.maximum(counts, 1)
+    live = rng.permutation(np.flatnonzero(counts))
+    fold = np.full(len(counts), -1)
     fold[live[np.argsort(kept[live] == 0, kind="stable")]] = np.arange(len(live)) % folds
-    return [fold == k for k in range(folds)]
+    return 1.0 * (fold == np.arange(folds)[:, None])
 
 
-def _part(problem: TrimmedProblem, p: Mask, q: Mask, kept: Array) -> TrimmedProblem:
-    p, q = p & (problem.a > 0), q & (problem.b > 0)
-    nu = 1.0 if problem.nu == 1 else min(1.0, float(kept[p].sum() / problem.a[p].sum()))
+def part(problem: TrimmedProblem, p: Array, q: Array, kept: Array) -> TrimmedProblem:
+    """The problem on these shares of its rows."""
+    nu = 1.0 if problem.nu == 1 else min(1.0, float(kept @ p / (problem.a @ p)))
     return problem.on_rows(p, q).replace(nu=nu)
 
 

@@ -18,7 +18,14 @@ from ..penalties import L2
 from ..problems import TrimmedProblem
 from ..tables.frames import as_frame
 from .automatic import fit
-from .decay import decay_weights
+
+_AS_IN_0_1_0 = {
+    "numerator": None,
+    "frequency_weights": False,
+    "missing": "raise",
+    "screen": False,
+    "partial_overlap": False,
+}
 
 
 class TrimmedDensityRatio(BaseEstimator):
@@ -32,12 +39,12 @@ class TrimmedDensityRatio(BaseEstimator):
     ----------
     nu : float or "auto", default 1.0
     penalty : L1, L2, ElasticNet, callable or None, default "if_needed"
-        By default there is none. But a pipeline needs an answer also where the samples do not overlap, so a
+        By default it is as for `dre_cvx.fit`. But a pipeline needs an answer also where the samples do not overlap, so a
         problem with no maximiser then gets ``L2(1e-4)`` and a `DataWarning`.
     numerator : label, optional
         The value of `y` that marks the numerator. By default it is the greater of the two: 1, True, or the later
         in the alphabet, which gets a `DataWarning`.
-    features, missing, partial_overlap, decay, seed, method
+    features, frequency_weights, missing, screen, partial_overlap, decay, seed, method
         As for `dre_cvx.fit`.
 
     Attributes
@@ -65,7 +72,9 @@ class TrimmedDensityRatio(BaseEstimator):
         *,
         numerator: Any = None,
         features: Any = None,
+        frequency_weights: bool | None = None,
         missing: str = "indicate",
+        screen: bool = True,
         partial_overlap: bool = True,
         decay: bool = False,
         seed: int = 0,
@@ -75,7 +84,9 @@ class TrimmedDensityRatio(BaseEstimator):
         self.penalty = penalty
         self.numerator = numerator
         self.features = features
+        self.frequency_weights = frequency_weights
         self.missing = missing
+        self.screen = screen
         self.partial_overlap = partial_overlap
         self.decay = decay
         self.seed = seed
@@ -92,11 +103,11 @@ class TrimmedDensityRatio(BaseEstimator):
             )
         self.classes_ = self._ordered(np.unique(y))
         X_p, X_q, weights = self._split(X, y, sample_weight)
-        options: dict[str, Any] = {"nu": self.nu, "features": self.features, "method": self.method}
-        options |= {"missing": self.missing, "partial_overlap": self.partial_overlap}
-        run = partial(fit, X_p, X_q, decay=self.decay, seed=self.seed, **options, **weights)
+        options = self.get_params(deep=False)
+        del options["penalty"], options["numerator"]
+        run = partial(fit, X_p, X_q, **options, **weights)
         try:
-            self.solution_ = run(penalty=None if self.penalty == "if_needed" else self.penalty)
+            self.solution_ = run(penalty="auto" if self.penalty == "if_needed" else self.penalty)
         except UnboundedError as error:
             if self.penalty != "if_needed":
                 raise
@@ -138,8 +149,9 @@ class TrimmedDensityRatio(BaseEstimator):
         """
         check_is_fitted(self)
         X_p, X_q, weights = self._split(self._checked(X, reset=False), column_or_1d(y), sample_weight)
-        if self.decay:
-            weights = decay_weights(X_p, X_q, self.features, **weights)
+        design = self.solution_.problem.design
+        for X, w in zip((X_p, X_q), weights.values(), strict=True) if design.support.decay else ():
+            w *= design.support.decay.weights(design.encoded(X))
         z_p, z_q = self.solution_.log_ratio(X_p), self.solution_.log_ratio(X_q)
         for z, w in zip(
             (z_p, z_q), weights.values(), strict=True
@@ -170,16 +182,15 @@ class TrimmedDensityRatio(BaseEstimator):
                 "y must mark rows of both samples and no others, but has only one class of positive weight, or a "
                 "new label. In cross-validation, pass cv=StratifiedKFold(shuffle=True)."
             )
-        weights = {"sample_weight_p": masses[p], "sample_weight_q": masses[q]}
+        given = np.ones(len(y)) if sample_weight is None else np.array(sample_weight, dtype=float)
+        weights = {"sample_weight_p": given[p], "sample_weight_q": given[q]}
         return _safe_indexing(X, p), _safe_indexing(X, q), weights
 
     def __getstate__(self) -> dict[str, Any]:
         return stamped(super().__getstate__())
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(
-            {"numerator": None, "missing": "raise", "partial_overlap": False} | migrated(state)
-        )  # as in 0.1.0
+        super().__setstate__(_AS_IN_0_1_0 | migrated(state))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -5,15 +5,17 @@ The trimmed objective cannot choose ν, since it only ever prefers the outliers.
 
 import math
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 
 from .._utils import Array, Mask
-from ..errors import UnboundedError
-from ..problems import Program, TrimmedProblem
-from ..results import MISFIT_LIMIT, NuCurve, Solution, denominator_weights
+from ..errors import DREError, UnboundedError
+from ..problems import Program, TrimmedProblem, tilt
+from ..results import MISFIT_LIMIT, NuCurve, Solution
 from ..solvers import Options
 from ..solving import certified
+from ..tables import FAR_OUT
 from .misfit import Misfit
 
 LEAST_NU = 0.2
@@ -26,64 +28,152 @@ _NO_WEIGHT = 1e-12  # relative to the largest
 _ON_THE_EDGE = 1e-9  # a lead over the denominator, in spreads
 _CAUTIOUS_FITS = 3
 _PRICE = 10.0  # in misfit, of trimming everything; in a small sample the curve alone is too flat to trust
+_EVIDENCE, _EVIDENCE_A_SHARE = 1.5, 60  # the fall in misfit that refutes the untrimmed fit; more, to trim more
+_AMPLE = 5.5  # for any share
+_COLLAPSED = 6  # a ratio of effective sample sizes
+_MENDS = 20  # the factor by which trimming has to cut a misfit that it cannot remove
 _WORTH_TRIMMING = 0.3  # the fall in misfit that justifies trimming rows that the denominator covers
 
 
 def choose_nu(problem: TrimmedProblem) -> Solution:
     """The fit at the chosen ν, with its curve."""
-    solution = _settle(problem)
+    search = _Search(problem)
+    solution = search.on_evidence()
     assert solution.nu_curve is not None
     if solution.nu_curve.fits and (feature := _unmatched_feature(solution)):
         return replace(solution, nu_curve=replace(solution.nu_curve, fits=False, unmatched=feature))
     return solution
 
 
+def as_trimming(solution: Solution) -> Solution:
+    """If trimming would remove all the gross errors that were screened out, let it: the proof then covers that too."""
+    problem, curve = cast(TrimmedProblem, solution.problem), solution.nu_curve
+    far = [group for group in problem.design.support.left_out if group.reason == FAR_OUT]
+    if not far or any(group.sample for group in far) or problem.design.support.regions or curve is None:
+        return solution
+    rows = np.concatenate([group.rows for group in far])
+    if (
+        not solution.delta.any()
+        or (problem.P[rows] @ solution.delta).min()
+        <= solution.threshold + solution.certificate.log_normaliser
+    ):
+        return solution
+    whole = problem.with_far_rows()
+    share = float(whole.a[problem.a > 0].sum())
+    nu = _rounded_down(problem.nu * share)
+    try:
+        trimmed = certified(whole.replace(nu=nu), options=Options(start=solution.delta, progress=False))
+    except DREError:
+        return solution
+    if not trimmed.trimmed[rows].all():  # a penalty weighs more against a smaller share
+        return solution
+    read = _Search(whole).read(solution.delta, share)[0]
+    return replace(trimmed, nu_curve=replace(read, chosen=nu, fits=curve.fits, unmatched=curve.unmatched))
+
+
 def _unmatched_feature(solution: Solution) -> str | None:
     """A feature whose distribution reweighting fails to match. The scores hide it if its δ is near 0."""
-    problem, u = solution.problem, denominator_weights(solution.problem, solution.delta)
+    problem, u = solution.problem, tilt(solution.problem.Q @ solution.delta, solution.problem.b)[1]
     p, q = (np.flatnonzero(w > _NO_WEIGHT * w.max()) for w in (solution.weights, u))
     p, q = p[:: len(p) // _MOST_ROWS + 1], q[:: len(q) // _MOST_ROWS + 1]
     a, b = solution.weights[p] / solution.weights[p].sum(), u[q] / u[q].sum()
-    misfits = []
-    for j in range(min(len(solution.delta), _MOST_FEATURES)):
-        top, bottom = problem.P[p, j], problem.Q[q, j]
+    counts, misfits = [k[rows] for k, rows in zip(problem.counts, (p, q), strict=True)], []
+    P, Q = (np.asarray(X[rows][:, :_MOST_FEATURES]) for X, rows in [(problem.P, p), (problem.Q, q)])
+    for j in range(P.shape[1]):
+        top, bottom = P[:, j], Q[:, j]
         sign = 1 if a @ top >= b @ bottom else -1  # Misfit tilts upwards only
-        misfits.append(Misfit(sign * top, sign * bottom, a, b)(np.ones(1))[0])
+        misfits.append(Misfit(sign * top, sign * bottom, a, b, counts)(np.ones(1))[0])
     return problem.feature_names[int(np.argmax(misfits))] if max(misfits) > 3 * MISFIT_LIMIT else None
 
 
-def _settle(problem: TrimmedProblem) -> Solution:
-    """Alternate between a fit and the ν that it points to. If that never settles, take the least misfit."""
-    live = problem.program.without_weightless_rows()
-    beyond = np.zeros(len(live.a), dtype=bool)  # rows past the denominator along some ray
-    direction = live.a @ live.P - live.b @ live.Q
-    nu = ceiling = 1.0
-    fits: dict[float, Solution] = {}
-    misfits: dict[float, float] = {}
-    while len(fits) < _MOST_FITS and nu not in fits:
-        start = list(fits.values())[-1].delta if len(fits) > 1 else None
-        try:
-            solution = certified(problem.replace(nu=nu), options=Options(start=start, progress=False))
-        except UnboundedError as error:
-            beyond |= _escaping_rows(live, error.direction, beyond)
-            ceiling = float(live.a[~beyond].sum())
-            if not _is_lower(ceiling, nu):
-                raise
-            nu = _rounded_down(ceiling)
-            continue
-        if solution.delta.any():
-            direction = solution.delta
-        curve, misfit = _read(live, direction, ceiling)
-        fits[nu] = replace(solution, nu_curve=replace(curve, chosen=nu))
-        # Stop only at or below the reading: one far outlier too many spoils a fit, one row too few does not.
-        if -_ROUNDING <= curve.chosen - nu <= _SETTLED:
-            return fits[nu]
-        misfits[nu] = misfit(np.array([nu]))[0] if nu <= curve.covered + _ROUNDING else np.inf
-        # A fit that kept rows beyond the denominator points at them, and says little about the other rows.
-        # So drop the isolated ones first, then the rest of them, before trusting the curve.
-        cautious = [share for share in (misfit.connected, curve.covered) if _is_lower(share, nu)]
-        nu = _rounded_down(cautious[0] if cautious and len(fits) <= _CAUTIOUS_FITS else curve.chosen)
-    return fits[min(reversed(misfits), key=misfits.__getitem__)]
+class _Search:
+    """The fits so far, by their ν."""
+
+    def __init__(self, problem: TrimmedProblem) -> None:
+        self.problem, self.live = problem, problem.program.without_weightless_rows()
+        self.counts = [k[k > 0] for k in problem.counts]
+        self.fits: dict[float, Solution] = {}
+        self.connected = 1.0  # of the untrimmed fit
+
+    def on_evidence(self) -> Solution:
+        """Keep everything, unless that is refuted and trimming mends it."""
+        best = self._settle()
+        whole, curve = self.fits.get(1.0), cast(NuCurve, best.nu_curve)
+        if whole is None or whole is best:
+            return best
+        untrimmed = cast(NuCurve, whole.nu_curve)
+        mended = curve.fits or untrimmed.misfit[-1] > _MENDS * curve.least_misfit
+        gain = untrimmed.misfit[-1] - np.interp(curve.chosen, curve.nu, curve.misfit)
+        refuted = gain > min(_EVIDENCE + _EVIDENCE_A_SHARE * (1 - curve.chosen), _AMPLE)
+        # A fit that rests on a few denominator rows is too noisy to be refuted.
+        before, after = (self.problem.effective_rows(self.problem.tilted(fit.delta)[1], 1) for fit in (whole, best))
+        if self.connected < 1 or (mended and (refuted or after > _COLLAPSED * before)):
+            return best
+        return replace(whole, nu_curve=replace(untrimmed, fits=untrimmed.fits or curve.fits))
+
+    def _settle(self) -> Solution:
+        """Alternate between a fit and the ν that it points to. If that never settles, take the least misfit."""
+        live, fits = self.live, self.fits
+        beyond = np.zeros(len(live.a), dtype=bool)  # rows past the denominator along some ray
+        direction = live.a @ live.P - live.b @ live.Q
+        nu = ceiling = 1.0
+        misfits: dict[float, float] = {}
+        while len(fits) < _MOST_FITS and nu not in fits:
+            start = list(fits.values())[-1].delta if len(fits) > 1 else None
+            try:
+                solution = certified(
+                    self.problem.replace(nu=nu), options=Options(start=start, progress=False)
+                )
+            except UnboundedError as error:
+                beyond |= _escaping_rows(live, error.direction, beyond)
+                ceiling = float(live.a[~beyond].sum())
+                if not _is_lower(ceiling, nu):
+                    raise
+                nu = _rounded_down(ceiling)
+                continue
+            if solution.delta.any():
+                direction = solution.delta
+            curve, misfit = self.read(direction, ceiling)
+            fits[nu] = replace(solution, nu_curve=replace(curve, chosen=nu))
+            if nu == 1:
+                self.connected = misfit.connected
+                if not _calls_for_trimming(curve, misfit):
+                    return fits[nu]
+            # Stop only at or below the reading: one far outlier too many spoils a fit, one row too few does not.
+            if -_ROUNDING <= curve.chosen - nu <= _SETTLED:
+                return fits[nu]
+            misfits[nu] = misfit(np.array([nu]))[0] if nu <= curve.covered + _ROUNDING else np.inf
+            # A fit that kept rows beyond the denominator points at them, and says little about the other rows.
+            # So drop the isolated ones first, then the rest of them, before trusting the curve.
+            cautious = [share for share in (misfit.connected, curve.covered) if _is_lower(share, nu)]
+            nu = _rounded_down(cautious[0] if cautious and len(fits) <= _CAUTIOUS_FITS else curve.chosen)
+        return fits[min(reversed(misfits), key=misfits.__getitem__)]
+
+    def read(self, direction: Array, ceiling: float) -> tuple[NuCurve, Misfit]:
+        live = self.live
+        misfit = Misfit(live.P @ direction, live.Q @ direction, live.a, live.b, self.counts)
+        covered = min(misfit.covered, ceiling)
+        if covered < LEAST_NU:  # the samples hardly overlap, so there is nothing to compare
+            grid = np.linspace(LEAST_NU, 1, 81)
+            return NuCurve(grid, misfit(grid), ceiling, ceiling, fits=False), misfit
+        coarse = np.linspace(max(covered / 2, LEAST_NU), covered, 51)
+        fine = coarse[misfit(coarse).argmin()] + np.linspace(-0.01, 0.01, 21)
+        above = np.linspace(covered, 1, int(100 * (1 - covered)) + 2)
+        grid = np.unique(np.concatenate([coarse, fine[fine < covered], above]))
+        values = misfit(grid)
+        allowed = values[grid <= covered]
+        fits = bool(allowed.min() <= MISFIT_LIMIT)
+        # If nothing fits, the model is at fault, and a small gain is no reason to throw rows away.
+        best = np.argmin(allowed - _PRICE * grid[: len(allowed)] / covered)
+        enough = allowed[best] + _WORTH_TRIMMING if fits else 2 * allowed[best]
+        chosen = covered if allowed[-1] <= enough else float(grid[best])
+        return NuCurve(grid, values, covered, chosen, fits), misfit
+
+
+def _calls_for_trimming(curve: NuCurve, misfit: Misfit) -> bool:
+    """Whether the untrimmed fit is refuted, and trimming would move it by more than its noise."""
+    gain = curve.misfit[-1] - misfit(np.array([curve.chosen]))[0]
+    return bool(misfit.change(curve.chosen) > 1 and (gain > _EVIDENCE or misfit.connected < 1))
 
 
 def _is_lower(share: float, nu: float) -> bool:
@@ -101,23 +191,3 @@ def _escaping_rows(problem: Program, ray: Array, known: Mask) -> Mask:
 def _rounded_down(nu: float) -> float:
     """So that the rounding in a sum of masses keeps no sliver of an outlier."""
     return math.floor(nu * _NU_STEPS + 0.01) / _NU_STEPS
-
-
-def _read(problem: Program, direction: Array, ceiling: float) -> tuple[NuCurve, Misfit]:
-    misfit = Misfit(problem.P @ direction, problem.Q @ direction, problem.a, problem.b)
-    covered = min(misfit.covered, ceiling)
-    if covered < LEAST_NU:  # the samples hardly overlap, so there is nothing to compare
-        grid = np.linspace(LEAST_NU, 1, 81)
-        return NuCurve(grid, misfit(grid), ceiling, ceiling, fits=False), misfit
-    coarse = np.linspace(max(covered / 2, LEAST_NU), covered, 51)
-    fine = coarse[misfit(coarse).argmin()] + np.linspace(-0.01, 0.01, 21)
-    above = np.linspace(covered, 1, int(100 * (1 - covered)) + 2)
-    grid = np.unique(np.concatenate([coarse, fine[fine < covered], above]))
-    values = misfit(grid)
-    allowed = values[grid <= covered]
-    fits = bool(allowed.min() <= MISFIT_LIMIT)
-    # If nothing fits, the model is at fault, and a small gain is no reason to throw rows away.
-    best = np.argmin(allowed - _PRICE * grid[: len(allowed)] / covered)
-    enough = allowed[best] + _WORTH_TRIMMING if fits else 2 * allowed[best]
-    chosen = covered if allowed[-1] <= enough else float(grid[best])
-    return NuCurve(grid, values, covered, chosen, fits), misfit

@@ -16,19 +16,25 @@ from ..tables import MISSING, LeftOut, Region
 AnyProblem = TypeVar("AnyProblem", bound=Problem)
 
 LEAST_SHARED = 0.2  # of the numerator; with less, the samples count as disjoint
+_CHANCE = 0.05
 _LEVEL = 1e-9  # relative: a distance from a face that is rounding
 _INVOLVED = 1e-6  # of a ray's largest entry
 
 
-def on_shared_columns(problem: AnyProblem, only_missing: bool) -> AnyProblem:
-    """Without the rows that one column gives away, such as those of a level that the other sample lacks."""
+def on_shared_columns(problem: AnyProblem, only_missing: bool, only_common: bool = False) -> AnyProblem:
+    """Without the rows that one column gives away, such as those of a level that the other sample lacks.
+
+    With `only_common`, a level stays if chance could have kept it out of that sample.
+    """
     shared = problem
     while True:
         before = shared
         for k in _suspects(shared):
             if problem.feature_names[k].endswith(f"={MISSING}") or not only_missing:
                 for sign in (1.0, -1.0):
-                    shared = _on_face(shared, np.array([k]), np.array([sign])) or shared
+                    smaller = _on_face(shared, np.array([k]), np.array([sign]))
+                    if smaller and not (only_common and _may_be_chance(shared, smaller)):
+                        shared = smaller
         if shared is before:  # one level's rows may have been the last of another's
             return shared if _shares_enough(problem, shared) else problem
 
@@ -45,10 +51,22 @@ def _shares_enough(original: Problem, shared: Problem) -> bool:
     return bool(original.a[shared.a > 0].sum() >= LEAST_SHARED)
 
 
+def _may_be_chance(problem: Problem, smaller: Problem) -> bool:
+    """Whether the rows that `smaller` lacks could all have fallen into one sample, in some column or other."""
+    sizes, left = (np.array([k.sum() for k in each.counts]) for each in (problem, smaller))
+    return bool((sizes - left) @ np.log(sizes / sizes.sum()) > np.log(_CHANCE / len(problem.spread)))
+
+
 def _suspects(problem: Problem) -> Indices:
-    """The columns in which a few hundred rows of one sample are all alike."""
-    samples = problem.P[spaced_rows(problem.a)], problem.Q[spaced_rows(problem.b)]
-    return np.flatnonzero(np.any([np.ptp(rows, axis=0) == 0 for rows in samples], axis=0))
+    """The columns in which one sample is constant, and the other is not the same."""
+    samples = [(problem.P, problem.a), (problem.Q, problem.b)]
+    columns = np.flatnonzero(np.any([_range(X[spaced_rows(w)]) == 0 for X, w in samples], axis=0))
+    p, q = (_range(X[:, columns][w > 0]) == 0 for X, w in samples)
+    return columns[p != q]
+
+
+def _range(rows: Array) -> Array:
+    return rows.max(axis=0) - rows.min(axis=0)
 
 
 def _on_face(problem: AnyProblem, columns: Indices, normal: Array) -> AnyProblem | None:

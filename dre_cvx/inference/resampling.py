@@ -13,6 +13,7 @@ from ..problems import Problem
 from ..results import Solution
 from ..solvers import Options
 from ..solving import certified
+from ..tables import WHICH_WEIGHTS
 
 _THIN_TAIL = 0.04  # of the kept weight, within half a standard deviation of the threshold
 
@@ -47,11 +48,13 @@ class Bootstrap(Frozen, Displayed):
 
     def ratio_interval(self, X: Any, level: float = 0.95) -> Array:
         """Pointwise percentile intervals for p(x)/q(x) at the rows of `X`, of shape (rows, 2)."""
-        rows = self.solution.problem.features_of(X)
-        parts = np.array_split(rows, -(-len(rows) // 5000))
-        logs = [_percentiles(self.delta @ part.T - self._log_normalisers[:, None], level) for part in parts]
+        rows, offsets = self.solution.problem.read(X)
+        parts = (rows[start : start + 5000] for start in range(0, len(rows), 5000))
+        logs = [
+            _percentiles((part @ self.delta.T).T - self._log_normalisers[:, None], level) for part in parts
+        ]
         with np.errstate(over="ignore"):
-            return np.exp(np.vstack(logs) + self.solution.problem.design.support.offsets(rows)[:, None])
+            return np.exp(np.vstack(logs) + offsets[:, None])
 
     def _blocks(self) -> list[str | Table]:
         problem = self.solution.problem
@@ -100,7 +103,8 @@ def bootstrap(
 
     Notes
     -----
-    Rows are the sampling units, and carry their sample weights with them. The intervals describe sampling
+    Rows are the sampling units, and carry their sample weights with them; under ``frequency_weights=True``, the
+    observations that they count are. Rows that `fit` set aside stay out. The intervals describe sampling
     noise around what this ν and penalty estimate, not the bias of a wrong ν, model or penalty.
 
     Examples
@@ -113,6 +117,8 @@ def bootstrap(
     """
     if not isinstance(solution, Solution):
         raise TypeError(f"bootstrap takes the result of dre.fit or dre.solve, not {type(solution).__name__}.")
+    if solution.problem.design.may_be_counted:
+        warn(f"These intervals would be narrower if the weights were counts. {WHICH_WEIGHTS}", DataWarning)
     held = _outliers(solution, 0), _outliers(solution, 1)
     task = partial(_refit, solution.problem, solution.delta, held)
     runs = as_count(resamples, "resamples", least=2)
@@ -148,24 +154,29 @@ def _outliers(solution: Solution, side: int) -> Mask:
 def _refit(problem: Problem, start: Array, held: tuple[Mask, Mask], rng: np.random.Generator) -> Array:
     """log N and δ for one resample."""
     a, b = (
-        _resample(masses * apart, rng) + _resample(masses * ~apart, rng)
-        for masses, apart in zip((problem.a, problem.b), held, strict=True)
+        _resample(masses, counts * apart, rng) + _resample(masses, counts * ~apart, rng)
+        for masses, counts, apart in zip((problem.a, problem.b), problem.counts, held, strict=True)
     )
     resampled = problem.replace(sample_weight_p=a, sample_weight_q=b)
     try:
         fit = certified(resampled, options=Options(start=start, progress=False))
     except UnboundedError:
         return np.full(len(start) + 1, np.nan)
-    return np.append(fit.certificate.log_normaliser, fit.delta)
+    return np.append(fit.log_normaliser, fit.delta)
 
 
-def _resample(masses: Array, rng: np.random.Generator) -> Array:
-    """Draw the rows of positive mass with replacement, keeping their total mass."""
-    rows = np.flatnonzero(masses)
+def _resample(masses: Array, counts: Array, rng: np.random.Generator) -> Array:
+    """Draw the observations in `counts` with replacement, keeping their total mass."""
+    rows, drawn = np.flatnonzero(counts), np.zeros(len(masses))
     if len(rows) == 0:
-        return masses
-    drawn = masses * np.bincount(rng.choice(rows, len(rows)), minlength=len(masses))
-    return drawn * (masses.sum() / drawn.sum())
+        return drawn
+    if counts.max() == 1:
+        drawn = masses * np.bincount(rng.choice(rows, len(rows)), minlength=len(masses))
+    else:
+        drawn[rows] = (
+            masses[rows] / counts[rows] * rng.multinomial(int(counts.sum()), counts[rows] / counts.sum())
+        )
+    return drawn * (masses[rows].sum() / drawn.sum())
 
 
 def _percentiles(draws: Array, level: float) -> Array:

@@ -7,13 +7,13 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._utils import Array, Frozen, Mask, as_number, as_vector, listing, robust_scale, spaced_rows
+from .._utils import Array, Frozen, as_number, as_vector, listing, robust_scale, spaced_rows
 from ..errors import DataWarning, warn
 from ..penalties import Hook, Penalty, Snapshot, Sum, Tunable, fixed_constraints, fixed_penalty
-from ..tables import Design, LeftOut, Region, Support, row_masses
+from ..tables import FAR_OUT, Design, LeftOut, Region, Support, row_masses
 from .pieces import Pieces
 from .program import Program
-from .sides import Rule
+from .sides import Rule, tilt
 
 _FAR_FROM_ZERO = 30  # spreads; a column any further out would waste its digits on the offset
 _FEW_ROWS = 0.05  # the share of a sample that may lose digits to the origin
@@ -130,14 +130,26 @@ class Problem(Frozen):
         masses = getattr(self, name).copy()
         masses[rows.rows] = 0
         share = support.share * masses.sum() ** rows.sample
-        support = Support((*support.left_out, rows), (*support.regions, region), share)
+        support = replace(
+            support, left_out=(*support.left_out, rows), regions=(*support.regions, region), share=share
+        )
         return self._changed(**{name: masses / masses.sum()}, design=replace(self.design, support=support))
 
-    def on_rows(self, p: Mask, q: Mask) -> Self:
-        """The same problem and fitted features on some of the rows."""
-        part, design = (
-            self.program.on_rows(p, q),
-            replace(self.design, indexes=(None, None), inputs=None, support=Support()),
+    def with_far_rows(self) -> Self:
+        """With the numerator's gross errors back in, for trimming to remove."""
+        support, given = self.design.support, self.design.weights[0]
+        support = replace(
+            support, left_out=tuple(g for g in support.left_out if g.sample or g.reason != FAR_OUT)
+        )
+        a = support.masses(np.ones(len(self.a)) if given is None else given, self.b)[0]
+        return self._changed(a=a / a.sum(), design=replace(self.design, support=support))
+
+    def on_rows(self, p: Any, q: Any) -> Self:
+        """The same problem and fitted features on a share of each row, or on a mask of them."""
+        a, b = self.a * p, self.b * q
+        part = replace(self.program, a=a, b=b).on_rows(a > 0, b > 0)
+        design = replace(
+            self.design, indexes=(None, None), inputs=None, support=Support(), weights=(None, None)
         )
         return self._changed(P=part.P, Q=part.Q, a=part.a, b=part.b, design=design)
 
@@ -169,9 +181,24 @@ class Problem(Frozen):
     def feature_names(self) -> tuple[str, ...]:
         return self.design.names
 
-    def features_of(self, X: Any, lenient: bool = False) -> Array:
-        """New rows in the coordinates of `P` and `Q`."""
-        return self.design.transform(X, lenient) - self.origin
+    @property
+    def counts(self) -> list[Array]:
+        """For each sample, how many observations each row stands for."""
+        return self.design.counts(self.a, self.b)
+
+    def effective_rows(self, weights: Array, sample: int) -> float:
+        """How many equally weighted observations a sample is worth under these weights."""
+        return float(weights.sum() ** 2 / (weights @ (weights / np.maximum(self.counts[sample], 1))))
+
+    def read(self, X: Any, lenient: bool = False) -> tuple[Array, Array]:
+        """New rows in the coordinates of `P` and `Q`, and what the rows set aside add to their log-ratios."""
+        encoded = self.design.encoded(X, lenient)
+        rows = self.design.features(encoded) - self.origin
+        return rows, self.design.support.offsets(encoded, rows)
+
+    def tilted(self, delta: Array) -> tuple[float, Array]:
+        """The ratio's log-normaliser, and the denominator's weights under it. Neither includes ω."""
+        return tilt(self.Q.dot(delta), self.design.support.undecayed(self.b, 1))
 
     def objective(self, delta: ArrayLike) -> float:
         """The value that the problem maximises, at any δ. Constraints are not checked.

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._utils import Array, as_vector
+from .._utils import Array, as_vector, column_variances
 from ..penalties import Penalty
 from .sides import Rule, Scores, Side
 
@@ -60,6 +60,10 @@ class Program:
     @property
     def entries(self) -> int:
         return self.P.size + self.Q.size
+
+    def variances(self) -> Array:
+        """Of each column, within the samples."""
+        return (column_variances(self.P, self.a) + column_variances(self.Q, self.b)) / 2
 
     def at(self, delta: Array) -> "Point":
         first = self.sides[0].at(delta)

@@ -1,8 +1,8 @@
 """What comes back: immutable results, and the words that explain them."""
 
 from .curves import MISFIT_LIMIT, CVCurve, NuCurve
-from .diagnostics import FitSummary, concerns, denominator_weights
-from .explanations import no_maximiser
+from .diagnostics import FitSummary, concerns
+from .explanations import no_maximiser, separating_column
 from .model_solution import ModelSolution
 from .path import SYMBOLS, Grid, Path
 from .solution import Solution, report

@@ -17,7 +17,7 @@ class NuCurve(Frozen, Displayed):
         For each ν, the Anderson-Darling distance between the kept rows' scores and the reweighted
         denominator's, along the fitted direction. It is about 1 or less where the model holds.
     covered : float
-        The share of the numerator whose scores the denominator's reach. No larger ν is chosen.
+        The share of the numerator whose scores the denominator's reach. Any trimming goes at least that far.
     chosen : float
     fits : bool
         Whether the misfit at some ν is at most 4, and no feature is `unmatched`.
@@ -37,6 +37,9 @@ class NuCurve(Frozen, Displayed):
         return float(self.misfit[self.nu <= max(self.covered, self.nu[0])].min())
 
     def _blocks(self) -> list[str | Table]:
+        if self.fits and self.chosen == 1:
+            rough = f" The model fits only roughly (misfit {self.misfit[-1]:.2g})." * bool(self.misfit[-1] > MISFIT_LIMIT)
+            return [f"There is no clear evidence for trimming, so ν = 1.{rough}"]
         if self.fits:
             text = f"ν = {self.chosen:.4g} was chosen by goodness of fit; the model fits there."
             if self.misfit[-1] <= MISFIT_LIMIT and self.chosen < 0.95:
@@ -48,9 +51,10 @@ class NuCurve(Frozen, Displayed):
             else "the samples hardly overlap"
         )
         sign = f"{self.unmatched!r} stays unmatched" if self.unmatched else sign
+        outcome = "nothing is trimmed" if self.chosen == 1 else f"ν = {self.chosen:.4g} is only a guess"
         return [
-            f"No ν makes the model fit ({sign}), so ν = {self.chosen:.4g} is only a guess. Try richer features, "
-            "such as features='auto'; or decay=True, if the outliers are in the denominator or have a low ratio."
+            f"No ν makes the model fit ({sign}), so {outcome}. The samples differ in more than these features' means: "
+            "try richer ones, such as features='auto'; or decay=True, if there are outliers that no gap gives away."
         ]
 
 

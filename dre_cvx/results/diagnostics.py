@@ -4,10 +4,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy import sparse
+from scipy.special import rel_entr
 
-from .._utils import Array, Displayed, Frozen, Indices, Table, listing, spaced_rows
+from .._utils import Array, Displayed, Frozen, Indices, Table, column_variances, listing, spaced_rows
 from ..kkt import Certificate
-from ..problems import Problem, tilt
+from ..problems import Problem
 from ..tables import MISSING
 
 _FEW = 0.01  # of the denominator
@@ -59,32 +61,60 @@ class FitSummary(Frozen, Displayed):
 
 def by_effect(problem: Problem, delta: Array) -> Indices:
     """The features, largest first by |δ| times a standard deviation that outliers do not inflate."""
-    rows = np.vstack([problem.P[spaced_rows(problem.a, 1000)], problem.Q[spaced_rows(problem.b, 1000)]])
-    deviations = (rows - np.median(rows, axis=0)).clip(-_FAR * problem.spread, _FAR * problem.spread)
-    return np.argsort(-np.abs(delta) * deviations.std(axis=0), kind="stable")
+    used, effects = np.flatnonzero(delta), np.zeros(len(delta))
+    rows = np.vstack(
+        [X[spaced_rows(w, 1000)][:, used] for X, w in [(problem.P, problem.a), (problem.Q, problem.b)]]
+    )
+    reach = _FAR * problem.spread[used]
+    effects[used] = np.abs(delta[used]) * (rows - np.median(rows, axis=0)).clip(-reach, reach).std(axis=0)
+    return np.argsort(-effects, kind="stable")
 
 
-def denominator_weights(problem: Problem, delta: Array) -> Array:
-    """u ∝ b·exp(Qδ), summing to 1."""
-    return tilt(problem.Q.dot(delta), problem.b)[1]
+def by_source(problem: Problem, delta: Array) -> tuple[list[str], Any]:
+    """The source columns that δ uses, and the matrix that takes a row to each one's part of its score."""
+    used = np.flatnonzero(delta)
+    names, which = np.unique(np.array(list(problem.design.sources.values()))[used], return_inverse=True)
+    return names.tolist(), sparse.csr_array((delta[used], (used, which)), shape=(len(delta), len(names)))
+
+
+def shift(problem: Problem, delta: Array, weights: Array) -> list[str]:
+    """How large the fitted shift is, and which columns carry it."""
+    if not (delta.any() and weights.any()):
+        return []
+    u, b = problem.tilted(delta)[1], problem.design.support.undecayed(problem.b, 1)
+    divergence = max(rel_entr(u, b).sum() - np.log(problem.design.support.share), 0)
+    noise = 1 / problem.effective_rows(weights, 0) + 1 / problem.effective_rows(b, 1)
+    free = max(min(np.count_nonzero(delta), problem.design.free_coefficients), 1)
+    chance = f"; chance alone gives about {free * noise / 2:.2g}" * (problem.penalty is None)
+    names, parts = by_source(problem, delta)
+    variances = [
+        (X[spaced_rows(w, 1000)] @ parts).var(axis=0) for X, w in [(problem.P, weights), (problem.Q, u)]
+    ]
+    sizes = np.sqrt(np.mean(variances, axis=0))
+    ranked = [f"{names[k]} ({sizes[k]:.2g})" for k in np.argsort(-sizes, kind="stable")]
+    return [
+        f"The shift is a KL divergence of {divergence:.3g}, as between normals {np.sqrt(2 * divergence):.2g} sd "
+        f"apart{chance}.",
+        *[f"It is carried by {listing(ranked, 5)}, each with the sd of its part of the log-ratio."]
+        * (len(names) > 1),
+    ]
 
 
 def mean_differences(problem: Problem, weights: Array, u: Array) -> tuple[Array, Array]:
     """Standardised mean differences, before and after."""
-    mean = problem.b @ problem.Q
-    sd = np.sqrt(problem.b @ (problem.Q - mean) ** 2)
+    undecayed = problem.design.support.undecayed
+    a, b, weights = undecayed(problem.a, 0), undecayed(problem.b, 1), undecayed(weights, 0)
+    sd = np.sqrt(column_variances(problem.Q, b))
     sd = np.where(sd > _CONSTANT * problem.spread, sd, problem.spread)
     kept = weights @ problem.P / weights.sum() if weights.any() else np.full(len(sd), np.nan)
-    return (problem.a @ problem.P - mean) / sd, (kept - u @ problem.Q) / sd
+    return (a @ problem.P - b @ problem.Q) / sd, (kept - u @ problem.Q) / sd
 
 
 def concerns(problem: Problem, delta: Array, certificate: Certificate) -> list[str]:
     """What the user should know although the answer is certified."""
     regions = problem.design.support.regions
-    levels_handled = any(
-        not problem.feature_names[k].endswith(f"={MISSING}") for r in regions for k in r.columns
-    )
-    found = [] if levels_handled and problem.penalty is None else list(problem.design.encoder.notes)
+    handled = any(not problem.feature_names[k].endswith(f"={MISSING}") for r in regions for k in r.columns)
+    found = [] if handled and problem.penalty is None else list(problem.design.encoder.notes)
     found += constant_columns(problem) if len(problem.rules) == 2 else []  # people add one for an SVM's bias
     mass = sum(w.sum() for w in (certificate.weights, certificate.weights_q) if w is not None)
     if delta.any() and problem.rules[0].t0 is not None and mass < _NO_WEIGHT:
@@ -92,19 +122,26 @@ def concerns(problem: Problem, delta: Array, certificate: Certificate) -> list[s
             "Every numerator row clears t0, so the data do not determine δ: others are as good. Raise t0, or add "
             "an L2 penalty."
         )
-    u, b = denominator_weights(problem, delta), problem.b
-    few = min(_FEW * np.count_nonzero(b), 50)
-    if few >= 0.2 and u @ u >= 0.25 / max(few, 1):  # otherwise so few rows cannot hold half of u
-        top = np.argsort(-u)[: max(int(few), 1)]
-        top = top[: np.searchsorted(np.cumsum(u[top]), 0.5) + 1]
-        if u[top].sum() > 0.5 > 5 * b[top].sum():
-            found.append(
-                f"Just {len(top)} of the denominator's {len(b)} rows (at position {listing(top, 5)}) carry "
-                f"{u[top].sum():.0%} of the normaliser, so the fit rests on them. If numerator outliers pull it "
-                "there, lower nu; if these rows are outliers, pass decay=True to dre.fit; if the samples barely "
-                "overlap, add a penalty."
-            )
-    return found
+    return found + _resting_on_few(problem, delta)
+
+
+def _resting_on_few(problem: Problem, delta: Array) -> list[str]:
+    u, b, counts = problem.tilted(delta)[1], problem.design.support.undecayed(problem.b, 1), problem.counts[1]
+    few = min(_FEW * counts.sum(), 50)
+    if few < 0.2 or problem.effective_rows(u, 1) > 4 * max(few, 1):  # then so few rows cannot hold half of u
+        return []
+    top = np.argsort(-u / np.maximum(counts, 1))
+    top = top[: np.searchsorted(np.cumsum(u[top]), 0.5) + 1]
+    if counts[top].sum() > max(few, 1) or b[top].sum() >= 0.1:
+        return []
+    remedy = "if these rows are outliers, pass decay=True to dre.fit"
+    if problem.design.support.decay:
+        remedy = "if they lie in a long tail, which decay=True hides from the fit, take the column's log"
+    return [
+        f"Just {counts[top].sum():.0f} of the denominator's {counts.sum():.0f} rows (at position {listing(top, 5)}) "
+        f"carry {u[top].sum():.0%} of the normaliser, so the fit rests on them. If numerator outliers pull it there, "
+        f"lower nu; {remedy}; if the samples barely overlap, add or raise a penalty."
+    ]
 
 
 def constant_columns(problem: Problem) -> list[str]:

@@ -1,5 +1,7 @@
 """Words for the two answers that surprise people: δ = 0, and no maximiser."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from .._utils import listing
@@ -63,7 +65,12 @@ def no_maximiser(problem: Problem, ray: Ray) -> UnboundedError:
     elif problem.rules[0].t0 is None and "nu_p" in problem.levels:
         remedies.append("lower nu_p or nu_q, if the rows out there are outliers")
     remedies.append("drop or merge those columns")
-    notes = _separating(problem, columns) + "".join(f"{note} " for note in problem.design.encoder.notes)
+    alone = separating_column(problem, columns)
+    notes = (
+        f"Column {alone!r} alone separates the samples; if it labels or numbers the rows, drop it. "
+        * bool(alone)
+    )
+    notes += "".join(f"{note} " for note in problem.design.encoder.notes)
     error = UnboundedError(
         f"No maximiser exists. {cause} along {names}, so the objective rises for ever in that direction. "
         f"{notes}Remedies: {'; or '.join(remedies)}.",
@@ -74,15 +81,14 @@ def no_maximiser(problem: Problem, ray: Ray) -> UnboundedError:
     return error
 
 
-def _separating(problem: Problem, columns: list[int]) -> str:
-    """A sentence, if the ray's columns come from one that tells every row's sample by itself."""
-    sources = {problem.design.sources[problem.feature_names[k]] for k in columns}
-    for source in sorted(sources):
-        own = [k for k, name in enumerate(problem.design.sources.values()) if name == source]
-        p, q = (X[w > 0][:, own] for X, w in [(problem.P, problem.a), (problem.Q, problem.b)])
-        apart = (p.min(axis=0) > q.max(axis=0)) | (p.max(axis=0) < q.min(axis=0))
-        if apart.any() or (len(own) > 1 and not (p.any(axis=0) & q.any(axis=0)).any()):
-            return (
-                f"Column {source!r} alone separates the samples; if it labels or numbers the rows, drop it. "
-            )
-    return ""
+def separating_column(problem: Problem, features: Iterable[int]) -> str | None:
+    """A source of one of these features that tells every row's sample by itself."""
+    live, sources = problem.program.without_weightless_rows(), np.array(list(problem.design.sources.values()))
+    (p_low, p_high), (q_low, q_high) = ((X.min(axis=0), X.max(axis=0)) for X in (live.P, live.Q))
+    apart, shared = (
+        (p_low > q_high) | (p_high < q_low),
+        ((p_low != 0) | (p_high != 0)) & ((q_low != 0) | (q_high != 0)),
+    )
+    names, which, sizes = np.unique(sources, return_inverse=True, return_counts=True)
+    separates = (np.bincount(which, apart) > 0) | ((sizes > 1) & (np.bincount(which, shared) == 0))
+    return min((str(names[k]) for k in which[list(features)] if separates[k]), default=None)

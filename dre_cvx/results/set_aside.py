@@ -4,8 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._utils import Array, Displayed, Mask, Table, listing
-from ..problems import Problem
+from .._utils import Array, Displayed, Indices, Mask, Table, listing
+from ..problems import Problem, Scores
+from .diagnostics import by_source
 
 SAMPLES = ("numerator", "denominator")
 
@@ -37,8 +38,9 @@ def set_aside(problem: Problem, delta: Array, trimmed: list[Mask]) -> SetAside:
     groups = [(g.sample, g.rows, g.reason, [g.column] * len(g.rows)) for g in problem.design.support.left_out]
     for k, (scores, mask) in enumerate(zip(problem.program.at(delta).sides, trimmed, strict=False)):
         rows = np.flatnonzero(mask)
-        parts = scores.side.sign * (scores.side.rows[rows] - scores.mean) * delta
-        groups.append((k, rows, f"its ratio is too {('high', 'low')[k]}", _largest(problem, parts)))
+        groups.append(
+            (k, rows, f"its ratio is too {('high', 'low')[k]}", _largest(problem, delta, scores, rows))
+        )
     found = []
     for sample, rows, reason, columns in groups:
         labels = rows if (index := problem.design.indexes[sample]) is None else index[rows]
@@ -49,12 +51,12 @@ def set_aside(problem: Problem, delta: Array, trimmed: list[Mask]) -> SetAside:
     return SetAside(found)
 
 
-def _largest(problem: Problem, parts: Array) -> list[Any]:
+def _largest(problem: Problem, delta: Array, scores: Scores, rows: Indices) -> list[Any]:
     """For each row, the source column whose features add most to its score."""
-    sources, which = np.unique(list(problem.design.sources.values()), return_inverse=True)
-    totals = np.zeros((len(sources), len(parts)))
-    np.add.at(totals, which, parts.T)
-    return sources[totals.argmax(axis=0)].tolist()
+    names, parts = by_source(problem, scores.side.sign * delta)
+    if not names:
+        return [None] * len(rows)
+    return [names[k] for k in (scores.side.rows[rows] @ parts - scores.mean @ parts).argmax(axis=1)]
 
 
 def left_out_notes(problem: Problem) -> list[str]:
@@ -72,4 +74,6 @@ def left_out_notes(problem: Problem) -> list[str]:
         notes.append(
             f"Set aside {count} of the {SAMPLES[sample]}'s rows ({100 * share:.3g}%){where}: {reason}."
         )
+    if problem.design.support.fences:
+        notes.append("Rows like those of the denominator that are not trusted get the ratio 0.")
     return [*notes, "solution.set_aside lists them."] if notes else []

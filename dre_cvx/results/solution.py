@@ -16,12 +16,13 @@ from .diagnostics import (
     by_effect,
     concerns,
     constant_columns,
-    denominator_weights,
     mean_differences,
+    shift,
 )
 from .explanations import why_zero
 from .set_aside import SetAside, left_out_notes, set_aside
 
+_LISTED = 8
 _VISIBLE_WEIGHT = 1e-6  # less is a solver's noise
 
 
@@ -98,6 +99,11 @@ class Solution(Frozen, Displayed):
     def objective(self) -> float:
         return self.certificate.objective
 
+    @cached_property
+    def log_normaliser(self) -> float:
+        decayed = self.problem.design.support.decay is not None
+        return self.problem.tilted(self.delta)[0] if decayed else self.certificate.log_normaliser
+
     @property
     def trimmed(self) -> Mask:
         return (self.certificate.places == 1) | self.problem.design.support.mask(0, len(self.weights))
@@ -169,7 +175,8 @@ class Solution(Frozen, Displayed):
     def log_ratio(self, X: Any, unknown: Literal["raise", "nan"] = "raise") -> Array:
         """log r(x) = δ·f(x) − log N(δ) for each row of `X`: equation (5).
 
-        It is ∓inf where `fit` found rows of only one sample. A level or a gap that neither sample had is an error, or
+        It is ∓inf where `fit` found rows of only one sample, and −inf where it distrusted the denominator's.
+        A level or a gap that neither sample had is an error, or
         with ``unknown="nan"`` gives NaN.
 
         Examples
@@ -180,8 +187,8 @@ class Solution(Frozen, Displayed):
         """
         if unknown not in ("raise", "nan"):
             raise ValueError(f"unknown takes 'raise' or 'nan', not {unknown!r}.")
-        rows = self.problem.features_of(X, lenient=unknown == "nan")
-        return rows @ self.delta - self.certificate.log_normaliser + self.problem.design.support.offsets(rows)
+        rows, offsets = self.problem.read(X, lenient=unknown == "nan")
+        return rows @ self.delta - self.log_normaliser + offsets
 
     def ratio(self, X: Any, unknown: Literal["raise", "nan"] = "raise") -> Array:
         """The estimate of p(x)/q(x) for each row of `X`. Where it overflows to inf, use `log_ratio`.
@@ -196,7 +203,7 @@ class Solution(Frozen, Displayed):
             return np.exp(self.log_ratio(X, unknown))
 
     def summary(self) -> FitSummary:
-        """The named coefficients, the trimmed rows, the effective sample size and each feature's balance.
+        """The size of the shift, the columns that carry it, the rows left out, any doubt, and each feature's balance.
 
         Examples
         --------
@@ -204,22 +211,20 @@ class Solution(Frozen, Displayed):
         >>> round(dre.fit([0, 1, 1, 1, 50], [0, 1], nu=0.8).summary().effective_sample_size, 4)  # 1/(¼² + ¾²)
         1.6
         """
-        problem, u = self.problem, denominator_weights(self.problem, self.delta)
+        problem, u = self.problem, self.problem.tilted(self.delta)[1]
         before, after = (self._by_name(values) for values in mean_differences(problem, self.weights, u))
-        size = float(1 / (u @ u))
-        worth = (
-            f"The reweighted denominator is worth {size:.1f} of its {len(u)} rows (effective sample size)."
-        )
+        size, (title, stated) = problem.effective_rows(u, 1), _opening(self)
+        rows = f"{problem.counts[1].sum():.0f}"
+        worth = f"The reweighted denominator is worth {size:.1f} of its {rows} rows (effective sample size)."
         said = dict.fromkeys([*self.notes, *concerns(problem, self.delta, self.certificate)])
-        closing = (_outcome(self), worth, *said)
         return FitSummary(
             self.coefficients,
             before,
             after,
             self.trimmed_index,
             size,
-            _opening(self),
-            closing,
+            (title, *shift(problem, self.delta, self.weights), _trimming(self), *said, worth),
+            (stated, _value(self)),
             self.trimmed_index_q,
             by_effect(problem, self.delta),
         )
@@ -237,7 +242,12 @@ def report(solution: Solution) -> list[str | Table]:
     if len(rows) > Table.limit:
         rows = [rows[k] for k in by_effect(solution.problem, solution.delta)]
         cut = ["Those are the largest, per standard deviation; solution.coefficients has them all."]
-    return [*_opening(solution), Table(["feature", "δ"], rows), *cut, _outcome(solution)]
+    return [
+        *_opening(solution),
+        Table(["feature", "δ"], rows),
+        *cut,
+        f"{_value(solution)} {_trimming(solution)}",
+    ]
 
 
 def _opening(solution: Solution) -> tuple[str, str]:
@@ -245,12 +255,15 @@ def _opening(solution: Solution) -> tuple[str, str]:
     return f"Density ratio p/q, {solution.certificate.verdict}", f"{solution.problem!r}, method {how}."
 
 
-def _outcome(solution: Solution) -> str:
+def _value(solution: Solution) -> str:
+    return f"Objective {solution.objective:.6g}, threshold {solution.threshold:.4g}."
+
+
+def _trimming(solution: Solution) -> str:
     rows, tied = solution.trimmed_index, solution.certificate.on
     cut = np.sum(solution.problem.a[tied] - solution.weights[tied])
     text = (
-        f"Objective {solution.objective:.6g}, threshold {solution.threshold:.4g}. Trimmed {len(rows)} of "
-        f"{len(solution.weights)} numerator rows{': ' * bool(len(rows))}{listing(rows)}."
+        f"Trimmed {len(rows)} of {len(solution.weights)} numerator rows{': ' * bool(len(rows))}{_some(rows)}."
     )
     if cut > _VISIBLE_WEIGHT:
         text += f" Rows on the threshold ({len(tied)}) give up {100 * cut:.3g}% of the total weight"
@@ -259,9 +272,13 @@ def _outcome(solution: Solution) -> str:
         rows = solution.trimmed_index_q
         text += (
             f" At the threshold {threshold:.4g} on q/p, trimmed {len(rows)} of {len(solution.weights_q)} "
-            f"denominator rows{': ' * bool(len(rows))}{listing(rows)}."
+            f"denominator rows{': ' * bool(len(rows))}{_some(rows)}."
         )
     return text
+
+
+def _some(rows: Any) -> str:
+    return listing(rows, _LISTED) + ", all in solution.set_aside" * (len(rows) > _LISTED)
 
 
 def _given_up(solution: Solution) -> float:

@@ -1,19 +1,21 @@
 """The map from users' tables to the feature matrices P and Q, fitted once for both samples."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from .._utils import Array, as_masses, as_number
+from .._utils import Array, as_number
 from ..features import SHORT_NAMES, Basis, Expansion
+from .dirt import decayed, screened
 from .encoding import Encoder, matched
 from .frames import index_of, rows_with_gaps
 from .learning import fit_encoder
 from .matrices import has_nan, require_finite, require_room
 from .support import LeftOut, Support
 from .transformers import UserFeatures, fit_user_features
+from .weights import as_given, row_masses, without_weight_columns
 
 MAX_FEATURE_BYTES = 2e9
 _WHOLE = Support()
@@ -31,10 +33,32 @@ class Design:
     inputs: tuple[Array, Array] | None  # samples of one or two numeric columns before expansion, for plots
     support: Support = _WHOLE
     remarks: tuple[str, ...] = ()  # what was done to the tables, for the user
+    weights: tuple[Array | None, Array | None] = (None, None)  # as they were given
+    counted: bool | None = False  # whether a weight of k is k rows; None if the user did not say
+
+    @property
+    def may_be_counted(self) -> bool:
+        """Whether the weights look like counts, and the user has not said what they are."""
+        given = [w for w in self.weights if w is not None]
+        return (
+            self.counted is None and any(w.max() > 1 for w in given) and not any((w % 1).any() for w in given)
+        )
 
     @property
     def columns(self) -> tuple[str, ...]:
         return (self.user or self.encoder).layout.columns
+
+    @property
+    def free_coefficients(self) -> int:
+        """The normaliser cancels one indicator of each category."""
+        return len(self.names) - sum(levels is not None for levels in self.encoder.levels)
+
+    def counts(self, a: Array, b: Array) -> list[Array]:
+        """How many observations each row stands for, under these masses."""
+        return [
+            (masses > 0) * (given if self.counted and given is not None else 1.0)
+            for masses, given in zip((a, b), self.weights, strict=True)
+        ]
 
     @cached_property
     def sources(self) -> dict[str, str]:
@@ -45,10 +69,13 @@ class Design:
         transformed = self.user is not None and not self.encoder.layout.named
         return {name: _source(name, known, transformed) for name in self.names}
 
-    def transform(self, X: Any, lenient: bool = False) -> Array:
-        """Return the features of new rows, as a new array. If `lenient`, those with an unknown level are NaN."""
-        matrix = self.encoder.transform(self.user(X) if self.user else X, lenient)
-        if not (unknown := np.isnan(matrix[:, :1])).any():
+    def encoded(self, X: Any, lenient: bool = False) -> Array:
+        """New rows before any basis, as a new array. If `lenient`, those with an unknown level are NaN."""
+        return self.encoder.transform(self.user(X) if self.user else X, lenient)
+
+    def features(self, matrix: Array) -> Array:
+        """The features of `encoded` rows."""
+        if self.basis is None or not (unknown := np.isnan(matrix[:, :1])).any():
             return self.expanded(matrix, "X")
         return np.where(unknown, np.nan, self.expanded(np.where(unknown, 0, matrix), "X"))
 
@@ -83,6 +110,19 @@ class Design:
         return np.ascontiguousarray(expanded)
 
 
+@dataclass(frozen=True)
+class Reading:
+    """What `fit` may do to the tables, beyond what a problem class does; see its arguments."""
+
+    gaps: bool = False
+    screen: bool = False
+    decay: bool = False
+    counted: bool | None = False
+
+
+_STRICT = Reading()
+
+
 def fit_design(
     X_p: Any,
     X_q: Any,
@@ -90,18 +130,19 @@ def fit_design(
     sample_weight_p: Any,
     sample_weight_q: Any,
     limit: float,
-    gaps: bool = False,
+    reading: Reading = _STRICT,
 ) -> tuple[Design, Array, Array, Array, Array]:
-    """Check both samples. Return the design, new feature matrices P and Q, and masses a and b.
-
-    Missing values are an error, unless `gaps` are allowed.
-    """
+    """Check both samples. Return the design, new feature matrices P and Q, and masses a and b."""
     limit = as_number(limit, "max_feature_bytes", "a number of bytes > 0", lambda v: v > 0)
-    features = resolve_features(features)
+    features, gaps = resolve_features(features), reading.gaps
+    X_p, X_q, weight_p, weight_q = without_weight_columns(X_p, X_q, sample_weight_p, sample_weight_q)
     p, q = matched(X_p, X_q, limit)
     indexes = index_of(X_p), index_of(X_q)
-    a = row_masses(sample_weight_p, indexes[0], len(p), "p")
-    b = row_masses(sample_weight_q, indexes[1], len(q), "q")
+    a, b = row_masses(weight_p, indexes[0], len(p), "p"), row_masses(weight_q, indexes[1], len(q), "q")
+    weights = (
+        as_given(weight_p, len(p), "p", reading.counted),
+        as_given(weight_q, len(q), "q", reading.counted),
+    )
     user, basis, names = None, None, None
     inputs = _plottable(p, q) if features is not None else None
     inputs = None if inputs and any(map(has_nan, inputs)) else inputs
@@ -111,36 +152,29 @@ def fit_design(
         # A NaN that the function makes of a whole row, as a logarithm may, is its fault and not a gap.
         gaps &= not (np.append(rows_with_gaps(p), rows_with_gaps(q)) & ~before).any()
     encoder, P, Q, empty, remarks = fit_encoder(p, q, a, b, limit, gaps)
-    left_out = [
-        LeftOut(k, np.flatnonzero(rows & (w > 0)), "empty")
-        for k, (rows, w) in enumerate(zip(empty, (a, b), strict=True))
-    ]
-    a, b = (
-        as_masses(w * ~rows, len(w), "weights") if rows.any() else w
-        for w, rows in zip((a, b), empty, strict=True)
-    )
     if user is None or encoder.layout.named:
         names = encoder.names
     else:
         own = dict(zip(encoder.layout.columns, names or (f"f{j}" for j in range(p.shape[1])), strict=True))
         names = tuple(own[column] + (f"={level}" if level else "") for column, level in encoder.features)
+    design = Design(names, user, encoder, None, indexes, inputs, _WHOLE, remarks, weights, reading.counted)
+
+    groups = (LeftOut(k, np.flatnonzero(empty[k] & (w > 0)), "empty") for k, w in enumerate((a, b)))
+    support = Support(tuple(group for group in groups if len(group.rows)))
+    if reading.screen:
+        support = screened(support, names, ~encoder.indicators, P, Q, design.counts(*support.masses(a, b)))
+    a, b = support.masses(a, b)
     if isinstance(features, Expansion) and not (indicators := encoder.indicators).all():
         require_room(len(P) + len(Q), features.size(int((~indicators).sum())), limit, f"{features}")
         labels = np.array(names, dtype=object)
-        basis = features.basis(Q[b > 0][:, ~indicators], b[b > 0], list(labels[~indicators]))
+        basis = features.basis(Q[:, ~indicators][b > 0], b[b > 0], list(labels[~indicators]))
         names = (*basis.names, *labels[indicators])
     if len(set(names)) < len(names):
         raise ValueError(f"Two features are both named {max(names, key=names.count)!r}; rename a column.")
-    design = Design(
-        names,
-        user,
-        encoder,
-        basis,
-        indexes,
-        inputs,
-        Support(tuple(group for group in left_out if len(group.rows))),
-        remarks,
-    )
+    if reading.decay:
+        support = decayed(support, design.names, ~encoder.indicators, P, Q, a, b)
+        a, b = support.masses(a, b)
+    design = replace(design, names=names, basis=basis, support=support)
     return design, design.expanded(P, "X_p"), design.expanded(Q, "X_q"), a, b
 
 
@@ -167,17 +201,6 @@ def resolve_features(features: Any) -> Any:
             f"dre.features, a function or a scikit-learn transformer, not {features!r}."
         )
     return features
-
-
-def row_masses(weights: Any, own: Any, rows: int, sample: str) -> Array:
-    """`as_masses` for the sample "p" or "q", whose index is `own`."""
-    given = index_of(weights)
-    if own is not None and given is not None and len(given) == rows and not own.equals(given):
-        raise ValueError(
-            f"sample_weight_{sample} and X_{sample} have different indexes. Reindex the weights, or pass an "
-            "array to match them by position."
-        )
-    return as_masses(weights, rows, f"sample_weight_{sample}")
 
 
 def _plottable(p: Any, q: Any) -> tuple[Array, Array] | None:

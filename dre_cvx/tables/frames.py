@@ -1,7 +1,7 @@
 """Reading data frames through narwhals: whichever library made them, columns become numbers or labels."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 from decimal import Decimal
@@ -48,6 +48,8 @@ def as_frame(X: Any, name: str) -> Any:
     import narwhals as nw
 
     label = ROLES.get(name, name)
+    if isinstance(X, Mapping):
+        X = _from_columns(X, label)
     if nw.dependencies.is_pandas_like_dataframe(X):
         names = [str(column) for column in X.columns]
         if repeated := [repr(column) for column, count in Counter(names).items() if count > 1]:
@@ -62,6 +64,17 @@ def as_frame(X: Any, name: str) -> Any:
         return None
     require_entries(frame.shape, label)
     return frame
+
+
+def _from_columns(columns: Mapping[Any, Any], label: str) -> Any:
+    import pandas as pd
+
+    try:
+        return pd.DataFrame(dict(columns))
+    except ValueError as error:
+        raise ValueError(
+            f"{label} is a dict, so it takes columns of one length, as in {{'x': [1, 2]}}: {error}."
+        ) from error
 
 
 def is_series(X: Any) -> bool:

@@ -14,12 +14,12 @@ from .. import Candidate, Options
 from ..conditioning import on_all_rows, reduce
 from ..history import Round
 from ..proposals import Status
-from .newton import MOST_STEPS, cleared, maximise
+from .newton import MOST_STEPS, STATIONARY, cleared, maximise
 
 _MOST_CONIC_STEPS = 40  # after which the whole conic model is the better bet
 
 
-def structured(program: Program, options: Options) -> Iterator[Candidate]:
+def structured(program: Program, options: Options, stationary: float = STATIONARY) -> Iterator[Candidate]:
     reduced = reduce(program)
     built_in, custom = split(reduced.program.R, len(reduced.program.spread))
     form = None if custom is None else custom.form
@@ -28,7 +28,9 @@ def structured(program: Program, options: Options) -> Iterator[Candidate]:
         return
     steps = options.max_iter or (MOST_STEPS if form is None else _MOST_CONIC_STEPS)
     for start in [None] if options.start is None else [reduced.from_user(options.start), None]:
-        result = maximise(replace(reduced.program, R=built_in), start, steps, options.progress, form)
+        result = maximise(
+            replace(reduced.program, R=built_in), start, steps, options.progress, form, stationary
+        )
         if form is None and program.rules[0].t0 is not None:
             result = cleared(reduced.program, result)
         if not result.trace:

@@ -23,7 +23,7 @@ from .sides import SideState
 
 MOST_STEPS = 300
 _APPROACH_STEPS = 12
-_STATIONARY = 5e-10  # in spreads; far below the oracle's tolerance, as a Newton step costs little
+STATIONARY = 5e-10  # in spreads; far below the oracle's tolerance, as a Newton step costs little
 _NO_GAIN = 1e-15  # relative to the objective: rounding
 _TIED, _CONIC_TIED = 1e-10, 1e-8  # a margin that the step's solver cannot tell from 0
 _STRAIGHT = 1e-14  # of a threshold: rounding
@@ -46,7 +46,12 @@ class Result:
 
 
 def maximise(
-    program: Program, start: Array | None, max_iter: int, show: bool, form: ConicForm | None = None
+    program: Program,
+    start: Array | None,
+    max_iter: int,
+    show: bool,
+    form: ConicForm | None = None,
+    stationary: float = STATIONARY,
 ) -> Result:
     """The programme's R is built in, and `form` holds any other terms."""
     with blas_threads_for(program.entries), np.errstate(all="ignore"):  # a step that overflows is rejected
@@ -56,7 +61,9 @@ def maximise(
             return Result(Status.FAILED, [], [])
         try:
             run.approach(min(max_iter - 1, _APPROACH_STEPS))
-            status = run.finish(max_iter + 1 - len(run.trace), show and program.entries > _LONG_WORK)
+            status = run.finish(
+                max_iter + 1 - len(run.trace), show and program.entries > _LONG_WORK, stationary
+            )
         except FloatingPointError:
             status = Status.FAILED
     weights = [side.weights(scores) for side, scores in run.both()]
@@ -166,7 +173,7 @@ class _Newton:
             ):
                 return
 
-    def finish(self, steps: int, show: bool) -> Status:
+    def finish(self, steps: int, show: bool, stationary: float = STATIONARY) -> Status:
         """Newton steps with exact kinks, until the weights make δ stationary."""
         self.from_zero = False
         for side, scores in self.both():
@@ -180,7 +187,7 @@ class _Newton:
             if self.has_escaped:
                 return Status.ESCAPED
             residual = self._residual(gradient).max() if exact else np.inf
-            if residual <= _STATIONARY:
+            if residual <= stationary:
                 return Status.CONVERGED
             if idle_steps >= 3:
                 return Status.STALLED
@@ -272,7 +279,7 @@ class _Newton:
         """Add the zero coefficients that most want to move, at most doubling the non-zero ones."""
         if not self.working.all():
             wants = np.where(self.working, 0, self._residual(gradient))
-            count = min(np.count_nonzero(wants > _STATIONARY), max(30, np.count_nonzero(self.point.delta)))
+            count = min(np.count_nonzero(wants > STATIONARY), max(30, np.count_nonzero(self.point.delta)))
             self.working[np.argsort(-wants)[:count]] = True
             self.working = self.R.norms(1.0 * self.working) > 0  # whole blocks
         return np.flatnonzero(self.working)

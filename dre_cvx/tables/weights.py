@@ -1,0 +1,58 @@
+"""Sample weights as users give them: by position, by index or by a column's name."""
+
+from typing import Any
+
+import numpy as np
+
+from .._utils import Array, as_masses, as_vector, listing
+from .frames import as_frame, index_of, read_column
+
+WHICH_WEIGHTS = (
+    "They are whole numbers, but each row was taken as one observation. Pass frequency_weights=True to dre.fit if a "
+    "weight of k stands for k of them, or frequency_weights=False if it does not."
+)
+
+
+def without_weight_columns(X_p: Any, X_q: Any, weight_p: Any, weight_q: Any) -> tuple[Any, Any, Any, Any]:
+    """Read the weights that are given as a column's name. Such a column is a feature of neither table."""
+    tables, weights = [X_p, X_q], [weight_p, weight_q]
+    if not (names := {name for name in weights if isinstance(name, str)}):
+        return X_p, X_q, weight_p, weight_q
+    for k, sample in enumerate("pq"):
+        frame = as_frame(tables[k], f"X_{sample}")
+        if isinstance(name := weights[k], str):
+            if frame is None or name not in frame.columns:
+                found = "has no column names" if frame is None else f"has {listing(frame.columns)}"
+                raise ValueError(f"sample_weight_{sample} names the column {name!r}, but X_{sample} {found}.")
+            column = read_column(frame, [name], 0, f"X_{sample}", gaps=False)
+            if column.kind != "numbers":
+                raise ValueError(
+                    f"sample_weight_{sample} takes numbers, but column {name!r} holds {column.kind}."
+                )
+            weights[k] = column.values
+        if frame is not None:
+            tables[k] = frame.drop(names & set(frame.columns)).to_native()
+    return tables[0], tables[1], weights[0], weights[1]
+
+
+def row_masses(weights: Any, own: Any, rows: int, sample: str) -> Array:
+    """`as_masses` for the sample "p" or "q", whose index is `own`."""
+    given = index_of(weights)
+    if own is not None and given is not None and len(given) == rows and not own.equals(given):
+        raise ValueError(
+            f"sample_weight_{sample} and X_{sample} have different indexes. Reindex the weights, or pass an "
+            "array to match them by position."
+        )
+    return as_masses(weights, rows, f"sample_weight_{sample}")
+
+
+def as_given(weights: Any, rows: int, sample: str, counted: bool | None) -> Array | None:
+    if weights is None:
+        return None
+    given = as_vector(weights, rows, f"sample_weight_{sample}")
+    if counted and len(broken := np.flatnonzero(given % 1)):
+        raise ValueError(
+            f"With frequency_weights=True, sample_weight_{sample} takes whole numbers, but row {broken[0]} has "
+            f"{given[broken[0]]}. For weights of any other kind, pass frequency_weights=False."
+        )
+    return given
