@@ -37,9 +37,13 @@ def first_call(*tables, **options):
 
 
 def aucs(X_p, X_q, rng):
-    """Ours and logistic regression's, on a held-out third."""
+    """Ours and logistic regression's, each third held out in turn."""
     X, y = pd.concat([X_p, X_q], ignore_index=True), np.repeat([1, 0], [len(X_p), len(X_q)])
-    test = rng.random(len(X)) < 1 / 3
+    thirds = rng.permutation(len(X)) % 3
+    return np.mean([_held_out(X, y, thirds == k) for k in range(3)], axis=0)
+
+
+def _held_out(X, y, test):
     solution = first_call(X[~test & (y == 1)], X[~test & (y == 0)])[0]
     if isinstance(solution, Exception):
         return np.full(2, np.nan)

@@ -7,7 +7,11 @@ from functools import partial
 
 import cvxpy as cp
 import numpy as np
+import pandas as pd
+from scipy import sparse
 from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
 
 import dre_cvx as dre
 
@@ -181,9 +185,91 @@ def entropy_balancing():
     row("100,000×20", show(ours), show(theirs), f"{theirs / ours:.1f}×", f"{difference:.0e}")
 
 
+def default_call():
+    header("1,000,000×20", "`dre.fit(X_p, X_q)`", "Newton logistic regression", "ratio")
+    for name, (P, Q) in _million_row_cases():
+        X, y = np.vstack([P, Q]), np.repeat([1, 0], len(P))
+        ours, theirs = seconds(
+            partial(dre.fit, P, Q, progress=False),
+            partial(LogisticRegression(solver="newton-cholesky").fit, X, y),
+        )
+        row(name, show(ours), show(theirs), f"{ours / theirs:.2f}")
+
+
+def _million_row_cases():
+    yield "clean", (samples := gaussians(1_000_000, 20, outlier_share=0))
+    for X in samples:
+        X[np.arange(10_000), np.arange(10_000) % 20] = 999
+    yield "999 in 1% of both tables' rows", samples
+    yield "20% outliers at 4 sd, which only trimming finds", gaussians(1_000_000, 20)
+
+
+def many_levels():
+    header(
+        "rows a side, 500 levels",
+        "`dre.fit(X_p, X_q)`",
+        "Newton logistic regression",
+        "ratio",
+        "peak extra memory",
+    )
+    for n in (50_000, 500_000):
+        rng, levels = np.random.default_rng(0), [f"level {k}" for k in range(500)]
+        P, Q = (pd.DataFrame({"g": rng.choice(levels, n, p=rng.dirichlet(np.full(500, 20)))}) for _ in "pq")
+        peer = make_pipeline(OneHotEncoder(), LogisticRegression(solver="newton-cholesky"))
+        call = partial(dre.fit, P, Q, progress=False)
+        ours, theirs = seconds(call, partial(peer.fit, pd.concat([P, Q]), np.repeat([1, 0], n)))
+        row(f"{n:,}", show(ours), show(theirs), f"{ours / theirs:.1f}", f"{peak_bytes(call)[0] / 1e6:.0f} MB")
+
+
+def sparse_lasso():
+    """The first 50 of 5000 columns are filled three times as often in the numerator."""
+    header(
+        "rows a side", "ν", "λ", "coefficients not 0", "`dre.fit`", "liblinear", "ratio", "peak extra memory"
+    )
+    for n, nu, lam in [
+        (20_000, 1, 2e-3),
+        (20_000, 1, 1e-3),
+        (20_000, 1, 5e-4),
+        (20_000, 0.95, 1e-3),
+        (200_000, 1, 1e-3),
+    ]:
+        rng = np.random.default_rng(0)
+        draw = partial(
+            sparse.random_array, rng=rng, data_sampler=lambda size, rng=rng: np.abs(rng.normal(size=size))
+        )
+        P, Q = (
+            sparse.hstack([draw((n, 50), density=first), draw((n, 4950), density=0.002)], "csr")
+            for first in (0.006, 0.002)
+        )
+        peer = LogisticRegression(l1_ratio=1, solver="liblinear", C=2 / (lam * n))
+        call = partial(dre.fit, P, Q, nu, dre.L1(lam), progress=False)
+        ours, theirs = seconds(call, partial(peer.fit, sparse.vstack([P, Q], "csr"), np.repeat([1, 0], n)))
+        peak, solution = peak_bytes(call)
+        cells = (
+            np.count_nonzero(solution.delta),
+            show(ours),
+            show(theirs),
+            f"{ours / theirs:.1f}",
+            f"{peak / 1e6:.0f} MB",
+        )
+        row(f"{n:,}", nu, lam, *cells)
+
+
 PARTS = {
     part.__name__: part
-    for part in (conic, primal, family, large, wide, paths, algorithm_1, entropy_balancing)
+    for part in (
+        conic,
+        primal,
+        family,
+        large,
+        default_call,
+        many_levels,
+        sparse_lasso,
+        wide,
+        paths,
+        algorithm_1,
+        entropy_balancing,
+    )
 }
 
 if __name__ == "__main__":

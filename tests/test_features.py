@@ -118,4 +118,4 @@ def test_a_faulty_callable_is_named(features, message, samples):
 )
 def test_a_huge_expansion_is_refused(X, features):
     with pytest.raises(dre.TooLargeError, match="max_feature_bytes"):
-        dre.TrimmedProblem(X, X, 1, features=features)
+        dre.fit(X, X, 1, features=features)

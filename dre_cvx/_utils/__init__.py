@@ -4,4 +4,5 @@ from .checks import Array, Indices, Mask, as_count, as_masses, as_number, as_vec
 from .display import Displayed, Table, listing, with_progress
 from .frozen import Frozen
 from .quantiles import column_variances, quantile, robust_scale, spaced_rows
+from .sparse_rows import SparseRows, as_csr, is_matrix, is_worth_keeping_sparse, joined, require_room, rows_of
 from .threads import blas_threads_for

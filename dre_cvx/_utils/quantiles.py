@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from .checks import Array, Indices
+from .sparse_rows import SparseRows
 
 _ROUNDING = 1e-12  # taken off a share, so that rounding in ν·n cannot reach into the next row
 SD_PER_MAD = 1.4826  # for a Gaussian
@@ -47,5 +48,7 @@ def spaced_rows(masses: Array, count: int = 200) -> Indices:
 
 
 def column_variances(X: Array, masses: Array) -> Array:
+    if isinstance(X, SparseRows):
+        return X.moment(2, masses, masses @ X)
     live = X if masses.min() > 0 else X[masses > 0]  # the others may overflow
     return masses[masses > 0] @ (live - masses @ X) ** 2

@@ -133,8 +133,9 @@ def fit(
         solution = choice.fit
         solution.problem.program.R.value(solution.delta)  # as in `solve`
         for concern in concerns(solution.problem, solution.delta, solution.certificate):
-            warn(concern, DataWarning)
-    nu_curve = choice.fit and choice.fit.nu_curve
+            if not (choice.remarks and concern in solution.problem.design.encoder.notes):  # the ridge's job
+                warn(concern, DataWarning)
+    nu_curve = choice.fit.nu_curve if choice.fit else None
     if nu_curve and not nu_curve.fits:
         warn(repr(nu_curve), DataWarning)
     return replace(

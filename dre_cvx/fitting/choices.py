@@ -16,7 +16,7 @@ from ..tables import IDENTIFIES, Reading, fit_design, resolve_features
 from . import shrinkage
 from .cross_validation import cross_validate, pilot
 from .nu import as_trimming, choose_nu
-from .overlap import on_shared_columns, on_shared_face
+from .overlap import on_shared_columns
 
 _WIDTHS = (2.0, 1.0, 0.5, 0.25)  # multiples of a kernel's default width
 _MOST_FEATURES = 400  # for a basis to be tried by features="auto"
@@ -128,7 +128,7 @@ class Request:
     def _with_nu(self, problem: TrimmedProblem) -> Choice:
         if not is_auto(self.nu):
             return Choice(problem)
-        fit = as_trimming(_choose_nu_where_shared(problem) if self.partial_overlap else choose_nu(problem))
+        fit = as_trimming(choose_nu(problem, self.partial_overlap))
         return Choice(cast(TrimmedProblem, fit.problem), fit)
 
 
@@ -171,18 +171,6 @@ def _first_look(problems: list[TrimmedProblem], choose: bool) -> Solution:
         if looks[-1].nu_curve and looks[-1].nu_curve.fits:
             return looks[-1]
     return min(looks, key=lambda look: look.nu_curve.least_misfit if look.nu_curve else np.inf)
-
-
-def _choose_nu_where_shared(original: TrimmedProblem) -> Solution:
-    """`choose_nu`, leaving out each face that would otherwise leave no maximiser."""
-    problem = original
-    while True:
-        try:
-            return choose_nu(problem)
-        except UnboundedError as error:
-            if (shared := on_shared_face(problem, original, error.direction)) is None:
-                raise
-            problem = shared
 
 
 def is_auto(value: Any) -> bool:

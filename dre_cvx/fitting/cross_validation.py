@@ -17,7 +17,7 @@ from ..solvers.structured import structured
 from ..solving import certified, lambda_grid, with_lambda
 
 _GRID = 16
-_ROUGH = 1e-4  # a gradient, in spreads, that is far below a fold's noise
+_ROUGH = 1e-3  # a gradient, in spreads, that is far below a fold's noise
 _PATIENCE = 3  # values of λ past the best so far
 
 
@@ -57,7 +57,7 @@ def cross_validate(
     scores = np.full((*grids.shape, folds), np.nan)
     for problem, grid, table in zip(problems, ladders, scores, strict=True):
         parts = [(part(problem, 1 - p, 1 - q, kept), part(problem, p, q, kept)) for p, q in dealt]
-        _score_along(parts, grid if tune else None, table, show)
+        _score_along(parts, grid if tune else None, table, np.log(first.counts[1].sum()), show)
 
     means = scores.mean(axis=2)
     if np.isnan(means).all():
@@ -73,22 +73,26 @@ def cross_validate(
 
 
 def _score_along(
-    parts: Sequence[tuple[Problem, Problem]], grid: Array | None, table: Array, show: bool
+    parts: Sequence[tuple[Problem, Problem]], grid: Array | None, table: Array, cap: float, show: bool
 ) -> None:
     """Fill a row of `table` for each λ, until the score has peaked. The rest stay NaN."""
-    starts: list[Array | None] = [None] * len(parts)
+    starts: list[Any] = [None] * len(parts)
     stops = [None] if grid is None else grid
     with suppress(NotCertifiedError, UnboundedError):  # a smaller λ is no better
         for k, lam in enumerate(with_progress(stops, "cross-validation", len(stops), show)):
             trains = (train if lam is None else with_lambda(train, lam) for train, _ in parts)
             starts = list(map(rough_fit, trains, starts))
-            table[k] = [
-                test.program.sides[0].at(delta).value for (_, test), delta in zip(parts, starts, strict=True)
-            ]
+            table[k] = [_held_out(test, delta, cap) for (_, test), delta in zip(parts, starts, strict=True)]
             means = table[: k + 1].mean(axis=1)
             # Until the last stretch of the grid, a narrow column may not have entered yet.
             if k - max(means.argmax(), len(stops) - _GRID) >= _PATIENCE and means[k] < means.max():
                 return
+
+
+def _held_out(test: Problem, delta: Array, cap: float) -> float:
+    """The objective, with no log-ratio above `cap`. Rows beyond the denominator would reward any δ for its size."""
+    scores = (side := test.program.sides[0]).at(delta)
+    return side.scored(np.minimum(scores.own, scores.log_normaliser + cap), scores.reference).value
 
 
 def rough_fit(problem: Problem, start: Array | None = None) -> Any:

@@ -39,8 +39,8 @@ class TrimmedDensityRatio(BaseEstimator):
     ----------
     nu : float or "auto", default 1.0
     penalty : L1, L2, ElasticNet, callable or None, default "if_needed"
-        By default it is as for `dre_cvx.fit`. But a pipeline needs an answer also where the samples do not overlap, so a
-        problem with no maximiser then gets ``L2(1e-4)`` and a `DataWarning`.
+        By default it is as for `dre_cvx.fit`. But a pipeline needs an answer also where the samples do not overlap,
+        so a problem with no maximiser then gets ``L2(1e-4)`` and a `DataWarning`.
     numerator : label, optional
         The value of `y` that marks the numerator. By default it is the greater of the two: 1, True, or the later
         in the alphabet, which gets a `DataWarning`.
@@ -150,8 +150,9 @@ class TrimmedDensityRatio(BaseEstimator):
         check_is_fitted(self)
         X_p, X_q, weights = self._split(self._checked(X, reset=False), column_or_1d(y), sample_weight)
         design = self.solution_.problem.design
-        for X, w in zip((X_p, X_q), weights.values(), strict=True) if design.support.decay else ():
-            w *= design.support.decay.weights(design.encoded(X))
+        if decay := design.support.decay:
+            for rows, w in zip((X_p, X_q), weights.values(), strict=True):
+                w *= decay.weights(design.encoded(rows))
         z_p, z_q = self.solution_.log_ratio(X_p), self.solution_.log_ratio(X_q)
         for z, w in zip(
             (z_p, z_q), weights.values(), strict=True

@@ -21,9 +21,7 @@ class Misfit:
     """
 
     def __init__(self, p_scores: Array, q_scores: Array, a: Array, b: Array, counts: list[Array]) -> None:
-        p_order, q_order = np.argsort(p_scores), np.argsort(q_scores)
-        p, a, q, b = p_scores[p_order], a[p_order], q_scores[q_order], b[q_order]
-        p_counts, q_counts = counts[0][p_order], counts[1][q_order]
+        (p, a, p_counts), (q, b, q_counts) = _sorted(p_scores, a, counts[0]), _sorted(q_scores, b, counts[1])
         centre = b @ q
         unit = np.sqrt(b @ (q - centre) ** 2) or np.abs(p - centre).max() or 1.0
         p, q = (p - centre) / unit, (q - centre) / unit
@@ -75,3 +73,13 @@ class Misfit:
     def _tilted(self, slopes: Array) -> Array:
         u = self._q_mass * np.exp(np.outer(slopes, self._q_mean - self._q_mean[-1]))
         return u / u.sum(axis=1, keepdims=True)
+
+
+def _sorted(scores: Array, masses: Array, counts: Array) -> tuple[Array, Array, Array]:
+    """The rows that count, in order. Where they are all alike, sorting the scores alone is many times faster."""
+    if masses.min() == 0:
+        scores, masses, counts = (values[masses > 0] for values in (scores, masses, counts))
+    if np.ptp(masses) == np.ptp(counts) == 0:
+        return np.sort(scores), masses, counts
+    order = np.argsort(scores)
+    return scores[order], masses[order], counts[order]

@@ -4,6 +4,7 @@ The trimmed objective cannot choose ν, since it only ever prefers the outliers.
 """
 
 import math
+from contextlib import suppress
 from dataclasses import replace
 from typing import cast
 
@@ -11,15 +12,17 @@ import numpy as np
 
 from .._utils import Array, Mask
 from ..errors import DREError, UnboundedError
-from ..problems import Program, TrimmedProblem, tilt
+from ..problems import TrimmedProblem, tilt
 from ..results import MISFIT_LIMIT, NuCurve, Solution
 from ..solvers import Options
 from ..solving import certified
 from ..tables import FAR_OUT
 from .misfit import Misfit
+from .overlap import on_shared_face
 
 LEAST_NU = 0.2
 _MOST_FITS = 8
+_MANY_ROWS, _STRIDE = 200_000, 17
 _MOST_ROWS, _MOST_FEATURES = 5000, 30  # for the check of single features
 _SETTLED = 0.003  # a change in ν that is not worth another fit
 _ROUNDING = 1e-10  # in a sum of masses
@@ -28,20 +31,26 @@ _NO_WEIGHT = 1e-12  # relative to the largest
 _ON_THE_EDGE = 1e-9  # a lead over the denominator, in spreads
 _CAUTIOUS_FITS = 3
 _PRICE = 10.0  # in misfit, of trimming everything; in a small sample the curve alone is too flat to trust
-_EVIDENCE, _EVIDENCE_A_SHARE = 1.5, 60  # the fall in misfit that refutes the untrimmed fit; more, to trim more
+_EVIDENCE, _EVIDENCE_A_SHARE = (
+    1.5,
+    60,
+)  # the fall in misfit that refutes the untrimmed fit; more, to trim more
 _AMPLE = 5.5  # for any share
 _COLLAPSED = 6  # a ratio of effective sample sizes
 _MENDS = 20  # the factor by which trimming has to cut a misfit that it cannot remove
 _WORTH_TRIMMING = 0.3  # the fall in misfit that justifies trimming rows that the denominator covers
 
 
-def choose_nu(problem: TrimmedProblem) -> Solution:
-    """The fit at the chosen ν, with its curve."""
-    search = _Search(problem)
-    solution = search.on_evidence()
-    assert solution.nu_curve is not None
-    if solution.nu_curve.fits and (feature := _unmatched_feature(solution)):
-        return replace(solution, nu_curve=replace(solution.nu_curve, fits=False, unmatched=feature))
+def choose_nu(problem: TrimmedProblem, partial_overlap: bool = False) -> Solution:
+    """The fit at the chosen ν, with its curve; with `partial_overlap`, on any face that the samples share."""
+    return _Search(problem, partial_overlap).on_evidence()
+
+
+def _checked(solution: Solution) -> Solution:
+    curve = cast(NuCurve, solution.nu_curve)
+    shrunk_basis = solution.problem.design.basis is not None and solution.problem.penalty is not None
+    if curve.fits and not shrunk_basis and (feature := _unmatched_feature(solution)):
+        return replace(solution, nu_curve=replace(curve, fits=False, unmatched=feature))
     return solution
 
 
@@ -89,48 +98,53 @@ def _unmatched_feature(solution: Solution) -> str | None:
 class _Search:
     """The fits so far, by their ν."""
 
-    def __init__(self, problem: TrimmedProblem) -> None:
-        self.problem, self.live = problem, problem.program.without_weightless_rows()
-        self.counts = [k[k > 0] for k in problem.counts]
+    def __init__(self, problem: TrimmedProblem, partial_overlap: bool = False) -> None:
+        self.original = problem if partial_overlap else None
+        self.problem, self.counts = problem, problem.counts
         self.fits: dict[float, Solution] = {}
         self.connected = 1.0  # of the untrimmed fit
 
     def on_evidence(self) -> Solution:
         """Keep everything, unless that is refuted and trimming mends it."""
-        best = self._settle()
+        best = _checked(self._settle())
         whole, curve = self.fits.get(1.0), cast(NuCurve, best.nu_curve)
-        if whole is None or whole is best:
+        if whole is None or curve.chosen == 1:
             return best
         untrimmed = cast(NuCurve, whole.nu_curve)
-        mended = curve.fits or untrimmed.misfit[-1] > _MENDS * curve.least_misfit
+        mended = curve.fits or untrimmed.misfit[-1] > _MENDS * max(curve.least_misfit, MISFIT_LIMIT)
         gain = untrimmed.misfit[-1] - np.interp(curve.chosen, curve.nu, curve.misfit)
         refuted = gain > min(_EVIDENCE + _EVIDENCE_A_SHARE * (1 - curve.chosen), _AMPLE)
         # A fit that rests on a few denominator rows is too noisy to be refuted.
-        before, after = (self.problem.effective_rows(self.problem.tilted(fit.delta)[1], 1) for fit in (whole, best))
+        before, after = (
+            self.problem.effective_rows(self.problem.tilted(fit.delta)[1], 1) for fit in (whole, best)
+        )
         if self.connected < 1 or (mended and (refuted or after > _COLLAPSED * before)):
             return best
-        return replace(whole, nu_curve=replace(untrimmed, fits=untrimmed.fits or curve.fits))
+        return _checked(replace(whole, nu_curve=replace(untrimmed, fits=untrimmed.fits or curve.fits)))
 
     def _settle(self) -> Solution:
         """Alternate between a fit and the ν that it points to. If that never settles, take the least misfit."""
-        live, fits = self.live, self.fits
-        beyond = np.zeros(len(live.a), dtype=bool)  # rows past the denominator along some ray
-        direction = live.a @ live.P - live.b @ live.Q
-        nu = ceiling = 1.0
+        problem, fits = self.problem, self.fits
+        beyond = np.zeros(len(problem.a), dtype=bool)  # rows past the denominator along some ray
+        direction = problem.a @ problem.P - problem.b @ problem.Q
+        (nu, start), ceiling = self._first_guess(), 1.0
         misfits: dict[float, float] = {}
         while len(fits) < _MOST_FITS and nu not in fits:
-            start = list(fits.values())[-1].delta if len(fits) > 1 else None
             try:
                 solution = certified(
                     self.problem.replace(nu=nu), options=Options(start=start, progress=False)
                 )
             except UnboundedError as error:
-                beyond |= _escaping_rows(live, error.direction, beyond)
-                ceiling = float(live.a[~beyond].sum())
+                if self.original and (shared := on_shared_face(problem, self.original, error.direction)):
+                    self.problem, self.counts, self.fits, self.connected = shared, shared.counts, {}, 1.0
+                    return self._settle()
+                beyond |= _escaping_rows(problem, error.direction, beyond)
+                ceiling = float(problem.a[~beyond].sum())
                 if not _is_lower(ceiling, nu):
                     raise
                 nu = _rounded_down(ceiling)
                 continue
+            start = solution.delta if nu < 1 else None  # outliers may have thrown the untrimmed fit far off
             if solution.delta.any():
                 direction = solution.delta
             curve, misfit = self.read(direction, ceiling)
@@ -149,9 +163,23 @@ class _Search:
             nu = _rounded_down(cautious[0] if cautious and len(fits) <= _CAUTIOUS_FITS else curve.chosen)
         return fits[min(reversed(misfits), key=misfits.__getitem__)]
 
+    def _first_guess(self) -> tuple[float, Array | None]:
+        """ν and δ from a part of a long table, if even that calls for trimming."""
+        problem = self.problem
+        if min(len(problem.a), len(problem.b)) >= _MANY_ROWS and not (
+            problem.design.counted or problem.program.is_sparse
+        ):
+            with suppress(DREError):
+                part = _Search(
+                    problem.on_rows(*(np.arange(len(w)) % _STRIDE == 0 for w in (problem.a, problem.b)))
+                )
+                if (found := part.on_evidence()).problem.program.trims:
+                    return _rounded_down(self.read(found.delta, 1.0)[0].chosen), found.delta
+        return 1.0, None
+
     def read(self, direction: Array, ceiling: float) -> tuple[NuCurve, Misfit]:
-        live = self.live
-        misfit = Misfit(live.P @ direction, live.Q @ direction, live.a, live.b, self.counts)
+        problem = self.problem
+        misfit = Misfit(problem.P @ direction, problem.Q @ direction, problem.a, problem.b, self.counts)
         covered = min(misfit.covered, ceiling)
         if covered < LEAST_NU:  # the samples hardly overlap, so there is nothing to compare
             grid = np.linspace(LEAST_NU, 1, 81)
@@ -180,11 +208,11 @@ def _is_lower(share: float, nu: float) -> bool:
     return LEAST_NU <= share < nu - _ROUNDING
 
 
-def _escaping_rows(problem: Program, ray: Array, known: Mask) -> Mask:
+def _escaping_rows(problem: TrimmedProblem, ray: Array, known: Mask) -> Mask:
     """The rows past every denominator row along a ray; only the isolated ones, if there are new such."""
-    reach = problem.Q @ ray
+    reach = (problem.Q @ ray)[problem.b > 0]
     lead = problem.P @ ray - reach.max() - _ON_THE_EDGE * np.abs(ray) @ problem.spread
-    isolated = lead > np.ptp(reach)
+    isolated = (lead > np.ptp(reach)) & (problem.a > 0)
     return isolated if (isolated & ~known).any() else lead > 0
 
 

@@ -38,7 +38,9 @@ def too_few_effective_rows(solution: Solution) -> str | None:
     )
     if rows < _EFFECTIVE_ROWS_A_COLUMN * (free - 1):
         return f"the reweighted denominator would be worth {rows:.1f} rows, too few for {free} coefficients"
-    if (kept := problem.counts[0] @ ~solution.trimmed) < _ROWS_A_COLUMN * (free - 1) and problem.program.trims:
+    if (kept := problem.counts[0] @ ~solution.trimmed) < _ROWS_A_COLUMN * (
+        free - 1
+    ) and problem.program.trims:
         return f"trimming would leave {kept:.0f} rows, too few for {free} coefficients"
     return None
 

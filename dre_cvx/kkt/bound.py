@@ -11,7 +11,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from .._utils import Array, Mask
+from .._utils import Array, Mask, SparseRows, joined
 from ..penalties import ConicForm
 from .block_terms import BlockTerms
 from .ellipsoid import Ellipsoid, NullSpace, ellipsoid, null_space
@@ -47,7 +47,11 @@ class Bound:
     def is_free(self, rows: Array, centre: Array) -> Mask:
         if self.null is None or not self.null.free.any():
             return np.zeros(len(rows), dtype=bool)
-        return np.count_nonzero(self.null.parts(rows - centre), axis=1) > 0
+        # A null direction is found about a reference row, and the sparse ones' mean has no part along it.
+        return (
+            np.count_nonzero(self.null.parts(rows if isinstance(rows, SparseRows) else rows - centre), axis=1)
+            > 0
+        )
 
 
 class Inequality:
@@ -59,11 +63,13 @@ class Inequality:
     def __init__(self, stated: Statement, at: Position, weights: list[Array], quick: bool) -> None:
         points, delta, penalty, conic = at.points, at.delta, at.penalty, at.conic
         self.stated, self.points, self.weights, self.conic, self.quick = stated, points, weights, conic, quick
-        self.terms = [
-            SideTerms(point, w, delta, stated, quick) for point, w in zip(points, weights, strict=True)
-        ]
         gradient = np.sum([point.gradient(w) for point, w in zip(points, weights, strict=True)], axis=0)
         self.subgradient, self.kinks = penalty.nearest(gradient)
+        self.width = len(delta) if conic is None else len(conic.slope)
+        joint = ~self._lone_columns()[: len(delta)] if stated.is_sparse else None
+        self.terms = [
+            SideTerms(point, w, delta, stated, quick, joint) for point, w in zip(points, weights, strict=True)
+        ]
         at_kink = np.clip(self.subgradient - penalty.smooth, -stated.l1, stated.l1)
         lasso_slack = (penalty.halfwidth > 0) @ ((stated.lasso_slope(delta) - at_kink) * delta)
         self.blocks = BlockTerms(stated, delta, at_kink, penalty.halfwidth > 0)
@@ -71,9 +77,7 @@ class Inequality:
         self.r = gradient - self.subgradient
         self.sizes = 2 * stated.l2 * np.abs(delta) + np.abs(at_kink)
         self.rounding = sum(term.rounding for term in self.terms)
-        self.width = len(delta)
         if conic is not None:
-            self.width = len(conic.slope)
             self.g += conic.gap
             self.r = np.concatenate([self.r, -conic.slope[len(delta) :]])
             self.subgradient = np.concatenate([self.subgradient, conic.slope[len(delta) :]])
@@ -117,7 +121,7 @@ class Inequality:
         rows += self.blocks.curves
         lone = self._lone_columns()[: len(self.kinks)]
         springs = np.minimum(spring * self.kinks, np.where(lone, np.inf, STIFFEST * self.stated.spread))
-        return np.vstack(rows), self._padded(np.hypot(np.sqrt(self.stated.l2), springs))
+        return joined(rows, axis=0), self._padded(np.hypot(np.sqrt(self.stated.l2), springs))
 
     @cached_property
     def _conic_root(self) -> Array:
@@ -134,7 +138,7 @@ class Inequality:
     def _lone_columns(self) -> Mask:
         ridge = self.stated.l2 > 0
         outnumber = ridge.sum() > sum(len(point.u) + len(point.margins) for point in self.points)
-        lone = (self.kinks > _ROOM * self.stated.l1) | (ridge & outnumber)
+        lone = (self.kinks > _ROOM * self.stated.l1) | (ridge & (outnumber or self.stated.is_sparse))
         return self._padded(lone & (len(lone) > _WIDE))
 
     def _null_space(self, lone: Mask) -> NullSpace:
@@ -145,13 +149,15 @@ class Inequality:
         rows += self.blocks.curves
         held = self._padded((self.stated.l2 > 0) | (self.kinks > 0))
         scale = np.concatenate([self.stated.spread, np.ones(self.width - len(self.kinks))])
-        found = null_space(np.vstack(rows)[:, ~lone], held[~lone], scale[~lone])
+        found = null_space(np.asarray(joined(rows, axis=0)[:, ~lone]), held[~lone], scale[~lone])
         return found.among(~lone)
 
     def _is_level(self, null: NullSpace) -> bool:
         """Whether r·v = 0 along the null directions. Only the terms that see them count towards the tolerance."""
         if not null.free.any():
             return True
+        if any(t.few is not None and t.mass and null.parts(t.point.side.reference).any() for t in self.terms):
+            return False  # the few rows missed a direction
         slope = -null.parts(self.subgradient[None])[0]
         terms = np.concatenate([self.sizes[null.blank], self.sizes / null.scale @ np.abs(null.probes)])
         for point, w in zip(self.points, self.weights, strict=True):

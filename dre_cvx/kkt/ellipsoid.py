@@ -5,8 +5,9 @@ from functools import cached_property
 
 import numpy as np
 from scipy.linalg import block_diag
+from scipy.linalg.lapack import dpotrf, dtrtri
 
-from .._utils import Array, Mask
+from .._utils import Array, Indices, Mask, SparseRows
 from .scores import EPSILON, chunks
 
 _TRUSTED = 1e-10  # the least eigenvalue, over the largest, that a Gram matrix gets right to a few digits
@@ -20,31 +21,37 @@ _PROBES = 3
 class Ellipsoid:
     """Every such v is ``axes @ β + lone * γ`` with ‖β‖, ‖γ‖ ≤ 1, plus a direction that no row of A sees."""
 
-    axes: Array
+    axes: Array  # only in `columns`, as they are 0 elsewhere
+    columns: Indices
     lone: Array
     spanned: Array | None = None  # orthonormal columns that γ has no part along
 
     def reach(self, rows: Array, centre: Array) -> Array:
         """The largest value of (row − centre)·v, for each row."""
-        axes, lone = self.axes[: len(centre)], self.lone[: len(centre)]
-        used = np.flatnonzero(lone == 0) if lone.any() and self.spanned is None else slice(None)
-        axes, reach = axes[used].T, np.empty(len(rows))
-        middle = (axes @ centre[used])[:, None]
+        count, lone = np.searchsorted(self.columns, len(centre)), self.lone[: len(centre)]
+        used = slice(None) if count == len(centre) else self.columns[:count]
+        axes, reach = self.axes[:count], np.empty(len(rows))
+        middle = centre[used] @ axes
         for part in chunks(rows):
-            images = axes @ rows[part, used].T
+            piece = rows[part]
+            images = piece[:, used] @ axes
             images -= middle
-            reach[part] = np.sqrt(np.einsum("ij,ij->j", images, images))
+            reach[part] = np.sqrt(np.einsum("ij,ij->i", images, images))
             if self.spanned is not None:
-                rest, span = (rows[part] - centre) * lone, self.spanned[: len(centre)]
+                rest, span = (np.asarray(piece) - centre) * lone, self.spanned[: len(centre)]
                 reach[part] += np.sqrt(np.square(rest - rest @ span @ span.T).sum(axis=1))
+            elif isinstance(piece, SparseRows):  # by the triangle inequality
+                reach[part] += np.sqrt(np.square(piece) @ lone**2) + np.linalg.norm(centre * lone)
             elif lone.any():
-                reach[part] += np.sqrt(np.square(rows[part] - centre) @ lone**2)
+                reach[part] += np.sqrt(np.square(piece - centre) @ lone**2)
         return reach
 
     @cached_property
     def widths(self) -> Array:
         """The largest value of each coordinate."""
-        return np.hypot.reduce(self.axes, axis=1, initial=0) + self.lone
+        widths, top = self.lone.copy(), np.abs(self.axes).max(axis=1, initial=np.finfo(float).tiny)
+        widths[self.columns] += top * np.linalg.norm(self.axes / top[:, None], axis=1)
+        return widths
 
 
 @dataclass(frozen=True)
@@ -76,7 +83,7 @@ class NullSpace:
         scaled = forms / self.scale[:width]
         mixed = scaled @ self.probes[:width]
         mixed[np.abs(mixed) <= _OFF_NULL * (np.abs(scaled) @ (self.probes[:width] != 0))] = 0
-        blank = np.pad(forms, [(0, 0), (0, len(self.blank) - width)])[:, self.blank]
+        blank = np.pad(forms[:, self.blank[:width]], [(0, 0), (0, self.blank[width:].sum())])
         return np.hstack([blank, mixed])
 
 
@@ -113,13 +120,14 @@ def ellipsoid(rows: Array, diagonal: Array, lone: Mask, basis: Array | None) -> 
     which is quick. With one, the part of them that the rows span joins the other columns, which is tight.
     """
     widths = np.divide(1, diagonal, out=np.zeros(len(lone)), where=lone)
+    if basis is None and isinstance(rows, SparseRows):
+        return _by_gram(rows, diagonal, lone, widths)
     joint = np.vstack([rows[:, ~lone] if lone.any() else rows, np.diag(diagonal[~lone])[diagonal[~lone] > 0]])
     spanned, leak = None, 0.0
-    if basis is None:
-        basis = np.eye(joint.shape[1])
-        leak = (
-            float(np.linalg.norm(rows * widths)) if lone.any() else 0.0
-        )  # what they can cancel of the others
+    if basis is None or isinstance(rows, SparseRows):
+        basis = np.eye(joint.shape[1]) if basis is None else basis
+        # What the lone columns can cancel of the others.
+        leak = float(np.sqrt(np.square(rows * widths).sum())) if lone.any() else 0.0
     elif lone.any():
         spanned = np.zeros((len(lone), min(len(rows), int(lone.sum()))))
         spanned[lone], images = np.linalg.qr((rows * widths)[:, lone].T)
@@ -129,11 +137,32 @@ def ellipsoid(rows: Array, diagonal: Array, lone: Mask, basis: Array | None) -> 
     if (found := _whitening(joint, basis)) is None:
         return None
     others, along_span = np.split(found, [np.count_nonzero(~lone)])
-    axes = (
-        np.zeros((len(lone), found.shape[1])) if spanned is None else widths[:, None] * spanned @ along_span
-    )
-    axes[~lone] = (1 + leak) * others
-    return Ellipsoid(axes, widths, spanned)
+    if spanned is None:
+        return Ellipsoid((1 + leak) * others, np.flatnonzero(~lone), widths)
+    axes = widths[:, None] * spanned @ along_span
+    axes[~lone] = others
+    return Ellipsoid(axes, np.arange(len(lone)), widths, spanned)
+
+
+def _by_gram(rows: SparseRows, diagonal: Array, lone: Mask, widths: Array) -> Ellipsoid | None:
+    """The quick case for sparse rows, by a Cholesky factor; None unless that is sure to have some correct digits."""
+    joint = rows.csr[:, np.flatnonzero(~lone)]
+    gram = (joint.T @ joint).toarray()
+    gram.flat[:: len(gram) + 1] += diagonal[~lone] ** 2
+    if not (np.isfinite(lengths := np.sqrt(gram.diagonal())).all() and lengths.all()):
+        return None
+    gram /= lengths
+    gram /= lengths[:, None]
+    if len(gram):
+        gram, failed = dpotrf(gram.T, overwrite_a=True)
+        # The largest eigenvalue is at most the trace, and the least at least 1/‖inverse factor‖².
+        if (
+            failed
+            or not _TRUSTED * len(gram) * np.square(gram := dtrtri(gram, overwrite_c=True)[0]).sum() < 1
+        ):
+            return None
+    gram *= (1.01 * (1 + np.sqrt(np.square(rows * widths).sum())) / lengths)[:, None]
+    return Ellipsoid(gram, np.flatnonzero(~lone), widths)
 
 
 def _whitening(rows: Array, axes: Array) -> Array | None:

@@ -1,11 +1,13 @@
 """Judge a candidate: the KKT conditions, and then the proof that it is near a maximiser."""
 
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from .._utils import Array
+from ..errors import TooLargeError
 from ..penalties import Witness
 from .accuracy import Errors, prove
 from .certificate import ACCURACY, Certificate, rounded_up
@@ -35,7 +37,12 @@ def examine(
     their conic form's variables at δ, or at the nearest point that satisfies the constraints.
     """
     with np.errstate(all="ignore"):  # an absurd δ gives NaN residuals, which fail
-        return _Examination(stated, delta, tol, witness, x).certificate(weights)
+        certificate = _Examination(stated, delta, tol, witness, x).certificate(weights)
+        in_doubt = certificate.unchecked and not certificate.failed
+        if in_doubt and stated.is_sparse and len(delta) <= _TOO_WIDE:  # all the rows may prove more
+            with suppress(TooLargeError):
+                return _Examination(stated.densely(), delta, tol, witness, x).certificate(weights)
+        return certificate
 
 
 class _Examination:

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .._utils import Array
+from .._utils import Array, SparseRows
 
 EPSILON = float(np.finfo(float).eps)
 _ROUNDING = 1e-12  # taken off a share, so that rounding in ν·n cannot reach into the next row
@@ -102,11 +102,13 @@ def last_kept(scores: Array, masses: Array, share: float) -> float:
 
 def chunks(matrix: Array) -> Iterator[slice]:
     """Row ranges whose temporaries stay in cache."""
-    step = max(256, 40_000 // matrix.shape[1])
+    step = 4096 if isinstance(matrix, SparseRows) else max(256, 40_000 // matrix.shape[1])
     return (slice(start, start + step) for start in range(0, len(matrix), step))
 
 
 def _absolute_moment(rows: Array, weights: Array, centre: Array) -> Array:
+    if isinstance(rows, SparseRows):
+        return rows.moment(1, weights, centre)
     total = np.zeros(rows.shape[1])
     for part in chunks(rows):
         deviations = rows[part] - centre

@@ -2,20 +2,24 @@
 
 import numpy as np
 
-from .._utils import Array, Mask
+from .._utils import Array, Indices, Mask, SparseRows, as_csr
 from .ellipsoid import Ellipsoid
 from .scores import EPSILON, Scored, chunks
 from .statement import Statement
 
 STIFFEST = 1e3  # the most that a kink counts for, per unit of log-ratio; more would only cost digits
 _QUICK_ROWS = 600  # or more; they bound the curvature from below as all the rows do, only less tightly
+_ROWS_A_COLUMN = 3
 _LONG_EPSILON = float(np.finfo(np.longdouble).eps)
 
 
 class SideTerms:
     """What one side adds to g, to the rounding in r, and to Φ."""
 
-    def __init__(self, point: Scored, weights: Array, delta: Array, stated: Statement, quick: bool) -> None:
+    def __init__(
+        self, point: Scored, weights: Array, delta: Array, stated: Statement, quick: bool, joint: Mask | None
+    ) -> None:
+        """Sparse data come with their `joint` columns. Where rows must be dense, a `few` that fill those will do."""
         side = point.side
         self.point, self.weights, self.mass = point, weights, float(weights.sum())
         per_sum, per_score = (EPSILON * (4 + np.sqrt(n)) for n in (len(weights) + len(point.u), len(delta)))
@@ -28,6 +32,10 @@ class SideTerms:
         self.most_rows = (
             max(_QUICK_ROWS, 20 * int(np.count_nonzero(delta)), len(point.u) // 32) if quick else None
         )
+        self.few = None
+        if joint is not None:
+            self.few = np.arange(len(point.u)) if quick else _covering_rows(side.reference, point.u, joint)
+            self.most_rows = max(_QUICK_ROWS, 4 * int(joint.sum()))
         margins, spare = point.margins, side.masses - weights
         self.tied = np.flatnonzero((weights > 0) & (spare > 0) & (side.nu != 1))
         self.slack = 0.0
@@ -44,10 +52,20 @@ class SideTerms:
 
     @property
     def varying(self) -> Array:
-        return self.point.side.reference[: None if self.mass else 0]
+        rows = self.point.side.reference
+        return rows[:0] if not self.mass else rows if self.few is None else rows[self.few]
 
     def curve(self, budget: float) -> Array:
         """log Σ u exp(y) ≤ E/m bounds each row's move y, and then eʸ − 1 − y ≥ y²/(2 + |y|) makes it a square."""
+        if self.few is not None:
+            # The mean would fill in the zeros. But c y² + c' y'² ≥ (y − y')² cc'/(c + c'), with each row in two pairs.
+            c, rows = (
+                self._curvatures(budget, self.point.u[self.few]) / 2,
+                as_csr(self.point.side.reference[self.few]),
+            )
+            following = np.roll(np.arange(len(c)), 1)
+            roots = np.sqrt(np.divide(c * c[following], c + c[following], out=0 * c, where=c > 0))
+            return SparseRows(rows - rows[following], np.inf) * roots[:, None]
         part = self._thinned(len(self.point.u))
         roots = np.sqrt(self._curvatures(budget, self.point.u[part]))
         return (self.point.side.reference[part] - self.point.mean) * roots[:, None]
@@ -93,19 +111,33 @@ def _margins_from(
     side, margins, errors = point.side, point.margins.copy(), errors + errors[last]
     near = np.flatnonzero(np.abs(margins) < errors)
     rows = side.rows if side.uncentred is None else side.uncentred
-    for part in chunks(rows[near]):
-        offsets = rows[near[part]].astype(np.longdouble) - rows[last]
+    used = np.flatnonzero(delta)
+    last_row, delta, shifted = rows[last][used], delta[used], shifted[used]
+    for part in chunks(np.broadcast_to(0.0, (len(near), len(used) + 1))):
+        offsets = np.asarray(rows[near[part]][:, used], dtype=np.longdouble) - last_row
         margins[near[part]] = side.sign * offsets @ delta
         errors[near[part]] = _LONG_EPSILON * (4 + np.sqrt(len(delta))) * np.abs(offsets) @ np.abs(delta)
         differ = offsets[:, shifted] != 0
         errors[near[part]] += (
-            EPSILON * (differ * (abs(offsets) + abs(rows[last]))[:, shifted]) @ abs(delta[shifted])
+            EPSILON * (differ * (abs(offsets) + abs(last_row))[:, shifted]) @ abs(delta[shifted])
         )
     return margins, errors
 
 
+def _covering_rows(rows: Array, u: Array, columns: Mask) -> Indices:
+    """Some of the heaviest rows that are not 0 in each of `columns`, and some others, in no particular order."""
+    rng, count = np.random.default_rng(0), int(columns.sum())
+    order = np.argsort(-u * rng.uniform(0.5, 1, len(u)))
+    filled = as_csr(rows[:, np.flatnonzero(columns)])[order].tocsc()
+    places = filled.indptr[:-1, None] + np.arange(_ROWS_A_COLUMN)
+    chosen = order[filled.indices[places[places < filled.indptr[1:, None]]]]
+    return rng.permutation(np.union1d(chosen, rng.choice(len(u), _QUICK_ROWS + count, p=u)))
+
+
 def _absolute(rows: Array, weights: Array, columns: Array) -> tuple[Array, Array]:
     """The weighted sum of |rows|, and each row's product with each of `columns`, in one pass."""
+    if isinstance(rows, SparseRows):
+        return weights @ (magnitudes := abs(rows)), (magnitudes @ columns.T).T.copy()
     down, across = np.zeros(rows.shape[1]), np.empty((len(columns), len(rows)))
     for part in chunks(rows):
         magnitudes = np.abs(rows[part])

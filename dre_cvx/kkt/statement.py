@@ -1,10 +1,10 @@
 """A problem as the oracle reads it: data alone, so that no method of the problem has a say in the verdict."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .._utils import Array, Indices, Mask
+from .._utils import Array, Indices, Mask, SparseRows, rows_of
 from ..penalties import MOST_VARIABLES, ConicForm, split
 from ..problems import Problem
 from .scores import Side
@@ -31,6 +31,14 @@ class Statement:
     names: tuple[str, ...]
     unknown: str | None  # what the oracle does not know of this problem's mathematics
 
+    @property
+    def is_sparse(self) -> bool:
+        return any(isinstance(X, SparseRows) for X in (self.sides[0].rows, self.sides[0].reference))
+
+    def densely(self) -> "Statement":
+        sides = [replace(s, rows=np.asarray(s.rows), reference=np.asarray(s.reference)) for s in self.sides]
+        return replace(self, sides=sides)
+
     def lengths(self, values: Array) -> Array:
         """For each column, the length of `values` in its block, or their size if it is in none."""
         lengths = np.abs(values)
@@ -48,8 +56,10 @@ class Statement:
 
 
 def statement_of(problem: Problem) -> Statement:
+    p: tuple[Array, Array]
+    q: tuple[Array, Array]
     p, q = (
-        (rows, masses) if masses.min() > 0 else (rows[masses > 0], masses[masses > 0])
+        (rows, masses) if masses.min() > 0 else (rows_of(rows, masses > 0), masses[masses > 0])
         for rows, masses in [(problem.P, problem.a), (problem.Q, problem.b)]
     )
     sides = [

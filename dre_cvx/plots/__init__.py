@@ -2,12 +2,14 @@
 
 from .choices import cv_curve, grid, nu_curve, path
 from .fits import balance, bounds, edges, ratio, scores
+from .left_out import set_aside
 from .paper import delta_against_b, figure_4, figure_5, figure_6, figure_7, markov_change, markov_roc
 
 __all__ = [
     "ratio",
     "scores",
     "balance",
+    "set_aside",
     "edges",
     "bounds",
     "nu_curve",

@@ -7,18 +7,22 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._utils import Array, Frozen, as_number, as_vector, listing, robust_scale, spaced_rows
+from .._utils import (
+    Array,
+    Frozen,
+    as_number,
+    as_vector,
+    listing,
+)
 from ..errors import DataWarning, warn
 from ..penalties import Hook, Penalty, Snapshot, Sum, Tunable, fixed_constraints, fixed_penalty
 from ..tables import FAR_OUT, Design, LeftOut, Region, Support, row_masses
 from .pieces import Pieces
 from .program import Program
+from .scales import origin_and_spread
 from .sides import Rule, tilt
 
-_FAR_FROM_ZERO = 30  # spreads; a column any further out would waste its digits on the offset
-_FEW_ROWS = 0.05  # the share of a sample that may lose digits to the origin
-_MUCH_WIDER = 1e3  # a ratio of spreads that chance does not explain
-_NO_UNIT = 1e20  # a column whose only other values are this large holds nothing but sentinels
+_LEAST_KERNEL_SPREAD = 0.01
 
 
 class Problem(Frozen):
@@ -50,12 +54,9 @@ class Problem(Frozen):
     levels: ClassVar[tuple[str, ...]]
 
     def _build(self, design: Design, P: Array, Q: Array, a: Array, b: Array, **parameters: Any) -> None:
-        median, spread = _location_and_spread(P, Q, a, b)
-        origin = np.where(np.abs(median) > _FAR_FROM_ZERO * spread, median, 0.0)
-        for rows in (P[spaced_rows(a)], Q[spaced_rows(b)]) if origin.any() else ():
-            origin[np.mean(rows - origin + origin != rows, axis=0) > _FEW_ROWS] = (
-                0  # the median was a sentinel
-            )
+        origin, spread = origin_and_spread(P, Q, a, b)
+        if design.basis is not None and design.basis.width:  # a narrow kernel is nearly 0 on most rows
+            spread[: len(design.basis.names)] = spread[: len(design.basis.names)].clip(_LEAST_KERNEL_SPREAD)
         if origin.any():
             P -= origin
             Q -= origin
@@ -115,7 +116,9 @@ class Problem(Frozen):
 
     @cached_property
     def program(self) -> Program:
-        return Program(self.P, self.Q, self.a, self.b, self.rules, self._R, self.spread)
+        return Program(
+            self.P, self.Q, self.a, self.b, self.rules, self._R, self.spread, self.design.encoder.layout.limit
+        )
 
     @classmethod
     def of_design(cls, data: tuple[Design, Array, Array, Array, Array], **parameters: Any) -> Self:
@@ -254,29 +257,3 @@ def _short(level: Any) -> str:
     if isinstance(level, tuple):
         return f"({', '.join(map(_short, level))})"
     return "None" if level is None else f"{level:.4g}"
-
-
-def _location_and_spread(P: Array, Q: Array, a: Array, b: Array) -> tuple[Array, Array]:
-    """`robust_scale` on a few hundred evenly spaced rows. A constant column gets a spread of 1."""
-    rows = np.vstack([P[spaced_rows(a)], Q[spaced_rows(b)]])
-    median, spread = robust_scale(rows, np.full(len(rows), 1 / len(rows)))
-    for k in np.flatnonzero(spread == 0):  # rare values may all have been missed
-        distances = np.abs(np.concatenate([P[a > 0, k], Q[b > 0, k]]) - median[k])
-        spread[k] = np.median(distances[distances > 0]) if distances.any() else 1.0
-    # Where a column is mostly one value, outliers may be most of the others, and set its spread.
-    for k in np.flatnonzero(np.count_nonzero(rows == median, axis=0) > len(rows) / 4):
-        spread[k] = _spread_of_the_bulk(P[a > 0, k], Q[b > 0, k], spread[k])
-    return median, spread
-
-
-def _spread_of_the_bulk(p: Array, q: Array, spread: float) -> float:
-    """The denominator's spread if that is far smaller; failing that, that of the values below a wide gap."""
-    centre = np.partition(q, len(q) // 2)[len(q) // 2]
-    for values in (q, np.concatenate([p, q])):
-        distances = np.abs(values[values != centre] - centre)
-        small = distances[distances < spread / _MUCH_WIDER]
-        # Values far below the spread may be rounding errors instead. The size nearer to 1 is taken for the real one.
-        most = values is q and len(small) > len(distances) / 2
-        if most or (len(small) and np.median(small) * spread > 1):
-            return float(np.median(small))
-    return 1.0 if spread > _NO_UNIT else spread

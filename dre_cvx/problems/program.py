@@ -6,10 +6,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._utils import Array, as_vector, column_variances
+from .._utils import Array, SparseRows, as_vector, column_variances, rows_of
+from ..errors import TooLargeError
 from ..penalties import Penalty
 from .sides import Rule, Scores, Side
 
+_COPIES = 5
 _SOLVED = 1e-3  # relative: how far a first-order solver's weights may be off
 
 
@@ -27,6 +29,7 @@ class Program:
     rules: tuple[Rule, ...]
     R: Penalty
     spread: Array
+    limit: float = np.inf  # bytes, for a method's working memory
 
     def __post_init__(self) -> None:
         d = len(self.spread)
@@ -61,6 +64,19 @@ class Program:
     def entries(self) -> int:
         return self.P.size + self.Q.size
 
+    def require_room(self, rows: int, columns: int) -> None:
+        """Refuse matrices of this shape before a method or the oracle makes its several copies of one."""
+        if (needed := 8 * _COPIES * rows * columns) > self.limit:
+            raise TooLargeError(
+                f"Solving needs about {needed / 1e9:.3g} GB for matrices of {rows:,} × {columns:,}, over the limit of "
+                f"{self.limit / 1e9:.3g} GB. Use fewer features, or an L1 penalty that keeps few; "
+                "or raise max_feature_bytes."
+            )
+
+    @property
+    def is_sparse(self) -> bool:
+        return isinstance(self.P, SparseRows) or isinstance(self.Q, SparseRows)
+
     def variances(self) -> Array:
         """Of each column, within the samples."""
         return (column_variances(self.P, self.a) + column_variances(self.Q, self.b)) / 2
@@ -94,7 +110,8 @@ class Program:
 
     def on_rows(self, p: Any, q: Any) -> Self:
         """The same programme on the rows that `p` and `q` select, with their masses summing to 1 again."""
-        P, Q, a, b = np.ascontiguousarray(self.P[p]), np.ascontiguousarray(self.Q[q]), self.a[p], self.b[q]
+        P, Q = rows_of(self.P, p), rows_of(self.Q, q)
+        a, b = self.a[p], self.b[q]
         return replace(self, P=P, Q=Q, a=a / a.sum(), b=b / b.sum())
 
     def without_weightless_rows(self) -> Self:

@@ -38,7 +38,9 @@ class NuCurve(Frozen, Displayed):
 
     def _blocks(self) -> list[str | Table]:
         if self.fits and self.chosen == 1:
-            rough = f" The model fits only roughly (misfit {self.misfit[-1]:.2g})." * bool(self.misfit[-1] > MISFIT_LIMIT)
+            rough = f" The model fits only roughly (misfit {self.misfit[-1]:.2g})." * bool(
+                self.misfit[-1] > MISFIT_LIMIT
+            )
             return [f"There is no clear evidence for trimming, so ν = 1.{rough}"]
         if self.fits:
             text = f"ν = {self.chosen:.4g} was chosen by goodness of fit; the model fits there."

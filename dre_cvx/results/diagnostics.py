@@ -84,7 +84,7 @@ def shift(problem: Problem, delta: Array, weights: Array) -> list[str]:
     u, b = problem.tilted(delta)[1], problem.design.support.undecayed(problem.b, 1)
     divergence = max(rel_entr(u, b).sum() - np.log(problem.design.support.share), 0)
     noise = 1 / problem.effective_rows(weights, 0) + 1 / problem.effective_rows(b, 1)
-    free = max(min(np.count_nonzero(delta), problem.design.free_coefficients), 1)
+    free = max(min(int(np.count_nonzero(delta)), problem.design.free_coefficients), 1)
     chance = f"; chance alone gives about {free * noise / 2:.2g}" * (problem.penalty is None)
     names, parts = by_source(problem, delta)
     variances = [
@@ -147,12 +147,11 @@ def _resting_on_few(problem: Problem, delta: Array) -> list[str]:
 def constant_columns(problem: Problem) -> list[str]:
     """A sentence about them, if there are any."""
     P, Q, first = problem.P, problem.Q, problem.P[problem.a.argmax()]
-    suspects = np.flatnonzero(
-        np.all(np.vstack([P[spaced_rows(problem.a)], Q[spaced_rows(problem.b)]]) == first, axis=0)
-    )
+    used = np.flatnonzero(first + problem.origin)
+    rows = np.vstack([P[spaced_rows(problem.a)][:, used], Q[spaced_rows(problem.b)][:, used]])
     names = [
         repr(problem.feature_names[k])
-        for k in suspects[first[suspects] + problem.origin[suspects] != 0]
+        for k in used[(rows == first[used]).all(axis=0)]
         if (P[problem.a > 0, k] == first[k]).all() and (Q[problem.b > 0, k] == first[k]).all()
     ]
     sentence = (

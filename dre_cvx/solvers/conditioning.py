@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.linalg import block_diag
 
-from .._utils import Array, Mask, spaced_rows
+from .._utils import Array, Mask, SparseRows, spaced_rows
 from ..penalties import Rescaled
 from ..problems import Program
 
@@ -51,7 +51,7 @@ def reduce(program: Program) -> Conditioned:
     """
     program = _sentinels_pulled_in(program.without_weightless_rows())
     R: Any = program.R
-    if not hasattr(R, "rotatable"):
+    if not hasattr(R, "rotatable") or program.is_sparse:  # a rotation would fill in the zeros
         return Conditioned(program, None)
     free, ridge_roots = R.rotatable()
     free &= free.sum() > 1 and _looks_collinear(program, free)
@@ -75,7 +75,7 @@ def reduce(program: Program) -> Conditioned:
 
 def standardise(program: Program) -> Conditioned:
     """`reduce`, then centre and scale the columns, carrying the scale into the penalty."""
-    reduced = reduce(program)
+    reduced = reduce(replace(program, P=np.asarray(program.P), Q=np.asarray(program.Q)))
     program = reduced.program
     # A heavily penalised column is scaled by its penalty instead, which keeps that near 1.
     scale = np.maximum(program.spread, getattr(program.R, "stiffness", 0.0))
@@ -99,10 +99,11 @@ def ordinary_sizes(program: Program) -> Array:
 def _sentinels_pulled_in(program: Program) -> Program:
     """This changes no answer that trims such rows, or gives them no weight. Any other is left to the polish."""
     samples = program.P, program.Q
-    if all(np.sqrt(np.vdot(rows, rows)) < SENTINEL * program.spread.min() for rows in samples):
+    stored = (rows.csr.data if isinstance(rows, SparseRows) else rows for rows in samples)
+    if all(np.sqrt(np.vdot(values, values)) < SENTINEL * program.spread.min() for values in stored):
         return program
     sizes = ordinary_sizes(program)
-    distances = [np.abs(rows / sizes).max(axis=1, keepdims=True) for rows in samples]
+    distances = [np.abs(rows / sizes).max(axis=1)[:, None] for rows in samples]
     P, Q = (
         rows * np.where(far > SENTINEL, _PULLED_IN / far, 1)
         for rows, far in zip(samples, distances, strict=True)

@@ -46,6 +46,7 @@ def certified(
 ) -> Solution:
     """`solve` for the package's own loops: the same proof, without the advice about the data."""
     options = options or Options()
+    _require_room(problem.program)
     with blas_threads_for(problem.program.entries), np.errstate(all="ignore"):  # the oracle rejects NaN
         trial = _Trial(Judge(problem, tol), limited=bool(options.max_iter or options.solver_options))
         for used, candidate in _candidates(problem.program, method, options, max_conic_size):
@@ -57,6 +58,16 @@ def certified(
                 return solution
         trial.raise_if_unbounded([solution.delta for solution in trial.rejected])
         return trial.give_up(used)
+
+
+def _require_room(program: Program) -> None:
+    """Columns with no penalty are worked on together, and so are dense ones under a ridge, in the rows' span."""
+    rows, d, R = len(program.P) + len(program.Q), len(program.spread), program.R
+    free, ridge = (int(each.sum()) for each in R.rotatable()) if hasattr(R, "rotatable") else (0, 0)
+    if program.is_sparse:
+        program.require_room(free, free)
+    elif (together := free + ridge) > 0:
+        program.require_room(min(together, rows), d)
 
 
 class _Trial:

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from .._utils import Array, as_number
+from .._utils import Array, as_number, is_matrix, joined, require_room
 from ..features import SHORT_NAMES, Basis, Expansion
 from .dirt import decayed, screened
 from .encoding import Encoder, matched
 from .frames import index_of, rows_with_gaps
 from .learning import fit_encoder
-from .matrices import has_nan, require_finite, require_room
+from .matrices import has_nan, require_finite
 from .support import LeftOut, Support
 from .transformers import UserFeatures, fit_user_features
 from .weights import as_given, row_masses, without_weight_columns
@@ -56,7 +56,7 @@ class Design:
     def counts(self, a: Array, b: Array) -> list[Array]:
         """How many observations each row stands for, under these masses."""
         return [
-            (masses > 0) * (given if self.counted and given is not None else 1.0)
+            np.where(masses > 0, given if self.counted and given is not None else 1.0, 0.0)
             for masses, given in zip((a, b), self.weights, strict=True)
         ]
 
@@ -100,13 +100,13 @@ class Design:
     def expanded(self, matrix: Array, name: str) -> Array:
         if self.basis is None:
             return matrix
-        require_room(len(matrix), len(self.names), self.encoder.layout.limit, "The features")
+        require_room(len(matrix), len(self.basis.names), self.encoder.layout.limit, "The features")
         indicators = self.encoder.indicators
         with np.errstate(over="ignore", invalid="ignore"):
-            expanded = self.basis.expand(matrix[:, ~indicators])
+            expanded = self.basis.expand(np.asarray(matrix[:, ~indicators]))
         require_finite(expanded, name, self.names)
         if indicators.any():
-            return np.hstack([expanded, matrix[:, indicators]])
+            return joined([expanded, matrix[:, indicators]], axis=1)
         return np.ascontiguousarray(expanded)
 
 
@@ -167,7 +167,7 @@ def fit_design(
     if isinstance(features, Expansion) and not (indicators := encoder.indicators).all():
         require_room(len(P) + len(Q), features.size(int((~indicators).sum())), limit, f"{features}")
         labels = np.array(names, dtype=object)
-        basis = features.basis(Q[:, ~indicators][b > 0], b[b > 0], list(labels[~indicators]))
+        basis = features.basis(np.asarray(Q[:, ~indicators])[b > 0], b[b > 0], list(labels[~indicators]))
         names = (*basis.names, *labels[indicators])
     if len(set(names)) < len(names):
         raise ValueError(f"Two features are both named {max(names, key=names.count)!r}; rename a column.")
@@ -206,8 +206,8 @@ def resolve_features(features: Any) -> Any:
 def _plottable(p: Any, q: Any) -> tuple[Array, Array] | None:
     if p.shape[1] > 2:
         return None
-    if isinstance(p, np.ndarray):
-        return p, q
+    if is_matrix(p):
+        return np.asarray(p), np.asarray(q)
     if not all(dtype.is_numeric() for frame in (p, q) for dtype in frame.schema.values()):
         return None
     import narwhals as nw

@@ -14,24 +14,15 @@ from .support import FAR_OUT, LeftOut, Support
 def screened(
     support: Support, names: Sequence[str], numbers: Mask, P: Array, Q: Array, counts: list[Array]
 ) -> Support:
-    """With the rows that hold gross errors left out, unless that would leave a sample none."""
-    groups, fences, live = [], [], [k > 0 for k in counts]
-    for region in gross_errors(P, Q, counts, np.flatnonzero(numbers)):
-        inside = [region.holds(X) for X in (P, Q)]
-        for k, X in enumerate((P, Q)):
-            if len(rows := np.flatnonzero(inside[k] & live[k])):
-                groups.append(
-                    LeftOut(
-                        k,
-                        rows,
-                        FAR_OUT,
-                        listing([names[j] for j in region.leading(X[rows], X[spaced_rows(counts[k])])], 3),
-                    )
-                )
-                live[k][rows] = False
-        fences += [region] * bool(counts[1] @ inside[1])
-    if not all(rows.any() for rows in live):
-        return support
+    """With the rows that hold gross errors left out."""
+    groups, fences, usual = [], [], Q[spaced_rows(counts[1])]
+    with np.errstate(all="ignore"):  # sentinels may overflow
+        for region, inside in gross_errors(P, Q, counts, np.flatnonzero(numbers)):
+            for k, (X, rows) in enumerate(zip((P, Q), inside, strict=True)):
+                if len(rows):
+                    columns = [names[j] for j in region.leading(X[rows], usual)]
+                    groups.append(LeftOut(k, rows, FAR_OUT, listing(columns, 3)))
+            fences += [region] * bool(len(inside[1]))
     return replace(support, left_out=(*support.left_out, *groups), fences=tuple(fences))
 
 

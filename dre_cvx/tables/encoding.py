@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
-from .._utils import Array, Mask, listing
+from .._utils import Array, Mask, SparseRows, is_matrix, is_worth_keeping_sparse, listing, require_room
 from ..errors import DataWarning, warn
 from .frames import MISSING, Column, Kind, as_frame, as_labels, is_series, plain, read_column, select
-from .matrices import dense, require_finite, require_room
+from .matrices import as_rows, has_nan, require_finite
 
 IDENTIFIES = "is an identifier"
 
@@ -30,7 +31,7 @@ def matched(X_p: Any, X_q: Any, limit: float) -> tuple[Any, Any]:
             "One sample is a data frame and the other is not, so their columns cannot be matched by name. "
             "Pass two frames or two arrays."
         )
-    P, Q = dense(X_p, "X_p", limit), dense(X_q, "X_q", limit)
+    P, Q = as_rows(X_p, "X_p", limit), as_rows(X_q, "X_q", limit)
     if P.shape[1] != Q.shape[1]:
         raise ValueError(f"X_p and X_q need the same columns, but have {P.shape[1]} and {Q.shape[1]}.")
     return P, Q
@@ -46,7 +47,7 @@ class Layout:
 
     @classmethod
     def of(cls, sample: Any, limit: float) -> Layout:
-        if isinstance(sample, np.ndarray):
+        if is_matrix(sample):
             return cls(tuple(f"x{j}" for j in range(sample.shape[1])), False, limit)
         return cls(tuple(sample.columns), True, limit)
 
@@ -56,7 +57,7 @@ class Layout:
             if is_series(X) and len(self.columns) == 1:
                 return frame.rename({frame.columns[0]: self.columns[0]})
             return select(frame, self.columns, "X", "the fitted samples")
-        matrix = dense(X, "X", self.limit)
+        matrix = as_rows(X, "X", self.limit)
         if matrix.shape[1] != len(self.columns):
             raise ValueError(
                 f"X has {matrix.shape[1]} columns but the samples had {len(self.columns)}. "
@@ -102,10 +103,15 @@ class Encoder:
     def transform(self, X: Any, lenient: bool = False) -> Array:
         """A row with a level or a gap that neither sample had is an error or, if `lenient`, is all NaN."""
         table, names = self.layout.align(X), self.layout.columns
-        if isinstance(table, np.ndarray) and not set(self.kinds) <= {"numbers", "nothing"}:
+        if is_matrix(table) and not set(self.kinds) <= {"numbers", "nothing"}:
             raise ValueError("The samples had categories or dates, so X must be a data frame like them.")
-        plain = not (self.fills or lenient or self.had_empty_rows or "nothing" in self.kinds)
-        if isinstance(table, np.ndarray) and plain:
+        plain = not (
+            self.fills
+            or (lenient and is_matrix(table) and has_nan(table))
+            or self.had_empty_rows
+            or "nothing" in self.kinds
+        )
+        if is_matrix(table) and plain:
             require_finite(table, "X", names)
             return table
         columns = [self._read(table, j) for j in range(len(names))]
@@ -121,9 +127,7 @@ class Encoder:
             if (unseen & ~unknown).any() and not lenient:
                 raise _unseen(name, column, unseen & ~unknown, levels)
             unknown |= unseen
-        matrix = self.encode(columns)
-        matrix[unknown] = np.nan
-        return matrix
+        return self.encode(columns, unknown)
 
     def _read(self, table: Any, j: int) -> Column:
         """Column j of new rows, as the kind that it was."""
@@ -136,27 +140,47 @@ class Encoder:
         require_same_kind(names[j], kind, column.kind, "the fitted samples", "X")
         return column
 
-    def encode(self, columns: list[Column]) -> Array:
-        n, width, start = len(columns[0].values), len(self.indicators), 0
-        if width > len(columns):
-            causes = "".join(f"{note} " for note in self.notes if IDENTIFIES in note)
-            require_room(n, width, self.layout.limit, f"{causes}An indicator for each category level")
-        matrix = np.zeros((n, width))
+    def encode(self, columns: list[Column], unknown: Mask | None = None) -> Any:
+        """`unknown` rows get a NaN in the first column."""
+        shape, limit = (len(columns[0].values), len(self.indicators)), self.layout.limit
+        entries = [
+            *self._entries(columns),
+            *([] if unknown is None else [(np.flatnonzero(unknown), 0, np.nan)]),
+        ]
+        if is_worth_keeping_sparse(shape, shape[0] * len(entries)):
+            parts = [
+                np.broadcast_arrays(np.arange(shape[0])[rows], places, values)
+                for rows, places, values in entries
+            ]
+            rows, places, values = map(np.concatenate, zip(*parts, strict=True))
+            return SparseRows(
+                sparse.coo_array((values[values != 0], (rows[values != 0], places[values != 0])), shape),
+                limit,
+            )
+        if shape[1] > len(columns):
+            require_room(*shape, limit, "An indicator for each category level")
+        matrix = np.zeros(shape)
+        for entry in entries:
+            matrix[entry[:2]] = entry[2]
+        return matrix
+
+    def _entries(self, columns: list[Column]) -> Iterator[tuple[Any, Any, Any]]:
+        """The rows, the features and the values that each column fills."""
+        start = 0
         for name, kind, column, levels in zip(
             self.layout.columns, self.kinds, columns, self.levels, strict=True
         ):
             if levels is not None:
                 position = {level: k for k, level in enumerate(levels)}
                 codes = np.array([position.get(value, -1) for value in column.values])
-                matrix[codes >= 0, start + codes[codes >= 0]] = 1
+                yield np.flatnonzero(codes >= 0), start + codes[codes >= 0], 1.0
                 start += len(levels)
             elif kind != "nothing":
                 fill = (self.fills or {}).get(name)
-                matrix[:, start] = np.where(column.gaps, fill or 0.0, column.values)
+                yield slice(None), start, np.where(column.gaps, fill or 0.0, column.values)
                 if fill is not None:
-                    matrix[:, start + 1] = column.gaps
+                    yield np.flatnonzero(column.gaps), start + 1, 1.0
                 start += 1 + (fill is not None)
-        return matrix
 
 
 def _unseen(name: str, column: Column, rows: Mask, levels: tuple[str, ...] | None) -> ValueError:

@@ -11,7 +11,7 @@ from typing import Any, Literal
 import numpy as np
 from scipy import sparse
 
-from .._utils import Mask, listing
+from .._utils import Mask, is_matrix, listing
 from .matrices import ROLES, require_entries
 
 Kind = Literal["numbers", "dates", "dates with a time zone", "durations", "labels", "nothing"]
@@ -43,7 +43,7 @@ class Column:
 
 def as_frame(X: Any, name: str) -> Any:
     """`X` as a narwhals frame with string column names, or None if it is not a frame or a Series."""
-    if isinstance(X, np.ndarray | list | tuple) or sparse.issparse(X):
+    if is_matrix(X) or isinstance(X, list | tuple) or sparse.issparse(X):
         return None
     import narwhals as nw
 
@@ -112,7 +112,7 @@ def plain(text: str) -> str:
 def read_column(table: Any, layout: Sequence[str], j: int, name: str, gaps: bool) -> Column:
     """Column j of a frame or a matrix. Missing values are an error, unless `gaps` are allowed; infinity always is."""
     where = f"Column {layout[j]!r} of {ROLES.get(name, name)}"
-    if isinstance(table, np.ndarray):
+    if is_matrix(table):
         column = Column("numbers", table[:, j])
     else:
         series = table.get_column(layout[j])
@@ -157,7 +157,7 @@ def _read(series: Any, where: str) -> Column:
 
 
 def rows_with_gaps(table: Any) -> Mask:
-    if isinstance(table, np.ndarray):
+    if is_matrix(table):
         return np.isnan(table.min(axis=1))
     columns = [table.get_column(name) for name in table.columns]
     return np.any(
@@ -176,7 +176,7 @@ def as_labels(values: Sequence[Any]) -> np.ndarray:
 
 
 def _no_value(frame: Any, where: str, rows: np.ndarray, what: str) -> ValueError:
-    index = None if isinstance(frame, np.ndarray) else index_of(frame.to_native())
+    index = None if is_matrix(frame) else index_of(frame.to_native())
     label = "" if index is None or str(index[rows[0]]) == str(rows[0]) else f", labelled {index[rows[0]]}"
     return ValueError(
         f"{where} holds {what}, first at row {rows[0]}{label} ({len(rows)} in all). "

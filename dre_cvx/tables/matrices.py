@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .._utils import Array
-from ..errors import TooLargeError
+from .._utils import Array, SparseRows, is_worth_keeping_sparse, require_room
 
 ROLES = {"X_p": "X_p (the numerator)", "X_q": "X_q (the denominator)"}
 
@@ -34,9 +33,16 @@ def as_matrix(X: Any, name: str) -> Array:
     return matrix.reshape(len(matrix), -1)
 
 
-def dense(X: Any, name: str, limit: float) -> Array:
-    """`as_matrix` that also takes a sparse matrix."""
+def as_rows(X: Any, name: str, limit: float) -> Any:
+    """`as_matrix` that also takes a sparse matrix, which stays so if it is large."""
+    if isinstance(X, SparseRows):
+        return X
     if sparse.issparse(X):
+        if is_worth_keeping_sparse(X.shape, X.nnz) and X.dtype.kind in "biuf":
+            rows = SparseRows(X.tocsr(copy=True), limit)
+            rows.csr.eliminate_zeros()
+            if np.isfinite(rows.csr.data).all():
+                return rows
         columns = X.shape[-1] if X.ndim > 1 else 1
         require_room(X.shape[0], columns, limit, f"Made dense, {ROLES.get(name, name)}")
         X = X.toarray()
@@ -63,13 +69,4 @@ def require_finite(matrix: Array, name: str, columns: Sequence[str]) -> None:
         raise ValueError(
             f"{ROLES.get(name, name)} holds {matrix[row, column]} in column {columns[column]!r}, first at "
             f"row {row} ({len(bad)} such values in all). Fill or drop them; no row is dropped for you."
-        )
-
-
-def require_room(rows: int, columns: int, limit: float, what: str) -> None:
-    """Refuse an expansion before it is allocated."""
-    if 8 * rows * columns > limit:
-        raise TooLargeError(
-            f"{what} would take {rows:,} rows × {columns:,} columns = {8e-9 * rows * columns:.3g} GB, over the "
-            f"limit of {limit / 1e9:.3g} GB. Use fewer rows or columns, or raise max_feature_bytes."
         )

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
-from .._utils import Mask
+from .._utils import Mask, SparseRows, is_matrix, require_room
 from .encoding import Layout
 from .frames import as_frame
-from .matrices import dense, require_room
+from .matrices import as_rows
 
 _PROBE_ROWS = 3
 # Loose enough for a map that computes in float32, where a batch's size changes the rounding.
@@ -26,18 +27,21 @@ class UserFeatures:
 
     def __call__(self, X: Any) -> Any:
         table = self.layout.align(X)
+        table = np.asarray(table) if isinstance(table, SparseRows) else table
         if self.backend is not None and isinstance(table, np.ndarray):
             import narwhals as nw
 
             table = nw.from_numpy(table, schema=list(self.layout.columns), backend=self.backend)
         return _native(self.apply(table))
 
+    def raw(self, table: Any) -> Any:
+        return self.function(table.copy() if isinstance(table, np.ndarray) else table.clone().to_native())
+
     def apply(self, table: Any) -> Any:
         """A narwhals frame or a matrix, with one row for each of `table`'s."""
-        result = self.function(table.copy() if isinstance(table, np.ndarray) else table.clone().to_native())
-        frame = as_frame(result, "features")
+        frame = as_frame(result := self.raw(table), "features")
         if frame is None:
-            frame = dense(result, "What features returns", self.layout.limit)
+            frame = as_rows(result, "What features returns", self.layout.limit)
         if len(frame) != len(table):
             raise ValueError(
                 f"features must return one row for each row, but gave {len(frame)} for {len(table)}."
@@ -70,7 +74,8 @@ def fit_user_features(
 
     mapping = UserFeatures(layout, features, backend)
     probe = mapping.apply(stacked[:_PROBE_ROWS])
-    require_room(len(stacked), probe.shape[1], limit, "The features")
+    if not sparse.issparse(mapping.raw(stacked[:1])):
+        require_room(len(stacked), probe.shape[1], limit, "The features")
     image = mapping.apply(stacked)
     alone = [slice(k, k + 1) for k in {1, len(p) // 2, len(p) - 1, len(stacked) - 1}]
     probe_agrees = _agree(probe, image[:_PROBE_ROWS])
@@ -94,13 +99,13 @@ def _stack_frames(p: Any, q: Any) -> Any:
 
 
 def _native(table: Any) -> Any:
-    return table if isinstance(table, np.ndarray) else table.to_native()
+    return table if is_matrix(table) else table.to_native()
 
 
 def _agree(first: Any, second: Any) -> bool:
     if first.shape != second.shape:
         return False
-    if not isinstance(first, np.ndarray):
+    if not is_matrix(first):
         numeric = [name for name, dtype in first.schema.items() if dtype.is_numeric()]
         if not numeric:
             return True

@@ -62,8 +62,8 @@ def test_low_sentinels_that_flatten_one_coefficient_are_reported(rng):
     X_p += 0.5
     X_p[:20, 1] = -9999
     with pytest.warns(dre.DataWarning, match="'x1' stays unmatched.*decay=True"):
-        dre.fit(X_p, X_q)
-    assert dre.fit(X_p, X_q, decay=True).delta == pytest.approx(0.5, abs=0.12)
+        dre.fit(X_p, X_q, screen=False)
+    assert dre.fit(X_p, X_q, screen=False, decay=True).delta == pytest.approx(0.5, abs=0.12)
 
 
 def test_separated_samples_stay_unbounded():
@@ -104,5 +104,5 @@ def test_decay_reports_itself_and_keeps_the_levels_of_faded_rows(rng):
     )
     X_p.loc[0] = X_q.loc[0] = [999, "unknown"]
     solution = dre.fit(X_p, X_q, 1, decay=True)
-    assert np.isfinite(solution.log_ratio(X_q)).all()
+    assert list(solution.ratio(X_q) > 0) == list(~solution.trimmed_q) == [False, *[True] * 299]
     assert "decay=True left" in repr(solution.summary())

@@ -125,6 +125,15 @@ def test_a_face_of_several_columns(rng):
     assert solution.ratio(X_q).mean() == pytest.approx(1)
 
 
+@pytest.mark.filterwarnings("ignore:No ν makes")
+def test_a_numerator_row_off_that_face_does_not_inflate_the_coefficients(rng):
+    X_p, X_q = (np.column_stack([X, X.sum(axis=1) + 6]) for X in rng.integers(0, 20, (2, 400, 2)))
+    X_p[7, 2] += 1
+    solution = dre.fit(X_p, X_q)
+    assert [row.reason for row in solution.set_aside] == ["the denominator has none like it"]
+    assert_allclose(solution.delta, dre.fit(np.delete(X_p, 7, axis=0), X_q, 1).delta, atol=1e-3)
+
+
 def test_the_column_at_fault_for_a_trimmed_row(tables):
     X_p, X_q = tables
     X_p.loc[1003, "x"] = 999
@@ -160,7 +169,7 @@ def test_a_long_table_of_coefficients_is_ranked_in_comparable_units(rng):
     X_p[:, 30] += 1
     solution = dre.fit(*(X * np.where(np.arange(45) == 30, 1e4, 1) for X in (X_p, X_q)), 1)
     for shown in (solution, solution.summary()):
-        assert repr(shown).splitlines()[3].split()[0] == "x30"
+        assert repr(shown).partition("  feature")[2].splitlines()[1].split()[0] == "x30"
         assert "them all" in repr(shown)
 
 

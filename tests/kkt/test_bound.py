@@ -185,7 +185,8 @@ def test_a_gap_that_is_carried_from_a_witness_is_the_true_shortfall():
 
 def test_the_tail_of_a_narrow_kernel_is_not_taken_for_sentinels(rng):
     kernel = dre.features.GaussianKernel(width=0.1)
-    solution = dre.fit(rng.normal(0.3, size=300), rng.normal(size=300), 1, dre.L2(0.1), features=kernel)
+    made = dre.TrimmedProblem(rng.normal(0.3, size=300), rng.normal(size=300), 1, features=kernel)
+    solution = dre.fit(made.P, made.Q, 1, dre.L2(0.1))
     assert solution.problem.spread.min() < 1e-12
     assert len(solution.attempts) == 1
 

@@ -8,7 +8,7 @@ with δ = 0, where every row is on the threshold and yet a few groups are enough
 import numpy as np
 from scipy import sparse
 
-from ..._utils import Array, Indices
+from ..._utils import Array, Indices, SparseRows
 
 _ROUNDING = 1e-14  # a margin this small for the margins' size contradicts no fraction
 _WHOLE = 1e-9  # a fraction this close to 0 or 1 is that
@@ -26,7 +26,9 @@ class Groups:
         self.labels = (np.cumsum(np.bincount(keys) > 0) - 1)[keys]
         self.masses: Array = np.bincount(self.labels, self._masses).astype(float)
         members = sparse.csc_array((self._masses, self.labels, np.arange(n + 1)), shape=(len(self.masses), n))
-        self.means = members @ self._rows / self.masses[:, None]
+        rows = self._rows
+        sums = rows.like(members.tocsr() @ rows.csr) if isinstance(rows, SparseRows) else members @ rows
+        self.means = sums / self.masses[:, None]
 
     def weights(self, fractions: Array) -> Array:
         return self._masses * fractions[self.labels]

@@ -17,6 +17,7 @@ from ..._utils import Array, Indices, blas_threads_for, with_progress
 from ...penalties import ConicForm, Separable, Witness
 from ...problems import Point, Program, Rule, Scores
 from ..proposals import Status
+from .first_order import proximal_ascent
 from .model import Hinged, Step, StepModel
 from .passes import ENOUGH, escapes, line_search
 from .sides import SideState
@@ -56,7 +57,10 @@ def maximise(
     """The programme's R is built in, and `form` holds any other terms."""
     with blas_threads_for(program.entries), np.errstate(all="ignore"):  # a step that overflows is rejected
         try:
-            run = _Newton(program, _first_guess(program, form) if start is None else start, form)
+            start = _first_guess(program, form) if start is None else start
+            if program.is_sparse and not program.trims and form is None:
+                start = proximal_ascent(program, cast(Separable, program.R), start, stationary)
+            run = _Newton(program, start, form)
         except FloatingPointError:
             return Result(Status.FAILED, [], [])
         try:
@@ -85,7 +89,9 @@ def cleared(program: Program, result: Result) -> Result:
 
 def _first_guess(program: Program, form: ConicForm | None) -> Array:
     zero = np.zeros(len(program.spread))
-    if len(program.P) + len(program.Q) < _MANY_ROWS:
+    if (
+        len(program.P) + len(program.Q) < _MANY_ROWS or program.is_sparse
+    ):  # a few rows would miss the rare columns
         return zero
     # An odd stride does not fall into step with rows that alternate.
     thinned = program.on_rows(
@@ -265,6 +271,7 @@ class _Newton:
         return reduce(add, (side.gradient(scores) for side, scores in self.both()))
 
     def _hessian(self, columns: Indices) -> Array:
+        self.program.require_room(len(columns), len(columns))
         return reduce(add, (side.hessian(scores, self.point.delta, columns) for side, scores in self.both()))
 
     def _residual(self, gradient: Array) -> Array:

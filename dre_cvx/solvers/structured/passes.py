@@ -4,7 +4,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from ..._utils import Array, Indices
+from ..._utils import Array, Indices, SparseRows, as_csr
 from ...problems import Point, Scores
 
 _ROUNDING = 1e-14  # of the objective, relative to its terms
@@ -59,6 +59,10 @@ def line_search(
 def scatter(rows: Array, weights: Array, centre: Array, columns: Indices) -> Array:
     """Σ w_i (x_i − centre)(x_i − centre)ᵀ in `columns`, in pieces that stay in cache."""
     pick = slice(None) if len(columns) == rows.shape[1] else columns
+    if isinstance(rows, SparseRows):  # centred afterwards
+        part, total, centre = as_csr(rows[:, pick]), weights @ rows, centre[pick]
+        cross = np.outer(total[pick] - weights.sum() * centre / 2, centre)
+        return (part.T @ part.multiply(weights[:, None]).tocsr()).toarray() - cross - cross.T
     total, step = np.zeros((len(columns), len(columns))), max(512, _IN_CACHE // max(len(columns), 1))
     for start in range(0, len(rows), step):
         piece = rows[start : start + step, pick] - centre[pick]
@@ -69,7 +73,7 @@ def scatter(rows: Array, weights: Array, centre: Array, columns: Indices) -> Arr
 
 def covariance(rows: Array, u: Array, mean: Array, columns: Indices) -> Array:
     """`scatter` about the mean. Narrow data near 0 take half the time if they are centred afterwards."""
-    if len(columns) < len(mean) or len(mean) > _NARROW:
+    if len(columns) < len(mean) or len(mean) > _NARROW or isinstance(rows, SparseRows):
         return scatter(rows, u, mean, columns)
     total, step = -np.outer(mean, mean), _IN_CACHE // len(mean)
     for start in range(0, len(rows), step):

@@ -1,0 +1,183 @@
+"""A large, mostly zero matrix that reads like an ndarray, so that one piece of code serves both."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
+from scipy import sparse
+
+from ..errors import TooLargeError
+from .checks import Array, Indices
+
+SMALL = 1_000_000  # entries, up to which a dense matrix is as good
+SMALL_PART = 100_000  # the same, for a part of a sparse one
+_DENSITY = 0.1
+
+
+class SparseRows(NDArrayOperatorsMixin):
+    """Products, slices, scaling and extremes keep it sparse. All else sees a dense copy, if that fits `limit`."""
+
+    ndim, dtype = 2, np.dtype(float)
+    __hash__ = object.__hash__
+
+    def __init__(self, matrix: Any, limit: float) -> None:
+        self.csr, self.limit = sparse.csr_array(matrix, dtype=float), limit
+        self.csr.sum_duplicates()
+        self.shape: tuple[int, int] = self.csr.shape
+        self.size = self.shape[0] * self.shape[1]
+
+    @cached_property
+    def _csc(self) -> Any:
+        return self.csr.tocsc()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return SparseRows, (self.csr, self.limit)
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __repr__(self) -> str:
+        return f"<{self.shape[0]}×{self.shape[1]} matrix, kept sparse in .csr; numpy.asarray makes it dense>"
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> Array:
+        require_room(*self.shape, self.limit, "This step needs the sparse features dense, which")
+        return np.asarray(self.csr.toarray(), dtype=dtype)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or not hasattr(np.ndarray, name):
+            raise AttributeError(name)
+        return getattr(np.asarray(self), name)
+
+    def __getitem__(self, key: Any) -> Any:
+        rows, columns = key if isinstance(key, tuple) else (key, slice(None))
+        if np.isscalar(columns):
+            (places, values), column = self.stored(columns), np.zeros(len(self))
+            column[places] = values
+            return column[rows]
+        if np.isscalar(rows):
+            return self.csr[[rows]].toarray()[0, columns]
+        if not (isinstance(rows, slice) or isinstance(columns, slice)):
+            return np.asarray(self)[key]
+        if isinstance(columns, slice) and columns == slice(None):
+            return self.like(self.csr[rows])
+        return self.like(
+            self._csc[:, columns] if isinstance(rows, slice) and rows == slice(None) else self.csr[key]
+        )
+
+    def like(self, matrix: Any) -> Any:
+        """A SciPy matrix as one of these, or as an ndarray if it is small or full."""
+        entries = matrix.shape[0] * matrix.shape[1]
+        stays = entries > SMALL_PART and matrix.nnz < entries / 2
+        return SparseRows(matrix, self.limit) if stays else matrix.toarray(order="C")
+
+    def stored(self, column: Any) -> tuple[Indices, Array]:
+        """The rows in which a column is not 0, and its values there."""
+        part = slice(*self._csc.indptr[column % self.shape[1] :][:2])
+        return self._csc.indices[part], self._csc.data[part]
+
+    def __matmul__(self, other: Any) -> Any:
+        product = self.csr @ other
+        return product.toarray() if sparse.issparse(product) else product
+
+    dot = __matmul__
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
+        if any(isinstance(out, SparseRows) for out in options.get("out", ())):
+            del options["out"]  # it is immutable, so `x *= y` makes another
+        if method == "__call__" and not options and (result := self._kept_sparse(ufunc, *inputs)) is not None:
+            return result
+        return getattr(ufunc, method)(
+            *(np.asarray(x) if isinstance(x, SparseRows) else x for x in inputs), **options
+        )
+
+    def _kept_sparse(self, ufunc: Any, first: Any, second: Any = None) -> Any:
+        if ufunc is np.matmul and isinstance(first, np.ndarray):
+            return (self.csr.T @ first.T).T
+        if ufunc in (np.absolute, np.negative, np.square):
+            return self._with(ufunc(self.csr.data))
+        if ufunc is np.multiply and first is not self:
+            first, second = second, first
+        if first is not self or isinstance(second, SparseRows):
+            return None
+        second, (n, d) = np.asarray(second), self.shape
+        if ufunc in (np.multiply, np.divide) and second.shape in ((), (d,), (n, 1)):
+            if second.ndim:
+                second = (
+                    second[self.csr.indices]
+                    if second.ndim == 1
+                    else second[:, 0].repeat(np.diff(self.csr.indptr))
+                )
+            return self._with(ufunc(self.csr.data, second))
+        if (
+            ufunc in (np.add, np.subtract)
+            and second.shape == (d,)
+            and np.count_nonzero(second) < _DENSITY * d
+        ):
+            shift = sparse.csr_array(np.ones((n, 1))) @ sparse.csr_array(ufunc(0, second)[None])
+            return self.like(self.csr + shift)
+        return None
+
+    def _with(self, data: Array) -> "SparseRows":
+        return SparseRows(sparse.csr_array((data, self.csr.indices, self.csr.indptr), self.shape), self.limit)
+
+    def max(self, axis: int | None = None, **options: Any) -> Any:
+        if options or axis is None:
+            return np.asarray(self).max(axis, **options) if options else self.csr.max()
+        return self.csr.max(axis=axis).toarray().ravel()
+
+    def min(self, axis: int | None = None, **options: Any) -> Any:
+        return np.asarray(self).min(axis, **options) if options else -(-self).max(axis)
+
+    def sum(self, axis: int | None = None, **options: Any) -> Any:
+        return np.asarray(self).sum(axis, **options) if options else self.csr.sum(axis)
+
+    def moment(self, power: int, weights: Array, centre: Array) -> Array:
+        """Σ_i w_i |x_i − centre|^power in each column, with the centring left implicit."""
+        centres, columns = centre[self.csr.indices], self.csr.indices
+        w = weights.repeat(np.diff(self.csr.indptr))
+        stored = np.bincount(
+            columns, w * np.abs(np.where(w > 0, self.csr.data - centres, 0)) ** power, len(centre)
+        )
+        return (
+            stored
+            + np.maximum(weights.sum() - np.bincount(columns, w, len(centre)), 0) * np.abs(centre) ** power
+        )
+
+
+def is_matrix(X: Any) -> bool:
+    return isinstance(X, np.ndarray | SparseRows)
+
+
+def rows_of(X: Any, which: Any) -> Any:
+    """A new matrix of the rows that a mask or a slice selects."""
+    rows = np.arange(len(X))[which]
+    return (
+        X[rows] if isinstance(X, SparseRows) else X.take(rows, axis=0)
+    )  # several times faster than indexing
+
+
+def is_worth_keeping_sparse(shape: tuple[int, ...], stored: int) -> bool:
+    return len(shape) == 2 and shape[0] * shape[1] > SMALL and stored < _DENSITY * shape[0] * shape[1]
+
+
+def joined(blocks: Sequence[Any], axis: int) -> Any:
+    """Blocks of rows (axis 0) or of columns (axis 1) as one matrix, which is sparse if any of them is."""
+    if (model := next((block for block in blocks if isinstance(block, SparseRows)), None)) is None:
+        return np.concatenate(blocks, axis)
+    stack = sparse.hstack if axis else sparse.vstack
+    return model.like(stack([as_csr(block) for block in blocks], format="csr"))
+
+
+def as_csr(X: Any) -> Any:
+    return X.csr if isinstance(X, SparseRows) else sparse.csr_array(X)
+
+
+def require_room(rows: int, columns: int, limit: float, what: str) -> None:
+    """Refuse a matrix before it is allocated."""
+    if 8 * rows * columns > limit:
+        raise TooLargeError(
+            f"{what} would take {rows:,} rows × {columns:,} columns = {8e-9 * rows * columns:.3g} GB, over the "
+            f"limit of {limit / 1e9:.3g} GB. Use fewer rows or columns, or raise max_feature_bytes."
+        )

@@ -1,0 +1,40 @@
+"""For sparse data with nothing trimmed, proximal gradient steps cost far less than a Hessian, and may need none."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ..._utils import Array
+from ...penalties import Separable
+from ...problems import Program
+from .passes import escapes
+
+_MOST_STEPS, _MEMORY = 400, 8
+_ROUNDING = 1e-14  # in the objective
+
+
+def proximal_ascent(program: Program, R: Separable, start: Array, stationary: float) -> Array:
+    """Steps of Barzilai and Borwein's length, on columns scaled by their variance, that may fall for a while."""
+    variances = program.nominal_mass * program.variances()
+    rates = 1 / (variances + 1e-9 * program.spread**2)
+    enough = (
+        stationary / 10 * np.minimum(1 / rates / program.spread, program.spread)
+    )  # rare columns move δ most
+    if len(program.rules) == 1:  # then only the numerator's mean matters
+        program = replace(program, P=(program.a @ program.P)[None], a=np.ones(1))
+    point, length = program.at(start), 1.0
+    gradient, values = point.gradient(), [point.value]
+    for _ in range(_MOST_STEPS):
+        if (R.distance(gradient, point.delta) <= enough).all():
+            break
+        ahead = program.at(R.prox(point.delta + length * rates * gradient, length * rates))
+        if not ahead.value >= min(values[-_MEMORY:]) - _ROUNDING:
+            length /= 4
+            continue
+        step, change = ahead.delta - point.delta, gradient - (gradient := ahead.gradient())
+        point = ahead
+        values.append(point.value)
+        if not step @ change > 0 or escapes(point):
+            break
+        length = float(step @ (step / rates) / (step @ change))
+    return point.delta
