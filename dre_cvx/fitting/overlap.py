@@ -43,8 +43,16 @@ def on_shared_face(problem: AnyProblem, original: AnyProblem, direction: Array) 
     """The same for the face that an `UnboundedError`'s direction points at; None if the samples do not share it."""
     sizes = np.abs(direction) * problem.spread
     columns = np.flatnonzero(sizes > _INVOLVED * sizes.max())
-    shared = _on_face(problem, columns, direction[columns])
+    shared = _on_face(problem, columns, _levelled(problem, columns, direction[columns]))
     return shared if shared and _shares_enough(original, shared) else None
+
+
+def _levelled(problem: Problem, columns: Indices, normal: Array) -> Array:
+    """A ray only has to rise. If the denominator is nearly level along it, take the nearest that is exactly so."""
+    rows = np.asarray(problem.Q[spaced_rows(problem.b, 200 + 5 * len(columns))][:, columns])
+    rows, scaled = (rows - rows[0]) / problem.spread[columns], normal * problem.spread[columns]
+    level = scaled - np.linalg.lstsq(rows, rows @ scaled, rcond=_LEVEL)[0]
+    return level / problem.spread[columns] if np.linalg.norm(level) > 0.9 * np.linalg.norm(scaled) else normal
 
 
 def _shares_enough(original: Problem, shared: Problem) -> bool:
@@ -79,7 +87,9 @@ def _on_face(problem: AnyProblem, columns: Indices, normal: Array) -> AnyProblem
         live_p & (p < level - slack),
         live_q & (q < level - slack),
     )
-    sources = list(dict.fromkeys(problem.design.sources[problem.feature_names[k]] for k in columns))
+    sizes = np.abs(normal) * problem.spread[columns]
+    named = columns[sizes > _INVOLVED * sizes.max()]
+    sources = list(dict.fromkeys(problem.design.sources[problem.feature_names[k]] for k in named))
     column = listing(sources)
     on = live_p & ~past & ~short
     if past.any() and on.any() and not (behind.any() and (short.any() or len(columns) == 1)):
