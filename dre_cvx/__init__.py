@@ -19,8 +19,22 @@ from .errors import (
     TooLargeError,
     UnboundedError,
 )
-from .fitting import fit
-from .inference import Bootstrap, Sensitivity, bootstrap, sensitivity
+from .fitting import Margins, fit, margins
+from .inference import (
+    Bootstrap,
+    CoefficientTable,
+    Estimate,
+    Sensitivity,
+    TwoSampleTest,
+    balancing_weights,
+    bootstrap,
+    coefficient_table,
+    effect,
+    reweighted_mean,
+    sensitivity,
+    standard_errors,
+    two_sample_test,
+)
 from .kkt import Certificate
 from .penalties import L1, L2, ElasticNet, GroupL1, Penalty
 from .problems import SymmetricProblem, ThresholdProblem, TrimmedProblem, TwoSidedProblem
@@ -44,6 +58,13 @@ __all__ = [
     "lambda_max",
     "sensitivity",
     "bootstrap",
+    "standard_errors",
+    "coefficient_table",
+    "two_sample_test",
+    "balancing_weights",
+    "reweighted_mean",
+    "effect",
+    "margins",
     "explore",
     "TrimmedProblem",
     "ThresholdProblem",
@@ -62,6 +83,10 @@ __all__ = [
     "Grid",
     "Sensitivity",
     "Bootstrap",
+    "CoefficientTable",
+    "TwoSampleTest",
+    "Estimate",
+    "Margins",
     "DREError",
     "UnboundedError",
     "InfeasibleError",

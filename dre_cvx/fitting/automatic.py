@@ -9,12 +9,13 @@ from typing import Any, Literal
 from numpy.typing import ArrayLike
 
 from .._utils import as_count
-from ..errors import DataWarning, DREError, warn
+from ..errors import DataWarning, DREError, UnboundedError, warn
 from ..penalties import Hook, Penalty
 from ..results import Solution, concerns
 from ..solving import solve
 from ..tables import MAX_FEATURE_BYTES, WHICH_WEIGHTS, Reading
 from .choices import Choice, Request, is_auto
+from .raking import out_of_reach
 
 _OPTIONS = signature(solve).parameters.keys() - {"problem"}
 _DECAYED = "decay=True faded the far rows of both samples, so their means need not balance exactly."
@@ -49,7 +50,7 @@ def fit(
     Parameters
     ----------
     X_p : array, data frame, dict of columns or sparse matrix
-        The numerator sample.
+        The numerator sample, or its `margins`.
     X_q : array, data frame, dict of columns or sparse matrix
         The denominator sample. The columns of frames are matched by name.
     nu : float or "auto", default "auto"
@@ -123,12 +124,17 @@ def fit(
         options.get("progress", True),
     )
     choice = request.choose()
-    if is_auto(nu) or choice.cv_curve:
+    if choice.fit or choice.cv_curve:
         _warn_if_counts_disagree(request, choice)
     if choice.fit is None or options.keys() - {"progress"}:
         if choice.fit and options.get("method", "auto") in ("auto", "structured"):
             options.setdefault("start", choice.fit.delta)
-        solution = solve(choice.problem, **options)
+        try:
+            solution = solve(choice.problem, **options)
+        except UnboundedError as error:
+            if choice.problem.design.exact_target:
+                raise out_of_reach(choice.problem, error) from None
+            raise
     else:
         solution = choice.fit
         solution.problem.program.R.value(solution.delta)  # as in `solve`

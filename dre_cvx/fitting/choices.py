@@ -12,11 +12,12 @@ from ..penalties import L2, Tunable
 from ..problems import TrimmedProblem
 from ..results import CVCurve, Solution
 from ..solving import certified
-from ..tables import IDENTIFIES, Reading, fit_design, resolve_features
+from ..tables import Reading, fit_design, resolve_features
 from . import shrinkage
 from .cross_validation import cross_validate, pilot
 from .nu import as_trimming, choose_nu
 from .overlap import on_shared_columns
+from .raking import Margins, raking_problem
 
 _WIDTHS = (2.0, 1.0, 0.5, 0.25)  # multiples of a kernel's default width
 _MOST_FEATURES = 400  # for a basis to be tried by features="auto"
@@ -28,6 +29,10 @@ class Choice:
     fit: Solution | None = None  # if choosing ν has solved it already
     cv_curve: CVCurve | None = None
     remarks: tuple[str, ...] = ()
+
+    @property
+    def solution(self) -> Solution:
+        return self.fit or certified(self.problem)
 
     @property
     def kept(self) -> float:
@@ -48,17 +53,19 @@ class Request:
     weights: tuple[Any, Any]
     limit: float
     reading: Reading
-    nu: Any
-    penalty: Any
-    constraints: Any
-    features: Any
-    partial_overlap: bool
-    folds: int
-    seed: int
-    show: bool
+    nu: Any = "auto"
+    penalty: Any = "auto"
+    constraints: Any = None
+    features: Any = None
+    partial_overlap: bool = True
+    folds: int = 5
+    seed: int = 0
+    show: bool = True
 
     def choose(self) -> Choice:
         penalty = self.penalty
+        if isinstance(self.tables[0], Margins) or isinstance(self.tables[1], Margins):
+            return Choice(self._raking())
         if is_auto(self.features):
             for setting in ("factors", "groups"):
                 if getattr(penalty, setting, None) is not None:
@@ -69,6 +76,20 @@ class Request:
         if is_auto(penalty) and is_auto(self.nu) and self.constraints is None:
             return self._penalised_if_needed()
         return self._under(None if is_auto(penalty) else penalty)
+
+    def _raking(self) -> TrimmedProblem:
+        if isinstance(self.tables[1], Margins):
+            raise ValueError("Margins are the numerator, so they come first: dre.fit(margins, survey).")
+        given = {
+            "nu": self.nu not in ("auto", 1),
+            "features": self.features,
+            "sample_weight_p": self.weights[0] is not None,
+            "decay": self.reading.decay,
+        }
+        if unused := [name for name, value in given.items() if value]:
+            raise ValueError(f"Margins have no rows, so {unused[0]} does not apply to them.")
+        terms = {"penalty": None if is_auto(self.penalty) else self.penalty, "constraints": self.constraints}
+        return raking_problem(*self.tables, self.weights[1], self.limit, self.reading, **terms)
 
     def _penalised_if_needed(self) -> Choice:
         problem = self._build(self.features, None)
@@ -107,9 +128,8 @@ class Request:
         data = fit_design(*self.tables, features, *self.weights, self.limit, self.reading)
         nu = 1.0 if is_auto(self.nu) else self.nu
         problem = TrimmedProblem.of_design(data, nu=nu, penalty=penalty, constraints=self.constraints)
-        identifiers = [note for note in problem.design.encoder.notes if IDENTIFIES in note]
-        if identifiers and self._is_free(problem):
-            raise ValueError(" ".join(identifiers))
+        if self._is_free(problem):
+            problem.design.require_no_identifier()
         return problem
 
     def _is_free(self, problem: TrimmedProblem) -> bool:

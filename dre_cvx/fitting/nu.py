@@ -115,10 +115,8 @@ class _Search:
         gain = untrimmed.misfit[-1] - np.interp(curve.chosen, curve.nu, curve.misfit)
         refuted = gain > min(_EVIDENCE + _EVIDENCE_A_SHARE * (1 - curve.chosen), _AMPLE)
         # A fit that rests on a few denominator rows is too noisy to be refuted.
-        before, after = (
-            self.problem.effective_rows(self.problem.tilted(fit.delta)[1], 1) for fit in (whole, best)
-        )
-        if self.connected < 1 or (mended and (refuted or after > _COLLAPSED * before)):
+        collapsed = self._worth(best) > _COLLAPSED * self._worth(whole)
+        if self.connected < 1 or collapsed or (mended and refuted):
             return best
         return _checked(replace(whole, nu_curve=replace(untrimmed, fits=untrimmed.fits or curve.fits)))
 
@@ -151,7 +149,7 @@ class _Search:
             fits[nu] = replace(solution, nu_curve=replace(curve, chosen=nu))
             if nu == 1:
                 self.connected = misfit.connected
-                if not _calls_for_trimming(curve, misfit):
+                if not self._calls_for_trimming(fits[nu], curve, misfit):
                     return fits[nu]
             # Stop only at or below the reading: one far outlier too many spoils a fit, one row too few does not.
             if -_ROUNDING <= curve.chosen - nu <= _SETTLED:
@@ -162,6 +160,17 @@ class _Search:
             cautious = [share for share in (misfit.connected, curve.covered) if _is_lower(share, nu)]
             nu = _rounded_down(cautious[0] if cautious and len(fits) <= _CAUTIOUS_FITS else curve.chosen)
         return fits[min(reversed(misfits), key=misfits.__getitem__)]
+
+    def _calls_for_trimming(self, whole: Solution, curve: NuCurve, misfit: Misfit) -> bool:
+        """Whether the untrimmed fit is in doubt, and trimming would move it by more than its noise."""
+        gain = curve.misfit[-1] - misfit(np.array([curve.chosen]))[0]
+        strained = curve.covered < 1 and self._worth(whole) < self.counts[1].sum() / _COLLAPSED
+        return bool(
+            misfit.change(curve.chosen) > 1 and (gain > _EVIDENCE or misfit.connected < 1 or strained)
+        )
+
+    def _worth(self, fit: Solution) -> float:
+        return self.problem.effective_rows(self.problem.tilted(fit.delta)[1], 1)
 
     def _first_guess(self) -> tuple[float, Array | None]:
         """ν and δ from a part of a long table, if even that calls for trimming."""
@@ -196,12 +205,6 @@ class _Search:
         enough = allowed[best] + _WORTH_TRIMMING if fits else 2 * allowed[best]
         chosen = covered if allowed[-1] <= enough else float(grid[best])
         return NuCurve(grid, values, covered, chosen, fits), misfit
-
-
-def _calls_for_trimming(curve: NuCurve, misfit: Misfit) -> bool:
-    """Whether the untrimmed fit is refuted, and trimming would move it by more than its noise."""
-    gain = curve.misfit[-1] - misfit(np.array([curve.chosen]))[0]
-    return bool(misfit.change(curve.chosen) > 1 and (gain > _EVIDENCE or misfit.connected < 1))
 
 
 def _is_lower(share: float, nu: float) -> bool:

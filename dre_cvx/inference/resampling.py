@@ -6,15 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from .._utils import Array, Displayed, Frozen, Mask, Table, as_count, as_number
+from .._utils import Array, Displayed, Frozen, Mask, Table, as_count, as_number, listing
 from .._utils.parallel import monte_carlo
-from ..errors import DataWarning, UnboundedError, warn
+from ..errors import DataWarning, NotCertifiedError, NotCertifiedWarning, UnboundedError, warn
+from ..fitting import on_shared_face
 from ..problems import Problem
 from ..results import Solution
 from ..solvers import Options
 from ..solving import certified
 from ..tables import WHICH_WEIGHTS
 
+_INVOLVED = 1e-6  # of a ray's largest entry
+_BYTES_A_RUN = 32  # beside δ
 _THIN_TAIL = 0.04  # of the kept weight, within half a standard deviation of the threshold
 
 
@@ -27,7 +30,10 @@ class Bootstrap(Frozen, Displayed):
     solution : Solution
         The fit to the samples themselves.
     delta : ndarray of shape (resamples, d)
-        NaN for a resample with no maximiser. Those count against both ends of every interval.
+        NaN where a resample has no maximiser: in the coefficients that run off, as when it loses a rare level, or else
+        in all. Those count against both ends of an interval.
+    failed : ndarray of bool
+        The resamples whose fit could not be certified. They are NaN throughout.
     held, held_q : ndarray of bool
         The numerator's and the denominator's rows whose share was held fixed, as outliers.
     """
@@ -37,6 +43,11 @@ class Bootstrap(Frozen, Displayed):
     held: Mask
     _log_normalisers: Array
     _held_q: Mask | None = None
+    _failed: Mask | None = None
+
+    @property
+    def failed(self) -> Mask:
+        return np.zeros(len(self.delta), dtype=bool) if self._failed is None else self._failed
 
     @property
     def held_q(self) -> Mask:
@@ -50,9 +61,11 @@ class Bootstrap(Frozen, Displayed):
         """Pointwise percentile intervals for p(x)/q(x) at the rows of `X`, of shape (rows, 2)."""
         rows, offsets = self.solution.problem.read(X)
         parts = (rows[start : start + 5000] for start in range(0, len(rows), 5000))
-        logs = [
-            _percentiles((part @ self.delta.T).T - self._log_normalisers[:, None], level) for part in parts
-        ]
+        known, lost = np.nan_to_num(self.delta).T, 1.0 * np.isnan(self.delta).T
+        draws = (
+            np.where(abs(part) @ lost > 0, np.nan, part @ known - self._log_normalisers) for part in parts
+        )
+        logs = [_percentiles(each.T, level) for each in draws]
         with np.errstate(over="ignore"):
             return np.exp(np.vstack(logs) + offsets[:, None])
 
@@ -122,14 +135,30 @@ def bootstrap(
     held = _outliers(solution, 0), _outliers(solution, 1)
     task = partial(_refit, solution.problem, solution.delta, held)
     runs = as_count(resamples, "resamples", least=2)
+    solution.problem.program.require_room(runs, len(solution.delta) + _BYTES_A_RUN // 8, "fewer resamples")
     draws = np.array(monte_carlo(task, runs, seed, n_jobs, "bootstrap", progress))
-    if failures := np.isnan(draws[:, 0]).sum():
+    failed, lost = draws[:, 0] > 0, np.isnan(draws[:, 2:])
+    if count := np.count_nonzero(lost.any(axis=1) & ~failed):
+        names = [
+            name
+            for name, gone in zip(solution.problem.feature_names, lost[~failed].any(axis=0), strict=True)
+            if gone
+        ]
+        remedy = (
+            "Merge rare levels, or add an L2 penalty."
+            if solution.problem.penalty is None
+            else "Raise the penalty."
+        )
         warn(
-            f"{failures} of {resamples} resamples have no maximiser, which widens the intervals. "
-            "An L2 penalty would prevent that.",
+            f"{count} of {runs} resamples have no maximiser, which widens the intervals of {listing(names)}. {remedy}",
             DataWarning,
         )
-    return Bootstrap(solution, draws[:, 1:], held[0], draws[:, 0], held[1])
+    if failed.any():
+        warn(
+            f"{failed.sum()} of {runs} resamples could not be certified, which widens every interval.",
+            NotCertifiedWarning,
+        )
+    return Bootstrap(solution, draws[:, 2:], held[0], draws[:, 1], held[1], failed)
 
 
 def _outliers(solution: Solution, side: int) -> Mask:
@@ -152,17 +181,38 @@ def _outliers(solution: Solution, side: int) -> Mask:
 
 
 def _refit(problem: Problem, start: Array, held: tuple[Mask, Mask], rng: np.random.Generator) -> Array:
-    """log N and δ for one resample."""
+    """Whether it failed, log N and δ, for one resample."""
     a, b = (
         _resample(masses, counts * apart, rng) + _resample(masses, counts * ~apart, rng)
         for masses, counts, apart in zip((problem.a, problem.b), problem.counts, held, strict=True)
     )
-    resampled = problem.replace(sample_weight_p=a, sample_weight_q=b)
-    try:
-        fit = certified(resampled, options=Options(start=start, progress=False))
-    except UnboundedError:
-        return np.full(len(start) + 1, np.nan)
-    return np.append(fit.log_normaliser, fit.delta)
+    shared = resampled = problem.replace(
+        sample_weight_p=problem.a if problem.design.exact_target else a, sample_weight_q=b
+    )
+    lost = np.zeros(len(start), dtype=bool)
+    while True:
+        try:
+            fit = certified(shared, options=Options(start=start, progress=False))
+            break
+        except UnboundedError as error:
+            if (face := on_shared_face(shared, resampled, error.direction)) is None:
+                return np.append(0, np.full(len(start) + 1, np.nan))
+            shared, sizes = face, np.abs(error.direction) * problem.spread
+            lost |= sizes > _INVOLVED * sizes.max()
+        except NotCertifiedError:
+            return np.append(1, np.full(len(start) + 1, np.nan))
+    delta = fit.delta.copy()
+    log_normaliser = fit.log_normaliser + np.log(shared.design.support.share / problem.design.support.share)
+    if problem.penalty is None and problem.constraints is None:
+        for (
+            levels
+        ) in problem.design.categories:  # only their differences mean anything, so line up those that remain
+            lost[levels] |= (shared.b @ problem.Q[:, levels] == 0) & (problem.b @ problem.Q[:, levels] > 0)
+            if len(remaining := levels[shared.b @ problem.Q[:, levels] > 0]):
+                shift = np.mean((start - delta)[remaining])
+                delta[remaining] += shift
+                log_normaliser += shift
+    return np.r_[0, log_normaliser, np.where(lost, np.nan, delta)]
 
 
 def _resample(masses: Array, counts: Array, rng: np.random.Generator) -> Array:

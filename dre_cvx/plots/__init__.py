@@ -2,6 +2,7 @@
 
 from .choices import cv_curve, grid, nu_curve, path
 from .fits import balance, bounds, edges, ratio, scores
+from .intervals import coefficients
 from .left_out import set_aside
 from .paper import delta_against_b, figure_4, figure_5, figure_6, figure_7, markov_change, markov_roc
 
@@ -10,6 +11,7 @@ __all__ = [
     "scores",
     "balance",
     "set_aside",
+    "coefficients",
     "edges",
     "bounds",
     "nu_curve",

@@ -62,15 +62,16 @@ class Program:
 
     @property
     def entries(self) -> int:
-        return self.P.size + self.Q.size
+        return sum(X.csr.nnz if isinstance(X, SparseRows) else X.size for X in (self.P, self.Q))
 
-    def require_room(self, rows: int, columns: int) -> None:
-        """Refuse matrices of this shape before a method or the oracle makes its several copies of one."""
+    def require_room(
+        self, rows: int, columns: int, remedy: str = "fewer features, or an L1 penalty that keeps few"
+    ) -> None:
+        """Refuse matrices of this shape before any of their several copies is made."""
         if (needed := 8 * _COPIES * rows * columns) > self.limit:
             raise TooLargeError(
-                f"Solving needs about {needed / 1e9:.3g} GB for matrices of {rows:,} × {columns:,}, over the limit of "
-                f"{self.limit / 1e9:.3g} GB. Use fewer features, or an L1 penalty that keeps few; "
-                "or raise max_feature_bytes."
+                f"This needs about {needed / 1e9:.3g} GB for matrices of {rows:,} × {columns:,}, over the limit of "
+                f"{self.limit / 1e9:.3g} GB. Use {remedy}; or raise max_feature_bytes."
             )
 
     @property

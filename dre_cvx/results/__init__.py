@@ -5,4 +5,5 @@ from .diagnostics import FitSummary, concerns
 from .explanations import no_maximiser, separating_column
 from .model_solution import ModelSolution
 from .path import SYMBOLS, Grid, Path
+from .set_aside import left_out_notes
 from .solution import Solution, report

@@ -85,7 +85,9 @@ def shift(problem: Problem, delta: Array, weights: Array) -> list[str]:
     divergence = max(rel_entr(u, b).sum() - np.log(problem.design.support.share), 0)
     noise = 1 / problem.effective_rows(weights, 0) + 1 / problem.effective_rows(b, 1)
     free = max(min(int(np.count_nonzero(delta)), problem.design.free_coefficients), 1)
-    chance = f"; chance alone gives about {free * noise / 2:.2g}" * (problem.penalty is None)
+    chance = f"; chance alone gives about {free * noise / 2:.2g}" * (
+        problem.penalty is None and not problem.design.exact_target
+    )
     names, parts = by_source(problem, delta)
     variances = [
         (X[spaced_rows(w, 1000)] @ parts).var(axis=0) for X, w in [(problem.P, weights), (problem.Q, u)]

@@ -5,4 +5,4 @@ from .encoding import IDENTIFIES
 from .frames import MISSING
 from .matrices import as_matrix, require_finite
 from .support import FAR_OUT, LeftOut, Region, Support
-from .weights import WHICH_WEIGHTS, row_masses
+from .weights import WHICH_WEIGHTS, read_outcome, row_masses

@@ -1,15 +1,17 @@
 """The map from users' tables to the feature matrices P and Q, fitted once for both samples."""
 
+from collections import defaultdict
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
-from .._utils import Array, as_number, is_matrix, joined, require_room
+from .._utils import Array, Indices, as_masses, as_number, is_matrix, joined, require_room
 from ..features import SHORT_NAMES, Basis, Expansion
 from .dirt import decayed, screened
-from .encoding import Encoder, matched
+from .encoding import IDENTIFIES, Encoder, matched
 from .frames import index_of, rows_with_gaps
 from .learning import fit_encoder
 from .matrices import has_nan, require_finite
@@ -35,6 +37,7 @@ class Design:
     remarks: tuple[str, ...] = ()  # what was done to the tables, for the user
     weights: tuple[Array | None, Array | None] = (None, None)  # as they were given
     counted: bool | None = False  # whether a weight of k is k rows; None if the user did not say
+    exact_target: bool = False  # whether the numerator stands for known margins, and so has no noise
 
     @property
     def may_be_counted(self) -> bool:
@@ -48,10 +51,23 @@ class Design:
     def columns(self) -> tuple[str, ...]:
         return (self.user or self.encoder).layout.columns
 
+    @cached_property
+    def categories(self) -> list[Indices]:
+        """The features of each category's levels."""
+        encoder, where = self.encoder, defaultdict(list)
+        places = (
+            np.flatnonzero(encoder.indicators)
+            if self.basis is None
+            else range(len(self.basis.names), len(self.names))
+        )
+        for k, (column, _) in zip(places, compress(encoder.features, encoder.indicators), strict=True):
+            where[column].append(k)
+        return [np.array(own) for column, own in where.items() if column not in (encoder.fills or ())]
+
     @property
     def free_coefficients(self) -> int:
         """The normaliser cancels one indicator of each category."""
-        return len(self.names) - sum(levels is not None for levels in self.encoder.levels)
+        return len(self.names) - len(self.categories)
 
     def counts(self, a: Array, b: Array) -> list[Array]:
         """How many observations each row stands for, under these masses."""
@@ -79,23 +95,16 @@ class Design:
             return self.expanded(matrix, "X")
         return np.where(unknown, np.nan, self.expanded(np.where(unknown, 0, matrix), "X"))
 
+    def require_no_identifier(self) -> None:
+        if identifiers := [note for note in self.encoder.notes if IDENTIFIES in note]:
+            raise ValueError(" ".join(identifiers))
+
     def require_known_levels(self, rows: Array, masses: Array, sample: int) -> None:
         """A level that only rows of weight 0 had was given no indicator, so those rows cannot come back."""
         if masses[self.support.mask(sample, len(masses))].any():
             raise ValueError("These weights restore rows that dre.fit set aside; give those 0, or fit again.")
-        mask = self.encoder.indicators
-        if categories := sum(levels is not None for levels in self.encoder.levels):
-            indicators = rows[:, mask] if self.basis is None else rows[:, -mask.sum() :]
-            indicators = indicators[
-                :,
-                [
-                    c not in (self.encoder.fills or ())
-                    for c, level in self.encoder.features
-                    if level is not None
-                ],
-            ]
-            if (indicators[masses > 0].sum(axis=1) < categories).any():
-                raise ValueError("These weights restore rows with a level that is new; build a new problem.")
+        if any(masses @ (rows[:, own].sum(axis=1) == 0) for own in self.categories):
+            raise ValueError("These weights restore rows with a level that is new; build a new problem.")
 
     def expanded(self, matrix: Array, name: str) -> Array:
         if self.basis is None:
@@ -118,6 +127,7 @@ class Reading:
     screen: bool = False
     decay: bool = False
     counted: bool | None = False
+    blind: bool = False  # whether features are learnt without knowing which sample a row is in
 
 
 _STRICT = Reading()
@@ -148,7 +158,9 @@ def fit_design(
     inputs = None if inputs and any(map(has_nan, inputs)) else inputs
     if not isinstance(features, Expansion | None):
         before = np.append(rows_with_gaps(p), rows_with_gaps(q))
-        user, p, q, names = fit_user_features(features, p, q, np.concatenate([a, b]) > 0, limit)
+        user, p, q, names = fit_user_features(
+            features, p, q, np.concatenate([a, b]) > 0, limit, reading.blind
+        )
         # A NaN that the function makes of a whole row, as a logarithm may, is its fault and not a gap.
         gaps &= not (np.append(rows_with_gaps(p), rows_with_gaps(q)) & ~before).any()
     encoder, P, Q, empty, remarks = fit_encoder(p, q, a, b, limit, gaps)
@@ -167,7 +179,15 @@ def fit_design(
     if isinstance(features, Expansion) and not (indicators := encoder.indicators).all():
         require_room(len(P) + len(Q), features.size(int((~indicators).sum())), limit, f"{features}")
         labels = np.array(names, dtype=object)
-        basis = features.basis(np.asarray(Q[:, ~indicators])[b > 0], b[b > 0], list(labels[~indicators]))
+        rows, masses = (
+            (joined([P, Q], axis=0), as_masses(np.append(a, b) > 0, len(P) + len(Q), ""))
+            if reading.blind
+            else (Q, b)
+        )
+        live = masses > 0
+        basis = features.basis(
+            np.asarray(rows[:, ~indicators])[live], masses[live], list(labels[~indicators])
+        )
         names = (*basis.names, *labels[indicators])
     if len(set(names)) < len(names):
         raise ValueError(f"Two features are both named {max(names, key=names.count)!r}; rename a column.")

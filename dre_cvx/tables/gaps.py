@@ -80,7 +80,7 @@ class _End:
         # Rounded values stand for the intervals around them.
         below = np.cumsum(self.tally[inner:])
         usual = np.unique(inside[np.searchsorted(below, np.linspace(1, below[-1], 50))])
-        blur = np.median(np.diff(usual)) / 2
+        blur = np.median(np.diff(usual) if len(usual) > 1 else -np.diff(inside)) / 2
         edge = self.distances[inner] + blur
         ratio = (self.distances[i] - blur) / edge
         if ratio < (_FAR_IF_ALONE if off_median > beyond else _ABSURD):

@@ -13,6 +13,8 @@ from .frames import MISSING, Column, Kind, read_column
 from .matrices import ROLES, has_nan, require_finite
 
 _MOSTLY, _FEW = 0.9, 5  # distinct values, as a share of the rows and as a number, that make it one
+_FEW_LEVELS, _PLAIN_NUMBER = 15, re.compile(r"\d{1,2}(\.\d)?")
+_NO_VALUE = {"nan", "null", "none", "missing", "unknown"}
 _RANGE = re.compile(r"\d{1,3} ?- ?\d{1,3}")  # such as an age group
 _WRITTEN_NUMBER = re.compile(r"\s*[-+−(]?[$€£]?\s*[.,]?\d[\d\s.,'’_/:T-]*([eE][-+]?\d+)?\s*[%$€£)Z]?\s*")
 
@@ -95,6 +97,11 @@ def _levels(name: str, top: Column, bottom: Column, p: Mask, q: Mask) -> tuple[t
 
 def _require_real_labels(name: str, counts: Counter[str]) -> None:
     written = [level for level in counts if _WRITTEN_NUMBER.fullmatch(level) and not _RANGE.fullmatch(level)]
+    words = [
+        level for level in counts if level.isalpha() and len(level) > 2 and level.lower() not in _NO_VALUE
+    ]
+    if words and len(counts) <= _FEW_LEVELS and all(_PLAIN_NUMBER.fullmatch(level) for level in written):
+        return  # such as 1, 2, 3 and "more"
     if 2 * sum(counts[level] for level in written) > counts.total() or 2 * len(written) > len(counts):
         raise ValueError(
             f"Column {name!r} holds numbers or dates written as text, such as {listing(list(map(repr, written)), 3)}. "

@@ -21,6 +21,7 @@ _SAMPLED, _END = (
 _CHUNK = 4096  # rows
 _MOST_COLUMNS = 300  # to be looked at together
 _UNUSUAL = 12  # times a sparse column's geometric mean
+_DISTINCT_DECILES = 5
 _CLUSTER = 5  # rows, at least, to be far in several columns at once
 
 Found = tuple[Region, list[Indices]]  # and each sample's rows that it is the first to hold
@@ -67,8 +68,10 @@ class _Samples:
         """Look along the direction in which each sample's farthest rows lie."""
         pairs = list(zip(self.matrices, self.counts, strict=True))
         some = [np.asarray(X[spaced_rows(k, _SAMPLED)][:, columns]) for X, k in pairs]
-        low, middle, high = np.quantile(np.vstack(some), [0.1, 0.5, 0.9], axis=0)
-        scale = np.where(high > low, high - low, np.inf)
+        deciles = np.quantile(np.vstack(some), np.linspace(0.1, 0.9, 9), axis=0)
+        # A column of a few values makes clusters of its own, so it has no say.
+        measured = np.count_nonzero(np.diff(deciles, axis=0), axis=0) >= _DISTINCT_DECILES
+        middle, scale = deciles[4], np.where(measured, deciles[-1] - deciles[0], np.inf)
         for standard in ((X - middle) / scale for X in some):
             radii = np.linalg.norm(standard, axis=1)
             if not (np.isfinite(radii).all() and radii.any() and self.has_rows):

@@ -50,7 +50,7 @@ class UserFeatures:
 
 
 def fit_user_features(
-    features: Any, p: Any, q: Any, live: Mask, limit: float
+    features: Any, p: Any, q: Any, live: Mask, limit: float, blind: bool
 ) -> tuple[UserFeatures, Any, Any, Any]:
     """Fit on the stacked `matched` samples. Return the map, both images, and the features' names if known."""
     layout, names, backend = Layout.of(p, limit), None, None
@@ -67,7 +67,9 @@ def fit_user_features(
 
         transformer = clone(features, safe=False)
         rows = np.flatnonzero(live)
-        transformer.fit(_native(stacked[rows]), (rows < len(p)).astype(int))
+        transformer.fit(
+            _native(stacked[rows]), np.arange(len(rows)) % 2 if blind else (rows < len(p)).astype(int)
+        )
         features = transformer.transform
         with suppress(AttributeError):  # also what a pipeline raises if one of its steps has no names
             names = tuple(map(str, transformer.get_feature_names_out()))

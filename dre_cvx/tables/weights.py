@@ -1,4 +1,4 @@
-"""Sample weights as users give them: by position, by index or by a column's name."""
+"""A number for each row, such as a weight, as users give it: by position, by index or by a column's name."""
 
 from typing import Any
 
@@ -6,6 +6,7 @@ import numpy as np
 
 from .._utils import Array, as_masses, as_vector, listing
 from .frames import as_frame, index_of, read_column
+from .matrices import as_matrix
 
 WHICH_WEIGHTS = (
     "They are whole numbers, but each row was taken as one observation. Pass frequency_weights=True to dre.fit if a "
@@ -37,13 +38,34 @@ def without_weight_columns(X_p: Any, X_q: Any, weight_p: Any, weight_q: Any) -> 
 
 def row_masses(weights: Any, own: Any, rows: int, sample: str) -> Array:
     """`as_masses` for the sample "p" or "q", whose index is `own`."""
-    given = index_of(weights)
+    _require_aligned(weights, own, rows, f"sample_weight_{sample}")
+    return as_masses(weights, rows, f"sample_weight_{sample}")
+
+
+def read_outcome(y: Any, own: Any, masses: Array, sample: str) -> Array:
+    """An outcome for each row. Rows of weight 0 need none, and get 0."""
+    _require_aligned(y, own, len(masses), name := f"y_{sample}")
+    table = as_matrix(y, name) if (frame := as_frame(y, name)) is None else frame
+    if table.shape != (len(masses), 1):
+        raise ValueError(
+            f"{name} takes one number for each of X_{sample}'s {len(masses)} rows, but has shape {np.shape(y)}."
+        )
+    column = read_column(table, getattr(table, "columns", [name]), 0, name, gaps=True)
+    if column.kind not in ("numbers", "nothing"):
+        raise ValueError(f"{name} takes numbers, but holds {column.kind}.")
+    if len(missing := np.flatnonzero(column.gaps & (masses > 0))):
+        raise ValueError(
+            f"{name} has {len(missing)} missing values, first at row {missing[0]}. Fill them, or fit without them."
+        )
+    return np.where(masses > 0, column.values, 0.0)
+
+
+def _require_aligned(values: Any, own: Any, rows: int, name: str) -> None:
+    given = index_of(values)
     if own is not None and given is not None and len(given) == rows and not own.equals(given):
         raise ValueError(
-            f"sample_weight_{sample} and X_{sample} have different indexes. Reindex the weights, or pass an "
-            "array to match them by position."
+            f"{name} and X_{name[-1]} have different indexes. Reindex it, or pass an array to match them by position."
         )
-    return as_masses(weights, rows, f"sample_weight_{sample}")
 
 
 def as_given(weights: Any, rows: int, sample: str, counted: bool | None) -> Array | None:

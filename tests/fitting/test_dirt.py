@@ -104,6 +104,15 @@ def test_a_real_shift_survives(rng):
     assert not dre.fit(*doses).set_aside
 
 
+def test_a_rare_flag_or_a_mostly_missing_column_is_no_cluster(rng):
+    X_p, X_q = gaussians(rng, shift=0)
+    for X in (X_p, X_q):
+        X[:, 1], X[:, 2] = rng.random(2000) < 0.12, np.where(rng.random(2000) < 0.79, np.nan, X[:, 2])
+    assert not dre.fit(X_p[:, 1:], X_q[:, 1:]).set_aside
+    X_q[:9, 1] = 999
+    assert list(dre.fit(X_p, X_q).trimmed_index_q) == list(range(9))
+
+
 def test_a_wrong_model_is_not_trimmed(rng):
     with pytest.warns(dre.DataWarning, match="nothing is trimmed"):
         assert not dre.fit(rng.normal(0.2, 1.4, 3000), rng.normal(size=3000)).set_aside

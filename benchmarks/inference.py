@@ -1,0 +1,318 @@
+"""Coverage, size and power, at 1000 runs a cell: python -m benchmarks.inference [PART ...]"""
+
+import sys
+import warnings
+from functools import cache, partial
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+from scipy.spatial.distance import pdist, squareform
+
+import dre_cvx as dre
+from dre_cvx._utils.parallel import monte_carlo
+
+from .timing import header, machine, row, seconds, show
+
+RUNS, POPULATION, SHIFT = 1000, 1_000_000, np.array([0.6, 0.3, 0.0])
+REAL = ("AER/CPS1988", "AER/NMES1988", "ISLR/Wage", "carData/SLID", "modeldata/credit_data")
+
+
+def runs(task, count=None):
+    return np.array(
+        monte_carlo(partial(_quietly, task), count or RUNS, seed=4, n_jobs=-1, show=False), dtype=float
+    )
+
+
+def _quietly(task, rng):
+    with warnings.catch_warnings(action="ignore"):
+        return task(rng)
+
+
+def clean(rng, n):
+    return rng.normal(SHIFT, size=(n, 3)), rng.normal(size=(n, 3)), {}
+
+
+def contaminated(rng, n, centre=8.0):
+    X_p, X_q, _ = clean(rng, n)
+    bad = rng.random(n) < 0.1
+    X_p[bad, 0] = rng.normal(centre, 0.3, bad.sum())
+    return X_p, X_q, {}
+
+
+def truncated(rng, n):
+    """The denominator lacks the top 30% of the numerator's scores."""
+    X_p, X_q, _ = clean(rng, 3 * n)
+    edge = SHIFT @ SHIFT + np.linalg.norm(SHIFT) * stats.norm.ppf(0.7)
+    return X_p[:n], X_q[X_q @ SHIFT < edge][:n], {}
+
+
+def weighted(rng, n):
+    """Each sample is drawn off centre, and its weights undo that."""
+    X_p, X_q, _ = clean(rng, n)
+    X_p[:, 1], X_q[:, 0] = X_p[:, 1] + 0.4, X_q[:, 0] + 0.4
+    return (
+        X_p,
+        X_q,
+        {"sample_weight_p": np.exp(-0.4 * X_p[:, 1]), "sample_weight_q": np.exp(-0.4 * X_q[:, 0])},
+    )
+
+
+def categorical(rng, n):
+    X_p, X_q, _ = clean(rng, n)
+    shares = [0.2, 0.3, 0.3, 0.2], [0.5, 0.25, 0.15, 0.1]
+    return *(
+        pd.DataFrame(X[:, :2]).assign(g=pd.Categorical(rng.choice(4, n, p=p)))
+        for X, p in zip((X_p, X_q), shares, strict=True)
+    ), {}
+
+
+def outcome(X, rng, lift=0.0):
+    x = np.asarray(X, dtype=float).clip(-5, 5)
+    return lift * (1 + x[:, 1]) + x[:, 0] + 0.5 * x[:, 1] ** 2 - x[:, 2] + rng.normal(size=len(x))
+
+
+def answers(solve, draw, n, rng):
+    """Estimates and standard errors: of the coefficients, a mean and an effect."""
+    X_p, X_q, weights = draw(rng, n)
+    solution, y_q = solve(X_p, X_q, **weights), outcome(X_q, rng)
+    found = [each for each in dre.coefficient_table(solution).values() if each.note != "baseline"]
+    found += [dre.reweighted_mean(solution, y_q), dre.effect(solution, outcome(X_p, rng, 1.0), y_q)]
+    return [(each.estimate, each.standard_error) for each in found]
+
+
+def _solved(kind, level, penalty, X_p, X_q, **weights):
+    return dre.solve(kind(X_p, X_q, *level, penalty, **weights), progress=False)
+
+
+def at(*level, kind=dre.TrimmedProblem, penalty=None):
+    return partial(_solved, kind, level, penalty)
+
+
+def _report(name, found, truth):
+    estimates, errors = np.moveaxis(found, 2, 0)
+    covers, widths = (
+        np.mean(np.abs(estimates - truth) <= 1.96 * errors, axis=0),
+        np.median(errors, axis=0) / estimates.std(axis=0),
+    )
+    row(
+        name,
+        f"{covers[:-2].min():.1%} to {covers[:-2].max():.1%}",
+        *(f"{share:.1%}" for share in covers[-2:]),
+        f"{widths.max():.2f}",
+    )
+
+
+def coverage(n=1500):
+    """The population's value is that of a million rows a side."""
+    near, auto = partial(contaminated, centre=3.5), partial(dre.fit, progress=False)
+    cells = {
+        "clean, ν = 1": (at(1), clean),
+        "clean, ν = 0.9": (at(0.9), clean),
+        "10% far outliers, ν = 0.85": (at(0.85), contaminated),
+        "10% far outliers, ν = 0.9": (at(0.9), contaminated, at(1), clean),
+        "10% near outliers, ν = 0.9": (at(0.9), near),
+        "truncated, ν = 0.7": (at(0.7), truncated),
+        "weighted, ν = 1": (at(1), weighted),
+        "weighted, ν = 0.9": (at(0.9), weighted),
+        "categorical, ν = 1": (at(1), categorical),
+        "categorical, ν = 0.9": (at(0.9), categorical),
+        "clean, `L2(0.1)`": (at(1, penalty=dre.L2(0.1)), clean),
+        "far outliers, threshold": (at(1.5, kind=dre.ThresholdProblem), contaminated),
+        "far outliers, symmetric": (at(1.5, kind=dre.SymmetricProblem), contaminated),
+        "clean, two-sided": (at(0.95, 0.9, kind=dre.TwoSidedProblem), clean),
+        "clean, auto": (auto, clean, at(1), clean),
+        "10% far outliers, auto": (auto, contaminated, at(1), clean),
+        "10% near outliers, auto": (auto, near, at(1), clean),
+        "truncated, auto": (auto, truncated, at(0.7), truncated),
+        "weighted, auto": (auto, weighted, at(1), weighted),
+        "categorical, auto": (auto, categorical, at(1), categorical),
+    }
+    header("data and fit", "coefficients", "mean", "effect", "widest, over the estimates' spread")
+    for name, (solve, draw, *population) in cells.items():
+        truth = np.array(
+            _quietly(partial(answers, *(population or (solve, draw)), POPULATION), np.random.default_rng(0))
+        )
+        _report(name, runs(partial(answers, solve, draw, n)), truth[:, 0])
+
+
+@cache
+def _real(name):
+    from .real_pairs import table
+
+    return table(name).dropna()[:3000]
+
+
+def _halves(name, rng):
+    marked = rng.permutation(len(whole := _real(name))) % 2 == 0
+    return whole[marked], whole[~marked]
+
+
+def _on_halves(name, rng):
+    """Nothing differs, so every coefficient and effect is 0. The outcome is the first numeric column."""
+    X_p, X_q = _halves(name, rng)
+    y = X_p.select_dtypes("number").columns[0]
+    solution = dre.fit(X_p.drop(columns=y), X_q.drop(columns=y), progress=False)
+    rows = [each for each in dre.coefficient_table(solution).values() if np.isfinite(each.pvalue)]
+    low, high = dre.effect(solution, X_p[y], X_q[y]).interval()
+    test = dre.two_sample_test(X_p, X_q)
+    return (
+        np.mean([each.low <= 0 <= each.high for each in rows]),
+        low <= 0 <= high,
+        test.pvalue <= 0.05,
+        min(test.columns.values()) <= 0.05,
+    )
+
+
+def real_halves():
+    header(
+        "random halves of", "coefficients cover", "effect covers", "the test rejects", "some column is named"
+    )
+    for name in REAL:
+        row(name, *(f"{share:.1%}" for share in runs(partial(_on_halves, name)).mean(axis=0)))
+
+
+def _debiased(n, d, correlation, rng):
+    delta = np.append([0.4, -0.4, 0.3], np.zeros(d - 3))
+    covariance = correlation ** np.abs(np.subtract.outer(range(d), range(d)))
+    X_p, X_q = rng.normal(size=(2, n, d)) @ np.linalg.cholesky(covariance).T
+    solution = dre.fit(X_p + covariance @ delta, X_q, 1, dre.L1(np.sqrt(2 * np.log(d) / n)), progress=False)
+    table = dre.coefficient_table(solution).to_frame()
+    covers, found = (table.low <= delta) & (delta <= table.high), table.qvalue <= 0.1
+    return covers[:3].mean(), covers[3:].mean(), found[3:].sum() / max(found.sum(), 1), found[:3].mean()
+
+
+def debiased():
+    header(
+        "rows a side",
+        "columns",
+        "neighbours' correlation",
+        "non-zero coefficients",
+        "zero ones",
+        "false discovery rate at 10%",
+        "found",
+    )
+    for cell in [(200, 250, 0.0), (200, 250, 0.4)]:
+        row(*cell, *(f"{share:.1%}" for share in runs(partial(_debiased, *cell)).mean(axis=0)))
+
+
+def hotelling(X_p, X_q):
+    (m, d), n, gap = X_p.shape, len(X_q), X_p.mean(axis=0) - X_q.mean(axis=0)
+    pooled = ((m - 1) * np.cov(X_p.T) + (n - 1) * np.cov(X_q.T)) / (m + n - 2)
+    t2 = gap @ np.linalg.solve(pooled, gap) * m * n / (m + n)
+    return stats.f.sf(t2 * (m + n - d - 1) / (d * (m + n - 2)), d, m + n - d - 1)
+
+
+def energy(X_p, X_q, rng, permutations=199):
+    signs = np.append(np.full(len(X_p), 1 / len(X_p)), np.full(len(X_q), -1 / len(X_q)))
+    signs = np.vstack([signs, rng.permuted(np.tile(signs, (permutations, 1)), axis=1)])
+    values = -np.sum(signs @ squareform(pdist(np.vstack([X_p, X_q]))) * signs, axis=1)
+    return np.mean(values >= values[0])
+
+
+def _tested(
+    rng, n=500, d=5, shift=0.0, error=0.0, table=0, draw=np.random.Generator.standard_normal, features=None
+):
+    samples = draw(rng, (2, n, d))
+    samples[0] += shift / np.sqrt(d)
+    bad = np.flatnonzero(rng.random(n) < 0.02 * bool(error))
+    samples[table, bad, rng.integers(0, 2, len(bad))] = error
+    result = dre.two_sample_test(*samples, features=features, seed=int(rng.integers(2**32)))
+    low, high = result.divergence.interval()
+    return (
+        result.pvalue <= 0.05,
+        hotelling(*samples) <= 0.05,
+        energy(*samples, rng) <= 0.05,
+        low <= shift**2 / 2 <= high,
+    )
+
+
+def _lognormal(rng, shape):
+    return rng.lognormal(0, 1.5, shape)
+
+
+def tests():
+    cells = {
+        "no change": {},
+        "no change, 40 rows and 20 columns": {"n": 40, "d": 20},
+        "no change, lognormal": {"draw": _lognormal},
+        "no change, spline features": {"d": 2, "features": "splines"},
+        "2% of the numerator at 999": {"error": 999},
+        "2% of the denominator at −999": {"error": -999, "table": 1},
+        "2% of the numerator at 10 sd": {"error": 10},
+        "a shift of 0.2 sd": {"shift": 0.2},
+        "a shift of 0.5 sd, 100 rows": {"shift": 0.5, "n": 100},
+        "a shift of 0.2 sd, and 2% at 999": {"shift": 0.2, "error": -999},
+        "a shift of 1 sd": {"shift": 1.0},
+    }
+    header(
+        "rejections at 5%",
+        "`two_sample_test`",
+        "Hotelling's T²",
+        "energy test",
+        "the divergence's interval covers",
+    )
+    for name, settings in cells.items():
+        row(name, *(f"{share:.1%}" for share in runs(partial(_tested, **settings)).mean(axis=0)))
+
+
+def _resampled_effect(treated, controls, covariates, rng):
+    p, q = (table.iloc[rng.integers(0, len(table), len(table))] for table in (treated, controls))
+    return p.re78.mean() - np.average(
+        q.re78, weights=dre.fit(p[covariates], q[covariates], 1).ratio(q[covariates])
+    )
+
+
+def peers():
+    from causaldata import cps_mixtape, nsw_mixtape
+    from ipfn.ipfn import ipfn
+
+    treated, controls = nsw_mixtape.load_pandas().data.query("treat == 1"), cps_mixtape.load_pandas().data
+    covariates = ["age", "educ", "black", "hisp", "marr", "nodegree", "re74", "re75"]
+    found = dre.effect(dre.fit(treated[covariates], controls[covariates], 1), treated.re78, controls.re78)
+    spread = runs(partial(_resampled_effect, treated, controls, covariates)).std()
+    print(
+        f"NSW over CPS: {found.estimate:.0f} ± {found.standard_error:.0f}; a full bootstrap gives ± {spread:.0f}."
+    )
+
+    survey, names = _real("ISLR/Wage"), ["race", "education", "jobclass"]
+    cells = (
+        survey.groupby(names)
+        .size()
+        .unstack(fill_value=0)
+        .stack()
+        .unstack(1, fill_value=0)
+        .stack()
+        .reorder_levels(names)
+    )
+    even = {name: pd.Series(1 / survey[name].nunique(), sorted(survey[name].unique())) for name in names}
+    counts = cells.sort_index().to_numpy(float).reshape([len(even[name]) for name in names])
+    theirs = ipfn(
+        counts.copy(),
+        [shares.to_numpy() for shares in even.values()],
+        [[0], [1], [2]],
+        convergence_rate=1e-13,
+        rate_tolerance=0,
+    ).iteration()
+    ours = dre.balancing_weights(dre.fit(dre.margins(even), survey)).groupby(
+        [survey[name] for name in names]
+    ).sum() / len(survey)
+    print(
+        f"Raking differs from ipfn's by a relative {np.abs(ours.to_numpy() / theirs[counts > 0] - 1).max():.0e}.\n"
+    )
+
+    header("data", "`standard_errors`", "the fit", "ratio")
+    for n, d, nu in [(500, 5, 1), (5000, 20, 1), (5000, 20, 0.9), (200_000, 20, 1), (5000, 200, 1)]:
+        X_p, X_q = np.random.default_rng(0).normal(size=(2, n, d))
+        call = partial(dre.fit, X_p + 0.7 / np.sqrt(d), X_q, nu)
+        errors, fit = seconds(partial(dre.standard_errors, call()), call, budget=1)
+        row(f"{n:,}×{d}, ν = {nu}", show(errors), show(fit), f"{errors / fit:.1f}")
+
+
+PARTS = {part.__name__: part for part in (coverage, real_halves, debiased, tests, peers)}
+
+if __name__ == "__main__":
+    machine()
+    for name in sys.argv[1:] or PARTS:
+        PARTS[name]()
+        print()

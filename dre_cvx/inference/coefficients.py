@@ -1,0 +1,214 @@
+"""Standard errors, intervals and p-values for δ."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import ndtr
+
+from .._utils import Array, Displayed, Frozen, Indices, Table
+from ..problems import Problem, Scores
+from ..results import Solution
+from .debiasing import approximate_inverse
+from .estimates import normal_quantile
+from .influence import Influence
+
+_UNSEEN = 1e-6  # relative: a contrast's part along a null direction that is rounding
+_CONSTANT = 1e-11  # a variance, in squared spreads
+
+
+class Coefficient(NamedTuple):
+    estimate: float
+    standard_error: float
+    low: float
+    high: float
+    pvalue: float
+    qvalue: float
+    note: str
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class CoefficientTable(Frozen, Displayed, Mapping[str, Coefficient]):
+    """The result of `coefficient_table`: by feature name, a row with these attributes.
+
+    Attributes
+    ----------
+    estimate, standard_error, low, high : float
+    pvalue : float
+        Two-sided, for a coefficient of 0.
+    qvalue : float
+        Benjamini and Hochberg's. Taking the rows with ``qvalue <= α`` holds the false discovery rate at α.
+    note : str
+        "against" a category's baseline level, "baseline", "free" if the data do not determine it, or empty.
+    """
+
+    _rows: dict[str, Coefficient]
+    level: float
+    notes: tuple[str, ...]
+
+    def __getitem__(self, name: str) -> Coefficient:
+        return self._rows[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._rows)
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def to_frame(self) -> Any:
+        """The table as a pandas frame, indexed by feature."""
+        import pandas as pd
+
+        return pd.DataFrame(self.values(), index=pd.Index(list(self), name="feature"))
+
+    def _blocks(self) -> list[str | Table]:
+        names, cut = list(self), []
+        if len(names) > (limit := 2 * Table.limit):
+            names.sort(key=lambda name: np.nan_to_num(self[name].pvalue, nan=2))
+            cut = ["Those have the least p-values; .to_frame() has them all."]
+        rows = [[name, *("" if cell != cell else cell for cell in self[name])] for name in names]
+        header = ["feature", "estimate", "standard error", "from", "to", "p-value", "q-value", ""]
+        return [
+            f"Coefficients with {100 * self.level:g}% intervals",
+            Table(header, rows, limit),
+            *cut,
+            *self.notes,
+        ]
+
+
+def standard_errors(solution: Solution) -> Array:
+    """The sandwich standard error of each coefficient, for any problem under a built-in penalty or none. ::
+
+        cov(δ) = H⁻¹ (V_p + V_q) H⁻¹
+
+    H is the objective's curvature, and V the variance that each sample gives its gradient. Under a given ν they allow
+    for the noise in the threshold. Where ``nu="auto"`` trims just the rows beyond the
+    denominator, their number adds none.
+
+    Parameters
+    ----------
+    solution : Solution
+
+    Returns
+    -------
+    ndarray of shape (d,)
+        For a category's level, that of its difference from the levels' mean. Infinite for a coefficient that the data
+        leave free. Under L1 or `GroupL1`, those of the debiased estimates in `coefficient_table`.
+
+    Warns
+    -----
+    DataWarning
+        Where the normal approximation is poor. If trimming holds δ at 0, the errors are NaN.
+
+    Examples
+    --------
+    >>> import dre_cvx as dre
+    >>> dre.standard_errors(dre.fit([0] * 250 + [1] * 750, [0, 1] * 500, nu=1)).round(3)  # of a log odds ratio
+    array([0.097])
+    """
+    fit = _Normal(solution, "standard_errors")
+    contrasts = np.eye(len(solution.delta))
+    for levels in fit.categories:
+        contrasts[np.ix_(levels, levels)] -= 1 / len(levels)
+    return fit.errors(contrasts)
+
+
+def coefficient_table(solution: Solution, level: float = 0.95) -> CoefficientTable:
+    """Each coefficient by name, with its standard error, interval, p-value and q-value.
+
+    A category's levels are given against its commonest one. Under L1 or `GroupL1` the estimates are debiased, ::
+
+        δ + Θ·gradient(δ),    Θ ≈ H⁻¹
+
+    so that they are near normal about the true δ even with more columns than rows, if that δ is sparse.
+
+    Parameters
+    ----------
+    solution : Solution
+    level : float, default 0.95
+
+    Returns
+    -------
+    CoefficientTable
+
+    Examples
+    --------
+    >>> import dre_cvx as dre
+    >>> tables = ({"plan": ["basic"] * k + ["plus"] * (1000 - k)} for k in (250, 600))
+    >>> row = dre.coefficient_table(dre.fit(*tables))["plan=plus"]
+    >>> round(row.estimate, 3), round(row.standard_error, 3), row.note
+    (1.504, 0.098, 'against plan=basic')
+    """
+    from scipy.stats import false_discovery_control
+
+    z, fit = normal_quantile(level), _Normal(solution, "coefficient_table")
+    names = solution.problem.feature_names
+    contrasts, notes = np.eye(len(names)), np.full(len(names), "", dtype=object)
+    for levels in fit.categories:
+        contrasts[levels, levels[0]] -= 1
+        notes[levels], notes[levels[0]] = f"against {names[levels[0]]}", "baseline"
+    estimates, errors = contrasts @ fit.estimate, fit.errors(contrasts)
+    notes[np.isinf(errors)] = "free"
+    tested = (errors > 0) & np.isfinite(errors)
+    pvalues, qvalues = np.full((2, len(names)), np.nan)
+    pvalues[tested] = 2 * ndtr(-np.abs(estimates[tested]) / errors[tested])
+    qvalues[tested] = false_discovery_control(pvalues[tested])
+    cells = np.column_stack(
+        [estimates, errors, estimates - z * errors, estimates + z * errors, pvalues, qvalues]
+    )
+    rows = {
+        name: Coefficient._make([*row, note])
+        for name, row, note in zip(names, cells.tolist(), notes, strict=True)
+    }
+    return CoefficientTable(rows, level, tuple(fit.notes))
+
+
+class _Normal:
+    """The `estimate` of δ is about normal, and moves by `inverse` times the gradient's noise."""
+
+    def __init__(self, solution: Solution, caller: str) -> None:
+        self.influence = at = Influence(solution, caller)
+        self.categories, self.notes = _categories(solution.problem), at.doubts()
+        self.estimate, self.inverse, self.null = solution.delta, at.root @ at.root.T, at.null
+        if at.R.kinks.any():
+            self._debias()
+            self.notes.append("The estimates are debiased, which takes the true δ to be sparse.")
+        elif at.R.l2.any():
+            self.notes.append(
+                "Under a ridge these describe the shrunken estimate; they need not cover the true δ."
+            )
+
+    def _debias(self) -> None:
+        at, problem = self.influence, self.influence.problem
+        constant = at.curvature.diagonal() <= _CONSTANT * problem.spread**2
+        used = ~constant
+        used[[levels[0] for levels in self.categories]] = False
+        self.inverse, self.null = (
+            np.zeros_like(self.inverse),
+            np.eye(len(used))[:, constant] / problem.spread[:, None],
+        )
+        if used.any():
+            block = np.ix_(used, used)
+            self.inverse[block] = approximate_inverse(
+                at.curvature[block], problem.effective_rows(at.sides[0].u, 1)
+            )
+        self.estimate = self.estimate + self.inverse @ np.sum(
+            list(map(Scores.gradient, at.sides, at.weights)), axis=0
+        )
+
+    def errors(self, contrasts: Array) -> Array:
+        if self.influence.is_stuck:
+            return np.full(len(contrasts), np.nan)
+        moves, spread = contrasts @ self.inverse, self.influence.problem.spread
+        errors = np.sqrt(np.einsum("ij,ij->i", moves @ self.influence.noise, moves).clip(0))
+        null = self.null / np.abs(self.null * spread[:, None]).max(axis=0, initial=0)
+        free = np.abs(contrasts @ null).max(axis=1, initial=0) > _UNSEEN * (np.abs(contrasts) @ (1 / spread))
+        return np.where(free, np.inf, errors)
+
+
+def _categories(problem: Problem) -> list[Indices]:
+    """Each category's levels that carry weight, commonest first."""
+    shares = problem.b @ problem.Q
+    live = (levels[shares[levels] > 0] for levels in problem.design.categories)
+    return [levels[np.argsort(-shares[levels], kind="stable")] for levels in live if len(levels)]

@@ -1,0 +1,222 @@
+"""How each row moves the fit, to first order: what every standard error here is made of.
+
+At a maximiser the gradient G(δ) is 0. Drawing the rows afresh adds Σ ψ_i to it, and so moves δ by H⁻¹ Σ ψ_i, where
+H = −∇G. docs/inference.md has ψ and H for each kind of side.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, cast
+
+import numpy as np
+
+from .._utils import Array, Indices, SparseRows
+from ..errors import DataWarning, warn
+from ..penalties import Separable
+from ..problems import Scores
+from ..results import Solution
+from ..solvers.structured.passes import covariance, scatter
+from ..solving import certify
+
+_NULL = 1e-11  # an eigenvalue, over the largest
+_PINNED = 1e5  # the density of the scores at a threshold on which many rows tie
+_BANDWIDTH, _LEAST_NEIGHBOURS = 1.8, 20  # in sd·n^(−1/5), for a flat kernel; and in rows
+_SAME_SHARE = 0.003
+_MOST_LEVERAGE = 0.9
+_FEW, _FEW_A_COEFFICIENT = 30, 3  # effective rows
+
+
+@dataclass(frozen=True)
+class Edge:
+    """The rows near a side's threshold, and the `density` of the scores there."""
+
+    rows: Indices
+    weights: Array
+    margins: Array
+    density: float
+
+    def at_threshold(self, values: Array) -> tuple[Any, Array]:
+        """The mean of these rows' values at the threshold, by a local line, and their weighted residuals."""
+        design = (
+            np.column_stack([np.ones(len(self.rows)), self.margins])
+            * (root := np.sqrt(self.weights))[:, None]
+        )
+        scaled = (np.asarray(values).T * root).T
+        line = np.linalg.lstsq(design, scaled)[0]
+        return line[0], scaled - design @ line
+
+
+class Shares:
+    """ψ_i = slope_i·x_i + Σ_t amounts_ti·vectors_t for the rows x of one sample, which is never written out."""
+
+    def __init__(self, rows: Array, counts: Array) -> None:
+        self.rows, self.slope = rows, np.zeros(len(counts))
+        self.amounts, self.vectors = [np.zeros(len(counts))], [np.zeros(rows.shape[1])]
+        self.scale = 1 / np.maximum(counts, 1)  # of each ψ², in a variance
+
+    def add(self, amounts: Array, vector: Array, slope: Any = 0) -> None:
+        self.slope = self.slope + slope
+        self.amounts.append(amounts)
+        self.vectors.append(vector)
+
+    def along(self, v: Array) -> Array:
+        return (
+            self.slope * np.where(self.slope != 0, self.rows @ v, 0)
+            + (np.array(self.vectors) @ v) @ self.amounts
+        )
+
+    def variance(self) -> Array:
+        amounts, vectors, d = np.array(self.amounts), np.array(self.vectors), self.rows.shape[1]
+        cross = vectors.T @ ((amounts * (self.scale * self.slope)) @ self.rows)
+        own = scatter(self.rows, self.scale * self.slope**2, np.zeros(d), np.arange(d))
+        return own + cross + cross.T + vectors.T @ ((amounts * self.scale) @ amounts.T) @ vectors
+
+
+class Influence:
+    """ψ and H at a solution."""
+
+    def __init__(self, solution: Solution, caller: str) -> None:
+        if not isinstance(solution, Solution):
+            raise TypeError(
+                f"{caller} takes the result of dre.fit or dre.solve, not {type(solution).__name__}."
+            )
+        problem = solution.problem
+        if not isinstance(problem.program.R, Separable):
+            raise ValueError(
+                f"{caller} knows the built-in penalties only, and no constraints; use dre.bootstrap."
+            )
+        problem.program.require_room(len(solution.delta), len(solution.delta))
+        self.solution, self.problem, self.R = solution, problem, cast(Separable, problem.program.R)
+        self.sides = problem.program.at(solution.delta).sides
+        self.weights = self._even_weights()
+        self.edges = [self._edge(k, scores) for k, scores in enumerate(self.sides)]
+        self.shares = [Shares(X, k) for X, k in zip((problem.P, problem.Q), problem.counts, strict=True)]
+        self.curvature = np.sum([self._add_side(k) for k in range(len(self.sides))], axis=0)
+        if problem.design.exact_target:
+            self.shares[0].scale *= 0
+        self._allow_for_leverage()
+
+    @property
+    def follows_the_rows(self) -> bool:
+        """Whether ν was set to trim just the rows beyond the denominator, so that their number adds no noise."""
+        curve = self.solution.nu_curve
+        return curve is not None and curve.chosen > curve.covered - _SAME_SHARE
+
+    @property
+    def has_atom(self) -> bool:
+        return any(edge and edge.density == _PINNED for edge in self.edges)
+
+    def _even_weights(self) -> list[Array]:
+        """Where many rows tie, the solver's way of sharing their weight is arbitrary."""
+        solution = self.solution
+        many = len(solution.certificate.on) > len(solution.delta) + 1 and self.problem.program.trims
+        if many and (even := certify(self.problem, solution.delta)).ok:
+            return [even.weights, cast(Array, even.weights_q)][: len(self.sides)]
+        return [solution.weights, solution.weights_q][: len(self.sides)]
+
+    def _edge(self, k: int, scores: Scores) -> Edge | None:
+        side, w, counts = scores.side, self.weights[k], self.problem.counts[k]
+        if not side.trims or not w.any():
+            return None
+        live = np.flatnonzero(counts)
+        margins = scores.own[live] - scores.threshold
+        sd = np.sqrt(np.cov(scores.own[w > 0], aweights=w[w > 0], ddof=0))
+        if counts[tied := live[np.abs(margins) <= 1e-7]].sum() > len(self.solution.delta) + 1:
+            return Edge(tied, side.masses[tied] / side.masses[tied].sum(), 0.0 * tied, _PINNED)
+        count = min(_LEAST_NEIGHBOURS, len(live) - 1)
+        reach = max(_BANDWIDTH * sd * counts.sum() ** -0.2, np.partition(np.abs(margins), count)[count], 1e-7)
+        near = np.abs(margins) <= reach
+        mass = side.masses[live[near]].sum()
+        return Edge(live[near], side.masses[live[near]] / mass, margins[near], float(mass / (2 * reach)))
+
+    def _add_side(self, k: int) -> Array:
+        """Add a side's part of ψ, and return its part of H."""
+        scores, w, edge = self.sides[k], self.weights[k], self.edges[k]
+        side, mass, own, other = scores.side, w.sum(), self.shares[k], self.shares[1 - k]
+        sign, total = side.sign, w @ side.rows
+        H = mass * covariance(side.reference, scores.u, scores.mean, np.arange(len(total)))
+        centre = scores.mean if side.t0 is not None else total / mass
+        other.add(mass * scores.u, sign * scores.mean, -sign * mass * scores.u)
+        if edge is not None:
+            mean, residuals = edge.at_threshold(side.rows[edge.rows])
+            H += edge.density * residuals.T @ residuals
+            if side.t0 is None:
+                centre = centre if self.follows_the_rows else mean
+            else:  # the threshold moves with the normaliser
+                H += edge.density * np.outer(mean - centre, mean - centre)
+                other.add(scores.u - side.reference_masses, sign * edge.density * (mean - centre))
+        own.add(w, -sign * centre, sign * w)
+        own.add(side.masses, -sign * (total - mass * centre))
+        return H
+
+    def _allow_for_leverage(self) -> None:
+        """A fit bends towards its heaviest reference rows, which hides their noise. This lies between HC2 and HC3."""
+        for k, (scores, w) in enumerate(zip(self.sides, self.weights, strict=True)):
+            rows, share = scores.side.reference, self.shares[1 - k]
+            if isinstance(rows, SparseRows) or self.R.kinks.any():
+                continue
+            live = np.flatnonzero(scores.u)
+            images = rows @ self.root - scores.mean @ self.root
+            distances = np.einsum("ij,ij->i", images, images)[live]
+            leverage = scores.u[live] * share.scale[live] * (1 + w.sum() * distances)
+            share.scale[live] /= (1 - leverage.clip(max=_MOST_LEVERAGE)) ** 1.5
+
+    @cached_property
+    def _spectrum(self) -> tuple[Array, Array]:
+        """A root of H⁻¹, and a basis of the null directions. A coefficient that a kink holds at 0 stays there."""
+        delta, spread = self.solution.delta, self.problem.spread
+        moving = np.flatnonzero((self.R.kinks == 0) | (self.R.norms(delta) > 0))
+        H = (self.curvature + np.diag(2 * self.R.l2))[np.ix_(moving, moving)]
+        scale = np.sqrt(
+            np.where(H.diagonal() > _NULL * spread[moving] ** 2, H.diagonal(), spread[moving] ** 2)
+        )
+        values, vectors = np.linalg.eigh(H / np.outer(scale, scale))
+        axes, seen = np.zeros((len(delta), len(moving))), values > _NULL * values.max(initial=1)
+        axes[moving] = vectors / scale[:, None]
+        return axes[:, seen] / np.sqrt(values[seen]), axes[:, ~seen]
+
+    @property
+    def root(self) -> Array:
+        return self._spectrum[0]
+
+    @property
+    def null(self) -> Array:
+        return self._spectrum[1]
+
+    @cached_property
+    def noise(self) -> Array:
+        """The variance of the gradient."""
+        return self.shares[0].variance() + self.shares[1].variance()
+
+    def error(self, slope: Array, direct: list[Any]) -> float:
+        """The standard error of a statistic with this `slope` in δ, which each sample's rows also move directly."""
+        v = self.root @ (slope @ self.root)
+        return float(
+            np.sqrt(
+                sum(s.scale @ (s.along(v) + own) ** 2 for s, own in zip(self.shares, direct, strict=True))
+            )
+        )
+
+    @property
+    def is_stuck(self) -> bool:
+        """Whether trimming holds δ at 0, where it has no normal limit."""
+        return not self.solution.delta.any() and any(self.edges) and not self.R.kinks.any()
+
+    def doubts(self) -> list[str]:
+        """Why the normal approximation may be poor, as warnings and as a list."""
+        found, problem = [], self.problem
+        if self.is_stuck:
+            found.append("Trimming holds δ at 0, where it has no normal limit.")
+        free = self.root.shape[1] * (not self.R.kinks.any())
+        sizes = {"reweighted denominator": problem.effective_rows(self.sides[0].u, 1)}
+        if self.weights[0].any() and not problem.design.exact_target:
+            sizes["kept numerator"] = problem.effective_rows(self.weights[0], 0)
+        for name, size in sizes.items():
+            if size < max(_FEW, _FEW_A_COEFFICIENT * free):
+                found.append(
+                    f"The {name} is worth only {size:.0f} rows, so the normal approximation may be poor."
+                )
+        found = [f"{doubt} Compare dre.bootstrap." for doubt in found]
+        for doubt in found:
+            warn(doubt, DataWarning)
+        return found
