@@ -187,7 +187,7 @@ def _first_look(problems: list[TrimmedProblem], choose: bool) -> Solution:
     for problem in map(pilot, problems):
         if not choose:
             return certified(problem)
-        looks.append(choose_nu(problem))
+        looks.append(choose_nu(problem, flexible=len(problems) > 1))
         if looks[-1].nu_curve and looks[-1].nu_curve.fits:
             return looks[-1]
     return min(looks, key=lambda look: look.nu_curve.least_misfit if look.nu_curve else np.inf)

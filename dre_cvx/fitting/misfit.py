@@ -32,7 +32,7 @@ class Misfit:
         # The denominator in bins that narrow to single rows at the top, where the ratio is large.
         from_top = np.cumsum(q_counts[::-1])
         ranks = np.append(np.geomspace(1, from_top[-1], _BINS // 2), np.linspace(1, from_top[-1], _BINS // 2))
-        starts = np.unique(np.searchsorted(q, q[::-1][np.searchsorted(from_top, ranks.round())]))
+        starts = np.unique(np.searchsorted(q, q[::-1][np.searchsorted(from_top, ranks.round())] - _TIED))
         self._q_mass, self._q_square = np.add.reduceat(b, starts), np.add.reduceat(b * b / q_counts, starts)
         self._q_mean = np.add.reduceat(b * q, starts) / self._q_mass
         tops = q[np.append(starts[1:], len(q)) - 1]

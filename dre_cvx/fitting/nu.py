@@ -41,9 +41,12 @@ _MENDS = 20  # the factor by which trimming has to cut a misfit that it cannot r
 _WORTH_TRIMMING = 0.3  # the fall in misfit that justifies trimming rows that the denominator covers
 
 
-def choose_nu(problem: TrimmedProblem, partial_overlap: bool = False) -> Solution:
-    """The fit at the chosen ν, with its curve; with `partial_overlap`, on any face that the samples share."""
-    return _Search(problem, partial_overlap).on_evidence()
+def choose_nu(problem: TrimmedProblem, partial_overlap: bool = False, flexible: bool = False) -> Solution:
+    """The fit at the chosen ν, with its curve; with `partial_overlap`, on any face that the samples share.
+
+    `flexible` says that a basis is going to be fitted to the rows that are kept.
+    """
+    return _Search(problem, partial_overlap, flexible).on_evidence()
 
 
 def _checked(solution: Solution) -> Solution:
@@ -98,7 +101,11 @@ def _unmatched_feature(solution: Solution) -> str | None:
 class _Search:
     """The fits so far, by their ν."""
 
-    def __init__(self, problem: TrimmedProblem, partial_overlap: bool = False) -> None:
+    def __init__(
+        self, problem: TrimmedProblem, partial_overlap: bool = False, flexible: bool = False
+    ) -> None:
+        # A basis bends towards any row beyond the denominator's reach, and a better fit there is no evidence.
+        self.flexible = flexible or problem.design.basis is not None
         self.original = problem if partial_overlap else None
         self.problem, self.counts = problem, problem.counts
         self.fits: dict[float, Solution] = {}
@@ -116,7 +123,12 @@ class _Search:
         refuted = gain > min(_EVIDENCE + _EVIDENCE_A_SHARE * (1 - curve.chosen), _AMPLE)
         # A fit that rests on a few denominator rows is too noisy to be refuted.
         collapsed = self._worth(best) > _COLLAPSED * self._worth(whole)
-        if self.connected < 1 or collapsed or (mended and refuted):
+        if (
+            self.connected < 1
+            or (self.flexible and untrimmed.covered < 1)
+            or collapsed
+            or (mended and refuted)
+        ):
             return best
         return _checked(replace(whole, nu_curve=replace(untrimmed, fits=untrimmed.fits or curve.fits)))
 
@@ -163,6 +175,8 @@ class _Search:
 
     def _calls_for_trimming(self, whole: Solution, curve: NuCurve, misfit: Misfit) -> bool:
         """Whether the untrimmed fit is in doubt, and trimming would move it by more than its noise."""
+        if self.flexible and curve.covered < 1:
+            return True
         gain = curve.misfit[-1] - misfit(np.array([curve.chosen]))[0]
         strained = curve.covered < 1 and self._worth(whole) < self.counts[1].sum() / _COLLAPSED
         return bool(

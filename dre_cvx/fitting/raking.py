@@ -106,7 +106,7 @@ def raking_problem(
     if index is not None:
         tables[1].index = index
     counted = replace(reading, screen=False, counted=False)
-    design, *samples = fit_design(*tables, None, np.diff(cuts), weights, limit, counted)
+    design, *samples = fit_design(tables[0], tables[1], None, np.diff(cuts), weights, limit, counted)
     encoder = replace(design.encoder, notes=())
     remark = "The numerator is known margins, so it adds no noise."
     design = replace(

@@ -122,7 +122,7 @@ class Influence:
         margins = scores.own[live] - scores.threshold
         sd = np.sqrt(np.cov(scores.own[w > 0], aweights=w[w > 0], ddof=0))
         if counts[tied := live[np.abs(margins) <= 1e-7]].sum() > len(self.solution.delta) + 1:
-            return Edge(tied, side.masses[tied] / side.masses[tied].sum(), 0.0 * tied, _PINNED)
+            return Edge(tied, side.masses[tied] / side.masses[tied].sum(), np.zeros(len(tied)), _PINNED)
         count = min(_LEAST_NEIGHBOURS, len(live) - 1)
         reach = max(_BANDWIDTH * sd * counts.sum() ** -0.2, np.partition(np.abs(margins), count)[count], 1e-7)
         near = np.abs(margins) <= reach

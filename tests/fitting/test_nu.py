@@ -106,3 +106,13 @@ def test_decay_reports_itself_and_keeps_the_levels_of_faded_rows(rng):
     solution = dre.fit(X_p, X_q, 1, decay=True)
     assert list(solution.ratio(X_q) > 0) == list(~solution.trimmed_q) == [False, *[True] * 299]
     assert "decay=True left" in repr(solution.summary())
+
+
+@pytest.mark.parametrize("features", ["splines", "auto"])
+def test_a_basis_does_not_chase_the_few_rows_beyond_the_denominator(features):
+    rng = np.random.default_rng(0)
+    X_p, X_q = rng.normal(0.75, size=1000), rng.normal(size=3000)
+    X_p, X_q = np.append(X_p[X_p < 2.5], np.linspace(2.8, 3.5, 10)), X_q[X_q < 2.5]
+    solution = dre.fit(X_p, X_q, features=features, progress=False)
+    assert solution.trimmed[-10:].all()
+    assert abs(solution.log_ratio([3.0])[0] - (0.75 * 3 - 0.75**2 / 2)) < 1.5

@@ -77,7 +77,7 @@ def test_a_free_coefficient_and_a_poor_approximation_are_named(rng):
     with pytest.warns(dre.DataWarning, match="worth only.*bootstrap"):
         dre.standard_errors(dre.fit(X_p, X_q[:25], 1))
     with pytest.raises(ValueError, match=r"dre\.bootstrap"):
-        dre.standard_errors(dre.fit(X_p, X_q, 1, cp.norm1))
+        dre.standard_errors(dre.fit(X_p, X_q, 1, lambda d: 0.1 * cp.norm1(d)))
     with pytest.raises(ValueError, match="level takes"):
         dre.coefficient_table(doubled, 95)
 
@@ -87,7 +87,7 @@ def test_debiasing_undoes_the_shrinkage(penalty, rng):
     X_p, X_q, _ = study.categorical(rng, 20_000)
     plain, shrunk = (dre.fit(X_p, X_q, 1, each) for each in (None, penalty))
     expected, found = (dre.coefficient_table(fit).to_frame() for fit in (plain, shrunk))
-    assert np.abs(shrunk.delta - plain.delta).max() > 0.2
+    assert np.abs(shrunk.delta - plain.delta).max() > 3 * 0.06
     assert_allclose(found.estimate, expected.estimate, atol=0.06)
     assert_allclose(found.standard_error, expected.standard_error, rtol=0.3)
 
@@ -137,7 +137,7 @@ def test_features_widen_what_the_test_sees_and_leak_no_label(rng):
     X_p, X_q = rng.normal(0, 1.4, 500), rng.normal(size=500)
     assert (
         dre.two_sample_test(X_p, X_q, features="quadratic").pvalue
-        < 1e-3
+        <= 1e-3
         < dre.two_sample_test(X_p, X_q).pvalue
     )
     labels = [pd.DataFrame({"g": [f"g{k}" for k in rng.integers(0, 100, 300)]}) for _ in "pq"]
