@@ -2,7 +2,7 @@
 
 `newton` is the outer loop, `passes` makes the passes over the data, and `sides` and `groups` shrink each side to the
 rows near its threshold. `model` writes down the small problem that is left, and `hinge_qp` solves it, with
-`norms` for a group lasso; `terms` does so for users' cvxpy terms.
+`norms` for a group lasso and `wide` for a wide elastic net; `terms` does so for users' cvxpy terms.
 """
 
 from collections.abc import Iterator

@@ -5,6 +5,7 @@ from itertools import pairwise
 from typing import TYPE_CHECKING, cast
 
 import numpy as np
+from scipy.linalg import qr
 
 from ..._utils import Array, Indices
 from ...penalties import Grouped, Separable
@@ -12,6 +13,7 @@ from ...problems import Point, Scores
 from .groups import Groups
 from .hinge_qp import HingeQP
 from .norms import Norms
+from .wide import Wide
 
 if TYPE_CHECKING:
     from .terms import Terms
@@ -64,11 +66,14 @@ class StepModel:
         floor = program.spread[columns] ** 2
         scale = np.sqrt(self.hessian.diagonal() / mass + curvature + floor)
         l1 = kinks * R.single[columns]
-        lasso = l1.nonzero()[0]
+        wide = (
+            k > 2 * (len(program.P) + len(program.Q)) and l1.all() and curvature.all() and self.terms is None
+        )
+        lasso = l1.nonzero()[0][: 0 if wide else None]
 
         # After δ's change, each side with a share has an unknown: the change in its threshold on the log-ratio.
         shares = [side.scores.side.nu / mass for side in hinged if side.scores.side.t0 is None]
-        c = np.append((self.pull[columns] / mass - slope - l1) / scale, shares)
+        c = np.append((self.pull[columns] / mass - slope - l1 * (not wide)) / scale, shares)
         H = np.eye(len(c)) * _THRESHOLD_SPRING / (1 + self.point.value**2)
         H[:k, :k] = (self.hessian / mass + np.diag(curvature + self.damping * floor)) / (
             scale * scale[:, None]
@@ -88,6 +93,14 @@ class StepModel:
         if self.terms is not None:
             answer, cost = self.terms.solve(qp, scale, mass)
             rise = cost / mass
+        elif wide:
+            rows = np.vstack([program.P[:, columns], program.Q[:, columns]]) / scale
+            span = qr(rows.T, mode="economic", check_finite=False)[0].T
+            core = (span / scale) @ self.hessian @ (span / scale).T / mass
+            ridge = (curvature + self.damping * floor) / scale**2
+            net = Wide(qp, span, core, ridge, l1 / scale, delta[columns] * scale)
+            answer, held = net.solve(guess)
+            zeroed, rise = list(np.flatnonzero(held)), net.rise(answer.x)
         elif len(places := np.flatnonzero(kinks != l1)):
             labels = np.unique(cast(Grouped, R).labels[columns[places]], return_inverse=True)[1]
             norms = Norms(places, labels, (kinks / scale)[places], (kinks * delta[columns])[places])

@@ -35,6 +35,7 @@ _NEAR, _BLOCKED = 1e-2, 0.05  # a gain and a step length at which the kinks stop
 _COLD_DAMPING, _WARM_DAMPING, _LEAST_DAMPING = 1e-4, 1e-7, 1e-13  # in squared spreads
 _EASING = 0.03  # of the damping, after a full step
 _MANY_ROWS = 40_000  # from here on, a seventeenth of the rows gives the starting point
+_WIDEST = 3000  # columns, to be admitted at once
 _LONG_WORK = 10**7  # entries of the data, for a progress bar
 
 
@@ -287,6 +288,10 @@ class _Newton:
         if not self.working.all():
             wants = np.where(self.working, 0, self._residual(gradient))
             count = min(np.count_nonzero(wants > STATIONARY), max(30, np.count_nonzero(self.point.delta)))
+            if len(wants) <= _WIDEST and self.R.newton_model(gradient)[1].all() and np.mean(wants > 0) > 0.5:
+                count = len(
+                    wants
+                )  # a dense elastic net; on a few columns, δ would run far out and have to come back
             self.working[np.argsort(-wants)[:count]] = True
             self.working = self.R.norms(1.0 * self.working) > 0  # whole blocks
         return np.flatnonzero(self.working)
