@@ -15,13 +15,16 @@ from .errors import DREError
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Return 0 on success, and 1 if a claim is not verified or the work fails. Bad arguments exit with 2."""
+    """0 on success, 1 if a claim is not verified or the work fails, 2 for bad arguments, and 130 after Ctrl-C."""
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")  # a console without Greek still gets its answer
-    arguments = _parser().parse_args(argv)
     try:
+        arguments = _parser().parse_args(argv)
         return int(arguments.run(arguments))
+    except KeyboardInterrupt:
+        print("dre-cvx: interrupted", file=sys.stderr)
+        return 130
     except (DREError, OSError) as error:
         print(f"dre-cvx: {error}", file=sys.stderr)
         return 1
@@ -131,6 +134,8 @@ def _verify(arguments: argparse.Namespace) -> int:
 def _figures(arguments: argparse.Namespace) -> int:
     from .plots.gallery import write_figures
 
-    for path in write_figures(arguments.directory, arguments.seed):
+    for path, earlier in write_figures(arguments.directory, arguments.seed):
         print(path)
+        if earlier:
+            print(f"dre-cvx: kept the earlier {path.name} as {earlier.name}", file=sys.stderr)
     return 0

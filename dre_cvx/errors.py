@@ -2,6 +2,9 @@
 
 import sys
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -72,8 +75,24 @@ class DataWarning(UserWarning):
     """The answer is certified, but something in the data makes it less useful than it looks."""
 
 
+_sink: ContextVar[list[Warning] | None] = ContextVar("sink", default=None)
+
+
+@contextmanager
+def collected() -> Iterator[list[Warning]]:
+    """Gather this package's warnings, in this thread. ``catch_warnings`` would change every thread's filters."""
+    token = _sink.set(caught := list[Warning]())
+    try:
+        yield caught
+    finally:
+        _sink.reset(token)
+
+
 def warn(message: str, category: type[Warning]) -> None:
     """Warn from the user's own line, however deep in the package the cause was found."""
+    if (caught := _sink.get()) is not None:
+        caught.append(category(message))
+        return
     frame, level = sys._getframe(), 1
     while frame.f_back and frame.f_globals.get("__name__", "").startswith(f"{__package__}."):
         frame, level = frame.f_back, level + 1

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -19,7 +18,7 @@ from . import plots
 from ._utils import as_count
 from ._utils.display import as_html
 from .datasets import Dataset, outlier_setting
-from .errors import DREError, UnboundedError
+from .errors import DREError, UnboundedError, collected
 from .penalties import L1, Tunable
 from .plots.style import TRIMMED, TRUTH, with_legend
 from .problems import Problem, TrimmedProblem
@@ -217,7 +216,7 @@ def _view(sliders: dict[str, Any], screen: Callable[..., _Screen]) -> VBox:
 
 def _screen(problem: Problem, truth: Dataset | None) -> _Screen:
     """Solve, and describe the answer or the reason that there is none."""
-    with warnings.catch_warnings(record=True, action="always", category=UserWarning) as caught:
+    with collected() as caught:
         try:
             solution = solve(problem, progress=False)
         except UnboundedError as error:
@@ -234,7 +233,7 @@ def _screen(problem: Problem, truth: Dataset | None) -> _Screen:
     notices = [
         _notice("Note" if solution.delta.any() else "Why the ratio is flat", note) for note in solution.notes
     ]
-    notices += [_notice(warning.category.__name__, str(warning.message)) for warning in caught]
+    notices += [_notice(type(warning).__name__, str(warning)) for warning in caught]
     blocks = report(solution)
     if truth:
         share = solution.weights @ truth.outliers / problem.rules[0].nu

@@ -17,6 +17,8 @@ from ._utils.quantiles import SD_PER_MAD
 
 __all__ = ["Quadratic", "Pairwise", "Splines", "GaussianKernel"]
 
+Units = tuple[Array, Array]  # each column's centre and spread
+
 
 @dataclass(frozen=True)
 class Basis:
@@ -35,7 +37,7 @@ class Expansion:
         """At most how many features `columns` columns become."""
         raise NotImplementedError
 
-    def basis(self, Q: Array, b: Array, names: Sequence[str]) -> Basis:
+    def basis(self, Q: Array, b: Array, names: Sequence[str], units: Units) -> Basis:
         raise NotImplementedError
 
 
@@ -56,7 +58,7 @@ class Pairwise(Expansion):
     def size(self, columns: int) -> int:
         return columns * (columns + 1) // 2
 
-    def basis(self, Q: Array, b: Array, names: Sequence[str]) -> Basis:
+    def basis(self, Q: Array, b: Array, names: Sequence[str], units: Units) -> Basis:
         return Basis(_product_names(names), _products, tuple(names))
 
 
@@ -76,8 +78,8 @@ class Quadratic(Expansion):
     def size(self, columns: int) -> int:
         return columns * (columns + 3) // 2
 
-    def basis(self, Q: Array, b: Array, names: Sequence[str]) -> Basis:
-        expand = partial(_quadratic, *standard_units(Q, b))
+    def basis(self, Q: Array, b: Array, names: Sequence[str], units: Units) -> Basis:
+        expand = partial(_quadratic, *units)
         return Basis([*names, *_product_names(names)], expand, tuple(names))
 
 
@@ -108,10 +110,10 @@ class Splines(Expansion):
     def size(self, columns: int) -> int:
         return columns * (self.knots + 1)
 
-    def basis(self, Q: Array, b: Array, names: Sequence[str]) -> Basis:
+    def basis(self, Q: Array, b: Array, names: Sequence[str], units: Units) -> Basis:
         from sklearn.preprocessing import SplineTransformer
 
-        median, spread = standard_units(Q, b)
+        median, spread = units
         splines, labels = [], []
         for name, column in zip(names, ((Q - median) / spread).T, strict=True):
             knots = np.unique([quantile(column, b, share) for share in np.linspace(0.02, 0.98, self.knots)])
@@ -158,10 +160,10 @@ class GaussianKernel(Expansion):
     def size(self, columns: int) -> int:
         return columns + self.centres
 
-    def basis(self, Q: Array, b: Array, names: Sequence[str]) -> Basis:
+    def basis(self, Q: Array, b: Array, names: Sequence[str], units: Units) -> Basis:
         from scipy.spatial.distance import pdist
 
-        median, spread = standard_units(Q, b)
+        median, spread = units
         # Distinct rows in sorted order, so that neither row order nor repeats change the draw.
         rows, which = np.unique((Q - median) / spread, axis=0, return_inverse=True)
         masses, radius = np.bincount(which.ravel(), b).astype(float), np.linalg.norm(rows, axis=1)
@@ -182,9 +184,14 @@ SHORT_NAMES: dict[str, Expansion | None] = {
 }
 
 
-def standard_units(X: Array, masses: Array) -> tuple[Array, Array]:
-    """Each column's median, and a robust standard deviation that is 1 for a constant column."""
+def standard_units(X: Array, masses: Array, beside: tuple[Array, Array] | None = None) -> Units:
+    """Each column's median and robust standard deviation. A constant one takes its unit from the sample `beside`."""
     median, spread = robust_scale(X, masses)
+    if beside is not None:
+        for j in np.flatnonzero(spread == 0):
+            distances = np.abs(beside[0][:, j] - median[j])
+            if (apart := beside[1] * (distances > 0)).any():
+                spread[j] = quantile(distances, apart / apart.sum(), 0.5)
     return median, np.where(spread > 0, SD_PER_MAD * spread, 1.0)
 
 

@@ -15,6 +15,8 @@ Indices = NDArray[np.intp]
 
 def as_vector(values: ArrayLike, length: int, name: str) -> Array:
     """Return a new finite float64 vector of the given length."""
+    if np.ma.is_masked(values):
+        raise ValueError(f"{name} has masked entries. Say what they stand for, as with {name}.filled(0).")
     try:
         vector = np.array(values, dtype=np.float64, ndmin=1)
     except (TypeError, ValueError) as error:

@@ -1,11 +1,9 @@
 """One description of a result, shown as text in a terminal and as HTML in Jupyter."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from html import escape
-from typing import Any, TypeVar
-
-T = TypeVar("T")
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -64,15 +62,6 @@ def listing(items: Any, limit: int = 8) -> str:
     """Join the first few items with commas, and count the rest."""
     more = f" and {len(items) - limit} more" if len(items) > limit else ""
     return ", ".join(str(item) for item in items[:limit]) + more
-
-
-def with_progress(items: Iterable[T], label: str, total: int | None = None, show: bool = True) -> Iterable[T]:
-    """Iterate with a progress bar that appears once the work has taken two seconds."""
-    if not show:
-        return items
-    from tqdm import tqdm
-
-    return tqdm(items, desc=label, total=total, delay=2, leave=False)
 
 
 def _block(block: str | Table) -> str:

@@ -1,11 +1,15 @@
 """Seeded Monte Carlo through joblib."""
 
+import os
+import warnings
 from collections.abc import Callable, Iterator
+from itertools import islice
 from typing import Any, TypeVar
 
 import numpy as np
 
-from .display import with_progress
+from ..errors import warn
+from .progress import with_progress
 
 T = TypeVar("T")
 
@@ -25,12 +29,30 @@ def monte_carlo(
     from joblib import delayed
 
     root = seed if isinstance(seed, np.random.SeedSequence) else np.random.SeedSequence(seed)
-    streams = [np.random.SeedSequence(root.entropy, spawn_key=(*root.spawn_key, k)) for k in range(runs)]
-    calls = [delayed(task)(np.random.default_rng(stream)) for stream in streams]
-    return list(with_progress(_in_order(calls, n_jobs), label, total=runs, show=show))
+    streams = (np.random.SeedSequence(root.entropy, spawn_key=(*root.spawn_key, k)) for k in range(runs))
+    calls = (delayed(_with_warnings)(task, stream, os.getpid()) for stream in streams)
+    results, seen = [], set()
+    for result, caught in with_progress(_in_order(calls, runs, n_jobs), label, total=runs, show=show):
+        results.append(result)
+        for each in caught:
+            if each not in seen:
+                seen.add(each)
+                warn(*each)
+    return results
 
 
-def _in_order(calls: list[Any], n_jobs: int | None) -> Iterator[Any]:
+def _with_warnings(
+    task: Callable[[np.random.Generator], T], stream: np.random.SeedSequence, home: int
+) -> tuple[T, list[tuple[str, type[Warning]]]]:
+    """A run's result, and the warnings that the caller would otherwise miss, being in another process."""
+    if os.getpid() == home:
+        return task(np.random.default_rng(stream)), []
+    with warnings.catch_warnings(record=True) as caught:
+        result = task(np.random.default_rng(stream))
+    return result, [(str(each.message), each.category) for each in caught]
+
+
+def _in_order(calls: Iterator[Any], count: int, n_jobs: int | None) -> Iterator[Any]:
     """Yield results while later calls are still running, so that a progress bar moves."""
     from joblib import Parallel, effective_n_jobs
     from joblib.parallel import get_active_backend
@@ -39,6 +61,6 @@ def _in_order(calls: list[Any], n_jobs: int | None) -> Iterator[Any]:
         yield from Parallel(n_jobs, return_as="generator")(calls)
         return
     with Parallel(n_jobs) as parallel:  # this back end returns only whole lists, so hand it short ones
-        size = max(4 * effective_n_jobs(n_jobs), len(calls) // 20)
-        for start in range(0, len(calls), size):
-            yield from parallel(calls[start : start + size])
+        size = max(4 * effective_n_jobs(n_jobs), min(count // 20, 1000))
+        while batch := list(islice(calls, size)):
+            yield from parallel(batch)

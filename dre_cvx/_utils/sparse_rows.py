@@ -8,8 +8,8 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 from scipy import sparse
 
-from ..errors import TooLargeError
 from .checks import Array, Indices
+from .room import require_room
 
 SMALL = 1_000_000  # entries, up to which a dense matrix is as good
 SMALL_PART = 100_000  # the same, for a part of a sparse one
@@ -172,12 +172,3 @@ def joined(blocks: Sequence[Any], axis: int) -> Any:
 
 def as_csr(X: Any) -> Any:
     return X.csr if isinstance(X, SparseRows) else sparse.csr_array(X)
-
-
-def require_room(rows: int, columns: int, limit: float, what: str) -> None:
-    """Refuse a matrix before it is allocated."""
-    if 8 * rows * columns > limit:
-        raise TooLargeError(
-            f"{what} would take {rows:,} rows × {columns:,} columns = {8e-9 * rows * columns:.3g} GB, over the "
-            f"limit of {limit / 1e9:.3g} GB. Use fewer rows or columns, or raise max_feature_bytes."
-        )

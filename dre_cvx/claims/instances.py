@@ -1,7 +1,6 @@
 """A small problem as plain numbers, which can be varied, simplified and printed as code."""
 
 import re
-import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, fields, replace
 from typing import Any, Self
@@ -9,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from .._utils import Array
-from ..errors import DataWarning
+from ..errors import collected
 from ..penalties import Tunable
 from ..problems import Problem
 
@@ -48,7 +47,7 @@ class Instance:
     def problem(self) -> Problem:
         build: Any = type(self.source)
         terms = {"penalty": self.source.penalty, "constraints": self.source.constraints}
-        with warnings.catch_warnings(action="ignore", category=DataWarning):
+        with collected():
             return build(*(X[:, :-1] for X in self.samples), **self.levels, **terms, **self._weights)
 
     def varied(self, rng: np.random.Generator) -> Self:

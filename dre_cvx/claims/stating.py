@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial, wraps
@@ -13,7 +12,7 @@ import numpy as np
 
 from .._utils import as_count
 from .._utils.parallel import monte_carlo
-from ..errors import DataWarning, NotCertifiedWarning, UnboundedError
+from ..errors import UnboundedError, collected
 from ..kkt import Certificate
 from ..solving import recorded
 from .chart import Chart, Series
@@ -156,8 +155,7 @@ class Trial:
 def tried(stated: Claim, case: Any, controls: bool = True) -> Trial:
     """The claim on one case. Whatever it raises is recorded."""
     trial = Trial()
-    with recorded() as fits, warnings.catch_warnings(action="ignore", category=DataWarning):
-        warnings.simplefilter("ignore", NotCertifiedWarning)  # a claim may be about an approximate method
+    with recorded() as fits, collected():  # a claim may be about an approximate method, or awkward data
         try:
             trial.take(stated.steps(case), fits, controls)
         except UnboundedError:

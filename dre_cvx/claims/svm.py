@@ -1,6 +1,5 @@
 """Section 8.1: the symmetric problem and the support vector machine."""
 
-import warnings
 from typing import Any
 
 import cvxpy as cp
@@ -124,21 +123,17 @@ class _SVM:
     """scikit-learn's solution of min ½‖δ‖² + C Σ s_i (1 − y_i δ·x_i)₊."""
 
     def __init__(self, positive: Array, negative: Array, C: float, weights: Array | None = None) -> None:
-        from sklearn.exceptions import ConvergenceWarning
         from sklearn.svm import LinearSVC
 
         X, y = np.vstack([positive, negative]), np.repeat([1, -1], [len(positive), len(negative)])
         self.signed, self.costs = y[:, None] * X, C * (np.ones(len(X)) if weights is None else weights)
         svm = LinearSVC(C=C, loss="hinge", fit_intercept=False, tol=_TOL, max_iter=10**6, random_state=0)
-        with warnings.catch_warnings():
-            warnings.simplefilter("error", ConvergenceWarning)
-            try:
-                self.delta = svm.fit(X, y, sample_weight=weights).coef_[0]
-            except ConvergenceWarning as warning:
-                raise DREError(
-                    "scikit-learn's SVM did not converge, so there is nothing to compare with. "
-                    "Centre and scale the columns, or raise lam."
-                ) from warning
+        self.delta = svm.fit(X, y, sample_weight=weights).coef_[0]
+        if svm.n_iter_ >= svm.max_iter:
+            raise DREError(
+                "scikit-learn's SVM did not converge, so there is nothing to compare with. "
+                "Centre and scale the columns, or raise lam."
+            )
 
     def objective(self, delta: Array) -> float:
         """As a share of its value at δ = 0."""

@@ -125,7 +125,8 @@ class Request:
         return replace(self._with_nu(problem), cv_curve=curve)
 
     def _build(self, features: Any, penalty: Any) -> TrimmedProblem:
-        data = fit_design(*self.tables, features, *self.weights, self.limit, self.reading)
+        reading = replace(self.reading, together=penalty is None or isinstance(penalty, L2))
+        data = fit_design(*self.tables, features, *self.weights, self.limit, reading)
         nu = 1.0 if is_auto(self.nu) else self.nu
         problem = TrimmedProblem.of_design(data, nu=nu, penalty=penalty, constraints=self.constraints)
         if self._is_free(problem):

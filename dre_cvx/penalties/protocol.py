@@ -1,6 +1,5 @@
 """What every penalty can do."""
 
-import warnings
 from abc import abstractmethod
 from collections.abc import Mapping
 from contextlib import suppress
@@ -40,16 +39,16 @@ class Penalty(Protocol):
         """R at a vector of numbers. Variables of its own are minimised over; the constraints count only for them."""
         import cvxpy as cp
 
+        from .._utils.quiet import solve_quietly
+
         term = self.expression(cp.Constant(delta))
         if not term.variables() and term.value is not None:
             return float(np.sum(term.value))
         own = [constraint for constraint in self.restrictions(cp.Constant(delta)) if constraint.variables()]
-        with suppress(cp.SolverError), warnings.catch_warnings(action="ignore"):
-            return float(
-                cp.Problem(cp.Minimize(term), own).solve(
-                    solver="CLARABEL", tol_gap_abs=1e-11, tol_gap_rel=1e-11
-                )
-            )
+        with suppress(cp.SolverError):
+            least = cp.Problem(cp.Minimize(term), own)
+            solve_quietly(least, "CLARABEL", {"tol_gap_abs": 1e-11, "tol_gap_rel": 1e-11})
+            return float(least.value)
         return np.nan
 
     def for_features(self, features: Mapping[str, str]) -> "Penalty":

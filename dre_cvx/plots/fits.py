@@ -1,6 +1,5 @@
 """Pictures of one solution."""
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -8,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from .._utils import Array
-from ..errors import DataWarning
+from ..errors import collected
 from ..problems import Problem
 from ..results import Solution
 from .style import DENOMINATOR, FIT, GREY, NUMERATOR, TRIMMED, TRIMMED_Q, TRUTH, axes, literal, with_legend
@@ -47,7 +46,7 @@ def ratio(solution: Solution, *, ax: Axes | None = None) -> Axes:
         return with_legend(ax, handles=handles, loc="upper left")
 
     x, y = np.meshgrid(*(np.linspace(*window, 80) for window in windows))
-    with warnings.catch_warnings(action="ignore", category=DataWarning):  # the grid is in the columns' order
+    with collected():  # the grid is in the columns' order
         z = solution.log_ratio(np.column_stack([x.ravel(), y.ravel()])).reshape(x.shape)
     limit = max(np.quantile(np.abs(_log_ratios(solution, solution.problem.Q)), 0.99), _FLATTEST)
     field = ax.contourf(x, y, z, np.linspace(-limit, limit, 13), cmap="PuOr_r", alpha=0.4, extend="both")

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from io import BytesIO
+from itertools import count
 from pathlib import Path
 
 from matplotlib.axes import Axes
@@ -21,13 +23,18 @@ FIGURES: dict[str, Callable[..., Axes]] = {
 }
 
 
-def write_figures(directory: Path, seed: int = 0) -> Iterator[Path]:
-    """Write each figure in turn, and yield its path. Bypassing pyplot, this needs no display."""
+def write_figures(directory: Path, seed: int = 0) -> Iterator[tuple[Path, Path | None]]:
+    """Write each figure, with no display. Yield its path, and where a different file of that name was moved."""
     directory.mkdir(parents=True, exist_ok=True)
     for name, draw in FIGURES.items():
         figure, path = Figure(paper.SIZE, layout="constrained"), directory / f"{name}.png"
         ax = figure.subplots()
         ax.spines[["top", "right"]].set_visible(False)
         draw(seed=seed, ax=ax)
-        figure.savefig(path, dpi=150)
-        yield path
+        figure.savefig(png := BytesIO(), format="png", dpi=150)
+        earlier = None
+        if path.exists() and path.read_bytes() != png.getvalue():
+            free = (path.with_suffix(f".old{k}.png") for k in count(1))
+            earlier = path.rename(next(each for each in free if not each.exists()))
+        path.write_bytes(png.getvalue())
+        yield path, earlier

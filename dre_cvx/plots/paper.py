@@ -9,6 +9,7 @@ from matplotlib.colors import LinearSegmentedColormap, Normalize
 
 from .. import datasets
 from .._utils import Array
+from ..errors import UnboundedError
 from ..kkt import lambda_max
 from ..penalties import L1
 from ..problems import TrimmedProblem
@@ -244,8 +245,10 @@ def _roc(problem: TrimmedProblem, changed: Any) -> tuple[Array, str]:
     pairs, rates = np.not_equal(*np.triu_indices(20)), [(0.0, 0.0)]
     grid = lambda_max(problem, np.ones(len(changed))) * np.geomspace(0.98, 0.01, 50)
     for lam, fit in zip(grid, walk(problem.replace(penalty=L1(1)), "lam", grid), strict=True):
-        if fit is None:
-            return np.array(rates), f" (no maximiser at λ ≤ {lam:.2g})"
+        if not isinstance(fit, Solution):
+            return np.array(
+                rates
+            ), f" (no {'maximiser' if fit is UnboundedError else 'answer'} at λ ≤ {lam:.2g})"
         rates.append((np.mean(fit.delta[pairs & ~changed] != 0), np.mean(fit.delta[changed] != 0)))
     return np.array(rates), ""
 

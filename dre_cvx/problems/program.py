@@ -6,12 +6,18 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._utils import Array, SparseRows, as_vector, column_variances, rows_of
-from ..errors import TooLargeError
+from .._utils import (
+    FEWER_FEATURES,
+    Array,
+    SparseRows,
+    as_vector,
+    column_variances,
+    require_working_room,
+    rows_of,
+)
 from ..penalties import Penalty
 from .sides import Rule, Scores, Side
 
-_COPIES = 5
 _SOLVED = 1e-3  # relative: how far a first-order solver's weights may be off
 
 
@@ -64,15 +70,8 @@ class Program:
     def entries(self) -> int:
         return sum(X.csr.nnz if isinstance(X, SparseRows) else X.size for X in (self.P, self.Q))
 
-    def require_room(
-        self, rows: int, columns: int, remedy: str = "fewer features, or an L1 penalty that keeps few"
-    ) -> None:
-        """Refuse matrices of this shape before any of their several copies is made."""
-        if (needed := 8 * _COPIES * rows * columns) > self.limit:
-            raise TooLargeError(
-                f"This needs about {needed / 1e9:.3g} GB for matrices of {rows:,} × {columns:,}, over the limit of "
-                f"{self.limit / 1e9:.3g} GB. Use {remedy}; or raise max_feature_bytes."
-            )
+    def require_room(self, rows: int, columns: int, remedy: str = FEWER_FEATURES) -> None:
+        require_working_room(rows, columns, self.limit, remedy)
 
     @property
     def is_sparse(self) -> bool:

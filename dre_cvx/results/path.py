@@ -14,7 +14,7 @@ SYMBOLS = {"nu": "ν", "lam": "λ", "t0": "t0", "nu_p": "ν_p", "nu_q": "ν_q", 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Path(Frozen, Displayed):
-    """The result of `path`: a sequence with a `Solution` for each value, or None where there is no maximiser.
+    """The result of `path`: a sequence with a `Solution` for each value, or None where there is none.
 
     Attributes
     ----------
@@ -28,7 +28,8 @@ class Path(Frozen, Displayed):
         Likewise. So is `threshold_q` where there is no side q.
     trimmed, trimmed_q : ndarray of bool, shape (points, rows)
         False where there is no maximiser.
-    unbounded : ndarray of bool
+    unbounded, failed : ndarray of bool
+        Where there is no maximiser, and where no answer could be certified. The arrays treat both alike.
     feature_names : tuple of str
     """
 
@@ -37,6 +38,7 @@ class Path(Frozen, Displayed):
     solutions: tuple[Solution | None, ...]
     feature_names: tuple[str, ...]
     _rows: tuple[int, int] = (0, 0)  # of each sample, for when no point has a solution
+    _failed: Mask | None = None
 
     def __len__(self) -> int:
         return len(self.solutions)
@@ -48,8 +50,12 @@ class Path(Frozen, Displayed):
         return self.solutions[index]
 
     @property
+    def failed(self) -> Mask:
+        return np.zeros(len(self), dtype=bool) if self._failed is None else self._failed
+
+    @property
     def unbounded(self) -> Mask:
-        return np.array([solution is None for solution in self])
+        return np.array([solution is None for solution in self]) & ~self.failed
 
     @property
     def delta(self) -> Array:
@@ -91,14 +97,15 @@ class Path(Frozen, Displayed):
     def _blocks(self) -> list[str | Table]:
         symbol = SYMBOLS[self.parameter]
         rows = [
-            [value, "no maximiser", "", ""]
+            [value, "not certified" if failed else "no maximiser", "", ""]
             if s is None
             else [value, s.objective, np.count_nonzero(s.delta), s.trimmed.sum() + s.trimmed_q.sum()]
-            for value, s in zip(self.values, self, strict=True)
+            for value, s, failed in zip(self.values, self, self.failed, strict=True)
         ]
         proved = sum(s is not None and s.certificate.ok for s in self)
         return [
-            f"Path over {len(self)} values of {symbol}: {proved} certified, {self.unbounded.sum()} with no maximiser",
+            f"Path over {len(self)} values of {symbol}: {proved} certified, {self.unbounded.sum()} with no maximiser"
+            + _failures(self.failed),
             Table([symbol, "objective", "non-zero δ", "trimmed rows"], rows),
         ]
 
@@ -115,8 +122,8 @@ class Grid(Frozen, Displayed):
     paths : tuple of Path
     delta : ndarray of shape (values, λs, d)
     objective : ndarray
-    zero, unbounded : ndarray of bool
-        Where δ = 0, and where there is no maximiser.
+    zero, unbounded, failed : ndarray of bool
+        Where δ = 0, where there is no maximiser, and where no answer could be certified.
     """
 
     parameter: str
@@ -140,6 +147,10 @@ class Grid(Frozen, Displayed):
         return np.array([path.unbounded for path in self.paths])
 
     @property
+    def failed(self) -> Mask:
+        return np.array([path.failed for path in self.paths])
+
+    @property
     def zero(self) -> Mask:
         return np.all(self.delta == 0, axis=2)
 
@@ -151,6 +162,10 @@ class Grid(Frozen, Displayed):
         ]
         return [
             f"Grid of {len(self.values)} × {len(self.lam)} values of {symbol} and λ: δ = 0 at {zero.sum()}, and no "
-            f"maximiser at {unbounded.sum()}",
+            f"maximiser at {unbounded.sum()}{_failures(self.failed)}",
             Table([symbol, "δ = 0 from λ", "no maximiser up to λ"], rows),
         ]
+
+
+def _failures(failed: Mask) -> str:
+    return f"; {failed.sum()} could not be certified" if failed.any() else ""

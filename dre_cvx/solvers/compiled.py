@@ -1,6 +1,5 @@
 """A whole cvxpy model as matrices and cones, with a name for each row and column, and attempts to solve it."""
 
-import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
@@ -14,6 +13,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from .._utils import Array
+from .._utils.quiet import SIGNALS, raise_if_interrupted, unpack_quietly
 from ..model import Model
 from ..penalties import ConicForm, cones_of
 from .conic import Setup, setups
@@ -82,8 +82,7 @@ class Compiled:
         raw = SimpleNamespace(
             x=x, z=y, status=said, obj_val=self.form.value(x), solve_time=seconds, iterations=iterations
         )
-        with warnings.catch_warnings(action="ignore"):
-            self.model.unpack_results(raw, self._chain, self._inverses)
+        unpack_quietly(self.model, raw, self._chain, self._inverses)
 
 
 class Proposal(NamedTuple):
@@ -161,11 +160,18 @@ def _ecos(form: ConicForm, setup: Setup) -> tuple[Status, Array, Array, float, i
     dims = {"l": sum(sizes["nonneg"]), "q": sizes["soc"], "e": len(sizes["exp"])}
     equalities = (A[:equal].tocsc(), b[:equal]) if equal else ()
     try:
-        found = ecos.solve(
-            form.c, A[equal:].tocsc(), b[equal:], dims, *equalities, verbose=False, **setup.settings
-        )
+        with SIGNALS:
+            found = ecos.solve(
+                form.c,
+                A[equal:].tocsc(),
+                b[equal:],
+                dims,
+                *equalities,
+                **{"verbose": False, **setup.settings},
+            )
     except TypeError as error:
         raise ValueError(f"solver_options holds a setting that ECOS rejects: {error}") from error
+    raise_if_interrupted("ECOS", found)
     status = _ECOS_STATUSES.get((info := found["info"])["exitFlag"], Status.FAILED)
     return (
         status,

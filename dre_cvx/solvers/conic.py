@@ -1,6 +1,5 @@
-"""One conic solve for each candidate. This is the only module that calls cvxpy's ``solve``."""
+"""One conic solve for each candidate."""
 
-import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
@@ -11,6 +10,7 @@ import numpy as np
 
 from .. import formulations
 from .._utils import Array
+from .._utils.quiet import solve_quietly
 from ..model import Model
 from ..problems import Program
 from . import Candidate, Options
@@ -31,7 +31,7 @@ _SETTINGS: dict[str, list[dict[str, Any]]] = {
         _clarabel(1e-14, max_step_fraction=0.7, max_iter=500),
         _clarabel(1e-14, max_step_fraction=0.8, max_iter=500, equilibrate_enable=False),
     ],
-    "SCS": [{"eps": 1e-9}],
+    "SCS": [{"eps_abs": 1e-9, "eps_rel": 1e-9}],
 }
 
 _STATUSES = {str(status): status for status in Status} | {
@@ -54,21 +54,16 @@ class Setup:
 
     def run(self, model: Model) -> Status:
         """Solve in place and return the status, which is recorded but never trusted."""
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", message="Solution may be inaccurate")
-            warnings.filterwarnings("ignore", category=RuntimeWarning)
-            try:
-                model.solve(solver=self.solver, warm_start=False, **self.settings)
-            except cp.SolverError as error:
-                if self.named and any(words in str(error) for words in _LACKS_A_CONE):
-                    raise ValueError(
-                        f"solver {self.solver} lacks a cone that this model needs; try CLARABEL."
-                    ) from error
-                return Status.FAILED
-            except TypeError as error:
+        try:
+            solve_quietly(model, self.solver, self.settings)
+        except cp.SolverError as error:
+            if self.named and any(words in str(error) for words in _LACKS_A_CONE):
                 raise ValueError(
-                    f"solver_options holds a setting that {self.solver} rejects: {error}"
+                    f"solver {self.solver} lacks a cone that this model needs; try CLARABEL."
                 ) from error
+            return Status.FAILED
+        except TypeError as error:
+            raise ValueError(f"solver_options holds a setting that {self.solver} rejects: {error}") from error
         return _STATUSES.get(model.status, Status.FAILED)
 
     def run_in_box(self, model: Model, radius: float) -> Array | None:
@@ -102,9 +97,10 @@ def setups(options: Options) -> list[Setup]:
             for settings in _SETTINGS.get(name, [{}])
         ]
     # Option names belong to one solver, and the user's values hold in every setup.
-    merged = [
-        Setup(solvers[0], {**base, **options.solver_options}) for base in _SETTINGS.get(solvers[0], [{}])
-    ]
+    given = dict(options.solver_options)
+    if solvers[0] == "SCS" and "eps" in given:  # cvxpy would let it override the other two
+        given = dict.fromkeys(("eps_abs", "eps_rel"), given.pop("eps")) | given
+    merged = [Setup(solvers[0], base | given) for base in _SETTINGS.get(solvers[0], [{}])]
     return [setup for k, setup in enumerate(merged) if setup not in merged[:k]]
 
 

@@ -154,6 +154,8 @@ class _Trial:
                 return best
         if stated.custom and self.statuses[-1] is Status.INFEASIBLE:
             advice = "The solver finds that no δ satisfies the constraints; check them."
+        elif any(np.any(each) for each in getattr(self.problem.program.R, "rotatable", list)()[1:]):
+            advice = "Lift any iteration limit, raise λ, or tame the features' extreme values, as with a logarithm."
         elif undecided and not self.limited:
             advice = "Whether a maximiser exists could not be decided; an L2 penalty would make sure of one."
         else:

@@ -7,8 +7,8 @@ from typing import Any, cast
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._utils import Array, as_count, as_number, as_vector, with_progress
-from ..errors import DREError, UnboundedError
+from .._utils import Array, Mask, as_count, as_number, as_vector, with_progress
+from ..errors import DREError, NotCertifiedError, NotCertifiedWarning, TooLargeError, UnboundedError, warn
 from ..penalties import L1, Snapshot, Tunable
 from ..problems import Problem
 from ..results import Grid, Path, Solution
@@ -17,6 +17,7 @@ from ..solvers.structured.zero import ACCURACY, lambda_max_by_ascent
 from .attempts import certified
 
 _RIDGE_SPAN, _LASSO_SPAN = 1e-5, 1e-2  # a default grid's last λ over its first
+_BYTES_A_POINT, _ALWAYS_ALLOWED = 5000, 1000
 _NEGLIGIBLE = 1e-9  # a λ_max, in spreads, that is 0
 
 
@@ -60,7 +61,8 @@ def path(
     Returns
     -------
     Path
-        A point with no maximiser is marked, and does not stop the rest.
+        A point with no maximiser is marked, and does not stop the rest. Nor does one that cannot be certified,
+        which also gets a warning.
 
     Examples
     --------
@@ -75,22 +77,42 @@ def path(
     given = {name: grid for name, grid in grids.items() if grid is not None}
     if len(given) > 1:
         raise ValueError(f"path takes a grid for one parameter, not for {' and '.join(given)}.")
-    parameter, stops = given.popitem() if given else _default_grid(problem, as_count(points, "points"))
+    _require_room(problem, np.size(*given.values()) if given else as_count(points, "points"))
+    parameter, stops = given.popitem() if given else _default_grid(problem, points)
     if np.ndim(stops) > 1:
         raise ValueError(
             f"{parameter} takes a list of numbers; to vary one side, use nu_p, nu_q, t0_p or t0_q."
         )
-    values = as_vector(stops, max(np.size(stops), 1), parameter)
+    result = _path(problem, parameter, as_vector(stops, max(np.size(stops), 1), parameter), tol, progress)
+    _warn_of(result.failed)
+    return result
+
+
+def _path(problem: Problem, parameter: str, values: Array, tol: float, progress: bool) -> Path:
     order = np.argsort(-values, kind="stable")
-    solutions = dict(
-        zip(
-            order,
-            with_progress(walk(problem, parameter, values[order], tol), "path", len(order), progress),
-            strict=True,
+    walked = list(with_progress(walk(problem, parameter, values[order], tol), "path", len(order), progress))
+    outcomes = [walked[k] for k in np.argsort(order)]
+    solutions = tuple(each if isinstance(each, Solution) else None for each in outcomes)
+    failed = np.array([each is NotCertifiedError for each in outcomes])
+    return Path(parameter, values, solutions, problem.feature_names, (len(problem.P), len(problem.Q)), failed)
+
+
+def _warn_of(failed: Mask) -> None:
+    if failed.any():
+        warn(
+            f"{failed.sum()} of {failed.size} points could not be certified, and are left empty; see .failed.",
+            NotCertifiedWarning,
         )
-    )
-    in_order = tuple(solutions[k] for k in range(len(values)))
-    return Path(parameter, values, in_order, problem.feature_names, (len(problem.P), len(problem.Q)))
+
+
+def _require_room(problem: Problem, points: int) -> None:
+    """Each point keeps its solution, with a weight for each row."""
+    needed = points * (_BYTES_A_POINT + 16 * (len(problem.P) + len(problem.Q) + len(problem.spread)))
+    if points > _ALWAYS_ALLOWED and needed > problem.program.limit:
+        raise TooLargeError(
+            f"{points:,} points would keep about {needed / 1e9:.3g} GB of solutions, over the limit of "
+            f"{problem.program.limit / 1e9:.3g} GB. Use fewer points, or raise max_feature_bytes."
+        )
 
 
 def grid(
@@ -133,13 +155,18 @@ def grid(
         )
     if nu is not None and t0 is not None:
         raise ValueError("grid takes values for nu or for t0, not both.")
-    parameter, stops = _level_grid(problem, points := as_count(points, "points"))
+    points = as_count(points, "points")
+    sizes = [points if stops is None else np.size(stops) for stops in (t0 if nu is None else nu, lam)]
+    _require_room(problem, sizes[0] * sizes[1])
+    parameter, stops = _level_grid(problem, sizes[0])
     parameter, stops = ("nu", nu) if nu is not None else ("t0", t0) if t0 is not None else (parameter, stops)
-    values = as_vector(stops, max(np.size(stops), 1), parameter)
+    values = as_vector(stops, max(sizes[0], 1), parameter)
     problems = [varied(problem, parameter, value) for value in values]
     lam = lambda_grid(problems[values.argmax()], points) if lam is None else lam
-    paths = (path(row, lam=lam, tol=tol, progress=False) for row in problems)
-    return Grid(parameter, values, tuple(with_progress(paths, "grid", len(values), progress)))
+    paths = (_path(row, "lam", as_vector(lam, max(sizes[1], 1), "lam"), tol, False) for row in problems)
+    result = Grid(parameter, values, tuple(with_progress(paths, "grid", len(values), progress)))
+    _warn_of(result.failed)
+    return result
 
 
 def _default_grid(problem: Problem, points: int) -> tuple[str, Array]:
@@ -172,17 +199,19 @@ def varied(problem: Problem, parameter: str, value: float) -> Problem:
     )
 
 
-def walk(problem: Problem, parameter: str, values: Array, tol: float = 1e-6) -> Iterator[Solution | None]:
-    """Solve at each value of a parameter in turn, starting from the last ones; None if there is no maximiser."""
-    problems = [varied(problem, parameter, value) for value in values]
+def walk(
+    problem: Problem, parameter: str, values: Array, tol: float = 1e-6
+) -> Iterator[Solution | type[DREError]]:
+    """Solve at each value in turn, starting from the last ones. Yield the solution, or the error's class."""
+    for end in (values.min(), values.max()):  # a value out of range is refused before any work
+        varied(problem, parameter, end)
     done: list[tuple[float, Array]] = []
-    for value, changed in zip(values, problems, strict=True):
+    for value in values:
+        options = Options(start=_extrapolate(done, value), progress=False)
         try:
-            solution = certified(
-                changed, options=Options(start=_extrapolate(done, value), progress=False), tol=tol
-            )
-        except UnboundedError:
-            yield None
+            solution = certified(varied(problem, parameter, value), options=options, tol=tol)
+        except (UnboundedError, NotCertifiedError) as error:
+            yield type(error)
         else:
             done.append((value, solution.delta))
             yield solution

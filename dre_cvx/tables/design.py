@@ -8,8 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from .._utils import Array, Indices, as_masses, as_number, is_matrix, joined, require_room
-from ..features import SHORT_NAMES, Basis, Expansion
+from .._utils import (
+    Array,
+    Indices,
+    as_masses,
+    as_number,
+    is_matrix,
+    joined,
+    require_room,
+    require_working_room,
+)
+from ..features import SHORT_NAMES, Basis, Expansion, standard_units
 from .dirt import decayed, screened
 from .encoding import IDENTIFIES, Encoder, matched
 from .frames import index_of, rows_with_gaps
@@ -128,6 +137,7 @@ class Reading:
     decay: bool = False
     counted: bool | None = False
     blind: bool = False  # whether features are learnt without knowing which sample a row is in
+    together: bool = False  # whether a solver will work on all the features at once, and needs room for that
 
 
 _STRICT = Reading()
@@ -145,6 +155,7 @@ def fit_design(
     """Check both samples. Return the design, new feature matrices P and Q, and masses a and b."""
     limit = as_number(limit, "max_feature_bytes", "a number of bytes > 0", lambda v: v > 0)
     features, gaps = resolve_features(features), reading.gaps
+    given = {str(label): label for label in getattr(X_p, "columns", ())}
     X_p, X_q, weight_p, weight_q = without_weight_columns(X_p, X_q, sample_weight_p, sample_weight_q)
     p, q = matched(X_p, X_q, limit)
     indexes = index_of(X_p), index_of(X_q)
@@ -154,12 +165,14 @@ def fit_design(
         as_given(weight_q, len(q), "q", reading.counted),
     )
     user, basis, names = None, None, None
+    mapped: tuple[str, ...] = ()
     inputs = _plottable(p, q) if features is not None else None
     inputs = None if inputs and any(map(has_nan, inputs)) else inputs
     if not isinstance(features, Expansion | None):
+        own_labels = [given.get(name, name) for name in getattr(p, "columns", ())]
         before = np.append(rows_with_gaps(p), rows_with_gaps(q))
-        user, p, q, names = fit_user_features(
-            features, p, q, np.concatenate([a, b]) > 0, limit, reading.blind
+        user, p, q, names, mapped = fit_user_features(
+            features, p, q, own_labels, np.concatenate([a, b]) > 0, limit, reading.blind
         )
         # A NaN that the function makes of a whole row, as a logarithm may, is its fault and not a gap.
         gaps &= not (np.append(rows_with_gaps(p), rows_with_gaps(q)) & ~before).any()
@@ -169,7 +182,9 @@ def fit_design(
     else:
         own = dict(zip(encoder.layout.columns, names or (f"f{j}" for j in range(p.shape[1])), strict=True))
         names = tuple(own[column] + (f"={level}" if level else "") for column, level in encoder.features)
-    design = Design(names, user, encoder, None, indexes, inputs, _WHOLE, remarks, weights, reading.counted)
+    design = Design(
+        names, user, encoder, None, indexes, inputs, _WHOLE, mapped + remarks, weights, reading.counted
+    )
 
     groups = (LeftOut(k, np.flatnonzero(empty[k] & (w > 0)), "empty") for k, w in enumerate((a, b)))
     support = Support(tuple(group for group in groups if len(group.rows)))
@@ -177,17 +192,13 @@ def fit_design(
         support = screened(support, names, ~encoder.indicators, P, Q, design.counts(*support.masses(a, b)))
     a, b = support.masses(a, b)
     if isinstance(features, Expansion) and not (indicators := encoder.indicators).all():
-        require_room(len(P) + len(Q), features.size(int((~indicators).sum())), limit, f"{features}")
+        _require_room(features, len(P) + len(Q), int((~indicators).sum()), limit, reading.together)
         labels = np.array(names, dtype=object)
-        rows, masses = (
-            (joined([P, Q], axis=0), as_masses(np.append(a, b) > 0, len(P) + len(Q), ""))
-            if reading.blind
-            else (Q, b)
-        )
-        live = masses > 0
-        basis = features.basis(
-            np.asarray(rows[:, ~indicators])[live], masses[live], list(labels[~indicators])
-        )
+        top, bottom = (np.asarray(X[:, ~indicators])[w > 0] for X, w in ((P, a), (Q, b)))
+        rows = np.vstack([top, bottom]) if reading.blind else bottom
+        masses = as_masses(None, len(rows), "") if reading.blind else b[b > 0]
+        units = standard_units(rows, masses, beside=(top, a[a > 0]))
+        basis = features.basis(rows, masses, list(labels[~indicators]), units)
         names = (*basis.names, *labels[indicators])
     if len(set(names)) < len(names):
         raise ValueError(f"Two features are both named {max(names, key=names.count)!r}; rename a column.")
@@ -196,6 +207,13 @@ def fit_design(
         a, b = support.masses(a, b)
     design = replace(design, names=names, basis=basis, support=support)
     return design, design.expanded(P, "X_p"), design.expanded(Q, "X_q"), a, b
+
+
+def _require_room(features: Expansion, rows: int, columns: int, limit: float, together: bool) -> None:
+    d = features.size(columns)
+    require_room(rows, d, limit, f"{features}")
+    if together:
+        require_working_room(min(rows, d), d, limit)
 
 
 def _source(name: str, known: dict[str, str], transformed: bool) -> str:

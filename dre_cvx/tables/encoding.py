@@ -15,6 +15,7 @@ from .frames import MISSING, Column, Kind, as_frame, as_labels, is_series, plain
 from .matrices import as_rows, has_nan, require_finite
 
 IDENTIFIES = "is an identifier"
+_TRUTHS = {"0": "False", "1": "True"}  # plain booleans are read as numbers
 
 
 def matched(X_p: Any, X_q: Any, limit: float) -> tuple[Any, Any]:
@@ -136,7 +137,10 @@ class Encoder:
             return Column(kind, np.full(len(table), np.nan))
         column = read_column(table, names, j, "X", gaps=True).like(kind)
         if kind == "labels":
-            return Column(kind, np.where(column.gaps, MISSING, as_labels(column.values.tolist())))
+            labels = np.where(column.gaps, MISSING, as_labels(column.values.tolist()))
+            if column.kind == "numbers" and set(self.levels[j] or ()) <= {*_TRUTHS.values(), MISSING}:
+                labels = np.array([_TRUTHS.get(label, label) for label in labels], dtype=object)
+            return Column(kind, labels)
         require_same_kind(names[j], kind, column.kind, "the fitted samples", "X")
         return column
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from datetime import date
+from datetime import UTC, date
 from decimal import Decimal
 from numbers import Real
 from typing import Any, Literal
@@ -135,6 +135,11 @@ def _read(series: Any, where: str) -> Column:
     if len(series) == 0:
         return Column("numbers", np.zeros(0))
     dtype = series.dtype
+    if series.implementation.is_pandas_like() and getattr(series.to_native().dtype, "tz", None):
+        series = nw.from_native(
+            series.to_native().dt.tz_convert("UTC"), series_only=True
+        )  # whoever made the zone
+        dtype = series.dtype
     if dtype == nw.Date:
         series, dtype = series.cast(nw.Datetime("us")), nw.Datetime("us")
     if dtype == nw.Datetime:
@@ -148,12 +153,24 @@ def _read(series: Any, where: str) -> Column:
         values = series.to_list()
         if all(isinstance(value, str) for value in values):
             return Column("labels", as_labels(values))
-        if all(type(value) is date for value in values):  # pandas keeps plain dates as objects
-            return Column("dates", np.array(values, dtype="datetime64[D]").astype(float))
+        if all(
+            isinstance(value, date) for value in values
+        ):  # pandas keeps plain dates and mixed zones as objects
+            return _moments(values, where)
         if not all(isinstance(value, Real | Decimal | np.bool_) for value in values):
             types = listing(sorted({type(value).__name__ for value in values}))
             raise ValueError(f"{where} holds {types}. Convert it to numbers, datetimes or a categorical.")
     return Column("numbers", np.array(series.to_numpy(), dtype=float))
+
+
+def _moments(values: list[Any], where: str) -> Column:
+    zoned = {getattr(value, "tzinfo", None) is not None for value in values}
+    if len(zoned) > 1:
+        raise ValueError(f"{where} holds dates with and without a time zone. Give them all one, or none.")
+    if True in zoned:
+        values = [value.astimezone(UTC).replace(tzinfo=None) for value in values]
+    days = np.array(values, dtype="datetime64[us]").astype(np.int64) / _MICROSECONDS_PER_DAY
+    return Column("dates with a time zone" if True in zoned else "dates", days)
 
 
 def rows_with_gaps(table: Any) -> Mask:
