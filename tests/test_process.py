@@ -56,11 +56,12 @@ def test_ctrl_c_inside_a_conic_solver_interrupts(module, entry, call):
 
         signal.signal(signal.SIGINT, signal.default_int_handler)
         problem = dre.TrimmedProblem(*np.random.default_rng(0).normal([[[0.3]], [[0]]], size=(2, 20_000, 5)), 0.9)
-        before = [pool["num_threads"] for pool in threadpool_info()]
+        before = {{pool["filepath"]: pool["num_threads"] for pool in threadpool_info()}}
         try:
             {call}
         except KeyboardInterrupt:
-            print("interrupted", len(calls), before == [pool["num_threads"] for pool in threadpool_info()][: len(before)])
+            after = {{pool["filepath"]: pool["num_threads"] for pool in threadpool_info()}}
+            print("interrupted", len(calls), before.items() <= after.items())
     """)
     assert "interrupted 1 True" in printed
 

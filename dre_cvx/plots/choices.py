@@ -83,9 +83,15 @@ def path(result: Path, *, ax: Axes | None = None) -> Axes:
     named = ranked[: len(CYCLE)]
     handles = [ax.plot(values, delta[:, j], color=CYCLE[k])[0] for k, j in enumerate(named)]
     labels = [literal(result.feature_names[j]) for j in named]
-    if len(marks := result.values[result.unbounded]):
-        handles += ax.plot(marks, [0.03] * len(marks), "x", color=TRUTH, transform=ax.get_xaxis_transform())
-        labels.append("no maximiser")
+    for label, empty, marker in [
+        ("no maximiser", result.unbounded, "x"),
+        ("not certified", result.failed, "s"),
+    ]:
+        if len(marks := result.values[empty]):
+            handles += ax.plot(
+                marks, [0.03] * len(marks), marker, color=TRUTH, transform=ax.get_xaxis_transform()
+            )
+            labels.append(label)
     if result.parameter == "lam" and values[0] > 0:
         ax.set_xscale("log")
     ax.set(xlabel=_label(result.parameter), ylabel="δ")
@@ -114,7 +120,8 @@ def grid(result: Grid, *, ax: Axes | None = None) -> Axes:
     handles = []
     for label, region, colour, hatch in [
         ("δ = 0", sizes == 0, "#DDDDDD", ""),
-        ("no maximiser", np.isnan(sizes), TRIMMED, "///"),
+        ("no maximiser", result.unbounded[np.ix_(rows, columns)], TRIMMED, "///"),
+        ("not certified", result.failed[np.ix_(rows, columns)], TRUTH, "xx"),
     ]:
         style: dict[str, Any] = {
             "facecolor": colour,
@@ -130,7 +137,7 @@ def grid(result: Grid, *, ax: Axes | None = None) -> Axes:
     ax.set(xscale="log" if logarithmic else "linear", xlim=x[[0, -1]], ylim=y[[0, -1]])
     ax.set(xlabel="λ", ylabel=_label(result.parameter))
     return (
-        with_legend(ax, handles=handles, loc="lower left", bbox_to_anchor=(0, 1), ncols=2) if handles else ax
+        with_legend(ax, handles=handles, loc="lower left", bbox_to_anchor=(0, 1), ncols=3) if handles else ax
     )
 
 

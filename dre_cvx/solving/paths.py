@@ -77,7 +77,7 @@ def path(
     given = {name: grid for name, grid in grids.items() if grid is not None}
     if len(given) > 1:
         raise ValueError(f"path takes a grid for one parameter, not for {' and '.join(given)}.")
-    _require_room(problem, np.size(*given.values()) if given else as_count(points, "points"))
+    _require_room(problem, sum(map(np.size, given.values())) if given else as_count(points, "points"))
     parameter, stops = given.popitem() if given else _default_grid(problem, points)
     if np.ndim(stops) > 1:
         raise ValueError(

@@ -186,13 +186,15 @@ def fit_design(
         names, user, encoder, None, indexes, inputs, _WHOLE, mapped + remarks, weights, reading.counted
     )
 
+    if expands := isinstance(features, Expansion) and not (indicators := encoder.indicators).all():
+        _require_room(features, len(P) + len(Q), int((~indicators).sum()), limit, reading.together)
+
     groups = (LeftOut(k, np.flatnonzero(empty[k] & (w > 0)), "empty") for k, w in enumerate((a, b)))
     support = Support(tuple(group for group in groups if len(group.rows)))
     if reading.screen:
         support = screened(support, names, ~encoder.indicators, P, Q, design.counts(*support.masses(a, b)))
     a, b = support.masses(a, b)
-    if isinstance(features, Expansion) and not (indicators := encoder.indicators).all():
-        _require_room(features, len(P) + len(Q), int((~indicators).sum()), limit, reading.together)
+    if expands:
         labels = np.array(names, dtype=object)
         top, bottom = (np.asarray(X[:, ~indicators])[w > 0] for X, w in ((P, a), (Q, b)))
         rows = np.vstack([top, bottom]) if reading.blind else bottom

@@ -27,7 +27,8 @@ def types_of(frame: Any) -> dict[str, Any]:
 def conformed(frame: Any, backend: Any, types: Mapping[str, Any], sources: tuple[str, str]) -> Any:
     """`frame` in that library and those types, each widened as far as its values need."""
     if frame.implementation != backend:
-        frame = nw.from_dict({name: _moved(frame[name], backend) for name in frame.columns}, backend=backend)
+        columns = {name: _moved(frame[name], backend).to_native() for name in frame.columns}
+        frame = nw.from_dict(columns, backend=backend)
     own = types_of(frame)
     differing = [name for name in types if _differ(types[name], own[name])]
     for name in differing:
@@ -35,9 +36,9 @@ def conformed(frame: Any, backend: Any, types: Mapping[str, Any], sources: tuple
             require_same_kind(name, kinds[0], kinds[1], *sources)
     if backend.is_pandas_like():
         native = frame.to_native()
-        return nw.from_native(
-            native.astype({name: _pandas_type(types[name], native[name]) for name in differing})
-        )
+        wanted = {name: _pandas_type(types[name], native[name]) for name in differing}
+        recoded = {name: object for name in wanted if isinstance(own[name], pd.CategoricalDtype)}
+        return nw.from_native(native.astype(recoded).astype(wanted))
     return frame.with_columns(*(_cast(frame[name], types[name]) for name in differing))
 
 
@@ -98,7 +99,7 @@ def _cast(series: Any, first: Any) -> Any:
     if all(each.is_numeric() or each == nw.Boolean for each in (first, second)):
         return series.cast(nw.Float64)
     if first.is_temporal() and second.is_temporal() and (first == nw.Duration) == (second == nw.Duration):
-        unit = max((getattr(each, "time_unit", "ms") for each in (first, second)), key=_UNITS.index)
+        unit: Any = max((getattr(each, "time_unit", "ms") for each in (first, second)), key=_UNITS.index)
         zone = getattr(first, "time_zone", None)
         return series.cast(nw.Duration(unit) if first == nw.Duration else nw.Datetime(unit, zone))
     return series.cast(nw.String)

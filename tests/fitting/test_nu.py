@@ -114,5 +114,5 @@ def test_a_basis_does_not_chase_the_few_rows_beyond_the_denominator(features):
     X_p, X_q = rng.normal(0.75, size=1000), rng.normal(size=3000)
     X_p, X_q = np.append(X_p[X_p < 2.5], np.linspace(2.8, 3.5, 10)), X_q[X_q < 2.5]
     solution = dre.fit(X_p, X_q, features=features, progress=False)
-    assert solution.trimmed[-10:].all()
+    assert solution.trimmed[-10:].all() or solution.feature_names == ("x0",)  # "auto" may keep the line
     assert abs(solution.log_ratio([3.0])[0] - (0.75 * 3 - 0.75**2 / 2)) < 1.5

@@ -48,6 +48,7 @@ def lognormal(seed):
     return dre.TrimmedProblem(X_p, X_q, 0.9, dre.L2(0.01), features="quadratic")
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::dre_cvx.NotCertifiedWarning")
 @pytest.mark.parametrize("seed", range(3))
 def test_extreme_features_keep_most_of_a_path_and_a_bootstrap(seed):
@@ -69,10 +70,11 @@ def test_a_point_that_cannot_be_certified_is_reported_and_the_rest_are_kept(monk
     assert_allclose(result.delta[2], np.log(3), rtol=1e-6)
     assert "not certified" in repr(result)
     with pytest.warns(dre.NotCertifiedWarning, match="2 of 4 points"):
-        assert dre.grid(problem, nu=[0.9, 0.8], lam=[0.1, 1]).failed.tolist() == [
-            [True, True],
-            [False, False],
-        ]
+        grid = dre.grid(problem, nu=[0.9, 0.8], lam=[0.1, 1])
+    assert grid.failed.tolist() == [[True, True], [False, False]]
+    for ax, unbounded in [(dre.plots.path(result), True), (dre.plots.grid(grid), False)]:
+        labels = [text.get_text() for text in ax.get_legend().get_texts()]
+        assert ("not certified" in labels, "no maximiser" in labels) == (True, unbounded)
 
 
 def test_the_advice_is_not_to_add_a_penalty_that_is_there():
