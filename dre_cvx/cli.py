@@ -3,8 +3,10 @@
 import argparse
 import io
 import runpy
+import shlex
 import sys
 from collections.abc import Sequence
+from importlib.util import find_spec
 from inspect import isfunction
 from itertools import chain
 from pathlib import Path
@@ -12,6 +14,8 @@ from typing import Any
 
 from . import __version__
 from .errors import DREError
+
+_FOR_THE_COURSE = ("jupyterlab", "ipywidgets", "causaldata", "skimage", "statsmodels")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -55,6 +59,12 @@ def _parser() -> argparse.ArgumentParser:
     figures = commands.add_parser("figures", help="redraw the paper's figures from real fits")
     figures.add_argument("directory", type=Path, metavar="DIR", help="where to write the PNG files")
     figures.set_defaults(run=_figures)
+
+    course = commands.add_parser("course", help="copy the course's notebooks into a folder")
+    course.add_argument(
+        "directory", type=Path, metavar="DIR", help="no file that is already there is changed"
+    )
+    course.set_defaults(run=_course)
 
     for command in (verify, figures):
         command.add_argument("--seed", type=_seed, default=0, help="of the generated data (default: 0)")
@@ -138,4 +148,18 @@ def _figures(arguments: argparse.Namespace) -> int:
         print(path)
         if earlier:
             print(f"dre-cvx: kept the earlier {path.name} as {earlier.name}", file=sys.stderr)
+    return 0
+
+
+def _course(arguments: argparse.Namespace) -> int:
+    from .course import copy_course
+
+    outcomes = dict(copy_course(arguments.directory))
+    for path, outcome in outcomes.items():
+        if outcome == "kept":
+            print(f"Kept your {path}; rename it and run this again to get a fresh copy.")
+    print(f"Wrote {[*outcomes.values()].count('written')} of {len(outcomes)} files. To begin:")
+    print(f"  jupyter lab {shlex.quote(str(arguments.directory / '00_start_here.ipynb'))}")
+    if missing := [name for name in _FOR_THE_COURSE if find_spec(name) is None]:
+        print(f"The lessons also need dre-cvx's `notebooks` extra; missing here: {', '.join(missing)}.")
     return 0

@@ -3,8 +3,9 @@
     python notebooks/refresh.py            # all of them
     python notebooks/refresh.py 03 08      # those whose names start so
 
-A notebook that fails is left as it was. What is stored depends on the code alone: no timestamps, no widget
-state, no progress bars, no local paths.
+Each exercise's check has to fail the starter, pass the folded solution, and fail a spoilt copy of that.
+A notebook that fails is left as it was. What is stored depends on the code alone: no timestamps, no
+widget state, no progress bars, no local paths.
 """
 
 from __future__ import annotations
@@ -14,24 +15,49 @@ import os
 import re
 import sys
 import time
+from itertools import count
 from pathlib import Path
 
 import nbformat
 from nbclient import NotebookClient
 from nbclient.exceptions import CellExecutionError
+from nbformat.v4 import new_code_cell
 
 FOLDER = Path(__file__).resolve().parent
 WIDGET = "application/vnd.jupyter.widget-view+json"
 LOCAL_PATH = re.compile(r"(?<![\w.])/(?:home|Users|root|tmp|var|usr|opt|work)/|\b[A-Z]:\\\w+\\|site-packages")
+SOLUTION = re.compile(r"<summary>Solution</summary>.*?```python\n(.*?)```", re.DOTALL)
+WATCH = f"import sys; sys.path.append({str(FOLDER)!r}); import trials; trials.watch_figures()"
 METADATA = {
     "kernelspec": {"display_name": "Python 3", "language": "python", "name": "python3"},
     "language_info": {"name": "python"},
 }
 
 
+def with_trials(cells: list[nbformat.NotebookNode]) -> list[nbformat.NotebookNode]:
+    """The cells, and a hidden trial for each exercise. A starter ends in its check, and its solution comes next.
+
+    The solutions run last, so that a lesson cannot come to depend on one.
+    """
+    marked, solved = [], []
+    for cell, following in zip(cells, [*cells[1:], None], strict=True):
+        marked.append(cell)
+        if "exercise" in cell.metadata.get("tags", ()):
+            call, solution = cell.source.splitlines()[-1], SOLUTION.search(following.source)[1]
+            marked.append(_trial(f"assert not {call}, 'the starter passes'"))
+            spoilt = call.replace("check(", "trials.check_spoilt(")
+            solved.append(_trial(f"{solution}assert (_mark := {call}), _mark\nassert not {spoilt}"))
+    return [_trial(WATCH), *marked, *solved]
+
+
+def _trial(code: str) -> nbformat.NotebookNode:
+    return new_code_cell(code, metadata={"trial": True})
+
+
 def executed(path: Path) -> nbformat.NotebookNode:
     """Run a notebook in a fresh kernel and return it, tidied. The file is not written to."""
     notebook = nbformat.read(path, as_version=4)
+    notebook.cells = with_trials(notebook.cells)
     client = NotebookClient(
         notebook,
         kernel_name="python3",
@@ -46,11 +72,16 @@ def executed(path: Path) -> nbformat.NotebookNode:
     client.execute(env=inherited | {"TQDM_DISABLE": "1"})
 
     notebook.metadata, notebook.nbformat_minor = nbformat.from_dict(METADATA), 5
+    notebook.cells, counts = [cell for cell in notebook.cells if "trial" not in cell.metadata], count(1)
     for number, cell in enumerate(notebook.cells):
         cell.id = f"cell-{number}"
         cell.metadata = {name: cell.metadata[name] for name in ["tags"] if name in cell.metadata}
         if cell.cell_type == "code":
             cell.outputs = [output for output in cell.outputs if WIDGET not in output.get("data", {})]
+            cell.execution_count = next(counts)
+            for output in cell.outputs:
+                if "execution_count" in output:
+                    output.execution_count = cell.execution_count
     return notebook
 
 

@@ -1,8 +1,8 @@
 """The explorer, driven through its sliders and read through its widgets."""
 
+import re
 import sys
 from html import unescape
-from io import BytesIO
 
 import ipywidgets as widgets
 import matplotlib.pyplot as plt
@@ -12,7 +12,7 @@ import pytest
 from scipy import sparse
 
 import dre_cvx as dre
-from dre_cvx import explorer
+from dre_cvx.explorer import controls, screen
 
 TINY = [0, 1, 1, 1, 50], [0, 1]  # δ = log 3 at ν = 0.8, 0 at ν = 0.4, and unbounded at ν = 1
 
@@ -37,10 +37,18 @@ def html(view):
 
 
 def picture(view):
-    (image,) = find(view, widgets.Image)
-    (column,) = [box for box in view.children[-1].children if image in box.children]
-    assert (column.layout.display == "none") == (not image.value)
-    return bytes(image.value)
+    return "".join(re.findall(r"<svg viewBox.*?</div></div>", html(view), re.DOTALL))
+
+
+def marks(view):
+    """The numbers in each mark's path, by its label."""
+    found = re.findall(r'data-label="(.*?)" d="(.*?)"', picture(view))
+    return {unescape(label): np.array(re.findall(r"-?[\d.]+", path), float) for label, path in found}
+
+
+def type_in(view, word, text):
+    (box := view.children[1].children[view.children[0].children.index(slider(view, word))]).value = text
+    return box.value, find(view, widgets.Label)[0].value
 
 
 def shows(view, solution):
@@ -54,14 +62,6 @@ def gaussians(d, scale=1.0):
     return scale * (X_p + 1), scale * X_q
 
 
-@pytest.fixture
-def drawn(monkeypatch):
-    """The axes of every picture, in order."""
-    made, new = [], explorer._axes
-    monkeypatch.setattr(explorer, "_axes", lambda: made.append(new()) or made[-1])
-    return made
-
-
 def test_each_slider_changes_the_picture_and_the_fit():
     view = dre.explore(seed=3)
     lam, pictures = stops(view)[20], {picture(view)}
@@ -72,7 +72,6 @@ def test_each_slider_changes_the_picture_and_the_fit():
     data = dre.datasets.outlier_setting(2.0, outlier_share=0.1, seed=3)
     assert shows(view, dre.fit(data.X_p, data.X_q, 0.9, dre.L1(lam)))
     assert len(pictures) == 5
-    assert plt.imread(BytesIO(picture(view))).std() > 0
 
 
 def test_the_outlier_setting_reaches_both_surprises():
@@ -83,11 +82,75 @@ def test_the_outlier_setting_reaches_both_surprises():
     assert "λ below λ_max" in html(view)
 
 
-def test_the_axes_stay_still_and_show_the_truth(drawn):
-    slider(dre.explore(), "position").value = -2
-    assert drawn[0].axis() == drawn[1].axis()
-    labels = [text.get_text() for text in drawn[1].get_legend().get_texts()]
-    assert {"true ratio", "estimated ratio", "numerator, trimmed"} <= set(labels)
+def test_the_picture_has_the_fit_the_truth_and_the_trimmed_share_on_still_axes():
+    view, data = dre.explore(nu=0.7), dre.datasets.outlier_setting()
+    drawn, texts = marks(view), re.findall("<text.*?</text>", picture(view))
+    for label, ratio in [
+        ("true ratio", data.ratio),
+        ("estimated ratio", dre.fit(data.X_p, data.X_q, 0.7).ratio),
+    ]:
+        across, down = (
+            drawn[label].reshape(-1, 2).T
+        )  # 420 pixels for x from −5 to 11, and 230 for six decades
+        np.testing.assert_allclose(3 - 6 * down / 230, np.log10(ratio(16 * across / 420 - 5)), atol=0.002)
+    kept, trimmed = (
+        drawn[f"numerator, {fate}"].reshape(-1, 5) @ [0, 1, -1, 0, 0] for fate in ("kept", "trimmed")
+    )
+    assert trimmed.sum() / kept.sum() == pytest.approx(0.3 / 0.7, rel=0.01)
+    slider(view, "position").value = -2
+    assert re.findall("<text.*?</text>", picture(view)) == texts
+
+
+def test_where_all_rows_tie_the_words_and_the_picture_agree():
+    view = dre.explore(nu=0.3)
+    assert "Trimmed 0 of 5000" in html(view)
+    assert [label for label in marks(view) if "numerator" in label] == ["numerator, tied on the threshold"]
+    assert "of the kept weight" not in html(view)
+
+
+def test_it_opens_on_the_answer_of_fit():
+    new, old = frames(["age", "pay", "rent"])
+    new.iloc[:4, 0], new.iloc[5, 1], old.iloc[:3, 2] = 999, np.nan, -99
+    old.iloc[9, 1] = np.nan
+    solution = dre.fit(new, old)
+    for view in dre.explore(new, old), dre.explore(solution):
+        assert slider(view, "ν").value == solution.problem.nu
+        assert f"Trimmed {solution.trimmed.sum()} of 200" in html(view)
+        assert all(f">{value:.4g}</td>" in html(view) for value in solution.delta)
+    assert "L2" in slider(dre.explore(*np.random.default_rng(0).normal(size=(2, 40, 20))), "λ").description
+
+
+@pytest.mark.parametrize("nu", [1, 0.98])
+def test_far_rows_are_marked_whether_kept_or_trimmed(nu):
+    data = dre.datasets.diabetes()
+    assert "(4 far out, drawn at the edge)" in picture(dre.explore(data.X_p, data.X_q, nu=nu))
+
+
+def test_a_typed_value_is_used_exactly():
+    view = dre.explore()
+    for word, text in [("ν", "0.8125"), ("λ", "1.234e-2"), ("position", " −0.25")]:
+        assert type_in(view, word, text)[1] == ""
+    data = dre.datasets.outlier_setting(-0.25)
+    assert shows(view, dre.fit(data.X_p, data.X_q, 0.8125, dre.L1(0.01234)))
+
+
+@pytest.mark.parametrize(
+    ("word", "text", "said"),
+    [
+        ("ν", "1.5", "nu takes"),
+        ("ν", "0,6", "not a number"),
+        ("ν", "", "not a number"),
+        ("λ", "-1", "lam takes"),
+        ("λ", "inf", "not a number"),
+        ("position", "11", "from -4 to 10"),
+    ],
+)
+def test_a_bad_typed_value_is_explained_and_changes_nothing(word, text, said):
+    view = dre.explore()
+    before, value = html(view), slider(view, word).value
+    shown, status = type_in(view, word, text)
+    assert said in status
+    assert (float(shown), html(view)) == (value, before)
 
 
 def test_zero_is_explained_once():
@@ -97,7 +160,7 @@ def test_zero_is_explained_once():
 
 
 def test_no_maximiser_leaves_nothing_stale_and_the_view_recovers():
-    view = dre.explore(*TINY)
+    view = dre.explore(*TINY, nu=0.8)
     before = picture(view), html(view)
     slider(view, "ν").value = 1
     assert "No maximiser exists" in html(view)
@@ -116,8 +179,8 @@ def test_any_failure_replaces_the_answer(monkeypatch, error):
     def fail(*args, **kwargs):
         raise error("<i>why</i>")
 
-    view = dre.explore(*TINY)
-    monkeypatch.setattr(explorer, "solve", fail)
+    view = dre.explore(*TINY, nu=0.8)
+    monkeypatch.setattr(screen, "solve", fail)
     if issubclass(error, dre.DREError):
         slider(view, "ν").value = 0.7
     else:
@@ -160,11 +223,11 @@ def frames(columns):
         ([sparse.csr_array(X) for X in gaussians(3)], None, "score: log-ratio"),
     ],
 )
-def test_the_picture_suits_the_samples(drawn, samples, features, label):
+def test_the_picture_suits_the_samples(samples, features, label):
     view = dre.explore(*samples, nu=0.95, penalty=dre.L2(0.1), features=features)
     assert len(view.children[0].children) == 2
     assert shows(view, dre.fit(*samples, 0.95, dre.L2(0.1), features=features))
-    assert drawn[-1].get_xlabel() == label
+    assert f' against {label}"' in picture(view)
     assert "Warning" not in html(view)
 
 
@@ -185,7 +248,7 @@ def test_weights_and_the_penalty_are_used_as_given():
 @pytest.mark.parametrize("scale", [1e-4, 1.0, np.array([1.0, 1e4])])
 def test_lambda_runs_from_no_effect_to_no_delta(kind, scale):
     samples = gaussians(2, scale)
-    zero, least, *_, most = explorer._lambda_stops(dre.TrimmedProblem(*samples, nu=0.9), kind(0))
+    zero, least, *_, most = controls._lambda_stops(dre.TrimmedProblem(*samples, nu=0.9), kind(0))
     free, light, heavy = (dre.fit(*samples, 1, kind(lam)).delta * scale for lam in (zero, least, most))
     assert zero == 0
     np.testing.assert_allclose(light, free, rtol=0.05)
@@ -203,7 +266,9 @@ def test_names_stay_text_in_answers_and_errors(columns):
     X_p, X_q = frames(columns)
     for view in dre.explore(X_p, X_q, nu=1), dre.explore(X_p + 20, X_q, nu=1):
         assert "<b>" not in html(view)
-        assert "$a_$" not in html(view)
+        assert "$a_$" not in re.sub(
+            "<svg viewBox.*</svg>", "", html(view), flags=re.DOTALL
+        )  # MathJax skips SVG
         text = unescape(html(view).replace("<span>$</span>", "$"))
         assert any(name in text for name in columns)
 
@@ -225,7 +290,7 @@ def test_pyplot_gets_no_figure():
         ({"penalty": dre.L1("auto")}, "chosen by dre.fit"),
         ({"penalty": dre.L1(1, factors=[0])}, "factor is 0"),
         ({"seed": None}, "seed takes"),
-        ({"X_p": [0, np.nan], "X_q": [0, 1]}, "X_p"),
+        ({"X_p": [0, np.inf], "X_q": [0, 1]}, "X_p"),
     ],
 )
 def test_bad_arguments_raise_at_the_call(arguments, message):

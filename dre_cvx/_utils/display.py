@@ -27,7 +27,7 @@ class Table:
 
     def html(self) -> str:
         rows = (
-            "<tr>" + "".join(f'<{tag} style="text-align:left">{_literal(c)}</{tag}>' for c in row) + "</tr>"
+            "<tr>" + "".join(f'<{tag} style="text-align:left">{literal(c)}</{tag}>' for c in row) + "</tr>"
             for i, row in enumerate(self._cells())
             for tag in ["td" if i else "th"]
         )
@@ -54,7 +54,7 @@ class Displayed:
 def as_html(title: str | Table, *blocks: str | Table) -> str:
     """A title, then sentences and tables, with all their text escaped."""
     body = "".join(map(_block, blocks))
-    heading = f"<p><strong>{_literal(str(title))}</strong></p>"
+    heading = f"<p><strong>{literal(str(title))}</strong></p>"
     return f'<div class="tex2jax_ignore mathjax_ignore">{heading}{body}</div>'
 
 
@@ -66,14 +66,14 @@ def listing(items: Any, limit: int = 8) -> str:
 
 def _block(block: str | Table) -> str:
     if isinstance(block, Code):
-        return f'<pre style="white-space:pre-wrap">{_literal(block)}</pre>'
-    return block.html() if isinstance(block, Table) else f"<p>{_literal(block)}</p>"
+        return f'<pre style="white-space:pre-wrap">{literal(block)}</pre>'
+    return block.html() if isinstance(block, Table) else f"<p>{literal(block)}</p>"
 
 
 def _cell(value: Any) -> str:
     return f"{value:.4g}" if isinstance(value, float) else str(value)
 
 
-def _literal(text: str) -> str:
+def literal(text: str) -> str:
     # A dollar sign in an element of its own cannot pair up with another to start MathJax.
     return escape(text).replace("$", "<span>$</span>") if text.count("$") > 1 else escape(text)

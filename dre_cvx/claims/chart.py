@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-SIZE = (7.5, 4.6)
+SIZE = (7.5, 5.0)
 Role = Literal["measured", "bound", "control"]
 
 
@@ -65,8 +65,7 @@ class Chart:
         if "linthresh" in options:
             ax.set_yscale("symlog", linthresh=options.pop("linthresh"))
         ax.set(**options)
-        # Below the axes, where it cannot hide a point whatever the data.
-        return style.with_legend(ax, loc="upper center", bbox_to_anchor=(0.5, -0.17), ncols=2)
+        return style.with_legend(ax)
 
     def html(self, title: str) -> str:
         """An inline picture. It bypasses pyplot, which would show the figure a second time."""
@@ -74,7 +73,7 @@ class Chart:
 
         figure, png = Figure(SIZE, layout="constrained"), io.BytesIO()
         self.draw(figure.subplots(), title).spines[["top", "right"]].set_visible(False)
-        figure.savefig(png, format="png", dpi=90)
+        figure.savefig(png, format="png", dpi=96)
         description = escape(f"{title}: {self.ylabel} against {self.xlabel}")
         encoded = base64.b64encode(png.getvalue()).decode()
         return f'<img alt="{description}" src="data:image/png;base64,{encoded}">'

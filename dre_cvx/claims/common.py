@@ -45,7 +45,7 @@ def own(**arguments: Any) -> bool:
 
 
 def fitted(problem: Problem) -> Array | None:
-    """The certified δ̂, or None if there is no maximiser."""
+    """The certified δ_fit, or None if there is no maximiser."""
     try:
         return certified(problem, options=Options(progress=False)).delta
     except UnboundedError:

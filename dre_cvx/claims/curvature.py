@@ -93,7 +93,7 @@ def lemma_1(X_q: Any = None, *, n: int = 1000, d: int = 5, seed: int = 0) -> Ste
     )
 
 
-@claim("Theorem 1", "The error e = δ̂ − δ* lies in the cone ‖e_rest‖₁ ≤ 3‖e_S‖₁, and ‖e‖ ≤ 1.5√k λ/κ.")
+@claim("Theorem 1", "The error e = δ_fit − δ* lies in the cone ‖e_rest‖₁ ≤ 3‖e_S‖₁, and ‖e‖ ≤ 1.5√k λ/κ.")
 def theorem_1(
     X_p: Any = None,
     X_q: Any = None,
@@ -107,9 +107,9 @@ def theorem_1(
 ) -> Steps:
     """Theorem 1: if λ ≥ 2‖∇L(δ*, w*)‖∞, the L1 estimate is near δ*.
 
-    With e = δ̂ − δ*, S the support of δ* and k its size, the three steps of the proof are tested ::
+    With e = δ_fit − δ*, S the support of δ* and k its size, the three steps of the proof are tested ::
 
-        ⟨∇L(δ*, w*) − ∇L(δ̂, w*), e⟩ + ½λ‖e_rest‖₁ ≤ 1.5 λ‖e_S‖₁
+        ⟨∇L(δ*, w*) − ∇L(δ_fit, w*), e⟩ + ½λ‖e_rest‖₁ ≤ 1.5 λ‖e_S‖₁
         ‖e_rest‖₁ ≤ 3‖e_S‖₁
         ‖e‖ ≤ 1.5 √k λ / κ,    κ = ν λ_min(cov Q) / (2 C_r²)
 
@@ -147,7 +147,9 @@ def theorem_1(
     assert estimate is not None
     yield from (tests := _steps(problem, truth, estimate, lam))
     moved = problem.at(estimate).weights - problem.at(truth).weights
-    yield at_most("(11) ⟨∇L(δ̂, ŵ) − ∇L(δ̂, w*), e⟩", moved @ problem.P @ (estimate - truth), ROUNDING)
+    yield at_most(
+        "(11) ⟨∇L(δ_fit, w_fit) − ∇L(δ_fit, w*), e⟩", moved @ problem.P @ (estimate - truth), ROUNDING
+    )
     kappa, inverse = _kappa(problem, truth, estimate)
     yield {"κ": kappa, "the bound on ‖e‖ under Lemma 1's sharper floor": tests[2].bound * inverse / 2}
 
@@ -184,7 +186,7 @@ def _curvatures(Q: Array, delta: Array, v: Array) -> tuple[Any, Any, Any]:
 
 
 def _kappa(problem: TrimmedProblem, truth: Array, estimate: Array) -> tuple[float, float]:
-    """Lemma 1's κ between δ* and δ̂, and 1/C_r. As log r is concave in δ, it is least at one of the ends."""
+    """Lemma 1's κ between δ* and δ_fit, and 1/C_r. As log r is concave in δ, it is least at one of the ends."""
     inverse = float(np.exp(min(log_ratios(problem.Q, end).min() for end in (truth, estimate))))
     variance = np.linalg.svd(problem.Q - problem.Q.mean(axis=0), compute_uv=False)[-1] ** 2 / len(problem.Q)
     return float(problem.nu * variance * inverse**2 / 2), inverse
@@ -200,7 +202,7 @@ def _steps(problem: TrimmedProblem, truth: Array, estimate: Array | None, lam: f
     kappa = _kappa(problem, truth, estimate)[0]
     radius = 1.5 * np.sqrt(S.sum()) * lam / kappa if kappa else np.inf
     return [
-        # With k = 1 this can be an equality, so it gets the tolerance to which δ̂ is certified.
+        # With k = 1 this can be an equality, so it gets the tolerance to which δ_fit is certified.
         at_most(names[0], drop + 0.5 * lam * off, 1.5 * lam * on * (1 + VALUE_TOL)),
         at_most(names[1], off, 3 * on),
         at_most(names[2], float(np.linalg.norm(e)), radius),

@@ -143,7 +143,9 @@ def kkt_conditions(
     yield control("t = 0, under a large L1 penalty", *_conditions(flat, *(at_zero := _multipliers(flat))))
     wrong = problem.at(delta + 0.5)
     w, hard = wrong.weights, a * np.round(alpha / a)
-    yield control("weights sorted at δ̂ + 0.5", *_conditions(problem, delta + 0.5, wrong.threshold, w, a - w))
+    yield control(
+        "weights sorted at δ_fit + 0.5", *_conditions(problem, delta + 0.5, wrong.threshold, w, a - w)
+    )
     if np.abs(hard - alpha).sum() > _VISIBLE * problem.nu:
         yield control("weights rounded to 0 or 1/n", *_conditions(problem, delta, t, hard, a - hard))
 
@@ -155,7 +157,7 @@ def kkt_conditions(
         "weight, n·α",
         ("measured", "the solver's multipliers", margins, alpha / a),
         ("bound", "pattern (20)", [min(margins.min(), 0), 0, 0, max(margins.max(), 0)], [1, 1, 0, 0]),
-        ("control", "sorted at δ̂ + 0.5, where they differ", margins[differ], (w / a)[differ]),
+        ("control", "sorted at δ_fit + 0.5, where they differ", margins[differ], (w / a)[differ]),
     )
 
 

@@ -1,4 +1,4 @@
-"""Section 8.5, the outlier setting: exactly the bad rows are trimmed, and δ̂ converges."""
+"""Section 8.5, the outlier setting: exactly the bad rows are trimmed, and δ_fit converges."""
 
 from functools import partial
 from typing import Any
@@ -19,7 +19,7 @@ from .steps import at_most, control, given, plot
 _WRONG_WEIGHT = 1e-6  # of a row's own; rounding in ν·n moves far less
 
 
-@claim("Lemma 2", "On a ball about δ* the weights trim exactly the bad rows, so ∇L(δ, ŵ) = ∇L(δ, w*).")
+@claim("Lemma 2", "On a ball about δ* the weights trim exactly the bad rows, so ∇L(δ, w_fit) = ∇L(δ, w*).")
 def lemma_2(
     X_p: Any = None,
     X_q: Any = None,
@@ -99,7 +99,7 @@ def lemma_2(
 
 @claim(
     "Theorem 2",
-    "With ν = |G|/n and λ ∝ √(log d/|G|), the error ‖δ̂ − δ*‖ is of order √(k log d/n).",
+    "With ν = |G|/n and λ ∝ √(log d/|G|), the error ‖δ_fit − δ*‖ is of order √(k log d/n).",
     deterministic=False,
 )
 def theorem_2(
@@ -111,7 +111,7 @@ def theorem_2(
     n_jobs: int | None = None,
     progress: bool = True,
 ) -> Steps:
-    """Theorem 2: with outliers that clear the good rows G, ‖δ̂ − δ*‖ = O(√(k log d / n)).
+    """Theorem 2: with outliers that clear the good rows G, ‖δ_fit − δ*‖ = O(√(k log d / n)).
 
     The data are `datasets.cube`, with ν = |G|/n and λ = ν √(log d / |G|). The exponents of n, k and log d are
     fitted, and each 95% confidence interval must lie within a margin of ∓½: 0.15 for n, and 0.25 for the
@@ -144,6 +144,11 @@ def theorem_2(
     for rows in (n // 16, n):
         share = np.mean(monte_carlo(partial(_exceeds, rows, d), 5 * runs, seed, n_jobs, "(29)", progress))
         yield {f"(29) share of {5 * runs} draws with ‖∇L(δ*, w*)‖∞ ≥ λ, at n = {rows}": float(share)}
+    yield (
+        "The shares marked (29) are about a step of the proof, and not about the rate that is verified here. The "
+        "proof takes λ to exceed the gradient's noise in nearly every draw, which needs a larger constant in λ than "
+        "the 1 used here. That constant scales the error bound, and leaves its exponents as they are."
+    )
     controls = [Sweep("n", cube, f"ν = {nu}", nu=nu) for nu in (0.7, 0.9)]
     yield from rates(cube, controls, n, d, runs, seed, n_jobs, progress)
 

@@ -1,4 +1,4 @@
-"""Theorems 2 and 3 promise ‖δ̂ − δ*‖ = O(√(k log d / n)). This measures the three exponents by Monte Carlo."""
+"""Theorems 2 and 3 promise ‖δ_fit − δ*‖ = O(√(k log d / n)). This measures the three exponents by Monte Carlo."""
 
 from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass
@@ -52,7 +52,7 @@ class Sweep:
         return np.array([self._error(self.draw(n=n, d=d, k=k, seed=seed), d) for n, d, k in sizes])
 
     def _error(self, data: Dataset, d: int) -> float:
-        """‖δ̂ − δ*‖ for the first d columns."""
+        """‖δ_fit − δ*‖ for the first d columns."""
         penalty = L1(penalty_strength(len(data.X_p), d, data.nu)) if self.penalised else None
         estimate = fitted(TrimmedProblem(data.X_p[:, :d], data.X_q[:, :d], self.nu or data.nu, penalty))
         return np.inf if estimate is None else float(np.linalg.norm(estimate - data.delta[:d]))
@@ -109,7 +109,9 @@ def rates(
             series.append(("control" if sweep.control else "measured", fit, x, test.rate.errors, "-"))
     x, y = series[0][2:4]
     line = ("bound", "proportional to √(k log d / n)", x, x * np.exp(np.log(y / x).mean()))
-    yield plot("√(k log d / n)", "root mean square of ‖δ̂ − δ*‖", *series, line, xscale="log", yscale="log")
+    yield plot(
+        "√(k log d / n)", "root mean square of ‖δ_fit − δ*‖", *series, line, xscale="log", yscale="log"
+    )
 
 
 def _run(sweeps: Sequence[Sweep], n: int, d: int, rng: np.random.Generator) -> list[Array]:

@@ -108,6 +108,8 @@ class Report(Displayed):
         The negative controls. Each has `text`, `tests` and `breaks`.
     measurements : mapping
         Further numbers by description, such as a fitted rate. They do not enter the verdict.
+    remarks : sequence of str
+        How to read them.
     verdict : str
         - "verified": every hypothesis is met, every test holds and every control breaks.
         - "does not apply": a hypothesis is not met.
@@ -135,6 +137,7 @@ class Report(Displayed):
     measurements: Mapping[str, float] = field(default_factory=dict)
     _chart: Chart | None = None
     _error: str = ""
+    remarks: Sequence[str] = ()
 
     @property
     def verdict(self) -> str:
@@ -212,12 +215,13 @@ class Report(Displayed):
             Table(["HYPOTHESIS", "", "evidence"], hypotheses),
             Table(["TEST", *numbers], tests),
             Table(["CONTROL", "test", *numbers], controls),
-            Table(["ALSO MEASURED", ""], list(self.measurements.items())),
+            Table(["ALSO MEASURED, NOT TESTED", ""], list(self.measurements.items())),
         ]
         return [
             self._title,
             *filter(None, [self.statement, self.reason]),
             *(table for table in tables if table.rows),
+            *self.remarks,
         ]
 
     def _repr_html_(self) -> str:

@@ -43,7 +43,8 @@ def claim(
     """State a claim: decorate a function that yields its hypotheses, then its tests, then its controls.
 
     It yields `given`, then `equal`, `at_most` or `rate`, then `control`. It may also yield a dict of further
-    measurements, and a `plot`. The result is a function that returns a `Report`, as the paper's claims do, and
+    measurements, a sentence that explains them, and a `plot`.
+    The result is a function that returns a `Report`, as the paper's claims do, and
     that `verify` and `counterexample` take.
 
     Parameters
@@ -118,6 +119,7 @@ class Trial:
     tests: list[Comparison] = field(default_factory=list)
     controls: list[Control] = field(default_factory=list)
     measurements: dict[str, float] = field(default_factory=dict)
+    remarks: list[str] = field(default_factory=list)
     chart: Chart | None = None
     error: str = ""
 
@@ -145,9 +147,11 @@ class Trial:
                     self.chart = step
                 case Mapping():
                     self.measurements |= {name: _number(name, value) for name, value in step.items()}
+                case str():
+                    self.remarks.append(step)
                 case _:
                     raise TypeError(
-                        f"A claim yields given, equal, at_most, rate, control, plot or a dict, not {step!r}."
+                        f"A claim yields given, equal, at_most, rate, control, plot, a dict or text, not {step!r}."
                     )
         return self
 
@@ -230,6 +234,7 @@ def _report(stated: Claim, trials: list[Trial]) -> Report:
         measured,
         drawn,
         error,
+        valid[0].remarks if valid else (),
     )
 
 

@@ -72,12 +72,12 @@ def proposition_2_exact(
 ) -> Steps:
     """The exact form of Proposition 2: (16), normalisers and all, is an SVM on shifted and scaled rows.
 
-    At the maximiser δ̂ let u ∝ exp(Qδ̂), m_q = Qᵀu and g_q = 1 − KL(u ‖ uniform), and likewise m_p and g_p from
-    exp(−Pδ̂). The tangent to log N at δ̂ is δ·m_q − (1 − g_q), so a numerator row's hinge becomes ::
+    At the maximiser δ_fit let u ∝ exp(Qδ_fit), m_q = Qᵀu and g_q = 1 − KL(u ‖ uniform), and likewise m_p and g_p from
+    exp(−Pδ_fit). The tangent to log N at δ_fit is δ·m_q − (1 − g_q), so a numerator row's hinge becomes ::
 
         g_q · (1 − δ·(p_i − m_q)/g_q)₊
 
-    Hence δ̂ is the bias-free SVM on (p − m_q)/g_q against (q − m_p)/g_p, with sample weights g_q/n_p and
+    Hence δ_fit is the bias-free SVM on (p − m_q)/g_q against (q − m_p)/g_p, with sample weights g_q/n_p and
     g_p/n_q and C = 1/(2λ). The samples may differ in size. The control leaves out the shift.
 
     Parameters

@@ -17,14 +17,16 @@ _SIGMAS = 5  # a normal error exceeds this many standard errors with probability
 
 
 @claim(
-    "Lemma 3", "The gradients under ŵ and w* differ by at most A‖e‖ + B/√n at δ* + e.", deterministic=False
+    "Lemma 3",
+    "The gradients under w_fit and w* differ by at most A‖e‖ + B/√n at δ* + e.",
+    deterministic=False,
 )
 def lemma_3(
     X_p: Any = None, *, delta: Any = None, nu: float | None = None, n: int = 20_000, d: int = 2, seed: int = 0
 ) -> Steps:
     """Lemma 3: moving δ by e changes the weights, and through them the gradient, only a little. ::
 
-        ‖∇L(δ* + e, ŵ) − ∇L(δ* + e, w*)‖∞  ≤  2 C_CDF C_lip C_p ‖e‖ + C_p / √n
+        ‖∇L(δ* + e, w_fit) − ∇L(δ* + e, w*)‖∞  ≤  2 C_CDF C_lip C_p ‖e‖ + C_p / √n
 
     C_lip and C_p are the largest 2-norm and ∞-norm of a centred row. C_CDF is the least constant for which
     the share of rows within h of the threshold is at most C_CDF·h + 1/√n. Q cancels. The control
@@ -85,7 +87,7 @@ def lemma_3(
     moves = found > ROUNDING * C_p  # a log axis cannot show zeros
     yield plot(
         "‖e‖",
-        "‖∇L(δ* + e, ŵ) − ∇L(δ* + e, w*)‖∞",
+        "‖∇L(δ* + e, w_fit) − ∇L(δ* + e, w*)‖∞",
         ("measured", "the worst of 10 directions", sizes[moves], found[moves], "-"),
         ("bound", "A‖e‖ + B/√n", sizes, bounds),
         ("control", atomic, sizes, piled, "-"),
@@ -162,7 +164,7 @@ def lemma_4(
 
 @claim(
     "Theorem 3",
-    "With Q cut at P's ν-quantile, the error ‖δ̂ − δ*‖ is of order √(k log d/n).",
+    "With Q cut at P's ν-quantile, the error ‖δ_fit − δ*‖ is of order √(k log d/n).",
     deterministic=False,
 )
 def theorem_3(
@@ -174,7 +176,7 @@ def theorem_3(
     n_jobs: int | None = None,
     progress: bool = True,
 ) -> Steps:
-    """Theorem 3: if Q is cut at P's ν-quantile of δ*·x, ‖δ̂ − δ*‖ = O(√(k log d / n)).
+    """Theorem 3: if Q is cut at P's ν-quantile of δ*·x, ‖δ_fit − δ*‖ = O(√(k log d / n)).
 
     The data are `datasets.truncated_cube`, with ν = 0.5 and λ = ν √(log d / (νn)). The exponents are fitted
     and judged as in `theorem_2`. The controls are an uncut Q, where the error stays at ‖δ*‖, and λ = 0.

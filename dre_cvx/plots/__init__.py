@@ -2,6 +2,7 @@
 
 from .choices import cv_curve, grid, nu_curve, path
 from .fits import balance, bounds, edges, ratio, scores
+from .geometry import surface
 from .intervals import coefficients
 from .left_out import set_aside
 from .paper import delta_against_b, figure_4, figure_5, figure_6, figure_7, markov_change, markov_roc
@@ -14,6 +15,7 @@ __all__ = [
     "coefficients",
     "edges",
     "bounds",
+    "surface",
     "nu_curve",
     "cv_curve",
     "path",

@@ -34,8 +34,7 @@ def nu_curve(solution: Solution, *, ax: Axes | None = None) -> Axes:
     ax.axvline(curve.chosen, color=TRIMMED, ls="--", label=f"chosen: {curve.chosen:.3f}")
     ax.set_yscale("symlog", linthresh=1)
     ax.set(xlabel="ν: the share kept", ylabel="misfit", ylim=(0, None))
-    ax.legend(fontsize="small", loc="best")
-    return ax
+    return with_legend(ax)
 
 
 def cv_curve(solution: Solution, *, ax: Axes | None = None) -> Axes:

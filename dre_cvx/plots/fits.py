@@ -8,14 +8,23 @@ from matplotlib.ticker import MaxNLocator
 
 from .._utils import Array
 from ..errors import collected
-from ..problems import Problem
 from ..results import Solution
-from .style import DENOMINATOR, FIT, GREY, NUMERATOR, TRIMMED, TRIMMED_Q, TRUTH, axes, literal, with_legend
+from .layers import (
+    Window,
+    at_the_edge,
+    colour_limit,
+    density,
+    histograms,
+    inputs,
+    log_ratios,
+    reweighted,
+    thresholds,
+    window,
+)
+from .style import FIT, GREY, NUMERATOR, TRIMMED, TRIMMED_Q, TRUTH, axes, literal, with_legend
 
 _MOST_POINTS = 2000
 _MOST_FEATURES = 25
-_FLATTEST = 1e-3  # the least range of the colour scale, which δ = 0 would shrink to a point
-_ROUNDING = 1e-9  # in a sum of weights
 
 
 def ratio(solution: Solution, *, ax: Axes | None = None) -> Axes:
@@ -30,25 +39,25 @@ def ratio(solution: Solution, *, ax: Axes | None = None) -> Axes:
     >>> dre.plots.ratio(dre.fit([0, 1, 1, 1, 5], [0, 1], nu=0.8)).get_ylabel()
     'ratio p/q'
     """
-    X_p, X_q = _inputs(solution.problem)
+    X_p, X_q = inputs(solution.problem)
     ax, columns = axes(ax), solution.problem.design.columns
     ax.set_xlabel(literal(columns[0]))
-    windows = [_window(p, q) for p, q in zip(X_p.T, X_q.T, strict=True)]
+    windows = [window(p, q) for p, q in zip(X_p.T, X_q.T, strict=True)]
     if len(columns) == 1:
         x = np.linspace(*windows[0], 300)
         back = ax.inset_axes((0, 0, 1, 1), zorder=0, sharex=ax)
         back.set_axis_off()
-        _histograms(back, solution, X_p[:, 0], X_q[:, 0], windows[0])
+        _histograms(back, solution, (X_p[:, 0], X_q[:, 0]), windows[0])
         back.margins(y=0.8)
         ax.plot(x, np.exp(solution.log_ratio(x).clip(-50, 50)), color=FIT, lw=2, label="estimated ratio")
         ax.set(yscale="log", ylabel="ratio p/q", xlim=windows[0])
         handles = [*ax.get_legend_handles_labels()[0], *back.get_legend_handles_labels()[0]]
-        return with_legend(ax, handles=handles, loc="upper left")
+        return with_legend(ax, handles)
 
-    x, y = np.meshgrid(*(np.linspace(*window, 80) for window in windows))
+    x, y = np.meshgrid(*(np.linspace(*span, 80) for span in windows))
     with collected():  # the grid is in the columns' order
         z = solution.log_ratio(np.column_stack([x.ravel(), y.ravel()])).reshape(x.shape)
-    limit = max(np.quantile(np.abs(_log_ratios(solution, solution.problem.Q)), 0.99), _FLATTEST)
+    limit = colour_limit(solution)
     field = ax.contourf(x, y, z, np.linspace(-limit, limit, 13), cmap="PuOr_r", alpha=0.4, extend="both")
     ax.figure.colorbar(field, ax=ax, label="log-ratio", format="%.2g")
     cut_q = solution.trimmed_q
@@ -59,12 +68,11 @@ def ratio(solution: Solution, *, ax: Axes | None = None) -> Axes:
         (X_p[solution.trimmed], "x", TRUTH, "numerator, trimmed"),
     ]:
         inside = rows.clip(*np.transpose(windows))
-        label += _at_the_edge(np.sum((inside != rows).any(axis=1)))
+        label += at_the_edge(np.sum((inside != rows).any(axis=1)))
         shown = inside[:: len(rows) // _MOST_POINTS + 1].T
         ax.plot(*shown, marker, color=colour, label=label, ms=3, mew=0.7, alpha=0.7, clip_on=False)
     ax.set(xlim=windows[0], ylim=windows[1], ylabel=literal(columns[1]))
-    ax.legend(fontsize="small", markerscale=2)
-    return ax
+    return with_legend(ax, markerscale=2)
 
 
 def scores(solution: Solution, *, ax: Axes | None = None) -> Axes:
@@ -78,24 +86,17 @@ def scores(solution: Solution, *, ax: Axes | None = None) -> Axes:
     >>> dre.plots.scores(dre.fit([0, 1, 1, 1, 5], [0, 1], nu=0.8)).get_xlabel()
     'score: log-ratio'
     """
-    ax, problem = axes(ax), solution.problem
-    z_p, z_q = _log_ratios(solution, problem.P), _log_ratios(solution, problem.Q)
-    window = _window(z_p, z_q)
-    edges = _histograms(ax, solution, z_p, z_q, window)
-    u = problem.b * np.exp(np.where(problem.b > 0, z_q, 0)) * solution.weights.sum()
-    ax.stairs(_density(z_q, u, edges), edges, color=FIT, lw=1.5, label="denominator × ratio")
-    where = " (off the scale)" if solution.threshold > window[1] else ""
-    label = f"threshold, {solution.threshold:.3g}{where}"
-    ax.axvline(solution.threshold, color=TRUTH, ls="--", lw=1, label=label)
-    if solution.threshold_q is not None:  # side q's scores fall as these rise
-        p, q = problem.program.at(solution.delta).sides
-        cut = -(solution.threshold_q + q.log_normaliser) - p.log_normaliser
-        label = f"threshold on q/p, {solution.threshold_q:.3g}" + " (off the scale)" * bool(cut < window[0])
-        ax.axvline(cut, color=TRUTH, ls=":", lw=1, label=label)
-    ax.set(xlabel="score: log-ratio", ylabel="density", xlim=window)
-    ax.margins(y=0.45)
-    ax.legend(fontsize="small", loc="upper left", framealpha=0.8, edgecolor="none")
-    return ax
+    ax = axes(ax)
+    z_p, z_q = log_ratios(solution)
+    span = window(z_p, z_q)
+    edges = _histograms(ax, solution, (z_p, z_q), span)
+    ax.stairs(
+        density(z_q, reweighted(solution), edges), edges, color=FIT, lw=1.5, label="denominator × ratio"
+    )
+    for (at, label), style in zip(thresholds(solution, span), ("--", ":"), strict=False):
+        ax.axvline(at, color=TRUTH, ls=style, lw=1, label=label)
+    ax.set(xlabel="score: log-ratio", ylabel="density", xlim=span)
+    return with_legend(ax)
 
 
 def balance(solution: Solution, *, ax: Axes | None = None) -> Axes:
@@ -138,8 +139,8 @@ def edges(solution: Solution, *, ax: Axes | None = None) -> Axes:
     ax.figure.colorbar(image, ax=ax, label="δ of the product")
     if len(matrix) <= _MOST_FEATURES:
         labels = [literal(node) for node in basis.nodes]
-        ax.set_xticks(range(len(labels)), labels, rotation=90, fontsize="small")
-        ax.set_yticks(range(len(labels)), labels, fontsize="small")
+        ax.set_xticks(range(len(labels)), labels, rotation=90)
+        ax.set_yticks(range(len(labels)), labels)
     ax.set(xlabel="column", ylabel="column")
     return ax
 
@@ -156,6 +157,7 @@ def bounds(solution: Solution, *, ax: Axes | None = None) -> Axes:
     ax, history = axes(ax), solution.history
     rounds, few = np.arange(1, len(history) + 1), len(history) <= 60
     if np.isfinite(history.upper).any():
+        ax.fill_between(rounds, history.lower, history.upper, color=GREY, alpha=0.15, lw=0)
         ax.plot(rounds, history.upper, "v-" if few else "-", color=TRIMMED, label="upper: the δ-step's value")
     ax.plot(rounds, history.lower, "^-" if few else "-", color=FIT, label="lower: the objective at δ")
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
@@ -163,55 +165,14 @@ def bounds(solution: Solution, *, ax: Axes | None = None) -> Axes:
     return with_legend(ax)
 
 
-def _inputs(problem: Problem) -> tuple[Array, Array]:
-    design = problem.design
-    if design.inputs is not None:
-        return design.inputs
-    plain = set(design.encoder.kinds) == {"numbers"} and not (
-        design.user or design.basis or design.encoder.fills
-    )
-    if not plain or len(design.columns) > 2:
-        raise ValueError(
-            "plots.ratio needs samples of one or two numeric columns without gaps; use plots.scores for others."
-        )
-    return problem.P + problem.origin, problem.Q + problem.origin
-
-
-def _window(p: Array, q: Array) -> tuple[float, float]:
-    """The range of the data, cut short of values so far out that the rest would shrink to a line."""
-    low, high = np.quantile(q, [0.02, 0.98])
-    low, high = min(low, np.quantile(p, 0.25)), max(high, np.quantile(p, 0.5))
-    span = (high - low) or 1.0
-    start, stop = max(min(p.min(), q.min()), low - 3 * span), min(max(p.max(), q.max()), high + 3 * span)
-    return start - 0.03 * span, stop + 0.03 * span
-
-
-def _at_the_edge(count: Any) -> str:
-    return f" ({count} far out, drawn at the edge)" if count else ""
-
-
-def _density(values: Array, masses: Array, edges: Array) -> Array:
-    return np.histogram(values.clip(edges[0], edges[-1]), edges, weights=masses)[0] / np.diff(edges)
-
-
-def _histograms(ax: Axes, solution: Solution, p: Array, q: Array, window: tuple[float, float]) -> Array:
-    """Draw both samples, with the trimmed weight stacked on the kept. Return the bin edges."""
-    problem, edges = solution.problem, np.linspace(*window, int(np.clip(1.5 * np.sqrt(len(p)), 15, 70)))
-    for name, values, masses, weights, colour, cut_colour, hatch in [
-        ("denominator", q, problem.b, solution.weights_q, DENOMINATOR, TRIMMED_Q, "\\" * 4),
-        ("numerator", p, problem.a, solution.weights, NUMERATOR, TRIMMED, "////"),
-    ]:
-        kept, trims = _density(values, weights, edges), weights.sum() < 1 - _ROUNDING
-        label = f"{name}, kept" if trims or name == "numerator" else name
-        ax.stairs(kept, edges, fill=True, color=colour, alpha=0.5, label=label)
-        if trims:
-            label = f"{name}, trimmed" + _at_the_edge(
-                np.count_nonzero((values < edges[0]) | (values > edges[-1]))
-            )
-            style: dict[str, Any] = {"facecolor": cut_colour, "edgecolor": "white", "hatch": hatch, "lw": 0}
-            ax.stairs(_density(values, masses, edges), edges, baseline=kept, fill=True, label=label, **style)
+def _histograms(ax: Axes, solution: Solution, samples: tuple[Array, Array], span: Window) -> Array:
+    """Draw both samples, each with its layers stacked. Return the bin edges."""
+    edges, stacks = histograms(solution, samples, span)
+    for layer, label, feet, tops in stacks:
+        style: dict[str, Any] = {"facecolor": layer.colour, "lw": 0, "label": label}
+        if layer.fate == "trimmed":
+            style |= {"edgecolor": "white", "hatch": "/\\"[layer.sample] * 4}
+        else:
+            style["alpha"] = 0.5
+        ax.stairs(tops, edges, baseline=feet, fill=True, **style)
     return edges
-
-
-def _log_ratios(solution: Solution, rows: Array) -> Array:
-    return rows @ solution.delta - solution.certificate.log_normaliser

@@ -45,7 +45,6 @@ def set_aside(solution: Solution, *, ax: Axes | None = None) -> Axes:
     ax.set_xscale("symlog", linthresh=3, linscale=1.5)
     ax.xaxis.set_major_formatter("{x:g}")
     ax.margins(x=0.16)
-    ax.tick_params(axis="x", labelsize="small")
     ax.set(
         xlabel="distance from the denominator's median (sd)",
         ylabel="column",

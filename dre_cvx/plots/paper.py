@@ -4,8 +4,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.cm import ScalarMappable
-from matplotlib.colors import LinearSegmentedColormap, Normalize
+from matplotlib.colors import LinearSegmentedColormap
 
 from .. import datasets
 from .._utils import Array
@@ -15,11 +14,24 @@ from ..penalties import L1
 from ..problems import TrimmedProblem
 from ..results import Solution
 from ..solving import certified, walk
-from .style import BLUE, DENOMINATOR, FIT, GREEN, GREY, NUMERATOR, PURPLE, TRIMMED, TRUTH, VERMILION, axes
+from .style import (
+    BLUE,
+    DENOMINATOR,
+    FIT,
+    GREEN,
+    GREY,
+    NUMERATOR,
+    SKY,
+    TRIMMED,
+    TRUTH,
+    VERMILION,
+    axes,
+    with_legend,
+)
 
 __all__ = ["figure_4", "figure_5", "figure_6", "figure_7", "delta_against_b", "markov_change", "markov_roc"]
 
-SIZE = (7.0, 4.6)
+SIZE = (7.0, 5.0)
 
 
 def figure_4(*, n: int = 400, seed: int = 0, ax: Axes | None = None) -> Axes:
@@ -48,9 +60,9 @@ def figure_4(*, n: int = 400, seed: int = 0, ax: Axes | None = None) -> Axes:
 
 
 def figure_5(*, n: int = 200, seed: int = 0, ax: Axes | None = None) -> Axes:
-    """Figure 5: the rows that δ* and the fit δ̂ keep differently all lie in a zone T about the true cut.
+    """Figure 5: the rows that δ* and the fit keep differently all lie in a zone T about the true cut.
 
-    T is drawn as the narrowest band |δ*·x − t| ≤ h that holds those rows and the ones on δ̂'s threshold.
+    T is drawn as the narrowest band |δ*·x − t| ≤ h that holds those rows and the ones on the fit's threshold.
 
     Parameters
     ----------
@@ -72,18 +84,18 @@ def figure_5(*, n: int = 200, seed: int = 0, ax: Axes | None = None) -> Axes:
     same = ~(moved | border)
     h, x = np.abs(scores[~same] - t).max(initial=0), np.array([-1.1, 1.1])
     ax.fill_between(x, x - t - h, x - t + h, color=GREY, alpha=0.25, linewidth=0, label="the zone T")
-    ax.plot(*X[same & (scores <= t)].T, "o", color=NUMERATOR, markersize=3, label="kept by δ* and by δ̂")
+    ax.plot(*X[same & (scores <= t)].T, "o", color=NUMERATOR, markersize=3, label="kept by δ* and by the fit")
     ax.plot(*X[same & (scores > t)].T, ".", color=GREY, markersize=3, label="trimmed by both")
     ax.plot(*X[moved].T, "X", color=VERMILION, markersize=7, label="M: kept by only one")
-    ax.plot(*X[border].T, "D", color=GREEN, markersize=6, label="on δ̂'s threshold")
+    ax.plot(*X[border].T, "D", color=GREEN, markersize=6, label="on the fit's threshold")
     _cut(ax, X, data.delta, data.nu, color=TRUTH, linestyle=":", label="the cut at δ*")
     if solution.delta.any():
-        _cut(ax, X, solution.delta, data.nu, color=FIT, linewidth=1, label="the cut at δ̂")
+        _cut(ax, X, solution.delta, data.nu, color=FIT, linewidth=1, label="the fitted cut")
     return _square(ax, "Figure 5: the rows that can change sides")
 
 
 def figure_6(nu: float = 0.8, *, n: int = 5000, seed: int = 0, ax: Axes | None = None) -> Axes:
-    """Figure 6: the fitted ratio as the outliers move from b = 0 to b = 6.
+    """Figure 6: the fitted ratio, on a log scale, as the outliers move from b = 0 to b = 6.
 
     Parameters
     ----------
@@ -96,25 +108,28 @@ def figure_6(nu: float = 0.8, *, n: int = 5000, seed: int = 0, ax: Axes | None =
     Examples
     --------
     >>> from dre_cvx.plots.paper import figure_6
-    >>> figure_6(nu=1).get_title()
-    'Figure 6a: KLIEP, ν = 1'
+    >>> print(figure_6(nu=1).get_title())
+    Figure 6a: KLIEP, ν = 1
+    Far outliers tilt the ratio
     """
-    samples = [datasets.outlier_setting(b, n=n, seed=seed) for b in range(7)]
-    solutions, ax = [_fit(data, nu) for data in samples], axes(ax, SIZE)
-    shades = LinearSegmentedColormap.from_list("b", [PURPLE, BLUE, "#002A42"])
-    x, scale, good = np.linspace(-4, 6.6, 400), 0.02, ~samples[0].outliers
-    _histogram(ax, samples[0].X_q, n, color=DENOMINATOR, label="denominator")
-    _histogram(ax, samples[0].X_p[good], good.sum(), color=NUMERATOR, label="numerator's good rows")
-    for b, (data, solution) in enumerate(zip(samples, solutions, strict=True)):
-        colour, named = shades(b / 6), b == 3
-        _histogram(ax, data.X_p[~good], good.sum(), 4, color=colour, label="outliers at b" if named else None)
-        ax.plot(x, scale * solution.ratio(x), color=colour, label="fitted ratio at b" if named else None)
-    ax.plot(x, scale * samples[0].ratio(x), ":", color=TRUTH, linewidth=2.5, label="true ratio")
-    title = "Figure 6a: KLIEP, ν = 1" if nu == 1 else f"Figure 6b: trimmed, ν = {nu:g}"
-    _ratio_axis(ax, scale, (-4, 6.6), title)
-    colours = ScalarMappable(Normalize(0, 6), shades)
-    ax.figure.colorbar(colours, ax=ax, label="position b of the outliers", fraction=0.04, pad=0.03)
-    return ax
+    ax, x = axes(ax, SIZE), np.array([-4, 7])
+    strip = ax.inset_axes((0, 0, 1, 0.22), zorder=0, sharex=ax)
+    strip.set_axis_off()
+    for b, colour in [(0, SKY), (3, GREEN), (6, VERMILION)]:
+        solution = _fit(data := datasets.outlier_setting(b, n=n, seed=seed), nu)
+        _histogram(strip, data.X_p[data.outliers], n, 4, color=colour)
+        ax.plot(x, solution.ratio(x), color=colour, lw=2.5, label=f"b = {b}: δ = {solution.delta[0]:.2f}")
+    _histogram(strip, data.X_p[~data.outliers], n, color=GREY)
+    for b, text in [(3, "outliers\nat b = 3"), (6, "at b = 6")]:
+        strip.text(b, 0.3, text, ha="center", va="bottom")
+    ax.plot(x, data.ratio(x), ":", color=TRUTH, lw=2, label="truth: δ = 0.75")
+    title = {
+        1: "Figure 6a: KLIEP, ν = 1\nFar outliers tilt the ratio",
+        0.8: "Figure 6b: trimmed, ν = 0.8\nFar outliers leave it on the truth",
+    }.get(nu, f"Figure 6b: trimmed, ν = {nu:g}")
+    ax.set(xlabel="x", ylabel="ratio p/q", yscale="log", xlim=x, ylim=(1e-5, 1e4), title=title)
+    ax.minorticks_off()
+    return with_legend(ax)
 
 
 def figure_7(nu: float = 0.5, *, n: int = 5000, seed: int = 0, ax: Axes | None = None) -> Axes:
@@ -140,14 +155,23 @@ def figure_7(nu: float = 0.5, *, n: int = 5000, seed: int = 0, ax: Axes | None =
     _histogram(ax, data.X_p[~solution.trimmed], n, color=NUMERATOR, label="numerator, kept")
     if solution.trimmed.any():
         _histogram(ax, data.X_p[solution.trimmed], n, color=TRIMMED, hatch="//", label="numerator, trimmed")
-    ax.plot(x, scale * solution.ratio(x), color=FIT, label=f"fitted ratio, δ̂ = {solution.delta[0]:.3f}")
+    ax.plot(x, scale * solution.ratio(x), color=FIT, label=f"fitted ratio, δ = {solution.delta[0]:.3f}")
     ax.plot(x, scale * data.ratio(x), ":", color=TRUTH, linewidth=2.5, label="true ratio, δ* = 0.5")
-    _ratio_axis(ax, scale, (-4, 4), f"Figure 7: truncated setting, ν = {nu:g}", top=1)
-    return ax
+    ax.set(
+        xlabel="x",
+        ylabel="density",
+        xlim=(-4, 4),
+        ylim=(0, 1),
+        title=f"Figure 7: truncated setting, ν = {nu:g}",
+    )
+    # The paper rescales the ratios to fit beside the histograms; a second axis gives their real values.
+    to_ratio_and_back = (lambda y: np.divide(y, scale), lambda r: np.multiply(r, scale))
+    ax.secondary_yaxis("right", functions=to_ratio_and_back).set_ylabel("ratio")
+    return with_legend(ax)
 
 
 def delta_against_b(*, n: int = 5000, seed: int = 0, ax: Axes | None = None) -> Axes:
-    """The fitted δ̂ of Figure 6 against the outliers' position, over the limits of `datasets.outlier_limit`.
+    """The fitted δ of Figure 6 against the outliers' position, over the limits of `datasets.outlier_limit`.
 
     Parameters
     ----------
@@ -169,14 +193,13 @@ def delta_against_b(*, n: int = 5000, seed: int = 0, ax: Axes | None = None) -> 
         fits = [_fit(data, nu).delta[0] for data in samples]
         ax.plot(positions, fits, marker, color=colour, markersize=5, label=f"{name}, ν = {nu}, fitted")
     ax.axhline(0.75, color=TRUTH, linestyle=":", label="δ* = 0.75")
-    ax.set(xlabel="position b of the outliers", ylabel="δ̂")
+    ax.set(xlabel="position b of the outliers", ylabel="fitted δ")
     ax.set_title("Far outliers move KLIEP, not the trimmed fit")
-    ax.legend(frameon=False)
-    return ax
+    return with_legend(ax)
 
 
 def markov_change(*, n: int = 500, seed: int = 0, ax: Axes | None = None) -> Axes:
-    """The change in a Markov network: the trimmed L1 fit's δ̂ by pair of nodes, with the true changes circled.
+    """The change in a Markov network: the trimmed L1 fit's δ by pair of nodes, with the true changes circled.
 
     Parameters
     ----------
@@ -199,9 +222,8 @@ def markov_change(*, n: int = 500, seed: int = 0, ax: Axes | None = None) -> Axe
     ax.plot(j[changed], i[changed], "o", color=TRUTH, fillstyle="none", markersize=9, label=label)
     ticks, title = range(0, 20, 2), f"Change in a Markov network, ν = {data.nu:.3f}, λ = {lam:.3f}"
     ax.set(xlabel="node j", ylabel="node i", xticks=ticks, yticks=ticks, title=title)
-    ax.figure.colorbar(image, ax=ax, label="δ̂ of the feature xᵢxⱼ", extend="both")
-    ax.legend(loc="lower left", frameon=False, fontsize="small")
-    return ax
+    ax.figure.colorbar(image, ax=ax, label="fitted δ of the feature xᵢxⱼ", extend="both")
+    return with_legend(ax)
 
 
 def markov_roc(*, n: int = 500, seed: int = 0, ax: Axes | None = None) -> Axes:
@@ -232,8 +254,7 @@ def markov_roc(*, n: int = 500, seed: int = 0, ax: Axes | None = None) -> Axes:
     ax.plot([0, 1], [0, 1], ":", color=GREY, label="chance")
     ax.set(xlabel="share of unchanged pairs reported", ylabel="share of changed edges reported")
     ax.set_title("Change in a Markov network with one outlier: ROC over λ")
-    ax.legend(loc="lower right", fontsize="small")
-    return ax
+    return with_legend(ax)
 
 
 def _fit(data: datasets.Dataset, nu: float, penalty: L1 | None = None) -> Solution:
@@ -259,14 +280,6 @@ def _histogram(ax: Axes, rows: Array, total: int, bins: int = 40, *, color: Any,
     ax.stairs(counts / total / np.diff(edges), edges, fill=True, fc=(color, 0.25), ec=color, lw=1, **style)
 
 
-def _ratio_axis(ax: Axes, scale: float, span: tuple[float, float], title: str, top: float = 0.7) -> None:
-    """The paper rescales the ratios to fit beside the histograms; a second axis gives their real values."""
-    ax.set(xlabel="x", ylabel="density", xlim=span, ylim=(0, top), title=title)
-    to_ratio_and_back = (lambda y: np.divide(y, scale), lambda r: np.multiply(r, scale))
-    ax.secondary_yaxis("right", functions=to_ratio_and_back).set_ylabel("ratio")
-    ax.legend(loc="upper left", frameon=False, fontsize="small")
-
-
 def _cut(ax: Axes, X: Array, delta: Array, nu: float, **style: Any) -> None:
     """The line δ·x = t, where t is the ν-quantile over the rows."""
     foot = np.quantile(X @ delta, nu) * delta / (delta @ delta)
@@ -276,5 +289,4 @@ def _cut(ax: Axes, X: Array, delta: Array, nu: float, **style: Any) -> None:
 def _square(ax: Axes, title: str) -> Axes:
     ax.set(xlabel="x₁", ylabel="x₂", xlim=(-1.05, 1.05), ylim=(-1.05, 1.05), aspect="equal", title=title)
     ax.locator_params(nbins=5)
-    ax.legend(loc="center left", bbox_to_anchor=(1, 0.5), frameon=False, fontsize="small")
-    return ax
+    return with_legend(ax, loc="center left", bbox_to_anchor=(1, 0.5))

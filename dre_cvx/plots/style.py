@@ -4,6 +4,7 @@ from typing import Any
 
 import matplotlib.pyplot as plt
 from matplotlib.axes import Axes
+from matplotlib.transforms import ScaledTranslation
 
 # The palette of Okabe and Ito.
 BLUE, ORANGE, GREEN, VERMILION = "#0072B2", "#E69F00", "#009E73", "#D55E00"
@@ -14,7 +15,7 @@ NUMERATOR, DENOMINATOR, TRIMMED, TRIMMED_Q = ORANGE, SKY, VERMILION, GREEN
 FIT, TRUTH = BLUE, BLACK
 
 
-def axes(ax: Axes | None, size: tuple[float, float] = (6.0, 3.6)) -> Axes:
+def axes(ax: Axes | None, size: tuple[float, float] = (6.4, 4.2)) -> Axes:
     """Return `ax`, or the axes of a new figure."""
     if ax is None:
         ax = plt.subplots(figsize=size, layout="constrained")[1]
@@ -22,9 +23,22 @@ def axes(ax: Axes | None, size: tuple[float, float] = (6.0, 3.6)) -> Axes:
     return ax
 
 
-def with_legend(ax: Axes, **placing: Any) -> Axes:
-    """Add the usual small, frameless legend."""
-    ax.legend(frameon=False, fontsize="small", **placing)
+def with_legend(ax: Axes, handles: Any = None, labels: Any = None, **placing: Any) -> Axes:
+    """Add a frameless legend outside the axes, where it can hide no data: below them, unless placed."""
+    handles = ax.get_legend_handles_labels()[0] if handles is None else handles
+    labels = [handle.get_label() for handle in handles] if labels is None else labels
+    if "loc" not in placing:
+        size = plt.rcParams["font.size"]
+        room = 72 * ax.bbox.width / ax.figure.dpi / size + 6  # in ems, with the margins
+        columns = max(int(room / (0.55 * max(map(len, labels), default=0) + 4)), 1)
+        clear = ax.transAxes + ScaledTranslation(0, -3.2 * size / 72, ax.figure.dpi_scale_trans)
+        placing |= {
+            "loc": "upper center",
+            "bbox_to_anchor": (0.5, 0),
+            "bbox_transform": clear,
+            "ncols": columns,
+        }
+    ax.legend(handles, labels, frameon=False, columnspacing=1.2, **placing)
     return ax
 
 

@@ -1,6 +1,7 @@
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
+from matplotlib.colors import same_color
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import norm
@@ -45,6 +46,7 @@ def test_every_figure_makes_its_own_labelled_axes(name):
     assert ax.get_ylabel()
     assert ax.get_title()
     assert ax.get_legend().get_texts()
+    assert not ax.get_legend().get_window_extent().overlaps(ax.bbox)
 
 
 def test_figure_4_splits_the_denominator_at_the_cut():
@@ -69,7 +71,7 @@ def test_figure_5_sorts_the_rows_by_both_cuts_with_the_doubtful_ones_in_the_zone
     assert_array_equal(line(ax, "kept"), X[(true < 0) & (fitted < 0) & ~on])
     assert_array_equal(line(ax, "trimmed"), X[(true > 0) & (fitted > 0) & ~on])
     assert_cut(ax, "the cut at δ*", [1, -1], X)
-    assert_cut(ax, "the cut at δ̂", delta, X)
+    assert_cut(ax, "the fitted cut", delta, X)
     zone = labelled(ax.collections, "the zone").get_paths()[0].vertices @ [1, -1] - np.median(X @ [1, -1])
     assert_allclose([-zone.min(), zone.max()], np.abs(true[moved | on]).max())
 
@@ -77,20 +79,18 @@ def test_figure_5_sorts_the_rows_by_both_cuts_with_the_doubtful_ones_in_the_zone
 @pytest.mark.parametrize("nu", [1, 0.8])
 def test_figure_6_draws_the_fit_and_the_outliers_of_each_b_and_dots_the_truth(nu):
     ax = drawn(paper.figure_6, nu, n=1000, seed=1)
-    (*fits, truth), (_, _, *outliers) = ax.lines, ax.patches
-    x, heights = ratios(ax, truth.get_xydata())
-    scale = heights[0] / truth.get_ydata()[0]
-    assert truth.get_linestyle() == ":"
+    (*fits, truth), (*outliers, good) = ax.lines, ax.child_axes[0].patches
+    x, heights = truth.get_data()
+    assert (truth.get_linestyle(), ax.get_yscale()) == (":", "log")
     assert_allclose(heights, norm.pdf(x) / norm.pdf(x, -0.75))
-    assert len({fit.get_color() for fit in fits}) == 7
-    for b, (fit, patch) in enumerate(zip(fits, outliers, strict=True)):
-        data, (x, y) = dre.datasets.outlier_setting(b, n=1000, seed=1), fit.get_data()
-        expected = log_ratio(x[:, None], [exact_delta(data.X_p, data.X_q, nu)], data.X_q)
-        assert_allclose(np.log(scale * y), expected, atol=1e-5)
-        assert_whole_histogram(patch.get_data(), data.X_p[800:], 1 / 800)
-        assert patch.get_edgecolor() == fit.get_color()
-    assert_whole_histogram(bars(ax, "denominator"), data.X_q, 1 / 1000)
-    assert_whole_histogram(bars(ax, "numerator's good rows"), data.X_p[:800], 1 / 800)
+    for b, fit, patch in zip((0, 3, 6), fits, outliers, strict=True):
+        data = dre.datasets.outlier_setting(b, n=1000, seed=1)
+        delta = exact_delta(data.X_p, data.X_q, nu)
+        assert_allclose(np.log(fit.get_ydata()), log_ratio(x[:, None], [delta], data.X_q), atol=1e-5)
+        assert fit.get_label() == f"b = {b}: δ = {delta:.2f}"
+        assert_whole_histogram(patch.get_data(), data.X_p[800:], 1 / 1000)
+        assert same_color(patch.get_edgecolor(), fit.get_color())
+    assert_whole_histogram(good.get_data(), data.X_p[:800], 1 / 1000)
 
 
 @pytest.mark.parametrize("nu", [0.5, 0.7])
@@ -100,7 +100,7 @@ def test_figure_7_draws_the_fit_and_the_truth_over_the_rows_kept_and_trimmed(nu)
         exact_delta(data.X_p, data.X_q, nu),
         np.split(np.sort(data.X_p[:, 0]), [round(1000 * nu)]),
     )
-    x, fit = ratios(ax, line(ax, f"fitted ratio, δ̂ = {delta:.3f}"))
+    x, fit = ratios(ax, line(ax, f"fitted ratio, δ = {delta:.3f}"))
     assert_allclose(np.log(fit), log_ratio(x[:, None], [delta], data.X_q), atol=1e-5)
     x, truth = ratios(ax, line(ax, "true"))
     assert_allclose(truth, norm.pdf(x) / (nu * norm.pdf(x, -0.5) / norm.cdf(norm.ppf(nu), -0.5)))

@@ -1,0 +1,3 @@
+"""`explore`: a certified fit behind sliders, for Jupyter."""
+
+from .controls import explore

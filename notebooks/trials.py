@@ -1,0 +1,68 @@
+"""What `refresh.py` runs inside a lesson's kernel, beside the lesson."""
+
+import sys
+
+import cvxpy as cp
+import matplotlib.pyplot as plt
+import numpy as np
+from checks import check
+
+_MOST_PIXELS, _LEAST_TEXT = 860, 11  # a notebook's column in a window of 1280 pixels; legible text
+
+
+def check_spoilt(name, attempt, *given):
+    """Mark a near miss, so that no check passes everything that has the right form."""
+    return check(name, _spoilt(attempt), *given)
+
+
+def _spoilt(answer):
+    match answer:
+        case cp.Problem():
+            return cp.Problem(1.5 * answer.objective, answer.constraints)
+        case dict():
+            return {key: _spoilt(value) for key, value in answer.items()}
+        case tuple():
+            return tuple(map(_spoilt, answer))
+        case list():
+            return answer[:-1]
+        case str():
+            return answer
+        case cp.Expression():
+            return 1.5 * answer
+    return (
+        (lambda *arguments: _spoilt(answer(*arguments))) if callable(answer) else 1.5 * np.abs(answer) + 0.1
+    )
+
+
+def watch_figures():
+    """Make ``plt.show`` report a figure that is too wide, has small text, or has a legend over its data."""
+    show = plt.show
+
+    def checked():
+        for figure in map(plt.figure, plt.get_fignums()):
+            for fault in figure_faults(figure):
+                print("A figure is unfit:", fault, file=sys.stderr)
+        show()
+
+    plt.show = checked
+
+
+def figure_faults(figure):
+    legends = [legend for ax in figure.axes if (legend := ax.get_legend()) and legend.get_visible()]
+    figure.canvas.draw()
+    faults = ["it is too wide"] * bool(figure.bbox.width > _MOST_PIXELS)
+    engine = figure.get_layout_engine()
+    figure.set_layout_engine("none")  # or the axes would grow into the room that a legend leaves
+    for legend in legends:
+        name, box = legend.texts[0].get_text(), legend.get_window_extent().padded(-4)
+        if legend.texts[0].get_fontsize() * figure.dpi / 72 < _LEAST_TEXT:
+            faults.append(f"the legend with {name!r} is too small")
+        legend.set_visible(False)
+        figure.canvas.draw()
+        (left, bottom), (right, top) = box.get_points().clip(0).astype(int)
+        beneath = np.asarray(figure.canvas.buffer_rgba())[::-1][bottom:top, left:right]
+        if beneath.size and np.ptp(beneath, axis=(0, 1)).any():
+            faults.append(f"the legend with {name!r} covers something")
+        legend.set_visible(True)
+    figure.set_layout_engine(engine)
+    return faults
