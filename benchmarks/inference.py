@@ -2,7 +2,7 @@
 
 import sys
 import warnings
-from functools import cache, partial
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -136,21 +136,16 @@ def coverage(n=1500):
         _report(name, runs(partial(answers, solve, draw, n)), truth[:, 0])
 
 
-@cache
 def _real(name):
     from .real_pairs import table
 
     return table(name).dropna()[:3000]
 
 
-def _halves(name, rng):
-    marked = rng.permutation(len(whole := _real(name))) % 2 == 0
-    return whole[marked], whole[~marked]
-
-
-def _on_halves(name, rng):
+def _on_halves(whole, rng):
     """Nothing differs, so every coefficient and effect is 0. The outcome is the first numeric column."""
-    X_p, X_q = _halves(name, rng)
+    marked = rng.permutation(len(whole)) % 2 == 0
+    X_p, X_q = whole[marked], whole[~marked]
     y = X_p.select_dtypes("number").columns[0]
     solution = dre.fit(X_p.drop(columns=y), X_q.drop(columns=y), progress=False)
     rows = [each for each in dre.coefficient_table(solution).values() if np.isfinite(each.pvalue)]
@@ -169,7 +164,7 @@ def real_halves():
         "random halves of", "coefficients cover", "effect covers", "the test rejects", "some column is named"
     )
     for name in REAL:
-        row(name, *(f"{share:.1%}" for share in runs(partial(_on_halves, name)).mean(axis=0)))
+        row(name, *(f"{share:.1%}" for share in runs(partial(_on_halves, _real(name))).mean(axis=0)))
 
 
 def _debiased(n, d, correlation, rng):
