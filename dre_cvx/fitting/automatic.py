@@ -60,7 +60,8 @@ def fit(
         no penalty; but with ``nu="auto"`` and too few rows for the columns, a ridge on the standardised columns.
     features : str, callable or scikit-learn transformer, optional
         As for `TrimmedProblem`. Also "auto", which cross-validates linear, quadratic, spline and kernel
-        features, under ``dre.L2("auto")`` unless a penalty is given.
+        features, under ``dre.L2("auto")`` unless a penalty is given. With ``nu="auto"``, a basis or "auto" also
+        trims the rows beyond the denominator's reach, towards which a flexible fit would bend.
     constraints, sample_weight_p, sample_weight_q, max_feature_bytes
         As for `TrimmedProblem`.
     frequency_weights : bool, optional

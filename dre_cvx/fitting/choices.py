@@ -149,7 +149,7 @@ class Request:
     def _with_nu(self, problem: TrimmedProblem) -> Choice:
         if not is_auto(self.nu):
             return Choice(problem)
-        fit = as_trimming(choose_nu(problem, self.partial_overlap))
+        fit = as_trimming(choose_nu(problem, self.partial_overlap, flexible=is_auto(self.features)))
         return Choice(cast(TrimmedProblem, fit.problem), fit)
 
 

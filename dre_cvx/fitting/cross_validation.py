@@ -56,7 +56,8 @@ def cross_validate(
     grids = np.array(list(zip_longest(*ladders, fillvalue=np.nan))).T
     scores = np.full((*grids.shape, folds), np.nan)
     for problem, grid, table in zip(problems, ladders, scores, strict=True):
-        parts = [(part(problem, 1 - p, 1 - q, kept), part(problem, p, q, kept)) for p, q in dealt]
+        train = _on_kept_rows if len(problems) > 1 else part
+        parts = [(train(problem, 1 - p, 1 - q, kept), part(problem, p, q, kept)) for p, q in dealt]
         _score_along(parts, grid if tune else None, table, np.log(first.counts[1].sum()), show)
 
     means = scores.mean(axis=2)
@@ -132,6 +133,12 @@ def part(problem: TrimmedProblem, p: Array, q: Array, kept: Array) -> TrimmedPro
     """The problem on these shares of its rows."""
     nu = 1.0 if problem.nu == 1 else min(1.0, float(kept @ p / (problem.a @ p)))
     return problem.on_rows(p, q).replace(nu=nu)
+
+
+def _on_kept_rows(problem: TrimmedProblem, p: Array, q: Array, kept: Array) -> TrimmedProblem:
+    """As `part`, with the pilot's trimming held fixed. A basis ties many scores, which makes trimming slow."""
+    share = np.divide(kept, problem.a, out=np.zeros_like(kept), where=problem.a > 0)
+    return problem.on_rows(p * share, q).replace(nu=1.0)
 
 
 def _grid(problem: TrimmedProblem) -> Array:
