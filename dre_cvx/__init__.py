@@ -1,5 +1,8 @@
 """Trimmed density ratio estimation, with a certificate for every answer.
 
+The same arguments mean the same everywhere: `X_p` is the numerator and `X_q` the denominator, `nu` is the share kept,
+and `lam` is λ. What is in no ``__all__``, and an attribute that no docstring names, is private.
+
 >>> import dre_cvx as dre
 >>> solution = dre.fit([0, 1, 1, 1, 50], [0, 1], nu=0.8)  # numerator first
 >>> solution.ratio([0, 1]).round(6), solution.certificate.ok
@@ -46,7 +49,7 @@ if TYPE_CHECKING:
     from .explorer import explore
     from .fitting.estimator import TrimmedDensityRatio
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "fit",

@@ -26,7 +26,7 @@ __all__ = [
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Dataset(Frozen):
-    """Two samples and the truth behind them.
+    """Two samples and the truth behind them, which `ratio` and `log_ratio` evaluate.
 
     Attributes
     ----------

@@ -35,7 +35,7 @@ def _spoilt(answer):
 
 
 def watch_figures():
-    """Make ``plt.show`` report a figure that is too wide, has small text, or has a legend over its data."""
+    """Make ``plt.show`` report what makes a figure hard to read."""
     show = plt.show
 
     def checked():
@@ -51,6 +51,10 @@ def figure_faults(figure):
     legends = [legend for ax in figure.axes if (legend := ax.get_legend()) and legend.get_visible()]
     figure.canvas.draw()
     faults = ["it is too wide"] * bool(figure.bbox.width > _MOST_PIXELS)
+    titles = [ax.title.get_window_extent() for ax in figure.axes if ax.get_title()]
+    others = [ax.get_window_extent() for ax in figure.axes if ax.get_label() == "<colorbar>"]
+    if any(box.count_overlaps(titles + others) > 1 for box in titles):
+        faults.append("a title runs into its neighbour")
     engine = figure.get_layout_engine()
     figure.set_layout_engine("none")  # or the axes would grow into the room that a legend leaves
     for legend in legends:

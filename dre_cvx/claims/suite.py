@@ -47,6 +47,8 @@ hr { margin: 2em 0 }
 class Summary(Displayed):
     """The reports of `verify`, shown as one table. Iterate over it, or index it by a claim's name.
 
+    `to_html` gives every report and chart as one page.
+
     Attributes
     ----------
     reports : tuple of Report

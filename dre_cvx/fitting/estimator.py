@@ -33,7 +33,7 @@ class TrimmedDensityRatio(BaseEstimator):
 
     Both samples come stacked in `X`, so that the steps before this one treat them alike, and `y` marks the
     numerator. To correct covariate shift, mark the *target* rows: `predict` on the training rows then gives
-    another estimator's ``sample_weight``.
+    another estimator's ``sample_weight``. It also has `fit`, `score_samples` and `score`.
 
     Parameters
     ----------

@@ -30,7 +30,7 @@ class Coefficient(NamedTuple):
 
 @dataclass(frozen=True, repr=False, eq=False)
 class CoefficientTable(Frozen, Displayed, Mapping[str, Coefficient]):
-    """The result of `coefficient_table`: by feature name, a row with these attributes.
+    """The result of `coefficient_table`: by feature name, a row with these attributes. See also `to_frame`.
 
     Attributes
     ----------

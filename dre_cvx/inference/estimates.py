@@ -9,7 +9,7 @@ from .._utils import Displayed, Frozen, Table, as_number
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Estimate(Frozen, Displayed):
-    """The result of `reweighted_mean` and of `effect`.
+    """The result of `reweighted_mean` and of `effect`, with its `interval`.
 
     Attributes
     ----------

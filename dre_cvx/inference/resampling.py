@@ -23,7 +23,7 @@ _THIN_TAIL = 0.04  # of the kept weight, within half a standard deviation of the
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Bootstrap(Frozen, Displayed):
-    """Certified fits to resamples; see `bootstrap`.
+    """Certified fits to resamples, from `bootstrap`. They give a `delta_interval` and a `ratio_interval`.
 
     Attributes
     ----------

@@ -15,7 +15,8 @@ class Penalty(Protocol):
     """A convex R(δ), which is infinite outside its constraints. Subclass it, and write `expression`.
 
     That is enough for the methods "structured", "primal" and "alternation", and for a certificate. A penalty that
-    also has ``conjugate()`` gets "dual", and one with ``prox(delta, rates)`` gets "subgradient".
+    also has ``conjugate()`` gets "dual", and one with ``prox(delta, rates)`` gets "subgradient". Constraints go in
+    `restrictions`, and what depends on the features' names in `for_features`.
 
     Examples
     --------

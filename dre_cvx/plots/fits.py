@@ -136,7 +136,7 @@ def edges(solution: Solution, *, ax: Axes | None = None) -> Axes:
     assert basis.nodes is not None
     ax, limit = axes(ax, (5.0, 4.0)), np.abs(matrix).max() or 1.0
     image = ax.imshow(matrix, cmap="RdBu_r", vmin=-limit, vmax=limit)
-    ax.figure.colorbar(image, ax=ax, label="δ of the product")
+    ax.figure.colorbar(image, ax=ax, label="δ of the product", shrink=0.8)
     if len(matrix) <= _MOST_FEATURES:
         labels = [literal(node) for node in basis.nodes]
         ax.set_xticks(range(len(labels)), labels, rotation=90)

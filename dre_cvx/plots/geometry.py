@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
 
 from .._utils import Array
 from ..problems import Problem, Scores
@@ -31,6 +32,8 @@ def surface(solution: Solution, *, ax: Axes | None = None) -> Axes:
         raise ValueError(f"plots.surface needs a fit with two features, not {len(solution.delta)}.")
     best = solution.delta if solution.certificate.ok else certified(problem).delta
     steps = solution.history.delta[:_MOST_STEPS] if "alternation" in solution.method else np.empty((0, 2))
+    if (cycle := solution.history.cycle) and len(steps) == len(solution.history):
+        steps = np.vstack([steps, steps[-cycle]])
     marks = np.vstack([[0, 0], best, steps])
     reach = (
         (0.75 if len(steps) else 1.5) * (np.max(np.ptp(marks, axis=0) * problem.spread) or 1) / problem.spread
@@ -44,7 +47,7 @@ def surface(solution: Solution, *, ax: Axes | None = None) -> Axes:
     if len(levels) > 1:
         field = ax.contourf(x, y, heights, levels, cmap="Blues", alpha=0.6)
         ax.contour(x, y, heights, levels, colors=FIT, linewidths=0.5, linestyles="-")
-        ax.figure.colorbar(field, ax=ax, label="objective", format="%.2g")
+        ax.figure.colorbar(field, ax=ax, label="objective", ticks=MaxNLocator(6))
     if _draw_kinks(ax, problem, x, y, points):
         ax.plot([], [], color=TRIMMED, lw=1.2, label="kink")
     for start, end in pairwise(steps):

@@ -28,7 +28,7 @@ class TrimmedProblem(Problem):
         The denominator sample.
     nu : float
         The share of the numerator that is **kept**, in (0, 1]. With 1 nothing is trimmed: log-linear KLIEP.
-    penalty : L1, L2, ElasticNet, Penalty or callable, optional
+    penalty : L1, L2, ElasticNet, GroupL1, Penalty or callable, optional
         R(δ). A callable takes δ and returns a convex cvxpy expression.
     constraints : callable, optional
         Takes δ and returns a list of cvxpy constraints.
@@ -38,7 +38,17 @@ class TrimmedProblem(Problem):
     sample_weight_p, sample_weight_q : array_like, optional
         Weights ≥ 0. A weight of 2 repeats a row, and a weight of 0 deletes it.
     max_feature_bytes : float, default 2e9
-        Features, category indicators or a sparse matrix made dense are refused if they would take more.
+        Features, and a solver's working matrices, are refused if they would take more.
+
+    Attributes
+    ----------
+    P, Q : ndarray
+        The features of each sample, less `origin`. Every problem has these attributes, and is immutable.
+    a, b : ndarray
+        Their sample weights, each summing to 1.
+    origin : ndarray
+        Zero, except in columns that lie far from zero for their spread.
+    feature_names : tuple of str
 
     Examples
     --------

@@ -30,6 +30,8 @@ _VISIBLE_WEIGHT = 1e-6  # less is a solver's noise
 class Solution(Frozen, Displayed):
     """An estimate of p/q, r(x) = exp(δ·f(x)) / N(δ), which averages 1 over the denominator sample.
 
+    `ratio` and `log_ratio` evaluate it, and `summary` explains it.
+
     Attributes
     ----------
     problem : TrimmedProblem, ThresholdProblem, SymmetricProblem or TwoSidedProblem
@@ -67,6 +69,8 @@ class Solution(Frozen, Displayed):
         Everything that was tried, in order.
     nu_curve, cv_curve : NuCurve, CVCurve or None
         What `fit` chose ν, and λ or the features, from.
+    notes : tuple of str
+        What calls for care, in words.
 
     Examples
     --------
@@ -262,8 +266,9 @@ def _value(solution: Solution) -> str:
 def _trimming(solution: Solution) -> str:
     rows, tied = solution.trimmed_index, solution.certificate.on
     cut = np.sum(solution.problem.a[tied] - solution.weights[tied])
+    verb = "Left out" if any(not g.sample for g in solution.problem.design.support.left_out) else "Trimmed"
     text = (
-        f"Trimmed {len(rows)} of {len(solution.weights)} numerator rows{': ' * bool(len(rows))}{_some(rows)}."
+        f"{verb} {len(rows)} of {len(solution.weights)} numerator rows{': ' * bool(len(rows))}{_some(rows)}."
     )
     if cut > _VISIBLE_WEIGHT:
         text += f" Rows on the threshold ({len(tied)}) give up {100 * cut:.3g}% of the total weight"

@@ -1,0 +1,74 @@
+"""The API reference, from `__all__` and the docstrings; and the command line's, from its own help."""
+
+import inspect
+import io
+import textwrap
+from contextlib import redirect_stdout, suppress
+
+import dre_cvx as dre
+from dre_cvx.cli import main
+from dre_cvx.kkt.model_check import ModelCheck
+from dre_cvx.problems.pieces import Pieces
+from dre_cvx.results import CVCurve, NuCurve
+from dre_cvx.results.diagnostics import FitSummary
+from dre_cvx.solvers.history import Attempt, History
+
+RETURNED = [FitSummary, NuCurve, CVCurve, History, Attempt, Pieces, ModelCheck]
+COMMANDS = ["demo", "course", "verify", "figures"]
+
+
+def write(source):
+    """Return the pages' names."""
+    (source / "api").mkdir()
+    for name, text in (found := dict(pages())).items():
+        (source / "api" / f"{name}.rst").write_text(text, encoding="utf-8")
+    return [f"api/{name}" for name in found]
+
+
+def pages():
+    public = _public(dre)
+    classes = {name: value for name, value in public.items() if inspect.isclass(value)}
+    errors = {name: value for name, value in classes.items() if issubclass(value, Exception)}
+    functions = {name: value for name, value in public.items() if inspect.isfunction(value)}
+    yield "functions", _page("Functions", ".. automodule:: dre_cvx", functions)
+    classes = {name: value for name, value in classes.items() if name not in errors}
+    yield "classes", _page("Problems, penalties and results", "", classes)
+    parts = {f"{each.__module__}.{each.__name__}": each for each in RETURNED}
+    yield "parts", _page("Parts of results", "Their attributes are public; their modules are not.", parts)
+    yield "errors", _page("Errors and warnings", "Bad arguments raise ValueError or TypeError.", errors)
+    for name, module in public.items():
+        if inspect.ismodule(module):
+            title = name.replace("dre_cvx", "dre")
+            yield name.split(".")[-1], _page(title, f".. automodule:: {name}", _public(module))
+    helps = (f"{name}\n{'-' * len(name)}\n\n.. code-block:: text\n\n{_help(name)}" for name in COMMANDS)
+    yield "cli", "\n".join(["Command line\n============\n", *helps])
+
+
+def _public(module):
+    return {f"{module.__name__}.{name}": getattr(module, name) for name in module.__all__}
+
+
+def _page(title, opening, objects):
+    lines = [title, "=" * len(title), "", opening, "", ".. currentmodule:: None", ""]
+    lines += [".. autosummary::", "   :signatures: none", "", *(f"   ~{name}" for name in objects), ""]
+    for name, value in objects.items():
+        lines += [f".. auto{'class' if inspect.isclass(value) else 'function'}:: {name}", ""]
+        for method in methods(value) if inspect.isclass(value) else ():
+            lines += [f"   .. automethod:: {method}", ""]
+    return "\n".join(lines)
+
+
+def methods(kind):
+    """A method is public if it has an example, or if its class's docstring names it."""
+    return [
+        name
+        for name, method in inspect.getmembers(kind, inspect.isfunction)
+        if method.__module__.startswith("dre_cvx")
+        and (">>>" in (method.__doc__ or "") or f"`{name}`" in kind.__doc__)
+    ]
+
+
+def _help(command):
+    with redirect_stdout(io.StringIO()) as text, suppress(SystemExit):
+        main([command, "--help"])
+    return textwrap.indent(text.getvalue(), "   ")
