@@ -9,11 +9,14 @@ import cvxpy as cp
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from scipy.special import logsumexp
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 import dre_cvx as dre
+from dre_cvx._utils.quantiles import quantile
+from dre_cvx.problems import tilt
 
 from .handwritten import criterion_8
 from .timing import header, machine, row, seconds, show
@@ -255,6 +258,23 @@ def sparse_lasso():
         row(f"{n:,}", nu, lam, *cells)
 
 
+def small_parts():
+    """Two helpers that stand in for library calls."""
+
+    def with_scipy(scores, masses):
+        return masses * np.exp(scores - logsumexp(scores, b=masses))
+
+    header("rows", "`logsumexp` and `exp` ÷ `tilt`", "`numpy.quantile` ÷ `quantile`, even weights", "uneven")
+    for n in (500, 5000, 500_000):
+        rng = np.random.default_rng(0)
+        scores, even, uneven = rng.normal(size=n), np.full(n, 1 / n), rng.dirichlet(np.ones(n))
+        pairs = [(partial(with_scipy, scores, even), partial(tilt, scores, even))]
+        for masses in (even, uneven):
+            numpys = partial(np.quantile, scores, 0.8, weights=masses, method="inverted_cdf")
+            pairs.append((numpys, partial(quantile, scores, masses, 0.8)))
+        row(f"{n:,}", *(f"{np.divide(*seconds(*pair, budget=0.5)):.1f}" for pair in pairs))
+
+
 PARTS = {
     part.__name__: part
     for part in (
@@ -264,6 +284,7 @@ PARTS = {
         large,
         default_call,
         many_levels,
+        small_parts,
         sparse_lasso,
         wide,
         paths,

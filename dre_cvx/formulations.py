@@ -150,7 +150,9 @@ def dual(problem: Problem | Program) -> Model:
 
 
 def fixed_threshold(problem: Problem | Program) -> Model:
-    """Hinge losses under a fixed threshold: (7), the slack form of (6), with minus its value. ::
+    """Hinge losses under a fixed threshold: (7).
+
+    It is the slack form of (6), with minus its value::
 
         min_{δ, ε ≥ 0}  Σ a_i ε_i + R(δ)    subject to  δ·p_i − log N(δ) ≥ t0 − ε_i
 

@@ -6,6 +6,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
+from jupyter_server_mathjax.app import STATIC_ASSETS_PATH
 from sphinx.cmd.build import build_main
 
 from . import frames, reference
@@ -22,6 +23,7 @@ def gather(source):
         (source / page.parent.name).mkdir(exist_ok=True)
         shutil.copy(page, source / page.parent.name)
     shutil.copytree(HERE / "static", source / "static")
+    shutil.copytree(STATIC_ASSETS_PATH, source / "static" / "mathjax")
     frames.write(source / "static" / "frames.js")
     contents = {
         "Manual": [f"docs/{name}" for name in MANUAL],

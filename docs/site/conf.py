@@ -3,17 +3,28 @@
 import dre_cvx
 
 project, release = "dre_cvx", dre_cvx.__version__
-extensions = ["myst_nb", "numpydoc", "sphinx.ext.autodoc", "sphinx.ext.autosummary", "sphinxcontrib.katex"]
+extensions = ["myst_nb", "numpydoc", "sphinx.ext.autodoc", "sphinx.ext.autosummary"]
 default_role = "py:obj"
 
 html_theme, html_title, html_css_files = "furo", f"dre_cvx {release}", ["site.css"]
 html_show_copyright = False
+html_show_search_summary = False  # a page opened from a folder may not fetch the others
 
 myst_enable_extensions, myst_heading_anchors = ["dollarmath"], 3
 nb_execution_mode = "off"  # the stored outputs; the tests run the notebooks
 
-# MathML needs none of KaTeX's fonts, which would come from the network.
-katex_options, katex_css_path = 'output: "mathml"', "site.css"
+# Jupyter's copy of MathJax, which `build` puts beside the pages, has only this font.
+mathjax_path, myst_update_mathjax = "mathjax/MathJax.js?config=TeX-AMS-MML_HTMLorMML-full", False
+mathjax2_config = {
+    "HTML-CSS": {
+        "scale": 88,
+        "availableFonts": [],
+        "imageFont": None,
+        "preferredFont": None,
+        "webFont": "STIX-Web",
+    },
+    "messageStyle": "none",
+}
 
 autodoc_typehints, autodoc_member_order, autosummary_generate = "none", "bysource", False
 numpydoc_show_class_members = False

@@ -5,6 +5,7 @@ from itertools import product
 
 import dre_cvx as dre
 from dre_cvx._utils.display import as_html
+from dre_cvx.errors import collected
 from dre_cvx.explorer.screen import against, notice
 from dre_cvx.explorer.sketch import sketch
 
@@ -18,13 +19,15 @@ STOPS = {
 def frame(b, share, nu):
     data = dre.datasets.outlier_setting(b, outlier_share=share)
     try:
-        solution = dre.solve(dre.TrimmedProblem(data.X_p, data.X_q, nu), progress=False)
+        with collected() as warned:
+            solution = dre.solve(dre.TrimmedProblem(data.X_p, data.X_q, nu), progress=False)
     except dre.UnboundedError:
         return notice(
             "No maximiser", "The kept rows lie beyond the denominator, on average. Try a smaller ν."
         )
     verdict = f"δ = {solution.delta[0]:z.3f}, {solution.certificate.verdict}"
-    return f"{sketch(solution, data)}\n{as_html(verdict, against(data, solution))}"
+    doubts = [notice(type(warning).__name__, str(warning)) for warning in warned]
+    return "\n".join([sketch(solution, data), as_html(verdict, against(data, solution)), *doubts])
 
 
 def write(path):

@@ -113,7 +113,7 @@ def theorem_2(
 ) -> Steps:
     """Theorem 2: with outliers that clear the good rows G, ‖δ_fit − δ*‖ = O(√(k log d / n)).
 
-    The data are `datasets.cube`, with ν = |G|/n and λ = ν √(log d / |G|). The exponents of n, k and log d are
+    The data are `datasets.cube`, with ``ν = |G|/n`` and ``λ = ν √(log d / |G|)``. The exponents of n, k and log d are
     fitted, and each 95% confidence interval must lie within a margin of ∓½: 0.15 for n, and 0.25 for the
     others. The controls are ν = 0.7 and ν = 0.9, where the error stalls, and λ = 0, where it grows like √d.
 

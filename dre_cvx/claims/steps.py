@@ -48,7 +48,7 @@ def at_most(quantity: str, measured: ArrayLike, bound: ArrayLike, *, uncertainty
 
 
 def equal(quantity: str, left: ArrayLike, right: ArrayLike, *, tol: float = 1e-6) -> Comparison:
-    """The equality left = right: the largest of |left − right| is at most `tol`.
+    """The equality left = right: the largest of ``|left − right|`` is at most `tol`.
 
     Examples
     --------

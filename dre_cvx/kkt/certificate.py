@@ -34,7 +34,7 @@ class Certificate(Frozen, Displayed):
         True if every residual is within `tol`, a maximiser exists, and the log-ratios are within 1e-3 of its
         own (relatively, where they exceed 1). If the verdict says that no bound is known, that last part is left out.
     delta_error : ndarray of shape (d,)
-        A bound on |δ_k − δ*_k| for every maximiser δ*, in the features' units; infinite where there is none.
+        A bound on ``|δ_k − δ*_k|`` for every maximiser δ*, in the features' units; infinite where there is none.
     log_ratio_error : float
         Likewise for the log-ratios of the rows that carry weight: the kept rows and the denominator's.
     free : tuple of str

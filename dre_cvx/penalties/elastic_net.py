@@ -77,7 +77,7 @@ def _unnamed(width: int) -> dict[str, str]:
 
 
 class L1(Tunable):
-    """The lasso penalty R(δ) = λ Σ f_j |δ_j|, which sets coefficients to exactly zero.
+    """The lasso penalty ``R(δ) = λ Σ f_j |δ_j|``, which sets coefficients to exactly zero.
 
     Parameters
     ----------
@@ -116,7 +116,7 @@ class L2(Tunable):
 
 @dataclass(frozen=True, repr=False)
 class ElasticNet(Tunable):
-    """The mixture R(δ) = λ Σ f_j (α |δ_j| + (1 − α) δ_j²).
+    """The mixture ``R(δ) = λ Σ f_j (α |δ_j| + (1 − α) δ_j²)``.
 
     Parameters
     ----------

@@ -62,7 +62,7 @@ def figure_4(*, n: int = 400, seed: int = 0, ax: Axes | None = None) -> Axes:
 def figure_5(*, n: int = 200, seed: int = 0, ax: Axes | None = None) -> Axes:
     """Figure 5: the rows that δ* and the fit keep differently all lie in a zone T about the true cut.
 
-    T is drawn as the narrowest band |δ*·x − t| ≤ h that holds those rows and the ones on the fit's threshold.
+    T is drawn as the narrowest band ``|δ*·x − t| ≤ h`` that holds those rows and the ones on the fit's threshold.
 
     Parameters
     ----------

@@ -87,7 +87,9 @@ class TrimmedProblem(Problem):
 
 
 class ThresholdProblem(Problem):
-    """Ignore how far the log-ratio exceeds a fixed threshold: (6) and its slack form (7). ::
+    """Ignore how far the log-ratio exceeds a fixed threshold: (6) and its slack form (7).
+
+    With the log-ratios z_i of `TrimmedProblem`::
 
         max_δ  Σ a_i min(z_i − t0, 0) − R(δ)
 

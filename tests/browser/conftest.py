@@ -1,0 +1,11 @@
+import pytest
+
+from benchmarks.browser import CHROMIUM, chromium
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if CHROMIUM is None:
+        pytest.skip("there is no chromium on the PATH")
+    with chromium() as started:
+        yield started
