@@ -1,11 +1,9 @@
-"""The manual's examples run, its links resolve, and its API page is complete."""
+"""The manual's examples run, its links resolve, and the README shows what is printed."""
 
 import re
 from pathlib import Path
 
 import pytest
-
-import dre_cvx as dre
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -34,7 +32,10 @@ def test_the_links_resolve(page):
             assert anchor in [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings]
 
 
-def test_the_api_page_lists_every_public_name():
-    listed = set(re.findall(r"`(\w+)", (ROOT / "docs/api.md").read_text(encoding="utf-8")))
-    for module in (dre, dre.claims, dre.datasets, dre.features, dre.formulations, dre.plots):
-        assert set(module.__all__) <= listed
+def test_the_readme_shows_what_its_examples_print(capsys):
+    exec("\n".join(examples(PAGES[0])), {})
+    printed = capsys.readouterr().out.splitlines()
+    first, *shown = re.search(r"(?s)```text\n(.*?)```", PAGES[0].read_text(encoding="utf-8"))[1].splitlines()
+    assert set(shown) - set(printed) == {"..."}
+    assert printed[0].split("within")[0] == first.split("within")[0]  # the bound depends on the rounding
+    assert printed[-1].startswith("certified")

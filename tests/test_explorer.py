@@ -115,7 +115,7 @@ def test_it_opens_on_the_answer_of_fit():
     solution = dre.fit(new, old)
     for view in dre.explore(new, old), dre.explore(solution):
         assert slider(view, "ν").value == solution.problem.nu
-        assert f"Trimmed {solution.trimmed.sum()} of 200" in html(view)
+        assert f" {solution.trimmed.sum()} of 200 numerator rows" in html(view)
         assert all(f">{value:.4g}</td>" in html(view) for value in solution.delta)
     assert "L2" in slider(dre.explore(*np.random.default_rng(0).normal(size=(2, 40, 20))), "λ").description
 

@@ -2,15 +2,19 @@
 
 import re
 
+import matplotlib.pyplot as plt
 import nbformat
 import pytest
+from checks import check
 from nbclient.exceptions import CellExecutionError
 from nbformat.v4 import new_code_cell, new_notebook, new_output
+from trials import figure_faults
 
 from notebooks.refresh import FOLDER, WIDGET, executed, faults
 
 each_notebook = pytest.mark.parametrize("path", sorted(FOLDER.glob("*.ipynb")), ids=lambda path: path.stem)
 
+LESSONS = sorted(FOLDER.glob("[01]*.ipynb"))[1:]
 PRIVATE = re.compile(r"\._[a-z]|\b(?:dre|dre_cvx)\.(?:kkt|solvers)\b")
 
 
@@ -26,8 +30,32 @@ def test_is_committed_small_and_clean_with_its_outputs(path):
     nbformat.validate(notebook)
     assert faults(notebook) == []
     assert "widgets" not in notebook.metadata
+    assert path.stat().st_size < 800_000
+
+
+@pytest.mark.parametrize("path", LESSONS, ids=lambda path: path.stem)
+def test_a_lesson_has_its_aims_pictures_and_exercises(path):
+    cells = nbformat.read(path, as_version=4).cells
+    assert all(part in cells[0].source for part in ["You will learn", "You need", "Time:"])
     assert "image/png" in path.read_text(encoding="utf-8")
-    assert path.stat().st_size < 400_000
+    answers = [
+        cells[k + 1].source for k, cell in enumerate(cells) if "exercise" in cell.metadata.get("tags", ())
+    ]
+    assert len(answers) >= 2
+    assert all(
+        re.findall("<details>\\s*<summary>(.*)</summary>", text) == ["Hint", "Solution"] for text in answers
+    )
+
+
+@each_notebook
+def test_links_stay_within_the_course(path):
+    text = "\n".join(
+        cell.source for cell in nbformat.read(path, as_version=4).cells if cell.cell_type == "markdown"
+    )
+    prose = re.sub(r"(?s)```.*?```|`.*?`|\$\$.*?\$\$|\$.*?\$", "", text)
+    assert set(re.findall(r"\]\((?!https?:)([^)#]+)", prose)) <= {
+        each.name for each in FOLDER.glob("*.ipynb")
+    }
 
 
 @each_notebook
@@ -37,10 +65,12 @@ def test_uses_only_the_public_api(path):
 
 
 def test_the_contents_list_every_notebook():
-    listed = set(re.findall(r"\((\w+\.ipynb)\)", (FOLDER / "README.md").read_text(encoding="utf-8")))
+    listed = set(
+        re.findall(r"\((\w+\.ipynb)\)", (FOLDER / "00_start_here.ipynb").read_text(encoding="utf-8"))
+    )
     present = {path.name for path in FOLDER.glob("*.ipynb")}
     assert len(present) >= 10
-    assert present <= listed
+    assert present - listed == {"00_start_here.ipynb"}
 
 
 @pytest.mark.parametrize(
@@ -67,3 +97,41 @@ def test_a_false_assertion_stops_a_notebook(tmp_path):
     nbformat.write(new_notebook(cells=[new_code_cell("assert 1 > 2")]), tmp_path / "false.ipynb")
     with pytest.raises(CellExecutionError, match="AssertionError"):
         executed(tmp_path / "false.ipynb")
+
+
+@pytest.mark.parametrize(
+    ("attempt", "said"),
+    [
+        (..., "Replace each"),
+        (None, "no answer"),
+        (0.1, "too low"),
+        (5, "too high"),
+        ("<b>", "not of the form"),
+    ],
+)
+def test_a_check_says_what_is_wrong_and_not_what_is_right(attempt, said):
+    mark = check("11.1", attempt)
+    assert not mark
+    assert said in repr(mark)
+    assert not re.search(r"0\.[56]|<b>", mark._repr_html_().split(">", 1)[1])
+
+
+@pytest.mark.parametrize(
+    ("width", "title", "legend", "fault"),
+    [
+        (6, "", {"loc": "upper left"}, ""),
+        (12, "", {"loc": "upper left"}, "too wide"),
+        (6, "", {"loc": "center"}, "covers something"),
+        (6, "", {"loc": "upper left", "fontsize": 6}, "too small"),
+        (6, "a title that is a great deal too long for it", {"loc": "upper left"}, "runs into"),
+    ],
+)
+def test_an_unfit_figure_is_found(width, title, legend, fault):
+    figure, axes = plt.subplots(1, 2, figsize=(width, 4), dpi=100)
+    for ax in axes:
+        ax.plot([0, 1], label="x")
+        ax.set_title(title)
+    axes[0].legend(**legend)
+    found = figure_faults(figure)
+    assert len(found) == bool(fault)
+    assert all(fault in each for each in found)

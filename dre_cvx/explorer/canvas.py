@@ -41,7 +41,7 @@ class Canvas:
     ) -> None:
         """It breaks where y is not a number."""
         points = self._pixels(x, y)
-        known = ~np.isnan(points).any(axis=1)
+        known = ~np.isnan(points.sum(axis=1))
         straight = np.r_[False, np.abs(np.diff(points, 2, axis=0)).max(axis=1) < 1e-9, False]
         path = "".join(
             f"{'L' if k and known[k - 1] else 'M'}{points[k, 0]:.1f} {points[k, 1]:.1f}"

@@ -120,7 +120,7 @@ def explore(
         *_levels(problem, shares),
         ("lam", f"λ, {type(kind).__name__} penalty", kind.lam, _lambda_stops(problem, kind)),
     ]:
-        sliders[name] = stepped(description, start, stops)
+        sliders[name] = stepped(description, float(start), stops)
 
     def posed(lam: float, **values: Any) -> tuple[Problem, Dataset | None]:
         outliers = {name: values.pop(name) for name in ("b", "outlier_share") if name in values}

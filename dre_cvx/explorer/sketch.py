@@ -65,7 +65,8 @@ def _map(solution: Solution, samples: tuple[Array, Array]) -> str:
         X, whole = samples[layer.sample], (solution.problem.a, solution.problem.b)[layer.sample]
         rows = X[layer.masses > whole / 2]
         canvas.dots(rows[:: len(rows) // _MOST_POINTS + 1], layer.colour, labelled(layer, X, *spans))
-    return canvas.html(*solution.problem.design.columns[:2])
+    xlabel, ylabel = solution.problem.design.columns[:2]
+    return canvas.html(xlabel, ylabel)
 
 
 def _scores(solution: Solution) -> str:

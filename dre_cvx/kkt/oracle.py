@@ -16,7 +16,7 @@ from .position import position
 from .rays import Ray
 from .scores import EPSILON, Scored
 from .statement import Statement
-from .ties import SAME_MASS, best_weights, even_weights, find_ties
+from .ties import SAME_MASS, best_weights, even_weights, find_ties, with_exact_mass
 
 # Distances from the threshold, in units of the tolerance, within which rows may count as tied.
 _TIE_BANDS = (1e-3, 1.0, 10.0)
@@ -203,6 +203,7 @@ class _Examination:
             even = even_weights(ties, target, np.flatnonzero(halfwidth == 0), scale)
             best = min(best, (self._miss(even), band, even), key=lambda entry: entry[0])
             if best[0] > 0.1 * self.tol and tied and (exact := best_weights(ties, target, halfwidth, scale)):
+                exact = list(map(with_exact_mass, self.points, exact))  # the LP's own tolerance is coarser
                 best = min(best, (self._miss(exact), band, exact), key=lambda entry: entry[0])
             if best[0] <= 0.1 * self.tol:
                 break

@@ -64,6 +64,7 @@ def even_weights(ties: Ties, target: Array, columns: Indices, scale: Array) -> l
         shares.append(block.masses * (0.5 if block.total is None or not mass else block.total / mass))
         wanted[columns] -= shares[-1] @ rows
         if block.total is not None and mass:
+            rows = rows - rows[0]  # so that equal rows cancel exactly, and no rounding is taken for a slope
             rows -= block.masses @ rows / mass  # a change that keeps Σ w
         slopes.append(rows * np.sqrt(block.masses)[:, None] / scale[columns])
     system, right = np.vstack(slopes).T, (wanted / scale)[columns]

@@ -47,7 +47,7 @@ def surface(solution: Solution, *, ax: Axes | None = None) -> Axes:
     if len(levels) > 1:
         field = ax.contourf(x, y, heights, levels, cmap="Blues", alpha=0.6)
         ax.contour(x, y, heights, levels, colors=FIT, linewidths=0.5, linestyles="-")
-        ax.figure.colorbar(field, ax=ax, label="objective", ticks=MaxNLocator(6))
+        ax.figure.colorbar(field, ax=ax, label="objective", ticks=MaxNLocator(6), spacing="proportional")
     if _draw_kinks(ax, problem, x, y, points):
         ax.plot([], [], color=TRIMMED, lw=1.2, label="kink")
     for start, end in pairwise(steps):

@@ -45,6 +45,12 @@ def test_features_are_only_as_rich_as_the_data_need(sd, linear, rng):
     assert solution.nu_curve.fits
 
 
+@pytest.mark.slow
+def test_whichever_features_win_they_are_fitted_without_the_rows_beyond_the_denominator(rng):
+    X_p = np.r_[rng.normal(0.75, size=990), rng.normal(6, 0.3, 10)]
+    assert dre.fit(X_p, rng.normal(size=1000), features="auto").trimmed[990:].all()
+
+
 def test_too_few_rows_and_an_auto_penalty_outside_fit_are_named():
     with pytest.raises(ValueError, match="folds=5"):
         dre.fit([0, 1, 1], [0, 1, 2], 1, dre.L2("auto"))

@@ -42,7 +42,9 @@ def test_a_stored_result_reads_as_it_did_and_survives_another_trip(release, name
         assert repr(twin)
 
 
-@pytest.mark.parametrize(("release", "name"), STORED)
+@pytest.mark.parametrize(
+    ("release", "name"), [key for key, (_, read) in STORED.items() if "log_ratio" in read]
+)
 def test_a_stored_problem_is_solved_again(release, name):
     solution = solution_of(pickle.loads(STORED[release, name][0]))
     problem, X = solution.problem, new_rows(name)

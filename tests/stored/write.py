@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import polars as pl
+from scipy.sparse import csr_array
 from sklearn.preprocessing import RobustScaler
 
 import dre_cvx as dre
@@ -14,6 +15,13 @@ import dre_cvx as dre
 from . import terms
 
 ROWS = 40
+ATTRIBUTES = {
+    dre.Grid: ["values", "lam", "delta", "objective"],
+    dre.Sensitivity: ["left", "right", "objective_left"],
+    dre.ModelSolution: ["value", "delta"],
+    dre.Estimate: ["estimate", "standard_error"],
+    dre.TwoSampleTest: ["statistic", "pvalue", "method"],
+}
 
 
 def arrays():
@@ -36,8 +44,22 @@ def frames(library):
     return pd.DataFrame(p, index=range(100, 100 + ROWS)), pd.DataFrame(q)
 
 
+def dirty_frames():
+    p, q = frames("pandas")
+    p.loc[[110, 111], "age"], q.loc[[10, 11, 12], "age"] = np.nan, [np.nan, np.nan, 9999]
+    q.loc[[20, 21], "plan"] = "legacy"
+    return p, q
+
+
+def sparse():
+    """Large enough to stay sparse."""
+    return [csr_array((np.ones(500), (np.arange(500), np.arange(500) ** k % 7)), (500, 2100)) for k in (2, 1)]
+
+
 def new_rows(name):
     """Where a stored result's predictions were recorded."""
+    if name == "sparse":
+        return sparse()[1][:5]
     library = name.split()[0]
     return frames(library)[1][:5] if library in ("pandas", "polars") else arrays()[1][:5]
 
@@ -67,12 +89,22 @@ def solutions():
         "symmetric": dre.solve(dre.SymmetricProblem(*samples, 1.0, ridge)),
         "untrimmed symmetric": dre.solve(dre.SymmetricProblem(*samples, None)),
         "custom penalty": dre.fit(*samples, 0.9, terms.fused),
+        "two-sided": dre.solve(dre.TwoSidedProblem(*samples, 0.9, 0.95, ridge)),
+        "pandas group lasso": dre.fit(*frames("pandas"), 0.9, dre.GroupL1(0.01)),
+        "pandas dirty": dre.fit(*dirty_frames(), penalty=None),
+        "pandas raked": dre.fit(dre.margins({"plan": {"basic": 0.4, "plus": 0.6}}), frames("pandas")[1]),
+        "counted": dre.fit(*samples, sample_weight_p=weights, frequency_weights=True),
+        "sparse": dre.fit(*sparse(), 1, dre.L1(0.02)),
         "constrained": dre.fit(*samples, 0.9, dre.L1(0.02), constraints=terms.ball),
     }
 
 
 def readings(result, X):
     """What a user can read from a result, as plain values."""
+    if type(result) in ATTRIBUTES:
+        return {name: getattr(result, name) for name in ATTRIBUTES[type(result)]}
+    if isinstance(result, dre.CoefficientTable):
+        return {name: row[:-1] for name, row in result.items()}
     if isinstance(result, dre.TrimmedDensityRatio):
         return {"predict": result.predict(X), "coef": result.coef_, **readings(result.solution_, X)}
     if isinstance(result, dre.Bootstrap):
@@ -104,6 +136,12 @@ def results():
     stored = fits | {
         "path over λ": dre.path(fits["dual"].problem, points=3),
         "pandas path over ν": dre.path(fits["pandas"].problem, nu=[0.9, 0.8]),
+        "grid": dre.grid(fits["dual"].problem, nu=[0.9, 0.8], lam=[0.1, 0.01]),
+        "sensitivity": dre.sensitivity(fits["dual"], "nu"),
+        "model": dre.solve_model(dre.formulations.dual(fits["alternation"].problem)),
+        "effect": dre.effect(fits["alternation"], np.arange(ROWS), np.arange(ROWS) % 7),
+        "test": dre.two_sample_test(*dirty_frames()),
+        "coefficients": dre.coefficient_table(fits["pandas"]),
         "bootstrap": dre.bootstrap(fits["automatic"], 20),
         "pandas bootstrap": dre.bootstrap(fits["pandas with a function"], 20),
         "estimator": dre.TrimmedDensityRatio(0.9, dre.L2(0.05)).fit(np.vstack(arrays()), labels),

@@ -1,0 +1,51 @@
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+
+from dre_cvx.cli import main
+
+ROOT = Path(__file__).parents[1]
+
+
+def contents(folder):
+    files = [*folder.glob("*.ipynb"), *folder.glob("checks/*.py")]
+    return {file.relative_to(folder): file.read_bytes() for file in files}
+
+
+def test_the_copy_is_whole_and_a_second_run_keeps_a_students_work(tmp_path, capsys):
+    folder = tmp_path / "my course"
+    assert main(["course", str(folder)]) == 0
+    expected = contents(ROOT / "notebooks")
+    assert contents(folder) == expected
+    (folder / "01_quick_start.ipynb").write_bytes(b"my answers")
+    (folder / "02_why_trim.ipynb").unlink()
+    assert main(["course", str(folder)]) == 0
+    assert contents(folder) == expected | {Path("01_quick_start.ipynb"): b"my answers"}
+    said = capsys.readouterr().out
+    assert said.count("Kept your") == 1
+    assert f"Wrote 1 of {len(expected)} files" in said
+
+
+def test_a_file_in_place_of_the_folder_is_named_and_kept(tmp_path, capsys):
+    (file := tmp_path / "notes").write_text("mine")
+    assert main(["course", str(file)]) == 1
+    assert "notes" in capsys.readouterr().err
+    assert file.read_text() == "mine"
+
+
+@pytest.mark.slow
+def test_the_wheel_needs_no_clone(tmp_path):
+    subprocess.run(
+        [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=ROOT, check=True
+    )
+    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
+        wheel.extractall(tmp_path)
+    program = "import dre_cvx.cli, dre_cvx.course; print(dre_cvx.course.LESSONS); dre_cvx.cli.main(['course', 'copy'])"
+    said = subprocess.run(
+        [sys.executable, "-c", program], cwd=tmp_path, check=True, capture_output=True, text=True
+    )
+    assert said.stdout.startswith(str(tmp_path / "dre_cvx" / "lessons"))
+    assert contents(tmp_path / "copy") == contents(ROOT / "notebooks")
