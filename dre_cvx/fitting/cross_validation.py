@@ -11,7 +11,7 @@ from .._utils import Array, with_progress
 from ..errors import DREError, NotCertifiedError, UnboundedError
 from ..penalties import Separable, Sum, Tunable
 from ..problems import Problem, TrimmedProblem
-from ..results import CVCurve
+from ..results import CVCurve, Solution
 from ..solvers import Options, Status
 from ..solvers.structured import structured
 from ..solving import certified, lambda_grid, with_lambda
@@ -104,6 +104,23 @@ def rough_fit(problem: Problem, start: Array | None = None) -> Any:
             if (found := next(structured(problem.program, options, _ROUGH))).status is Status.CONVERGED:
                 return found.delta
     return certified(problem, options=options).delta
+
+
+def held_out_scores(solution: Solution, folds: int = 5) -> tuple[Array, Array]:
+    """Each row's score under a fit to the other folds, in that fit's standard units on the denominator."""
+    problem = cast(TrimmedProblem, solution.problem)
+    fold_p, fold_q = (np.cumsum(masses > 0) % folds for masses in (problem.a, problem.b))
+    p, q = np.zeros(len(fold_p)), np.zeros(len(fold_q))
+    for k in range(folds):
+        delta = rough_fit(_on_kept_rows(problem, fold_p != k, fold_q != k, solution.weights), solution.delta)
+        top, bottom = problem.P @ delta, np.where(problem.b > 0, problem.Q @ delta, 0)
+        centre = problem.b @ bottom
+        unit = np.sqrt(problem.b @ (bottom - centre) ** 2) or 1.0
+        p[fold_p == k], q[fold_q == k] = (
+            (top[fold_p == k] - centre) / unit,
+            (bottom[fold_q == k] - centre) / unit,
+        )
+    return p, q
 
 
 def splits(problem: Problem, kept: Array, folds: int, rng: np.random.Generator) -> list[tuple[Array, Array]]:

@@ -17,6 +17,7 @@ from ..results import MISFIT_LIMIT, NuCurve, Solution
 from ..solvers import Options
 from ..solving import certified
 from ..tables import FAR_OUT
+from .cross_validation import held_out_scores
 from .misfit import Misfit
 from .overlap import on_shared_face
 
@@ -24,6 +25,7 @@ LEAST_NU = 0.2
 _MOST_FITS = 8
 _MANY_ROWS, _STRIDE = 200_000, 17
 _MOST_ROWS, _MOST_FEATURES = 5000, 30  # for the check of single features
+_ROWS_A_COLUMN, _LEAST_ROWS = 10, 15  # for scores to be taken out of sample
 _SETTLED = 0.003  # a change in ν that is not worth another fit
 _ROUNDING = 1e-10  # in a sum of masses
 _NU_STEPS = 1e9  # ν is a multiple of 1/this: coarser than that rounding, and finer than a row's mass
@@ -157,7 +159,7 @@ class _Search:
             start = solution.delta if nu < 1 else None  # outliers may have thrown the untrimmed fit far off
             if solution.delta.any():
                 direction = solution.delta
-            curve, misfit = self.read(direction, ceiling)
+            curve, misfit = self.read(direction, ceiling, _honest_scores(solution))
             fits[nu] = replace(solution, nu_curve=replace(curve, chosen=nu))
             if nu == 1:
                 self.connected = misfit.connected
@@ -200,9 +202,12 @@ class _Search:
                     return _rounded_down(self.read(found.delta, 1.0)[0].chosen), found.delta
         return 1.0, None
 
-    def read(self, direction: Array, ceiling: float) -> tuple[NuCurve, Misfit]:
+    def read(
+        self, direction: Array, ceiling: float, scores: tuple[Array, Array] | None = None
+    ) -> tuple[NuCurve, Misfit]:
         problem = self.problem
-        misfit = Misfit(problem.P @ direction, problem.Q @ direction, problem.a, problem.b, self.counts)
+        p, q = scores or (problem.P @ direction, problem.Q @ direction)
+        misfit = Misfit(p, q, problem.a, problem.b, self.counts)
         covered = min(misfit.covered, ceiling)
         if covered < LEAST_NU:  # the samples hardly overlap, so there is nothing to compare
             grid = np.linspace(LEAST_NU, 1, 81)
@@ -219,6 +224,18 @@ class _Search:
         enough = allowed[best] + _WORTH_TRIMMING if fits else 2 * allowed[best]
         chosen = covered if allowed[-1] <= enough else float(grid[best])
         return NuCurve(grid, values, covered, chosen, fits), misfit
+
+
+def _honest_scores(solution: Solution) -> tuple[Array, Array] | None:
+    """With few rows for the columns, a fit pushes its own rows apart, and the numerator's then look like outliers."""
+    problem, design = solution.problem, solution.problem.design
+    rows = min(problem.counts[0] @ (solution.weights > 0), problem.counts[1].sum())
+    columns = len(design.encoder.indicators) - len(design.categories)  # before any basis
+    is_wide = _LEAST_ROWS <= rows < _ROWS_A_COLUMN * (columns - 1)
+    if is_wide and problem.penalty is not None and solution.delta.any():
+        with suppress(DREError):
+            return held_out_scores(solution)
+    return None
 
 
 def _is_lower(share: float, nu: float) -> bool:
