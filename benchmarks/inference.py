@@ -67,6 +67,11 @@ def categorical(rng, n):
     ), {}
 
 
+def wide(rng, n):
+    """Few enough rows for its columns for `fit` to add a ridge."""
+    return rng.normal(np.append(SHIFT, np.zeros(12)), size=(n // 12, 15)), rng.normal(size=(n // 3, 15)), {}
+
+
 def outcome(X, rng, lift=0.0):
     x = np.asarray(X, dtype=float).clip(-5, 5)
     return lift * (1 + x[:, 1]) + x[:, 0] + 0.5 * x[:, 1] ** 2 - x[:, 2] + rng.normal(size=len(x))
@@ -127,6 +132,7 @@ def coverage(n=1500):
         "truncated, auto": (auto, truncated, at(0.7), truncated),
         "weighted, auto": (auto, weighted, at(1), weighted),
         "categorical, auto": (auto, categorical, at(1), categorical),
+        "125 over 500 rows, 15 columns, auto (a ridge)": (auto, wide, at(1), wide),
     }
     header("data and fit", "coefficients", "mean", "effect", "widest, over the estimates' spread")
     for name, (solve, draw, *population) in cells.items():

@@ -10,7 +10,7 @@ from ..errors import NotCertifiedError, UnboundedError
 from ..features import GaussianKernel, Quadratic, Splines
 from ..penalties import L2, Tunable
 from ..problems import TrimmedProblem
-from ..results import CVCurve, Solution
+from ..results import RIDGE_ADDED, CVCurve, Solution
 from ..solving import certified
 from ..tables import Reading, fit_design, resolve_features
 from . import shrinkage
@@ -88,6 +88,10 @@ class Request:
         }
         if unused := [name for name, value in given.items() if value]:
             raise ValueError(f"Margins have no rows, so {unused[0]} does not apply to them.")
+        if is_auto(getattr(self.penalty, "lam", None)):
+            raise ValueError(
+                "Margins have no rows to cross-validate on; give λ a number, as in dre.L2(0.01)."
+            )
         terms = {"penalty": None if is_auto(self.penalty) else self.penalty, "constraints": self.constraints}
         return raking_problem(*self.tables, self.weights[1], self.limit, self.reading, **terms)
 
@@ -105,9 +109,7 @@ class Request:
                     raise
                 reason = "there is no maximiser without one"
         choice = self._under(shrinkage.ridge(problem), chosen=True)
-        return replace(
-            choice, remarks=(f"A ridge penalty was added, as {reason}; penalty=None turns that off.",)
-        )
+        return replace(choice, remarks=(f"{RIDGE_ADDED}, as {reason}; penalty=None turns that off.",))
 
     def _under(self, penalty: Any, chosen: bool = False) -> Choice:
         tune = isinstance(penalty, Tunable) and is_auto(penalty.lam)

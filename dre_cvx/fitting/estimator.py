@@ -1,5 +1,6 @@
 """`fit` as a scikit-learn estimator."""
 
+from collections.abc import Mapping
 from dataclasses import fields, is_dataclass, replace
 from functools import partial
 from typing import Any, Self
@@ -17,6 +18,7 @@ from ..errors import DataWarning, UnboundedError, warn
 from ..penalties import L2
 from ..problems import TrimmedProblem
 from ..tables.frames import as_frame
+from ..tables.weights import without_weight_columns
 from .automatic import fit
 
 _AS_IN_0_1_0 = {
@@ -96,6 +98,7 @@ class TrimmedDensityRatio(BaseEstimator):
         """Fit to stacked samples. One of the two labels in `y` marks the `numerator`."""
         if y is None:
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
+        X, sample_weight = _without_weight_column(X, sample_weight)
         X, y = self._checked(X, reset=True), column_or_1d(y, warn=True)
         if (kind := type_of_target(y, input_name="y", raise_unknown=True)) != "binary":
             raise ValueError(
@@ -174,6 +177,7 @@ class TrimmedDensityRatio(BaseEstimator):
         every fold. It cannot choose ν, because it rewards keeping outliers: use ``nu="auto"`` for that.
         """
         check_is_fitted(self)
+        X, sample_weight = _without_weight_column(X, sample_weight)
         X_p, X_q, weights = self._split(self._checked(X, reset=False), column_or_1d(y), sample_weight)
         design = self.solution_.problem.design
         if decay := design.support.decay:
@@ -189,6 +193,8 @@ class TrimmedDensityRatio(BaseEstimator):
 
     def _checked(self, X: Any, reset: bool) -> Any:
         """Frames go on as they are, to be matched by name; anything else is checked as scikit-learn does."""
+        if isinstance(X, Mapping) and not sparse.issparse(X) and (frame := as_frame(X, "X")) is not None:
+            X = frame.to_native()
         if len(getattr(X, "shape", ())) == 2 and as_frame(X, "X") is not None:
             return validate_data(self, X, skip_check_array=True) if reset else X
         X = validate_data(
@@ -226,3 +232,7 @@ class TrimmedDensityRatio(BaseEstimator):
         tags.input_tags.sparse = True
         tags.input_tags.allow_nan = self.missing != "raise"
         return tags
+
+
+def _without_weight_column(X: Any, weights: Any) -> tuple[Any, Any]:
+    return without_weight_columns(X, None, weights, None)[::2]

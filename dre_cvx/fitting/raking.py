@@ -105,8 +105,8 @@ def raking_problem(
     ]
     if index is not None:
         tables[1].index = index
-    counted = replace(reading, screen=False, counted=False)
-    design, *samples = fit_design(tables[0], tables[1], None, np.diff(cuts), weights, limit, counted)
+    as_given = replace(reading, screen=False, counted=False, drop_empty=False)  # a gap has a share of its own
+    design, *samples = fit_design(tables[0], tables[1], None, np.diff(cuts), weights, limit, as_given)
     encoder = replace(design.encoder, notes=())
     remark = "The numerator is known margins, so it adds no noise."
     design = replace(

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from .._utils import Array, Displayed, Frozen, Indices, Table
-from ..problems import Problem, Scores
+from ..problems import Problem
 from ..results import Solution
 from .debiasing import approximate_inverse
 from .estimates import normal_quantile
@@ -94,7 +94,8 @@ def standard_errors(solution: Solution) -> Array:
     -------
     ndarray of shape (d,)
         For a category's level, that of its difference from the levels' mean. Infinite for a coefficient that the data
-        leave free. Under L1 or `GroupL1`, those of the debiased estimates in `coefficient_table`.
+        leave free. Under L1, `GroupL1` or a ridge that `fit` added, those of the debiased estimates in
+        `coefficient_table`.
 
     Warns
     -----
@@ -174,6 +175,11 @@ class _Normal:
         if at.R.kinks.any():
             self._debias()
             self.notes.append("The estimates are debiased, which takes the true δ to be sparse.")
+        elif at.undoes_ridge:
+            self.estimate = self.estimate + at.step
+            self.notes.append(
+                "The estimates undo the ridge that dre.fit added, so they differ from solution.delta."
+            )
         elif at.R.l2.any():
             self.notes.append(
                 "Under a ridge these describe the shrunken estimate; they need not cover the true δ."
@@ -193,9 +199,7 @@ class _Normal:
             self.inverse[block] = approximate_inverse(
                 at.curvature[block], problem.effective_rows(at.sides[0].u, 1)
             )
-        self.estimate = self.estimate + self.inverse @ np.sum(
-            list(map(Scores.gradient, at.sides, at.weights)), axis=0
-        )
+        self.estimate = self.estimate + self.inverse @ at.gradient
 
     def errors(self, contrasts: Array) -> Array:
         if self.influence.is_stuck:

@@ -27,7 +27,7 @@ class Divergence(Estimate):
 
 def divergence(solution: Solution) -> Divergence:
     """The kept rows' mean log-ratio. In sample it is too high by about ½ tr(H⁻¹V), as in Takeuchi's criterion."""
-    at, problem = Influence(solution, "divergence"), solution.problem
+    at, problem = Influence(solution, "divergence", as_fitted=True), solution.problem
     scores, w = at.sides[0], at.weights[0] / at.weights[0].sum()
     z = np.where(w > 0, scores.own - scores.log_normaliser, 0)
     value, moves = float(w @ z), scores.u - problem.b

@@ -14,7 +14,7 @@ from .._utils import Array, Indices, SparseRows
 from ..errors import DataWarning, warn
 from ..penalties import Separable
 from ..problems import Scores
-from ..results import Solution
+from ..results import RIDGE_ADDED, Solution
 from ..solvers.structured.passes import covariance, scatter
 from ..solving import certify
 
@@ -73,9 +73,13 @@ class Shares:
 
 
 class Influence:
-    """ψ and H at a solution."""
+    """ψ and H at a solution.
 
-    def __init__(self, solution: Solution, caller: str) -> None:
+    A ridge that `fit` added is no part of the user's question. So unless `as_fitted`, it is left out of H, and
+    estimates are to take one `step` towards the unpenalised fit.
+    """
+
+    def __init__(self, solution: Solution, caller: str, as_fitted: bool = False) -> None:
         if not isinstance(solution, Solution):
             raise TypeError(
                 f"{caller} takes the result of dre.fit or dre.solve, not {type(solution).__name__}."
@@ -87,6 +91,7 @@ class Influence:
             )
         problem.program.require_room(len(solution.delta), len(solution.delta))
         self.solution, self.problem, self.R = solution, problem, cast(Separable, problem.program.R)
+        self.undoes_ridge = not as_fitted and any(r.startswith(RIDGE_ADDED) for r in solution.remarks)
         self.sides = problem.program.at(solution.delta).sides
         self.weights = self._even_weights()
         self.edges = [self._edge(k, scores) for k, scores in enumerate(self.sides)]
@@ -95,6 +100,9 @@ class Influence:
         if problem.design.exact_target:
             self.shares[0].scale *= 0
         self._allow_for_leverage()
+        if self.undoes_ridge:  # the step multiplies each denominator row's weight by this
+            factors = 1 + problem.Q @ self.step - self.sides[0].mean @ self.step
+            self.shares[1].scale *= np.where(problem.b > 0, factors, 0) ** 2
 
     @property
     def follows_the_rows(self) -> bool:
@@ -162,11 +170,25 @@ class Influence:
             share.scale[live] /= (1 - leverage.clip(max=_MOST_LEVERAGE)) ** 1.5
 
     @cached_property
+    def gradient(self) -> Array:
+        """Without the penalty."""
+        return np.sum(list(map(Scores.gradient, self.sides, self.weights)), axis=0)
+
+    @cached_property
+    def step(self) -> Array:
+        """Newton's, towards the fit with no penalty."""
+        root = self.root if self.undoes_ridge or not self.R.l2.any() else self._factored(ridge=False)[0]
+        return root @ (self.gradient @ root)
+
+    @cached_property
     def _spectrum(self) -> tuple[Array, Array]:
+        return self._factored(ridge=not self.undoes_ridge)
+
+    def _factored(self, ridge: bool) -> tuple[Array, Array]:
         """A root of H⁻¹, and a basis of the null directions. A coefficient that a kink holds at 0 stays there."""
         delta, spread = self.solution.delta, self.problem.spread
         moving = np.flatnonzero((self.R.kinks == 0) | (self.R.norms(delta) > 0))
-        H = (self.curvature + np.diag(2 * self.R.l2))[np.ix_(moving, moving)]
+        H = (self.curvature + np.diag(2 * self.R.l2 * ridge))[np.ix_(moving, moving)]
         scale = np.sqrt(
             np.where(H.diagonal() > _NULL * spread[moving] ** 2, H.diagonal(), spread[moving] ** 2)
         )

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from .._utils import Array
+from ..errors import DataWarning, warn
 from ..results import Solution
 from ..tables import read_outcome
 from .estimates import Estimate
@@ -67,7 +68,7 @@ def reweighted_mean(solution: Solution, y_q: Any) -> Estimate:
     """
     at = Influence(solution, "reweighted_mean")
     mean, slope, moves = _reweighted(at, y_q)
-    return _estimate(at, "Reweighted mean", mean, at.error(slope, [0, moves]))
+    return _estimate(at, "Reweighted mean", mean, slope, [0, moves])
 
 
 def effect(solution: Solution, y_p: Any, y_q: Any) -> Estimate:
@@ -100,8 +101,8 @@ def effect(solution: Solution, y_p: Any, y_q: Any) -> Estimate:
     kept, kept_slope, moves_p, by_threshold = _kept(at, y_p)
     mean, slope, moves_q = _reweighted(at, y_q)
     tied = "Many rows tie on the threshold, and share their weight evenly here; other shares fit as well."
-    error = at.error(kept_slope - slope, [moves_p, by_threshold - moves_q])
-    return _estimate(at, "Effect", kept - mean, error, *[tied] * at.has_atom)
+    moves = [moves_p, by_threshold - moves_q]
+    return _estimate(at, "Effect", kept - mean, kept_slope - slope, moves, *[tied] * at.has_atom)
 
 
 def _reweighted(at: Influence, y_q: Any) -> tuple[float, Array, Array]:
@@ -137,14 +138,24 @@ def _kept(at: Influence, y_p: Any) -> tuple[float, Array, Array, Any]:
     return mean, slope / mass, (w * (y - centre) - a * mass * (mean - centre)) / mass, by_threshold / mass
 
 
-def _estimate(at: Influence, title: str, value: float, error: float, *more: str) -> Estimate:
-    problem, notes = at.problem, [*more, *at.doubts()]
+def _estimate(
+    at: Influence, title: str, value: float, slope: Array, moves: list[Any], *more: str
+) -> Estimate:
+    problem, error, notes = at.problem, at.error(slope, moves), [*more, *at.doubts()]
     given, weights = problem.design.weights[0], at.weights[0]
     kept = np.average(np.divide(weights, problem.a, out=0 * weights, where=problem.a > 0), weights=given)
     if kept < 1 - 1e-9:
         notes.insert(
             0, f"It is about the {100 * kept:.4g}% of the numerator that was kept; see solution.set_aside."
         )
-    if problem.penalty is not None:
+    if at.undoes_ridge:
+        value += float(slope @ at.step)
+        notes.append(
+            "A regression on the features corrects it for the imbalance that dre.fit's ridge leaves."
+        )
+    elif problem.penalty is not None:
         notes.append("A penalty leaves the features unbalanced, and the interval ignores the bias from that.")
+        if abs(bias := slope @ at.step) > error / 2:
+            notes[-1] += f" Without it the estimate would be about {value + bias:.4g}."
+            warn(notes[-1], DataWarning)
     return Estimate(value, np.nan if at.is_stuck else error, tuple(notes), title)

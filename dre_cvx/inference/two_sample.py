@@ -9,10 +9,10 @@ import numpy as np
 from scipy.special import betaincc
 
 from .._utils import Array, Displayed, Frozen, Table, as_count, with_progress
-from ..errors import DREError
-from ..fitting import Request
+from ..errors import DataWarning, DREError, warn
+from ..fitting import Margins, Request
 from ..problems import TrimmedProblem
-from ..results import left_out_notes
+from ..results import far_rows_differ, left_out_notes
 from ..tables import MAX_FEATURE_BYTES, Reading, fit_design
 from .divergence import Divergence, divergence
 
@@ -90,6 +90,10 @@ def two_sample_test(X_p: Any, X_q: Any, *, features: Any = None, seed: int = 0) 
     >>> [name for name, p in dre.two_sample_test(new + [0, 0.5], old).columns.items() if p < 0.05]
     ['x1']
     """
+    if isinstance(X_p, Margins) or isinstance(X_q, Margins):
+        raise TypeError(
+            "two_sample_test needs rows. For margins, use dre.coefficient_table(dre.fit(margins, survey))."
+        )
     reading, seed = Reading(gaps=True, screen=True), as_count(seed, "seed", least=0)
     data = fit_design(X_p, X_q, features, None, None, MAX_FEATURE_BYTES, replace(reading, blind=True))
     problem = TrimmedProblem.of_design(data, nu=1.0, penalty=None, constraints=None)
@@ -109,9 +113,11 @@ def two_sample_test(X_p: Any, X_q: Any, *, features: Any = None, seed: int = 0) 
         *problem.design.remarks,
         *(note for note in left_out_notes(problem) if note.startswith("Set aside")),
     )
+    if (differ := far_rows_differ(problem)) and pvalues[0] > 0.05:
+        warn(f"The bulk shows no change, but many rows were set aside. {differ[0]}", DataWarning)
     columns = dict(zip(names, pvalues[1:].tolist(), strict=True))
     method = "asymptotic" if law.holds else "permutation"
-    return TwoSampleTest(float(law.observed[0]), float(pvalues[0]), columns, size, method, notes)
+    return TwoSampleTest(float(law.observed[0]), float(pvalues[0]), columns, size, method, (*notes, *differ))
 
 
 def _whitened(rows: Array) -> Array:

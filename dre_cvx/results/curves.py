@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from .._utils import Array, Displayed, Frozen, Table
 
 MISFIT_LIMIT = 4.0
+RIDGE_ADDED = "A ridge penalty was added"  # opens a remark, which stored solutions hold too
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -56,7 +57,7 @@ class NuCurve(Frozen, Displayed):
         outcome = "nothing is trimmed" if self.chosen == 1 else f"ν = {self.chosen:.4g} is only a guess"
         return [
             f"No ν makes the model fit ({sign}), so {outcome}. The samples differ in more than these features' means: "
-            "try richer ones, such as features='auto'; or decay=True, if there are outliers that no gap gives away."
+            "try richer features; or decay=True, if there are outliers that no gap gives away."
         ]
 
 

@@ -88,6 +88,7 @@ def shift(problem: Problem, delta: Array, weights: Array) -> list[str]:
     chance = f"; chance alone gives about {free * noise / 2:.2g}" * (
         problem.penalty is None and not problem.design.exact_target
     )
+    shrunk = "; the penalty shrinks it, so the true one may be much larger" * (problem.penalty is not None)
     names, parts = by_source(problem, delta)
     variances = [
         (X[spaced_rows(w, 1000)] @ parts).var(axis=0) for X, w in [(problem.P, weights), (problem.Q, u)]
@@ -96,7 +97,7 @@ def shift(problem: Problem, delta: Array, weights: Array) -> list[str]:
     ranked = [f"{names[k]} ({sizes[k]:.2g})" for k in np.argsort(-sizes, kind="stable")]
     return [
         f"The shift is a KL divergence of {divergence:.3g}, as between normals {np.sqrt(2 * divergence):.2g} sd "
-        f"apart{chance}.",
+        f"apart{chance}{shrunk}.",
         *[f"It is carried by {listing(ranked, 5)}, each with the sd of its part of the log-ratio."]
         * (len(names) > 1),
     ]

@@ -6,9 +6,12 @@ import numpy as np
 
 from .._utils import Array, Displayed, Indices, Mask, Table, listing
 from ..problems import Problem, Scores
+from ..tables import FAR_OUT
 from .diagnostics import by_source
 
 SAMPLES = ("numerator", "denominator")
+_TIED = "it ties on the threshold with rows that lose most of their weight"
+_MANY = 0.05  # of a sample, for its far rows to be more than a few errors
 
 
 class Row(NamedTuple):
@@ -33,14 +36,16 @@ class SetAside(Displayed, tuple[Row, ...]):
         return [f"{len(self)} rows set aside", Table(["table", "label", "reason", "column"], rows), *more]
 
 
-def set_aside(problem: Problem, delta: Array, trimmed: list[Mask]) -> SetAside:
-    """The rows that the problem leaves out, and then those that each side has `trimmed`."""
+def set_aside(problem: Problem, delta: Array, trimmed: list[Mask], tied: Indices) -> SetAside:
+    """The rows that the problem leaves out, those that each side has `trimmed`, and the numerator's `tied` ones."""
     groups = [(g.sample, g.rows, g.reason, [g.column] * len(g.rows)) for g in problem.design.support.left_out]
-    for k, (scores, mask) in enumerate(zip(problem.program.at(delta).sides, trimmed, strict=False)):
+    sides = problem.program.at(delta).sides
+    for k, (scores, mask) in enumerate(zip(sides, trimmed, strict=False)):
         rows = np.flatnonzero(mask)
         groups.append(
             (k, rows, f"its ratio is too {('high', 'low')[k]}", _largest(problem, delta, scores, rows))
         )
+    groups.append((0, tied, _TIED, _largest(problem, delta, sides[0], tied)))
     found = []
     for sample, rows, reason, columns in groups:
         labels = rows if (index := problem.design.indexes[sample]) is None else index[rows]
@@ -74,6 +79,22 @@ def left_out_notes(problem: Problem) -> list[str]:
         notes.append(
             f"Set aside {count} of the {SAMPLES[sample]}'s rows ({100 * share:.3g}%){where}: {reason}."
         )
+    notes += far_rows_differ(problem)
     if problem.design.support.fences:
         notes.append("Rows like those of the denominator that are not trusted get the ratio 0.")
     return [*notes, "solution.set_aside lists them."] if notes else []
+
+
+def far_rows_differ(problem: Problem) -> list[str]:
+    """A sentence, if the screen took many rows, and more from one sample than chance allows."""
+    design, far = problem.design, np.zeros(2)
+    counts = design.counts(*(np.ones(len(w)) for w in (problem.a, problem.b)))
+    for group in design.support.left_out:
+        far[group.sample] += counts[group.sample][group.rows].sum() * (group.reason == FAR_OUT)
+    sizes = np.array([k.sum() for k in counts])
+    (p, q), pooled = far / sizes, far.sum() / sizes.sum()
+    sentence = (
+        f"Those far rows are {p:.1%} of the numerator and {q:.1%} of the denominator. If they are real, that is itself "
+        "a shift, which is left out here; dre.fit(..., screen=False) keeps them."
+    )
+    return [sentence] * bool(max(p, q) > _MANY and (p - q) ** 2 > 9 * pooled * np.sum(1 / sizes))

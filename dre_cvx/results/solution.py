@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from .._utils import Array, Displayed, Frozen, Mask, Table, listing
+from .._utils import Array, Displayed, Frozen, Indices, Mask, Table, listing
 from ..kkt import Certificate
 from ..problems import Problem
 from ..solvers import Attempt, History
@@ -56,7 +56,8 @@ class Solution(Frozen, Displayed):
         has no side q, only what `fit` set aside is marked, the weights are the sample weights and the
         threshold is None.
     set_aside : tuple
-        Each row left out, with its `table`, `label`, `reason`, `column` at fault and `position`.
+        Each row left out, with its `table`, `label`, `reason`, `column` at fault and `position`. It also lists many
+        numerator rows that tie on the threshold, if they lose most of their weight.
     objective : float
         The value that the problem maximises; for a `TrimmedProblem`, that of (9).
     certificate : Certificate
@@ -144,6 +145,7 @@ class Solution(Frozen, Displayed):
             self.problem,
             self.delta,
             [self.trimmed & (self.problem.a > 0), self.trimmed_q & (self.problem.b > 0)],
+            _mostly_trimmed_tie(self),
         )
 
     @property
@@ -280,6 +282,13 @@ def _trimming(solution: Solution) -> str:
             f"denominator rows{': ' * bool(len(rows))}{_some(rows)}."
         )
     return text
+
+
+def _mostly_trimmed_tie(solution: Solution) -> Indices:
+    """A repeated code is trimmed as one: its rows sit on the threshold, and none is above it."""
+    problem, tied = solution.problem, solution.certificate.on
+    is_atom = solution.delta.any() and problem.counts[0][tied].sum() > len(solution.delta) + 1
+    return tied if is_atom and 2 * solution.weights[tied].sum() < problem.a[tied].sum() else tied[:0]
 
 
 def _some(rows: Any) -> str:

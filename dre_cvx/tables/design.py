@@ -138,6 +138,7 @@ class Reading:
     counted: bool | None = False
     blind: bool = False  # whether features are learnt without knowing which sample a row is in
     together: bool = False  # whether a solver will work on all the features at once, and needs room for that
+    drop_empty: bool = True  # rows and columns that have no value
 
 
 _STRICT = Reading()
@@ -176,7 +177,7 @@ def fit_design(
         )
         # A NaN that the function makes of a whole row, as a logarithm may, is its fault and not a gap.
         gaps &= not (np.append(rows_with_gaps(p), rows_with_gaps(q)) & ~before).any()
-    encoder, P, Q, empty, remarks = fit_encoder(p, q, a, b, limit, gaps)
+    encoder, P, Q, empty, remarks = fit_encoder(p, q, a, b, limit, gaps, reading.drop_empty)
     if user is None or encoder.layout.named:
         names = encoder.names
     else:

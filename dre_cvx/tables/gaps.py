@@ -81,7 +81,9 @@ class _End:
         below = np.cumsum(self.tally[inner:])
         usual = np.unique(inside[np.searchsorted(below, np.linspace(1, below[-1], 50))])
         blur = np.median(np.diff(usual) if len(usual) > 1 else -np.diff(inside)) / 2
-        edge = self.distances[inner] + blur
+        # A commonest value at the median would otherwise make its next neighbour look far.
+        steps = np.abs(usual - self.values[self.middle])
+        edge = max(self.distances[inner], np.median(steps[steps > 0]) if steps.any() else 0) + blur
         ratio = (self.distances[i] - blur) / edge
         if ratio < (_FAR_IF_ALONE if off_median > beyond else _ABSURD):
             return None

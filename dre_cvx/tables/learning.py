@@ -27,8 +27,8 @@ class Encoded(NamedTuple):
     remarks: tuple[str, ...]  # what was done about gaps
 
 
-def fit_encoder(p: Any, q: Any, a: Array, b: Array, limit: float, gaps: bool) -> Encoded:
-    """Encode two `matched` samples. Only rows of positive weight, with some value in them, contribute levels."""
+def fit_encoder(p: Any, q: Any, a: Array, b: Array, limit: float, gaps: bool, drop_empty: bool) -> Encoded:
+    """Encode two `matched` samples. Only rows of positive weight that are not dropped contribute levels."""
     layout = Layout.of(p, limit)
     names, width = layout.columns, len(layout.columns)
     if not (layout.named or (gaps and (has_nan(p) or has_nan(q)))):
@@ -40,12 +40,14 @@ def fit_encoder(p: Any, q: Any, a: Array, b: Array, limit: float, gaps: bool) ->
         [read_column(X, names, j, name, gaps) for j in range(width)] for X, name in [(p, "X_p"), (q, "X_q")]
     )
     blank = [
-        top.gaps[a > 0].all() or bottom.gaps[b > 0].all() for top, bottom in zip(of_p, of_q, strict=True)
+        drop_empty and (top.gaps[a > 0].all() or bottom.gaps[b > 0].all())
+        for top, bottom in zip(of_p, of_q, strict=True)
     ]
     if all(blank):
         raise ValueError("No column has values in both samples, so there is nothing to compare.")
     empty_p, empty_q = (
-        np.all([c.gaps for c, out in zip(of, blank, strict=True) if not out], axis=0) for of in (of_p, of_q)
+        np.all([c.gaps for c, out in zip(of, blank, strict=True) if not out], axis=0) & drop_empty
+        for of in (of_p, of_q)
     )
     a, b = a * ~empty_p, b * ~empty_q
     kinds: list[Kind] = []

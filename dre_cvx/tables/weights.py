@@ -45,6 +45,8 @@ def row_masses(weights: Any, own: Any, rows: int, sample: str) -> Array:
 def read_outcome(y: Any, own: Any, masses: Array, sample: str) -> Array:
     """An outcome for each row. Rows of weight 0 need none, and get 0."""
     _require_aligned(y, own, len(masses), name := f"y_{sample}")
+    if isinstance(y, str):
+        raise ValueError(f"{name} takes the outcome's values, such as table[{y!r}], and not a column's name.")
     table = as_matrix(y, name) if (frame := as_frame(y, name)) is None else frame
     if table.shape != (len(masses), 1):
         raise ValueError(

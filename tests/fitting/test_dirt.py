@@ -242,3 +242,30 @@ def test_the_plot_shows_each_row_in_its_column(rng):
     assert [len(line.get_xdata()) for line in ax.lines if "set aside" in line.get_label()] == [9, 5, 2]
     assert {text.get_text() for text in ax.texts} == {"777", "-999"}
     assert "No row" in dre.plots.set_aside(dre.fit([0, 1, 1], [0, 1], 1)).texts[0].get_text()
+
+
+def test_a_wide_fit_does_not_trim_the_rows_that_it_pushed_out(rng):
+    fits = [dre.fit(rng.normal(0.1, size=(200, 132)), rng.normal(size=(1000, 132))) for _ in range(8)]
+    assert min(fit.problem.nu for fit in fits) >= 0.99
+    assert "the true one may be much larger" in repr(fits[0].summary())
+
+
+def test_the_neighbours_of_a_common_value_are_no_gross_errors(rng):
+    years = np.repeat([0, 3, 7, 10, 12, 14, 16, 17], [15, 59, 352, 78, 170, 30, 31, 18])  # of schooling
+    for _ in range(5):
+        assert not dre.fit(*np.array_split(rng.permutation(years), 2)).set_aside
+
+
+def test_far_rows_that_are_a_shift_themselves_are_called_so(rng):
+    new, old = (np.where(np.arange(2000) < k, 99, rng.normal(10, 2, 2000)) for k in (240, 60))
+    assert "12.0% of the numerator and 3.0% of the denominator" in repr(dre.fit(new, old))
+    with pytest.warns(dre.DataWarning, match="itself a shift"):
+        assert dre.two_sample_test(new, old).pvalue > 0.05
+    assert "itself a shift" not in repr(dre.fit(new, new[::-1]))
+
+
+def test_a_code_that_is_trimmed_as_one_tie_is_listed(rng):
+    new, old = np.append(rng.normal(45, 10, 9000).round(), [90] * 1000), rng.normal(40, 10, 10_000).round()
+    solution = dre.fit(new, old, nu=0.901)
+    assert not solution.trimmed[9000:].any()
+    assert {row.position for row in solution.set_aside} >= set(range(9000, 10_000))

@@ -67,3 +67,10 @@ def test_the_score_uses_the_decay_weights(samples):
         dre.TrimmedDensityRatio(penalty=dre.L2(lam), decay=True).fit(X, Y) for lam in (1e-3, 100)
     )
     assert good.score(X, Y) > crushed.score(X, Y) > 0
+
+
+def test_a_dict_is_a_table_and_a_column_can_hold_the_weights():
+    X, y = {"x": [0, 1, 0, 1], "count": [1, 3, 2, 2]}, [1, 1, 0, 0]
+    model = dre.TrimmedDensityRatio().fit(X, y, sample_weight="count")
+    assert np.allclose(model.predict({"x": [0, 1]}), [0.5, 1.5])
+    assert np.isclose(model.score(X, y, sample_weight="count"), 0.25 * np.log(0.5) + 0.75 * np.log(1.5))

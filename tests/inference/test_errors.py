@@ -1,6 +1,7 @@
 """Standard errors, tests, weights and raking, against closed forms, other libraries and repeated draws."""
 
 import pickle
+import warnings
 from functools import partial
 
 import cvxpy as cp
@@ -60,9 +61,9 @@ def test_counts_have_the_errors_of_their_rows(levels):
         (partial(dre.fit, nu=1, decay=True), study.contaminated),
     ],
 )
-@pytest.mark.filterwarnings("ignore::dre_cvx.DataWarning")
 @pytest.mark.slow
 def test_the_errors_are_the_spread_over_fresh_draws(solve, draw, rng):
+    warnings.simplefilter("ignore", dre.DataWarning)
     estimates, errors = np.moveaxis([study.answers(solve, draw, 1500, rng) for _ in range(120)], 2, 0)
     assert_allclose(np.median(errors, axis=0), estimates.std(axis=0), rtol=0.25)
 
@@ -262,3 +263,37 @@ def test_the_plot_draws_each_interval(levels):
     ax.figure.canvas.draw()
     drawn = sorted(segment[:, 0].tolist() for segment in ax.collections[0].get_segments())
     assert_allclose(drawn, table.to_frame()[1:][["low", "high"]].sort_values("low"))
+
+
+@pytest.mark.parametrize("others", [{}, {"vote": {"yes": 0.4, "no": 0.4, None: 0.2}}])
+def test_a_share_of_gaps_is_met_where_whole_rows_are_empty(others, rng):
+    table = pd.DataFrame(
+        {"sex": rng.choice(["f", "m", None], 500), "vote": rng.choice(["yes", "no", None], 500)}
+    )
+    targets = {"sex": {"f": 0.5, "m": 0.4, None: 0.1}} | others
+    solution = dre.fit(dre.margins(targets), table)
+    weights = dre.balancing_weights(solution)
+    for name, shares in targets.items():
+        assert_allclose(weights[table[name].isna()].sum() / 500, shares[None], rtol=1e-6)
+    assert_allclose(solution.ratio(table), weights)
+
+
+def test_arguments_of_the_wrong_kind_are_named(survey, levels):
+    target = dre.margins({"age": 45.0})
+    with pytest.raises(ValueError, match="give λ a number"):
+        dre.fit(target, survey, penalty=dre.L2("auto"))
+    with pytest.raises(TypeError, match="needs rows"):
+        dre.two_sample_test(target, survey)
+    with pytest.raises(ValueError, match="not a column's name"):
+        dre.reweighted_mean(dre.fit(*levels), "g")
+
+
+def test_the_bias_of_a_ridge_is_undone_if_fit_added_it_and_is_named_if_not(rng):
+    X_p, X_q, _ = study.wide(rng, 1500)
+    beta = rng.normal(size=X_p.shape[1])
+    added = dre.fit(X_p, X_q)
+    assert added.problem.penalty is not None
+    assert_allclose(dre.reweighted_mean(added, X_q @ beta).estimate, X_p.mean(axis=0) @ beta)
+    with pytest.warns(dre.DataWarning, match=f"would be about {X_p[:, 0].mean():.4g}"):
+        own = dre.reweighted_mean(solution := dre.fit(X_p, X_q, 1, dre.L2(1)), X_q[:, 0])
+    assert_allclose(own.estimate, np.average(X_q[:, 0], weights=dre.balancing_weights(solution)))

@@ -137,3 +137,12 @@ def test_a_sentinel_on_the_threshold_is_found_from_delta_alone(sentinel, rng):
     X_p[0] = sentinel
     problem = dre.ThresholdProblem(X_p, X_q, 1.0)
     assert dre.certify(problem, dre.solve(problem).delta).ok
+
+
+@pytest.mark.parametrize("seed", [319, 337])
+def test_a_lone_tied_rows_weight_is_found_despite_rounding(seed):
+    X_p, X_q = np.random.default_rng(seed).normal(size=(2, 40, 2))
+    X_p += [0.7, -0.4]
+    X_p[:3] += [6, -4]
+    solution = dre.fit(X_p, X_q, 0.9, dre.L2(0.05), features="quadratic")
+    assert dre.certify(solution.problem, solution.delta).ok

@@ -51,7 +51,8 @@ def test_a_stored_problem_is_solved_again(release, name):
     assert dre.certify(problem, solution.delta).ok
     again = dre.solve(problem.replace(penalty=problem.penalty))
     assert_allclose(again.log_ratio(X), solution.log_ratio(X), atol=1e-4)
-    assert not problem.P.flags.writeable
+    with pytest.raises((ValueError, TypeError), match=r"read-only|item assignment"):
+        problem.P[0, 0] = 1
     assert list(solution.trimmed_index_q) == list(again.trimmed_index_q)
     assert len(solution.set_aside) == solution.trimmed.sum() + solution.trimmed_q.sum()
 
