@@ -89,6 +89,15 @@ def test_the_limits_of_zero_against_linear_programmes(rng):
     assert zero.nu_max(problem.program, problem.program.R) == pytest.approx(most, rel=1e-6)
 
 
+def test_the_largest_share_for_zero_when_many_rows_sit_on_the_denominators_mean(rng):
+    for _ in range(60):
+        X_p = np.c_[0.5 + 2 * (rng.random(40) < 0.3), rng.standard_cauchy(40)]
+        X_q = np.c_[[0, 1], rng.random(2)]
+        most = -linprog(-np.ones(40), None, None, (X_p - X_q.mean(axis=0)).T, [0, 0], (0, 1 / 40)).fun
+        program = dre.TrimmedProblem(X_p, X_q, 0.5).program
+        assert zero.nu_max(program, program.R) == pytest.approx(most, rel=1e-5)
+
+
 def test_the_summary_of_zero_names_values_that_do_change_it(rng):
     X_p, X_q = rng.normal(size=(2, 400, 2))
     problem = dre.TrimmedProblem(X_p + 0.5, X_q, 0.8, dre.L1(0.3))

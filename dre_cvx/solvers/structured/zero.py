@@ -52,18 +52,26 @@ def lambda_max_by_ascent(program: Program, unit: Separable, held: Array | None =
 
 def nu_max(program: Program, R: Separable) -> float:
     """For (9): the largest ν at which δ = 0 is optimal."""
-    flat, nu, R = _linearised(program.without_weightless_rows()), 1.0, replace(R, l2=0 * R.l2)
+    flat, R = _linearised(program.without_weightless_rows()), replace(R, l2=0 * R.l2)
+    gaps = (flat.a @ flat.P - flat.Q[0]) / flat.spread  # a first direction that costs no solve
+    nu = _nu_bound(flat, R, np.where(np.abs(gaps) > _NEGLIGIBLE, gaps / flat.spread, 0))
     while True:
         v = _best(replace(flat, rules=(Rule(nu * (1 - ACCURACY)),), R=replace(R, l2=flat.spread**2 / 2)))
         if np.abs(v * flat.spread).max() <= _NEGLIGIBLE / 10:
             return nu
-        scores = flat.P @ v - flat.Q[0] @ v
-        order = np.argsort(scores)
-        shares, sums = (np.append(0, np.cumsum(x[order])) for x in (flat.a, flat.a * scores))
-        rising = slice(len(sums) - 1 - np.argmin(sums[::-1]), None)
-        last, nu = nu, float(np.interp(R.far_slope(v), sums[rising], shares[rising]))
+        last, nu = nu, _nu_bound(flat, R, v)
         if not 0 < nu < last * (1 - ACCURACY):
             return min(nu, last)
+
+
+def _nu_bound(flat: Program, R: Separable, v: Array) -> float:
+    """The ν above which the objective rises from 0 along v."""
+    scores = flat.P @ v - flat.Q[0] @ v
+    scores[np.abs(scores) <= _NEGLIGIBLE * np.abs(v * flat.spread).max()] = 0  # else rounding would rise
+    order = np.argsort(scores)
+    shares, sums = (np.append(0, np.cumsum(x[order])) for x in (flat.a, flat.a * scores))
+    rising = slice(len(sums) - 1 - np.argmin(sums[::-1]), None)
+    return float(np.interp(R.far_slope(v), sums[rising], shares[rising]))
 
 
 def _linearised(program: Program) -> Program:
