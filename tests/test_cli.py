@@ -75,7 +75,9 @@ def test_figures_writes_pictures_into_a_new_directory(tmp_path, capsys):
     files = sorted(directory.iterdir())
     assert sorted(capsys.readouterr().out.splitlines()) == list(map(str, files))
     assert len({file.read_bytes() for file in files}) == 8
-    assert all(matplotlib.image.imread(file).std() > 0.05 for file in files)
+    for pixels in map(matplotlib.image.imread, files):
+        assert pixels.std() > 0.05
+        assert pixels[[0, -1]].min() == pixels[:, [0, -1]].min() == 1  # nothing is cut off at an edge
 
 
 def test_figures_reports_a_directory_that_it_cannot_make(tmp_path, capsys):

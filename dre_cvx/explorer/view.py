@@ -22,7 +22,7 @@ _NOTE = """<style>
 .jp-OutputArea-child:has(.dre-run) + .jp-OutputArea-child:not(:has(.dre-explorer)) { display: none !important }
 </style>
 <p class="dre-run"><strong>Run this cell to start the explorer.</strong> Its sliders need a running kernel.</p>"""
-_WIDE = {"grid_column": "1 / -1", "width": "auto"}
+_WIDE = {"grid_area": "auto / 1 / auto / -1", "width": "auto"}  # ipywidgets drops a grid_column
 
 
 def ranged(description: str, start: float, low: float, high: float, step: float) -> Any:

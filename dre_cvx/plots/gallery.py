@@ -31,7 +31,7 @@ def write_figures(directory: Path, seed: int = 0) -> Iterator[tuple[Path, Path |
         ax = figure.subplots()
         ax.spines[["top", "right"]].set_visible(False)
         draw(seed=seed, ax=ax)
-        figure.savefig(png := BytesIO(), format="png", dpi=150)
+        figure.savefig(png := BytesIO(), format="png", dpi=150, bbox_inches="tight")
         earlier = None
         if path.exists() and path.read_bytes() != png.getvalue():
             free = (path.with_suffix(f".old{k}.png") for k in count(1))

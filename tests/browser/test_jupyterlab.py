@@ -86,6 +86,13 @@ def test_a_typed_value_gives_a_new_fit(visit):
     expect(page.locator(".dre-run")).to_be_hidden()
 
 
+def test_the_answer_stands_beside_the_picture(visit):
+    command(page := visit("typed"), "notebook:run-all-cells")
+    view = page.locator(".dre-explorer")
+    picture, words = view.get_by_role("img").bounding_box(), view.get_by_text("1000 of 5000").bounding_box()
+    assert words["x"] > picture["x"] + picture["width"]
+
+
 def test_stale_moves_are_dropped(visit):
     command(page := visit("slow"), "notebook:run-cell-and-select-next")
     handle = page.locator(".noUi-handle").first
