@@ -89,7 +89,7 @@ def test_a_typed_value_gives_a_new_fit(visit):
 def test_the_answer_stands_beside_the_picture(visit):
     command(page := visit("typed"), "notebook:run-all-cells")
     view = page.locator(".dre-explorer")
-    picture, words = view.get_by_role("img").bounding_box(), view.get_by_text("1000 of 5000").bounding_box()
+    picture, words = view.locator("svg").first.bounding_box(), view.get_by_text("1000 of 5000").bounding_box()
     assert words["x"] > picture["x"] + picture["width"]
 
 
