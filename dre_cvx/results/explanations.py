@@ -65,7 +65,7 @@ def no_maximiser(problem: Problem, ray: Ray) -> UnboundedError:
     elif problem.rules[0].t0 is None and "nu_p" in problem.levels:
         remedies.append("lower nu_p or nu_q, if the rows out there are outliers")
     remedies.append("drop or merge those columns")
-    alone = separating_column(problem, columns)
+    alone = separating_column(problem, columns) or separating_column(problem, range(len(sizes)))
     notes = (
         f"Column {alone!r} alone separates the samples; if it labels or numbers the rows, drop it. "
         * bool(alone)
