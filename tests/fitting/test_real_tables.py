@@ -157,7 +157,7 @@ def test_a_separating_column_is_named_when_the_ray_runs_along_another(tables):
         X.assign(maker=[f"{name}{k % 20}" for k in range(600)]) for X, name in zip(tables, "pq", strict=True)
     )
     problem = dre.TrimmedProblem(X_p.assign(x=X_p.x + 3), X_q, 1, dre.L1(1, factors={"x": 0}))
-    with pytest.raises(dre.UnboundedError, match="along 'x'.*'maker' alone separates"):
+    with pytest.raises(dre.UnboundedError, match=r"along 'x'.*'maker' alone separates"):
         dre.solve(problem)
 
 
