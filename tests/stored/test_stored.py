@@ -20,6 +20,15 @@ STORED = {
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
 
 
+def opened(release, name):
+    """A library cannot open its own objects from a later version, so the oldest ones allowed skip a few."""
+    stored = STORED[release, name][0]
+    for held, library, version in [(b"BSpline", "scipy", "1.17"), (b"StringDtype", "pandas", "3")]:
+        if held in stored:
+            pytest.importorskip(library, version)
+    return pickle.loads(stored)
+
+
 def solution_of(result):
     if isinstance(result, dre.Path):
         return result[-1]
@@ -28,8 +37,7 @@ def solution_of(result):
 
 @pytest.mark.parametrize(("release", "name"), STORED)
 def test_a_stored_result_reads_as_it_did_and_survives_another_trip(release, name):
-    stored, expected = STORED[release, name]
-    result = pickle.loads(stored)
+    result, expected = opened(release, name), STORED[release, name][1]
     for twin in (result, pickle.loads(pickle.dumps(result))):
         found = readings(twin, new_rows(name))
         for key, value in expected.items():
@@ -46,7 +54,7 @@ def test_a_stored_result_reads_as_it_did_and_survives_another_trip(release, name
     ("release", "name"), [key for key, (_, read) in STORED.items() if "log_ratio" in read]
 )
 def test_a_stored_problem_is_solved_again(release, name):
-    solution = solution_of(pickle.loads(STORED[release, name][0]))
+    solution = solution_of(opened(release, name))
     problem, X = solution.problem, new_rows(name)
     assert dre.certify(problem, solution.delta).ok
     again = dre.solve(problem.replace(penalty=problem.penalty))
