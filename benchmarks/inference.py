@@ -173,28 +173,51 @@ def real_halves():
         row(name, *(f"{share:.1%}" for share in runs(partial(_on_halves, _real(name))).mean(axis=0)))
 
 
-def _debiased(n, d, correlation, rng):
-    delta = np.append([0.4, -0.4, 0.3], np.zeros(d - 3))
+def sparse_shift(rng, n=200, d=250, correlation=0.4, size=1.0, nu=1.0, outliers=0.0):
+    """A lasso fit of normals that differ in three coefficients, and the population's δ at that ν."""
+    delta = size * np.append([0.4, -0.4, 0.3], np.zeros(d - 3))
     covariance = correlation ** np.abs(np.subtract.outer(range(d), range(d)))
+    shift, kept = covariance @ delta, nu / (1 - outliers)
     X_p, X_q = rng.normal(size=(2, n, d)) @ np.linalg.cholesky(covariance).T
-    solution = dre.fit(X_p + covariance @ delta, X_q, 1, dre.L1(np.sqrt(2 * np.log(d) / n)), progress=False)
-    table = dre.coefficient_table(solution).to_frame()
+    distance = np.sqrt(delta @ shift)
+    X_p += np.outer(1 + 8 / distance * (rng.random(n) < outliers), shift)
+    solution = dre.fit(X_p, X_q, nu, dre.L1(nu * np.sqrt(2 * np.log(d) / n)), progress=False)
+    return solution, delta * (1 - stats.norm.pdf(stats.norm.ppf(kept)) / kept / distance)
+
+
+def network(rng):
+    data = dre.datasets.markov_network(seed=rng)
+    penalty = dre.L1(0.7 * np.log(20) / np.sqrt(500))
+    return dre.fit(data.X_p, data.X_q, data.nu, penalty, features="pairwise", progress=False), data.delta
+
+
+def debiased_shares(draw, rng):
+    solution, delta = draw(rng)
+    table, real = dre.coefficient_table(solution).to_frame(), delta != 0
     covers, found = (table.low <= delta) & (delta <= table.high), table.qvalue <= 0.1
-    return covers[:3].mean(), covers[3:].mean(), found[3:].sum() / max(found.sum(), 1), found[:3].mean()
+    return (
+        covers[real].mean(),
+        covers[~real].mean(),
+        found[~real].sum() / max(found.sum(), 1),
+        found[real].mean(),
+    )
 
 
 def debiased():
-    header(
-        "rows a side",
-        "columns",
-        "neighbours' correlation",
-        "non-zero coefficients",
-        "zero ones",
-        "false discovery rate at 10%",
-        "found",
-    )
-    for cell in [(200, 250, 0.0), (200, 250, 0.4)]:
-        row(*cell, *(f"{share:.1%}" for share in runs(partial(_debiased, *cell)).mean(axis=0)))
+    trimmed = partial(sparse_shift, size=2, nu=0.85, outliers=0.1)
+    cells = {
+        "200×250, independent": partial(sparse_shift, correlation=0),
+        "200×250": sparse_shift,
+        "200×250, correlation 0.7": partial(sparse_shift, correlation=0.7),
+        "100×250": partial(sparse_shift, n=100),
+        "200×250, 10% outliers, ν = 0.85": trimmed,
+        "1500×10, 10% outliers, ν = 0.85": partial(trimmed, n=1500, d=10),
+        "1500×10, ν = 0.8": partial(trimmed, n=1500, d=10, nu=0.8, outliers=0),
+        "Markov network, 500×210, one outlier": network,
+    }
+    header("data", "non-zero coefficients", "zero ones", "false discoveries at q ≤ 0.1", "found")
+    for name, draw in cells.items():
+        row(name, *(f"{share:.1%}" for share in runs(partial(debiased_shares, draw)).mean(axis=0)))
 
 
 def hotelling(X_p, X_q):

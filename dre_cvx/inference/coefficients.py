@@ -10,7 +10,7 @@ from scipy.special import ndtr
 from .._utils import Array, Displayed, Frozen, Indices, Table
 from ..problems import Problem
 from ..results import Solution
-from .debiasing import approximate_inverse
+from .debiasing import debiasing_matrix
 from .estimates import normal_quantile
 from .influence import Influence
 
@@ -100,7 +100,7 @@ def standard_errors(solution: Solution) -> Array:
     Warns
     -----
     DataWarning
-        Where the normal approximation is poor. If trimming holds δ at 0, the errors are NaN.
+        Where the normal approximation is poor. If a trimmed fit has δ = 0, the errors are NaN.
 
     Examples
     --------
@@ -187,18 +187,14 @@ class _Normal:
 
     def _debias(self) -> None:
         at, problem = self.influence, self.influence.problem
-        constant = at.curvature.diagonal() <= _CONSTANT * problem.spread**2
+        constant = at.smooth.diagonal() <= _CONSTANT * problem.spread**2
         used = ~constant
         used[[levels[0] for levels in self.categories]] = False
-        self.inverse, self.null = (
-            np.zeros_like(self.inverse),
-            np.eye(len(used))[:, constant] / problem.spread[:, None],
-        )
+        self.inverse = np.zeros_like(self.inverse)
         if used.any():
-            block = np.ix_(used, used)
-            self.inverse[block] = approximate_inverse(
-                at.curvature[block], problem.effective_rows(at.sides[0].u, 1)
-            )
+            self.inverse[np.ix_(used, used)] = debiasing_matrix(at, np.flatnonzero(used))
+        free = constant | used & (self.inverse.diagonal() == 0)
+        self.null = np.eye(len(used))[:, free] / problem.spread[:, None]
         self.estimate = self.estimate + self.inverse @ at.gradient
 
     def errors(self, contrasts: Array) -> Array:

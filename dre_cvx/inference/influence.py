@@ -96,7 +96,8 @@ class Influence:
         self.weights = self._even_weights()
         self.edges = [self._edge(k, scores) for k, scores in enumerate(self.sides)]
         self.shares = [Shares(X, k) for X, k in zip((problem.P, problem.Q), problem.counts, strict=True)]
-        self.curvature = np.sum([self._add_side(k) for k in range(len(self.sides))], axis=0)
+        # H, and the part of it that is left if the weights are held.
+        self.smooth, self.curvature = np.sum([self._add_side(k) for k in range(len(self.sides))], axis=0)
         if problem.design.exact_target:
             self.shares[0].scale *= 0
         self._allow_for_leverage()
@@ -137,17 +138,17 @@ class Influence:
         mass = side.masses[live[near]].sum()
         return Edge(live[near], side.masses[live[near]] / mass, margins[near], float(mass / (2 * reach)))
 
-    def _add_side(self, k: int) -> Array:
-        """Add a side's part of ψ, and return its part of H."""
+    def _add_side(self, k: int) -> tuple[Array, Array]:
+        """Add a side's part of ψ, and return its part of H without and with the threshold's terms."""
         scores, w, edge = self.sides[k], self.weights[k], self.edges[k]
         side, mass, own, other = scores.side, w.sum(), self.shares[k], self.shares[1 - k]
         sign, total = side.sign, w @ side.rows
-        H = mass * covariance(side.reference, scores.u, scores.mean, np.arange(len(total)))
+        H = smooth = mass * covariance(side.reference, scores.u, scores.mean, np.arange(len(total)))
         centre = scores.mean if side.t0 is not None else total / mass
         other.add(mass * scores.u, sign * scores.mean, -sign * mass * scores.u)
         if edge is not None:
             mean, residuals = edge.at_threshold(side.rows[edge.rows])
-            H += edge.density * residuals.T @ residuals
+            H = H + edge.density * residuals.T @ residuals
             if side.t0 is None:
                 centre = centre if self.follows_the_rows else mean
             else:  # the threshold moves with the normaliser
@@ -155,7 +156,7 @@ class Influence:
                 other.add(scores.u - side.reference_masses, sign * edge.density * (mean - centre))
         own.add(w, -sign * centre, sign * w)
         own.add(side.masses, -sign * (total - mass * centre))
-        return H
+        return smooth, H
 
     def _allow_for_leverage(self) -> None:
         """A fit bends towards its heaviest reference rows, which hides their noise. This lies between HC2 and HC3."""
@@ -221,14 +222,14 @@ class Influence:
 
     @property
     def is_stuck(self) -> bool:
-        """Whether trimming holds δ at 0, where it has no normal limit."""
-        return not self.solution.delta.any() and any(self.edges) and not self.R.kinks.any()
+        """Whether δ is 0 under trimming. Every score ties there, so nothing says which rows go."""
+        return not self.solution.delta.any() and any(self.edges)
 
     def doubts(self) -> list[str]:
         """Why the normal approximation may be poor, as warnings and as a list."""
         found, problem = [], self.problem
         if self.is_stuck:
-            found.append("Trimming holds δ at 0, where it has no normal limit.")
+            found.append("The fit holds δ at 0, where under trimming it has no normal limit.")
         free = self.root.shape[1] * (not self.R.kinks.any())
         sizes = {"reweighted denominator": problem.effective_rows(self.sides[0].u, 1)}
         if self.weights[0].any() and not problem.design.exact_target:

@@ -16,6 +16,7 @@ from sklearn.preprocessing import TargetEncoder
 
 import dre_cvx as dre
 from benchmarks import inference as study
+from dre_cvx.inference.debiasing import approximate_inverse
 
 pytestmark = pytest.mark.filterwarnings("error::dre_cvx.DataWarning")
 COUNTS = np.array([[200, 500, 300], [600, 250, 150]])
@@ -94,7 +95,37 @@ def test_debiasing_undoes_the_shrinkage(penalty, rng):
 
 
 def test_debiased_intervals_cover_with_more_columns_than_rows(rng):
-    assert 0.92 <= np.mean([study._debiased(200, 250, 0.0, rng)[1] for _ in range(5)]) <= 0.98
+    assert 0.92 <= np.mean([study.debiased_shares(study.sparse_shift, rng)[1] for _ in range(5)]) <= 0.98
+
+
+@pytest.mark.parametrize(("n", "d"), [(300, 60), (3000, 3)])
+def test_a_lasso_that_nearly_zeroes_a_trimmed_fit_does_not_shrink_its_errors(n, d, rng):
+    """Near δ = 0, the error of a unit normal's shift is that of a difference of means, √(2/n)."""
+    X_p, X_q = rng.normal(size=(2, n, d))
+    X_p[:, 0] += 1
+    lam = dre.lambda_max(dre.TrimmedProblem(X_p, X_q, 0.9, dre.L1(1)))
+    errors = dre.standard_errors(dre.fit(X_p, X_q, 0.9, dre.L1(0.98 * lam)))
+    assert_allclose(errors, np.sqrt(2 / n), rtol=0.35)
+    with pytest.warns(dre.DataWarning, match="holds δ at 0"):
+        assert np.isnan(dre.standard_errors(dre.fit(X_p, X_q, 0.9, dre.L1(1.02 * lam)))).all()
+
+
+def test_a_vanishing_lasso_has_the_errors_of_no_penalty(rng):
+    X_p, X_q, _ = study.clean(rng, 5000)
+    plain, shrunk = (dre.standard_errors(dre.fit(X_p, X_q, 0.85, R)) for R in (None, dre.L1(1e-7)))
+    assert_allclose(shrunk, plain, rtol=0.01)
+
+
+def test_debiasing_is_exact_among_neighbours():
+    """The inverse of a chain's covariance is tridiagonal, so a column's two neighbours hold all of its row."""
+    chain = 0.6 ** np.abs(np.subtract.outer(range(50), range(50)))
+    assert_allclose(approximate_inverse(chain, rows=100), np.linalg.inv(chain), atol=1e-9)
+
+
+def test_a_repeated_column_is_free_under_the_lasso(rng):
+    X_p, X_q = rng.normal(size=(2, 500, 3))[..., [0, 1, 2, 0]]
+    errors = dre.standard_errors(dre.fit(X_p + 0.3, X_q, 1, dre.L1(0.05)))
+    assert list(np.isinf(errors)) == [True, False, False, True]
 
 
 def test_the_bootstrap_keeps_the_coefficients_that_a_lost_level_spares(rng):
