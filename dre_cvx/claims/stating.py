@@ -13,7 +13,7 @@ import numpy as np
 from .._utils import as_count
 from .._utils.parallel import monte_carlo
 from ..errors import UnboundedError, collected
-from ..kkt import Certificate
+from ..results import Solution
 from ..solving import recorded
 from .chart import Chart, Series
 from .report import Comparison, Control, Hypothesis, Report, tightest
@@ -127,7 +127,7 @@ class Trial:
     def applies(self) -> bool:
         return not self.error and all(hypothesis.met for hypothesis in self.hypotheses)
 
-    def take(self, steps: Steps, fits: list[Certificate] | None = None, controls: bool = True) -> Trial:
+    def take(self, steps: Steps, fits: list[Solution] | None = None, controls: bool = True) -> Trial:
         """Run the steps. The errors of the `fits` made so far are allowed for in each test."""
         allowing = (lambda test: test) if fits is None else partial(_allowing, fits)
         for step in steps:
@@ -180,10 +180,11 @@ def described(error: Exception) -> str:
     return f"It raised {type(error).__name__}: {error}"
 
 
-def _allowing(fits: list[Certificate], test: Comparison) -> Comparison:
+def _allowing(fits: list[Solution], test: Comparison) -> Comparison:
     """The fits' proved errors, in δ, a log-ratio or the objective. Free coefficients have none to add."""
     errors = [
-        max(c.log_ratio_error, c.gap, np.sum(c.delta_error, where=np.isfinite(c.delta_error))) for c in fits
+        max(c.log_ratio_error, c.gap, np.sum(c.delta_error, where=np.isfinite(c.delta_error)))
+        for c in (fit.certificate for fit in fits)
     ]
     rounding = _ROUNDING * np.nan_to_num(max(abs(test.measured), abs(test.bound)), posinf=0)
     return test if test.rate else replace(test, allowance=float(sum(errors) + rounding))

@@ -24,15 +24,15 @@ _MOST_POLISHES = 2  # they all end at about the same point
 _NO_BETTER = 1e-9  # a conic solver's accuracy in the objective
 
 
-_recording: ContextVar[list[Certificate] | None] = ContextVar("recording", default=None)
+_recording: ContextVar[list[Solution] | None] = ContextVar("recording", default=None)
 
 
 @contextmanager
-def recorded() -> Iterator[list[Certificate]]:
-    """The certificates of every fit that is certified meanwhile, so that a claim can allow for their errors."""
-    token = _recording.set(certificates := list[Certificate]())
+def recorded() -> Iterator[list[Solution]]:
+    """Every fit that is certified meanwhile, so that a claim can allow for its error."""
+    token = _recording.set(solutions := list[Solution]())
     try:
-        yield certificates
+        yield solutions
     finally:
         _recording.reset(token)
 
@@ -135,7 +135,7 @@ class _Trial:
         )
         if certificate.ok:
             if (record := _recording.get()) is not None:
-                record.append(certificate)
+                record.append(solution)
             return solution
         self.rejected.append(solution)
         return None
