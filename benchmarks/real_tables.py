@@ -5,7 +5,6 @@ With "other", the tables are drawn at random from the rest of the collection.
 
 import sys
 import warnings
-from collections import Counter
 from itertools import product
 
 import numpy as np
@@ -82,11 +81,20 @@ def distance(solution, reference):
 
 
 def kept(solution):
-    """The share of the rows, not counting the empty ones and those with no counterpart."""
+    """The share of the numerator that is not trimmed, nor unmatched for being far out."""
     if isinstance(solution, Exception):
         return 0.0
-    reasons = Counter(("none like it" in r.reason or r.reason == "empty") for r in solution.set_aside)
-    return 1 - reasons[False] / (len(solution.weights) + len(solution.weights_q) - reasons[True])
+    regions = [g for g in solution.groups[1:] if g.matched or g.name.startswith(("apart", f"{g.column}=", "not "))]
+    return solution.kept + sum(group.share_p for group in regions)
+
+
+def is_about_everyone(solution, X_p, X_q):
+    """Whether an effect averages the numerator's outcome over just the rows that have a value and are matched."""
+    y, out = np.random.default_rng(0).normal(size=len(X_p)), X_p.isna().all(axis=1).to_numpy(copy=True)
+    for group in solution.groups:
+        out[group.rows_p] |= not group.matched
+    with warnings.catch_warnings(action="ignore"):
+        return bool(np.isclose(dre.effect(solution, y, np.zeros(len(X_q))).estimate, y[~out].mean()))
 
 
 def robustness(X_p, X_q, rng):
@@ -113,6 +121,11 @@ def study(name, whole, X_p, X_q):
         "shape": f"{len(X_p)} and {len(X_q)} × {X_p.shape[1]}",
         "outcome": outcome(solution),
         "said": said,
+        "everyone": [
+            is_about_everyone(fit, *tables)
+            for fit, tables in [(solution, (X_p, X_q)), (fits[0][0], splits[0])]
+            if not isinstance(fit, Exception)
+        ],
         "auc": aucs(X_p, X_q, rng),
         "halves": [kept(fit) for fit, _ in fits],
         "refused": [outcome(fit) for fit, _ in fits if isinstance(fit, Exception)],
@@ -124,7 +137,7 @@ def study(name, whole, X_p, X_q):
 def outcome(solution):
     if isinstance(solution, Exception):
         return "separated by a column" if "alone separates" in str(solution) else type(solution).__name__
-    return f"keeps {kept(solution):.1%}" + ", ridge" * (solution.problem.penalty is not None)
+    return f"δ keeps {solution.kept:.1%}, {solution.unmatched:.1%} unmatched" + ", ridge" * (solution.problem.penalty is not None)
 
 
 def report(results):
@@ -140,8 +153,9 @@ def report(results):
     shares = {
         "a real split is answered": ["keeps" in r["outcome"] for r in results],
         "its AUC is within 0.02 of logistic regression's, or better": gaps[~np.isnan(gaps)] <= 0.02,
+        "an effect is about every matched numerator row": [each for r in results for each in r["everyone"]],
         "random halves are answered": [k > 0 for r in results for k in r["halves"]],
-        "they keep 99% of their rows": [k >= 0.99 for r in results for k in r["halves"]],
+        "under 1% of their numerator is trimmed, or unmatched for being far": [k >= 0.99 for r in results for k in r["halves"]],
         "they get no warning of misfit": [not alarm for r in results for alarm in r["false alarms"]],
     }
     for key in ["clean", *DIRT]:

@@ -41,7 +41,7 @@ from .inference import (
 from .kkt import Certificate
 from .penalties import L1, L2, ElasticNet, GroupL1, Penalty
 from .problems import SymmetricProblem, ThresholdProblem, TrimmedProblem, TwoSidedProblem
-from .results import Grid, ModelSolution, Path, Solution
+from .results import Decisions, Grid, Group, ModelSolution, Path, Solution
 from .solving import certify, grid, lambda_max, path, solve, solve_model
 
 if TYPE_CHECKING:
@@ -81,6 +81,8 @@ __all__ = [
     "Penalty",
     "Solution",
     "Certificate",
+    "Decisions",
+    "Group",
     "ModelSolution",
     "Path",
     "Grid",

@@ -9,7 +9,7 @@ from typing import Any
 
 from .errors import DREError
 
-FORMAT = 1  # of stored state. Release 0.1.0 wrote none, which counts as 0.
+FORMAT = 2  # of stored state. Release 0.1.0 wrote none, which counts as 0.
 
 # Format 0's attributes that lost their underscore, and those that are now derived when needed.
 _RENAMED = {"_design", "_spread", "_places", "_log_normaliser", "_ray", "_worst_feature", "_remarks"}

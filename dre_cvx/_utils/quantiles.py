@@ -8,6 +8,7 @@ from .checks import Array, Indices
 from .sparse_rows import SparseRows
 
 _ROUNDING = 1e-12  # taken off a share, so that rounding in ν·n cannot reach into the next row
+_TOP = 11
 SD_PER_MAD = 1.4826  # for a Gaussian
 
 
@@ -39,12 +40,32 @@ def _quantiles(X: Array, masses: Array, shares: Array) -> Array:
     return np.sort(X.T, axis=1)[np.arange(X.shape[1]), ranks]
 
 
+def reach(rising: Array, counts: Array) -> float:
+    """How far a population reaches: past its sample's highest value by twice the mean excess of the highest ten."""
+    top, tally = rising[::-1][:_TOP], np.cumsum(counts[::-1][:_TOP])
+    highest = top[np.searchsorted(tally, np.arange(1, min(_TOP, tally[-1]) + 1))]
+    return float(highest[0] + 2 * np.mean(highest - highest[-1]))
+
+
 def spaced_rows(masses: Array, count: int = 200) -> Indices:
     """At most `count` evenly spaced rows of positive mass."""
     if masses.min() > 0:
         return np.arange(0, len(masses), -(-len(masses) // count))
     live = np.flatnonzero(masses)
     return live[:: -(-len(live) // count)]
+
+
+def sampled_rows(X: Array, masses: Array, count: int) -> Indices:
+    """As `spaced_rows`, but spaced in an order that their values decide, so that shuffling picks the same ones."""
+    if np.count_nonzero(masses) <= count:
+        return np.flatnonzero(masses)
+    if isinstance(X, SparseRows):
+        sums = np.append(np.uint64(0), X.csr.data.view(np.uint64).cumsum())
+        hashes = np.diff(sums[X.csr.indptr])
+    else:
+        hashes = np.einsum("ij->i", X.view(np.uint64))  # exact, whatever the columns' order
+    order = np.argsort(hashes)
+    return order[spaced_rows(masses[order], count)]
 
 
 def column_variances(X: Array, masses: Array) -> Array:

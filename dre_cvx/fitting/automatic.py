@@ -13,12 +13,13 @@ from ..errors import DataWarning, DREError, UnboundedError, warn
 from ..penalties import Hook, Penalty
 from ..results import Solution, concerns
 from ..solving import solve
-from ..tables import MAX_FEATURE_BYTES, WHICH_WEIGHTS, Reading
-from .choices import Choice, Request, is_auto
-from .raking import out_of_reach
+from ..tables import MAX_FEATURE_BYTES, WHICH_WEIGHTS, Reading, Samples, read_samples
+from .choices import Choice, Request, choose, is_auto
+from .far_rows import far_groups
+from .groups import with_groups
+from .raking import Margins, out_of_reach, raking_problem
 
 _OPTIONS = signature(solve).parameters.keys() - {"problem"}
-_DECAYED = "decay=True faded the far rows of both samples, so their means need not balance exactly."
 _SAME_SHARE = 0.005  # of the numerator's weight
 
 
@@ -44,8 +45,8 @@ def fit(
 ) -> Solution:
     """Estimate p(x)/q(x) = exp(δ·f(x))/N(δ) from two samples: build a `TrimmedProblem` and `solve` it.
 
-    With a number for `nu`, it solves the problem as stated. With "auto" it sets gross errors aside, trims only on
-    evidence, and adds a penalty if the rows are too few; the solution says what it did.
+    With a number for `nu`, it solves the problem as stated. With "auto" it makes groups of the far rows, fits δ to the
+    rest, trims only on evidence of outliers, and adds a ridge if the rows are too few. `Solution.decisions` records it.
 
     Parameters
     ----------
@@ -60,8 +61,7 @@ def fit(
         no penalty; but with ``nu="auto"`` and too few rows for the columns, a ridge on the standardised columns.
     features : str, callable or scikit-learn transformer, optional
         As for `TrimmedProblem`. Also "auto", which cross-validates linear, quadratic, spline and kernel
-        features, under ``dre.L2("auto")`` unless a penalty is given. With ``nu="auto"``, a basis or "auto" also
-        trims the rows beyond the denominator's reach, towards which a flexible fit would bend.
+        features, under ``dre.L2("auto")`` unless a penalty is given.
     constraints, sample_weight_p, sample_weight_q, max_feature_bytes
         As for `TrimmedProblem`.
     frequency_weights : bool, optional
@@ -71,8 +71,8 @@ def fit(
         NaN and null are a level of their own in a category. In a number they get an indicator, and the denominator's
         median. Empty rows and columns are set aside, and so are rows whose gap the other sample never has.
     screen : bool, default True
-        With ``nu="auto"``, set aside the rows of either sample that a gap, too wide for their column's tail, parts
-        from the rest. Where the denominator has such rows, their ratio is 0.
+        With ``nu="auto"``, set aside from δ's fit the rows that a gap, too wide for their column's tail, parts from
+        the rest. They become `Solution.groups`, each with the ratio of the two samples' shares of it.
     partial_overlap : bool, default True
         With ``nu="auto"``, rows that have no counterpart, such as those of a level that the other sample lacks, are
         set aside: the denominator's get the ratio 0, and the numerator's an infinite one. Under a penalty that is
@@ -109,56 +109,81 @@ def fit(
         raise ValueError(f"missing takes 'indicate' or 'raise', not {missing!r}.")
     if frequency_weights not in (None, True, False):
         raise ValueError(f"frequency_weights takes True or False, not {frequency_weights!r}.")
-    reading = Reading(missing == "indicate", screen and is_auto(nu), decay, frequency_weights)
+    reading = Reading(max_feature_bytes, gaps=missing == "indicate", counted=frequency_weights)
     request = Request(
-        (X_p, X_q),
-        (sample_weight_p, sample_weight_q),
-        max_feature_bytes,
-        reading,
-        nu,
-        penalty,
-        constraints,
-        features,
-        partial_overlap,
-        as_count(folds, "folds", least=2),
-        seed,
-        options.get("progress", True),
+        nu=nu,
+        penalty=penalty,
+        constraints=constraints,
+        features=features,
+        partial_overlap=partial_overlap,
+        folds=as_count(folds, "folds", least=2),
+        seed=seed,
+        show=options.get("progress", True),
     )
-    choice = request.choose()
-    if choice.fit or choice.cv_curve:
-        _warn_if_counts_disagree(request, choice)
-    if choice.fit is None or options.keys() - {"progress"}:
-        if choice.fit and options.get("method", "auto") in ("auto", "structured"):
-            options.setdefault("start", choice.fit.delta)
+    if isinstance(X_p, Margins) or isinstance(X_q, Margins):
+        _require_none_for_rows(request, sample_weight_p, decay)
+        terms = {"penalty": None if is_auto(penalty) else penalty, "constraints": constraints}
+        problem = raking_problem(X_p, X_q, sample_weight_q, reading, **terms)
         try:
-            solution = solve(choice.problem, **options)
+            return solve(problem, **options)
         except UnboundedError as error:
-            if choice.problem.design.exact_target:
-                raise out_of_reach(choice.problem, error) from None
-            raise
+            raise out_of_reach(problem, error) from None
+
+    own_features = None if is_auto(features) else features
+    samples = read_samples(X_p, X_q, own_features, sample_weight_p, sample_weight_q, reading)
+    bulk = _bulk(samples, screen and is_auto(nu), decay)
+    choice = choose(bulk, request)
+    if samples.design.may_be_counted and (choice.fit or choice.decisions.cv_curve):
+        _warn_if_counts_disagree(samples, screen and is_auto(nu), decay, request, choice)
+    return replace(_solved(choice, options), decisions=with_groups(choice, bulk))
+
+
+def _bulk(samples: Samples, screen: bool, decay: bool) -> Samples:
+    if screen:
+        samples = samples.without(*far_groups(samples))
+    return samples.decayed() if decay else samples
+
+
+def _solved(choice: Choice, options: dict[str, Any]) -> Solution:
+    """The choice's own fit, unless the user has a say in how it is solved; with the warnings that it calls for."""
+    solution, decisions = choice.fit, choice.decisions
+    if solution is None or options.keys() - {"progress"}:
+        if solution and options.get("method", "auto") in ("auto", "structured"):
+            options = {"start": solution.delta} | options
+        solution = solve(choice.problem, **options)
     else:
-        solution = choice.fit
         solution.problem.program.R.value(solution.delta)  # as in `solve`
-        for concern in concerns(solution.problem, solution.delta, solution.certificate):
-            if not (choice.remarks and concern in solution.problem.design.encoder.notes):  # the ridge's job
-                warn(concern, DataWarning)
-    nu_curve = choice.fit.nu_curve if choice.fit else None
-    if nu_curve and not nu_curve.fits:
-        warn(repr(nu_curve), DataWarning)
-    return replace(
-        solution, nu_curve=nu_curve, cv_curve=choice.cv_curve, remarks=(*choice.remarks, *[_DECAYED] * decay)
-    )
+        for concern in concerns(solution.problem, solution.delta, solution.certificate, not decisions.ridge):
+            warn(concern, DataWarning)
+    if decisions.nu_curve and not decisions.nu_curve.fits:
+        warn(repr(decisions.nu_curve), DataWarning)
+    return solution
 
 
-def _warn_if_counts_disagree(request: Request, choice: Choice) -> None:
-    if not choice.problem.design.may_be_counted:
-        return
+def _warn_if_counts_disagree(
+    samples: Samples, screen: bool, decay: bool, request: Request, choice: Choice
+) -> None:
     with suppress(DREError, ValueError):
-        other = replace(request, reading=replace(request.reading, counted=True)).choose()
-        lams = [getattr(each.problem.penalty, "lam", None) for each in (choice, other)]
-        if lams[0] == lams[1] and abs(choice.kept - other.kept) <= _SAME_SHARE:
+        counted = samples._replace(design=replace(samples.design, counted=True))
+        problems = choice.problem, choose(_bulk(counted, screen, decay), request).problem
+        lams = [getattr(each.penalty, "lam", None) for each in problems]
+        kept = [each.nu * (samples.a @ (each.a > 0)) * (samples.b @ (each.b > 0)) for each in problems]
+        if lams[0] == lams[1] and abs(kept[0] - kept[1]) <= _SAME_SHARE:
             return
     warn(f"The automatic choices would differ if the weights were counts. {WHICH_WEIGHTS}", DataWarning)
+
+
+def _require_none_for_rows(request: Request, weights: Any, decay: bool) -> None:
+    given = {
+        "nu": request.nu not in ("auto", 1),
+        "features": request.features,
+        "sample_weight_p": weights is not None,
+        "decay": decay,
+    }
+    if unused := [name for name, value in given.items() if value]:
+        raise ValueError(f"Margins have no rows, so {unused[0]} does not apply to them.")
+    if is_auto(getattr(request.penalty, "lam", None)):
+        raise ValueError("Margins have no rows to cross-validate on; give λ a number, as in dre.L2(0.01).")
 
 
 def _require_known(options: dict[str, Any]) -> None:

@@ -7,33 +7,67 @@ from typing import Any, cast
 
 import numpy as np
 
-from .._utils import Array, with_progress
+from .._utils import Array, Indices, Mask, SparseRows, column_variances, with_progress
 from ..errors import DREError, NotCertifiedError, UnboundedError
-from ..penalties import Separable, Sum, Tunable
+from ..penalties import L2, Separable, Sum, Tunable
 from ..problems import Problem, TrimmedProblem
-from ..results import CVCurve, Solution
+from ..results import CVCurve
 from ..solvers import Options, Status
 from ..solvers.structured import structured
 from ..solving import certified, lambda_grid, with_lambda
+from ..tuning import FEW, LAMBDAS, PATIENCE
 
-_GRID = 16
 _ROUGH = 1e-3  # a gradient, in spreads, that is far below a fold's noise
-_PATIENCE = 3  # values of λ past the best so far
+_DIGITS = 9  # of a row's key that are not rounding
 
 
 def pilot(problem: TrimmedProblem) -> TrimmedProblem:
-    """The problem under a rule-of-thumb penalty of its own kind, for a first look at which rows are outliers."""
-    d = len(problem.spread)
-    noise = 1 / problem.effective_rows(problem.a, 0) + 1 / problem.effective_rows(
-        problem.b, 1
-    )  # in a difference of means
-    sd = 1.5 * problem.spread
+    """The problem under a rule-of-thumb penalty of its own kind, for a fit that has a maximiser without tuning."""
+    d, sd = len(problem.spread), deviations(problem)
+    noise = 1 / problem.effective_rows(problem.a, 0) + 1 / problem.effective_rows(problem.b, 1)
     kinked = isinstance(problem.penalty, Tunable) and problem.penalty.unit(problem.design.sources).kinks > 0
     l1 = kinked * sd * np.sqrt(noise * np.log(2 * d))
-    ridge = Separable(l1, sd**2 * noise * (1 if l1.any() else d) / 4)
-    own = problem.penalty is not None and not isinstance(problem.penalty, Tunable)
-    penalty = Sum((ridge, problem.terms[0])) if own else ridge
-    return problem.replace(penalty=penalty)
+    l2 = sd**2 * noise * (1 if l1.any() else d) / 2
+    if problem.penalty is None or isinstance(problem.penalty, Tunable):
+        return problem.replace(penalty=Separable(l1, l2) if l1.any() else L2(1.0, factors=l2))
+    return problem.replace(penalty=Sum((Separable(l1, l2), problem.terms[0])))
+
+
+def deviations(problem: Problem) -> Array:
+    """Each column's standard deviation in the denominator, which has no outliers to trim.
+
+    A column of two values gets half their distance, so that every level is treated alike and rare ones shrink most.
+    """
+    live = problem.program.without_weightless_rows()
+    low = np.minimum(live.P.min(axis=0), live.Q.min(axis=0))
+    high = np.maximum(live.P.max(axis=0), live.Q.max(axis=0))
+    with np.errstate(over="ignore", invalid="ignore"):  # at a sentinel
+        sd = np.sqrt(column_variances(live.Q, live.b))
+    coded = _all_at(live.P, low, high) & _all_at(live.Q, low, high)
+    sd = np.where(coded | (live.Q.min(axis=0) == live.Q.max(axis=0)), (high - low) / 2, sd)
+    return np.where((high > low) & np.isfinite(sd), sd, 1.0)
+
+
+def _all_at(X: Array, low: Array, high: Array) -> Mask:
+    """The columns that hold no other value than those."""
+    if not isinstance(X, SparseRows):
+        return ((low == X) | (high == X)).all(axis=0)
+    values, columns = X.csr.data, X.csr.indices
+    others = np.bincount(columns, (values != low[columns]) & (values != high[columns]), len(low))
+    return (others == 0) & (low * high == 0)
+
+
+def in_fixed_order(problem: TrimmedProblem) -> tuple[TrimmedProblem, list[Indices]]:
+    """With its rows in an order that their values decide, whatever the rows' and the columns' own order or units."""
+    sd, mean = deviations(problem), problem.b @ problem.Q
+    columns = np.argsort(((problem.a @ problem.P - mean) / sd).round(_DIGITS), kind="stable")
+    direction = np.random.default_rng(0).normal(size=len(sd))[np.argsort(columns)] / sd
+    orders = []
+    for X, masses in [(problem.P, problem.a), (problem.Q, problem.b)]:
+        live = np.flatnonzero(masses)
+        keys = (X @ direction - mean @ direction)[live].round(_DIGITS)
+        orders.append(live[np.lexsort((masses[live], keys))])
+    return problem.reordered(*orders), orders
 
 
 def cross_validate(
@@ -49,9 +83,10 @@ def cross_validate(
     Folds differ in their share of outliers, and one outlier too many breaks both a fit and its score. So each
     part of a split keeps its own share of the pilot fit's weights, `kept`, rather than a common ν.
     """
-    labels, problems = zip(*candidates, strict=True)
-    rng, first = np.random.default_rng(seed), problems[0]
-    dealt = splits(first, kept, folds, rng)
+    labels, given = zip(*candidates, strict=True)
+    first, orders = in_fixed_order(given[0])
+    problems, kept = [first, *(problem.reordered(*orders) for problem in given[1:])], kept[orders[0]]
+    dealt = splits(first, kept, folds, np.random.default_rng(seed))
     ladders = [_grid(p) if tune else np.array([getattr(p.penalty, "lam", 0.0)]) for p in problems]
     grids = np.array(list(zip_longest(*ladders, fillvalue=np.nan))).T
     scores = np.full((*grids.shape, folds), np.nan)
@@ -70,7 +105,7 @@ def cross_validate(
     kind = next(_kind(problems[c]) for c, lead in leads.items() if lead.mean() <= _error(lead))
     winner = max((c for c in best if _kind(problems[c]) is kind), key=lambda c: means[c, best[c]])
     curve = CVCurve(labels, grids, means, _error(scores), (winner, best[winner]))
-    return (with_lambda(problems[winner], grids[curve.chosen]) if tune else problems[winner]), curve
+    return (with_lambda(given[winner], grids[curve.chosen]) if tune else given[winner]), curve
 
 
 def _score_along(
@@ -86,7 +121,7 @@ def _score_along(
             table[k] = [_held_out(test, delta, cap) for (_, test), delta in zip(parts, starts, strict=True)]
             means = table[: k + 1].mean(axis=1)
             # Until the last stretch of the grid, a narrow column may not have entered yet.
-            if k - max(means.argmax(), len(stops) - _GRID) >= _PATIENCE and means[k] < means.max():
+            if k - max(means.argmax(), len(stops) - LAMBDAS) >= PATIENCE and means[k] < means.max():
                 return
 
 
@@ -106,19 +141,20 @@ def rough_fit(problem: Problem, start: Array | None = None) -> Any:
     return certified(problem, options=options).delta
 
 
-def held_out_scores(solution: Solution, folds: int = 5) -> tuple[Array, Array]:
+def held_out_scores(problem: TrimmedProblem, start: Array, kept: Array) -> tuple[Array, Array]:
     """Each row's score under a fit to the other folds, in that fit's standard units on the denominator."""
-    problem = cast(TrimmedProblem, solution.problem)
-    fold_p, fold_q = (np.cumsum(masses > 0) % folds for masses in (problem.a, problem.b))
-    p, q = np.zeros(len(fold_p)), np.zeros(len(fold_q))
-    for k in range(folds):
-        delta = rough_fit(_on_kept_rows(problem, fold_p != k, fold_q != k, solution.weights), solution.delta)
-        top, bottom = problem.P @ delta, np.where(problem.b > 0, problem.Q @ delta, 0)
-        centre = problem.b @ bottom
-        unit = np.sqrt(problem.b @ (bottom - centre) ** 2) or 1.0
-        p[fold_p == k], q[fold_q == k] = (
-            (top[fold_p == k] - centre) / unit,
-            (bottom[fold_q == k] - centre) / unit,
+    ordered, orders = in_fixed_order(problem)
+    ordered, kept = ordered if problem.penalty else pilot(ordered), kept[orders[0]]
+    fold_p, fold_q = (np.arange(len(rows)) % FEW for rows in orders)
+    p, q = np.zeros(len(problem.a)), np.zeros(len(problem.b))
+    for k in range(FEW):
+        delta = rough_fit(_on_kept_rows(ordered, fold_p != k, fold_q != k, kept), start)
+        top, bottom = ordered.P @ delta, ordered.Q @ delta
+        centre = ordered.b @ bottom
+        unit = np.sqrt(ordered.b @ (bottom - centre) ** 2) or 1.0
+        p[orders[0][k::FEW]], q[orders[1][k::FEW]] = (
+            (top[k::FEW] - centre) / unit,
+            (bottom[k::FEW] - centre) / unit,
         )
     return p, q
 
@@ -161,11 +197,11 @@ def _on_kept_rows(problem: TrimmedProblem, p: Array, q: Array, kept: Array) -> T
 def _grid(problem: TrimmedProblem) -> Array:
     """`path`'s grid, continued for as long as the columns' scales differ, so that the narrowest gets its turn."""
     try:
-        grid = lambda_grid(problem, _GRID)
+        grid = lambda_grid(problem, LAMBDAS)
     except UnboundedError:
         raise
     except DREError:  # every λ gives δ = 0
-        return np.geomspace(1, 0.01, _GRID)
+        return np.geomspace(1, 0.01, LAMBDAS)
     basis = problem.design.basis
     if basis is not None and basis.nodes is None:  # splines and kernels are on one scale by design
         return grid
@@ -174,7 +210,7 @@ def _grid(problem: TrimmedProblem) -> Array:
     scales = by_kink if len(by_kink) else by_curvature
     step = grid[1] / grid[0]
     more = int(np.log(min(10 * scales.min() / scales.max(), 1)) / np.log(step))
-    return grid[0] * step ** np.arange(_GRID + more)
+    return grid[0] * step ** np.arange(LAMBDAS + more)
 
 
 def _kind(problem: TrimmedProblem) -> Any:

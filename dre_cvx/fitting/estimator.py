@@ -116,8 +116,8 @@ class TrimmedDensityRatio(BaseEstimator):
                 raise
             warn(f"Fitting with penalty=dre.L2(1e-4), as without one: {error}", DataWarning)
             self.solution_ = run(penalty=L2(1e-4))
-        taken = f"The numerator is the rows with y = {self.classes_.tolist()[-1]!r}."
-        self.solution_ = replace(self.solution_, remarks=(taken, *self.solution_.remarks))
+        decisions = replace(self.solution_.decisions, numerator=self.classes_.tolist()[-1])
+        self.solution_ = replace(self.solution_, decisions=decisions)
         assert isinstance(self.solution_.problem, TrimmedProblem)
         self.coef_, self.nu_ = self.solution_.delta, self.solution_.problem.nu
         return self

@@ -1,4 +1,4 @@
-"""Choose ν: fit, read the best ν off that fit's scores, and repeat until it stays put.
+"""Choose ν. Trim only on evidence of outliers; then fit, read the best ν off that fit, and repeat until it stays.
 
 The trimmed objective cannot choose ν, since it only ever prefers the outliers. Goodness of fit can.
 """
@@ -6,248 +6,189 @@ The trimmed objective cannot choose ν, since it only ever prefers the outliers.
 import math
 from contextlib import suppress
 from dataclasses import replace
-from typing import cast
+from typing import NamedTuple, cast
 
 import numpy as np
 
-from .._utils import Array, Mask
+from .._utils import Array, Mask, column_variances, sampled_rows
 from ..errors import DREError, UnboundedError
-from ..problems import TrimmedProblem, tilt
-from ..results import MISFIT_LIMIT, NuCurve, Solution
+from ..problems import TrimmedProblem
+from ..results import NuCurve, Outliers, Solution
 from ..solvers import Options
 from ..solving import certified
-from ..tables import FAR_OUT
-from .cross_validation import held_out_scores
-from .misfit import Misfit
-from .overlap import on_shared_face
+from ..tables import Reason
+from ..tuning import (
+    BINS,
+    EVIDENCE,
+    FEW,
+    LEAST_SHARE,
+    MISFIT_LIMIT,
+    MOST_FITS,
+    PRICE,
+    ROWS_A_COEFFICIENT,
+    SAMPLED,
+)
+from .cross_validation import held_out_scores, pilot, rough_fit
+from .misfit import Comparison
+from .overlap import on_shared_rows
 
-LEAST_NU = 0.2
-_MOST_FITS = 8
-_MANY_ROWS, _STRIDE = 200_000, 17
-_MOST_ROWS, _MOST_FEATURES = 5000, 30  # for the check of single features
-_ROWS_A_COLUMN, _LEAST_ROWS = 10, 15  # for scores to be taken out of sample
-_SETTLED = 0.003  # a change in ν that is not worth another fit
-_ROUNDING = 1e-10  # in a sum of masses
-_NU_STEPS = 1e9  # ν is a multiple of 1/this: coarser than that rounding, and finer than a row's mass
-_NO_WEIGHT = 1e-12  # relative to the largest
-_ON_THE_EDGE = 1e-9  # a lead over the denominator, in spreads
-_CAUTIOUS_FITS = 3
-_PRICE = 10.0  # in misfit, of trimming everything; in a small sample the curve alone is too flat to trust
-_EVIDENCE, _EVIDENCE_A_SHARE = (
-    1.5,
-    60,
-)  # the fall in misfit that refutes the untrimmed fit; more, to trim more
-_AMPLE = 5.5  # for any share
-_COLLAPSED = 6  # a ratio of effective sample sizes
-_MENDS = 20  # the factor by which trimming has to cut a misfit that it cannot remove
-_WORTH_TRIMMING = 0.3  # the fall in misfit that justifies trimming rows that the denominator covers
+_NU_STEPS = 1e9  # ν is a multiple of 1/this: coarser than the rounding in a sum, and finer than a row's mass
 
 
-def choose_nu(problem: TrimmedProblem, partial_overlap: bool = False, flexible: bool = False) -> Solution:
-    """The fit at the chosen ν, with its curve; with `partial_overlap`, on any face that the samples share.
+class Trimming(NamedTuple):
+    """The fit at the chosen ν, the evidence, and the outliers that nothing can be reweighted to."""
 
-    `flexible` says that a basis is going to be fitted to the rows that are kept.
-    """
-    return _Search(problem, partial_overlap, flexible).on_evidence()
-
-
-def _checked(solution: Solution) -> Solution:
-    curve = cast(NuCurve, solution.nu_curve)
-    shrunk_basis = solution.problem.design.basis is not None and solution.problem.penalty is not None
-    if curve.fits and not shrunk_basis and (feature := _unmatched_feature(solution)):
-        return replace(solution, nu_curve=replace(curve, fits=False, unmatched=feature))
-    return solution
+    fit: Solution
+    outliers: Outliers
+    curve: NuCurve
+    beyond: Mask
 
 
-def as_trimming(solution: Solution) -> Solution:
-    """If trimming would remove all the gross errors that were screened out, let it: the proof then covers that too."""
-    problem, curve = cast(TrimmedProblem, solution.problem), solution.nu_curve
-    far = [group for group in problem.design.support.left_out if group.reason == FAR_OUT]
-    if not far or any(group.sample for group in far) or problem.design.support.regions or curve is None:
-        return solution
-    rows = np.concatenate([group.rows for group in far])
-    if (
-        not solution.delta.any()
-        or (problem.P[rows] @ solution.delta).min()
-        <= solution.threshold + solution.certificate.log_normaliser
-    ):
-        return solution
-    whole = problem.with_far_rows()
-    share = float(whole.a[problem.a > 0].sum())
-    nu = _rounded_down(problem.nu * share)
-    try:
-        trimmed = certified(whole.replace(nu=nu), options=Options(start=solution.delta, progress=False))
-    except DREError:
-        return solution
-    if not trimmed.trimmed[rows].all():  # a penalty weighs more against a smaller share
-        return solution
-    read = _Search(whole).read(solution.delta, share)[0]
-    return replace(trimmed, nu_curve=replace(read, chosen=nu, fits=curve.fits, unmatched=curve.unmatched))
+def choose_nu(
+    problem: TrimmedProblem, partial_overlap: bool = False, known: Trimming | None = None
+) -> Trimming:
+    """With `partial_overlap`, on any face that the samples share. Outliers may be `known` from simpler features."""
+    problem, whole = on_shared_rows(problem.replace(nu=1.0), partial_overlap)
+    has_maximiser, nobody = isinstance(whole, Solution), np.zeros(len(problem.a), dtype=bool)
+    scores, outliers = _evidence(
+        problem, whole.delta if isinstance(whole, Solution) else rough_fit(pilot(problem))
+    )
+    untrimmed = _curve(scores)
+    nu = _best(untrimmed) if outliers.found else 1.0
+    if known and known.curve.chosen < 1:  # a flexible fit bends towards outliers, which hides them
+        outliers, nu = known.outliers, known.curve.chosen
+    if nu < 1:
+        fit, scores = _settled(problem, nu, scores)
+        nu, curve, beyond = fit.problem.rules[0].nu, _curve(scores), scores.beyond & fit.trimmed
+        mends = curve.fits or untrimmed.misfit[-1] > PRICE * curve.least_misfit
+        if nu < 1 and (outliers := outliers._replace(mends=mends)).found:
+            # A few rows past the denominator are only its sample's tail, if weights can still reach their mean.
+            apart = 2 * problem.a @ beyond > 1 - nu or not has_maximiser
+            return Trimming(
+                fit, outliers, _checked(fit, replace(curve, chosen=nu)), beyond if apart else nobody
+            )
+    if isinstance(whole, UnboundedError):
+        raise whole
+    return Trimming(whole, outliers._replace(mends=False), _checked(whole, untrimmed), nobody)
 
 
-def _unmatched_feature(solution: Solution) -> str | None:
-    """A feature whose distribution reweighting fails to match. The scores hide it if its δ is near 0."""
-    problem, u = solution.problem, tilt(solution.problem.Q @ solution.delta, solution.problem.b)[1]
-    p, q = (np.flatnonzero(w > _NO_WEIGHT * w.max()) for w in (solution.weights, u))
-    p, q = p[:: len(p) // _MOST_ROWS + 1], q[:: len(q) // _MOST_ROWS + 1]
-    a, b = solution.weights[p] / solution.weights[p].sum(), u[q] / u[q].sum()
-    counts, misfits = [k[rows] for k, rows in zip(problem.counts, (p, q), strict=True)], []
-    P, Q = (np.asarray(X[rows][:, :_MOST_FEATURES]) for X, rows in [(problem.P, p), (problem.Q, q)])
-    for j in range(P.shape[1]):
-        top, bottom = P[:, j], Q[:, j]
-        sign = 1 if a @ top >= b @ bottom else -1  # Misfit tilts upwards only
-        misfits.append(Misfit(sign * top, sign * bottom, a, b, counts)(np.ones(1))[0])
-    return problem.feature_names[int(np.argmax(misfits))] if max(misfits) > 3 * MISFIT_LIMIT else None
+def _evidence(problem: TrimmedProblem, delta: Array) -> tuple[Comparison, Outliers]:
+    """A fit pushes down the denominator's highest rows. Unless it rests on very many, folds have to confirm it."""
+    worth, plenty = problem.effective_rows(problem.tilted(delta)[1], 1), ROWS_A_COEFFICIENT**2
+    for kept in (None, problem.a):
+        scores = _compared(problem, delta, kept)
+        outliers = Outliers(scores.has_gap(), scores.excess(), scores.shortfall())
+        if not (outliers.found and _are_few(worth, plenty, problem)):
+            break
+    return scores, outliers
 
 
-class _Search:
-    """The fits so far, by their ν."""
-
-    def __init__(
-        self, problem: TrimmedProblem, partial_overlap: bool = False, flexible: bool = False
-    ) -> None:
-        # A basis bends towards any row beyond the denominator's reach, and a better fit there is no evidence.
-        self.flexible = flexible or problem.design.basis is not None
-        self.original = problem if partial_overlap else None
-        self.problem, self.counts = problem, problem.counts
-        self.fits: dict[float, Solution] = {}
-        self.connected = 1.0  # of the untrimmed fit
-
-    def on_evidence(self) -> Solution:
-        """Keep everything, unless that is refuted and trimming mends it."""
-        best = _checked(self._settle())
-        whole, curve = self.fits.get(1.0), cast(NuCurve, best.nu_curve)
-        if whole is None or curve.chosen == 1:
-            return best
-        untrimmed = cast(NuCurve, whole.nu_curve)
-        mended = curve.fits or untrimmed.misfit[-1] > _MENDS * max(curve.least_misfit, MISFIT_LIMIT)
-        gain = untrimmed.misfit[-1] - np.interp(curve.chosen, curve.nu, curve.misfit)
-        refuted = gain > min(_EVIDENCE + _EVIDENCE_A_SHARE * (1 - curve.chosen), _AMPLE)
-        # A fit that rests on a few denominator rows is too noisy to be refuted.
-        collapsed = self._worth(best) > _COLLAPSED * self._worth(whole)
-        if (
-            self.connected < 1
-            or (self.flexible and untrimmed.covered < 1)
-            or collapsed
-            or (mended and refuted)
-        ):
-            return best
-        return _checked(replace(whole, nu_curve=replace(untrimmed, fits=untrimmed.fits or curve.fits)))
-
-    def _settle(self) -> Solution:
-        """Alternate between a fit and the ν that it points to. If that never settles, take the least misfit."""
-        problem, fits = self.problem, self.fits
-        beyond = np.zeros(len(problem.a), dtype=bool)  # rows past the denominator along some ray
-        direction = problem.a @ problem.P - problem.b @ problem.Q
-        (nu, start), ceiling = self._first_guess(), 1.0
-        misfits: dict[float, float] = {}
-        while len(fits) < _MOST_FITS and nu not in fits:
-            try:
-                solution = certified(
-                    self.problem.replace(nu=nu), options=Options(start=start, progress=False)
-                )
-            except UnboundedError as error:
-                if self.original and (shared := on_shared_face(problem, self.original, error.direction)):
-                    self.problem, self.counts, self.fits, self.connected = shared, shared.counts, {}, 1.0
-                    return self._settle()
-                beyond |= _escaping_rows(problem, error.direction, beyond)
-                ceiling = float(problem.a[~beyond].sum())
-                if not _is_lower(ceiling, nu):
-                    raise
-                nu = _rounded_down(ceiling)
-                continue
-            start = solution.delta if nu < 1 else None  # outliers may have thrown the untrimmed fit far off
-            if solution.delta.any():
-                direction = solution.delta
-            curve, misfit = self.read(direction, ceiling, _honest_scores(solution))
-            fits[nu] = replace(solution, nu_curve=replace(curve, chosen=nu))
-            if nu == 1:
-                self.connected = misfit.connected
-                if not self._calls_for_trimming(fits[nu], curve, misfit):
-                    return fits[nu]
-            # Stop only at or below the reading: one far outlier too many spoils a fit, one row too few does not.
-            if -_ROUNDING <= curve.chosen - nu <= _SETTLED:
-                return fits[nu]
-            misfits[nu] = misfit(np.array([nu]))[0] if nu <= curve.covered + _ROUNDING else np.inf
-            # A fit that kept rows beyond the denominator points at them, and says little about the other rows.
-            # So drop the isolated ones first, then the rest of them, before trusting the curve.
-            cautious = [share for share in (misfit.connected, curve.covered) if _is_lower(share, nu)]
-            nu = _rounded_down(cautious[0] if cautious and len(fits) <= _CAUTIOUS_FITS else curve.chosen)
-        return fits[min(reversed(misfits), key=misfits.__getitem__)]
-
-    def _calls_for_trimming(self, whole: Solution, curve: NuCurve, misfit: Misfit) -> bool:
-        """Whether the untrimmed fit is in doubt, and trimming would move it by more than its noise."""
-        if self.flexible and curve.covered < 1:
-            return True
-        gain = curve.misfit[-1] - misfit(np.array([curve.chosen]))[0]
-        strained = curve.covered < 1 and self._worth(whole) < self.counts[1].sum() / _COLLAPSED
-        return bool(
-            misfit.change(curve.chosen) > 1 and (gain > _EVIDENCE or misfit.connected < 1 or strained)
-        )
-
-    def _worth(self, fit: Solution) -> float:
-        return self.problem.effective_rows(self.problem.tilted(fit.delta)[1], 1)
-
-    def _first_guess(self) -> tuple[float, Array | None]:
-        """ν and δ from a part of a long table, if even that calls for trimming."""
-        problem = self.problem
-        if min(len(problem.a), len(problem.b)) >= _MANY_ROWS and not (
-            problem.design.counted or problem.program.is_sparse
-        ):
-            with suppress(DREError):
-                part = _Search(
-                    problem.on_rows(*(np.arange(len(w)) % _STRIDE == 0 for w in (problem.a, problem.b)))
-                )
-                if (found := part.on_evidence()).problem.program.trims:
-                    return _rounded_down(self.read(found.delta, 1.0)[0].chosen), found.delta
-        return 1.0, None
-
-    def read(
-        self, direction: Array, ceiling: float, scores: tuple[Array, Array] | None = None
-    ) -> tuple[NuCurve, Misfit]:
-        problem = self.problem
-        p, q = scores or (problem.P @ direction, problem.Q @ direction)
-        misfit = Misfit(p, q, problem.a, problem.b, self.counts)
-        covered = min(misfit.covered, ceiling)
-        if covered < LEAST_NU:  # the samples hardly overlap, so there is nothing to compare
-            grid = np.linspace(LEAST_NU, 1, 81)
-            return NuCurve(grid, misfit(grid), ceiling, ceiling, fits=False), misfit
-        coarse = np.linspace(max(covered / 2, LEAST_NU), covered, 51)
-        fine = coarse[misfit(coarse).argmin()] + np.linspace(-0.01, 0.01, 21)
-        above = np.linspace(covered, 1, int(100 * (1 - covered)) + 2)
-        grid = np.unique(np.concatenate([coarse, fine[fine < covered], above]))
-        values = misfit(grid)
-        allowed = values[grid <= covered]
-        fits = bool(allowed.min() <= MISFIT_LIMIT)
-        # If nothing fits, the model is at fault, and a small gain is no reason to throw rows away.
-        best = np.argmin(allowed - _PRICE * grid[: len(allowed)] / covered)
-        enough = allowed[best] + _WORTH_TRIMMING if fits else 2 * allowed[best]
-        chosen = covered if allowed[-1] <= enough else float(grid[best])
-        return NuCurve(grid, values, covered, chosen, fits), misfit
+def _are_few(rows: float, each: int, problem: TrimmedProblem) -> bool:
+    return rows < each * (len(problem.design.encoder.indicators) - 1)  # the columns, before any basis
 
 
-def _honest_scores(solution: Solution) -> tuple[Array, Array] | None:
-    """With few rows for the columns, a fit pushes its own rows apart, and the numerator's then look like outliers."""
-    problem, design = solution.problem, solution.problem.design
-    rows = min(problem.counts[0] @ (solution.weights > 0), problem.counts[1].sum())
-    columns = len(design.encoder.indicators) - len(design.categories)  # before any basis
-    is_wide = _LEAST_ROWS <= rows < _ROWS_A_COLUMN * (columns - 1)
-    if is_wide and problem.penalty is not None and solution.delta.any():
+def _settled(problem: TrimmedProblem, nu: float, scores: Comparison) -> tuple[Solution, Comparison]:
+    """Alternate between a fit and the ν that it points to. If that never settles, take the least misfit."""
+    tried: dict[float, tuple[float, Solution, Comparison]] = {}
+    start, is_wide = None, _are_few(min(k.sum() for k in problem.counts), ROWS_A_COEFFICIENT, problem)
+    for _ in range(MOST_FITS):
+        try:
+            fit = certified(problem.replace(nu=nu), options=Options(start=start, progress=False))
+        except UnboundedError as error:  # some outliers are still in, and its direction points at them
+            covered = _compared(problem, error.direction, None).covered
+            if (nu := _rounded_down(min(nu - 1 / BINS, covered))) < LEAST_SHARE:
+                raise
+            continue
+        if (start := fit.delta).any():
+            scores = _compared(problem, fit.delta, fit.weights if is_wide else None)
+        best = _best(_curve(scores))
+        # Stop only at or below the reading: one far outlier too many spoils a fit, one row too few does not.
+        if 0 <= best - nu < 1 / BINS / 2:
+            return fit, scores
+        tried[nu] = scores.misfit(np.array([nu]))[0] if nu <= scores.covered else np.inf, fit, scores
+        if (nu := best) in tried:
+            break
+    if not tried:
+        return certified(problem.replace(nu=nu)), scores
+    return min(reversed(tried.values()), key=lambda each: each[0])[1:]
+
+
+def _compared(problem: TrimmedProblem, delta: Array, kept: Array | None) -> Comparison:
+    """Out of sample, if the rows to train on are given as `kept`, and are enough to fold."""
+    scores = problem.P @ delta, problem.Q @ delta
+    if kept is not None and min(np.count_nonzero(kept), np.count_nonzero(problem.b)) >= ROWS_A_COEFFICIENT:
         with suppress(DREError):
-            return held_out_scores(solution)
-    return None
+            scores = held_out_scores(problem, delta, kept)
+    return Comparison(*scores, problem.a, problem.b, problem.counts)
 
 
-def _is_lower(share: float, nu: float) -> bool:
-    return LEAST_NU <= share < nu - _ROUNDING
+def _curve(scores: Comparison) -> NuCurve:
+    """The misfit from half of what the denominator covers up to 1, and more finely around its least."""
+    covered = max(scores.covered, LEAST_SHARE)
+    coarse = np.linspace(max(covered / 2, LEAST_SHARE), covered, BINS // 2 + 1)
+    fine = coarse[scores.misfit(coarse).argmin()] + np.linspace(-1, 1, BINS // 5 + 1) / BINS
+    above = np.linspace(covered, 1, int(BINS * (1 - covered)) + 2)
+    grid = np.unique(np.concatenate([coarse, fine[fine < covered], above]))
+    curve = NuCurve(grid, scores.misfit(grid), scores.covered, chosen=1.0, fits=False)
+    return replace(curve, fits=scores.covered >= LEAST_SHARE and curve.least_misfit <= MISFIT_LIMIT)
 
 
-def _escaping_rows(problem: TrimmedProblem, ray: Array, known: Mask) -> Mask:
-    """The rows past every denominator row along a ray; only the isolated ones, if there are new such."""
-    reach = (problem.Q @ ray)[problem.b > 0]
-    lead = problem.P @ ray - reach.max() - _ON_THE_EDGE * np.abs(ray) @ problem.spread
-    isolated = (lead > np.ptp(reach)) & (problem.a > 0)
-    return isolated if (isolated & ~known).any() else lead > 0
+def _best(curve: NuCurve) -> float:
+    """Among the shares that the denominator covers. If it hardly covers any, there is nothing to compare."""
+    allowed = (curve.nu <= curve.covered) & (curve.covered >= LEAST_SHARE)
+    costs = np.where(
+        allowed,
+        curve.misfit / max(curve.least_misfit, 1) - PRICE * curve.nu / max(curve.covered, LEAST_SHARE),
+        np.inf,
+    )
+    return _rounded_down(curve.nu[costs.argmin()]) if allowed.any() else 1.0
+
+
+def _checked(fit: Solution, curve: NuCurve) -> NuCurve:
+    """With any feature whose distribution reweighting fails to match. The scores hide it if its δ is near 0."""
+    problem = fit.problem
+    if not curve.fits or (problem.design.basis is not None and problem.penalty is not None):
+        return curve
+    rows, masses, counts, variances = [], [], [], []
+    weights = fit.weights, problem.tilted(fit.delta)[1]
+    for X, w, k in zip((problem.P, problem.Q), weights, problem.counts, strict=True):
+        some = sampled_rows(X, w * (w > w.max() / _NU_STEPS), SAMPLED)
+        rows.append(X[some])
+        masses.append(w[some] / w[some].sum())
+        counts.append(k[some])
+        with np.errstate(over="ignore"):
+            variances.append(column_variances(rows[-1], masses[-1]) + problem.spread**2 / _NU_STEPS)
+    # Their means are matched, so those whose variances differ most are the suspects.
+    for j in np.argsort(-np.abs(np.log(variances[0] / variances[1])))[:FEW]:
+        p, q = (X[:, j] for X in rows)
+        sign = 1 if masses[0] @ p >= masses[1] @ q else -1  # a comparison tilts upwards only
+        if (
+            Comparison(sign * p, sign * q, masses[0], masses[1], counts).misfit(np.ones(1))[0]
+            > EVIDENCE * MISFIT_LIMIT
+        ):
+            return replace(curve, fits=False, unmatched=problem.feature_names[j])
+    return curve
+
+
+def as_trimming(chosen: Trimming) -> Trimming:
+    """If trimming would remove all the far rows, let it: the problem is then the paper's, and the proof covers that."""
+    fit = chosen.fit
+    problem, support = cast(TrimmedProblem, fit.problem), fit.problem.design.support
+    far = support.mask(0, len(problem.a), Reason.FAR)
+    others = tuple(group for group in support.left_out if group.reason is not Reason.FAR)
+    if not far.any() or support.mask(1, len(problem.b), Reason.FAR).any() or not fit.delta.any():
+        return chosen
+    if (problem.P[far] @ fit.delta).min() <= fit.threshold + fit.certificate.log_normaliser:
+        return chosen
+    whole = problem.on_support(replace(support, left_out=others))
+    nu = _rounded_down(problem.nu * float(whole.a[~far].sum()))
+    with suppress(DREError):
+        trimmed = certified(whole.replace(nu=nu), options=Options(start=fit.delta, progress=False))
+        if trimmed.trimmed[far].all():  # a penalty weighs more against a smaller share
+            curve = _curve(_compared(whole, fit.delta, None))
+            curve = replace(curve, chosen=nu, fits=chosen.curve.fits, unmatched=chosen.curve.unmatched)
+            return chosen._replace(fit=trimmed, curve=curve)
+    return chosen
 
 
 def _rounded_down(nu: float) -> float:

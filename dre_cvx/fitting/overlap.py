@@ -9,19 +9,24 @@ from typing import TypeVar
 
 import numpy as np
 
-from .._utils import Array, Indices, listing, spaced_rows
+from .._utils import Array, Indices, listing, sampled_rows, spaced_rows
+from ..errors import UnboundedError
 from ..problems import Problem
-from ..tables import MISSING, LeftOut, Region
+from ..results import Solution
+from ..solvers import Options
+from ..solving import certified
+from ..tables import MISSING, LeftOut, Reason, Region
+from ..tuning import FALSE_ALARM, LEAST_SHARE, SAMPLED
 
 AnyProblem = TypeVar("AnyProblem", bound=Problem)
 
-LEAST_SHARED = 0.2  # of the numerator; with less, the samples count as disjoint
-_CHANCE = 0.05
 _LEVEL = 1e-9  # relative: a distance from a face that is rounding
 _INVOLVED = 1e-6  # of a ray's largest entry
 
 
-def on_shared_columns(problem: AnyProblem, only_missing: bool, only_common: bool = False) -> AnyProblem:
+def on_shared_columns(
+    problem: AnyProblem, only_missing: bool = False, only_common: bool = False
+) -> AnyProblem:
     """Without the rows that one column gives away, such as those of a level that the other sample lacks.
 
     With `only_common`, a level stays if chance could have kept it out of that sample.
@@ -39,30 +44,41 @@ def on_shared_columns(problem: AnyProblem, only_missing: bool, only_common: bool
             return shared if _shares_enough(problem, shared) else problem
 
 
-def on_shared_face(problem: AnyProblem, original: AnyProblem, direction: Array) -> AnyProblem | None:
-    """The same for the face that an `UnboundedError`'s direction points at; None if the samples do not share it."""
-    sizes = np.abs(direction) * problem.spread
-    columns = np.flatnonzero(sizes > _INVOLVED * sizes.max())
-    shared = _on_face(problem, columns, _levelled(problem, columns, direction[columns]))
-    return shared if shared and _shares_enough(original, shared) else None
+def on_shared_rows(
+    problem: AnyProblem, partial_overlap: bool = True, start: Array | None = None
+) -> tuple[AnyProblem, Solution | UnboundedError]:
+    """Solve, and go on to the face that each ray points at. Return the last problem, with its solution or error."""
+    shared = problem
+    while True:
+        try:
+            return shared, certified(shared, options=Options(start=start, progress=False))
+        except UnboundedError as error:
+            sizes = np.abs(error.direction) * problem.spread
+            columns = np.flatnonzero(sizes > _INVOLVED * sizes.max())
+            face = partial_overlap and _on_face(
+                shared, columns, _levelled(shared, columns, error.direction[columns])
+            )
+            if not (face and _shares_enough(problem, face)):
+                return shared, error
+            shared = face
 
 
 def _levelled(problem: Problem, columns: Indices, normal: Array) -> Array:
     """A ray only has to rise. If the denominator is nearly level along it, take the nearest that is exactly so."""
-    rows = np.asarray(problem.Q[spaced_rows(problem.b, 200 + 5 * len(columns))][:, columns])
+    rows = np.asarray(problem.Q[sampled_rows(problem.Q, problem.b, SAMPLED)][:, columns])
     rows, scaled = (rows - rows[0]) / problem.spread[columns], normal * problem.spread[columns]
     level = scaled - np.linalg.lstsq(rows, rows @ scaled, rcond=_LEVEL)[0]
     return level / problem.spread[columns] if np.linalg.norm(level) > 0.9 * np.linalg.norm(scaled) else normal
 
 
 def _shares_enough(original: Problem, shared: Problem) -> bool:
-    return bool(original.a[shared.a > 0].sum() >= LEAST_SHARED)
+    return bool(original.a[shared.a > 0].sum() >= LEAST_SHARE)
 
 
 def _may_be_chance(problem: Problem, smaller: Problem) -> bool:
     """Whether the rows that `smaller` lacks could all have fallen into one sample, in some column or other."""
     sizes, left = (np.array([k.sum() for k in each.counts]) for each in (problem, smaller))
-    return bool((sizes - left) @ np.log(sizes / sizes.sum()) > np.log(_CHANCE / len(problem.spread)))
+    return bool((sizes - left) @ np.log(sizes / sizes.sum()) > np.log(FALSE_ALARM / len(problem.spread)))
 
 
 def _suspects(problem: Problem) -> Indices:
@@ -93,9 +109,9 @@ def _on_face(problem: AnyProblem, columns: Indices, normal: Array) -> AnyProblem
     column = listing(sources)
     on = live_p & ~past & ~short
     if past.any() and on.any() and not (behind.any() and (short.any() or len(columns) == 1)):
-        rows = LeftOut(0, np.flatnonzero(past), "the denominator has none like it", column)
-        return problem.without(rows, Region(columns, normal, level + slack, np.inf))
+        region = Region(columns, normal, level + slack, expanded=True)
+        return problem.without(LeftOut.of(0, past, Reason.ONE_SIDED, column, region))
     if behind.any() and not (past.any() or short.any()):
-        rows = LeftOut(1, np.flatnonzero(behind), "the numerator has none like it, so its ratio is 0", column)
-        return problem.without(rows, Region(columns, -normal, slack - level, -np.inf))
+        region = Region(columns, -normal, slack - level, expanded=True)
+        return problem.without(LeftOut.of(1, behind, Reason.ONE_SIDED, column, region))
     return None

@@ -9,7 +9,7 @@ import numpy as np
 from .._utils import Array, Displayed, Frozen, Table, as_number, listing
 from ..errors import UnboundedError
 from ..problems import TrimmedProblem
-from ..tables import MISSING, Reading, fit_design
+from ..tables import MISSING, Reading, read_samples
 from ..tables.frames import Column, as_frame, as_labels, index_of, plain, read_column, select
 from ..tables.weights import without_weight_columns
 from .overlap import on_shared_columns
@@ -76,11 +76,13 @@ def _checked(name: str, target: Any) -> float | dict[Any, float]:
 
 
 def raking_problem(
-    target: Margins, survey: Any, weights: Any, limit: float, reading: Reading, **terms: Any
+    target: Margins, survey: Any, weights: Any, reading: Reading, **terms: Any
 ) -> TrimmedProblem:
     """The numerator is a few weighted rows that have exactly those margins."""
     import pandas as pd
 
+    if isinstance(survey, Margins):
+        raise ValueError("Margins are the numerator, so they come first: dre.fit(margins, survey).")
     index = index_of(survey)
     _, survey, _, weights = without_weight_columns(None, survey, None, weights)
     if (frame := as_frame(survey, "X_q")) is None:
@@ -105,23 +107,18 @@ def raking_problem(
     ]
     if index is not None:
         tables[1].index = index
-    as_given = replace(reading, screen=False, counted=False, drop_empty=False)  # a gap has a share of its own
-    design, *samples = fit_design(tables[0], tables[1], None, np.diff(cuts), weights, limit, as_given)
-    encoder = replace(design.encoder, notes=())
-    remark = "The numerator is known margins, so it adds no noise."
+    as_given = replace(reading, counted=False, drop_empty=False)  # a gap has a share of its own
+    samples = read_samples(tables[0], tables[1], None, np.diff(cuts), weights, as_given).expanded(None)
     design = replace(
-        design,
-        encoder=encoder,
+        samples.design,
+        encoder=replace(samples.design.encoder, gaps=None, identifiers=()),
         exact_target=True,
         counted=reading.counted,
-        weights=(None, design.weights[1]),
-        remarks=(remark,),
+        weights=(None, samples.design.weights[1]),
         indexes=(None, index),
     )
-    problem = TrimmedProblem.of_design(
-        (design, samples[0], samples[1], samples[2], samples[3]), nu=1.0, **terms
-    )
-    shared = on_shared_columns(problem, only_missing=False)
+    problem = TrimmedProblem.of(samples._replace(design=design), nu=1.0, **terms)
+    shared = on_shared_columns(problem)
     return shared if shared.a.all() else problem
 
 

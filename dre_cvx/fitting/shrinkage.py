@@ -7,42 +7,37 @@ import numpy as np
 from .._utils import Array
 from ..errors import DREError
 from ..penalties import L2
-from ..problems import TrimmedProblem
-from ..results import Solution, separating_column
-from .cross_validation import part, pilot, rough_fit, splits
+from ..problems import Problem, TrimmedProblem
+from ..results import Cause, Ridge, Solution, separating_column
+from ..solvers.structured.passes import scatter
+from ..tuning import EFFECTIVE_ROWS_A_COEFFICIENT, LEAST_OVERLAP, MOST_COLUMNS, ROWS_A_COEFFICIENT
+from .cross_validation import deviations, in_fixed_order, part, pilot, rough_fit, splits
 
-_ROWS_A_COLUMN = 10
-_EFFECTIVE_ROWS_A_COLUMN = 2
-_ROWS_A_FOLD = 3  # for cross-validation to mean anything
-_LEAST_OVERLAP = 0.02  # of the held-out numerator
-_INDICATOR_VARIANCE = 0.25  # for every level alike, so that the rare ones shrink most
+_NULL = 1e-10  # an eigenvalue of the correlations that is rounding
 
 
-def can_tune(problem: TrimmedProblem, folds: int) -> bool:
-    return bool(min(k.sum() for k in problem.counts) >= _ROWS_A_FOLD * folds)
-
-
-def too_few_rows(problem: TrimmedProblem) -> str | None:
+def too_few_rows(problem: TrimmedProblem) -> Ridge | None:
     """The reason for a penalty, if there is one before any fit."""
-    rows, free = min(k.sum() for k in problem.counts), problem.design.free_coefficients
-    if rows < _ROWS_A_COLUMN * (free - 1):
-        return f"{rows:.0f} rows are too few for {free} coefficients"
-    return None
+    return _too_few(problem, Cause.ROWS, min(k.sum() for k in problem.counts), ROWS_A_COEFFICIENT)
 
 
-def too_few_effective_rows(solution: Solution) -> str | None:
+def too_few_effective_rows(solution: Solution) -> Ridge | None:
     problem = solution.problem
-    rows, free = (
-        problem.effective_rows(problem.tilted(solution.delta)[1], 1),
-        problem.design.free_coefficients,
-    )
-    if rows < _EFFECTIVE_ROWS_A_COLUMN * (free - 1):
-        return f"the reweighted denominator would be worth {rows:.1f} rows, too few for {free} coefficients"
-    if (kept := problem.counts[0] @ ~solution.trimmed) < _ROWS_A_COLUMN * (
-        free - 1
-    ) and problem.program.trims:
-        return f"trimming would leave {kept:.0f} rows, too few for {free} coefficients"
-    return None
+    worth = problem.effective_rows(problem.tilted(solution.delta)[1], 1)
+    return _too_few(problem, Cause.EFFECTIVE_ROWS, worth, EFFECTIVE_ROWS_A_COEFFICIENT)
+
+
+def _too_few(problem: Problem, cause: Cause, rows: float, each: int) -> Ridge | None:
+    """Coefficients after the first count. The rank tells how many there are, however the categories were coded."""
+    d = len(problem.spread)
+    if rows < each * (d - 1) and d <= MOST_COLUMNS:
+        live, sd = problem.program.without_weightless_rows(), deviations(problem)
+        centre, columns = live.b @ live.Q, np.arange(d)
+        moments = sum(
+            scatter(X / sd, w, centre / sd, columns) for X, w in [(live.P, live.a), (live.Q, live.b)]
+        )
+        d = int(np.linalg.matrix_rank(moments, _NULL, hermitian=True)) if np.isfinite(moments).all() else d
+    return Ridge(cause, float(rows), d) if rows < each * (d - 1) else None
 
 
 def ridge(problem: TrimmedProblem) -> L2:
@@ -50,11 +45,7 @@ def ridge(problem: TrimmedProblem) -> L2:
     basis = problem.design.basis
     if basis is not None and basis.nodes is None:  # splines and kernels are on one scale by design
         return L2("auto")
-    indicators = problem.design.encoder.indicators
-    if basis is not None:
-        indicators = np.arange(len(problem.spread)) >= len(basis.names)
-    variances = np.maximum(problem.program.variances(), problem.spread**2 / 100)
-    return L2("auto", factors=np.where(indicators, _INDICATOR_VARIANCE, variances))
+    return L2("auto", factors=deviations(problem) ** 2)
 
 
 def are_disjoint(problem: TrimmedProblem, seed: int) -> bool:
@@ -64,12 +55,13 @@ def are_disjoint(problem: TrimmedProblem, seed: int) -> bool:
     """
     if separating_column(problem, range(len(problem.spread))):
         return True
-    penalised, within = pilot(problem.replace(nu=1.0)), []
+    problem = in_fixed_order(problem.replace(nu=1.0))[0]
+    penalised, within = pilot(problem), []
     with suppress(DREError):
         for p, q in splits(problem, problem.a, 2, np.random.default_rng(seed)):
             delta, test = rough_fit(part(penalised, 1 - p, 1 - q, problem.a)), part(problem, p, q, problem.a)
             within.append(_share_within(test.P @ delta, test.Q @ delta, test.a))
-    return bool(within) and bool(np.mean(within) < _LEAST_OVERLAP)
+    return bool(within) and bool(np.mean(within) < LEAST_OVERLAP)
 
 
 def _share_within(p: Array, q: Array, a: Array) -> float:

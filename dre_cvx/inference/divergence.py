@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..results import Solution
+from ..results import Solution, percent
 from .estimates import Estimate, normal_quantile
 from .influence import Influence
 
@@ -26,28 +26,26 @@ class Divergence(Estimate):
 
 
 def divergence(solution: Solution) -> Divergence:
-    """The kept rows' mean log-ratio. In sample it is too high by about ½ tr(H⁻¹V), as in Takeuchi's criterion."""
-    at, problem = Influence(solution, "divergence", as_fitted=True), solution.problem
-    scores, w = at.sides[0], at.weights[0] / at.weights[0].sum()
-    z = np.where(w > 0, scores.own - scores.log_normaliser, 0)
-    value, moves = float(w @ z), scores.u - problem.b
-    noise = at.root.T @ at.noise @ at.root / at.weights[0].sum()
-    shrunk = problem.penalty is not None  # then what can be estimated is the fit's own score on new rows
-    vanished = -np.log(problem.design.support.share)
-    corrected = (
-        value
-        + vanished
-        - np.trace(noise) * (1 if shrunk else 0.5)
-        - (scores.u @ scores.u - problem.b @ problem.b) / 2
-    )
-    variance = np.sum((w * (z - value)) ** 2) + moves @ moves + np.expm1(vanished) * (problem.b @ problem.b)
-    growth = variance / (value + vanished) if value + vanished > 0 else 2 * (w @ w + problem.b @ problem.b)
-    floor, estimate = np.sum(noise**2) / 2, max(corrected, 0.0)
-    notes = [
-        "The rows are few for the columns, so that is a shrunken fit's, and the true divergence may be larger."
-    ] * shrunk
-    if solution.trimmed.any():
-        notes.append(f"It leaves out {solution.trimmed.sum()} of the numerator's rows, as dre.fit does.")
+    """KL(π‖ρ) + Σ π_k KL(p_k‖q_k) over the matched regions, each less what fitting to noise adds to it."""
+    problem, groups = solution.problem, [group for group in solution.groups if group.matched]
+    p, q = np.array([(group.share_p, group.share_q) for group in groups]).T
+    p = p / p.sum()
+    given = solution.support.given or (problem.a, problem.b)
+    noise_p, noise_q = (1 / problem.effective_rows(w, k) for k, w in enumerate(given))
+    values, optimism, variances, floors = np.transpose([_within(group.solution) for group in groups])
+    logs = np.log(p / q, out=np.zeros(len(p)), where=p > 0) + values
+    value, free = p @ logs, np.count_nonzero(p) - 1
+    corrected = value - p @ optimism - free * (noise_p + noise_q) / 2
+    variance = p**2 @ variances + noise_p * p @ (logs - value) ** 2 + noise_q * (p**2 @ (1 / q) - 1)
+    growth = variance / value if value > 0 else 2 * (noise_p + noise_q)
+    floor, estimate = p**2 @ floors + free * (noise_p + noise_q) ** 2 / 2, max(corrected, 0.0)
+    notes = []
+    if problem.penalty is not None:
+        notes.append(
+            "The rows are few for the columns, so that is a shrunken fit's, and the true divergence may be larger."
+        )
+    if (left := 1 - solution.kept - sum(group.share_p for group in groups[1:])) > 1e-9:
+        notes.append(f"It leaves out the {percent(left)} of the numerator that is unmatched or trimmed.")
     error = np.sqrt(growth * estimate + floor)
     return Divergence(
         float(estimate),
@@ -58,3 +56,19 @@ def divergence(solution: Solution) -> Divergence:
         float(floor),
         float(corrected),
     )
+
+
+def _within(fit: Solution | None) -> tuple[float, float, float, float]:
+    """The kept rows' mean log-ratio; its excess in sample, as in Takeuchi's criterion; and its variance's two parts."""
+    if fit is None:
+        return 0, 0, 0, 0
+    at, b = Influence(fit, "divergence", as_fitted=True), fit.problem.b
+    scores, w, each = at.sides[0], at.weights[0] / at.weights[0].sum(), fit.problem.design.per_observation
+    z = np.where(w > 0, scores.own - scores.log_normaliser, 0)
+    value, moves = float(w @ z), scores.u - b
+    noise = at.root.T @ at.noise @ at.root / at.weights[0].sum()
+    # Under a penalty, what can be estimated is the fit's own score on new rows.
+    optimism = np.trace(noise) * (0.5 if fit.problem.penalty is None else 1)
+    optimism += (scores.u @ each(scores.u, 1) - b @ each(b, 1)) / 2
+    variance = (w * each(w, 0)) @ (z - value) ** 2 + moves @ each(moves, 1)
+    return value, optimism, variance, np.sum(noise**2) / 2

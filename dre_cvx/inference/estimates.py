@@ -1,6 +1,6 @@
 """One number with its standard error."""
 
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 
 from scipy.special import ndtri
 
@@ -16,12 +16,17 @@ class Estimate(Frozen, Displayed):
     estimate, standard_error : float
     notes : tuple of str
         Whom it is about, and any doubt.
+    unmatched : float
+        The share of the numerator that it leaves out for want of a counterpart.
     """
 
     estimate: float
     standard_error: float
     notes: tuple[str, ...]
     _title: str
+    _: KW_ONLY
+    unmatched: float = 0.0
+    _lead: tuple[str, ...] = ()
 
     def interval(self, level: float = 0.95) -> tuple[float, float]:
         """The ends of a confidence interval."""
@@ -37,7 +42,7 @@ class Estimate(Frozen, Displayed):
         )
 
     def _blocks(self) -> list[str | Table]:
-        return [self.sentence, *self.notes]
+        return [*self._lead, self.sentence, *self.notes]
 
 
 def normal_quantile(level: float) -> float:

@@ -14,7 +14,7 @@ from .._utils import Array, Indices, SparseRows
 from ..errors import DataWarning, warn
 from ..penalties import Separable
 from ..problems import Scores
-from ..results import RIDGE_ADDED, Solution
+from ..results import Solution
 from ..solvers.structured.passes import covariance, scatter
 from ..solving import certify
 
@@ -91,7 +91,7 @@ class Influence:
             )
         problem.program.require_room(len(solution.delta), len(solution.delta))
         self.solution, self.problem, self.R = solution, problem, cast(Separable, problem.program.R)
-        self.undoes_ridge = not as_fitted and any(r.startswith(RIDGE_ADDED) for r in solution.remarks)
+        self.undoes_ridge = not as_fitted and solution.decisions.ridge is not None
         self.sides = problem.program.at(solution.delta).sides
         self.weights = self._even_weights()
         self.edges = [self._edge(k, scores) for k, scores in enumerate(self.sides)]
@@ -211,14 +211,10 @@ class Influence:
         """The variance of the gradient."""
         return self.shares[0].variance() + self.shares[1].variance()
 
-    def error(self, slope: Array, direct: list[Any]) -> float:
-        """The standard error of a statistic with this `slope` in δ, which each sample's rows also move directly."""
+    def moves(self, slope: Array, direct: list[Any]) -> list[Array]:
+        """Each row's part of the error of a statistic with this `slope` in δ, which the rows also move directly."""
         v = self.root @ (slope @ self.root)
-        return float(
-            np.sqrt(
-                sum(s.scale @ (s.along(v) + own) ** 2 for s, own in zip(self.shares, direct, strict=True))
-            )
-        )
+        return [np.sqrt(s.scale) * (s.along(v) + own) for s, own in zip(self.shares, direct, strict=True)]
 
     @property
     def is_stuck(self) -> bool:

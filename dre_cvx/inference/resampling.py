@@ -1,23 +1,21 @@
 """Bootstrap intervals for δ and for the ratio."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from .._utils import Array, Displayed, Frozen, Mask, Table, as_count, as_number, listing
 from .._utils.parallel import monte_carlo
 from ..errors import DataWarning, NotCertifiedError, NotCertifiedWarning, UnboundedError, warn
-from ..fitting import on_shared_face
+from ..fitting import on_shared_rows
 from ..problems import Problem
 from ..results import Solution
-from ..solvers import Options
-from ..solving import certified
-from ..tables import WHICH_WEIGHTS
+from ..tables import WHICH_WEIGHTS, Region, log_share_ratios
 
-_INVOLVED = 1e-6  # of a ray's largest entry
 _BYTES_A_RUN = 32  # beside δ
+_AT_ONCE = 5000  # rows
 _THIN_TAIL = 0.04  # of the kept weight, within half a standard deviation of the threshold
 
 
@@ -44,6 +42,8 @@ class Bootstrap(Frozen, Displayed):
     _log_normalisers: Array
     _held_q: Mask | None = None
     _failed: Mask | None = None
+    _offsets: Array | None = None  # each resample's log π/ρ in every region
+    _groups: tuple["Bootstrap | None", ...] = ()  # of the groups' own fits
 
     @property
     def failed(self) -> Mask:
@@ -59,15 +59,22 @@ class Bootstrap(Frozen, Displayed):
 
     def ratio_interval(self, X: Any, level: float = 0.95) -> Array:
         """Pointwise percentile intervals for p(x)/q(x) at the rows of `X`, of shape (rows, 2)."""
-        rows, offsets = self.solution.problem.read(X)
-        parts = (rows[start : start + 5000] for start in range(0, len(rows), 5000))
-        known, lost = np.nan_to_num(self.delta).T, 1.0 * np.isnan(self.delta).T
-        draws = (
-            np.where(abs(part) @ lost > 0, np.nan, part @ known - self._log_normalisers) for part in parts
-        )
-        logs = [_percentiles(each.T, level) for each in draws]
+        support, (encoded, rows) = self.solution.support, self.solution.problem.read(X)
+        places, logs = support.places(encoded, rows), np.zeros((len(rows), 2))
+        offsets = log_share_ratios(support.shares)[None] if self._offsets is None else self._offsets
+        for k in np.unique(places):
+            own = self._groups[k - 1] if k and self._groups else None
+            for part in np.array_split(np.flatnonzero(places == k), np.sum(places == k) // _AT_ONCE + 1):
+                draws = np.zeros((len(part), len(self.delta))) if k else self._log_ratios(rows[part])
+                if own is not None:
+                    draws = Bootstrap._log_ratios(own, encoded[part] - own.solution.problem.origin)
+                logs[part] = _percentiles((draws + offsets[:, k]).T, level)
         with np.errstate(over="ignore"):
-            return np.exp(np.vstack(logs) + offsets[:, None])
+            return np.exp(logs)
+
+    def _log_ratios(self, rows: Array) -> Array:
+        known, lost = np.nan_to_num(self.delta).T, 1.0 * np.isnan(self.delta).T
+        return np.where(abs(rows) @ lost > 0, np.nan, rows @ known - self._log_normalisers)
 
     def _blocks(self) -> list[str | Table]:
         problem = self.solution.problem
@@ -117,8 +124,9 @@ def bootstrap(
     Notes
     -----
     Rows are the sampling units, and carry their sample weights with them; under ``frequency_weights=True``, the
-    observations that they count are. Rows that `fit` set aside stay out. The intervals describe sampling
-    noise around what this ν and penalty estimate, not the bias of a wrong ν, model or penalty.
+    observations that they count are. Each of `Solution.groups` is resampled on its own, and so are their shares. The
+    intervals describe sampling noise around what this ν and penalty estimate, not the bias of a wrong ν, model or
+    penalty.
 
     Examples
     --------
@@ -132,12 +140,12 @@ def bootstrap(
         raise TypeError(f"bootstrap takes the result of dre.fit or dre.solve, not {type(solution).__name__}.")
     if solution.problem.design.may_be_counted:
         warn(f"These intervals would be narrower if the weights were counts. {WHICH_WEIGHTS}", DataWarning)
-    held = _outliers(solution, 0), _outliers(solution, 1)
-    task = partial(_refit, solution.problem, solution.delta, held)
     runs = as_count(resamples, "resamples", least=2)
     solution.problem.program.require_room(runs, len(solution.delta) + _BYTES_A_RUN // 8, "fewer resamples")
-    draws = np.array(monte_carlo(task, runs, seed, n_jobs, "bootstrap", progress))
-    failed, lost = draws[:, 0] > 0, np.isnan(draws[:, 2:])
+    draw = partial(_drawn, runs=runs, n_jobs=n_jobs, progress=progress)
+    groups = tuple(fit and draw(fit, (seed, k)) for k, fit in enumerate(solution.decisions.fits, 1))
+    result = replace(draw(solution, seed), _offsets=_offsets(solution, runs, seed), _groups=groups)
+    failed, lost = result.failed, np.isnan(result.delta)
     if count := np.count_nonzero(lost.any(axis=1) & ~failed):
         names = [
             name
@@ -158,7 +166,24 @@ def bootstrap(
             f"{failed.sum()} of {runs} resamples could not be certified, which widens every interval.",
             NotCertifiedWarning,
         )
-    return Bootstrap(solution, draws[:, 2:], held[0], draws[:, 1], held[1], failed)
+    return result
+
+
+def _drawn(solution: Solution, seed: Any, runs: int, n_jobs: int | None, progress: bool) -> Bootstrap:
+    held = _outliers(solution, 0), _outliers(solution, 1)
+    task = partial(_refit, solution.problem, solution.delta, held)
+    draws = np.array(monte_carlo(task, runs, seed, n_jobs, "bootstrap", progress))
+    return Bootstrap(solution, draws[:, 2:], held[0], draws[:, 1], held[1], draws[:, 0] > 0)
+
+
+def _offsets(solution: Solution, runs: int, seed: int) -> Array:
+    """The regions' shares are drawn as in the Bayesian bootstrap, which never empties one."""
+    support, problem, rng = solution.support, solution.problem, np.random.default_rng(seed)
+    sizes = [problem.effective_rows(w, k) for k, w in enumerate(support.given or (problem.a, problem.b))]
+    drawn = rng.gamma(support.shares * sizes, size=(runs, *support.shares.shape))
+    if problem.design.exact_target:
+        drawn[..., 0] = support.shares[:, 0]
+    return np.array([log_share_ratios(each / each.sum(axis=0)) for each in drawn])
 
 
 def _outliers(solution: Solution, side: int) -> Mask:
@@ -186,23 +211,18 @@ def _refit(problem: Problem, start: Array, held: tuple[Mask, Mask], rng: np.rand
         _resample(masses, counts * apart, rng) + _resample(masses, counts * ~apart, rng)
         for masses, counts, apart in zip((problem.a, problem.b), problem.counts, held, strict=True)
     )
-    shared = resampled = problem.replace(
-        sample_weight_p=problem.a if problem.design.exact_target else a, sample_weight_q=b
-    )
-    lost = np.zeros(len(start), dtype=bool)
-    while True:
-        try:
-            fit = certified(shared, options=Options(start=start, progress=False))
-            break
-        except UnboundedError as error:
-            if (face := on_shared_face(shared, resampled, error.direction)) is None:
-                return np.append(0, np.full(len(start) + 1, np.nan))
-            shared, sizes = face, np.abs(error.direction) * problem.spread
-            lost |= sizes > _INVOLVED * sizes.max()
-        except NotCertifiedError:
-            return np.append(1, np.full(len(start) + 1, np.nan))
-    delta = fit.delta.copy()
-    log_normaliser = fit.log_normaliser + np.log(shared.design.support.share / problem.design.support.share)
+    try:
+        shared, fit = on_shared_rows(
+            problem.reweighted(problem.a if problem.design.exact_target else a, b), start=start
+        )
+    except NotCertifiedError:
+        return np.append(1, np.full(len(start) + 1, np.nan))
+    if isinstance(fit, UnboundedError):
+        return np.append(0, np.full(len(start) + 1, np.nan))
+    delta, lost, support = fit.delta.copy(), np.zeros(len(start), dtype=bool), shared.design.support
+    for face in support.left_out:
+        lost[cast(Region, face.region).columns] = True
+    log_normaliser = fit.log_normaliser + np.log(support.shares[0, 1])
     if problem.penalty is None and problem.constraints is None:
         for (
             levels

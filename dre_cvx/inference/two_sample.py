@@ -1,26 +1,34 @@
-"""Did the bulk change, where, and by how much?"""
+"""Did anything change, where, how, and by how much?"""
 
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import betaincc
+from numpy.typing import ArrayLike
 
-from .._utils import Array, Displayed, Frozen, Table, as_count, with_progress
-from ..errors import DataWarning, DREError, warn
-from ..fitting import Margins, Request
+from .._utils import Array, Displayed, Frozen, Table, as_count, as_masses
+from ..errors import DataWarning, DREError, collected, warn
+from ..fitting import Margins, far_groups, fit, require_no_identifier
 from ..problems import TrimmedProblem
-from ..results import far_rows_differ, left_out_notes
-from ..tables import MAX_FEATURE_BYTES, Reading, fit_design
+from ..results import on_tables, unmatched
+from ..tables import MISSING, WHICH_WEIGHTS, Reading, Reason, Samples, read_samples
+from .changes import Change, in_bulk, in_share, marked
 from .divergence import Divergence, divergence
+from .pooled import MeanTest, Pooled, holm
 
-_PERMUTATIONS, _AT_ONCE = 999, 2_000_000  # and the entries of a batch of them
-_NULL = 1e-11  # an eigenvalue, over the largest
-_LUMPY = 0.05  # roughly, the relative error that heavy rows put in the statistic's variance
-_WIDE = 0.5  # columns for each row, from which their correlations are too noisy to undo
-_TIED = 1 - 1e-9
+_MEANS = 0.7  # of the level; the other kinds of change share the rest
+_LEVEL = 0.05  # for a change to be listed
+_SIZES = {
+    "mean": "{:+.2g} sd",
+    "levels": "{:.1%} of the rows moved",
+    "features": "up to {:.2g} sd",
+    "spread": "×{:.2f}",
+    "shape": "{:.1%} of the rows moved",
+    "missing": "{:+.1%} of the rows",
+    "far rows": "{:+.1%} of the rows",
+}
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -29,12 +37,21 @@ class TwoSampleTest(Frozen, Displayed):
 
     Attributes
     ----------
-    statistic, pvalue : float
+    pvalue : float
+        For any change between the tables.
     columns : dict
-        For each source column, a p-value for its own change, adjusted for the number of columns.
+        For each source column, a p-value for any change in it, adjusted for the number of columns.
+    changes : tuple
+        Each test's `column`, `kind`, `size` and adjusted `pvalue`, least first. The sizes, from the denominator to
+        the numerator, are: for "mean", in standard deviations, and for "features", the largest of those; for "spread",
+        the ratio of those deviations; for "shape", the Kolmogorov distance; for "levels", the total variation; and for
+        "missing" and "far rows", the difference in their shares.
+    statistic, bulk_pvalue : float
+        Hotelling's statistic and its p-value, for a change in the features' means apart from the far rows.
     divergence : Estimate
-        KL(p‖q) within the model, corrected for optimism; NaN if the samples do not overlap.
+        KL(p‖q) within `fit`'s model, corrected for optimism; NaN if the samples do not overlap.
     method : {"asymptotic", "permutation"}
+        Of the test of the means.
     notes : tuple of str
     """
 
@@ -44,36 +61,74 @@ class TwoSampleTest(Frozen, Displayed):
     divergence: Divergence
     method: str
     notes: tuple[str, ...]
+    bulk_pvalue: float
+    changes: tuple[Change, ...]
+    _lead: tuple[str, ...] = ()
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        changes = tuple(Change(name, "mean", np.nan, p) for name, p in state["columns"].items())
+        super().__setstate__(
+            {"bulk_pvalue": state["pvalue"], "changes": changes} | state
+        )  # all that format 1 tested
 
     def __iter__(self) -> Iterator[float]:
         return iter((self.statistic, self.pvalue))
 
     def _blocks(self) -> list[str | Table]:
-        rows = sorted(self.columns.items(), key=lambda pair: pair[1])
+        rows = []
+        for name, pvalue in sorted(self.columns.items(), key=lambda pair: pair[1]):
+            rows.append([name, _described([c for c in self.changes if c.column == name]), _p(pvalue)])
         return [
-            f"Two-sample test: p = {self.pvalue:.3g} ({self.method}), from a statistic of {self.statistic:.4g}",
+            *self._lead,
+            f"Two-sample test: p {_p(self.pvalue, '= ')}. For the means of the bulk alone, p "
+            f"{_p(self.bulk_pvalue, '= ')} ({self.method}).",
+            Table(["column", "change", "adjusted p-value"], rows),
+            *[".columns and .changes have them all."] * (len(rows) > Table.limit),
             *repr(self.divergence).splitlines(),
-            Table(["column", "adjusted p-value"], rows),
-            *[".columns has them all."] * (len(rows) > Table.limit),
             *self.notes,
         ]
 
 
-def two_sample_test(X_p: Any, X_q: Any, *, features: Any = None, seed: int = 0) -> TwoSampleTest:
-    """Test whether two samples differ, once the gross errors in either are set aside.
+def _p(pvalue: float, equals: str = "") -> str:
+    return f"{equals}{pvalue:.3g}" if pvalue >= 1e-300 else "< 1e-300"
 
-    It is the score test of δ = 0 at ν = 1. With Δ the gap between the features' means and S their covariance, ::
+
+def _described(changes: list[Change]) -> str:
+    """The clear changes. Any other change alters the shape too, so that is named only if it stands out."""
+    clear = [c for k, c in enumerate(changes) if c.pvalue <= _LEVEL and (c.kind != "shape" or k == 0)]
+    return (
+        "; ".join(f"{c.kind} {_SIZES[c.kind].format(c.size)}" if c.size == c.size else c.kind for c in clear)
+        or "none found"
+    )
+
+
+def two_sample_test(
+    X_p: Any,
+    X_q: Any,
+    *,
+    features: Any = None,
+    sample_weight_p: ArrayLike | str | None = None,
+    sample_weight_q: ArrayLike | str | None = None,
+    frequency_weights: bool | None = None,
+    seed: int = 0,
+) -> TwoSampleTest:
+    """Test whether two tables differ: in their means, or in any column's spread, shape, gaps or far rows.
+
+    The means get 70% of the level. Their test is the score test of δ = 0 at ν = 1, on the rows that are not far out.
+    With Δ the gap between the features' means and S their covariance, ::
 
         statistic = ΔᵀS⁻¹Δ / (1/n_p + 1/n_q)
 
-    The p-value is asymptotic unless a few rows, or many columns, would spoil that. It then comes from 999 permutations.
-    Features are learnt from the pooled rows, so they are the same under every permutation.
+    Its p-value is asymptotic unless a few rows, or many columns, would spoil that. It then comes from 999 permutations.
+    The columns' other tests share the remaining 30%, so the whole is a weighted Bonferroni test.
 
     Parameters
     ----------
     X_p, X_q : tables, as for `fit`
     features : str, callable or scikit-learn transformer, optional
-        The test sees changes in their means. "quadratic" adds spreads and correlations, and "splines" shapes.
+        Whose means are compared; "quadratic" adds correlations. They are learnt from the pooled rows.
+    sample_weight_p, sample_weight_q, frequency_weights
+        As for `fit`.
     seed : int, default 0
 
     Returns
@@ -84,96 +139,102 @@ def two_sample_test(X_p: Any, X_q: Any, *, features: Any = None, seed: int = 0) 
     --------
     >>> import numpy as np, dre_cvx as dre
     >>> new, old = np.random.default_rng(0).normal(size=(2, 500, 2))
-    >>> new[:10, 0] = 999
-    >>> dre.two_sample_test(new, old).pvalue > 0.05
-    True
-    >>> [name for name, p in dre.two_sample_test(new + [0, 0.5], old).columns.items() if p < 0.05]
-    ['x1']
+    >>> new[:20, 0] = 999
+    >>> result = dre.two_sample_test(new, old)
+    >>> result.pvalue < 0.001, result.bulk_pvalue > 0.05, result.changes[0][:2]
+    (True, True, ('x0', 'far rows'))
+    >>> dre.two_sample_test(new * [1, 2], old).changes[0][:2]
+    ('x1', 'spread')
     """
     if isinstance(X_p, Margins) or isinstance(X_q, Margins):
         raise TypeError(
             "two_sample_test needs rows. For margins, use dre.coefficient_table(dre.fit(margins, survey))."
         )
-    reading, seed = Reading(gaps=True, screen=True), as_count(seed, "seed", least=0)
-    data = fit_design(X_p, X_q, features, None, None, MAX_FEATURE_BYTES, replace(reading, blind=True))
-    problem = TrimmedProblem.of_design(data, nu=1.0, penalty=None, constraints=None)
-    problem.design.require_no_identifier()
-    live, sources = problem.program.without_weightless_rows(), np.array(list(problem.design.sources.values()))
+    rng = np.random.default_rng(as_count(seed, "seed", least=0))
+    reading = Reading(gaps=True, counted=frequency_weights, blind=True)
+    samples = read_samples(X_p, X_q, features, sample_weight_p, sample_weight_q, reading)
+    require_no_identifier(samples)
+    if samples.design.may_be_counted:
+        warn(f"These p-values would be smaller if the weights were counts. {WHICH_WEIGHTS}", DataWarning)
+    bulk = samples.without(*far_groups(samples))
+    means, of_means = _means(bulk.expanded(features, blind=True), rng)
+    others = [*_missing(samples), *_far(bulk), *in_bulk(bulk)]
+    share = _MEANS if others else 1.0
+    adjusted = holm(np.array([change.pvalue for change in others])) / (1 - _MEANS)
+    others = [change._replace(pvalue=min(float(p), 1)) for change, p in zip(others, adjusted, strict=True)]
+    changes = [*(change._replace(pvalue=min(change.pvalue / share, 1)) for change in of_means), *others]
+    columns: dict[str, float] = {}
+    for change in changes:
+        columns[change.column] = min(change.pvalue, columns.get(change.column, 1))
+    pvalue = min([means.pvalue / share, 1, *(change.pvalue for change in others)])
+
+    size, lead = (
+        Divergence(np.nan, np.nan, ("No ratio could be fitted; dre.fit says why.",), "KL divergence", 0, 0),
+        [],
+    )
+    weights = {"sample_weight_p": sample_weight_p, "sample_weight_q": sample_weight_q}
+    with suppress(DREError), collected():
+        solution = fit(
+            X_p, X_q, features=features, frequency_weights=bool(frequency_weights), seed=seed, **weights
+        )
+        size, lead = divergence(solution), unmatched(solution.groups)
+    return TwoSampleTest(
+        float(means.observed[0]),
+        float(pvalue),
+        columns,
+        size,
+        "asymptotic" if means.is_asymptotic else "permutation",
+        tuple(on_tables(samples.design)),
+        float(means.pvalue),
+        tuple(sorted(changes, key=lambda change: change.pvalue)),
+        tuple(lead),
+    )
+
+
+def _means(samples: Samples, rng: np.random.Generator) -> tuple[MeanTest, list[Change]]:
+    problem = TrimmedProblem.of(samples, nu=1.0, penalty=None, constraints=None)
+    design, pooled = samples.design, Pooled(samples.design, samples.a, samples.b)
+    live, sources = problem.program.without_weightless_rows(), np.array(list(design.sources.values()))
     live.require_room(min(len(live.P) + len(live.Q), len(sources)), len(sources))
     rows, names = np.vstack([live.P, live.Q]), list(dict.fromkeys(sources.tolist()))
-    blocks = [_whitened(rows), *(_whitened(rows[:, sources == name]) for name in names)]
-    law = _Law(blocks, len(live.P))
-    pvalues = law.asymptotic() if law.holds else law.permuted(np.random.default_rng(seed))
-
-    size = Divergence(np.nan, np.nan, ("No ratio could be fitted; dre.fit says why.",), "KL divergence", 0, 0)
-    with suppress(DREError):
-        request = Request((X_p, X_q), (None, None), MAX_FEATURE_BYTES, reading, features=features, seed=seed)
-        size = divergence(request.choose().solution)
-    notes = (
-        *problem.design.remarks,
-        *(note for note in left_out_notes(problem) if note.startswith("Set aside")),
-    )
-    if (differ := far_rows_differ(problem)) and pvalues[0] > 0.05:
-        warn(f"The bulk shows no change, but many rows were set aside. {differ[0]}", DataWarning)
-    columns = dict(zip(names, pvalues[1:].tolist(), strict=True))
-    method = "asymptotic" if law.holds else "permutation"
-    return TwoSampleTest(float(law.observed[0]), float(pvalues[0]), columns, size, method, (*notes, *differ))
+    # A column's own test leaves its gaps to the test of those.
+    gaps = np.isin(design.names, [f"{name}={MISSING}" for name in design.encoder.fills or ()])
+    blocks = [rows[:, (sources == name) & ~gaps] for name in names]
+    test = MeanTest(pooled, [rows, *blocks], rng)
+    return test, [
+        Change(name, *_size(block, pooled), float(p))
+        for name, block, p in zip(names, blocks, test.columns, strict=True)
+    ]
 
 
-def _whitened(rows: Array) -> Array:
-    """Orthonormal columns that span the centred rows; only partly evened out, if they are many."""
-    rows = rows[:, np.ptp(rows, axis=0) > 0]
-    rows = rows - rows.mean(axis=0)
-    rows /= np.linalg.norm(rows, axis=0)
-    n, d = rows.shape
-    values, vectors = np.linalg.eigh(rows.T @ rows if d < n else rows @ rows.T)
-    seen = values > _NULL * values.max(initial=0)
-    values, vectors = values[seen], vectors[:, seen]
-    axes = rows @ (vectors / np.sqrt(values)) if d < n else vectors
-    return axes if len(values) < _WIDE * n else axes * np.sqrt(values / (values + 3 * values.mean()))
+def _size(block: Array, pooled: Pooled) -> tuple[str, float]:
+    gap, b = pooled.contrast @ block, (-pooled.contrast).clip(0)
+    if block.shape[1] > 1 and np.isin(block, (0, 1)).all():
+        return "levels", float(np.abs(gap).sum() / 2)
+    sd_q, sd = (np.sqrt(w @ (block - w @ block) ** 2) for w in (b, pooled.masses))
+    sizes = gap / np.where(sd_q > sd / 1e6, sd_q, np.where(sd > 0, sd, 1))
+    return ("mean", float(sizes[0])) if len(sizes) == 1 else ("features", float(np.abs(sizes).max(initial=0)))
 
 
-class _Law:
-    """The statistic of all the columns and then of each one, when the first `count` rows are the numerator's."""
-
-    def __init__(self, blocks: list[Array], count: int) -> None:
-        self.axes, self.count, self.n = np.hstack(blocks), count, len(blocks[0])
-        self.ranks = np.array([block.shape[1] for block in blocks])
-        self.owners = np.arange(len(blocks)).repeat(self.ranks)
-        self.observed = self._statistics(np.arange(self.n)[None] < count)[0]
-        lumps = [np.square(np.square(block).sum(axis=1)).sum() / max(block.shape[1], 1) for block in blocks]
-        self.holds = bool(max(lumps) * self.n / min(count, self.n - count) < _LUMPY)
-
-    def _statistics(self, marked: np.ndarray) -> Array:
-        squares = np.square(marked @ self.axes) * (
-            self.n * (self.n - 1) / (self.count * (self.n - self.count))
+def _missing(samples: Samples) -> Iterator[Change]:
+    design, given = samples.design, (samples.a, samples.b)
+    gaps = dict(design.encoder.gaps or {})
+    if (
+        len(design.encoder.kinds) == 1 and design.support.left_out
+    ):  # in a single column, an empty row is a gap
+        given = tuple(as_masses(w, len(own), "") for w, own in zip(design.weights, given, strict=True))
+        empty = [np.flatnonzero(design.support.mask(k, len(w))) for k, w in enumerate(given)]
+        gaps = {design.encoder.layout.columns[0]: (empty[0], empty[1])}
+    for name, rows in gaps.items():
+        yield in_share(
+            name, "missing", design, given, [marked(r, len(w)) for r, w in zip(rows, given, strict=True)]
         )
-        return np.array([np.bincount(self.owners, row, len(self.ranks)) for row in squares], dtype=float)
 
-    def _tails(self, statistics: Array) -> Array:
-        """Hotelling's law, which is exact for normal rows and tends to χ² for any."""
-        ranks = self.ranks.clip(1, max(self.n - 2, 1))
-        return betaincc(ranks / 2, max(self.n - 1, 2) / 2 - ranks / 2, (statistics / (self.n - 1)).clip(0, 1))
 
-    def asymptotic(self) -> Array:
-        """The columns' p-values are adjusted by Holm's method."""
-        pvalues = self._tails(self.observed)
-        order = 1 + np.argsort(pvalues[1:])
-        pvalues[order] = np.maximum.accumulate(pvalues[order] * np.arange(len(order), 0, -1)).clip(max=1)
-        return pvalues
-
-    def permuted(self, rng: np.random.Generator) -> Array:
-        """Each column's p-value is set against the least of every permutation: Westfall and Young's method."""
-        batches = np.array_split(
-            np.arange(_PERMUTATIONS), min(_PERMUTATIONS * self.n // _AT_ONCE + 1, _PERMUTATIONS)
-        )
-        marks = (
-            np.tile(np.arange(self.n) < self.count, (len(each), 1))
-            for each in with_progress(batches, "permutations")
-        )
-        chance = np.vstack([self._statistics(rng.permuted(marked, axis=1)) for marked in marks])
-        least = self._tails(chance)[:, 1:].min(axis=1, keepdims=True)
-        beaten = np.column_stack(
-            [chance[:, 0] >= _TIED * self.observed[0], _TIED * least <= self._tails(self.observed)[1:]]
-        )
-        return (1 + beaten.sum(axis=0)) / (1 + _PERMUTATIONS)
+def _far(bulk: Samples) -> Iterator[Change]:
+    design, support = bulk.design, bulk.design.support
+    for group in support.left_out:
+        if group.reason is Reason.FAR and support.given:
+            rows = [marked(own, len(w)) for own, w in zip(group.rows, support.given, strict=True)]
+            column = design.names[group.region.columns[0]]
+            yield in_share(design.sources[column], "far rows", design, support.given, rows)

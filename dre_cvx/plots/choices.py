@@ -10,7 +10,8 @@ from matplotlib.patches import Rectangle
 from matplotlib.ticker import LogLocator, NullFormatter
 
 from .._utils import Array
-from ..results import MISFIT_LIMIT, SYMBOLS, Grid, Path, Solution
+from ..results import SYMBOLS, Grid, Path, Solution
+from ..tuning import MISFIT_LIMIT
 from .style import CYCLE, FIT, GREY, TRIMMED, TRUTH, axes, literal, with_legend
 
 

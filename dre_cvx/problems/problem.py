@@ -7,22 +7,17 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._utils import (
-    Array,
-    Frozen,
-    as_number,
-    as_vector,
-    listing,
-)
+from .._utils import Array, Frozen, Indices, as_number, as_vector, listing
 from ..errors import DataWarning, warn
 from ..penalties import Hook, Penalty, Snapshot, Sum, Tunable, fixed_constraints, fixed_penalty
-from ..tables import FAR_OUT, Design, LeftOut, Region, Support, row_masses
+from ..tables import Design, LeftOut, Samples, Support, as_given, migrated_design, row_masses
 from .pieces import Pieces
 from .program import Program
 from .scales import origin_and_spread
 from .sides import Rule, tilt
 
 _LEAST_KERNEL_SPREAD = 0.01
+_WEIGHTS = ("sample_weight_p", "sample_weight_q")
 
 
 class Problem(Frozen):
@@ -54,12 +49,9 @@ class Problem(Frozen):
     levels: ClassVar[tuple[str, ...]]
 
     def _build(self, design: Design, P: Array, Q: Array, a: Array, b: Array, **parameters: Any) -> None:
-        origin, spread = origin_and_spread(P, Q, a, b)
-        if design.basis is not None and design.basis.width:  # a narrow kernel is nearly 0 on most rows
-            spread[: len(design.basis.names)] = spread[: len(design.basis.names)].clip(_LEAST_KERNEL_SPREAD)
+        origin, spread = _scales(design, P, Q, a, b)
         if origin.any():
-            P -= origin
-            Q -= origin
+            P, Q = P - origin, Q - origin
         self._complete(P=P, Q=Q, a=a, b=b, origin=origin, design=design, spread=spread, **parameters)
 
     def _complete(self, **state: Any) -> None:
@@ -109,6 +101,10 @@ class Problem(Frozen):
     def __getstate__(self) -> dict[str, Any]:
         return super().__getstate__() | {k: v for k, v in vars(self).items() if isinstance(v, Snapshot)}
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        self._set(design=migrated_design(self.design, (len(self.a), len(self.b))))
+
     @property
     def rules(self) -> tuple[Rule, ...]:
         """Which rows side p keeps, and side q if there is one."""
@@ -116,48 +112,47 @@ class Problem(Frozen):
 
     @cached_property
     def program(self) -> Program:
-        return Program(
-            self.P, self.Q, self.a, self.b, self.rules, self._R, self.spread, self.design.encoder.layout.limit
-        )
+        return Program(self.P, self.Q, self.a, self.b, self.rules, self._R, self.spread, self.design.limit)
 
     @classmethod
-    def of_design(cls, data: tuple[Design, Array, Array, Array, Array], **parameters: Any) -> Self:
-        """From the result of `fit_design`, for a caller that reads the tables in its own way."""
+    def of(cls, samples: Samples, **parameters: Any) -> Self:
+        """For a caller that reads the tables in its own way."""
         problem = object.__new__(cls)
-        Problem._build(problem, *data, **parameters)
+        Problem._build(problem, *samples, **parameters)
         return problem
 
-    def without(self, rows: LeftOut, region: Region) -> Self:
-        """With a weight of 0 on some rows, which are all that lie in a `region` that the other sample lacks."""
-        name, support = "ab"[rows.sample], self.design.support
-        masses = getattr(self, name).copy()
-        masses[rows.rows] = 0
-        share = support.share * masses.sum() ** rows.sample
-        support = replace(
-            support, left_out=(*support.left_out, rows), regions=(*support.regions, region), share=share
-        )
-        return self._changed(**{name: masses / masses.sum()}, design=replace(self.design, support=support))
+    def without(self, *groups: LeftOut) -> Self:
+        """With a weight of 0 on these groups' rows."""
+        return self.on_support(self.design.without(groups, self.a, self.b).support)
 
-    def with_far_rows(self) -> Self:
-        """With the numerator's gross errors back in, for trimming to remove."""
-        support, given = self.design.support, self.design.weights[0]
-        support = replace(
-            support, left_out=tuple(g for g in support.left_out if g.sample or g.reason != FAR_OUT)
-        )
-        a = support.masses(np.ones(len(self.a)) if given is None else given, self.b)[0]
-        return self._changed(a=a / a.sum(), design=replace(self.design, support=support))
+    def on_support(self, support: Support) -> Self:
+        a, b = support.masses()
+        return self._changed(a=a, b=b, design=replace(self.design, support=support))
+
+    def reweighted(self, a: Array, b: Array) -> Self:
+        """The same observations under other masses, as in a resample, with no memory of the rows left out."""
+        support = self.design.support
+        a, b = a / a.sum(), b / b.sum()
+        support = replace(support, left_out=(), given=(support.undecayed(a, 0), support.undecayed(b, 1)))
+        return self._changed(a=a, b=b, design=replace(self.design, support=support))
+
+    def reordered(self, p: Indices, q: Indices) -> Self:
+        """On these rows, in this order, and with scales that are measured on them."""
+        P, Q, a, b = self.P[p], self.Q[q], self.a[p], self.b[q]
+        design = self.design.on_rows(p, q)
+        return self._changed(P=P, Q=Q, a=a, b=b, design=design, spread=_scales(design, P, Q, a, b)[1])
 
     def on_rows(self, p: Any, q: Any) -> Self:
         """The same problem and fitted features on a share of each row, or on a mask of them."""
         a, b = self.a * p, self.b * q
         part = replace(self.program, a=a, b=b).on_rows(a > 0, b > 0)
-        design = replace(
-            self.design, indexes=(None, None), inputs=None, support=Support(), weights=(None, None)
-        )
+        design = self.design.on_rows(a > 0, b > 0)
         return self._changed(P=part.P, Q=part.Q, a=part.a, b=part.b, design=design)
 
     def replace(self, **changes: Any) -> Self:
         """Return the same samples and fitted features, uncopied, under other parameters.
+
+        Rows that `fit` set aside stay aside, and sample weights stay of the kind that it was told.
 
         Parameters
         ----------
@@ -170,15 +165,28 @@ class Problem(Frozen):
         >>> dre.TrimmedProblem([0, 1, 2], [0, 1, 3], nu=0.9).replace(nu=0.5).nu
         0.5
         """
-        masses = {}
-        for sample, name, rows, index in zip("pq", "ab", (self.P, self.Q), self.design.indexes, strict=True):
-            if f"sample_weight_{sample}" in changes:
-                masses[name] = row_masses(changes.pop(f"sample_weight_{sample}"), index, len(rows), sample)
-                self.design.require_known_levels(rows, masses[name], "pq".index(sample))
+        weights = {name[-1]: changes.pop(name) for name in _WEIGHTS if name in changes}
         parameters = (*self.levels, "penalty", "constraints")
         if unknown := changes.keys() - parameters:
             raise TypeError(f"replace takes {', '.join(parameters)} and sample weights, not {min(unknown)}.")
-        return self._changed(**masses, **changes)
+        return self._changed(**changes, **(self._under_weights(weights) if weights else {}))
+
+    def _under_weights(self, weights: dict[str, Any]) -> dict[str, Any]:
+        """All that follows from the sample weights: the counts, the groups' shares, the masses and the scales."""
+        design, support = self.design, self.design.support
+        stated = list(design.weights)
+        masses = list(support.given or (support.undecayed(self.a, 0), support.undecayed(self.b, 1)))
+        for sample, values in weights.items():
+            k = "pq".index(sample)
+            masses[k] = row_masses(values, design.indexes[k], len(masses[k]), sample)
+            stated[k] = as_given(values, len(masses[k]), sample, design.counted)
+        design, (a, b) = replace(design, weights=(stated[0], stated[1])), masses
+        if support.left_out or support.omega or support.given:
+            design = replace(design, support=support.measured((a, b), design.counts(a, b)))
+            a, b = design.support.masses()
+        design.require_known_levels(self.P, a)
+        design.require_known_levels(self.Q, b)
+        return {"a": a, "b": b, "design": design, "spread": _scales(design, self.P, self.Q, a, b)[1]}
 
     @property
     def feature_names(self) -> tuple[str, ...]:
@@ -191,13 +199,12 @@ class Problem(Frozen):
 
     def effective_rows(self, weights: Array, sample: int) -> float:
         """How many equally weighted observations a sample is worth under these weights."""
-        return float(weights.sum() ** 2 / (weights @ (weights / np.maximum(self.counts[sample], 1))))
+        return float(weights.sum() ** 2 / np.sum(weights * self.design.per_observation(weights, sample)))
 
     def read(self, X: Any, lenient: bool = False) -> tuple[Array, Array]:
-        """New rows in the coordinates of `P` and `Q`, and what the rows set aside add to their log-ratios."""
+        """New rows as encoded columns, and as features in the coordinates of `P` and `Q`."""
         encoded = self.design.encoded(X, lenient)
-        rows = self.design.features(encoded) - self.origin
-        return rows, self.design.support.offsets(encoded, rows)
+        return encoded, self.design.features(encoded) - self.origin
 
     def tilted(self, delta: Array) -> tuple[float, Array]:
         """The ratio's log-normaliser, and the denominator's weights under it. Neither includes ω."""
@@ -251,6 +258,13 @@ class Problem(Frozen):
             f"denominator {len(self.Q)}×{self.Q.shape[1]}, "
             f"{stated}penalty={penalty}{', constrained' if self.constraints else ''})"
         )
+
+
+def _scales(design: Design, P: Array, Q: Array, a: Array, b: Array) -> tuple[Array, Array]:
+    origin, spread = origin_and_spread(P, Q, a, b)
+    if design.basis is not None and design.basis.width:  # a narrow kernel is nearly 0 on most rows
+        spread[: len(design.basis.names)] = spread[: len(design.basis.names)].clip(_LEAST_KERNEL_SPREAD)
+    return origin, spread
 
 
 def _short(level: Any) -> str:

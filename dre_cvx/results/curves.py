@@ -3,9 +3,7 @@
 from dataclasses import dataclass
 
 from .._utils import Array, Displayed, Frozen, Table
-
-MISFIT_LIMIT = 4.0
-RIDGE_ADDED = "A ridge penalty was added"  # opens a remark, which stored solutions hold too
+from ..tuning import MISFIT_LIMIT
 
 
 @dataclass(frozen=True, repr=False, eq=False)

@@ -1,5 +1,6 @@
 """What a fit did to the samples: balance, effective sample size, and warnings about the data."""
 
+from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,9 +11,12 @@ from scipy.special import rel_entr
 from .._utils import Array, Displayed, Frozen, Indices, Table, column_variances, listing, spaced_rows
 from ..kkt import Certificate
 from ..problems import Problem
-from ..tables import MISSING
+from ..tables import Support
+from .groups import Groups
+from .words import on_levels
 
 _FEW = 0.01  # of the denominator
+_NAMED, _SCORE = 5, "the score"
 _FAR = 6  # spreads
 _CONSTANT = 1e-12  # a standard deviation, in spreads, that is rounding
 _NO_WEIGHT = 1e-7  # what a conic solver leaves of weights that are 0
@@ -28,10 +32,14 @@ class FitSummary(Frozen, Displayed):
         δ by feature name.
     balance_before, balance_after : dict
         By feature name, the numerator's mean minus the denominator's, in the denominator's standard deviations:
-        for the samples as given, and for the kept rows against the reweighted denominator.
+        for the tables as given, and for the kept rows and the matched groups against the reweighted denominator.
     trimmed_index, trimmed_index_q : array or pandas Index
     effective_sample_size : float
         1/Σu² for the reweighted denominator: how many equally weighted rows it is worth.
+    divergence : float
+        KL(p‖q) under the fitted ratio, groups included.
+    carried_by : dict
+        Each source column's part of that, largest first. The parts add up to it.
     """
 
     coefficients: dict[str, float]
@@ -39,10 +47,12 @@ class FitSummary(Frozen, Displayed):
     balance_after: dict[str, float]
     trimmed_index: np.ndarray
     effective_sample_size: float
-    _opening: tuple[str, ...]
+    _opening: tuple[str | Table, ...]
     _closing: tuple[str, ...]
     trimmed_index_q: Any = ()
     _order: Indices | None = None
+    divergence: float = np.nan
+    carried_by: dict[str, float] | None = None
 
     def _blocks(self) -> list[str | Table]:
         rows = [
@@ -77,47 +87,70 @@ def by_source(problem: Problem, delta: Array) -> tuple[list[str], Any]:
     return names.tolist(), sparse.csr_array((delta[used], (used, which)), shape=(len(delta), len(names)))
 
 
-def shift(problem: Problem, delta: Array, weights: Array) -> list[str]:
-    """How large the fitted shift is, and which columns carry it."""
-    if not (delta.any() and weights.any()):
-        return []
-    u, b = problem.tilted(delta)[1], problem.design.support.undecayed(problem.b, 1)
-    divergence = max(rel_entr(u, b).sum() - np.log(problem.design.support.share), 0)
-    noise = 1 / problem.effective_rows(weights, 0) + 1 / problem.effective_rows(b, 1)
-    free = max(min(int(np.count_nonzero(delta)), problem.design.free_coefficients), 1)
-    chance = f"; chance alone gives about {free * noise / 2:.2g}" * (
-        problem.penalty is None and not problem.design.exact_target
+def divergence_by_column(groups: Groups) -> dict[str, float]:
+    """KL(p‖q) = KL(π‖ρ) + Σ π_k KL(p_k‖q_k) over the matched numerator, by column and largest first.
+
+    KL(π‖ρ) is split by the chain rule: each group in turn against the regions that are left.
+    """
+    parts = Counter[str]()
+    p = np.array([group.share_p * group.matched for group in groups])
+    p, q = p / p.sum(), np.array([group.share_q for group in groups])
+    for k, group in enumerate(groups):
+        if k and group.share_q:
+            split_p, split_q = (np.array([w[k], w[0] + w[k + 1 :].sum()]) for w in (p, q))
+            parts[str(group.column or _SCORE)] += rel_entr(
+                split_p, split_q / split_q.sum() * split_p.sum()
+            ).sum()
+        if group.solution is not None:
+            parts.update({name: p[k] * part for name, part in _fitted_parts(group.solution).items()})
+    return {name: float(part) for name, part in parts.most_common() if part}
+
+
+def _fitted_parts(fit: Any) -> dict[str, float]:
+    """In proportion to δ_k times the move in feature k's mean; those products add up to KL(p‖q) + KL(q‖p)."""
+    problem = fit.problem
+    u, b = problem.tilted(fit.delta)[1], problem.design.support.undecayed(problem.b, 1)
+    names, scores = by_source(problem, fit.delta)
+    parts = (u - b) @ problem.Q @ scores
+    return (
+        dict(zip(names, parts * rel_entr(u, b).sum() / parts.sum(), strict=True)) if parts.sum() > 0 else {}
     )
-    shrunk = "; the penalty shrinks it, so the true one may be much larger" * (problem.penalty is not None)
-    names, parts = by_source(problem, delta)
-    variances = [
-        (X[spaced_rows(w, 1000)] @ parts).var(axis=0) for X, w in [(problem.P, weights), (problem.Q, u)]
-    ]
-    sizes = np.sqrt(np.mean(variances, axis=0))
-    ranked = [f"{names[k]} ({sizes[k]:.2g})" for k in np.argsort(-sizes, kind="stable")]
-    return [
-        f"The shift is a KL divergence of {divergence:.3g}, as between normals {np.sqrt(2 * divergence):.2g} sd "
-        f"apart{chance}{shrunk}.",
-        *[f"It is carried by {listing(ranked, 5)}, each with the sd of its part of the log-ratio."]
-        * (len(names) > 1),
-    ]
 
 
-def mean_differences(problem: Problem, weights: Array, u: Array) -> tuple[Array, Array]:
-    """Standardised mean differences, before and after."""
-    undecayed = problem.design.support.undecayed
-    a, b, weights = undecayed(problem.a, 0), undecayed(problem.b, 1), undecayed(weights, 0)
-    sd = np.sqrt(column_variances(problem.Q, b))
+def shift(problem: Problem, delta: Array, weights: Array, parts: dict[str, float]) -> list[str]:
+    """How large the fitted shift is, and which columns carry it."""
+    if not (parts and weights.any()):
+        return []
+    divergence = max(sum(parts.values()), 0)
+    noise = 1 / problem.effective_rows(weights, 0) + 1 / problem.effective_rows(problem.b, 1)
+    free = max(min(int(np.count_nonzero(delta)), problem.design.free_coefficients), 1)
+    if problem.penalty is not None:
+        caveat = "; the penalty shrinks it, so the true one may be much larger"
+    else:
+        caveat = "" if problem.design.exact_target else f"; chance alone gives about {free * noise / 2:.2g}"
+    ranked = [f"{name} ({part:.3g})" for name, part in list(parts.items())[:_NAMED]]
+    if rest := list(parts.values())[_NAMED:]:
+        ranked.append(f"{len(rest)} more ({sum(rest):.3g})")
+    apart = np.sqrt(2 * divergence)
+    size = (
+        f"The shift is a KL divergence of {divergence:.3g}, as between normals {apart:.2g} sd apart{caveat}."
+    )
+    return [size, f"It is carried by {', '.join(ranked)}."] if len(problem.design.columns) > 1 else [size]
+
+
+def mean_differences(problem: Problem, support: Support, kept: Array, u: Array) -> tuple[Array, Array]:
+    """Standardised mean differences: of the tables as given, and under the weights `kept` and `u`."""
+    a, b = support.given or (support.undecayed(problem.a, 0), support.undecayed(problem.b, 1))
+    with np.errstate(over="ignore", invalid="ignore"):  # at a sentinel
+        sd = np.sqrt(column_variances(problem.Q, b))
     sd = np.where(sd > _CONSTANT * problem.spread, sd, problem.spread)
-    kept = weights @ problem.P / weights.sum() if weights.any() else np.full(len(sd), np.nan)
-    return (a @ problem.P - b @ problem.Q) / sd, (kept - u @ problem.Q) / sd
+    sd[np.isinf(sd)] = np.nan
+    return (a @ problem.P - b @ problem.Q) / sd, (kept @ problem.P - u @ problem.Q) / sd
 
 
-def concerns(problem: Problem, delta: Array, certificate: Certificate) -> list[str]:
+def concerns(problem: Problem, delta: Array, certificate: Certificate, levels: bool = True) -> list[str]:
     """What the user should know although the answer is certified."""
-    regions = problem.design.support.regions
-    handled = any(not problem.feature_names[k].endswith(f"={MISSING}") for r in regions for k in r.columns)
-    found = [] if handled and problem.penalty is None else list(problem.design.encoder.notes)
+    found = on_levels(problem) if levels else []
     found += constant_columns(problem) if len(problem.rules) == 2 else []  # people add one for an SVM's bias
     mass = sum(w.sum() for w in (certificate.weights, certificate.weights_q) if w is not None)
     if delta.any() and problem.rules[0].t0 is not None and mass < _NO_WEIGHT:

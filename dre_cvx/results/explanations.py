@@ -10,6 +10,7 @@ from ..kkt import Ray
 from ..penalties import Separable
 from ..problems import Problem
 from ..solvers.structured import zero
+from .words import on_levels
 
 _NEGLIGIBLE = 1e-9  # relative: a λ_max that is 0, or a ν that is 1
 _INVOLVED = 1e-6  # of a ray's largest entry, for a column to be named
@@ -70,7 +71,7 @@ def no_maximiser(problem: Problem, ray: Ray) -> UnboundedError:
         f"Column {alone!r} alone separates the samples; if it labels or numbers the rows, drop it. "
         * bool(alone)
     )
-    notes += "".join(f"{note} " for note in problem.design.encoder.notes)
+    notes += "".join(f"{note} " for note in on_levels(problem))
     error = UnboundedError(
         f"No maximiser exists. {cause} along {names}, so the objective rises for ever in that direction. "
         f"{notes}Remedies: {'; or '.join(remedies)}.",

@@ -4,14 +4,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._utils import Array, Displayed, Indices, Mask, Table, listing
+from .._utils import Array, Displayed, Indices, Mask, Table
 from ..problems import Problem, Scores
-from ..tables import FAR_OUT
 from .diagnostics import by_source
+from .words import SAMPLES, why_left_out
 
-SAMPLES = ("numerator", "denominator")
 _TIED = "it ties on the threshold with rows that lose most of their weight"
-_MANY = 0.05  # of a sample, for its far rows to be more than a few errors
 
 
 class Row(NamedTuple):
@@ -38,7 +36,11 @@ class SetAside(Displayed, tuple[Row, ...]):
 
 def set_aside(problem: Problem, delta: Array, trimmed: list[Mask], tied: Indices) -> SetAside:
     """The rows that the problem leaves out, those that each side has `trimmed`, and the numerator's `tied` ones."""
-    groups = [(g.sample, g.rows, g.reason, [g.column] * len(g.rows)) for g in problem.design.support.left_out]
+    groups = [
+        (k, rows, why_left_out(group.reason, k), [group.column] * len(rows))
+        for group in problem.design.support.left_out
+        for k, rows in enumerate(group.rows)
+    ]
     sides = problem.program.at(delta).sides
     for k, (scores, mask) in enumerate(zip(sides, trimmed, strict=False)):
         rows = np.flatnonzero(mask)
@@ -62,39 +64,3 @@ def _largest(problem: Problem, delta: Array, scores: Scores, rows: Indices) -> l
     if not names:
         return [None] * len(rows)
     return [names[k] for k in (scores.side.rows[rows] @ parts - scores.mean @ parts).argmax(axis=1)]
-
-
-def left_out_notes(problem: Problem) -> list[str]:
-    """A sentence for each sample and reason."""
-    merged: dict[tuple[int, str], list[Any]] = {}
-    for group in problem.design.support.left_out:
-        merged.setdefault((group.sample, group.reason), []).append(group)
-    notes = []
-    for (sample, reason), groups in merged.items():
-        count, columns = (
-            sum(len(g.rows) for g in groups),
-            list(dict.fromkeys(g.column for g in groups if g.column)),
-        )
-        share, where = count / len((problem.a, problem.b)[sample]), f", in {listing(columns)}" * bool(columns)
-        notes.append(
-            f"Set aside {count} of the {SAMPLES[sample]}'s rows ({100 * share:.3g}%){where}: {reason}."
-        )
-    notes += far_rows_differ(problem)
-    if problem.design.support.fences:
-        notes.append("Rows like those of the denominator that are not trusted get the ratio 0.")
-    return [*notes, "solution.set_aside lists them."] if notes else []
-
-
-def far_rows_differ(problem: Problem) -> list[str]:
-    """A sentence, if the screen took many rows, and more from one sample than chance allows."""
-    design, far = problem.design, np.zeros(2)
-    counts = design.counts(*(np.ones(len(w)) for w in (problem.a, problem.b)))
-    for group in design.support.left_out:
-        far[group.sample] += counts[group.sample][group.rows].sum() * (group.reason == FAR_OUT)
-    sizes = np.array([k.sum() for k in counts])
-    (p, q), pooled = far / sizes, far.sum() / sizes.sum()
-    sentence = (
-        f"Those far rows are {p:.1%} of the numerator and {q:.1%} of the denominator. If they are real, that is itself "
-        "a shift, which is left out here; dre.fit(..., screen=False) keeps them."
-    )
-    return [sentence] * bool(max(p, q) > _MANY and (p - q) ** 2 > 9 * pooled * np.sum(1 / sizes))

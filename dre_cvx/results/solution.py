@@ -10,17 +10,22 @@ from .._utils import Array, Displayed, Frozen, Indices, Mask, Table, listing
 from ..kkt import Certificate
 from ..problems import Problem
 from ..solvers import Attempt, History
+from ..tables import Support, log_share_ratios
+from . import words
 from .curves import CVCurve, NuCurve
+from .decisions import UNDECIDED, Decisions, migrated_decisions
 from .diagnostics import (
     FitSummary,
     by_effect,
     concerns,
     constant_columns,
+    divergence_by_column,
     mean_differences,
     shift,
 )
 from .explanations import why_zero
-from .set_aside import SetAside, left_out_notes, set_aside
+from .groups import Groups, groups_of, percent, supported, within
+from .set_aside import SetAside, set_aside
 
 _LISTED = 8
 _VISIBLE_WEIGHT = 1e-6  # less is a solver's noise
@@ -30,7 +35,8 @@ _VISIBLE_WEIGHT = 1e-6  # less is a solver's noise
 class Solution(Frozen, Displayed):
     """An estimate of p/q, r(x) = exp(δ·f(x)) / N(δ), which averages 1 over the denominator sample.
 
-    `ratio` and `log_ratio` evaluate it, and `summary` explains it.
+    `ratio` and `log_ratio` evaluate it, `supported` says where it rests on data, and `summary` explains it. If `fit`
+    found `groups` apart from the bulk, that formula holds within each, times the ratio of the samples' shares of it.
 
     Attributes
     ----------
@@ -58,6 +64,12 @@ class Solution(Frozen, Displayed):
     set_aside : tuple
         Each row left out, with its `table`, `label`, `reason`, `column` at fault and `position`. It also lists many
         numerator rows that tie on the threshold, if they lose most of their weight.
+    kept : float
+        The share of the numerator that δ rests on, whether the rest was trimmed or set aside.
+    unmatched : float
+        The share of the numerator that nothing in the denominator can be reweighted to. Estimates leave it out.
+    groups : tuple of Group
+        The bulk, and each region apart from it, with both samples' shares and any certified fit within it.
     objective : float
         The value that the problem maximises; for a `TrimmedProblem`, that of (9).
     certificate : Certificate
@@ -68,6 +80,8 @@ class Solution(Frozen, Displayed):
     history : History
     attempts : tuple of Attempt
         Everything that was tried, in order.
+    decisions : Decisions
+        What `fit` decided, and on what evidence.
     nu_curve, cv_curve : NuCurve, CVCurve or None
         What `fit` chose ν, and λ or the features, from.
     notes : tuple of str
@@ -88,9 +102,37 @@ class Solution(Frozen, Displayed):
     solver: str | None
     history: History
     attempts: tuple[Attempt, ...]
-    nu_curve: NuCurve | None = None
-    cv_curve: CVCurve | None = None
-    remarks: tuple[str, ...] = ()
+    decisions: Decisions = UNDECIDED
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(migrated_decisions(state))
+
+    @property
+    def nu_curve(self) -> NuCurve | None:
+        return self.decisions.nu_curve
+
+    @property
+    def cv_curve(self) -> CVCurve | None:
+        return self.decisions.cv_curve
+
+    @property
+    def support(self) -> Support:
+        return self.decisions.support or self.problem.design.support
+
+    @property
+    def groups(self) -> Groups:
+        fits = self.decisions.fits or [None] * len(self.support.left_out)
+        return groups_of(self.problem, self.support, [self, *fits])
+
+    @property
+    def unmatched(self) -> float:
+        return self.support.unmatched
+
+    @property
+    def kept(self) -> float:
+        a, given = self.problem.a, self.support.given
+        shares = np.divide(self.weights, a, out=np.zeros(len(a)), where=a > 0)
+        return float(np.average(shares, weights=given[0] if given else self.problem.design.weights[0]))
 
     @property
     def weights(self) -> Array:
@@ -166,14 +208,17 @@ class Solution(Frozen, Displayed):
     def notes(self) -> tuple[str, ...]:
         """What `fit` chose on the way, why δ is 0 if it is, and any feature or t0 that had no effect."""
         found = (
-            *self.problem.design.remarks,
-            *left_out_notes(self.problem),
-            *self.remarks,
-            *(repr(curve) for curve in (self.nu_curve, self.cv_curve) if curve),
+            *words.on_tables(self.problem.design),
+            *words.on_left_out(self.problem.design.support),
+            *words.on_decisions(self.decisions),
+            *constant_columns(self.problem),
         )
-        found = (*found, *constant_columns(self.problem))
         if self.certificate.ok and not self.delta.any():
-            return (*found, why_zero(self.problem))
+            is_whole = self.support.shares[0, 1] == 1
+            return (
+                *found,
+                why_zero(self.problem) if is_whole else "δ = 0, so the ratio is flat within the bulk.",
+            )
         if self.problem.rules[0].t0 is not None and _given_up(self) < _VISIBLE_WEIGHT:
             return (*found, "No row exceeds t0, so this is the untrimmed fit. A lower t0 would trim.")
         return found
@@ -181,8 +226,7 @@ class Solution(Frozen, Displayed):
     def log_ratio(self, X: Any, unknown: Literal["raise", "nan"] = "raise") -> Array:
         """log r(x) = δ·f(x) − log N(δ) for each row of `X`: equation (5).
 
-        It is ∓inf where `fit` found rows of only one sample, and −inf where it distrusted the denominator's.
-        A level or a gap that neither sample had is an error, or
+        It is ∓inf in a group that only one sample has. A level or a gap that neither sample had is an error, or
         with ``unknown="nan"`` gives NaN.
 
         Examples
@@ -193,8 +237,27 @@ class Solution(Frozen, Displayed):
         """
         if unknown not in ("raise", "nan"):
             raise ValueError(f"unknown takes 'raise' or 'nan', not {unknown!r}.")
-        rows, offsets = self.problem.read(X, lenient=unknown == "nan")
-        return rows @ self.delta - self.log_normaliser + offsets
+        encoded, rows = self.problem.read(X, lenient=unknown == "nan")
+        places = self.support.places(encoded, rows)
+        found = rows @ self.delta - self.log_normaliser
+        for k in np.unique(places[places > 0]):
+            fit, own = self.decisions.fits and self.decisions.fits[k - 1], places == k
+            found[own] = (encoded[own] - fit.problem.origin) @ fit.delta - fit.log_normaliser if fit else 0
+        return found + log_share_ratios(self.support.shares)[places]
+
+    def supported(self, X: Any) -> Mask:
+        """Whether each row of `X` lies where both tables had data. Elsewhere its ratio is an extrapolation.
+
+        The row has to be in a matched region, with every feature and its score within both samples' range there. A
+        range of n rows is widened by 1/log₂(2n) of its length. A level or a gap that a sample lacked is outside it.
+
+        Examples
+        --------
+        >>> import dre_cvx as dre
+        >>> dre.fit([0, 1, 1, 1], [0, 1], nu=1).supported([0.5, 30])
+        array([ True, False])
+        """
+        return supported(self.problem, self.support, self.delta, *self.problem.read(X, lenient=True))
 
     def ratio(self, X: Any, unknown: Literal["raise", "nan"] = "raise") -> Array:
         """The estimate of p(x)/q(x) for each row of `X`. Where it overflows to inf, use `log_ratio`.
@@ -217,22 +280,32 @@ class Solution(Frozen, Displayed):
         >>> round(dre.fit([0, 1, 1, 1, 50], [0, 1], nu=0.8).summary().effective_sample_size, 4)  # 1/(¼² + ¾²)
         1.6
         """
-        problem, u = self.problem, self.problem.tilted(self.delta)[1]
-        before, after = (self._by_name(values) for values in mean_differences(problem, self.weights, u))
-        size, (title, stated) = problem.effective_rows(u, 1), _opening(self)
-        rows = f"{problem.counts[1].sum():.0f}"
-        worth = f"The reweighted denominator is worth {size:.1f} of its {rows} rows (effective sample size)."
+        problem, support, groups = self.problem, self.support, self.groups
+        matched = [group for group in groups if group.matched and group.share_p]
+        shares = np.array([group.share_p for group in matched])
+        parts = zip(*(within(problem, support, group) for group in matched), strict=True)
+        kept, u = (shares @ np.array(each) / shares.sum() for each in parts)
+        before, after = (self._by_name(values) for values in mean_differences(problem, support, kept, u))
+        size, carried_by = problem.effective_rows(u, 1), divergence_by_column(groups)
+        rows = problem.design.counts(*(support.given or (problem.a, problem.b)))[1].sum()
+        worth = (
+            f"The reweighted denominator is worth {size:.1f} of its {rows:.0f} rows (effective sample size)."
+        )
         said = dict.fromkeys([*self.notes, *concerns(problem, self.delta, self.certificate)])
+        *opening, stated = _opening(self)
+        opening += shift(problem, self.delta, self.weights, carried_by)
         return FitSummary(
             self.coefficients,
             before,
             after,
             self.trimmed_index,
             size,
-            (title, *shift(problem, self.delta, self.weights), _trimming(self), *said, worth),
+            (*opening, *_regions(groups), _trimming(self), *said, worth),
             (stated, _value(self)),
             self.trimmed_index_q,
             by_effect(problem, self.delta),
+            sum(carried_by.values()),
+            carried_by,
         )
 
     def _by_name(self, values: Array) -> dict[str, float]:
@@ -252,13 +325,19 @@ def report(solution: Solution) -> list[str | Table]:
         *_opening(solution),
         Table(["feature", "δ"], rows),
         *cut,
+        *_regions(solution.groups),
         f"{_value(solution)} {_trimming(solution)}",
     ]
 
 
-def _opening(solution: Solution) -> tuple[str, str]:
+def _regions(groups: Groups) -> list[Table]:
+    return [groups.table()] if len(groups) > 1 else []
+
+
+def _opening(solution: Solution) -> list[str]:
     how = f"{solution.method} with {solution.solver}" if solution.solver else solution.method
-    return f"Density ratio p/q, {solution.certificate.verdict}", f"{solution.problem!r}, method {how}."
+    title = f"Density ratio p/q, {solution.certificate.verdict}"
+    return [*words.unmatched(solution.groups), title, f"{solution.problem!r}, method {how}."]
 
 
 def _value(solution: Solution) -> str:
@@ -268,10 +347,12 @@ def _value(solution: Solution) -> str:
 def _trimming(solution: Solution) -> str:
     rows, tied = solution.trimmed_index, solution.certificate.on
     cut = np.sum(solution.problem.a[tied] - solution.weights[tied])
-    verb = "Left out" if any(not g.sample for g in solution.problem.design.support.left_out) else "Trimmed"
+    verb = "Left out" if solution.problem.design.support.mask(0, len(solution.weights)).any() else "Trimmed"
     text = (
         f"{verb} {len(rows)} of {len(solution.weights)} numerator rows{': ' * bool(len(rows))}{_some(rows)}."
     )
+    if len(rows):
+        text += f" δ rests on {percent(solution.kept)} of the numerator."
     if cut > _VISIBLE_WEIGHT:
         text += f" Rows on the threshold ({len(tied)}) give up {100 * cut:.3g}% of the total weight"
         text += "; other ways to share that may be as good." if len(tied) > len(solution.delta) + 1 else "."

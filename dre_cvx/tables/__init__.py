@@ -1,8 +1,9 @@
 """From a user's tables to the matrices P and Q, and back to names."""
 
-from .design import MAX_FEATURE_BYTES, Design, Reading, fit_design, resolve_features
-from .encoding import IDENTIFIES
+from .design import Design
 from .frames import MISSING
-from .matrices import as_matrix, require_finite
-from .support import FAR_OUT, LeftOut, Region, Support
-from .weights import WHICH_WEIGHTS, read_outcome, row_masses
+from .matrices import ROLES, as_matrix, require_finite
+from .migration import migrated_design
+from .samples import MAX_FEATURE_BYTES, Reading, Samples, fit_design, read_samples, resolve_features
+from .support import LeftOut, Reason, Region, Support, log_share_ratios
+from .weights import WHICH_WEIGHTS, as_given, read_outcome, row_masses

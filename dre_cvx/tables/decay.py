@@ -19,6 +19,7 @@ class Decay:
     columns: Indices
     median: Array
     mad: Array
+    expanded = False  # as a region, it is one of the encoded columns
 
     @classmethod
     def of(cls, P: Array, Q: Array, a: Array, b: Array, columns: Indices) -> Self:

@@ -9,12 +9,20 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .._utils import Array, Mask, SparseRows, is_matrix, is_worth_keeping_sparse, listing, require_room
+from .._utils import (
+    Array,
+    Indices,
+    Mask,
+    SparseRows,
+    is_matrix,
+    is_worth_keeping_sparse,
+    listing,
+    require_room,
+)
 from ..errors import DataWarning, warn
 from .frames import MISSING, Column, Kind, as_frame, as_labels, is_series, plain, read_column, select
 from .matrices import as_rows, has_nan, require_finite
 
-IDENTIFIES = "is an identifier"
 _TRUTHS = {"0": "False", "1": "True"}  # plain booleans are read as numbers
 
 
@@ -80,9 +88,10 @@ class Encoder:
     layout: Layout
     kinds: tuple[Kind, ...]
     levels: tuple[tuple[str, ...] | None, ...]
-    notes: tuple[str, ...] = ()
     fills: Mapping[str, float] | None = None
     had_empty_rows: bool = False  # if so, an empty row is no surprise, and gets NaN
+    gaps: Mapping[str, tuple[Indices, Indices]] | None = None  # each sample's rows with no value in a column
+    identifiers: tuple[str, ...] = ()  # the columns in which nearly every row has a label of its own
 
     @property
     def features(self) -> list[tuple[str, str | None]]:

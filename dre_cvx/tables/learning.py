@@ -2,15 +2,14 @@
 
 import re
 from collections import Counter
-from itertools import compress
 from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from .._utils import Array, Mask, listing, quantile
-from .encoding import IDENTIFIES, Encoder, Layout, require_distinct_spelling, require_same_kind
+from .encoding import Encoder, Layout, require_distinct_spelling, require_same_kind
 from .frames import MISSING, Column, Kind, read_column
-from .matrices import ROLES, has_nan, require_finite
+from .matrices import has_nan, require_finite
 
 _MOSTLY, _FEW = 0.9, 5  # distinct values, as a share of the rows and as a number, that make it one
 _FEW_LEVELS, _PLAIN_NUMBER = 15, re.compile(r"\d{1,2}(\.\d)?")
@@ -24,7 +23,6 @@ class Encoded(NamedTuple):
     P: Array
     Q: Array
     empty: tuple[Mask, Mask]  # each sample's rows that have no value at all
-    remarks: tuple[str, ...]  # what was done about gaps
 
 
 def fit_encoder(p: Any, q: Any, a: Array, b: Array, limit: float, gaps: bool, drop_empty: bool) -> Encoded:
@@ -35,7 +33,7 @@ def fit_encoder(p: Any, q: Any, a: Array, b: Array, limit: float, gaps: bool, dr
         require_finite(p, "X_p", names)
         require_finite(q, "X_q", names)
         numbers = cast(tuple[Kind, ...], ("numbers",) * width)
-        return Encoded(Encoder(layout, numbers, (None,) * width), p, q, (a < 0, b < 0), ())
+        return Encoded(Encoder(layout, numbers, (None,) * width), p, q, (a < 0, b < 0))
     of_p, of_q = (
         [read_column(X, names, j, name, gaps) for j in range(width)] for X, name in [(p, "X_p"), (q, "X_q")]
     )
@@ -49,36 +47,40 @@ def fit_encoder(p: Any, q: Any, a: Array, b: Array, limit: float, gaps: bool, dr
         np.all([c.gaps for c, out in zip(of, blank, strict=True) if not out], axis=0) & drop_empty
         for of in (of_p, of_q)
     )
-    a, b = a * ~empty_p, b * ~empty_q
+    live_p, live_q = (a > 0) & ~empty_p, (b > 0) & ~empty_q
     kinds: list[Kind] = []
-    levels, notes, fills, counts = [], [], {}, []
+    levels, identifiers, fills, missing = [], [], {}, {}
     for name, top, bottom, left_out in zip(names, of_p, of_q, blank, strict=True):
         kinds.append("nothing" if left_out else top.kind)
         require_same_kind(name, kinds[-1], "nothing" if left_out else bottom.kind, "X_p", "X_q")
-        found, lacks = _levels(name, top, bottom, a > 0, b > 0) if kinds[-1] == "labels" else (None, [])
+        found, identifies = (
+            _levels(name, top, bottom, live_p, live_q) if kinds[-1] == "labels" else (None, False)
+        )
         levels.append(found)
-        notes += lacks
-        if not left_out and any(missing := (int(top.gaps[a > 0].sum()), int(bottom.gaps[b > 0].sum()))):
-            counts.append(f"{name!r} ({missing[0]} and {missing[1]})")
-            if found is None:
+        identifiers += [name] * identifies
+        rows = np.flatnonzero(top.gaps & live_p), np.flatnonzero(bottom.gaps & live_q)
+        if len(rows[0]) or len(rows[1]):
+            missing[name] = rows
+            if not left_out and found is None:
                 masses = b * ~bottom.gaps
                 fills[name] = quantile(np.nan_to_num(bottom.values), masses / masses.sum(), 0.5)
+    had_empty_rows = bool(empty_p.any() or empty_q.any())
     encoder = Encoder(
-        layout, tuple(kinds), tuple(levels), tuple(notes), fills or None, bool(empty_p.any() or empty_q.any())
+        layout,
+        tuple(kinds),
+        tuple(levels),
+        fills or None,
+        had_empty_rows,
+        missing or None,
+        tuple(identifiers),
     )
-    remarks = [
-        f"Values are missing in {listing(counts)}, counting the numerator's and the denominator's. That is a level of "
-        "its own in a category; a number gets an indicator, and the denominator's median."
-    ] * bool(counts)
-    if any(blank):
-        remarks.append(
-            f"{listing(list(map(repr, compress(names, blank))))} is empty in a whole sample, and is left out."
-        )
-    return Encoded(encoder, encoder.encode(of_p), encoder.encode(of_q), (empty_p, empty_q), tuple(remarks))
+    return Encoded(
+        encoder, encoder.encode(of_p), encoder.encode(of_q), (empty_p & (a > 0), empty_q & (b > 0))
+    )
 
 
-def _levels(name: str, top: Column, bottom: Column, p: Mask, q: Mask) -> tuple[tuple[str, ...], list[str]]:
-    """A category's levels among the rows `p` and `q`, and what may keep it from having a ratio."""
+def _levels(name: str, top: Column, bottom: Column, p: Mask, q: Mask) -> tuple[tuple[str, ...], bool]:
+    """A category's levels among the rows `p` and `q`, and whether they only identify the rows."""
     in_p, in_q = Counter(top.values[p]), Counter(bottom.values[q])
     levels = tuple(sorted(in_p | in_q))
     del in_p[MISSING], in_q[MISSING]
@@ -87,14 +89,9 @@ def _levels(name: str, top: Column, bottom: Column, p: Mask, q: Mask) -> tuple[t
     if not (top.declared and bottom.declared and in_p.keys() == in_q.keys()):
         require_distinct_spelling(name, sorted(in_p | in_q))
     distinct = all(len(counts) > max(_MOSTLY * counts.total(), _FEW) for counts in (in_p, in_q))
-    if distinct and 2 * len(in_p & in_q) < len(in_p):  # a table of counts has the same levels on both sides
-        return levels, [f"Column {name!r} {IDENTIFIES}, as nearly every row has a value of its own; drop it."]
-    lacks = [("X_q", sorted(in_p.keys() - in_q.keys())), ("X_p", sorted(in_q.keys() - in_p.keys()))]
-    return levels, [
-        f"{ROLES[sample]} lacks the level {listing(list(map(repr, lacking)))} of column {name!r}."
-        for sample, lacking in lacks
-        if lacking
-    ]
+    return levels, distinct and 2 * len(in_p & in_q) < len(
+        in_p
+    )  # a table of counts has the same on both sides
 
 
 def _require_real_labels(name: str, counts: Counter[str]) -> None:

@@ -1,80 +1,99 @@
-"""The rows that a problem leaves out, and the regions where the ratio is therefore 0 or infinite."""
+"""The groups of rows that δ's fit leaves out, and the ratio in the regions that hold them.
 
-from dataclasses import dataclass
+With π and ρ the samples' shares of a region, p/q there is π/ρ times the ratio within it.
+"""
+
+from dataclasses import dataclass, replace
+from enum import Enum
+from typing import Self
 
 import numpy as np
 
 from .._utils import Array, Indices, Mask
+from ..tuning import FEW
 from .decay import Decay
 
-FAR_OUT = "a gap sets it apart from the other values"
 
-
-@dataclass(frozen=True, eq=False)
-class LeftOut:
-    sample: int  # 0 for the numerator
-    rows: Indices
-    reason: str
-    column: str | None = None
+class Reason(Enum):
+    EMPTY = "empty"  # no value at all
+    FADED = "faded"  # by decay=True
+    FAR = "far"  # past a gap, or off a column's usual value
+    ONE_SIDED = "one-sided"  # of a level, or past a face, that the other sample lacks
+    BEYOND = "beyond"  # outliers that score higher than the denominator reaches
 
 
 @dataclass(frozen=True, eq=False)
 class Region:
-    """The rows with normal·x > level, where only one sample has any."""
+    """The rows with normal·x > level, where x is the encoded columns or, if `expanded`, the features."""
 
     columns: Indices
     normal: Array
     level: float
-    log_ratio: float  # +inf or −inf
+    expanded: bool = False
 
     def holds(self, rows: Array) -> Mask:
         return rows[:, self.columns] @ self.normal > self.level
 
-    def leading(self, rows: Array, usual: Array) -> Indices:
-        """The columns that do most to put these `rows` in it, largest first."""
-        parts = (rows[:, self.columns].mean(axis=0) - np.median(usual[:, self.columns], axis=0)) * self.normal
-        order = np.argsort(-parts)
-        return self.columns[order[: max(np.count_nonzero(parts >= parts.max() / 2), 1)]]
+
+@dataclass(frozen=True, eq=False)
+class LeftOut:
+    """Each sample's `rows` that are left out for one reason, and their `shares` π and ρ."""
+
+    reason: Reason
+    rows: tuple[Indices, Indices]
+    column: str | None = None
+    region: Region | Decay | None = None
+    shares: tuple[float, float] = (0.0, 0.0)
+    matched: bool = False  # whether the denominator's rows can stand for the numerator's
+
+    @classmethod
+    def of(
+        cls, sample: int, rows: Mask, reason: Reason, column: str | None = None, region: Region | None = None
+    ) -> Self:
+        """Rows of one sample only."""
+        own, none = np.flatnonzero(rows), np.zeros(0, dtype=np.intp)
+        return cls(reason, (none, own) if sample else (own, none), column, region)
 
 
 @dataclass(frozen=True, eq=False)
 class Support:
-    """`regions` are of the features, and the ratio makes up its mean on the denominator's `share` outside them.
-
-    `fences` are of the encoded columns. They hold denominator rows that are not trusted, so their ratio is 0.
-    """
+    """The groups that are `left_out`. All other rows are the bulk."""
 
     left_out: tuple[LeftOut, ...] = ()
-    regions: tuple[Region, ...] = ()
-    share: float = 1.0
-    fences: tuple[Region | Decay, ...] = ()
+    given: tuple[Array, Array] | None = None  # the masses before any row that has a value was left out
     decay: Decay | None = None
-    omega: tuple[Array, Array] | None = None  # its weights, which the masses include
+    omega: tuple[Array, Array] | None = None  # its weights, which the bulk's masses include
 
-    def mask(self, sample: int, rows: int) -> Mask:
-        out = np.zeros(rows, dtype=bool)
+    def measured(self, masses: tuple[Array, Array], counts: list[Array]) -> Self:
+        """With the groups' shares of these masses. Empty and faded rows are no part of either population."""
+        given, (a, b) = (self._without(masses, *gone) for gone in ([Reason.EMPTY], _ABSENT))
+        groups = []
         for group in self.left_out:
-            if group.sample == sample:
-                out[group.rows] = True
-        return out
+            p, q = group.rows
+            share_p, share_q = float(a[p].sum()), float(b[q].sum())
+            # A few rows can stand for about as many, but not for a population.
+            matched = counts[1][q].sum() >= FEW or share_p <= FEW * share_q
+            groups.append(replace(group, shares=(share_p, share_q), matched=bool(matched and share_q)))
+        return replace(self, left_out=tuple(groups), given=given)
 
-    def masses(self, a: Array, b: Array) -> tuple[Array, Array]:
-        """Both samples' masses without the rows left out, and times any ω."""
-        if not (self.left_out or self.omega):
-            return a, b
-        a, b = (
-            w * ~self.mask(k, len(w)) * (self.omega[k] if self.omega else 1) for k, w in enumerate((a, b))
-        )
+    def _without(self, masses: tuple[Array, Array], *reasons: Reason) -> tuple[Array, Array]:
+        a, b = (w * ~self.mask(k, len(w), *reasons) for k, w in enumerate(masses))
+        if not (a.any() and b.any()):
+            raise ValueError("Every row that has a weight in one of the samples is set aside; fit again.")
         return a / a.sum(), b / b.sum()
 
-    def offsets(self, encoded: Array, features: Array) -> Array:
-        """What to add to each row's log-ratio. Where regions overlap, the one that was found first decides."""
-        offsets = np.full(len(features), -np.log(self.share))
-        for region in reversed(self.regions):
-            offsets[region.holds(features)] = region.log_ratio
-        for fence in self.fences:
-            offsets[fence.holds(encoded)] = -np.inf
-        return offsets
+    def mask(self, sample: int, rows: int, *reasons: Reason) -> Mask:
+        """The rows that are left out for these reasons, or for any."""
+        out = np.zeros(rows, dtype=bool)
+        for group in self.left_out:
+            out[group.rows[sample]] |= not reasons or group.reason in reasons
+        return out
+
+    def masses(self) -> tuple[Array, Array]:
+        """The bulk's, times any ω."""
+        assert self.given is not None
+        (a, b), (omega_p, omega_q) = self.given, self.omega or (1, 1)
+        return self._without((a * omega_p, b * omega_q))
 
     def undecayed(self, weights: Array, sample: int) -> Array:
         """A sample's weights without ω, with the same sum."""
@@ -82,3 +101,36 @@ class Support:
             return weights
         plain = np.divide(weights, self.omega[sample], out=np.zeros(len(weights)), where=weights > 0)
         return plain * (weights.sum() / plain.sum())
+
+    @property
+    def shares(self) -> Array:
+        """A row (π, ρ) for the bulk, and then for each group."""
+        groups = np.reshape([group.shares for group in self.left_out], (-1, 2))
+        return np.vstack([1 - groups.sum(axis=0), groups])
+
+    @property
+    def matched(self) -> Mask:
+        """For the bulk, and then for each group."""
+        return np.array([True, *(group.matched for group in self.left_out)])
+
+    @property
+    def unmatched(self) -> float:
+        return float(self.shares[~self.matched, 0].sum())
+
+    def places(self, encoded: Array, features: Array) -> Indices:
+        """Each row's position in `shares`. Where regions overlap, the one that was found first decides."""
+        places = np.zeros(len(features), dtype=np.intp)
+        for k, group in reversed(list(enumerate(self.left_out, 1))):
+            if group.region is not None:
+                places[group.region.holds(features if group.region.expanded else encoded)] = k
+        return places
+
+
+_ABSENT = (Reason.EMPTY, Reason.FADED)
+
+
+def log_share_ratios(shares: Array) -> Array:
+    """log π/ρ for each region, scaled to average 1 over the denominator. A region that both lack gets −inf."""
+    p, q = shares.T
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.where(p > 0, np.log(p / p[q > 0].sum()) - np.log(q), -np.inf)

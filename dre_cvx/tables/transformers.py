@@ -14,10 +14,6 @@ from .frames import as_frame
 from .matrices import as_rows
 
 _PROBE_ROWS, _COMPARED_ROWS = 3, 50
-_CROSSED = (
-    "As in a Pipeline, the fitted rows' features come from fit_transform, which here differs from transform. So "
-    "ratio() is for new rows: on the fitted ones it may flatter."
-)
 # Loose enough for a map that computes in float32, where a batch's size changes the rounding.
 _RTOL, _ATOL = 1e-4, 1e-7
 
@@ -33,6 +29,7 @@ class UserFeatures:
     labels: tuple[Any, ...] | None = (
         None  # pandas' own column labels, where it needs them and they are not text
     )
+    cross_fitted: bool = False  # whether the fitted rows' features came from a fit_transform that differs
 
     def __call__(self, X: Any) -> Any:
         table = self.layout.align(X)
@@ -74,7 +71,6 @@ class Mapped(NamedTuple):
     p: Any
     q: Any
     names: tuple[str, ...] | None
-    remarks: tuple[str, ...]
 
 
 def fit_user_features(
@@ -120,11 +116,10 @@ def fit_user_features(
     image = mapping.apply(stacked)
     _require_rowwise(mapping, stacked, image, len(p))
     some = spaced_rows(np.ones(len(rows)), _COMPARED_ROWS)
-    remarks: tuple[str, ...] = ()
     if crossed is not None and not _agree(crossed[some], image[rows[some]]):
         order = np.where(live, np.cumsum(live) - 1, len(rows) + np.arange(len(live)))
-        image, remarks = _joined(crossed, image)[order], (_CROSSED,)
-    return Mapped(mapping, image[: len(p)], image[len(p) :], names, remarks)
+        image, mapping = _joined(crossed, image)[order], replace(mapping, cross_fitted=True)
+    return Mapped(mapping, image[: len(p)], image[len(p) :], names)
 
 
 def _has_own_fit_transform(transformer: Any) -> bool:

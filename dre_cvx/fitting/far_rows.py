@@ -1,0 +1,145 @@
+"""Find the regions that lie far from the bulk, in the pooled rows.
+
+A region cuts p and q alike, so it leaves the true δ as it is.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from .._utils import Array, Indices, SparseRows, listing, sampled_rows
+from ..tables import LeftOut, Reason, Region, Samples
+from ..tuning import (
+    FALSE_ALARM,
+    FAR,
+    FARTHEST,
+    FEW,
+    LEAST_SHARE,
+    MOST_COLUMNS,
+    MOST_FAR,
+    MOSTLY,
+    ONCE_DIRTY,
+    ROWS_A_COEFFICIENT,
+    SAMPLED,
+    STRAGGLERS,
+    TAIL_ROWS,
+)
+from .gaps import Gap, Tally
+
+
+def far_groups(samples: Samples) -> list[LeftOut]:
+    """Rows past a gap in one column, then in several at once, and last those off a column's usual value."""
+    bulk, encoder = _Bulk(samples), samples.design.encoder
+    with np.errstate(all="ignore"):  # sentinels may overflow
+        tallies = bulk.tallies(np.flatnonzero(~encoder.indicators))
+        level = FALSE_ALARM / (2 * len(tallies) + 2)
+        bulk.take_ends(tallies, level)
+        if bulk.groups:  # errors may hide lesser ones, and make more of them likely
+            bulk.take_ends(tallies := bulk.tallies(np.array(list(tallies))), ONCE_DIRTY * level)
+        # A column of a few values makes clusters of its own, so it has no say.
+        measured = {k: tally for k, tally in tallies.items() if len(tally.values) > TAIL_ROWS}
+        spread_out = [k for k, tally in measured.items() if tally.counts.max() < tally.counts.sum() / 2]
+        while 1 < len(spread_out) <= MOST_COLUMNS and bulk.take_cluster(np.array(spread_out), level):
+            pass
+        features = encoder.features
+        for k, tally in measured.items():
+            filled = features[k][0] in (encoder.fills or ())  # its gaps have an indicator already
+            if tally.counts.max() >= MOSTLY * tally.counts.sum() and not filled:
+                for sign in (1, -1):
+                    # Only where they are enough for a fit of their own; otherwise δ serves them better.
+                    enough = ROWS_A_COEFFICIENT * len(features)
+                    bulk.take(np.array([k]), np.ones(1), Gap(sign, sign * tally.median, np.inf), enough)
+    return bulk.groups
+
+
+class _Bulk:
+    """The rows that are left, as counts, and the `groups` that have been taken from them."""
+
+    def __init__(self, samples: Samples) -> None:
+        self.matrices, self.names = (samples.P, samples.Q), samples.design.names
+        self.counts = samples.design.counts(samples.a, samples.b)
+        self.sizes = np.array([k.sum() for k in self.counts])
+        self.sampled = [sampled_rows(X, k, SAMPLED) for X, k in zip(self.matrices, self.counts, strict=True)]
+        self.groups: list[LeftOut] = []
+
+    def tallies(self, columns: Indices) -> dict[int, Tally]:
+        """Of the pooled rows, for the columns of over two values."""
+        p, q = map(_values, self.matrices, self.counts, self.sampled, (columns, columns))
+        pooled = (Tally(*map(np.append, top, bottom)) for top, bottom in zip(p, q, strict=True))
+        return {int(k): tally for k, tally in zip(columns, pooled, strict=True) if len(tally.values) > 2}
+
+    def take_ends(self, tallies: dict[int, Tally], level: float) -> None:
+        for k, tally in tallies.items():
+            for gap in tally.gaps(level):
+                self.take(np.array([k]), np.ones(1), gap)
+
+    def take_cluster(self, columns: Indices, level: float) -> bool:
+        """Look for a gap along the direction in which the farthest rows lie."""
+        parts = zip(self.matrices, self.counts, self.sampled, strict=True)
+        some = np.vstack([X[rows[k[rows] > 0]][:, columns] for X, k, rows in parts])
+        low, middle, high = np.quantile(some, [0.1, 0.5, 0.9], axis=0)
+        standard = (some - middle) / (high - low)
+        radii = np.linalg.norm(standard, axis=1)
+        if not np.isfinite(radii).all():
+            return False
+        farthest = standard[radii >= np.sort(radii)[-max(FEW, int(FARTHEST * len(radii)))]]
+        normal = np.linalg.svd(farthest, full_matrices=False)[2][0] / (high - low)
+        scores = [(X @ np.bincount(columns, normal, X.shape[1]))[:, None] for X in self.matrices]
+        (p,), (q,) = map(_values, scores, self.counts, self.sampled, [np.zeros(1, dtype=int)] * 2)
+        tally, before = Tally(*map(np.append, p, q)), len(self.groups)
+        for gap in tally.gaps(level):
+            # In many columns, any few rows stand apart along their own direction; but not past their radius.
+            many = tally.counts[gap.sign * tally.values > gap.cut].sum() >= FEW
+            if many and gap.cut - gap.sign * tally.median > np.median(radii):
+                self.take(columns, normal, gap, usual=middle)
+        return len(self.groups) > before
+
+    def take(self, columns: Indices, axis: Array, gap: Gap, least: int = 0, usual: Array | float = 0) -> None:
+        """Make a group of the rows past a gap along the axis, if each sample has `least` of them and a bulk is left."""
+        normal, cut = gap.sign * axis, gap.cut
+        along = [X[:, columns] @ normal for X in self.matrices]
+        p, q = (np.flatnonzero((z > cut) & (k > 0)) for z, k in zip(along, self.counts, strict=True))
+        taken = np.array([self.counts[0][p].sum(), self.counts[1][q].sum()])
+        left = np.array([k.sum() for k in self.counts]) - taken
+        if not taken.any() or taken.min() < least:
+            return
+        fewer, more = sorted(taken / self.sizes)
+        if (
+            fewer > STRAGGLERS * more and gap.ratio < FAR**2
+        ):  # both tables have it, so it is likelier a second mode
+            return
+        if left.sum() < (1 - MOST_FAR) * self.sizes.sum() or (left < LEAST_SHARE * self.sizes).any():
+            return
+        if taken.min() >= FEW:  # each table may have a cluster of its own out there
+            (_, inner), (outer, _) = sorted((z.min(), z.max()) for z in (along[0][p], along[1][q]))
+            if inner < outer:
+                self.take(columns, axis, gap._replace(cut=inner / 2 + outer / 2), usual=usual)
+                p, q = p[self.counts[0][p] > 0], q[self.counts[1][q] > 0]
+        rows = np.vstack([X[own][:, columns] for X, own in zip(self.matrices, (p, q), strict=True)])
+        parts = (rows.mean(axis=0) - usual) * normal
+        order = np.argsort(-parts)  # the columns that do most to put them there come first
+        leading = columns[order][: max(np.count_nonzero(parts >= parts.max() / 2), 1)]
+        name = listing([self.names[k] for k in leading], 3)
+        self.groups.append(LeftOut(Reason.FAR, (p, q), name, Region(columns[order], normal[order], cut)))
+        self.counts[0][p] = self.counts[1][q] = 0
+
+
+def _values(X: Array, counts: Array, sampled: Indices, columns: Indices) -> Iterator[tuple[Array, Array]]:
+    """Each column's values, and how many rows each stands for.
+
+    A sparse column's zeros come as one. Of a long column only the ends are kept whole, and the rest is sampled.
+    """
+    if isinstance(X, SparseRows):
+        total = counts.sum()
+        for rows, values in map(X.stored, columns):
+            yield np.append(values, 0), np.append(counts[rows], total - counts[rows].sum())
+    elif len(sampled) >= np.count_nonzero(counts) or counts.max() > 1:
+        yield from ((X[:, k], counts) for k in columns)
+    else:
+        some, total = X[sampled[counts[sampled] > 0]], counts.sum()
+        low, high = np.quantile(some, [FARTHEST / 2, 1 - FARTHEST / 2], axis=0, method="nearest")
+        rows, places = np.divmod(np.flatnonzero((low > X) | (high < X)), X.shape[1])
+        for k in columns:
+            ends, inner = rows[places == k], some[(some[:, k] >= low[k]) & (some[:, k] <= high[k]), k]
+            each = (total - counts[ends].sum()) / len(inner)
+            yield np.append(X[ends, k], inner), np.append(counts[ends], np.full(len(inner), each))
