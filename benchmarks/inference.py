@@ -82,7 +82,13 @@ def answers(solve, draw, n, rng):
     X_p, X_q, weights = draw(rng, n)
     solution, y_q = solve(X_p, X_q, **weights), outcome(X_q, rng)
     found = [each for each in dre.coefficient_table(solution).values() if each.note != "baseline"]
-    found += [dre.reweighted_mean(solution, y_q), dre.effect(solution, outcome(X_p, rng, 1.0), y_q)]
+    kept = (
+        {"population": "kept"} if solution.trimmed.any() else {}
+    )  # benchmarks.populations has the whole one
+    found += [
+        dre.reweighted_mean(solution, y_q, **kept),
+        dre.effect(solution, outcome(X_p, rng, 1.0), y_q, **kept),
+    ]
     return [(each.estimate, each.standard_error) for each in found]
 
 
@@ -234,25 +240,35 @@ def energy(X_p, X_q, rng, permutations=199):
     return np.mean(values >= values[0])
 
 
-def _tested(
-    rng, n=500, d=5, shift=0.0, error=0.0, table=0, draw=np.random.Generator.standard_normal, features=None
-):
-    samples = draw(rng, (2, n, d))
-    samples[0] += shift / np.sqrt(d)
-    bad = np.flatnonzero(rng.random(n) < 0.02 * bool(error))
-    samples[table, bad, rng.integers(0, 2, len(bad))] = error
-    result = dre.two_sample_test(*samples, features=features, seed=int(rng.integers(2**32)))
+def by_column(X_p, X_q):
+    """Kolmogorov and Smirnov's test of the values that each column has, with Bonferroni's adjustment."""
+    pairs = [(p[~np.isnan(p)], q) for p, q in zip(X_p.T, X_q.T, strict=True)]
+    return len(pairs) * min(stats.ks_2samp(p, q).pvalue for p, q in pairs if len(p))
+
+
+def _tested(rng, n=500, d=5, shift=0.0, change=None, draw=np.random.Generator.standard_normal, **options):
+    X_p, X_q = draw(rng, (2, n, d))
+    X_p += shift / np.sqrt(d)
+    if change:
+        X_p[:, 0], X_q[:, 0] = change(X_p[:, 0], X_q[:, 0], rng.random((2, n)))
+    result = dre.two_sample_test(X_p, X_q, seed=int(rng.integers(2**32)), **options)
+    filled = np.where(np.isnan(X_p), X_q.mean(axis=0), X_p)  # for the peers, which take no gaps
+    pvalues = [result.pvalue, result.columns["x0"], result.bulk_pvalue]
+    pvalues += [hotelling(filled, X_q), by_column(X_p, X_q), energy(filled, X_q, rng)]
     low, high = result.divergence.interval()
-    return (
-        result.pvalue <= 0.05,
-        hotelling(*samples) <= 0.05,
-        energy(*samples, rng) <= 0.05,
-        low <= shift**2 / 2 <= high,
-    )
+    return *(np.array(pvalues) <= 0.05), np.nan if change else low <= shift**2 / 2 <= high
 
 
 def _lognormal(rng, shape):
     return rng.lognormal(0, 1.5, shape)
+
+
+def _counts(rng, shape):
+    return rng.poisson(0.3, shape).astype(float)
+
+
+def _segment(shares):
+    return {"change": lambda p, q, u: (p + 100 * (u[0] < shares[0]), q + 100 * (u[1] < shares[1]))}
 
 
 def tests():
@@ -260,24 +276,35 @@ def tests():
         "no change": {},
         "no change, 40 rows and 20 columns": {"n": 40, "d": 20},
         "no change, lognormal": {"draw": _lognormal},
+        "no change, small counts": {"draw": _counts},
+        "no change, a far segment of 5%": _segment((0.05, 0.05)),
         "no change, spline features": {"d": 2, "features": "splines"},
-        "2% of the numerator at 999": {"error": 999},
-        "2% of the denominator at −999": {"error": -999, "table": 1},
-        "2% of the numerator at 10 sd": {"error": 10},
         "a shift of 0.2 sd": {"shift": 0.2},
+        "a shift of 0.15 sd, one column": {"shift": 0.15, "d": 1},
+        "a shift of 0.3 sd, 20 columns": {"shift": 0.3, "d": 20},
         "a shift of 0.5 sd, 100 rows": {"shift": 0.5, "n": 100},
-        "a shift of 0.2 sd, and 2% at 999": {"shift": 0.2, "error": -999},
-        "a shift of 1 sd": {"shift": 1.0},
+        "a column stuck at its mean": {"change": lambda p, q, u: (0 * p + p.mean(), q)},
+        "3× its spread": {"change": lambda p, q, u: (3 * p, q)},
+        "1.4× its spread": {"change": lambda p, q, u: (1.4 * p, q)},
+        "all of it missing": {"change": lambda p, q, u: (np.nan * p, q)},
+        "5% of it missing": {"change": lambda p, q, u: (np.where(u[0] < 0.05, np.nan, p), q)},
+        "30% of it in cents": {"change": lambda p, q, u: ((p + 5) * np.where(u[0] < 0.3, 100, 1), q + 5)},
+        "a far segment of 10% against 5%, 2000 rows": {"n": 2000, **_segment((0.1, 0.05))},
+        "5% of the numerator at 999": {"change": lambda p, q, u: (np.where(u[0] < 0.05, 999, p), q)},
     }
+    peers = "Hotelling's T²", "Kolmogorov-Smirnov by column", "energy test"
     header(
         "rejections at 5%",
-        "`two_sample_test`",
-        "Hotelling's T²",
-        "energy test",
-        "the divergence's interval covers",
+        "`pvalue`",
+        "names the first column",
+        "`bulk_pvalue`",
+        *peers,
+        "the divergence covers",
     )
     for name, settings in cells.items():
-        row(name, *(f"{share:.1%}" for share in runs(partial(_tested, **settings)).mean(axis=0)))
+        count = 200 if "change" in settings and not name.startswith("no") else None
+        shares = runs(partial(_tested, **settings), count).mean(axis=0)
+        row(name, *("" if np.isnan(share) else f"{share:.1%}" for share in shares))
 
 
 def _resampled_effect(treated, controls, covariates, rng):

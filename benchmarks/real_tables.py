@@ -84,7 +84,9 @@ def kept(solution):
     """The share of the numerator that is not trimmed, nor unmatched for being far out."""
     if isinstance(solution, Exception):
         return 0.0
-    regions = [g for g in solution.groups[1:] if g.matched or g.name.startswith(("apart", f"{g.column}=", "not "))]
+    regions = [
+        g for g in solution.groups[1:] if g.matched or g.name.startswith(("apart", f"{g.column}=", "not "))
+    ]
     return solution.kept + sum(group.share_p for group in regions)
 
 
@@ -137,7 +139,9 @@ def study(name, whole, X_p, X_q):
 def outcome(solution):
     if isinstance(solution, Exception):
         return "separated by a column" if "alone separates" in str(solution) else type(solution).__name__
-    return f"δ keeps {solution.kept:.1%}, {solution.unmatched:.1%} unmatched" + ", ridge" * (solution.problem.penalty is not None)
+    return f"δ keeps {solution.kept:.1%}, {solution.unmatched:.1%} unmatched" + ", ridge" * (
+        solution.problem.penalty is not None
+    )
 
 
 def report(results):
@@ -155,7 +159,9 @@ def report(results):
         "its AUC is within 0.02 of logistic regression's, or better": gaps[~np.isnan(gaps)] <= 0.02,
         "an effect is about every matched numerator row": [each for r in results for each in r["everyone"]],
         "random halves are answered": [k > 0 for r in results for k in r["halves"]],
-        "under 1% of their numerator is trimmed, or unmatched for being far": [k >= 0.99 for r in results for k in r["halves"]],
+        "under 1% of their numerator is trimmed, or unmatched for being far": [
+            k >= 0.99 for r in results for k in r["halves"]
+        ],
         "they get no warning of misfit": [not alarm for r in results for alarm in r["false alarms"]],
     }
     for key in ["clean", *DIRT]:

@@ -9,7 +9,7 @@ import numpy as np
 import dre_cvx as dre
 from dre_cvx._utils.parallel import monte_carlo
 
-from .settings import SHAPES, contaminated, truncated
+from .settings import SHAPES, contaminated, paper, truncated
 from .timing import header, machine, row, seconds
 
 AUTO_SETTINGS = {
@@ -18,6 +18,13 @@ AUTO_SETTINGS = {
     "clean, d = 20": partial(contaminated, share=0, d=20),
     "clean, 500 rows": partial(contaminated, share=0, n_p=500, n_q=500),
     "clean, little overlap (δ = 2)": partial(contaminated, share=0, shift=2),
+    **{
+        f"clean, δ = {shift}, {n} rows, d = {d}": partial(
+            contaminated, share=0, shift=shift, n_p=n, n_q=n, d=d
+        )
+        for shift, n, d in [(2, 200, 1), (3, 2000, 1), (2, 2000, 10), (3, 2000, 10)]
+    },
+    **{f"the paper's outliers, b = {b}": partial(paper, b=b) for b in (0, 1, 2, 3, 4, 6)},
     "no difference": partial(contaminated, share=0, shift=0),
     "no difference, d = 5": partial(contaminated, share=0, shift=0, d=5),
     "no difference but 10% outliers, d = 5": partial(contaminated, share=0.1, shift=0, d=5),
@@ -41,32 +48,33 @@ AUTO_SETTINGS = {
 def _auto_trial(setting, rng):
     X_p, X_q, delta, nu = setting(rng)
     with warnings.catch_warnings(action="ignore", category=dre.DataWarning):
-        auto, known = dre.fit(X_p, X_q, "auto"), dre.fit(X_p, X_q, nu)
+        auto = dre.fit(X_p, X_q, "auto", progress=False)
+        known = dre.fit(X_p, X_q, nu, auto.problem.penalty)  # under any ridge that it added
     errors = [np.sum((fit.delta - delta) ** 2) for fit in (auto, known)]
-    return *errors, auto.problem.nu - nu, not auto.nu_curve.fits
+    return *errors, auto.kept - nu, auto.kept < 1, not auto.nu_curve.fits
 
 
 def auto(runs=200):
     header(
         "setting",
         "RMSE of δ / that at the true ν",
-        "mean error in ν",
+        "mean error in the share kept",
+        "leaves rows out",
         "warns of misfit",
         "cost in single fits",
     )
     for name, setting in AUTO_SETTINGS.items():
         trials = monte_carlo(partial(_auto_trial, setting), runs, seed=1, n_jobs=-1, show=False)
-        ours, known, bias, warned = np.mean(trials, axis=0)
+        ours, known, bias, trims, warned = np.mean(trials, axis=0)
         samples = [setting(np.random.default_rng(seed)) for seed in range(5)]
         with warnings.catch_warnings(action="ignore", category=dre.DataWarning):
             choosing, single = seconds(
-                lambda samples=samples: [dre.fit(P, Q, "auto") for P, Q, _, _ in samples],
+                lambda samples=samples: [dre.fit(P, Q, "auto", progress=False) for P, Q, _, _ in samples],
                 lambda samples=samples: [dre.fit(P, Q, nu) for P, Q, _, nu in samples],
                 budget=0.3,
             )
-        row(
-            name, f"{np.sqrt(ours / known):.2f}", f"{bias:+z.3f}", f"{warned:.0%}", f"{choosing / single:.0f}"
-        )
+        shares = f"{bias:+z.3f}", f"{trims:.1%}", f"{warned:.0%}"
+        row(name, f"{np.sqrt(ours / known):.2f}", *shares, f"{choosing / single:.0f}")
 
 
 def _coverage_trial(generate, automatic, rng):

@@ -24,3 +24,8 @@ def contaminated(rng, shape="far cluster", share=0.2, n_p=5000, n_q=5000, d=1, s
 def truncated(rng, nu=0.5, n=5000):
     data = dre.datasets.truncated_setting(nu, n=n, seed=rng)
     return data.X_p, data.X_q, data.delta, nu
+
+
+def paper(rng, b):
+    data = dre.datasets.outlier_setting(b=b, seed=rng)
+    return data.X_p, data.X_q, data.delta, data.nu

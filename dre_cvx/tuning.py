@@ -19,7 +19,7 @@ MOSTLY = 0.85  # of a column at one value; below that, its other values are too 
 FARTHEST = 0.01  # of the rows give the direction of a far cluster; a smaller cluster still dominates them
 
 # Trimming.
-EVIDENCE = 3.0  # standard errors; the best of all the cuts passes it in under 5% of clean samples
+EVIDENCE = 3.2  # standard errors; the best of the cuts passes it in under 5% of clean samples, at any overlap
 CUTS = (0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5)  # shares of outliers that are looked for
 MISFIT_LIMIT = 4.0  # the Anderson-Darling distance that a true model passes 99 times in 100
 PRICE = 10.0  # of trimming, in multiples of the least misfit: a flat curve or a wrong model gains less

@@ -16,12 +16,13 @@ from ..solvers import Options, Status
 from ..solvers.structured import structured
 from ..solving import certified, lambda_grid, with_lambda
 from ..tuning import FEW, LAMBDAS, PATIENCE
+from .overlap import AnyProblem
 
 _ROUGH = 1e-3  # a gradient, in spreads, that is far below a fold's noise
 _DIGITS = 9  # of a row's key that are not rounding
 
 
-def pilot(problem: TrimmedProblem) -> TrimmedProblem:
+def pilot(problem: AnyProblem) -> AnyProblem:
     """The problem under a rule-of-thumb penalty of its own kind, for a fit that has a maximiser without tuning."""
     d, sd = len(problem.spread), deviations(problem)
     noise = 1 / problem.effective_rows(problem.a, 0) + 1 / problem.effective_rows(problem.b, 1)

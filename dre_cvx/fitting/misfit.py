@@ -43,7 +43,10 @@ class _Sorted:
 
 
 class Comparison:
-    """The scores in standard units of the denominator's. `covered` is the share of the numerator that those reach."""
+    """The scores in standard units of the denominator's.
+
+    `beyond` marks the numerator's rows that score above all of those, and `covered` is the share within their `reach`.
+    """
 
     def __init__(self, p_scores: Array, q_scores: Array, a: Array, b: Array, counts: list[Array]) -> None:
         q_scores = np.where(b > 0, q_scores, 0)  # a row that is left out may overflow
@@ -52,8 +55,9 @@ class Comparison:
         self._p = p = _Sorted((p_scores - centre) / unit, a, counts[0])
         self._q = q = _Sorted((q_scores - centre) / unit, b, counts[1])
         self._reach = reach(q.scores, q.counts) + _TIED
-        self.beyond = (a > 0) & ((p_scores - centre) / unit > self._reach)
-        self.covered = float(a[~self.beyond].sum()) if self.beyond.any() else 1.0
+        within = (p_scores - centre) / unit <= self._reach
+        self.covered = 1.0 if within[a > 0].all() else float(a @ within)
+        self.beyond = (a > 0) & ((p_scores - centre) / unit > q.scores[-1] + _TIED)
 
         # The denominator in bins that narrow to single rows at the top, where the ratio is large.
         above = np.append(np.geomspace(1 / q.counts.sum(), 1, BINS // 2), np.linspace(0, 1, BINS // 2))

@@ -63,7 +63,7 @@ def choose_nu(
         mends = curve.fits or untrimmed.misfit[-1] > PRICE * curve.least_misfit
         if nu < 1 and (outliers := outliers._replace(mends=mends)).found:
             # A few rows past the denominator are only its sample's tail, if weights can still reach their mean.
-            apart = 2 * problem.a @ beyond > 1 - nu or not has_maximiser
+            apart = 2 * (1 - scores.covered) > 1 - nu or not has_maximiser
             return Trimming(
                 fit, outliers, _checked(fit, replace(curve, chosen=nu)), beyond if apart else nobody
             )
@@ -90,7 +90,10 @@ def _are_few(rows: float, each: int, problem: TrimmedProblem) -> bool:
 def _settled(problem: TrimmedProblem, nu: float, scores: Comparison) -> tuple[Solution, Comparison]:
     """Alternate between a fit and the ν that it points to. If that never settles, take the least misfit."""
     tried: dict[float, tuple[float, Solution, Comparison]] = {}
-    start, is_wide = None, _are_few(min(k.sum() for k in problem.counts), ROWS_A_COEFFICIENT, problem)
+    start = _from_a_part(problem, nu, scores)
+    if start is not None and start.any():
+        nu = _best(_curve(scores := _compared(problem, start, None)))
+    is_wide = _are_few(min(k.sum() for k in problem.counts), ROWS_A_COEFFICIENT, problem)
     for _ in range(MOST_FITS):
         try:
             fit = certified(problem.replace(nu=nu), options=Options(start=start, progress=False))
@@ -111,6 +114,18 @@ def _settled(problem: TrimmedProblem, nu: float, scores: Comparison) -> tuple[So
     if not tried:
         return certified(problem.replace(nu=nu)), scores
     return min(reversed(tried.values()), key=lambda each: each[0])[1:]
+
+
+def _from_a_part(problem: TrimmedProblem, nu: float, scores: Comparison) -> Array | None:
+    """δ as it settles on a part of a very long table, which saves most of the fits to the whole."""
+    size = FEW * SAMPLED
+    if min(np.count_nonzero(problem.a), np.count_nonzero(problem.b)) > FEW * size:
+        part = problem.reordered(
+            sampled_rows(problem.P, problem.a, size), sampled_rows(problem.Q, problem.b, size)
+        )
+        with suppress(DREError):
+            return _settled(part.reweighted(part.a, part.b), nu, scores)[0].delta
+    return None
 
 
 def _compared(problem: TrimmedProblem, delta: Array, kept: Array | None) -> Comparison:

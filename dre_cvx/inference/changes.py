@@ -1,13 +1,13 @@
 """The ways in which one column can change, each with its size and its own test."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import chdtrc
 
-from .._utils import Array, Indices, Mask
-from ..tables import Design, Samples
+from .._utils import Array, Indices, Mask, as_masses
+from ..tables import Design, Region, Samples
 from ..tuning import FEW
 from .pooled import Pooled
 
@@ -23,19 +23,38 @@ class Change(NamedTuple):
     pvalue: float
 
 
-def in_bulk(samples: Samples) -> Iterator[Change]:
-    """The spread and the shape of each number, among the rows that have it and are not far out."""
-    design, P, Q, a, b = samples
-    gaps, features = design.encoder.gaps or {}, design.encoder.features
-    whole = Pooled(design, a, b)
-    for k in np.flatnonzero(~design.encoder.indicators):
-        pooled = whole
-        if missing := gaps.get(features[k][0]):
-            known = [w * ~marked(rows, len(w)) for w, rows in zip((a, b), missing, strict=True)]
-            if not (known[0].any() and known[1].any()):
-                continue
-            pooled = Pooled(design, *known)
-        yield from _spread_and_shape(design.sources[design.names[k]], pooled.of(P[:, k], Q[:, k]), pooled)
+def by_column(bulk: Samples) -> Iterator[Change]:
+    """Every test of a single column but that of its mean. The `bulk` is without the far rows."""
+    design, support = bulk.design, bulk.design.support
+    (a, b), gaps = support.given or (bulk.a, bulk.b), design.encoder.gaps or {}
+    far = [(group.region, group.rows) for group in support.left_out if isinstance(group.region, Region)]
+
+    def pooled(k: int, p: Mask, q: Mask) -> tuple[str, Array, Pooled]:
+        rows = Pooled(design, a * p, b * q)
+        return design.sources[design.names[k]], rows.of(bulk.P[:, k], bulk.Q[:, k]), rows
+
+    for name, rows in gaps.items():
+        yield _in_share(name, "missing", design, (a, b), rows)
+    if len(design.encoder.kinds) == 1 and design.encoder.had_empty_rows:  # in a single column, that is a gap
+        whole = [as_masses(w, len(own), "") for w, own in zip(design.weights, (a, b), strict=True)]
+        empty = [np.flatnonzero(own == 0) for own in (a, b)]
+        yield _in_share(design.encoder.layout.columns[0], "missing", design, whole, empty)
+    for region, rows in far:
+        k = region.columns[0]
+        yield _in_share(design.sources[design.names[k]], "far rows", design, (a, b), rows)
+        if min(map(len, rows)) >= FEW:
+            within = _spread_and_shape(*pooled(k, _marked(rows[0], a), _marked(rows[1], b)))
+            yield from (change._replace(kind="far values") for change in within if change.kind == "shape")
+    features = design.encoder.features
+    for k in np.flatnonzero(~design.encoder.indicators).tolist():
+        p, q = a > 0, b > 0
+        for top, bottom in [
+            gaps.get(features[k][0], ([], [])),
+            *(r for region, r in far if k in region.columns),
+        ]:
+            p[top] = q[bottom] = False
+        if p.any() and q.any():
+            yield from _spread_and_shape(*pooled(k, p, q))
 
 
 def _spread_and_shape(column: str, x: Array, pooled: Pooled) -> Iterator[Change]:
@@ -43,7 +62,7 @@ def _spread_and_shape(column: str, x: Array, pooled: Pooled) -> Iterator[Change]
     distinct, which = np.unique(x, return_inverse=True)
     if len(distinct) < 3:  # its mean is all that there is to it
         return
-    bins = _bins(np.bincount(which, pooled.masses), FEW / pooled.sizes.min())[which]
+    bins = _bins(np.bincount(which, pooled.masses).astype(float), FEW / pooled.sizes.min())[which]
     masses, noise, gap = (np.bincount(bins, w) for w in (pooled.masses, pooled.noise, pooled.contrast))
     centred = np.eye(len(masses)) - masses
     covariance = centred.T * noise @ centred
@@ -74,13 +93,15 @@ def _bins(masses: Array, least: float) -> Indices:
     return np.searchsorted(edges, np.arange(len(masses)))
 
 
-def in_share(column: str, kind: str, design: Design, masses: tuple[Array, Array], rows: list[Mask]) -> Change:
+def _in_share(
+    column: str, kind: str, design: Design, masses: Sequence[Array], rows: Sequence[Indices]
+) -> Change:
     """Fisher's exact test of how many `rows` each sample has. Weighted rows count at their effective number."""
     from scipy.stats import fisher_exact
 
     table, shares = [], []
-    for k, (w, own) in enumerate(zip(masses, rows, strict=True)):
-        shares.append(w @ own)
+    for k, w in enumerate(masses):
+        shares.append(w @ (own := _marked(rows[k], w)))
         rarer = own == (shares[-1] < 0.5)
         heavy = w * rarer if w @ rarer else w
         size = heavy.sum() / (heavy @ design.per_observation(w, k))
@@ -88,5 +109,5 @@ def in_share(column: str, kind: str, design: Design, masses: tuple[Array, Array]
     return Change(column, kind, float(shares[0] - shares[1]), float(fisher_exact(table).pvalue))
 
 
-def marked(rows: Indices, count: int) -> Mask:
-    return np.bincount(rows, minlength=count) > 0
+def _marked(rows: Indices, masses: Array) -> Mask:
+    return np.bincount(rows, minlength=len(masses)) > 0

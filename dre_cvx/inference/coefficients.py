@@ -9,7 +9,7 @@ from scipy.special import ndtr
 
 from .._utils import Array, Displayed, Frozen, Indices, Table
 from ..problems import Problem
-from ..results import Solution
+from ..results import Solution, unmatched
 from .debiasing import debiasing_matrix
 from .estimates import normal_quantile
 from .influence import Influence
@@ -46,6 +46,7 @@ class CoefficientTable(Frozen, Displayed, Mapping[str, Coefficient]):
     _rows: dict[str, Coefficient]
     level: float
     notes: tuple[str, ...]
+    _lead: tuple[str, ...] = ()
 
     def __getitem__(self, name: str) -> Coefficient:
         return self._rows[name]
@@ -70,6 +71,7 @@ class CoefficientTable(Frozen, Displayed, Mapping[str, Coefficient]):
         rows = [[name, *("" if cell != cell else cell for cell in self[name])] for name in names]
         header = ["feature", "estimate", "standard error", "from", "to", "p-value", "q-value", ""]
         return [
+            *self._lead,
             f"Coefficients with {100 * self.level:g}% intervals",
             Table(header, rows, limit),
             *cut,
@@ -162,7 +164,7 @@ def coefficient_table(solution: Solution, level: float = 0.95) -> CoefficientTab
         name: Coefficient._make([*row, note])
         for name, row, note in zip(names, cells.tolist(), notes, strict=True)
     }
-    return CoefficientTable(rows, level, tuple(fit.notes))
+    return CoefficientTable(rows, level, tuple(fit.notes), tuple(unmatched(solution.groups)))
 
 
 class _Normal:

@@ -85,7 +85,8 @@ def _flat(stratum: Stratum, y_p: Array | None, y_q: Array) -> Mean:
         if y is not None:
             means.append(float(w @ y))
             each = stratum.design.per_observation(w, k)
-            variance += (w * each) @ (y - means[-1]) ** 2 / max(1 - w @ each, 0.5)  # Bessel's correction
+            bessel = max(1 - float(w @ each), 0.5)
+            variance += float(np.sum(w * each * (y - means[-1]) ** 2)) / bessel
     return Mean(means[0] if y_p is None else means[0] - means[1], variance, [])
 
 

@@ -1,5 +1,7 @@
 """Both samples as one list of rows, and the test of their means."""
 
+from typing import Any
+
 import numpy as np
 from scipy.special import betaincc
 
@@ -42,7 +44,7 @@ class Pooled:
         if not self.exchangeable:
             return self.contrast * rng.choice([-1.0, 1.0], (count, len(self.contrast)))
         counts, size = self.counts.astype(int), round(self.sizes[0])
-        method = "count" if counts.max() == 1 else "marginals"
+        method: Any = "count" if counts.max() == 1 else "marginals"
         dealt = rng.multivariate_hypergeometric(counts, size, count, method=method)
         return dealt / size - (counts - dealt) / (counts.sum() - size)
 
@@ -60,9 +62,9 @@ class MeanTest:
         ]
         self.is_asymptotic = bool(max(lumps) * self.n / pooled.sizes.min() < _LUMPY)
         pvalues = self._tails(self.observed)
-        self.pvalue, self.columns = (
-            (pvalues[0], holm(pvalues[1:])) if self.is_asymptotic else self._permuted(rng)
-        )
+        self.pvalue, self.columns = float(pvalues[0]), holm(pvalues[1:])
+        if not self.is_asymptotic:
+            self.pvalue, self.columns = self._permuted(rng)
 
     def _statistics(self, contrasts: Array) -> Array:
         squares = np.square(contrasts / np.sqrt(self.pooled.noise) @ self.axes) * (1 - 1 / self.n)

@@ -11,7 +11,7 @@ from .._utils.parallel import monte_carlo
 from ..errors import DataWarning, NotCertifiedError, NotCertifiedWarning, UnboundedError, warn
 from ..fitting import on_shared_rows
 from ..problems import Problem
-from ..results import Solution
+from ..results import Solution, unmatched
 from ..tables import WHICH_WEIGHTS, Region, log_share_ratios
 
 _BYTES_A_RUN = 32  # beside δ
@@ -80,6 +80,7 @@ class Bootstrap(Frozen, Displayed):
         problem = self.solution.problem
         rows = list(zip(problem.feature_names, self.solution.delta, *self.delta_interval().T, strict=True))
         blocks: list[str | Table] = [
+            *unmatched(self.solution.groups),
             f"95% bootstrap intervals from {len(self.delta)} resamples",
             Table(["feature", "δ", "from", "to"], rows),
         ]
@@ -147,11 +148,7 @@ def bootstrap(
     result = replace(draw(solution, seed), _offsets=_offsets(solution, runs, seed), _groups=groups)
     failed, lost = result.failed, np.isnan(result.delta)
     if count := np.count_nonzero(lost.any(axis=1) & ~failed):
-        names = [
-            name
-            for name, gone in zip(solution.problem.feature_names, lost[~failed].any(axis=0), strict=True)
-            if gone
-        ]
+        names = [solution.problem.feature_names[k] for k in np.flatnonzero(lost[~failed].any(axis=0))]
         remedy = (
             "Merge rare levels, or add an L2 penalty."
             if solution.problem.penalty is None

@@ -8,24 +8,28 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._utils import Array, Displayed, Frozen, Table, as_count, as_masses
+from .._utils import Array, Displayed, Frozen, Table, as_count
 from ..errors import DataWarning, DREError, collected, warn
 from ..fitting import Margins, far_groups, fit, require_no_identifier
 from ..problems import TrimmedProblem
 from ..results import on_tables, unmatched
-from ..tables import MISSING, WHICH_WEIGHTS, Reading, Reason, Samples, read_samples
-from .changes import Change, in_bulk, in_share, marked
+from ..tables import MISSING, WHICH_WEIGHTS, Reading, Samples, read_samples
+from .changes import Change, by_column
 from .divergence import Divergence, divergence
 from .pooled import MeanTest, Pooled, holm
 
 _MEANS = 0.7  # of the level; the other kinds of change share the rest
 _LEVEL = 0.05  # for a change to be listed
+_NO_DIVERGENCE = Divergence(
+    np.nan, np.nan, ("No ratio could be fitted; dre.fit says why.",), "KL divergence", 0, 0
+)
 _SIZES = {
     "mean": "{:+.2g} sd",
     "levels": "{:.1%} of the rows moved",
     "features": "up to {:.2g} sd",
     "spread": "×{:.2f}",
     "shape": "{:.1%} of the rows moved",
+    "far values": "{:.1%} of those rows moved",
     "missing": "{:+.1%} of the rows",
     "far rows": "{:+.1%} of the rows",
 }
@@ -44,8 +48,8 @@ class TwoSampleTest(Frozen, Displayed):
     changes : tuple
         Each test's `column`, `kind`, `size` and adjusted `pvalue`, least first. The sizes, from the denominator to
         the numerator, are: for "mean", in standard deviations, and for "features", the largest of those; for "spread",
-        the ratio of those deviations; for "shape", the Kolmogorov distance; for "levels", the total variation; and for
-        "missing" and "far rows", the difference in their shares.
+        the ratio of those deviations; for "shape", the Kolmogorov distance, and for "far values", that among the far
+        rows; for "levels", the total variation; and for "missing" and "far rows", the difference in their shares.
     statistic, bulk_pvalue : float
         Hotelling's statistic and its p-value, for a change in the features' means apart from the far rows.
     divergence : Estimate
@@ -158,7 +162,7 @@ def two_sample_test(
         warn(f"These p-values would be smaller if the weights were counts. {WHICH_WEIGHTS}", DataWarning)
     bulk = samples.without(*far_groups(samples))
     means, of_means = _means(bulk.expanded(features, blind=True), rng)
-    others = [*_missing(samples), *_far(bulk), *in_bulk(bulk)]
+    others = list(by_column(bulk))
     share = _MEANS if others else 1.0
     adjusted = holm(np.array([change.pvalue for change in others])) / (1 - _MEANS)
     others = [change._replace(pvalue=min(float(p), 1)) for change, p in zip(others, adjusted, strict=True)]
@@ -168,15 +172,14 @@ def two_sample_test(
         columns[change.column] = min(change.pvalue, columns.get(change.column, 1))
     pvalue = min([means.pvalue / share, 1, *(change.pvalue for change in others)])
 
-    size, lead = (
-        Divergence(np.nan, np.nan, ("No ratio could be fitted; dre.fit says why.",), "KL divergence", 0, 0),
-        [],
-    )
-    weights = {"sample_weight_p": sample_weight_p, "sample_weight_q": sample_weight_q}
+    size, lead = _NO_DIVERGENCE, []
+    options: dict[str, Any] = {
+        "sample_weight_p": sample_weight_p,
+        "sample_weight_q": sample_weight_q,
+        "seed": seed,
+    }
     with suppress(DREError), collected():
-        solution = fit(
-            X_p, X_q, features=features, frequency_weights=bool(frequency_weights), seed=seed, **weights
-        )
+        solution = fit(X_p, X_q, features=features, frequency_weights=bool(frequency_weights), **options)
         size, lead = divergence(solution), unmatched(solution.groups)
     return TwoSampleTest(
         float(means.observed[0]),
@@ -214,27 +217,3 @@ def _size(block: Array, pooled: Pooled) -> tuple[str, float]:
     sd_q, sd = (np.sqrt(w @ (block - w @ block) ** 2) for w in (b, pooled.masses))
     sizes = gap / np.where(sd_q > sd / 1e6, sd_q, np.where(sd > 0, sd, 1))
     return ("mean", float(sizes[0])) if len(sizes) == 1 else ("features", float(np.abs(sizes).max(initial=0)))
-
-
-def _missing(samples: Samples) -> Iterator[Change]:
-    design, given = samples.design, (samples.a, samples.b)
-    gaps = dict(design.encoder.gaps or {})
-    if (
-        len(design.encoder.kinds) == 1 and design.support.left_out
-    ):  # in a single column, an empty row is a gap
-        given = tuple(as_masses(w, len(own), "") for w, own in zip(design.weights, given, strict=True))
-        empty = [np.flatnonzero(design.support.mask(k, len(w))) for k, w in enumerate(given)]
-        gaps = {design.encoder.layout.columns[0]: (empty[0], empty[1])}
-    for name, rows in gaps.items():
-        yield in_share(
-            name, "missing", design, given, [marked(r, len(w)) for r, w in zip(rows, given, strict=True)]
-        )
-
-
-def _far(bulk: Samples) -> Iterator[Change]:
-    design, support = bulk.design, bulk.design.support
-    for group in support.left_out:
-        if group.reason is Reason.FAR and support.given:
-            rows = [marked(own, len(w)) for own, w in zip(group.rows, support.given, strict=True)]
-            column = design.names[group.region.columns[0]]
-            yield in_share(design.sources[column], "far rows", design, support.given, rows)

@@ -49,7 +49,11 @@ def ratio(solution: Solution, *, ax: Axes | None = None) -> Axes:
         back.set_axis_off()
         _histograms(back, solution, (X_p[:, 0], X_q[:, 0]), windows[0])
         back.margins(y=0.8)
-        ax.plot(x, np.exp(solution.log_ratio(x).clip(-50, 50)), color=FIT, lw=2, label="estimated ratio")
+        logs = solution.log_ratio(x)
+        curve = np.where(
+            np.isinf(logs), np.nan, np.exp(logs.clip(-50, 50))
+        )  # none where only one table has rows
+        ax.plot(x, curve, color=FIT, lw=2, label="estimated ratio")
         ax.set(yscale="log", ylabel="ratio p/q", xlim=windows[0])
         handles = [*ax.get_legend_handles_labels()[0], *back.get_legend_handles_labels()[0]]
         return with_legend(ax, handles)

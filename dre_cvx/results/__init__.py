@@ -4,8 +4,9 @@ from .curves import CVCurve, NuCurve
 from .decisions import UNDECIDED, Cause, Decisions, Outliers, Ridge
 from .diagnostics import FitSummary, concerns
 from .explanations import no_maximiser, separating_column
-from .groups import Group, percent, within
+from .groups import Group, percent
 from .model_solution import ModelSolution
 from .path import SYMBOLS, Grid, Path
-from .solution import Solution, report
+from .reports import report
+from .solution import Solution
 from .words import on_identifiers, on_left_out, on_tables, unmatched

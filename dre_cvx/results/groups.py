@@ -5,11 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from .._utils import Array, Displayed, Frozen, Indices, Mask, Table
+from .._utils import Array, Displayed, Frozen, Indices, Table
 from ..problems import Problem
 from ..tables import LeftOut, Reason, Region, Support, log_share_ratios
-
-_AT_ONCE = 5000  # rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,27 +68,30 @@ def percent(share: float) -> str:
 
 def _within(group: Group) -> str:
     if group.solution is not None:
-        return f"fitted, {group.certificate.verdict}"
+        return "a certified fit" if group.certificate.ok else "a fit that is not certified"
     return "flat" if group.matched or not group.share_p else "unmatched"
 
 
 def groups_of(problem: Problem, support: Support, fits: list[Any]) -> Groups:
     """`fits` has the bulk's solution, and then each group's own or None."""
     given = support.given or (problem.a, problem.b)
-    bulk = [np.flatnonzero((w > 0) & ~support.mask(k, len(w))) for k, w in enumerate(given)]
-    places = [("the bulk", None, *bulk), *((_name(problem, g), g.column, *g.rows) for g in support.left_out)]
-    ratios, matched = np.exp(log_share_ratios(support.shares)).tolist(), support.matched.tolist()
-    return Groups(
-        Group(name, column, *shares, ratios[k], matched[k], fits[k], p, q)
-        for k, ((name, column, p, q), shares) in enumerate(zip(places, support.shares.tolist(), strict=True))
-        if any(shares)
-    )
+    p, q = (np.flatnonzero((w > 0) & ~support.mask(k, len(w))) for k, w in enumerate(given))
+    shares, ratios = support.shares.tolist(), np.exp(log_share_ratios(support.shares)).tolist()
+    found = [Group("the bulk", None, shares[0][0], shares[0][1], ratios[0], True, fits[0], p, q)]
+    for each, ratio, fit in zip(support.left_out, ratios[1:], fits[1:], strict=True):
+        if any(each.shares):
+            found.append(
+                Group(_name(problem, each), each.column, *each.shares, ratio, each.matched, fit, *each.rows)
+            )
+    return Groups(found)
 
 
 def _name(problem: Problem, group: LeftOut) -> str:
     region = group.region
     if group.reason is Reason.BEYOND:
         return "scores beyond the denominator's"
+    if region is None and group.reason is Reason.ONE_SIDED:
+        return f"a rare level of {group.column}"
     if not isinstance(region, Region) or len(region.columns) > 1:
         return f"{'far out' if group.reason is Reason.FAR else 'apart'} in {group.column}"
     (k,), (slope,) = region.columns, region.normal
@@ -102,53 +103,18 @@ def _name(problem: Problem, group: LeftOut) -> str:
     return f"{name} {'>' if slope > 0 else '<'} {edge:z.6g}"
 
 
-def within(problem: Problem, support: Support, group: Group) -> tuple[Array, Array]:
-    """A matched group's share of each row of the two tables, under its own fit, or else as they were given."""
-    a, u = (np.zeros(len(w)) for w in (problem.a, problem.b))
-    if (fit := group.solution) is None:
-        assert support.given is not None
-        a[group.rows_p], u[group.rows_q] = support.given[0][group.rows_p], support.given[1][group.rows_q]
-    else:
-        p, q = (slice(None), slice(None)) if fit.problem is problem else (group.rows_p, group.rows_q)
-        a[p], u[q] = fit.problem.design.support.undecayed(fit.weights, 0), fit.problem.tilted(fit.delta)[1]
-    return (a / a.sum() if a.any() else np.full(len(a), np.nan)), u / u.sum()
-
-
-def supported(problem: Problem, support: Support, delta: Array, encoded: Array, rows: Array) -> Mask:
-    """Whether each new row is in a matched region, and within its rows' range in every feature and in the score."""
-    places, found = support.places(encoded, rows), np.zeros(len(rows), dtype=bool)
-    p, q = (
-        X[(w > 0) & ~support.mask(k, len(w))]
-        for k, (X, w) in enumerate([(problem.P, problem.a), (problem.Q, problem.b)])
-    )
-    bulk = _shared_range(_range(p), _range(q))
-    for k in np.intersect1d(places, np.flatnonzero(support.matched)):
-        low, high = bulk
-        if k:  # a few rows say little about the columns in which they are like the bulk
-            own = [
-                _range(X[some])
-                for X, some in zip((problem.P, problem.Q), support.left_out[k - 1].rows, strict=True)
-                if len(some)
-            ]
-            start, stop = np.min(own, axis=0)[0], np.max(own, axis=0)[1]
-            apart = (start > high) | (stop < low)
-            low, high = (
-                np.where(apart, start, np.minimum(low, start)),
-                np.where(apart, stop, np.maximum(high, stop)),
+def reweighted(problem: Problem, support: Support, groups: Groups) -> tuple[Array, Array]:
+    """The weights of the kept and matched numerator rows, and the denominator's under the ratio."""
+    (a, b), total = support.given or (problem.a, problem.b), 1 - support.unmatched
+    kept, u = np.zeros(len(a)), np.zeros(len(b))
+    for group in (group for group in groups if group.matched and group.share_p):
+        p, q = (slice(None), slice(None)) if group is groups[0] else (group.rows_p, group.rows_q)
+        top, bottom = a[p], b[q]
+        if fit := group.solution:
+            top, bottom = (
+                fit.problem.design.support.undecayed(fit.weights, 0),
+                fit.problem.tilted(fit.delta)[1],
             )
-        for part in np.array_split(own_rows := np.flatnonzero(places == k), len(own_rows) // _AT_ONCE + 1):
-            values = np.asarray(rows[part])
-            found[part] = ((values >= low) & (values <= high)).all(axis=1)
-    low, high = _shared_range(_range(p @ delta), _range(q @ delta))
-    return found & ((places > 0) | ((rows @ delta >= low) & (rows @ delta <= high)))
-
-
-def _range(rows: Array) -> tuple[Array, Array]:
-    """Widened by about what doubling the rows would add to it."""
-    low, high = rows.min(axis=0), rows.max(axis=0)
-    margin = (high - low) / np.log2(2 * len(rows))
-    return low - margin, high + margin
-
-
-def _shared_range(p: tuple[Array, Array], q: tuple[Array, Array]) -> tuple[Array, Array]:
-    return np.maximum(p[0], q[0]), np.minimum(p[1], q[1])
+        kept[p] += group.share_p / total * top / (top.sum() or np.nan)
+        u[q] += group.share_p / total * bottom / bottom.sum()
+    return kept, u

@@ -6,29 +6,20 @@ from typing import Any, Literal
 
 import numpy as np
 
-from .._utils import Array, Displayed, Frozen, Indices, Mask, Table, listing
+from .._utils import Array, Displayed, Frozen, Indices, Mask, Table
 from ..kkt import Certificate
 from ..problems import Problem
 from ..solvers import Attempt, History
 from ..tables import Support, log_share_ratios
-from . import words
 from .curves import CVCurve, NuCurve
 from .decisions import UNDECIDED, Decisions, migrated_decisions
-from .diagnostics import (
-    FitSummary,
-    by_effect,
-    concerns,
-    constant_columns,
-    divergence_by_column,
-    mean_differences,
-    shift,
-)
-from .explanations import why_zero
-from .groups import Groups, groups_of, percent, supported, within
+from .diagnostics import FitSummary
+from .groups import Groups, groups_of
+from .ranges import supported
+from .reports import notes, report, summarise
 from .set_aside import SetAside, set_aside
 
-_LISTED = 8
-_VISIBLE_WEIGHT = 1e-6  # less is a solver's noise
+_NO_WEIGHT = 1e-3  # of a row's mass
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -174,7 +165,7 @@ class Solution(Frozen, Displayed):
     def trimmed_q(self) -> Mask:
         if self.certificate.places_q is None:  # no side q, or stored by release 0.1.0
             aside = self.problem.design.support.mask(1, len(self.weights_q))
-            return aside | (self.weights_q < _VISIBLE_WEIGHT**0.5 * self.problem.b)
+            return aside | (self.weights_q < _NO_WEIGHT * self.problem.b)
         return self.certificate.places_q == 1
 
     @property
@@ -192,7 +183,7 @@ class Solution(Frozen, Displayed):
 
     @property
     def coefficients(self) -> dict[str, float]:
-        return self._by_name(self.delta)
+        return dict(zip(self.problem.feature_names, self.delta.tolist(), strict=True))
 
     @property
     def edges(self) -> Array:
@@ -207,21 +198,7 @@ class Solution(Frozen, Displayed):
     @cached_property
     def notes(self) -> tuple[str, ...]:
         """What `fit` chose on the way, why δ is 0 if it is, and any feature or t0 that had no effect."""
-        found = (
-            *words.on_tables(self.problem.design),
-            *words.on_left_out(self.problem.design.support),
-            *words.on_decisions(self.decisions),
-            *constant_columns(self.problem),
-        )
-        if self.certificate.ok and not self.delta.any():
-            is_whole = self.support.shares[0, 1] == 1
-            return (
-                *found,
-                why_zero(self.problem) if is_whole else "δ = 0, so the ratio is flat within the bulk.",
-            )
-        if self.problem.rules[0].t0 is not None and _given_up(self) < _VISIBLE_WEIGHT:
-            return (*found, "No row exceeds t0, so this is the untrimmed fit. A lower t0 would trim.")
-        return found
+        return notes(self)
 
     def log_ratio(self, X: Any, unknown: Literal["raise", "nan"] = "raise") -> Array:
         """log r(x) = δ·f(x) − log N(δ) for each row of `X`: equation (5).
@@ -238,8 +215,7 @@ class Solution(Frozen, Displayed):
         if unknown not in ("raise", "nan"):
             raise ValueError(f"unknown takes 'raise' or 'nan', not {unknown!r}.")
         encoded, rows = self.problem.read(X, lenient=unknown == "nan")
-        places = self.support.places(encoded, rows)
-        found = rows @ self.delta - self.log_normaliser
+        places, found = self.support.places(encoded, rows), rows @ self.delta - self.log_normaliser
         for k in np.unique(places[places > 0]):
             fit, own = self.decisions.fits and self.decisions.fits[k - 1], places == k
             found[own] = (encoded[own] - fit.problem.origin) @ fit.delta - fit.log_normaliser if fit else 0
@@ -280,89 +256,10 @@ class Solution(Frozen, Displayed):
         >>> round(dre.fit([0, 1, 1, 1, 50], [0, 1], nu=0.8).summary().effective_sample_size, 4)  # 1/(¼² + ¾²)
         1.6
         """
-        problem, support, groups = self.problem, self.support, self.groups
-        matched = [group for group in groups if group.matched and group.share_p]
-        shares = np.array([group.share_p for group in matched])
-        parts = zip(*(within(problem, support, group) for group in matched), strict=True)
-        kept, u = (shares @ np.array(each) / shares.sum() for each in parts)
-        before, after = (self._by_name(values) for values in mean_differences(problem, support, kept, u))
-        size, carried_by = problem.effective_rows(u, 1), divergence_by_column(groups)
-        rows = problem.design.counts(*(support.given or (problem.a, problem.b)))[1].sum()
-        worth = (
-            f"The reweighted denominator is worth {size:.1f} of its {rows:.0f} rows (effective sample size)."
-        )
-        said = dict.fromkeys([*self.notes, *concerns(problem, self.delta, self.certificate)])
-        *opening, stated = _opening(self)
-        opening += shift(problem, self.delta, self.weights, carried_by)
-        return FitSummary(
-            self.coefficients,
-            before,
-            after,
-            self.trimmed_index,
-            size,
-            (*opening, *_regions(groups), _trimming(self), *said, worth),
-            (stated, _value(self)),
-            self.trimmed_index_q,
-            by_effect(problem, self.delta),
-            sum(carried_by.values()),
-            carried_by,
-        )
-
-    def _by_name(self, values: Array) -> dict[str, float]:
-        return dict(zip(self.problem.feature_names, values.tolist(), strict=True))
+        return summarise(self)
 
     def _blocks(self) -> list[str | Table]:
         return [*report(self), *self.notes]
-
-
-def report(solution: Solution) -> list[str | Table]:
-    """The verdict, the coefficients and the trimmed rows."""
-    rows, cut = list(solution.coefficients.items()), []
-    if len(rows) > Table.limit:
-        rows = [rows[k] for k in by_effect(solution.problem, solution.delta)]
-        cut = ["Those are the largest, per standard deviation; solution.coefficients has them all."]
-    return [
-        *_opening(solution),
-        Table(["feature", "δ"], rows),
-        *cut,
-        *_regions(solution.groups),
-        f"{_value(solution)} {_trimming(solution)}",
-    ]
-
-
-def _regions(groups: Groups) -> list[Table]:
-    return [groups.table()] if len(groups) > 1 else []
-
-
-def _opening(solution: Solution) -> list[str]:
-    how = f"{solution.method} with {solution.solver}" if solution.solver else solution.method
-    title = f"Density ratio p/q, {solution.certificate.verdict}"
-    return [*words.unmatched(solution.groups), title, f"{solution.problem!r}, method {how}."]
-
-
-def _value(solution: Solution) -> str:
-    return f"Objective {solution.objective:.6g}, threshold {solution.threshold:.4g}."
-
-
-def _trimming(solution: Solution) -> str:
-    rows, tied = solution.trimmed_index, solution.certificate.on
-    cut = np.sum(solution.problem.a[tied] - solution.weights[tied])
-    verb = "Left out" if solution.problem.design.support.mask(0, len(solution.weights)).any() else "Trimmed"
-    text = (
-        f"{verb} {len(rows)} of {len(solution.weights)} numerator rows{': ' * bool(len(rows))}{_some(rows)}."
-    )
-    if len(rows):
-        text += f" δ rests on {percent(solution.kept)} of the numerator."
-    if cut > _VISIBLE_WEIGHT:
-        text += f" Rows on the threshold ({len(tied)}) give up {100 * cut:.3g}% of the total weight"
-        text += "; other ways to share that may be as good." if len(tied) > len(solution.delta) + 1 else "."
-    if (threshold := solution.threshold_q) is not None:
-        rows = solution.trimmed_index_q
-        text += (
-            f" At the threshold {threshold:.4g} on q/p, trimmed {len(rows)} of {len(solution.weights_q)} "
-            f"denominator rows{': ' * bool(len(rows))}{_some(rows)}."
-        )
-    return text
 
 
 def _mostly_trimmed_tie(solution: Solution) -> Indices:
@@ -370,14 +267,6 @@ def _mostly_trimmed_tie(solution: Solution) -> Indices:
     problem, tied = solution.problem, solution.certificate.on
     is_atom = solution.delta.any() and problem.counts[0][tied].sum() > len(solution.delta) + 1
     return tied if is_atom and 2 * solution.weights[tied].sum() < problem.a[tied].sum() else tied[:0]
-
-
-def _some(rows: Any) -> str:
-    return listing(rows, _LISTED) + ", all in solution.set_aside" * (len(rows) > _LISTED)
-
-
-def _given_up(solution: Solution) -> float:
-    return float(2 - solution.weights.sum() - solution.weights_q.sum())
 
 
 def _labels(rows: Mask, index: Any) -> Any:

@@ -105,8 +105,8 @@ class Design:
     def on_rows(self, p: Any, q: Any) -> Self:
         """For a part of each sample: the same features, and no memory of the other rows."""
         first, second = (None if w is None else w[rows] for w, rows in zip(self.weights, (p, q), strict=True))
-        blank = {"indexes": (None, None), "inputs": None, "support": _WHOLE}
-        return replace(self, encoder=replace(self.encoder, gaps=None), weights=(first, second), **blank)
+        part = replace(self, encoder=replace(self.encoder, gaps=None), weights=(first, second))
+        return replace(part, indexes=(None, None), inputs=None, support=_WHOLE)
 
     @cached_property
     def sources(self) -> dict[str, str]:

@@ -123,7 +123,7 @@ class Support:
         for k, group in reversed(list(enumerate(self.left_out, 1))):
             if group.region is not None:
                 places[group.region.holds(features if group.region.expanded else encoded)] = k
-        return places
+        return np.where(np.isnan(features[:, 0]), 0, places)  # NaN marks a row that is not known
 
 
 _ABSENT = (Reason.EMPTY, Reason.FADED)

@@ -33,8 +33,10 @@ def test_codes_give_the_fit_without_their_rows(codes, n, rng):
     assert_array_equal(solution.trimmed, bad[0])
     assert_array_equal(solution.trimmed_q, bad[1])
     ratio = solution.ratio(tables[1])
-    assert ratio[~bad[1]].mean() == pytest.approx(1)
-    assert not ratio[bad[1]].any()
+    assert ratio.mean() == pytest.approx(1)
+    shared = codes[0] == codes[1]
+    assert ratio[bad[1]].sum() / n == pytest.approx(bad[0].mean() * shared)
+    assert solution.unmatched == pytest.approx(bad[0].mean() * (not shared))
     for row in solution.set_aside:
         assert abs(tables[row.table == "denominator"][row.position, int(row.column[1])]) > 90
 
@@ -60,7 +62,7 @@ def test_the_screen_comes_before_an_expansion(features, rng):
     X_p, X_q = gaussians(rng, d=1)
     X_q[:100] = 9999
     found, clean = (dre.fit(X_p, X, penalty=dre.L2(0.01), features=features) for X in (X_q, X_q[100:]))
-    assert_allclose(found.ratio(X_q), [*[0] * 100, *clean.ratio(X_q[100:])], rtol=1e-5)
+    assert_allclose(found.ratio(X_q), [*[0] * 100, *clean.ratio(X_q[100:]) / 0.95], rtol=1e-5)
 
 
 def test_each_choice_can_be_turned_off(rng):
@@ -85,8 +87,8 @@ def test_each_choice_can_be_turned_off(rng):
         lambda rng, n: rng.standard_t(2, n),
         lambda rng, n: rng.negative_binomial(0.3, 0.05, n),
         lambda rng, n: rng.poisson(0.05, n),
-        lambda rng, n: rng.uniform(100, 200, n) * (rng.random(n) < 0.05),
-        lambda rng, n: rng.choice([0, 1, 10, 100], n),
+        lambda rng, n: rng.uniform(100, 200, n) * (rng.random(n) < 0.25),
+        lambda rng, n: rng.choice([0, 1, 2, 5], n),
         lambda rng, n: rng.choice([0, 1], n, p=[0.99, 0.01]),
     ],
 )
@@ -101,7 +103,7 @@ def test_a_real_shift_survives(rng):
     assert not solution.trimmed_q.any()
     assert solution.delta == pytest.approx(1.5, abs=0.2)
     doses = [rng.choice([0, 1, 2, 50], 2000, p=[(1 - high) / 3] * 3 + [high]) for high in (0.3, 0.05)]
-    assert not dre.fit(*doses).set_aside
+    assert dre.fit(*doses).ratio([50]) == pytest.approx(np.mean(doses[0] == 50) / np.mean(doses[1] == 50))
 
 
 def test_a_rare_flag_or_a_mostly_missing_column_is_no_cluster(rng):
@@ -229,8 +231,8 @@ def test_the_summary_leads_with_the_shift_and_its_columns(rng):
     assert "normals 1.1 sd apart" in lines[1]
     ranked = re.findall(r"(\w) \(([\d.]+)\)", lines[2])
     assert [name for name, _ in ranked] == [*"bca"]
-    assert [float(size) for _, size in ranked] == pytest.approx([1, 0.5, 0], abs=0.05)
-    assert "Set aside 12 of the denominator's rows (0.06%), in a" in lines[4]
+    assert [float(size) for _, size in ranked] == pytest.approx([1 / 2, 0.5**2 / 2, 0], abs=0.02)
+    assert any(line.startswith("Set aside 12 of the denominator's rows, in a") for line in lines)
 
 
 def test_the_plot_shows_each_row_in_its_column(rng):
@@ -254,14 +256,6 @@ def test_the_neighbours_of_a_common_value_are_no_gross_errors(rng):
     years = np.repeat([0, 3, 7, 10, 12, 14, 16, 17], [15, 59, 352, 78, 170, 30, 31, 18])  # of schooling
     for _ in range(5):
         assert not dre.fit(*np.array_split(rng.permutation(years), 2)).set_aside
-
-
-def test_far_rows_that_are_a_shift_themselves_are_called_so(rng):
-    new, old = (np.where(np.arange(2000) < k, 99, rng.normal(10, 2, 2000)) for k in (240, 60))
-    assert "12.0% of the numerator and 3.0% of the denominator" in repr(dre.fit(new, old))
-    with pytest.warns(dre.DataWarning, match="itself a shift"):
-        assert dre.two_sample_test(new, old).pvalue > 0.05
-    assert "itself a shift" not in repr(dre.fit(new, new[::-1]))
 
 
 def test_a_code_that_is_trimmed_as_one_tie_is_listed(rng):

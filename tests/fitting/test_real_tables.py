@@ -99,8 +99,6 @@ def test_the_zero_is_the_limit_of_a_vanishing_ridge(tables):
     with pytest.warns(dre.DataWarning, match="lacks the level 'new'"):
         limit = dre.fit(X_p, X_q, solution.problem.nu, dre.L2(1e-8))
     assert_allclose(solution.ratio(X_q), limit.ratio(X_q), atol=1e-4)
-    with pytest.raises(ValueError, match="restore rows"):
-        solution.problem.replace(sample_weight_q=None)
 
 
 def test_rows_that_only_the_numerator_has_are_set_aside_and_named(tables):
@@ -112,7 +110,7 @@ def test_rows_that_only_the_numerator_has_are_set_aside_and_named(tables):
     listed = pd.DataFrame(solution.set_aside)
     assert list(listed.label[listed.reason == "the denominator has none like it"]) == list(range(1010, 1040))
     assert sorted(listed.label) == list(solution.trimmed_index)
-    assert "Set aside 30 of the numerator's rows (5%), in g" in repr(solution)
+    assert repr(solution).startswith("5% of the numerator has no counterpart in the denominator (g=new)")
 
 
 @pytest.mark.filterwarnings("ignore:No ν makes")

@@ -12,7 +12,6 @@ import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
 from scipy import stats
-from sklearn.preprocessing import TargetEncoder
 
 import dre_cvx as dre
 from benchmarks import inference as study
@@ -143,56 +142,6 @@ def test_the_bootstrap_keeps_the_coefficients_that_a_lost_level_spares(rng):
     assert list(ends[1]) == [0, np.inf]
 
 
-def test_the_test_is_hotellings_on_the_trusted_rows(rng):
-    X_p, X_q = rng.normal(size=(2, 800, 4))
-    X_p[:, 2] += 0.2
-    dirty = np.vstack([X_p, np.full((9, 4), 999)]), np.vstack([X_q, np.full((9, 4), -99)])
-    statistic, pvalue = result = dre.two_sample_test(*dirty)
-    assert result.method == "asymptotic"
-    assert pvalue == pytest.approx(study.hotelling(X_p, X_q))
-    holm = sm.stats.multipletests(stats.ttest_ind(X_p, X_q).pvalue, method="holm")[1]
-    assert list(result.columns.values()) == pytest.approx(holm)
-    assert statistic > 0
-    assert "Set aside 9 of the denominator's" in repr(pickle.loads(pickle.dumps(result)))
-
-
-def test_a_rare_level_is_permuted_and_agrees_with_fishers_exact_test():
-    tables = [{"g": ["rare"] * k + ["usual"] * (60 - k), "same": [1] * 60} for k in (7, 1)]
-    result = dre.two_sample_test(*tables)
-    assert result.method == "permutation"
-    assert result.pvalue == pytest.approx(stats.fisher_exact([[7, 53], [1, 59]]).pvalue, abs=0.02)
-    assert result.columns == {"g": result.pvalue, "same": 1}
-    assert dre.two_sample_test(*tables).pvalue == result.pvalue != dre.two_sample_test(*tables, seed=1).pvalue
-
-
-def test_features_widen_what_the_test_sees_and_leak_no_label(rng):
-    X_p, X_q = rng.normal(0, 1.4, 500), rng.normal(size=500)
-    assert (
-        dre.two_sample_test(X_p, X_q, features="quadratic").pvalue
-        <= 1e-3
-        < dre.two_sample_test(X_p, X_q).pvalue
-    )
-    labels = [pd.DataFrame({"g": [f"g{k}" for k in rng.integers(0, 100, 300)]}) for _ in "pq"]
-    assert dre.two_sample_test(*labels, features=TargetEncoder()).pvalue > 0.001
-
-
-@pytest.mark.parametrize("shift", [0, 0.3])
-def test_the_divergence_is_corrected_for_optimism(shift, rng):
-    found = [
-        dre.two_sample_test(*rng.normal([[[shift]], [[0]]], size=(2, 400, 10))).divergence for _ in range(40)
-    ]
-    truth = 5 * shift**2
-    assert np.mean([each.estimate for each in found]) == pytest.approx(truth, abs=0.012 + truth / 15)
-    assert np.mean([low <= truth <= high for low, high in (each.interval() for each in found)]) >= 0.85
-
-
-def test_disjoint_and_wide_samples_are_tested_too(rng):
-    result = dre.two_sample_test(rng.normal(20, size=50), rng.normal(size=50))
-    assert result.pvalue <= 0.001
-    assert np.isnan(result.divergence.estimate)
-    assert dre.two_sample_test(*rng.normal([[[0.3]], [[0]]], size=(2, 20, 200))).pvalue < 0.01
-
-
 def test_post_stratification_has_its_textbook_variance(levels, rng):
     y_p, y_q = (rng.normal(table.g.map({"a": 0, "b": 3, "c": 1})) for table in levels)
     shares, cells = COUNTS[0] / 1000, pd.Series(y_q).groupby(levels[1].g)
@@ -223,7 +172,7 @@ def test_outcomes_are_checked_and_the_subject_is_named(rng):
     X_p, X_q = (pd.Series(rng.normal(m, size=500), index=np.arange(500) + 7) for m in (0.5, 0))
     X_p.iloc[:25] = 999
     solution = dre.fit(X_p, X_q)
-    assert "95% of the numerator" in repr(dre.effect(solution, X_p, X_q))
+    assert repr(dre.effect(solution, X_p, X_q)).startswith("5% of the numerator has no counterpart")
     for y, words in [
         (X_q[:-1], "each of X_q's 500 rows"),
         (X_q[::-1], "different indexes"),

@@ -57,3 +57,46 @@ def test_an_origin_is_taken_from_timestamps_and_not_from_sentinels(samples):
     X_p, X_q = (X + np.array([1.7e9, 0, 0]) for X in samples)
     assert dre.TrimmedProblem(X_p, X_q, 1).origin == pytest.approx([1.7e9, 0, 0], abs=5)
     assert dre.TrimmedProblem([0.1] * 5 + list(1e20 + 1e6 * np.arange(50)), [0.1, 0.3], 1).origin == 0
+
+
+@pytest.mark.parametrize("options", [{}, {"frequency_weights": True}, {"decay": True}])
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"nu": 0.7},
+        {"penalty": dre.L1(0.05)},
+        {"penalty": None},
+        {"constraints": lambda delta: [delta >= 0]},
+        {"sample_weight_p": np.ones(200), "sample_weight_q": np.ones(200)},
+        {"sample_weight_p": None},
+        {"sample_weight_q": np.arange(200) % 3},
+    ],
+    ids=lambda change: " ".join(change),
+)
+def test_replace_equals_building_anew(change, options, samples):
+    X_p, X_q = samples
+    X_q[:9, 1] = np.nan  # so these rows are set aside, and their share rescales the ratio
+    first = {
+        "nu": 0.9,
+        "penalty": dre.L2(0.1),
+        "sample_weight_p": np.full(200, 50),
+        "sample_weight_q": np.full(200, 50),
+    }
+    fresh = dre.fit(X_p, X_q, **first | change, **options)
+    replaced = dre.solve(dre.fit(X_p, X_q, **first, **options).problem.replace(**change))
+    # ω, like the features, stays as it was fitted, so it is a little off under other weights.
+    rtol = 0.05 if options.get("decay") and "sample_weight_q" in change else 1e-6
+    np.testing.assert_allclose(replaced.ratio(X_q), fresh.ratio(X_q), rtol=rtol)
+    assert replaced.summary().effective_sample_size == pytest.approx(
+        fresh.summary().effective_sample_size, rel=rtol
+    )
+    if "constraints" not in change:
+        np.testing.assert_allclose(
+            dre.standard_errors(replaced), dre.standard_errors(fresh), rtol=rtol, atol=1e-12
+        )
+
+
+def test_replace_refuses_the_weights_that_building_anew_would():
+    problem = dre.fit([0, 1], [0, 1], 1, sample_weight_p=[1, 3], frequency_weights=True).problem
+    with pytest.raises(ValueError, match="whole numbers"):
+        problem.replace(sample_weight_p=[0.5, 1])
