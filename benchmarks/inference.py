@@ -251,6 +251,9 @@ def _tested(rng, n=500, d=5, shift=0.0, change=None, draw=np.random.Generator.st
     X_p += shift / np.sqrt(d)
     if change:
         X_p[:, 0], X_q[:, 0] = change(X_p[:, 0], X_q[:, 0], rng.random((2, n)))
+    if bias := options.pop("bias", 0):  # the numerator is drawn off centre, and its weights undo that
+        X_p[:, 0] += bias
+        options["sample_weight_p"] = np.exp(-bias * X_p[:, 0])
     result = dre.two_sample_test(X_p, X_q, seed=int(rng.integers(2**32)), **options)
     filled = np.where(np.isnan(X_p), X_q.mean(axis=0), X_p)  # for the peers, which take no gaps
     pvalues = [result.pvalue, result.columns["x0"], result.bulk_pvalue]
@@ -279,6 +282,8 @@ def tests():
         "no change, small counts": {"draw": _counts},
         "no change, a far segment of 5%": _segment((0.05, 0.05)),
         "no change, spline features": {"d": 2, "features": "splines"},
+        "no change, weights with a design effect of 1.3": {"bias": 0.5},
+        "no change, weights with a design effect of 2.7": {"bias": 1.0},
         "a shift of 0.2 sd": {"shift": 0.2},
         "a shift of 0.15 sd, one column": {"shift": 0.15, "d": 1},
         "a shift of 0.3 sd, 20 columns": {"shift": 0.3, "d": 20},

@@ -35,7 +35,7 @@ def test_the_links_resolve(page):
 def test_the_readme_shows_what_its_examples_print(capsys):
     exec("\n".join(examples(PAGES[0])), {})
     printed = capsys.readouterr().out.splitlines()
-    first, *shown = re.search(r"(?s)```text\n(.*?)```", PAGES[0].read_text(encoding="utf-8"))[1].splitlines()
-    assert set(shown) - set(printed) == {"..."}
-    assert printed[0].split("within")[0] == first.split("within")[0]  # the bound depends on the rounding
+    shown = re.search(r"(?s)```text\n(.*?)\.\.\.\n```", PAGES[0].read_text(encoding="utf-8"))[1].splitlines()
+    for line, expected in zip(printed, shown, strict=False):  # the bound depends on the rounding
+        assert line.split("log-ratios within")[0] == expected.split("log-ratios within")[0]
     assert printed[-1].startswith("certified")

@@ -31,9 +31,10 @@ class Pooled:
         self.masses = self.of(a * self.sizes[0], b * self.sizes[1]) / self.sizes.sum()
         self.noise, self.exchangeable = np.zeros(len(squares)), True
         for own, size in zip((self.in_p, ~self.in_p), self.sizes, strict=True):
-            # An evenly weighted sample spreads as the pool does. Survey weights may go with the values.
-            even = size > _TIED * self.counts[own].sum()
-            self.noise += self.masses / size if even else squares * own
+            # An evenly weighted sample spreads as the pool does. Survey weights may go with the values, so that
+            # sample speaks for itself; the pool stands in for the heavy rows that it may have missed.
+            even, doubt = size > _TIED * self.counts[own].sum(), 2 * size * np.linalg.norm(squares[own])
+            self.noise += self.masses / size if even else squares * own + doubt * self.masses / size
             self.exchangeable &= even
 
     def of(self, p: Array, q: Array) -> Array:

@@ -120,10 +120,10 @@ def on_decisions(decisions: Decisions) -> list[str]:
 
 
 def _on_outliers(outliers: Outliers, trims: bool) -> str:
-    if outliers.found and not trims:
-        return "Nothing is trimmed: some scores lie far out, but no share that is left fits better."
+    if not outliers.found:
+        return "The bulk's scores give no evidence of outliers."
     if not trims:
-        return "Nothing is trimmed, as the scores give no evidence of outliers."
+        return "Some of the bulk's scores lie far out, but it fits no better without them."
     if outliers.gap:
         return "It trims, as a gap sets the numerator's highest scores apart."
     if outliers.excess > outliers.shortfall:

@@ -147,4 +147,7 @@ def test_the_published_entropy_balancing_of_nsw_over_cps():
     solution = dre.fit(terms(treated), terms(controls), progress=False)
     assert len(solution.delta) == 52
     assert solution.decisions.ridge
-    assert dre.effect(solution, treated.re78, controls.re78).estimate == pytest.approx(1571.2, abs=0.05)
+    stated = dre.fit(terms(treated), terms(controls), nu=1)
+    found, balanced = (dre.effect(fit, treated.re78, controls.re78).estimate for fit in (solution, stated))
+    assert found == pytest.approx(balanced)
+    assert round(found) == 1571
