@@ -1,8 +1,10 @@
 """`fit`: two samples in, a certified ratio out, with whatever is left as "auto" chosen on the way."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from difflib import get_close_matches
+from functools import partial
 from inspect import signature
 from typing import Any, Literal
 
@@ -16,7 +18,7 @@ from ..solving import solve
 from ..tables import MAX_FEATURE_BYTES, WHICH_WEIGHTS, Reading, Samples, read_samples
 from .choices import Choice, Request, choose, is_auto
 from .far_rows import far_groups
-from .groups import with_groups
+from .groups import after_levels, with_groups
 from .raking import Margins, out_of_reach, raking_problem
 
 _OPTIONS = signature(solve).parameters.keys() - {"problem"}
@@ -131,16 +133,18 @@ def fit(
 
     own_features = None if is_auto(features) else features
     samples = read_samples(X_p, X_q, own_features, sample_weight_p, sample_weight_q, reading)
-    bulk = _bulk(samples, screen and is_auto(nu), decay)
+    bulk_of = partial(_bulk, screen=screen and is_auto(nu), levels=partial_overlap, decay=decay)
+    bulk = bulk_of(samples)
     choice = choose(bulk, request)
     if samples.design.may_be_counted and (choice.fit or choice.decisions.cv_curve):
-        _warn_if_counts_disagree(samples, screen and is_auto(nu), decay, request, choice)
+        _warn_if_counts_disagree(samples, bulk_of, request, choice)
     return replace(_solved(choice, options), decisions=with_groups(choice, bulk))
 
 
-def _bulk(samples: Samples, screen: bool, decay: bool) -> Samples:
+def _bulk(samples: Samples, screen: bool, levels: bool, decay: bool) -> Samples:
     if screen:
-        samples = samples.without(*far_groups(samples))
+        far = far_groups(samples)
+        samples = samples.without(*(after_levels(samples, far) if levels else far))
     return samples.decayed() if decay else samples
 
 
@@ -161,11 +165,11 @@ def _solved(choice: Choice, options: dict[str, Any]) -> Solution:
 
 
 def _warn_if_counts_disagree(
-    samples: Samples, screen: bool, decay: bool, request: Request, choice: Choice
+    samples: Samples, bulk_of: Callable[[Samples], Samples], request: Request, choice: Choice
 ) -> None:
     with suppress(DREError, ValueError):
         counted = samples._replace(design=replace(samples.design, counted=True))
-        problems = choice.problem, choose(_bulk(counted, screen, decay), request).problem
+        problems = choice.problem, choose(bulk_of(counted), request).problem
         lams = [getattr(each.penalty, "lam", None) for each in problems]
         kept = [each.nu * (samples.a @ (each.a > 0)) * (samples.b @ (each.b > 0)) for each in problems]
         if lams[0] == lams[1] and abs(kept[0] - kept[1]) <= _SAME_SHARE:

@@ -13,7 +13,7 @@ from ..problems import TrimmedProblem
 from ..results import UNDECIDED, Cause, Decisions, Ridge, Solution, on_identifiers
 from ..solving import certified
 from ..tables import Samples, resolve_features
-from ..tuning import MOST_COLUMNS, ROWS_A_COEFFICIENT, WIDTHS
+from ..tuning import FEW, MOST_COLUMNS, ROWS_A_COEFFICIENT, WIDTHS
 from . import shrinkage
 from .cross_validation import cross_validate, pilot
 from .nu import Trimming, as_trimming, choose_nu
@@ -61,19 +61,19 @@ def _penalised_if_needed(samples: Samples, request: Request) -> Choice:
     """With a ridge if the rows are too few, before or after reweighting. Disjoint samples get none, and raise."""
     problem = _problem(samples, request.features, None, request)
     shared = on_shared_columns(problem) if request.partial_overlap else problem
-    if min(k.sum() for k in problem.counts) < max(request.folds, ROWS_A_COEFFICIENT):  # too few to choose a λ
-        return _with_nu(shared, request)
-    ridge = shrinkage.too_few_rows(problem)
+    rows = min(k.sum() for k in problem.counts)
+    can_tune = rows >= max(request.folds, ROWS_A_COEFFICIENT)
+    ridge = shrinkage.too_few_rows(problem) if can_tune else None
     if not ridge or shrinkage.are_disjoint(problem, request.seed):
         try:
             plain = _with_nu(shared, request)
-            if not (ridge := shrinkage.too_few_effective_rows(cast(Solution, plain.fit))):
+            if not can_tune or not (ridge := shrinkage.too_few_effective_rows(cast(Solution, plain.fit))):
                 return plain
         except (UnboundedError, NotCertifiedError):
-            if not request.partial_overlap or shrinkage.are_disjoint(problem, request.seed):
+            if rows < FEW or not request.partial_overlap or shrinkage.are_disjoint(problem, request.seed):
                 raise
             ridge = Ridge(Cause.NO_MAXIMISER)
-    return _under(shrinkage.ridge(problem), ridge, samples, request)
+    return _under(shrinkage.ridge(problem) if can_tune else pilot(problem).penalty, ridge, samples, request)
 
 
 def _under(penalty: Any, ridge: Ridge | None, samples: Samples, request: Request) -> Choice:
@@ -86,7 +86,7 @@ def _under(penalty: Any, ridge: Ridge | None, samples: Samples, request: Request
     ]
     simplest = candidates[0][1]
     if not (tune or is_auto(request.features)):
-        return _with_nu(simplest, request)
+        return _with_nu(simplest, request, Decisions(ridge=ridge))
     # The simplest features say which rows to distrust, as richer ones would bend towards them.
     look = choose_nu(pilot(simplest)) if is_auto(request.nu) else None
     first = look.fit if look else certified(pilot(simplest))

@@ -15,7 +15,7 @@ from ..results import CVCurve
 from ..solvers import Options, Status
 from ..solvers.structured import structured
 from ..solving import certified, lambda_grid, with_lambda
-from ..tuning import FEW, LAMBDAS, PATIENCE
+from ..tuning import FEW, LAMBDAS, PATIENCE, SAMPLED
 from .overlap import AnyProblem
 
 _ROUGH = 1e-3  # a gradient, in spreads, that is far below a fold's noise
@@ -172,15 +172,13 @@ def _folds(kept: Array, counts: Array, folds: int, rng: np.random.Generator) -> 
         raise ValueError(
             f"folds={folds} needs that many rows, not counting trimmed ones, in each sample; use fewer."
         )
-    if counts.max() > 1:
-        dealt = rng.multinomial(counts.astype(int), np.full(folds, 1 / folds)).T
-        if not (dealt @ kept).all():
-            raise ValueError(f"The weights count too few rows for folds={folds}; use fewer.")
-        return dealt / np.maximum(counts, 1)
-    live = rng.permutation(np.flatnonzero(counts))
-    fold = np.full(len(counts), -1)
-    fold[live[np.argsort(kept[live] == 0, kind="stable")]] = np.arange(len(live)) % folds
-    return 1.0 * (fold == np.arange(folds)[:, None])
+    if counts.max() > 1 and counts.sum() > SAMPLED:
+        return rng.multinomial(counts.astype(int), np.full(folds, 1 / folds)).T / np.maximum(counts, 1)
+    rows = rng.permutation(np.repeat(np.arange(len(counts)), counts.astype(int)))
+    rows = rows[np.argsort(kept[rows] == 0, kind="stable")]
+    return np.array([np.bincount(rows[k::folds], minlength=len(counts)) for k in range(folds)]) / np.maximum(
+        counts, 1
+    )
 
 
 def part(problem: TrimmedProblem, p: Array, q: Array, kept: Array) -> TrimmedProblem:

@@ -179,17 +179,16 @@ class TrimmedDensityRatio(BaseEstimator):
         check_is_fitted(self)
         X, sample_weight = _without_weight_column(X, sample_weight)
         X_p, X_q, weights = self._split(self._checked(X, reset=False), column_or_1d(y), sample_weight)
-        design = self.solution_.problem.design
-        if decay := design.support.decay:
-            for rows, w in zip((X_p, X_q), weights.values(), strict=True):
-                w *= decay.weights(design.encoded(rows))
-        z_p, z_q = self.solution_.log_ratio(X_p), self.solution_.log_ratio(X_q)
-        for z, w in zip(
-            (z_p, z_q), weights.values(), strict=True
-        ):  # as in the fit, without the rows set aside
-            out = ~np.isfinite(z)
-            w[out], z[out] = 0, 0
-        return TrimmedProblem(z_p, z_q, self.nu_, **weights).objective([1.0])
+        problem, scores = self.solution_.problem, []
+        support = problem.design.support
+        for X_own, w in zip((X_p, X_q), weights.values(), strict=True):
+            encoded, rows = problem.read(X_own)
+            in_fit = (support.places(encoded, rows) == 0) & ~np.isnan(
+                rows[:, 0]
+            )  # as in the fit, the bulk alone
+            w *= in_fit * (support.decay.weights(encoded) if support.decay else 1)
+            scores.append(np.where(in_fit, rows @ self.coef_, 0))
+        return TrimmedProblem(scores[0], scores[1], self.nu_, **weights).objective([1.0])
 
     def _checked(self, X: Any, reset: bool) -> Any:
         """Frames go on as they are, to be matched by name; anything else is checked as scikit-learn does."""

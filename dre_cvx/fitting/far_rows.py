@@ -4,8 +4,10 @@ A region cuts p and q alike, so it leaves the true δ as it is.
 """
 
 from collections.abc import Iterator
+from itertools import product
 
 import numpy as np
+from scipy.special import comb
 
 from .._utils import Array, Indices, SparseRows, listing, sampled_rows
 from ..tables import LeftOut, Reason, Region, Samples
@@ -42,13 +44,12 @@ def far_groups(samples: Samples) -> list[LeftOut]:
         while 1 < len(spread_out) <= MOST_COLUMNS and bulk.take_cluster(np.array(spread_out), level):
             pass
         features = encoder.features
-        for k, tally in measured.items():
-            filled = features[k][0] in (encoder.fills or ())  # its gaps have an indicator already
-            if tally.counts.max() >= MOSTLY * tally.counts.sum() and not filled:
-                for sign in (1, -1):
-                    # Only where they are enough for a fit of their own; otherwise δ serves them better.
-                    enough = ROWS_A_COEFFICIENT * len(features)
-                    bulk.take(np.array([k]), np.ones(1), Gap(sign, sign * tally.median, np.inf), enough)
+        mostly = [k for k, tally in measured.items() if tally.counts.max() >= MOSTLY * tally.counts.sum()]
+        mostly = [k for k in mostly if features[k][0] not in (encoder.fills or ())]  # gaps have an indicator
+        # δ serves those other values better if they are too few for a fit of their own, or cross another column's.
+        for k, sign in product(mostly if len(mostly) == 1 else (), (1, -1)):
+            gap = Gap(sign, sign * measured[k].median, np.inf)
+            bulk.take(np.array([k]), np.ones(1), gap, least=ROWS_A_COEFFICIENT * len(features))
     return bulk.groups
 
 
@@ -69,9 +70,19 @@ class _Bulk:
         return {int(k): tally for k, tally in zip(columns, pooled, strict=True) if len(tally.values) > 2}
 
     def take_ends(self, tallies: dict[int, Tally], level: float) -> None:
-        for k, tally in tallies.items():
-            for gap in tally.gaps(level):
-                self.take(np.array([k]), np.ones(1), gap)
+        """Where regions cross, a row goes to the one that a table lacks, or else to the smaller."""
+        found = [(k, gap) for k, tally in tallies.items() for gap in tally.gaps(level)]
+
+        def priority(each: tuple[int, Gap]) -> tuple[bool, float]:
+            k, gap = each
+            sizes = [
+                float(n @ (gap.sign * X[:, k] > gap.cut))
+                for X, n in zip(self.matrices, self.counts, strict=True)
+            ]
+            return min(sizes) >= FEW, sum(sizes)
+
+        for k, gap in sorted(found, key=priority) if len(found) > 1 else found:
+            self.take(np.array([k]), np.ones(1), gap)
 
     def take_cluster(self, columns: Indices, level: float) -> bool:
         """Look for a gap along the direction in which the farthest rows lie."""
@@ -110,7 +121,9 @@ class _Bulk:
             return
         if left.sum() < (1 - MOST_FAR) * self.sizes.sum() or (left < LEAST_SHARE * self.sizes).any():
             return
-        if taken.min() >= FEW:  # each table may have a cluster of its own out there
+        if (
+            comb(taken.sum(), taken.min()) > FALSE_ALARM**-2
+        ):  # then chance would not part the two tables' rows
             (_, inner), (outer, _) = sorted((z.min(), z.max()) for z in (along[0][p], along[1][q]))
             if inner < outer:
                 self.take(columns, axis, gap._replace(cut=inner / 2 + outer / 2), usual=usual)
@@ -120,7 +133,14 @@ class _Bulk:
         order = np.argsort(-parts)  # the columns that do most to put them there come first
         leading = columns[order][: max(np.count_nonzero(parts >= parts.max() / 2), 1)]
         name = listing([self.names[k] for k in leading], 3)
-        self.groups.append(LeftOut(Reason.FAR, (p, q), name, Region(columns[order], normal[order], cut)))
+        self.groups.append(
+            LeftOut(
+                Reason.UNUSUAL if least else Reason.FAR,
+                (p, q),
+                name,
+                Region(columns[order], normal[order], cut),
+            )
+        )
         self.counts[0][p] = self.counts[1][q] = 0
 
 

@@ -2,17 +2,42 @@
 
 from contextlib import suppress
 from dataclasses import replace
+from typing import cast
+
+import numpy as np
 
 from ..errors import NotCertifiedError, UnboundedError
 from ..problems import TrimmedProblem
 from ..results import Cause, Decisions, Ridge, Solution
 from ..solving import certified
-from ..tables import LeftOut, Reason, Samples
+from ..tables import LeftOut, Reason, Region, Samples
 from ..tuning import ROWS_A_COEFFICIENT
 from .choices import Choice
 from .cross_validation import pilot
 from .overlap import on_shared_columns
 from .shrinkage import too_few_effective_rows, too_few_rows
+
+
+def after_levels(samples: Samples, far: list[LeftOut]) -> list[LeftOut]:
+    """A level that the other table lacks has no counterpart in a far group either, so it comes first."""
+    if not any(all(map(len, group.rows)) for group in far):
+        return far
+    whole = TrimmedProblem.of(samples, nu=1.0, penalty=None, constraints=None)
+    levels: list[LeftOut] = []
+    for level in on_shared_columns(whole).design.support.left_out[len(samples.design.support.left_out) :]:
+        if any(np.isin(level.rows[k], group.rows[k]).any() for group in far for k in (0, 1)):
+            rest = [
+                replace(
+                    g, rows=(np.setdiff1d(g.rows[0], level.rows[0]), np.setdiff1d(g.rows[1], level.rows[1]))
+                )
+                for g in far
+            ]
+            face = cast(Region, level.region)
+            region = Region(
+                face.columns, face.normal, face.level + float(face.normal @ whole.origin[face.columns])
+            )
+            levels, far = [*levels, replace(level, region=region)], rest
+    return [*levels, *far]
 
 
 def with_groups(choice: Choice, samples: Samples) -> Decisions:

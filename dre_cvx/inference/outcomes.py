@@ -7,15 +7,15 @@ import numpy as np
 from .._utils import Array
 from ..errors import DataWarning, collected, warn
 from ..results import Solution, percent, unmatched
-from ..tables import read_outcome
+from ..tables import Reason, read_outcome
 from .estimates import Estimate
 from .means import NOISE, stratum_mean
-from .population import Stratum, strata
+from .population import Population, population_of
 
-Population = Literal["matched", "kept"] | None
+Whom = Literal["matched", "kept"] | None
 
 
-def balancing_weights(solution: Solution, *, population: Population = None) -> Any:
+def balancing_weights(solution: Solution, *, population: Whom = None) -> Any:
     """The weight of each denominator row that makes that sample resemble the numerator, scaled to average 1.
 
     It is the row's sample weight times a ratio. After ``nu="auto"``, that ratio is fitted without the trimming and the
@@ -39,15 +39,15 @@ def balancing_weights(solution: Solution, *, population: Population = None) -> A
     >>> dre.balancing_weights(dre.fit([0, 1, 1, 1], [0, 1, 1], nu=1, sample_weight_q=[1, 1, 2])).round(6)
     array([0.75, 0.75, 1.5 ])
     """
-    parts = strata(solution, population, "balancing_weights")
-    u, index = np.zeros(len(solution.weights_q)), solution.problem.design.indexes[1]
-    for stratum in parts:
-        u[stratum.rows[1]] += stratum.share * stratum.u
-    if solution.decisions.outliers and parts[0].fit and parts[0].fit.decisions.ridge:
+    whom = population_of(solution, population, "balancing_weights")
+    problem, decisions = solution.problem, solution.decisions
+    u, index = whom.masses(1).clip(0), problem.design.indexes[1]
+    own_terms = (
+        problem.constraints or problem.design.support.decay or (problem.penalty and not decisions.ridge)
+    )
+    if whom.is_whole and not own_terms and not whom.is_balanced(problem):
         warn(
-            "No weights can balance every feature, so these only come near. dre.reweighted_mean and dre.effect correct "
-            "for the rest.",
-            DataWarning,
+            "No weights can balance every feature, so these only come near; see solution.groups.", DataWarning
         )
     if index is None:
         return len(u) * u
@@ -56,7 +56,7 @@ def balancing_weights(solution: Solution, *, population: Population = None) -> A
     return pd.Series(len(u) * u, index=index, name="weight")
 
 
-def reweighted_mean(solution: Solution, y_q: Any, *, population: Population = None) -> Estimate:
+def reweighted_mean(solution: Solution, y_q: Any, *, population: Whom = None) -> Estimate:
     """What the mean of an outcome, seen only in the denominator, would be in the numerator: Σ u_j y_j.
 
     The standard error allows for the weights being estimated, and for the numerator being a sample. At ν = 1, if β and
@@ -87,7 +87,7 @@ def reweighted_mean(solution: Solution, y_q: Any, *, population: Population = No
     return _estimate(solution, population, "reweighted_mean", None, y_q)
 
 
-def effect(solution: Solution, y_p: Any, y_q: Any, *, population: Population = None) -> Estimate:
+def effect(solution: Solution, y_p: Any, y_q: Any, *, population: Whom = None) -> Estimate:
     """The numerator's mean outcome less its `reweighted_mean`: Σ w_i y_i / Σ w_i − Σ u_j y_j.
 
     With the treated as the numerator, this is the average effect on the treated, provided that the features hold all
@@ -118,25 +118,33 @@ def effect(solution: Solution, y_p: Any, y_q: Any, *, population: Population = N
     return _estimate(solution, population, "effect", y_p, y_q)
 
 
-def _estimate(solution: Solution, population: Population, caller: str, y_p: Any, y_q: Any) -> Estimate:
+def _estimate(solution: Solution, population: Whom, caller: str, y_p: Any, y_q: Any) -> Estimate:
     """Σ π_k m_k over the strata. The shares π are estimates too."""
-    parts = strata(solution, population, caller)
-    y_p, y_q = (
-        (_read(y_p, solution, parts, 0) if caller == "effect" else None),
-        _read(y_q, solution, parts, 1),
-    )
-    is_whole = solution.decisions.outliers is not None and population != "kept"
-    found = [stratum_mean(stratum, y_p, y_q, caller, is_whole) for stratum in parts]
-    shares, values = np.array([stratum.share for stratum in parts]), np.array([part.value for part in found])
-    value = float(shares @ values)
+    whom = population_of(solution, population, caller)
+    y_p, y_q = (_read(y_p, solution, whom, 0) if caller == "effect" else None), _read(y_q, solution, whom, 1)
+    found = [stratum_mean(stratum, y_p, y_q, caller, whom.is_whole) for stratum in whom.strata]
+    shares = np.array([stratum.share for stratum in whom.strata])
+    mean = float(shares @ [part.value for part in found])
     variances = [
-        part.variance + (part.value - value) ** 2 * stratum.a @ stratum.design.per_observation(stratum.a, 0)
-        for stratum, part in zip(parts, found, strict=True)
+        part.variance + (part.value - mean) ** 2 * stratum.a @ stratum.design.per_observation(stratum.a, 0)
+        for stratum, part in zip(whom.strata, found, strict=True)
     ]
-    error, notes = float(np.sqrt(shares**2 @ variances)), [note for part in found for note in part.notes]
-    if solution.kept < 1 - solution.unmatched - 1e-9:
-        notes = [*_on_the_kept(solution, caller, y_p, y_q, value if is_whole else None), *notes]
+    value = mean + float(np.sum(whom.adjustment * y_q)) * (1 if y_p is None else -1)
+    notes = [note for part in found for note in part.notes]
+    support = solution.support
+    faded = (
+        float(support.given[0] @ support.mask(0, len(support.given[0]), Reason.FADED))
+        if support.given
+        else 0.0
+    )
+    if solution.kept < (1 - solution.unmatched) * (1 - faded * whom.is_whole) - 1e-9:
+        notes = [*_on_the_kept(solution, caller, y_p, y_q, value if whom.is_whole else None), *notes]
+    if faded and whom.is_whole:
+        notes.insert(
+            0, f"It leaves out the {percent(faded)} of the numerator to which decay=True left no weight."
+        )
     title, lead = caller.replace("_", " ").capitalize(), tuple(unmatched(solution.groups))
+    error = float(np.sqrt(shares**2 @ variances))
     return Estimate(
         value, error, tuple(dict.fromkeys(notes)), title, unmatched=solution.unmatched, _lead=lead
     )
@@ -157,9 +165,7 @@ def _on_the_kept(solution: Solution, caller: str, y_p: Any, y_q: Any, whole: flo
     ]
 
 
-def _read(y: Any, solution: Solution, parts: list[Stratum], sample: int) -> Array:
-    """Only the rows of the population need an outcome."""
-    needed = np.zeros(len((solution.weights, solution.weights_q)[sample]))
-    for stratum in parts:
-        needed[stratum.rows[sample]] += (stratum.a, stratum.u)[sample]
+def _read(y: Any, solution: Solution, whom: Population, sample: int) -> Array:
+    """Only the rows of the population, and of δ's fit in the denominator, need an outcome."""
+    needed = np.abs(whom.masses(sample)) + (solution.problem.b if sample else 0)
     return read_outcome(y, solution.problem.design.indexes[sample], needed, "pq"[sample])

@@ -1,4 +1,4 @@
-"""Whom an answer is about, as strata: each is a share of that population, with the fit that reweights to it."""
+"""Whom an answer is about, as strata: each is a share of that population, with the weights that stand for it."""
 
 from contextlib import suppress
 from dataclasses import replace
@@ -7,14 +7,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._utils import Array
-from ..errors import NotCertifiedError
+from ..errors import DREError, NotCertifiedError
 from ..fitting import on_shared_columns, on_shared_rows, pilot
-from ..problems import Problem
+from ..problems import Problem, TrimmedProblem
 from ..results import Cause, Decisions, Ridge, Solution
 from ..solving import certified
-from ..tables import Design
+from ..tables import Design, LeftOut, Region
 
-_ALL = slice(None)
+_ALL = (slice(None), slice(None))
+_BALANCED = 1e-6  # a difference of means, relative to the column
 
 
 class Stratum(NamedTuple):
@@ -25,42 +26,67 @@ class Stratum(NamedTuple):
     a: Array
     u: Array
     design: Design
-    fit: Solution | None  # None if its ratio is flat
+    fit: Solution | None  # None if the weights are no fit's, and count as fixed
 
 
-def strata(solution: Solution, population: str | None, caller: str) -> list[Stratum]:
-    """The bulk first."""
+class Population(NamedTuple):
+    """The `strata`, the bulk first; and the `adjustment` by which the bulk makes up for the others' imbalance."""
+
+    strata: list[Stratum]
+    is_whole: bool
+    adjustment: Array | float = 0.0
+
+    def masses(self, sample: int) -> Array:
+        total = np.zeros(len((self.strata[0].a, self.strata[0].u)[sample])) + self.adjustment * sample
+        for stratum in self.strata:
+            total[stratum.rows[sample]] += stratum.share * (stratum.a, stratum.u)[sample]
+        return total
+
+    def is_balanced(self, problem: Problem) -> bool:
+        target, reached = self.masses(0) @ problem.P, self.masses(1) @ problem.Q
+        return bool(np.allclose(reached, target, rtol=_BALANCED, atol=_BALANCED * problem.spread))
+
+
+def population_of(solution: Solution, whom: str | None, caller: str) -> Population:
     if not isinstance(solution, Solution):
         raise TypeError(f"{caller} takes the result of dre.fit or dre.solve, not {type(solution).__name__}.")
-    if population not in (None, "matched", "kept"):
-        raise ValueError(f"population takes 'matched' or 'kept', not {population!r}.")
+    if whom not in (None, "matched", "kept"):
+        raise ValueError(f"population takes 'matched' or 'kept', not {whom!r}.")
     problem, support, automatic = solution.problem, solution.support, solution.decisions.outliers is not None
-    if not automatic:
-        if population == "matched" and problem.program.trims:
-            raise ValueError("population='matched' needs a fit with nu='auto', or one that trims nothing.")
-        return [_stratum(1.0, (_ALL, _ALL), solution)]
-    if population == "kept":
-        kept = problem.reweighted(solution.weights, problem.b)
-        return [
-            _stratum(1.0, (_ALL, _ALL), _balanced(solution, kept) if solution.decisions.ridge else solution)
-        ]
-    bulk, *groups = (group for group in solution.groups if group.matched and group.share_p)
-    total = 1 - solution.unmatched
-    whole = problem.on_support(support) if support.left_out else problem
-    found = [_stratum(bulk.share_p / total, (_ALL, _ALL), _balanced(solution, whole))]
-    for group in groups:
-        share, (p, q) = group.share_p / total, (group.rows_p, group.rows_q)
-        if group.solution is not None:
-            found.append(_stratum(share, (p, q), _balanced(group.solution, group.solution.problem)))
-        elif support.given:
-            a, b = support.given[0][p], support.given[1][q]
-            found.append(Stratum(share, (p, q), a / a.sum(), b / b.sum(), problem.design.on_rows(p, q), None))
-    return found
+    if whom != "matched" and not automatic:
+        return Population([_fitted(1.0, _ALL, solution)], is_whole=False)
+    if not isinstance(problem, TrimmedProblem):
+        raise ValueError(
+            f"population='matched' needs a TrimmedProblem's solution, not a {type(problem).__name__}'s."
+        )
+    bulk = problem.on_support(support) if support.left_out and support.given else problem
+    if whom == "kept":
+        if solution.trimmed[bulk.a > 0].any():  # then the noise in the threshold counts too
+            if not solution.decisions.ridge:
+                return Population([_fitted(1.0, _ALL, solution)], is_whole=False)
+            bulk = bulk.reweighted(solution.weights * (bulk.a > 0), bulk.b)
+        return Population([_fitted(1.0, _ALL, _balanced(solution, bulk))], is_whole=False)
+
+    total, fits = 1 - support.unmatched, solution.decisions.fits or [None] * len(support.left_out)
+    strata, missed = (
+        [_fitted(support.shares[0, 0] / total, _ALL, _balanced(solution, bulk))],
+        0 * problem.spread,
+    )
+    for group, fit in zip(support.left_out, fits, strict=True):
+        if fit and not fit.decisions.ridge:
+            strata.append(_fitted(group.shares[0] / total, group.rows, fit))
+        elif group.matched and group.shares[0]:
+            stratum, imbalance = _nearly_balanced(solution, group, fit)
+            strata.append(stratum)
+            missed = missed + stratum.share * imbalance
+    return Population(strata, True, _making_up(strata[0], missed) if missed.any() else 0.0)
 
 
-def _stratum(share: float, rows: tuple[Any, Any], fit: Solution) -> Stratum:
-    a = fit.problem.design.support.undecayed(fit.problem.a, 0)
-    return Stratum(share, rows, a, fit.problem.tilted(fit.delta)[1], fit.problem.design, fit)
+def _fitted(share: float, rows: tuple[Any, Any], fit: Solution) -> Stratum:
+    design = fit.problem.design
+    return Stratum(
+        share, rows, design.support.undecayed(fit.problem.a, 0), fit.problem.tilted(fit.delta)[1], design, fit
+    )
 
 
 def _balanced(fit: Solution, problem: Problem) -> Solution:
@@ -78,3 +104,34 @@ def _balanced(fit: Solution, problem: Problem) -> Solution:
             return exact
     steadied = certified(problem if ridge else pilot(problem))
     return replace(steadied, decisions=Decisions(ridge=ridge or Ridge(Cause.NO_MAXIMISER)))
+
+
+def _nearly_balanced(solution: Solution, group: LeftOut, fit: Solution | None) -> tuple[Stratum, Array]:
+    """A group with too few rows to balance all columns balances its far one. Also what it misses in the others."""
+    problem, support, (p, q) = solution.problem, solution.support, group.rows
+    assert support.given is not None
+    assert isinstance(group.region, Region)
+    a, u = support.given[0][p], fit.problem.tilted(fit.delta)[1] if fit else support.given[1][q]
+    a, u, imbalance = a / a.sum(), u / u.sum(), 0 * problem.spread
+    if problem.design.basis is None:  # whose features are out of all proportion out there
+        far, target, rows = group.region.columns, a @ problem.P[p], problem.Q[q]
+        u = _tilted(rows[:, far[:1]], u, target[far[:1]])
+        imbalance = target - u @ rows
+        imbalance[far] = 0
+    share = group.shares[0] / (1 - support.unmatched)
+    return Stratum(share, group.rows, a, u, problem.design.on_rows(p, q), None), imbalance
+
+
+def _making_up(bulk: Stratum, missed: Array) -> Array | float:
+    assert bulk.fit is not None
+    if (problem := bulk.fit.problem).penalty is not None or problem.constraints is not None:
+        return 0.0
+    return bulk.share * (_tilted(problem.Q, bulk.u, bulk.u @ problem.Q + missed / bulk.share) - bulk.u)
+
+
+def _tilted(rows: Array, weights: Array, target: Array) -> Array:
+    """The nearest weights that give the rows this mean; or the same ones, if there are none."""
+    with suppress(DREError):
+        problem = TrimmedProblem(target[None], rows, 1.0, sample_weight_q=weights)
+        return problem.tilted(certified(problem).delta)[1]
+    return weights

@@ -12,7 +12,7 @@ from .._utils import Array, Displayed, Frozen, Table, as_count
 from ..errors import DataWarning, DREError, collected, warn
 from ..fitting import Margins, far_groups, fit, require_no_identifier
 from ..problems import TrimmedProblem
-from ..results import on_tables, unmatched
+from ..results import on_left_out, on_tables, unmatched
 from ..tables import MISSING, WHICH_WEIGHTS, Reading, Samples, read_samples
 from .changes import Change, by_column
 from .divergence import Divergence, divergence
@@ -187,7 +187,7 @@ def two_sample_test(
         columns,
         size,
         "asymptotic" if means.is_asymptotic else "permutation",
-        tuple(on_tables(samples.design)),
+        (*on_tables(samples.design), *on_left_out(samples.design.support)),
         float(means.pvalue),
         tuple(sorted(changes, key=lambda change: change.pvalue)),
         tuple(lead),

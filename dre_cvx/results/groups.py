@@ -95,10 +95,10 @@ def _name(problem: Problem, group: LeftOut) -> str:
     if not isinstance(region, Region) or len(region.columns) > 1:
         return f"{'far out' if group.reason is Reason.FAR else 'apart'} in {group.column}"
     (k,), (slope,) = region.columns, region.normal
-    name, edge = group.column, region.level / slope
-    if region.expanded:
-        name, edge = problem.feature_names[k], edge + problem.origin[k]
-        if name != group.column and problem.design.basis is None:  # an indicator
+    name, edge = group.column, region.level / slope + (problem.origin[k] if region.expanded else 0)
+    if group.reason is Reason.ONE_SIDED:
+        name = problem.feature_names[k] if region.expanded else problem.design.encoder.names[k]
+        if name.startswith(f"{group.column}="):  # an indicator
             return name if slope > 0 else f"not {name}"
     return f"{name} {'>' if slope > 0 else '<'} {edge:z.6g}"
 

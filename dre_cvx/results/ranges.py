@@ -4,7 +4,7 @@ import numpy as np
 
 from .._utils import Array, Indices, Mask
 from ..problems import Problem
-from ..tables import Support
+from ..tables import Reason, Support
 
 _AT_ONCE = 5000  # rows
 Range = tuple[Array, Array]
@@ -23,6 +23,8 @@ def supported(problem: Problem, support: Support, delta: Array, encoded: Array, 
             values = np.asarray(rows[part])
             found[part] = ((values >= low) & (values <= high)).all(axis=1)
     (low, high), scores = _shared(p @ delta, q @ delta), rows @ delta
+    if support.mask(0, len(problem.a), Reason.BEYOND).any():  # the denominator is known to end there
+        high = np.max(q @ delta, keepdims=True)
     return found & ((places > 0) | ((scores >= low) & (scores <= high)))
 
 
@@ -41,5 +43,6 @@ def _shared(p: Array, q: Array) -> Range:
 def _of_group(problem: Problem, rows: tuple[Indices, Indices], bulk: Range) -> Range:
     """Its own range where it lies apart. A few rows say little about the other features, so the bulk's counts too."""
     own = np.vstack([problem.P[rows[0]], problem.Q[rows[1]]])
-    (low, high), apart = _range(own), (own.min(axis=0) > bulk[1]) | (own.max(axis=0) < bulk[0])
+    low, high = own.min(axis=0), own.max(axis=0)
+    apart = (low > bulk[1]) | (high < bulk[0])
     return np.where(apart, low, np.minimum(low, bulk[0])), np.where(apart, high, np.maximum(high, bulk[1]))

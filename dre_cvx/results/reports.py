@@ -28,6 +28,7 @@ def notes(solution: Solution) -> tuple[str, ...]:
     found = [
         *words.on_tables(problem.design),
         *words.on_left_out(problem.design.support),
+        *["solution.set_aside lists them."] * bool(problem.design.support.left_out),
         *words.on_decisions(solution.decisions),
         *constant_columns(problem),
     ]

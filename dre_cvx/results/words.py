@@ -16,6 +16,7 @@ def why_left_out(reason: Reason, sample: int) -> str:
         Reason.EMPTY: "empty",
         Reason.FADED: "decay=True left it no weight",
         Reason.FAR: "a gap sets it apart from the other values",
+        Reason.UNUSUAL: "it is off the value that most of its column holds",
         Reason.ONE_SIDED: (
             "the denominator has none like it",
             "the numerator has none like it, so its ratio is 0",
@@ -97,15 +98,15 @@ def on_left_out(support: Support) -> list[str]:
         notes.append(
             f"Set aside {count} of the {SAMPLES[sample]}'s rows{where}: {why_left_out(reason, sample)}."
         )
-    if any(group.matched and group.shares[0] for group in support.left_out):
-        notes.append(
-            "Far rows that both tables have are out of δ only: they keep their share in ratios and estimates."
-        )
-    return [*notes, "solution.set_aside lists them."] if notes else []
+    return notes
 
 
 def on_decisions(decisions: Decisions) -> list[str]:
     found, outliers, curve = list(decisions.remarks), decisions.outliers, decisions.nu_curve
+    if decisions.support and any(group.matched and group.shares[0] for group in decisions.support.left_out):
+        found.append(
+            "Groups that both tables have are out of δ only: they keep their share in ratios and estimates."
+        )
     if decisions.numerator is not None:
         found.append(f"The numerator is the rows with y = {decisions.numerator!r}.")
     if decisions.ridge and (reason := _why_ridge(decisions.ridge)):

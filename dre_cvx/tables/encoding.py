@@ -31,10 +31,10 @@ def matched(X_p: Any, X_q: Any, limit: float) -> tuple[Any, Any]:
     p, q = as_frame(X_p, "X_p"), as_frame(X_q, "X_q")
     if p is not None and q is not None:
         if is_series(X_p) and is_series(X_q):
-            return p, q.rename({q.columns[0]: p.columns[0]})
+            q = q.rename({q.columns[0]: p.columns[0]})
         ordered = select(q, p.columns, "X_q", "X_p")
         select(p, q.columns, "X_p", "X_q")
-        return p, ordered
+        return _as_coarse(p, ordered), _as_coarse(ordered, p)
     if any(frame is not None and len(frame.columns) > 1 for frame in (p, q)):
         raise ValueError(
             "One sample is a data frame and the other is not, so their columns cannot be matched by name. "
@@ -43,7 +43,19 @@ def matched(X_p: Any, X_q: Any, limit: float) -> tuple[Any, Any]:
     P, Q = as_rows(X_p, "X_p", limit), as_rows(X_q, "X_q", limit)
     if P.shape[1] != Q.shape[1]:
         raise ValueError(f"X_p and X_q need the same columns, but have {P.shape[1]} and {Q.shape[1]}.")
+    single = [getattr(X, "dtype", None) == np.float32 for X in (X_p, X_q)]
+    if single[0] != single[1] and isinstance(finer := Q if single[0] else P, np.ndarray):
+        with np.errstate(over="ignore"):
+            np.copyto(finer, rounded := finer.astype(np.float32), where=np.isfinite(rounded))
     return P, Q
+
+
+def _as_coarse(frame: Any, other: Any) -> Any:
+    """Rounding is no shift, so a column is compared at the precision of the coarser table."""
+    import narwhals as nw
+
+    finer = [k for k, dtype in other.schema.items() if dtype == nw.Float32 and frame.schema[k] == nw.Float64]
+    return frame.with_columns(*(frame[name].cast(nw.Float32) for name in finer)) if finer else frame
 
 
 @dataclass(frozen=True)

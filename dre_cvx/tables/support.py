@@ -17,7 +17,8 @@ from .decay import Decay
 class Reason(Enum):
     EMPTY = "empty"  # no value at all
     FADED = "faded"  # by decay=True
-    FAR = "far"  # past a gap, or off a column's usual value
+    FAR = "far"  # past a gap
+    UNUSUAL = "unusual"  # off the value that most of a column holds
     ONE_SIDED = "one-sided"  # of a level, or past a face, that the other sample lacks
     BEYOND = "beyond"  # outliers that score higher than the denominator reaches
 

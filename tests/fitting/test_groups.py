@@ -71,11 +71,12 @@ def test_a_few_denominator_rows_cannot_stand_for_a_population(top, bottom, unmat
     )
 
 
-def test_two_tables_with_different_codes_are_not_matched_by_them(rng):
+@pytest.mark.parametrize("rows", [4, 50])
+def test_two_tables_with_different_codes_are_not_matched_by_them(rows, rng):
     p, q = rng.normal(size=(2, 1000))
-    p[:50], q[:50] = 999, 888
+    p[:rows], q[:50] = 999, 888
     solution = dre.fit(p, q)
-    assert solution.unmatched == pytest.approx(0.05)
+    assert solution.unmatched == pytest.approx(rows / 1000)
     assert list(solution.ratio([888, 999])) == [0, np.inf]
 
 
@@ -199,3 +200,23 @@ def test_the_record_holds_the_evidence(rng):
 
 def test_the_choices_rest_on_at_most_25_constants():
     assert len([name for name in vars(tuning) if name.isupper()]) <= 25
+
+
+def test_the_estimators_score_on_its_own_rows_is_the_objective(rng):
+    p, q = rng.normal(0.5, size=1000), rng.normal(size=1000)
+    p[:300] += 10
+    X, y = np.append(p, q)[:, None], np.repeat([1, 0], 1000)
+    model = dre.TrimmedDensityRatio(nu="auto").fit(X, y)
+    assert model.score(X, y) == pytest.approx(model.solution_.objective)
+
+
+def test_a_few_counted_rows_can_be_folded(rng):
+    for _ in range(5):
+        p, q = rng.normal(size=(100, 3)), rng.normal(size=(8, 3))
+        assert dre.fit(p, q, sample_weight_q=[2, 2, 2, 1, 1, 1, 1, 1], frequency_weights=True).cv_curve
+
+
+def test_rows_too_few_to_fold_get_a_ridge_only_for_want_of_a_maximiser(rng):
+    p, q = rng.normal(size=(500, 10)), rng.normal(size=(8, 10))
+    assert dre.fit(p, q).decisions.ridge.cause.value == "no maximiser"
+    assert dre.fit(p[:, 0], q[:, 0]).problem.penalty is None

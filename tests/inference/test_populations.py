@@ -1,5 +1,6 @@
 """Whom weights, means and effects are about."""
 
+import re
 from itertools import combinations_with_replacement
 
 import numpy as np
@@ -69,9 +70,11 @@ def test_trimming_protects_delta_and_leaves_the_population_whole():
     stated = dre.fit(p, q, solution.problem.nu)
     assert kept.estimate == pytest.approx(dre.reweighted_mean(stated, q).estimate)
     assert kept.estimate == pytest.approx(np.average(p, weights=solution.weights))
-    for whom, words in [("matched", "needs a fit with nu='auto'"), ("all", "takes 'matched' or 'kept'")]:
+    assert dre.reweighted_mean(stated, q, population="matched").estimate == pytest.approx(p.mean())
+    threshold = dre.solve(dre.ThresholdProblem(p, q, 1.0))
+    for whom, words in [("matched", "needs a TrimmedProblem"), ("all", "takes 'matched' or 'kept'")]:
         with pytest.raises(ValueError, match=words):
-            dre.effect(stated, p, q, population=whom)
+            dre.effect(threshold, p, q, population=whom)
 
 
 @pytest.mark.parametrize(
@@ -151,3 +154,55 @@ def test_the_published_entropy_balancing_of_nsw_over_cps():
     found, balanced = (dre.effect(fit, treated.re78, controls.re78).estimate for fit in (solution, stated))
     assert found == pytest.approx(balanced)
     assert round(found) == 1571
+
+
+@pytest.mark.parametrize("lacking", ["level", "code"])
+def test_a_row_with_no_counterpart_has_none_in_a_far_group_either(lacking, rng):
+    new, old = (pd.DataFrame({"x": spend(rng, 0.2), "y": rng.normal(size=2000), "g": "a"}) for _ in "pq")
+    strange = new.index % 10 == 0
+    new.loc[strange, "g" if lacking == "level" else "y"] = "b" if lacking == "level" else 1e15
+    solution = dre.fit(new, old)
+    assert solution.unmatched == pytest.approx(0.1)
+    assert np.isinf(solution.ratio(new[strange])).all()
+    assert dre.effect(solution, 100.0 * strange, np.zeros(2000)).estimate == 0
+    assert dre.reweighted_mean(solution, old.y).estimate == pytest.approx(new.y[~strange].mean())
+    assert not dre.fit(old, new).ratio(new[strange]).any()
+
+
+@pytest.mark.filterwarnings("error::dre_cvx.DataWarning")
+def test_the_bulk_makes_up_for_a_group_too_small_to_balance(rng):
+    p, q = rng.normal(size=(2, 500, 4))
+    p[:40, 0], q[:8, 0] = rng.uniform(1000, 2000, 40), np.linspace(1000, 3000, 8)
+    solution, slope = dre.fit(p, q), np.array([1, 20, 30, 40])
+    assert solution.groups[1].solution is None
+    assert_allclose(np.average(q, axis=0, weights=dre.balancing_weights(solution)), p.mean(axis=0))
+    assert dre.reweighted_mean(solution, q @ slope).estimate == pytest.approx(np.mean(p @ slope))
+    assert dre.effect(solution, p @ slope, q @ slope).estimate == pytest.approx(0, abs=1e-6)
+
+
+def test_several_mostly_zero_columns_stay_in_delta(rng):
+    p, q = (rng.random((2, 3000, 3)) < [[[0.12]], [[0.06]]]) * rng.uniform(1, 100, (2, 3000, 3))
+    assert_allclose(dre.fit(p, q).delta, dre.fit(p, q, nu=1).delta)
+
+
+def test_an_estimate_names_the_rows_that_decay_faded(rng):
+    p, q = rng.lognormal(0.5, 1, 2000), rng.lognormal(0, 1, 2000)
+    solution = dre.fit(p, q, decay=True, screen=False)
+    said = re.search(r"leaves out the ([\d.]+)% of the numerator", repr(dre.reweighted_mean(solution, q)))
+    assert float(said[1]) == pytest.approx(100 * np.mean(solution.problem.a == 0), abs=0.1)
+
+
+def test_a_problem_that_is_solved_again_keeps_its_groups(rng):
+    p, q = rng.normal(size=(2, 1000))
+    p[:100], q[:50] = 999, 999
+    again = dre.solve(dre.fit(p, q).problem)
+    assert dre.reweighted_mean(again, q, population="matched").estimate == pytest.approx(p.mean())
+    assert "90% of the numerator that was kept" in repr(dre.reweighted_mean(again, q))
+
+
+@pytest.mark.parametrize("population", ["matched", "kept"])
+def test_unmatched_rows_need_no_outcome(population, rng):
+    p, q = rng.normal(0.5, size=1000), rng.normal(size=1000)
+    p[:300] += 10
+    found = dre.effect(dre.fit(p, q), np.where(p > 6, np.nan, p + 1), q, population=population)
+    assert found.estimate == pytest.approx(1)

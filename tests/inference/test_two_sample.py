@@ -4,6 +4,7 @@ import pickle
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 import statsmodels.api as sm
 from scipy import stats
@@ -90,6 +91,12 @@ def test_gaps_in_a_single_column_are_a_change_and_empty_rows_of_a_table_are_not(
     )
 
 
+def test_empty_rows_are_named(tables):
+    assert "Set aside 200 of the numerator's rows: empty" in repr(
+        dre.two_sample_test(tables[0].reindex(range(1200)), tables[1])
+    )
+
+
 def test_counts_are_tested_as_their_rows(rng):
     rows = [np.append(rng.poisson(mean, 3000), [999] * far) for mean, far in [(9.2, 40), (9, 20)]]
     counts = [dict(zip("xn", np.unique(x, return_counts=True), strict=True)) for x in rows]
@@ -152,3 +159,11 @@ def test_disjoint_and_wide_samples_are_tested_too(rng):
     assert result.pvalue <= 0.001
     assert np.isnan(result.divergence.estimate)
     assert dre.two_sample_test(*rng.normal([[[0.3]], [[0]]], size=(2, 20, 200))).pvalue < 0.01
+
+
+@pytest.mark.parametrize("table", [np.asarray, pd.DataFrame, pl.DataFrame])
+def test_a_copy_in_single_precision_is_no_change(table, rng):
+    rows = rng.choice([0.1, 0.2, 0.3, 0.7], (1000, 2))
+    result = dre.two_sample_test(table(rows.astype(np.float32)), table(rows))
+    assert result.pvalue == 1
+    assert repr(result).startswith("Two-sample test")
