@@ -92,7 +92,8 @@ class Comparison:
         p, q = self._p, self._q
         if p.scores[-1] <= q.scores[-1]:
             return False
-        tally = Tally(*map(np.append, p.thinned(), q.thinned()))
+        scores, counts = map(np.append, p.thinned(), q.thinned())
+        tally = Tally(np.round(scores / _TIED) * _TIED, counts)
         gaps = tally.gaps(
             FALSE_ALARM / 2, np.sqrt(FAR)
         )  # a narrower one will do, in the one place that is looked at

@@ -37,7 +37,7 @@ class Population(NamedTuple):
     adjustment: Array | float = 0.0
 
     def masses(self, sample: int) -> Array:
-        total = np.zeros(len((self.strata[0].a, self.strata[0].u)[sample])) + self.adjustment * sample
+        total = self.adjustment + 0 * self.strata[0].u if sample else 0 * self.strata[0].a
         for stratum in self.strata:
             total[stratum.rows[sample]] += stratum.share * (stratum.a, stratum.u)[sample]
         return total

@@ -50,7 +50,11 @@ class Samples(NamedTuple):
     def decayed(self) -> Self:
         """With each row's ω, and the rows on which it is 0 left out."""
         design, P, Q, a, b = self
-        decay, groups = Decay.of(P, Q, a, b, np.flatnonzero(~design.encoder.indicators)), []
+        numbers = np.flatnonzero(~design.encoder.indicators)
+        measured = [
+            k for k in numbers if len(np.union1d(P[a > 0, k], Q[b > 0, k])) > 2
+        ]  # not indicators by hand
+        decay, groups = Decay.of(P, Q, a, b, np.array(measured, dtype=int)), []
         omega = decay.weights(P), decay.weights(Q)
         for k, (X, masses) in enumerate([(P, a), (Q, b)]):
             if not masses @ omega[k]:

@@ -171,7 +171,7 @@ def test_a_row_with_no_counterpart_has_none_in_a_far_group_either(lacking, rng):
 
 @pytest.mark.filterwarnings("error::dre_cvx.DataWarning")
 def test_the_bulk_makes_up_for_a_group_too_small_to_balance(rng):
-    p, q = rng.normal(size=(2, 500, 4))
+    p, q = rng.normal(size=(400, 4)), rng.normal(size=(500, 4))
     p[:40, 0], q[:8, 0] = rng.uniform(1000, 2000, 40), np.linspace(1000, 3000, 8)
     solution, slope = dre.fit(p, q), np.array([1, 20, 30, 40])
     assert solution.groups[1].solution is None
