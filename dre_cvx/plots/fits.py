@@ -49,10 +49,9 @@ def ratio(solution: Solution, *, ax: Axes | None = None) -> Axes:
         back.set_axis_off()
         _histograms(back, solution, (X_p[:, 0], X_q[:, 0]), windows[0])
         back.margins(y=0.8)
-        logs = solution.log_ratio(x)
-        curve = np.where(
-            np.isinf(logs), np.nan, np.exp(logs.clip(-50, 50))
-        )  # none where only one table has rows
+        curve = np.exp(solution.log_ratio(x).clip(-50, 50))
+        if len(solution.groups) > 1:  # between the groups there are no rows, and nothing to draw
+            curve[~solution.supported(x)] = np.nan
         ax.plot(x, curve, color=FIT, lw=2, label="estimated ratio")
         ax.set(yscale="log", ylabel="ratio p/q", xlim=windows[0])
         handles = [*ax.get_legend_handles_labels()[0], *back.get_legend_handles_labels()[0]]
@@ -92,7 +91,7 @@ def scores(solution: Solution, *, ax: Axes | None = None) -> Axes:
     """
     ax = axes(ax)
     z_p, z_q = log_ratios(solution)
-    span = window(z_p, z_q)
+    span = window(z_p, z_q[solution.problem.b > 0])
     edges = _histograms(ax, solution, (z_p, z_q), span)
     ax.stairs(
         density(z_q, reweighted(solution), edges), edges, color=FIT, lw=1.5, label="denominator × ratio"

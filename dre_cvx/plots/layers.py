@@ -32,18 +32,25 @@ def layers(solution: Solution) -> list[Layer]:
         (1, "denominator", problem.b, solution.weights_q, DENOMINATOR, TRIMMED_Q),
         (0, "numerator", problem.a, solution.weights, NUMERATOR, TRIMMED),
     ]:
-        tied = _undecided(solution, k, masses, weights)
+        tied, (aside, share) = _undecided(solution, k, masses, weights), _set_aside(problem, k)
         parts = [
-            ("kept", weights * ~tied, colour),
-            ("tied", masses * tied, PURPLE if k == 0 else colour),
-            ("trimmed", (masses - weights) * ~tied, cut_colour),
+            ("kept", ", kept", share * weights * ~tied, colour),
+            ("tied", ", tied on the threshold", share * masses * tied, PURPLE if k == 0 else colour),
+            ("trimmed", ", trimmed", share * (masses - weights) * ~tied, cut_colour),
+            ("trimmed", ", set aside", aside, cut_colour),
         ]
-        parts = [part for part in parts if part[1].sum() > _ROUNDING]
-        for fate, part, shade in parts:
-            said = ", tied on the threshold" if fate == "tied" else f", {fate}"
+        parts = [part for part in parts if part[2].sum() > _ROUNDING]
+        for fate, said, part, shade in parts:
             plain = k == 1 and fate == "kept" and len(parts) == 1
             found.append(Layer(k, fate, name + said * (not plain), part, shade))
     return found
+
+
+def _set_aside(problem: Problem, k: int) -> tuple[Array, float]:
+    """The masses of a sample's rows that δ's fit leaves out, and the share of the others."""
+    masses, given = (problem.a, problem.b)[k], problem.design.support.given
+    aside = given[k] * (masses == 0) if given else 0 * masses
+    return aside, float(1 - aside.sum())
 
 
 def _undecided(solution: Solution, k: int, masses: Array, weights: Array) -> Mask:
@@ -119,7 +126,8 @@ def colour_limit(solution: Solution) -> float:
 def reweighted(solution: Solution) -> Array:
     """The denominator's masses times the ratio, with the kept rows' total."""
     b = solution.problem.b
-    return b * np.exp(np.where(b > 0, log_ratios(solution)[1], 0)) * solution.weights.sum()
+    total = solution.weights.sum() * _set_aside(solution.problem, 0)[1]
+    return b * np.exp(np.where(b > 0, log_ratios(solution)[1], 0)) * total
 
 
 def thresholds(solution: Solution, span: Window) -> list[tuple[float, str]]:

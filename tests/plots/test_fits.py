@@ -232,3 +232,14 @@ def test_the_denominators_trimmed_rows_and_threshold_are_drawn(samples):
     assert_histogram(bars(ax, "denominator, trimmed"), z_q, 1 / 200)
     assert line(ax, "threshold on q/p")[0, 0] == pytest.approx(np.sort(z_q)[40])
     assert_allclose(line(dre.plots.ratio(solution), "denominator, trimmed"), X_q[solution.trimmed_q])
+
+
+def test_a_far_group_is_drawn_with_its_share_and_no_curve_joins_it_to_the_bulk(rng):
+    p, q = (np.append(rng.normal(size=1000 - far), rng.normal(12, 0.3, far)) for far in (200, 100))
+    ax = dre.plots.ratio(dre.fit(p, q))
+    x, curve = ax.lines[0].get_data()
+    assert np.isnan(curve[(x > 5) & (x < 10)]).all()
+    assert np.interp(12, x, curve) == pytest.approx(2, rel=0.2)
+    bars = {patch.get_label(): patch.get_data() for patch in ax.child_axes[0].patches}
+    tops, edges, feet = bars["numerator, set aside"]
+    assert (tops - feet) @ np.diff(edges) == pytest.approx(0.2)
