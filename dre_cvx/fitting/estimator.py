@@ -183,9 +183,8 @@ class TrimmedDensityRatio(BaseEstimator):
         support = problem.design.support
         for X_own, w in zip((X_p, X_q), weights.values(), strict=True):
             encoded, rows = problem.read(X_own)
-            in_fit = (support.places(encoded, rows) == 0) & ~np.isnan(
-                rows[:, 0]
-            )  # as in the fit, the bulk alone
+            # As in the fit, the bulk alone.
+            in_fit = (support.places(encoded, rows) == 0) & ~np.isnan(rows[:, 0])
             w *= in_fit * (support.decay.weights(encoded) if support.decay else 1)
             scores.append(np.where(in_fit, rows @ self.coef_, 0))
         return TrimmedProblem(scores[0], scores[1], self.nu_, **weights).objective([1.0])

@@ -75,10 +75,8 @@ class _Bulk:
 
         def priority(each: tuple[int, Gap]) -> tuple[bool, float]:
             k, gap = each
-            sizes = [
-                float(n @ (gap.sign * X[:, k] > gap.cut))
-                for X, n in zip(self.matrices, self.counts, strict=True)
-            ]
+            beyond = [gap.sign * X[:, k] > gap.cut for X in self.matrices]
+            sizes = list(map(np.dot, self.counts, beyond))
             return min(sizes) >= FEW, sum(sizes)
 
         for k, gap in sorted(found, key=priority) if len(found) > 1 else found:
@@ -112,18 +110,16 @@ class _Bulk:
         p, q = (np.flatnonzero((z > cut) & (k > 0)) for z, k in zip(along, self.counts, strict=True))
         taken = np.array([self.counts[0][p].sum(), self.counts[1][q].sum()])
         left = np.array([k.sum() for k in self.counts]) - taken
-        if not taken.any() or taken.min() < least:
-            return
         fewer, more = sorted(taken / self.sizes)
-        if (
-            fewer > STRAGGLERS * more and gap.ratio < FAR**2
-        ):  # both tables have it, so it is likelier a second mode
+        second_mode = fewer > STRAGGLERS * more and gap.ratio < FAR**2  # both tables have it, and it is near
+        leaves_a_bulk = (
+            left.sum() >= (1 - MOST_FAR) * self.sizes.sum() and min(left / self.sizes) >= LEAST_SHARE
+        )
+        if not taken.any() or taken.min() < least or second_mode or not leaves_a_bulk:
             return
-        if left.sum() < (1 - MOST_FAR) * self.sizes.sum() or (left < LEAST_SHARE * self.sizes).any():
-            return
-        if (
-            comb(taken.sum(), taken.min()) > FALSE_ALARM**-2
-        ):  # then chance would not part the two tables' rows
+        orders = comb(taken.sum(), taken.min())
+        # So many that chance would not put one table's rows all past the other's.
+        if orders > FALSE_ALARM**-2:
             (_, inner), (outer, _) = sorted((z.min(), z.max()) for z in (along[0][p], along[1][q]))
             if inner < outer:
                 self.take(columns, axis, gap._replace(cut=inner / 2 + outer / 2), usual=usual)
@@ -133,14 +129,8 @@ class _Bulk:
         order = np.argsort(-parts)  # the columns that do most to put them there come first
         leading = columns[order][: max(np.count_nonzero(parts >= parts.max() / 2), 1)]
         name = listing([self.names[k] for k in leading], 3)
-        self.groups.append(
-            LeftOut(
-                Reason.UNUSUAL if least else Reason.FAR,
-                (p, q),
-                name,
-                Region(columns[order], normal[order], cut),
-            )
-        )
+        reason, region = Reason.UNUSUAL if least else Reason.FAR, Region(columns[order], normal[order], cut)
+        self.groups.append(LeftOut(reason, (p, q), name, region))
         self.counts[0][p] = self.counts[1][q] = 0
 
 

@@ -94,9 +94,8 @@ class Comparison:
             return False
         scores, counts = map(np.append, p.thinned(), q.thinned())
         tally = Tally(np.round(scores / _TIED) * _TIED, counts)
-        gaps = tally.gaps(
-            FALSE_ALARM / 2, np.sqrt(FAR)
-        )  # a narrower one will do, in the one place that is looked at
+        # A narrower one will do, in the one place that is looked at.
+        gaps = tally.gaps(FALSE_ALARM / 2, np.sqrt(FAR))
         return any(gap.sign > 0 and gap.cut > q.scores[-1] for gap in gaps)
 
     def excess(self) -> float:

@@ -49,24 +49,20 @@ def choose_nu(
 ) -> Trimming:
     """With `partial_overlap`, on any face that the samples share. Outliers may be `known` from simpler features."""
     problem, whole = on_shared_rows(problem.replace(nu=1.0), partial_overlap)
-    has_maximiser, nobody = isinstance(whole, Solution), np.zeros(len(problem.a), dtype=bool)
-    scores, outliers = _evidence(
-        problem, whole.delta if isinstance(whole, Solution) else rough_fit(pilot(problem))
-    )
-    untrimmed = _curve(scores)
+    direction = whole.delta if isinstance(whole, Solution) else rough_fit(pilot(problem))
+    scores, outliers = _evidence(problem, direction)
+    untrimmed, nobody = _curve(scores), np.zeros(len(problem.a), dtype=bool)
     nu = _best(untrimmed) if outliers.found else 1.0
     if known and known.curve.chosen < 1:  # a flexible fit bends towards outliers, which hides them
         outliers, nu = known.outliers, known.curve.chosen
     if nu < 1:
         fit, scores = _settled(problem, nu, scores)
-        nu, curve, beyond = fit.problem.rules[0].nu, _curve(scores), scores.beyond & fit.trimmed
-        mends = curve.fits or untrimmed.misfit[-1] > PRICE * curve.least_misfit
-        if nu < 1 and (outliers := outliers._replace(mends=mends)).found:
+        curve = replace(_curve(scores), chosen=fit.problem.rules[0].nu)
+        outliers = outliers._replace(mends=curve.fits or untrimmed.misfit[-1] > PRICE * curve.least_misfit)
+        if outliers.found and curve.chosen < 1:
             # A few rows past the denominator are only its sample's tail, if weights can still reach their mean.
-            apart = 2 * (1 - scores.covered) > 1 - nu or not has_maximiser
-            return Trimming(
-                fit, outliers, _checked(fit, replace(curve, chosen=nu)), beyond if apart else nobody
-            )
+            apart = 1 - curve.covered > (1 - curve.chosen) / 2 or isinstance(whole, UnboundedError)
+            return Trimming(fit, outliers, _checked(fit, curve), scores.beyond & fit.trimmed & apart)
     if isinstance(whole, UnboundedError):
         raise whole
     return Trimming(whole, outliers._replace(mends=False), _checked(whole, untrimmed), nobody)
@@ -120,9 +116,8 @@ def _from_a_part(problem: TrimmedProblem, nu: float, scores: Comparison) -> Arra
     """δ as it settles on a part of a very long table, which saves most of the fits to the whole."""
     size = FEW * SAMPLED
     if min(np.count_nonzero(problem.a), np.count_nonzero(problem.b)) > FEW * size:
-        part = problem.reordered(
-            sampled_rows(problem.P, problem.a, size), sampled_rows(problem.Q, problem.b, size)
-        )
+        p, q = sampled_rows(problem.P, problem.a, size), sampled_rows(problem.Q, problem.b, size)
+        part = problem.reordered(p, q)
         with suppress(DREError):
             return _settled(part.reweighted(part.a, part.b), nu, scores)[0].delta
     return None
@@ -150,13 +145,10 @@ def _curve(scores: Comparison) -> NuCurve:
 
 def _best(curve: NuCurve) -> float:
     """Among the shares that the denominator covers. If it hardly covers any, there is nothing to compare."""
-    allowed = (curve.nu <= curve.covered) & (curve.covered >= LEAST_SHARE)
-    costs = np.where(
-        allowed,
-        curve.misfit / max(curve.least_misfit, 1) - PRICE * curve.nu / max(curve.covered, LEAST_SHARE),
-        np.inf,
-    )
-    return _rounded_down(curve.nu[costs.argmin()]) if allowed.any() else 1.0
+    if curve.covered < LEAST_SHARE:
+        return 1.0
+    costs = curve.misfit / max(curve.least_misfit, 1) - PRICE * curve.nu / curve.covered
+    return _rounded_down(curve.nu[costs[curve.nu <= curve.covered].argmin()])
 
 
 def _checked(fit: Solution, curve: NuCurve) -> NuCurve:
@@ -177,10 +169,8 @@ def _checked(fit: Solution, curve: NuCurve) -> NuCurve:
     for j in np.argsort(-np.abs(np.log(variances[0] / variances[1])))[:FEW]:
         p, q = (X[:, j] for X in rows)
         sign = 1 if masses[0] @ p >= masses[1] @ q else -1  # a comparison tilts upwards only
-        if (
-            Comparison(sign * p, sign * q, masses[0], masses[1], counts).misfit(np.ones(1))[0]
-            > EVIDENCE * MISFIT_LIMIT
-        ):
+        alone = Comparison(sign * p, sign * q, masses[0], masses[1], counts)
+        if alone.misfit(np.ones(1))[0] > EVIDENCE * MISFIT_LIMIT:
             return replace(curve, fits=False, unmatched=problem.feature_names[j])
     return curve
 

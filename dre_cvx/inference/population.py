@@ -98,9 +98,8 @@ def _balanced(fit: Solution, problem: Problem) -> Solution:
     plain = problem.replace(penalty=None) if ridge else problem
     with suppress(NotCertifiedError):
         shared, exact = on_shared_rows(on_shared_columns(plain) if ridge else plain, start=fit.delta)
-        if isinstance(exact, Solution) and np.array_equal(
-            shared.a > 0, problem.a > 0
-        ):  # nobody else is left out
+        # Nobody else is left out.
+        if isinstance(exact, Solution) and np.array_equal(shared.a > 0, problem.a > 0):
             return exact
     steadied = certified(problem if ridge else pilot(problem))
     return replace(steadied, decisions=Decisions(ridge=ridge or Ridge(Cause.NO_MAXIMISER)))

@@ -71,9 +71,8 @@ class TwoSampleTest(Frozen, Displayed):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         changes = tuple(Change(name, "mean", np.nan, p) for name, p in state["columns"].items())
-        super().__setstate__(
-            {"bulk_pvalue": state["pvalue"], "changes": changes} | state
-        )  # all that format 1 tested
+        # All that format 1 tested.
+        super().__setstate__({"bulk_pvalue": state["pvalue"], "changes": changes} | state)
 
     def __iter__(self) -> Iterator[float]:
         return iter((self.statistic, self.pvalue))

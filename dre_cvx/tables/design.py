@@ -97,9 +97,8 @@ class Design:
             column = self.sources[self.names[own[0]]]
             for sample, lacks in [("X_q", in_p & ~in_q), ("X_p", in_q & ~in_p)]:
                 levels = [self.names[k][len(column) + 1 :] for k in own[lacks[own]]]
-                if (
-                    levels := [level for level in levels if level != MISSING]
-                ) and column not in self.encoder.identifiers:
+                levels = [level for level in levels if level != MISSING]
+                if levels and column not in self.encoder.identifiers:
                     yield column, sample, levels
 
     def on_rows(self, p: Any, q: Any) -> Self:

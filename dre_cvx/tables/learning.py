@@ -89,9 +89,8 @@ def _levels(name: str, top: Column, bottom: Column, p: Mask, q: Mask) -> tuple[t
     if not (top.declared and bottom.declared and in_p.keys() == in_q.keys()):
         require_distinct_spelling(name, sorted(in_p | in_q))
     distinct = all(len(counts) > max(_MOSTLY * counts.total(), _FEW) for counts in (in_p, in_q))
-    return levels, distinct and 2 * len(in_p & in_q) < len(
-        in_p
-    )  # a table of counts has the same on both sides
+    # A table of counts has the same on both sides.
+    return levels, distinct and 2 * len(in_p & in_q) < len(in_p)
 
 
 def _require_real_labels(name: str, counts: Counter[str]) -> None:
