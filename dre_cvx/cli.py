@@ -6,6 +6,7 @@ import runpy
 import shlex
 import sys
 from collections.abc import Sequence
+from functools import partial
 from importlib.util import find_spec
 from inspect import isfunction
 from itertools import chain
@@ -41,19 +42,12 @@ def _parser() -> argparse.ArgumentParser:
     commands.add_parser("demo", help="fit a real table with four mistyped values").set_defaults(run=_demo)
 
     verify = commands.add_parser("verify", help="check the claims of the paper's appendix, or your own")
-    verify.add_argument(
-        "claims",
-        nargs="*",
-        type=_claim,
-        metavar="CLAIM",
-        help="such as 'Lemma 2' or lemma_2, or a Python file of claims (default: the appendix's)",
-    )
+    which = "such as 'Lemma 2' or lemma_2, or a Python file of claims (default: the appendix's)"
+    verify.add_argument("claims", nargs="*", type=_claim, metavar="CLAIM", help=which)
     verify.add_argument("--quick", action="store_true", help="smaller samples: seconds, not minutes")
     verify.add_argument("--html", type=Path, metavar="FILE", help="write the reports and charts as one page")
     verify.add_argument("--details", action="store_true", help="print every report in full")
-    verify.add_argument(
-        "--n-jobs", type=_workers, default=-1, metavar="N", help="workers (default: every core)"
-    )
+    verify.add_argument("--n-jobs", type=_workers, default=-1, metavar="N", help="workers (default: -1, all)")
     verify.set_defaults(run=_verify)
 
     figures = commands.add_parser("figures", help="redraw the paper's figures from real fits")
@@ -61,13 +55,11 @@ def _parser() -> argparse.ArgumentParser:
     figures.set_defaults(run=_figures)
 
     course = commands.add_parser("course", help="copy the course's notebooks into a folder")
-    course.add_argument(
-        "directory", type=Path, metavar="DIR", help="no file that is already there is changed"
-    )
+    course.add_argument("directory", type=Path, metavar="DIR", help="no file already there is changed")
     course.set_defaults(run=_course)
 
     for command in (verify, figures):
-        command.add_argument("--seed", type=_seed, default=0, help="of the generated data (default: 0)")
+        command.add_argument("--seed", type=partial(_whole, 0), default=0, help="of the data (default: 0)")
     return parser
 
 
@@ -89,9 +81,7 @@ def _claims_in(file: Path) -> list[Any]:
         names = runpy.run_path(str(file), run_name="__claims__")
     except Exception as error:
         raise argparse.ArgumentTypeError(f"{file} raised {type(error).__name__}: {error}") from error
-    found = [
-        f for f in dict.fromkeys(_functions(names)) if hasattr(f, "claim") and f.__module__ == "__claims__"
-    ]
+    found = [f for f in _functions(names) if hasattr(f, "claim") and f.__module__ == "__claims__"]
     if not found:
         raise argparse.ArgumentTypeError(f"{file} defines no function under @dre_cvx.claims.claim(...).")
     return found
@@ -105,18 +95,14 @@ def _functions(value: Any, depth: int = 3) -> list[Any]:
     return [value] * isfunction(value)
 
 
-def _seed(text: str) -> int:
-    if not text.isdecimal():
-        raise argparse.ArgumentTypeError(f"takes a whole number of at least 0, not {text!r}")
+def _whole(least: int, text: str) -> int:
+    if not (text.isdecimal() and int(text) >= least):
+        raise argparse.ArgumentTypeError(f"takes a whole number of at least {least}, not {text!r}")
     return int(text)
 
 
 def _workers(text: str) -> int:
-    if not (text == "-1" or (text.isdecimal() and int(text) > 0)):
-        raise argparse.ArgumentTypeError(
-            f"takes a whole number of at least 1, or -1 for every core, not {text!r}"
-        )
-    return int(text)
+    return -1 if text == "-1" else _whole(1, text)
 
 
 def _demo(_: argparse.Namespace) -> int:
@@ -129,9 +115,8 @@ def _demo(_: argparse.Namespace) -> int:
 def _verify(arguments: argparse.Namespace) -> int:
     from .claims import verify
 
-    summary = verify(
-        *chain(*arguments.claims), quick=arguments.quick, seed=arguments.seed, n_jobs=arguments.n_jobs
-    )
+    claims = chain(*arguments.claims)
+    summary = verify(*claims, quick=arguments.quick, seed=arguments.seed, n_jobs=arguments.n_jobs)
     for report in summary:
         if arguments.details or not report.ok:
             print(report, end="\n\n")

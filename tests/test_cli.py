@@ -16,6 +16,7 @@ def test_verify_prints_one_row_for_each_claim(capsys):
     title, _, *rows = capsys.readouterr().out.splitlines()
     assert title == "2 of 2 claims verified"
     assert [row.split()[:3] for row in rows] == [["Lemma", "1", "verified"], ["Lemma", "2", "verified"]]
+    assert all("not refuted in 1 case" in row for row in rows)
 
 
 def test_details_prints_the_reports(capsys):

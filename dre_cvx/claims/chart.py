@@ -48,20 +48,11 @@ class Chart:
         }
         for series in self.series:
             look = {"linestyle": "-" if series.joined else "none", **next(looks[series.role])}
-            control = series.role == "control"
-            label = "control: " * control + series.label
-            ax.plot(
-                series.x,
-                series.y,
-                label=style.literal(label),
-                markersize=7 if control else 4,
-                linewidth=1.2,
-                **look,
-            )
-        ax.set(
-            xlabel=style.literal(self.xlabel), ylabel=style.literal(self.ylabel), title=style.literal(title)
-        )
-        options = dict(self.options)
+            prefix, size = ("control: ", 7) if series.role == "control" else ("", 4)
+            label = style.literal(prefix + series.label)
+            ax.plot(series.x, series.y, label=label, markersize=size, linewidth=1.2, **look)
+        ax.set_title(style.literal(title), wrap=True)
+        options = {"xlabel": style.literal(self.xlabel), "ylabel": style.literal(self.ylabel), **self.options}
         if "linthresh" in options:
             ax.set_yscale("symlog", linthresh=options.pop("linthresh"))
         ax.set(**options)

@@ -1,29 +1,65 @@
-"""What the checks share: common hypotheses, tolerances and bare conic solves."""
+"""What the paper's checks share: their search, common hypotheses, tolerances and bare conic solves."""
 
+from collections.abc import Callable
+from dataclasses import replace
+from functools import wraps
+from inspect import signature
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
 
 from .._utils import Array
-from ..errors import DREError, UnboundedError
+from ..errors import collected
 from ..model import Model
-from ..problems import Problem, tilt
-from ..solvers import Options, Status
-from ..solvers.conic import Setup, setups
-from ..solving import certified
-from .report import Comparison, Hypothesis
-from .steps import at_most, given
+from ..penalties import L1, L2
+from ..problems import TrimmedProblem, tilt
+from ..results import ModelSolution
+from ..solving import solve_model
+from .report import Comparison, Control, Hypothesis, Report
+from .stating import claim, searched
+from .steps import Steps, at_most, given
 
 # A conic solver closes the gap to GAP or better, and δ is only as accurate as the gap's square root.
 GAP, VALUE_TOL, DELTA_TOL = 1e-9, 1e-6, 1e-4
-ROUNDING = 1e-12  # a few thousand times the spacing of floats near 1
-_RANK_TOL = 1e-7  # for singular values; its square, an eigenvalue of the covariance, is near that spacing
+_TRIES = 6  # in the search, as each takes several conic solves
+_RANK_TOL = 1e-7  # for singular values; its square, an eigenvalue of the covariance, is near rounding
 
 
-def has_maximiser(delta: Array | None) -> Hypothesis:
-    return given(
-        "a maximiser exists", delta is not None, "none; add an L2 penalty" if delta is None else "certified"
-    )
+def general_claim(name: str, statement: str) -> Callable[[Callable[..., Steps]], Callable[..., Report]]:
+    """`claim`, with a search on small problems. Its arguments are named as in `_arguments`; its controls come last."""
+
+    def decorate(steps: Callable[..., Steps]) -> Callable[..., Report]:
+        check = claim(name, statement)(steps)
+
+        @wraps(steps)
+        def on_problem(problem: TrimmedProblem) -> Steps:
+            taken = {k: v for k, v in _arguments(problem).items() if k in signature(steps).parameters}
+            return takewhile(lambda step: not isinstance(step, Control), steps(**taken))
+
+        general = replace(vars(check)["claim"], steps=on_problem, cases=_problems, runs=0, tries=_TRIES)
+
+        @wraps(check)
+        def searching(*args: Any, **kwargs: Any) -> Report:
+            return searched(check(*args, **kwargs), general, kwargs.get("seed", 0))
+
+        vars(searching).update(claim=general)
+        return searching
+
+    return decorate
+
+
+def _problems(rng: np.random.Generator) -> TrimmedProblem:
+    P, Q = 2 * rng.normal(size=(2, 20, rng.integers(1, 4)))
+    penalty = [None, L1(0.1), L2(0.1), L2(1)][rng.integers(4)]
+    return TrimmedProblem(P + rng.uniform(0, 2), Q, rng.choice([0.5, 0.75, 0.9]), penalty)
+
+
+def _arguments(problem: TrimmedProblem) -> dict[str, Any]:
+    """Theorem 1 and Lemma 2 hold for any δ* that meets their hypotheses, so the first axis will do."""
+    P, Q = problem.P, problem.Q
+    truth = {"delta": np.eye(P.shape[1])[0], "outliers": np.arange(len(P)) == P[:, 0].argmax()}
+    return {"X_p": P, "X_q": Q, "nu": problem.nu, "penalty": problem.penalty, **truth}
 
 
 def has_full_rank(Q: Array) -> Hypothesis:
@@ -37,19 +73,9 @@ def own(**arguments: Any) -> bool:
     """Whether the user brought these, which only make sense together."""
     missing = [name for name, value in arguments.items() if value is None]
     if 0 < len(missing) < len(arguments):
-        raise ValueError(
-            f"{missing[0]} is missing. To check your own samples pass {', '.join(arguments)}; "
-            "to check generated ones pass none of them."
-        )
+        remedy = f"To check your own samples pass {', '.join(arguments)}; for generated ones pass none."
+        raise ValueError(f"{missing[0]} is missing. {remedy}")
     return not missing
-
-
-def fitted(problem: Problem) -> Array | None:
-    """The certified δ_fit, or None if there is no maximiser."""
-    try:
-        return certified(problem, options=Options(progress=False)).delta
-    except UnboundedError:
-        return None
 
 
 def log_ratios(Q: Array, delta: Array) -> Array:
@@ -68,28 +94,14 @@ def directions(rng: np.random.Generator, count: int, d: int) -> Array:
     return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
 
 
-def solved(model: Model) -> Model:
-    """Solve a model as it is written. Neither the oracle nor another formulation has a say in the answer."""
-    # `solve` can ask for less, as the oracle catches what falls short. Here only the status vouches.
-    ecos, clarabel = ("abstol", "reltol", "feastol"), ("tol_gap_abs", "tol_gap_rel", "tol_feas")
-    tries = [Setup("ECOS", dict.fromkeys(ecos, GAP / 10))] * (setups(Options())[0].solver == "ECOS")
-    for gap, step in [(GAP / 1000, 0.9), (GAP, 0.9), (GAP, 0.7)]:
-        tries.append(Setup("CLARABEL", {**dict.fromkeys(clarabel, gap), "max_step_fraction": step}))
-    for setup in tries:
-        if (status := setup.run(model)) is Status.OPTIMAL:
-            return model
-    raise DREError(
-        f"No conic solver reached full accuracy ({status}), so the claim cannot be judged on these "
-        "samples. Try fewer rows, columns of similar size, or an L2 penalty."
-    )
+def solved(model: Model) -> ModelSolution:
+    """Solve a model as it is written. Without its problem, the oracle has no say in the answer."""
+    with collected():  # a control's model is meant to be amiss
+        return solve_model(Model(model.objective, model.constraint_dict), tol=10 * GAP)
 
 
-def same_delta(quantity: str, distance: float, excess: float) -> Comparison:
+def same_delta(quantity: str, distance: Any, excess: float) -> Comparison:
     """Two solvers' δs agree. If they differ but their objectives, `excess` apart, do not, that is undecided:
     along so flat a direction neither solver can place δ."""
-    flat = distance > DELTA_TOL and abs(excess) <= VALUE_TOL
-    return at_most(quantity, distance, DELTA_TOL, uncertainty=distance if flat else 0.0)
-
-
-def value(model: Model, name: str) -> Array:
-    return np.asarray(model.var_dict[name].value, dtype=float)
+    flat = sup(distance) > DELTA_TOL and abs(excess) <= VALUE_TOL
+    return at_most(quantity, distance, DELTA_TOL, uncertainty=sup(distance) if flat else 0.0)

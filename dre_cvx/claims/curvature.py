@@ -9,26 +9,15 @@ from ..datasets import cube
 from ..penalties import L1
 from ..problems import TrimmedProblem, tilt
 from ..tables import as_matrix, require_finite
-from .common import (
-    ROUNDING,
-    VALUE_TOL,
-    directions,
-    fitted,
-    has_full_rank,
-    has_maximiser,
-    log_ratios,
-    own,
-    sup,
-)
-from .report import Comparison
-from .stating import Steps, claim
-from .steps import at_most, control, equal, given, plot
+from .common import VALUE_TOL, directions, general_claim, has_full_rank, log_ratios, own, sup
+from .report import ROUNDING, Comparison
+from .steps import Steps, at_most, control, equal, fitted, given, plot
 
 _PAIRED_ROWS = 200  # the sum over pairs is quadratic in the rows, and the identity holds on any subset
 _STEP, _STEP_TOL = 3e-3, 1e-4  # a second difference is off by about the square of its step
 
 
-@claim("Lemma 1", "−∇²L = ν Cov_u(Q) is at least ν cov(Q)/(2C_r²), and even ν cov(Q)/C_r.")
+@general_claim("Lemma 1", "−∇²L = ν Cov_u(Q) is at least ν cov(Q)/(2C_r²), and even ν cov(Q)/C_r.")
 def lemma_1(X_q: Any = None, *, n: int = 1000, d: int = 5, seed: int = 0) -> Steps:
     """Lemma 1: L = Σ w_i z_i is strongly concave in δ. With u ∝ exp(Qδ) and C_r = 1/min_j r(q_j; δ), ::
 
@@ -66,11 +55,10 @@ def lemma_1(X_q: Any = None, *, n: int = 1000, d: int = 5, seed: int = 0) -> Ste
     yield given("r ≥ 1/C_r on X_q", inverse.min() > 0, f"1/C_r ≥ {inverse.min():.3g}")
     curvatures = [_curvatures(Q, delta, v) for delta, v in zip(deltas, probes, strict=True)]
     differences, covariances, pairs = np.transpose(curvatures)
+    tol = _STEP_TOL * sup(differences)
 
     def identity(name: str, found: Array) -> Comparison:
-        return equal(
-            f"{name} against second differences", found, differences, tol=_STEP_TOL * sup(differences)
-        )
+        return equal(f"{name} against second differences", found, differences, tol=tol)
 
     yield from (identity("Cov_u(Q)", covariances), identity("½ Σ over pairs", pairs / 2))
     floors = {"1/(2C_r²)": inverse**2 / 2, "1/C_r": inverse}
@@ -93,7 +81,7 @@ def lemma_1(X_q: Any = None, *, n: int = 1000, d: int = 5, seed: int = 0) -> Ste
     )
 
 
-@claim("Theorem 1", "The error e = δ_fit − δ* lies in the cone ‖e_rest‖₁ ≤ 3‖e_S‖₁, and ‖e‖ ≤ 1.5√k λ/κ.")
+@general_claim("Theorem 1", "e = δ_fit − δ* lies in the cone ‖e_rest‖₁ ≤ 3‖e_S‖₁, and ‖e‖ ≤ 1.5√k λ/κ.")
 def theorem_1(
     X_p: Any = None,
     X_q: Any = None,
@@ -143,30 +131,24 @@ def theorem_1(
     yield given("λ ≥ 2‖∇L(δ*, w*)‖∞ and λ > 0", lam >= least and lam > 0, f"{lam:.4g} against {least:.4g}")
     yield given("δ* ≠ 0", bool(truth.any()), f"k = {np.count_nonzero(truth)}")
     yield has_full_rank(problem.Q)
-    yield has_maximiser(estimate)
+    yield given("a maximiser exists", estimate is not None)
     assert estimate is not None
     yield from (tests := _steps(problem, truth, estimate, lam))
-    moved = problem.at(estimate).weights - problem.at(truth).weights
-    yield at_most(
-        "(11) ⟨∇L(δ_fit, w_fit) − ∇L(δ_fit, w*), e⟩", moved @ problem.P @ (estimate - truth), ROUNDING
-    )
-    kappa, inverse = _kappa(problem, truth, estimate)
-    yield {"κ": kappa, "the bound on ‖e‖ under Lemma 1's sharper floor": tests[2].bound * inverse / 2}
+    mismatch = (problem.at(estimate).weights - problem.at(truth).weights) @ problem.P
+    yield at_most("(11) ⟨∇L(δ_fit, w_fit) − ∇L(δ_fit, w*), e⟩", mismatch @ (estimate - truth), ROUNDING)
+    floor, inverse = kappa(problem, truth, estimate)
+    yield {"κ": floor, "the bound on ‖e‖ under Lemma 1's sharper floor": tests[2].bound * inverse / 2}
 
-    controls = {"λ/100": _steps(problem, truth, fitted(problem.replace(penalty=L1(lam / 100))), lam / 100)}
+    changes = {"λ/100": (problem.nu, lam / 100)}
     if generated:  # on other samples there may be nothing that needs trimming
-        controls["a fit with ν = 1"] = _steps(
-            problem, truth, fitted(problem.replace(nu=1, penalty=L1(lam))), lam
-        )
-    yield from (control(text, *broken) for text, broken in controls.items())
+        changes["a fit with ν = 1"] = (1, lam)
     steps = ["basic inequality", "cone", "error bound"]
-    series = [
-        ("measured", f"λ = {lam:.3g}", steps, [test.tightness for test in tests]),
-        ("bound", "the bound", steps, [1.0] * 3),
-    ]
-    series += [
-        ("control", text, steps, [test.tightness for test in broken]) for text, broken in controls.items()
-    ]
+    series = [("measured", f"λ = {lam:.3g}", steps, [test.tightness for test in tests])]
+    for text, (share, strength) in changes.items():
+        broken = _steps(problem, truth, fitted(problem.replace(nu=share, penalty=L1(strength))), strength)
+        yield control(text, *broken)
+        series.append(("control", text, steps, [test.tightness for test in broken]))
+    series.append(("bound", "the bound", steps, [1.0] * 3))
     yield plot("step of the proof", "measured / bound", *series, yscale="symlog")
 
 
@@ -185,7 +167,7 @@ def _curvatures(Q: Array, delta: Array, v: Array) -> tuple[Any, Any, Any]:
     return (below - 2 * middle + above) / h**2, u @ (s - u @ s) ** 2, u @ np.subtract.outer(s, s) ** 2 @ u
 
 
-def _kappa(problem: TrimmedProblem, truth: Array, estimate: Array) -> tuple[float, float]:
+def kappa(problem: TrimmedProblem, truth: Array, estimate: Array) -> tuple[float, float]:
     """Lemma 1's κ between δ* and δ_fit, and 1/C_r. As log r is concave in δ, it is least at one of the ends."""
     inverse = float(np.exp(min(log_ratios(problem.Q, end).min() for end in (truth, estimate))))
     variance = np.linalg.svd(problem.Q - problem.Q.mean(axis=0), compute_uv=False)[-1] ** 2 / len(problem.Q)
@@ -199,8 +181,8 @@ def _steps(problem: TrimmedProblem, truth: Array, estimate: Array | None, lam: f
     e, S, w = estimate - truth, truth != 0, problem.at(truth).weights
     on, off = np.abs(e[S]).sum(), np.abs(e[~S]).sum()
     drop = (problem.at(truth, w).gradient - problem.at(estimate, w).gradient) @ e
-    kappa = _kappa(problem, truth, estimate)[0]
-    radius = 1.5 * np.sqrt(S.sum()) * lam / kappa if kappa else np.inf
+    floor = kappa(problem, truth, estimate)[0]
+    radius = 1.5 * np.sqrt(S.sum()) * lam / floor if floor else np.inf
     return [
         # With k = 1 this can be an equality, so it gets the tolerance to which δ_fit is certified.
         at_most(names[0], drop + 0.5 * lam * off, 1.5 * lam * on * (1 + VALUE_TOL)),

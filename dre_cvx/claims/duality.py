@@ -1,6 +1,6 @@
 """Section 8.2: (8) is the max-min problem (9), its multipliers are the weights, and the case t = 0."""
 
-from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import cvxpy as cp
@@ -13,32 +13,21 @@ from ..kkt import lambda_max_by_lp
 from ..model import Model
 from ..penalties import L1, L2, Hook, Penalty, Separable
 from ..problems import Problem, SymmetricProblem, ThresholdProblem, TrimmedProblem, TwoSidedProblem
+from ..results import ModelSolution
 from ..solvers.conditioning import standardise
 from ..solving import certified, certify
-from .common import (
-    DELTA_TOL,
-    GAP,
-    VALUE_TOL,
-    fitted,
-    has_full_rank,
-    has_maximiser,
-    own,
-    same_delta,
-    solved,
-    sup,
-    value,
-)
+from .common import DELTA_TOL, GAP, VALUE_TOL, general_claim, has_full_rank, own, same_delta, solved, sup
 from .report import Comparison, Hypothesis
-from .stating import Steps, claim
-from .steps import at_most, control, equal, given, plot
+from .steps import Steps, at_most, control, equal, given, given_maximiser, plot
 
+Tests = list[Comparison]
 _KKT_TOL = 1e-5  # multipliers are less accurate than the optimal value
 _DEGENERATE = 10 * GAP**0.5  # where a row is on the threshold at a whole weight, a solver may be this far off
 _SLACK_TOL = 1e-9  # the Slater point is evaluated, not solved for, so only rounding enters
 _VISIBLE = 1e-3  # a smaller change in a weight, as a share of it, may be the solver's noise
 
 
-@claim("Proposition 1", "(8) is strictly feasible, and has the same δ as (9) and the opposite value.")
+@general_claim("Proposition 1", "(8) is strictly feasible, and has the same δ as (9) and the opposite value.")
 def proposition_1(
     X_p: Any = None,
     X_q: Any = None,
@@ -74,20 +63,21 @@ def proposition_1(
     """
     problem = _problem(X_p, X_q, nu, penalty, n, d, seed)
     yield _is_least_at_zero(problem)
-    yield has_maximiser(fitted(problem))
-    if not _strictly_convex(problem):  # either makes δ unique
+    yield given_maximiser(problem)
+    R, spread = problem.program.R, problem.spread  # full rank makes δ unique, as does a ridge on every column
+    if not isinstance(R, Separable) or len(R.strengths(spread)[1]) < len(spread):
         yield has_full_rank(problem.Q)
     problem = _standardised(problem)
-    tests, gaps = _agreement(problem)
-    yield from tests
+    yield from (tests := _agreement(problem))
     yield {"Slater slack": (slack := _slater_slack(problem))}
     yield equal("|least slack at the Slater point − 0.1|", slack, 0.1, tol=_SLACK_TOL)
 
     # Along c the numerator's median is below the denominator's mean, so (9)'s threshold is negative.
     P, Q = problem.P / problem.spread, problem.Q / problem.spread
     c = np.eye(P.shape[1])[0] * (1 if np.median(P[:, 0]) <= Q[:, 0].mean() else -1)
-    broken, broken_gaps = _agreement(TrimmedProblem(P, Q, 0.5, lambda delta: 5 * cp.sum_squares(delta - c)))
+    broken = _agreement(TrimmedProblem(P, Q, 0.5, lambda delta: 5 * cp.sum_squares(delta - c)))
     yield control(off_centre := "R = 5‖δ − c‖², so R(0) > 0", *broken)
+    gaps, broken_gaps = ([entry.measured for entry in each[0].entries] for each in (tests, broken))
     yield plot(
         "coefficient",
         "relative difference of the two δs",
@@ -98,7 +88,7 @@ def proposition_1(
     )
 
 
-@claim("(18)-(20)", "The multipliers of (8) sum to ν, and are 1/n below the threshold t and 0 above it.")
+@general_claim("(18)-(20)", "The multipliers of (8) sum to ν, and are 1/n below the threshold and 0 above.")
 def kkt_conditions(
     X_p: Any = None,
     X_q: Any = None,
@@ -129,13 +119,14 @@ def kkt_conditions(
     'verified'
     """
     problem = _problem(X_p, X_q, nu, penalty, n, d, seed)
-    yield has_maximiser(fitted(problem))
+    yield given_maximiser(problem)
     problem = _standardised(problem)
     delta, t, alpha, alpha_slack = _multipliers(problem)
     yield given("t > 0 at the optimum", t > DELTA_TOL, f"t = {t:.3g}")
     a, margins = problem.a, problem.at(delta).scores - t
     for test in _conditions(problem, delta, t, alpha, alpha_slack):
-        yield replace(test, uncertainty=test.measured) if _KKT_TOL < test.measured < _DEGENERATE else test
+        doubt = test.measured if _KKT_TOL < test.measured < _DEGENERATE else 0
+        yield at_most(test.quantity, test.measured, test.bound, uncertainty=doubt)
 
     # No gradient at 0 exceeds the range of the data, so this penalty makes δ = 0 and t = 0.
     ranges = np.ptp(np.vstack([problem.P, problem.Q]), axis=0)
@@ -143,9 +134,8 @@ def kkt_conditions(
     yield control("t = 0, under a large L1 penalty", *_conditions(flat, *(at_zero := _multipliers(flat))))
     wrong = problem.at(delta + 0.5)
     w, hard = wrong.weights, a * np.round(alpha / a)
-    yield control(
-        "weights sorted at δ_fit + 0.5", *_conditions(problem, delta + 0.5, wrong.threshold, w, a - w)
-    )
+    at_wrong = _conditions(problem, delta + 0.5, wrong.threshold, w, a - w)
+    yield control("weights sorted at δ_fit + 0.5", *at_wrong)
     if np.abs(hard - alpha).sum() > _VISIBLE * problem.nu:
         yield control("weights rounded to 0 or 1/n", *_conditions(problem, delta, t, hard, a - hard))
 
@@ -161,7 +151,7 @@ def kkt_conditions(
     )
 
 
-@claim("Footnote", "With the penalty λ‖δ‖₁ and λ > λ_max, (8) has t = 0, and with it δ = 0 and ε = 0.")
+@general_claim("Footnote", "With the penalty λ‖δ‖₁ and λ > λ_max, (8) has t = 0, and so δ = 0 and ε = 0.")
 def footnote(
     X_p: Any = None, X_q: Any = None, *, nu: float | None = None, n: int = 300, d: int = 5, seed: int = 0
 ) -> Steps:
@@ -185,25 +175,23 @@ def footnote(
     yield {"λ_max": (top := lambda_max_by_lp(problem, np.ones(problem.P.shape[1])))}
     yield given("ν < 1, so that t is unique", problem.nu < 1, f"ν = {problem.nu:.4g}")
     yield given("λ_max > 0", top > VALUE_TOL * problem.spread.min(), f"λ_max = {top:.4g}")
-    yield has_maximiser(fitted(problem.replace(penalty=L1(0.95 * top))))
+    yield given_maximiser(problem.replace(penalty=L1(0.95 * top)))
     shares, names = np.array([0.95, 0.975, 1.05, 1.1]), {"t": "t", "delta": "‖δ‖∞", "epsilon": "‖ε‖∞"}
     models = [solved(criterion(_standardised(problem.replace(penalty=L1(s * top))))) for s in shares]
-    sizes = {label: np.array([sup(value(model, name)) for model in models]) for name, label in names.items()}
+    sizes = {label: np.array([sup(m.variables[name]) for m in models]) for name, label in names.items()}
     # The objective rises from 0 with a slope of only λ − λ_max, which magnifies the solver's gap.
     reach = np.max(np.abs(problem.P - problem.Q.mean(axis=0)))
     noise = GAP * max(reach, problem.spread.max()) / (0.05 * top)
-    yield from (at_most(label, size[2:], DELTA_TOL, uncertainty=noise) for label, size in sizes.items())
-    yield control(
-        "λ = 0.95 λ_max",
-        *(at_most(label, size[0], DELTA_TOL, uncertainty=noise) for label, size in sizes.items()),
-    )
+    vanishes = partial(at_most, bound=DELTA_TOL, uncertainty=noise)
+    yield from (vanishes(label, size[2:]) for label, size in sizes.items())
+    yield control("λ = 0.95 λ_max", *(vanishes(label, size[0]) for label, size in sizes.items()))
     series = [("measured", label, shares[2:], size[2:], "-") for label, size in sizes.items()]
     series += [("control", label, shares[:2], size[:2], "-") for label, size in sizes.items()]
     tolerance = ("bound", "tolerance", shares, [DELTA_TOL] * 4)
     yield plot("λ / λ_max", "size at the optimum of (8)", *series, tolerance, yscale="log")
 
 
-@claim("The general dual", "For each of the four problems the dual has no gap, and its multiplier is δ.")
+@general_claim("The general dual", "Each of the four problems has a dual with no gap, whose multiplier is δ.")
 def no_duality_gap(
     X_p: Any = None,
     X_q: Any = None,
@@ -247,12 +235,9 @@ def no_duality_gap(
     }
     primals = {name: solved(primal(problem)) for name, problem in problems.items()}
 
-    def agreement(name: str, model: Model) -> list[Comparison]:
-        delta, objective = _answer(solved(model))
-        size = max(1, abs(objective))
-        return _same_answer(f"{name}: primal", "dual", problems[name], primals[name], delta, objective, size)[
-            0
-        ]
+    def agreement(name: str, model: Model) -> Tests:
+        found, label = solved(model), f"{name}: primal against dual"
+        return _same_answer(label, problems[name], primals[name], found.delta, found.value)
 
     for name, problem in problems.items():
         yield from agreement(name, dual(problem))
@@ -270,52 +255,33 @@ def _problem(X_p: Any, X_q: Any, nu: Any, penalty: Any, n: int, d: int, seed: in
 
 
 def _is_least_at_zero(problem: TrimmedProblem) -> Hypothesis:
-    R, delta = problem.program.R, cp.Variable(len(problem.spread))
+    R, delta, text = problem.program.R, cp.Variable(len(problem.spread)), "R is convex and R ≥ R(0) = 0"
     if isinstance(R, Separable):
-        return given("R is convex and R ≥ R(0) = 0", True, "it is built in")
-    at_zero, least = (
-        cp.Problem(cp.Minimize(R.expression(delta) + 0 * cp.sum(delta)), R.restrictions(delta) + held).solve(
-            solver="CLARABEL"
-        )
-        for held in ([delta == 0], [])
-    )
+        return given(text, True, "it is built in")
+    objective, restrictions = cp.Minimize(R.expression(delta) + 0 * cp.sum(delta)), R.restrictions(delta)
+    at_zero = cp.Problem(objective, [*restrictions, delta == 0]).solve(solver="CLARABEL")
+    least = cp.Problem(objective, restrictions).solve(solver="CLARABEL")
     met = abs(at_zero) <= VALUE_TOL and least >= -VALUE_TOL
-    return given(
-        "R is convex and R ≥ R(0) = 0", met, f"R(0) = {at_zero:z.4f}, and its least value is {least:z.4f}"
-    )
+    return given(text, met, f"R(0) = {at_zero:z.4f}, and its least value is {least:z.4f}")
 
 
-def _agreement(problem: TrimmedProblem) -> tuple[list[Comparison], Array]:
-    """Solve (8) and (9) apart. Return the tests, and the δs' gaps."""
-    eight = solved(criterion(problem))
+def _agreement(problem: TrimmedProblem) -> Tests:
+    """Solve (8) and (9) apart, and compare them."""
+    agreement = partial(_same_answer, "(8) against (9)", problem, solved(criterion(problem)))
     if isinstance(problem.program.R, Separable):
-        nine = _answer(solved(dual(problem)))
-    else:
-        nine = (solution := certified(problem, "structured")).delta, solution.objective
-    return _same_answer("(8)", "(9)", problem, eight, *nine, max(1, float(value(eight, "t"))))
+        return agreement((nine := solved(dual(problem))).delta, nine.value)
+    return agreement((solution := certified(problem, "structured")).delta, solution.objective)
 
 
-def _answer(model: Model) -> tuple[Array, float]:
-    """A dual's δ, and the solver's own value: cvxpy's is infinite if rounding leaves an entry of u just below 0."""
-    return model.constraint_dict["moments"].dual_value, model.solution.opt_val
-
-
-def _same_answer(
-    name: str, other: str, problem: Problem, model: Model, delta: Array, objective: float, size: float
-) -> tuple[list[Comparison], Array]:
-    """A minimised `model` against the maximiser `delta`. `size` is that of the terms which cancel in its value."""
-    own = value(model, "delta")
-    gaps = np.abs(own - delta) / max(1, sup(own))
-    excess = problem.objective(own) - problem.objective(delta)
+def _same_answer(label: str, problem: Problem, found: ModelSolution, delta: Array, value: float) -> Tests:
+    """A minimised model against the maximiser `delta`. The threshold t is among the terms that cancel in its value."""
+    gaps = np.abs(found.delta - delta) / max(1, sup(found.delta))
+    excess = problem.objective(found.delta) - problem.objective(delta)
+    size = max(1, abs(value), sup(found.variables.get("t", 0)))
     return [
-        same_delta(f"{name} against {other}, relative difference in δ", sup(gaps), excess),
-        equal(
-            f"{name} against {other}, in value",
-            -model.solution.opt_val / size,
-            objective / size,
-            tol=VALUE_TOL,
-        ),
-    ], gaps
+        same_delta(f"{label}, relative difference in δ", gaps, excess),
+        equal(f"{label}, in value", -found.value / size, value / size, tol=VALUE_TOL),
+    ]
 
 
 def _slater_slack(problem: TrimmedProblem) -> float:
@@ -327,14 +293,11 @@ def _slater_slack(problem: TrimmedProblem) -> float:
 
 def _multipliers(problem: TrimmedProblem) -> tuple[Array, float, Array, Array]:
     """δ, t, α and α' of (8)."""
-    model = solved(criterion(problem))
-    hinge, slack = (model.constraint_dict[name].dual_value for name in ("hinge", "slack"))
-    return value(model, "delta"), float(value(model, "t")), hinge, slack
+    found = solved(criterion(problem))
+    return found.delta, float(found.variables["t"]), found.multipliers["hinge"], found.multipliers["slack"]
 
 
-def _conditions(
-    problem: TrimmedProblem, delta: Array, t: float, alpha: Array, alpha_slack: Array
-) -> list[Comparison]:
+def _conditions(problem: TrimmedProblem, delta: Array, t: float, alpha: Array, alpha_slack: Array) -> Tests:
     a, nu, margins = problem.a, problem.nu, problem.at(delta).scores - t
     # Weighing each row by its distance from t spares (20) a tolerance for ties.
     misplaced = np.abs(a - alpha) @ np.maximum(-margins, 0) + np.abs(alpha) @ np.maximum(margins, 0)
@@ -350,9 +313,3 @@ def _conditions(
 def _standardised(problem: TrimmedProblem) -> TrimmedProblem:
     standard = standardise(problem.program).program
     return TrimmedProblem(standard.P, standard.Q, problem.nu, standard.R)
-
-
-def _strictly_convex(problem: TrimmedProblem) -> bool:
-    return isinstance(R := problem.program.R, Separable) and len(R.strengths(problem.spread)[1]) == len(
-        problem.spread
-    )

@@ -1,4 +1,4 @@
-"""A small problem as plain numbers, which can be varied, simplified and printed as code."""
+"""The cases of a search: a claim's own, and problems as plain numbers that can be varied, simplified and printed."""
 
 import re
 from collections.abc import Iterator
@@ -8,72 +8,76 @@ from typing import Any, Self
 import numpy as np
 
 from .._utils import Array
-from ..errors import collected
 from ..penalties import Tunable
 from ..problems import Problem
+from .trial import Claim
 
-MOST_ROWS = 6  # of each sample
-_SHARES = (0.5, 1.0, 0.75, 0.8, 0.9)  # simplest first
+_ROWS = (2, 2, 3, 3, 4, 6)  # of each sample; the fewer, the sooner a climb gets anywhere
+_SHARES, _THRESHOLDS = (0.5, 1.0, 0.75, 0.8, 0.9), (1.0, 0.5, 2.0)  # simplest first
+_STEPS = (-5, -2, -0.5, 0, 0.5, 2, 5)
+_tidy = np.vectorize(lambda x: float(f"{x:.10g}"))  # 0.3, not 0.30000000000000004
+
+
+@dataclass(frozen=True)
+class Drawn:
+    """One of a claim's own cases, which need not be a problem."""
+
+    stated: Claim
+    seed: int
+    index: int
+
+    def problem(self) -> Any:
+        stream = np.random.SeedSequence(self.seed, spawn_key=[self.index])
+        return self.stated.cases(np.random.default_rng(stream))
+
+    def simpler(self) -> list["Instance"]:
+        return [Instance.whole(source)] if isinstance(source := self.problem(), Problem) else []
+
+    def code(self) -> str:
+        stream = f"np.random.SeedSequence({self.seed}, spawn_key=[{self.index}])"
+        return f"problem = {self.stated.steps.__name__}.claim.cases(np.random.default_rng({stream}))"
 
 
 @dataclass(frozen=True)
 class Instance:
-    """A few rows, under the kind, the penalty and the constraints of `source`. The last column is their weight."""
+    """Rows under the kind, the penalty and the constraints of `source`. The last column is their weight."""
 
     source: Problem
-    samples: tuple[Array, Array]
+    samples: list[Array]
     levels: dict[str, Any]
 
     @classmethod
-    def drawn(cls, source: Any, rng: np.random.Generator) -> Self:
-        """Rows of `source`, each column rounded to a power of ten about the size of its spread, or a tenth of that."""
-        if not isinstance(source, Problem):
-            raise ValueError(f"To search, cases has to return problems, not {type(source).__name__}.")
-        digits, samples = rng.integers(2) - np.round(np.log10(source.spread)).astype(int), []
-        for X, w in [(source.P, source.a), (source.Q, source.b)]:
-            rows = rng.permutation(np.flatnonzero(w))[: rng.integers(2, MOST_ROWS + 1)]
-            columns = [column.round(k) for column, k in zip((X[rows] + source.origin).T, digits, strict=True)]
-            samples.append(np.column_stack([*columns, (w[rows] / w[rows].min()).round(1)]))
-        return cls(source, (samples[0], samples[1]), {name: getattr(source, name) for name in source.levels})
+    def whole(cls, source: Problem) -> Self:
+        live = [(np.asarray(X)[w > 0], w[w > 0]) for X, w in [(source.P, source.a), (source.Q, source.b)]]
+        samples = [np.column_stack([X + source.origin, w / w.min()]) for X, w in live]
+        return cls(source, samples, {name: getattr(source, name) for name in source.levels})
 
-    @property
-    def _weights(self) -> dict[str, Array]:
-        return {
-            f"sample_weight_{s}": X[:, -1]
-            for s, X in zip("pq", self.samples, strict=True)
-            if np.ptp(X[:, -1])
-        }
-
-    def problem(self) -> Problem:
-        build: Any = type(self.source)
-        terms = {"penalty": self.source.penalty, "constraints": self.source.constraints}
-        with collected():
-            return build(*(X[:, :-1] for X in self.samples), **self.levels, **terms, **self._weights)
+    def few_rows(self, rng: np.random.Generator) -> Self:
+        """With each column rounded to a power of ten about the size of its spread, or a tenth of that."""
+        units = np.append(self._units / 10 ** rng.integers(2), 0.1)
+        chosen = [X[rng.permutation(len(X))[: rng.choice(_ROWS)]] for X in self.samples]
+        return replace(self, samples=[_tidy(np.round(X / units) * units) for X in chosen])
 
     def varied(self, rng: np.random.Generator) -> Self:
-        """With a few entries moved by round amounts."""
-        samples, steps = [X.copy() for X in self.samples], 10 ** np.round(np.log10(self.source.spread))
-        for X in (samples[k] for k in rng.integers(2, size=rng.integers(1, 4))):
-            row, column = rng.integers(X[:, :-1].shape)
-            X[row, column] = float(
-                f"{X[row, column] + rng.choice([-3, -1, -0.2, 0.2, 1, 3]) * steps[column]:.10g}"
-            )
-        return replace(self, samples=(samples[0], samples[1]))
+        """With a row or two moved by round amounts."""
+        samples = [X.copy() for X in self.samples]
+        for X in (samples[k] for k in rng.integers(2, size=rng.integers(1, 3))):
+            row = X[rng.integers(len(X)), :-1]
+            row[:] = _tidy(row + rng.choice(_STEPS, len(row)) * self._units)
+        return replace(self, samples=samples)
 
     def simpler(self) -> Iterator[Self]:
         """One step simpler, the largest gains first: fewer columns, fewer rows, rounder levels, rounder entries."""
         P, Q = self.samples
         for k in range(P.shape[1] - 1) if P.shape[1] > 2 else ():
-            yield replace(self, samples=(np.delete(P, k, axis=1), np.delete(Q, k, axis=1)))
+            yield replace(self, samples=[np.delete(X, k, axis=1) for X in (P, Q)])
         for side, X in enumerate(self.samples):
-            yield from (self._with(side, np.delete(X, row, axis=0)) for row in range(len(X)) if len(X) > 1)
-        for row in range(len(P)) if len(P) == len(Q) > 1 else ():  # a claim may need samples of one size
-            yield replace(self, samples=(np.delete(P, row, axis=0), np.delete(Q, row, axis=0)))
+            yield from (self._with(side, np.delete(X, rows, axis=0)) for rows in _blocks(len(X)))
+        for rows in _blocks(len(P)) if len(P) == len(Q) else ():  # a claim may need samples of one size
+            yield replace(self, samples=[np.delete(X, rows, axis=0) for X in (P, Q)])
         for name, level in self.levels.items():
-            options = _SHARES if name.startswith("nu") else (1.0, 0.5, 2.0)
-            for simpler in (
-                options[: options.index(level)] if level in options else options * (level is not None)
-            ):
+            options = _SHARES if name.startswith("nu") else _THRESHOLDS * (level is not None)
+            for simpler in options[: options.index(level)] if level in options else options:
                 yield replace(self, levels=self.levels | {name: simpler})
         for side, X in enumerate(self.samples):
             for place, entry in np.ndenumerate(X):
@@ -83,22 +87,36 @@ class Instance:
                     changed[place] = simpler
                     yield self._with(side, changed)
 
-    def _with(self, side: int, X: Array) -> Self:
-        return replace(self, samples=(self.samples[0], X) if side else (X, self.samples[1]))
+    def problem(self) -> Problem:
+        build: Any = type(self.source)
+        return build(*(X[:, :-1] for X in self.samples), **self._arguments)
 
     def code(self) -> str:
-        arguments = [_written(X[:, :-1]) for X in self.samples]
-        arguments += [f"{name}={level!r}" for name, level in self.levels.items()]
-        terms = {"penalty": self.source.penalty, "constraints": self.source.constraints}
-        arguments += [f"{name}={_as_code(term, name)}" for name, term in terms.items() if term is not None]
-        arguments += [f"{name}={_written(weights)}" for name, weights in self._weights.items()]
+        arguments = [_as_code(X[:, :-1], "") for X in self.samples]
+        arguments += [f"{name}={_as_code(value, name)}" for name, value in self._arguments.items()]
         kind = type(self.source)
         code = f"problem = {'dre.' * kind.__module__.startswith('dre_cvx')}{kind.__name__}({', '.join(arguments)})"
         return code + "  # search is what counterexample returned" * ("search.problem" in code)
 
+    @property
+    def _arguments(self) -> dict[str, Any]:
+        terms = {"penalty": self.source.penalty, "constraints": self.source.constraints}
+        weights = {f"sample_weight_{s}": X[:, -1] for s, X in zip("pq", self.samples, strict=True)}
+        terms = {name: term for name, term in terms.items() if term is not None}
+        return self.levels | terms | {name: w for name, w in weights.items() if np.ptp(w)}
 
-def _written(values: Array) -> str:
-    return re.sub(r"\.0\b", "", str((values + 0.0).tolist()))
+    @property
+    def _units(self) -> Array:
+        return np.power(10.0, np.log10(self.source.spread).round())
+
+    def _with(self, side: int, X: Array) -> Self:
+        return replace(self, samples=[self.samples[0], X] if side else [X, self.samples[1]])
+
+
+def _blocks(count: int) -> list[slice]:
+    """Halves, then quarters, and so on down to single rows."""
+    sizes = [count >> halvings for halvings in range(1, count.bit_length())]
+    return [slice(start, start + size) for size in sizes for start in range(0, count, size)]
 
 
 def _rounder(entry: float) -> list[float]:
@@ -107,16 +125,18 @@ def _rounder(entry: float) -> list[float]:
     def complexity(x: float) -> tuple[int, float]:
         return len(f"{abs(x):.10g}".replace(".", "")), abs(x)
 
-    options = {0.0, np.sign(entry), round(entry), round(entry / 2), float(f"{entry:.1g}")}
+    options = {0.0, np.sign(entry), round(entry), round(entry / 2), float(f"{entry:.1g}"), round(entry, 1)}
     return sorted((float(x) for x in options if complexity(x) < complexity(entry)), key=complexity)
 
 
-def _as_code(term: Any, argument: str) -> str:
-    """A built-in penalty in full, and a function by its name. One with no name is that of the search's result."""
-    if isinstance(term, Tunable):
-        given = [
-            (f.name, getattr(term, f.name)) for f in fields(term)[1:] if getattr(term, f.name) != f.default
-        ]
-        return f"dre.{type(term).__name__}({term.lam!r}{''.join(f', {name}={value!r}' for name, value in given)})"
-    name = getattr(term, "__name__", "")
+def _as_code(value: Any, argument: str) -> str:
+    """Numbers and a built-in penalty in full, and a function by its name. One with none is the search's result's."""
+    if isinstance(value, np.ndarray):
+        return re.sub(r"\.0\b", "", str((value + 0.0).tolist()))
+    if argument not in ("penalty", "constraints"):
+        return repr(value)
+    if isinstance(value, Tunable):
+        given = [f.name for f in fields(value)[1:] if getattr(value, f.name) != f.default]
+        return f"dre.{type(value).__name__}({value.lam!r}{''.join(f', {k}={getattr(value, k)!r}' for k in given)})"
+    name = getattr(value, "__name__", "")
     return name if name.isidentifier() else f"search.problem.{argument}"

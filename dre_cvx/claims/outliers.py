@@ -1,25 +1,23 @@
 """Section 8.5, the outlier setting: exactly the bad rows are trimmed, and δ_fit converges."""
 
-from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy.spatial.distance import cdist
 
 from .._utils import Array, Mask, as_vector
-from .._utils.parallel import monte_carlo
 from ..datasets import cube
 from ..problems import TrimmedProblem
-from .common import directions, own, sup
-from .rates import Sweep, bounded_sample, penalty_strength, rates
+from .common import directions, general_claim, own
+from .rates import Sweep, checked_sample, rates
 from .report import Comparison, Hypothesis
-from .stating import Steps, claim
-from .steps import at_most, control, given, plot
+from .stating import claim
+from .steps import Steps, at_most, control, given, plot
 
 _WRONG_WEIGHT = 1e-6  # of a row's own; rounding in ν·n moves far less
 
 
-@claim("Lemma 2", "On a ball about δ* the weights trim exactly the bad rows, so ∇L(δ, w_fit) = ∇L(δ, w*).")
+@general_claim("Lemma 2", "With ν = |G|/n, the weights trim exactly the bad rows on a ball about δ*.")
 def lemma_2(
     X_p: Any = None,
     X_q: Any = None,
@@ -62,12 +60,10 @@ def lemma_2(
     problem = TrimmedProblem(X_p, X_q, 1)
     P, Q, bad = problem.P, problem.Q, np.asarray(outliers)
     if bad.dtype != bool or bad.shape != (len(P),) or bad.all() or not bad.any():
-        raise ValueError(
-            f"outliers takes {len(P)} booleans, one for each row of X_p, some True and some False."
-        )
+        raise ValueError(f"outliers takes {len(P)} booleans, one for each row of X_p, not all the same.")
     truth, problem = as_vector(delta, P.shape[1], "delta"), problem.replace(nu=float(np.mean(~bad)))
-    yield given("ν = |G|/n", True, f"by construction, ν = {problem.nu:.4g}")
-    yield _clear(gap := _clearance(P, truth, bad))
+    clear, gap = _clear(P, truth, bad)
+    yield clear
     # ∇z is a numerator row less a weighted mean of denominator rows.
     lipschitz = sum(np.linalg.norm(rows - Q.mean(axis=0), axis=1).max() for rows in (P, Q))
     rho, (radius, worst) = float(gap / (3 * lipschitz)), _exact_radius(P[bad], P[~bad], truth)
@@ -98,8 +94,8 @@ def lemma_2(
 
 
 @claim(
-    "Theorem 2",
-    "With ν = |G|/n and λ ∝ √(log d/|G|), the error ‖δ_fit − δ*‖ is of order √(k log d/n).",
+    "Rate with outliers",
+    "At λ = ν√(log d/|G|) the error has Theorem 2's order, √(k log d/n). The theorem itself needs a larger λ.",
     deterministic=False,
 )
 def theorem_2(
@@ -111,7 +107,9 @@ def theorem_2(
     n_jobs: int | None = None,
     progress: bool = True,
 ) -> Steps:
-    """Theorem 2: with outliers that clear the good rows G, ‖δ_fit − δ*‖ = O(√(k log d / n)).
+    """The rate of Theorem 2: with outliers that clear the good rows G, ‖δ_fit − δ*‖ = O(√(k log d / n)).
+
+    This is no check of the theorem, which needs λ ≥ 2‖∇L(δ*, w*)‖∞: the report says how seldom that is met.
 
     The data are `datasets.cube`, with ``ν = |G|/n`` and ``λ = ν √(log d / |G|)``. The exponents of n, k and log d are
     fitted, and each 95% confidence interval must lie within a margin of ∓½: 0.15 for n, and 0.25 for the
@@ -138,27 +136,15 @@ def theorem_2(
     >>> report.measurements["exponent of n"] < -0.25 < report.measurements["exponent of n with ν = 0.9"]
     True
     """
-    data = yield from bounded_sample(cube, n, d, runs, seed)
-    yield _clear(_clearance(data.X_p, data.delta, data.outliers))
-    yield given("ν = |G|/n", True, f"by construction, ν = {data.nu:.4g}")
-    for rows in (n // 16, n):
-        share = np.mean(monte_carlo(partial(_exceeds, rows, d), 5 * runs, seed, n_jobs, "(29)", progress))
-        yield {f"(29) share of {5 * runs} draws with ‖∇L(δ*, w*)‖∞ ≥ λ, at n = {rows}": float(share)}
-    yield (
-        "The shares marked (29) are about a step of the proof, and not about the rate that is verified here. The "
-        "proof takes λ to exceed the gradient's noise in nearly every draw, which needs a larger constant in λ than "
-        "the 1 used here. That constant scales the error bound, and leaves its exponents as they are."
-    )
+    data = checked_sample(cube, n, d, runs, seed)
+    yield _clear(data.X_p, data.delta, data.outliers)[0]
     controls = [Sweep("n", cube, f"ν = {nu}", nu=nu) for nu in (0.7, 0.9)]
-    yield from rates(cube, controls, n, d, runs, seed, n_jobs, progress)
+    yield from rates(cube, controls, n, d, runs, seed, n_jobs=n_jobs, show=progress)
 
 
-def _clearance(P: Array, delta: Array, bad: Mask) -> float:
-    return float((P[bad] @ delta).min() - (P[~bad] @ delta).max())
-
-
-def _clear(gap: float) -> Hypothesis:
-    return given("the bad rows clear the good ones at δ*", gap > 0, f"min_B z − max_G z = {gap:.3g}")
+def _clear(P: Array, delta: Array, bad: Mask) -> tuple[Hypothesis, float]:
+    gap = float((P[bad] @ delta).min() - (P[~bad] @ delta).max())
+    return given("the bad rows clear the good ones at δ*", gap > 0, f"min_B z − max_G z = {gap:.3g}"), gap
 
 
 def _exact_radius(bad: Array, good: Array, delta: Array) -> tuple[float, Array]:
@@ -169,10 +155,3 @@ def _exact_radius(bad: Array, good: Array, delta: Array) -> tuple[float, Array]:
         nearest.append((float(radii.min()), good[radii.argmin()] - row))
     radius, direction = min(nearest, key=lambda pair: pair[0])
     return radius, direction / np.linalg.norm(direction)
-
-
-def _exceeds(n: int, d: int, rng: np.random.Generator) -> bool:
-    """The event whose probability (29) bounds."""
-    data = cube(n, d, seed=rng)
-    problem = TrimmedProblem(data.X_p, data.X_q, data.nu)
-    return sup(problem.at(data.delta, problem.a * ~data.outliers).gradient) >= penalty_strength(n, d, data.nu)

@@ -1,9 +1,9 @@
-"""Theorems 2 and 3 promise ‖δ_fit − δ*‖ = O(√(k log d / n)). This measures the three exponents by Monte Carlo."""
+"""Theorems 2 and 3 promise ‖δ_fit − δ*‖ = O(√(k log d / n)). This measures the exponents, at a smaller λ."""
 
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -12,11 +12,10 @@ from .._utils.parallel import monte_carlo
 from ..datasets import Dataset
 from ..penalties import L1
 from ..problems import TrimmedProblem
-from .common import fitted, sup
-from .report import Hypothesis
-from .stating import Steps
-from .steps import control, given, plot, rate
+from .common import sup
+from .steps import Steps, control, fitted, plot, rate
 
+Draw = Callable[..., Dataset]
 Axis = Literal["n", "k", "log d"]
 
 # Each exponent with its margin. For n that shuts out the classical rate n^(−1/3). The ranges of k and log d
@@ -29,7 +28,7 @@ class Sweep:
     """Fits along one axis: in the theorem's setting, or with one thing broken if `control` says what."""
 
     axis: Axis
-    draw: Callable[..., Dataset]
+    draw: Draw
     control: str = ""
     nu: float | None = None
     penalised: bool = True
@@ -63,56 +62,47 @@ def penalty_strength(n: int, d: int, nu: float) -> float:
     return float(nu * np.sqrt(np.log(d) / (nu * n)))
 
 
-def bounded_sample(
-    draw: Callable[..., Dataset], n: int, d: int, runs: int, seed: int
-) -> Generator[Hypothesis, None, Dataset]:
-    """Check a theorem's arguments, and draw the sample on which its hypotheses are judged."""
-    as_count(seed, "seed", least=0)
+def checked_sample(draw: Draw, n: int, d: int, runs: int, seed: int) -> Dataset:
+    """Check a theorem's arguments, and draw the sample on which its setting is judged."""
     as_count(n, "n", least=2000)  # the smallest fits have n/16 rows, and n/8 rows for 128 columns
     as_count(d, "d", least=8)  # the largest k
     as_count(runs, "runs", least=2)
-    data = draw(n, d, seed=seed)
-    evidence = f"by construction, |x| ≤ {sup(data.X_p):.2g}"
-    yield given("the features and the ratio are bounded", True, evidence)
-    return data
+    return draw(n, d, seed=as_count(seed, "seed", least=0))
 
 
-def rates(
-    draw: Callable[..., Dataset],
-    controls: Sequence[Sweep],
-    n: int,
-    d: int,
-    runs: int,
-    seed: int,
-    n_jobs: int | None,
-    progress: bool,
-) -> Steps:
+def rates(draw: Draw, controls: list[Sweep], n: int, d: int, runs: int, seed: int, **how: Any) -> Steps:
     """Test the three exponents on the data of `draw`. Beside the theorem's own `controls` there is λ = 0."""
+    for rows in (n // 16, n):
+        noise = np.array(monte_carlo(partial(_noise, draw, rows, d), 2 * runs, seed, label="λ", **how))
+        yield {f"share of {2 * runs} draws with λ ≥ 2‖∇L(δ*, w*)‖∞, at n = {rows}": np.mean(noise <= 0.5)}
+        yield {f"(29), (31) share with ‖∇L(δ*, w*)‖∞ ≥ λ, at n = {rows}": np.mean(noise >= 1)}
     tests = [Sweep(axis, draw) for axis in _EXPONENTS]
     controls, series = [*controls, Sweep("log d", draw, "λ = 0", penalised=False)], []
     # The controls miss by so much that a quarter of the runs shows it.
-    for group, count, label in [(tests, runs, "rates"), (controls, max(runs // 4, 2), "their controls")]:
+    for group, count, role in [(tests, runs, "measured"), (controls, max(runs // 4, 2), "control")]:
         stream = np.random.SeedSequence([seed, group is controls])
-        results = monte_carlo(partial(_run, group, n, d), count, stream, n_jobs, label, progress)
+        results = monte_carlo(partial(_run, group, n, d), count, stream, label=f"rates, {role}", **how)
         for sweep, errors in zip(group, zip(*results, strict=True), strict=True):
             (rows, columns, k), (exponent, margin) = np.transpose(sweep.sizes(n, d)), _EXPONENTS[sweep.axis]
             sizes = {"n": rows, "k": k, "log d": np.log(columns)}[sweep.axis]
-            test, name = rate(sweep.axis, errors, sizes, exponent, margin=margin), f"exponent of {sweep.axis}"
+            test = rate(sweep.axis, errors, sizes, exponent, margin=margin)
+            name = f"exponent of {sweep.axis}" + f" with {sweep.control}" * bool(sweep.control)
             assert test.rate is not None
             yield control(sweep.control, test) if sweep.control else test
-            yield {name + f" with {sweep.control}" * bool(sweep.control): test.rate.slope}
-            fit = (
-                f"{sweep.control}; " * bool(sweep.control)
-                + f"{name} {test.rate.slope:+.2f} ± {test.uncertainty:.2f}"
-            )
-            x = np.sqrt(k * np.log(columns) / rows)
-            series.append(("control" if sweep.control else "measured", fit, x, test.rate.errors, "-"))
+            yield {name: test.rate.slope}
+            x, fit = np.sqrt(k * np.log(columns) / rows), f"{test.rate.slope:+.2f} ± {test.uncertainty:.2f}"
+            series.append((role, f"{name}: {fit}", x, test.rate.errors, "-"))
     x, y = series[0][2:4]
-    line = ("bound", "proportional to √(k log d / n)", x, x * np.exp(np.log(y / x).mean()))
-    yield plot(
-        "√(k log d / n)", "root mean square of ‖δ_fit − δ*‖", *series, line, xscale="log", yscale="log"
-    )
+    series.append(("bound", "proportional to √(k log d / n)", x, x * np.exp(np.log(y / x).mean()), "-"))
+    yield plot("√(k log d / n)", "root mean square of ‖δ_fit − δ*‖", *series, xscale="log", yscale="log")
 
 
-def _run(sweeps: Sequence[Sweep], n: int, d: int, rng: np.random.Generator) -> list[Array]:
+def _run(sweeps: list[Sweep], n: int, d: int, rng: np.random.Generator) -> list[Array]:
     return [sweep.errors(n, d, rng) for sweep in sweeps]
+
+
+def _noise(draw: Draw, n: int, d: int, rng: np.random.Generator) -> float:
+    """‖∇L(δ*, w*)‖∞ / λ, which the theorems need to be at most ½."""
+    data = draw(n, d, seed=rng)
+    gradient = TrimmedProblem(data.X_p, data.X_q, data.nu).at(data.delta).gradient
+    return sup(gradient) / penalty_strength(n, d, data.nu)

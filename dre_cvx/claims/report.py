@@ -8,10 +8,17 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from .._utils import Array, Displayed, Table
+from .._utils.display import Code
 from .chart import SIZE, Chart
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+ROUNDING = 1e-12  # a few thousand times the spacing of floats near 1
+_STATES = {(True, False): "holds", (False, True): "FAILS", (False, False): "UNDECIDED"}
+_BREAKS = {True: "breaks", False: "DOES NOT BREAK"}
+CASES = "cases that meet the hypotheses"
+_FOUND = " A search found that on this case, which is not in the chart. If it is out of scope, add a given."
 
 
 @dataclass(frozen=True)
@@ -35,8 +42,8 @@ class Rate:
 class Comparison:
     """The test ``measured <= bound``, where `measured` is known to within ± `uncertainty`.
 
-    An interval that straddles the bound neither holds nor fails, and nor does a NaN. An excess within `allowance`,
-    the error of the fits behind the measurement, counts as none; if that is infinite, no excess is decided.
+    The errors of the fits behind the two sides can move their difference by up to `allowance`. A test whose margin
+    is within those two neither holds nor fails, and nor does a NaN.
     """
 
     quantity: str
@@ -45,17 +52,17 @@ class Comparison:
     uncertainty: float = 0.0
     allowance: float = 0.0
     rate: Rate | None = None
+    # All of an array's, until their errors show which is the tightest.
+    entries: Sequence[Comparison] = field(default=(), repr=False, compare=False)
 
     @property
     def holds(self) -> bool:
-        return bool(
-            self.measured + self.uncertainty
-            <= self.bound + (self.allowance if self.allowance < math.inf else 0)
-        )
+        return bool(self.measured + self.uncertainty + self.allowance <= self.bound)
 
     @property
     def fails(self) -> bool:
-        return bool(self.measured - self.uncertainty > self.bound + self.allowance)
+        rounding = ROUNDING * abs(self.bound) if math.isfinite(self.bound) else 0
+        return bool(self.measured - self.uncertainty - self.allowance > self.bound + rounding)
 
     @property
     def excess(self) -> float:
@@ -68,11 +75,19 @@ class Comparison:
         return [self.quantity, measured, f"{self.bound:.3g}"]
 
     @property
+    def doubt(self) -> str:
+        """Why it neither holds nor fails."""
+        said = f"{self.quantity} is {self.cells[1]}, which cannot be told from {self.cells[2]}"
+        if self.allowance == math.inf:
+            return f"{said}, as its error is unknown: see that each fit is certified, and each rerun alike"
+        return said + f" with an error of {self.allowance:.0e}, so loosen the bound" * bool(self.allowance)
+
+    @property
     def tightness(self) -> float:
         """measured / bound: near 1 the bound is tight, and above 1 it fails."""
         if self.bound > 0:
             return float(self.measured / self.bound)
-        return 0.0 if self.holds else math.inf
+        return 0.0 if self.excess <= 0 else math.inf
 
 
 @dataclass(frozen=True)
@@ -111,11 +126,17 @@ class Report(Displayed):
     remarks : sequence of str
         How to read them.
     verdict : str
-        - "verified": every hypothesis is met, every test holds and every control breaks.
+        - "verified": every hypothesis is met, every test holds and every control breaks. It is no proof.
         - "does not apply": a hypothesis is not met.
         - "failed": the hypotheses are met and a test fails.
-        - "inconclusive": no test fails, but one is undecided or a control does not break.
+        - "inconclusive": no test fails, but a test or a case is undecided, or a control does not break.
         - "error": the check raised an exception.
+    shown : str
+        What "verified" amounts to, such as "not refuted in 20 cases"; empty for any other verdict.
+    searched : int
+        On how many further cases the search for a counterexample found the tests to hold.
+    counterexample : str
+        Python that builds the case on which that search made a test fail; empty if there is none.
     reason : str
         Why the verdict is not "verified"; empty if it is.
     ok : bool
@@ -138,42 +159,40 @@ class Report(Displayed):
     _chart: Chart | None = None
     _error: str = ""
     remarks: Sequence[str] = ()
+    _untested: Sequence[str] = ()
+    searched: int = 0
+    counterexample: str = ""
 
     @property
     def verdict(self) -> str:
-        if self._error:
-            return "error"
-        if not all(hypothesis.met for hypothesis in self.hypotheses):
-            return "does not apply"
-        if any(test.fails for test in self.tests):
-            return "failed"
-        outcomes = [test.holds for test in self.tests] + [control.breaks for control in self.controls]
-        return "verified" if self.tests and self.controls and all(outcomes) else "inconclusive"
+        return self._judgement()[0]
 
     @property
     def reason(self) -> str:
+        return self._judgement()[1]
+
+    def _judgement(self) -> tuple[str, str]:
         if self._error:
-            return self._error
-        if unmet := [
-            f"{h.text} ({h.evidence})" if h.evidence else h.text for h in self.hypotheses if not h.met
-        ]:
-            return f"The hypothesis is not met: {'; '.join(unmet)}."
+            return "error", self._error
+        if unmet := [h.text + f" ({h.evidence})" * bool(h.evidence) for h in self.hypotheses if not h.met]:
+            return "does not apply", f"The hypothesis is not met: {'; '.join(unmet)}."
         if failed := [f"{t.quantity} is {t.cells[1]}, over {t.cells[2]}" for t in self.tests if t.fails]:
-            return f"A test fails: {'; '.join(failed)}."
-        doubts = [
-            f"{t.quantity} is {t.cells[1]}, which cannot be told from {t.cells[2]}"
-            for t in self.tests
-            if not t.holds
-        ]
-        doubts += [
-            f"the control '{c.text}' breaks no test, so these data cannot tell it from the claim"
-            for c in self.controls
-            if not c.breaks
-        ]
-        doubts += ["nothing was tested"] * (not self.tests) + [
-            "there is no control to show that the tests can fail"
-        ] * (not self.controls)
-        return f"No test fails, but {'; and '.join(doubts)}." if doubts else ""
+            return "failed", f"A test fails: {'; '.join(failed)}." + _FOUND * bool(self.counterexample)
+        doubts = [*self._untested, *(test.doubt for test in self.tests if not test.holds)]
+        weak = "the control '{}' breaks no test, so these data cannot tell it from the claim"
+        doubts += [weak.format(control.text) for control in self.controls if not control.breaks]
+        doubts += ["nothing was tested"] * (not self.tests)
+        doubts += ["there is no control to show that the tests can fail"] * (not self.controls)
+        if doubts:
+            return "inconclusive", f"No test fails, but {'; and '.join(doubts)}."
+        return "verified", ""
+
+    @property
+    def shown(self) -> str:
+        count = self.measurements.get(CASES, 1)
+        unit = "experiment" if any(test.rate for test in self.tests) else "case"
+        search = f", nor in a search of {self.searched} more" * bool(self.searched)
+        return f"not refuted in {count} {unit}{'s' * (count != 1)}{search}" * self.ok
 
     @property
     def ok(self) -> bool:
@@ -188,8 +207,8 @@ class Report(Displayed):
         Examples
         --------
         >>> import dre_cvx as dre
-        >>> dre.claims.lemma_1().plot().get_title()
-        'Lemma 1: verified'
+        >>> dre.claims.lemma_1().plot().get_title()  # doctest: +ELLIPSIS
+        'Lemma 1: verified (not refuted in 1 case, nor in a search of ... more)'
         """
         from ..plots.style import axes
 
@@ -199,17 +218,12 @@ class Report(Displayed):
 
     @property
     def _title(self) -> str:
-        return f"{self.claim}: {self.verdict}"
+        return f"{self.claim}: {self.verdict}" + f" ({self.shown})" * self.ok
 
     def _blocks(self) -> list[str | Table]:
         hypotheses = [[h.text, "met" if h.met else "NOT MET", h.evidence] for h in self.hypotheses]
-        tests = [
-            [*_cells(t), "holds" if t.holds else "FAILS" if t.fails else "UNDECIDED"] for t in self.tests
-        ]
-        controls = [
-            [c.text, *_cells(tightest(c.tests)), "breaks" if c.breaks else "DOES NOT BREAK"]
-            for c in self.controls
-        ]
+        tests = [[*_cells(t), _STATES[t.holds, t.fails]] for t in self.tests]
+        controls = [[c.text, *_cells(tightest(c.tests)), _BREAKS[c.breaks]] for c in self.controls]
         numbers = ["measured", "bound", "measured/bound", ""]
         tables = [
             Table(["HYPOTHESIS", "", "evidence"], hypotheses),
@@ -217,12 +231,8 @@ class Report(Displayed):
             Table(["CONTROL", "test", *numbers], controls),
             Table(["ALSO MEASURED, NOT TESTED", ""], list(self.measurements.items())),
         ]
-        return [
-            self._title,
-            *filter(None, [self.statement, self.reason]),
-            *(table for table in tables if table.rows),
-            *self.remarks,
-        ]
+        said = filter(None, [self.statement, self.reason, Code(self.counterexample)])
+        return [self._title, *said, *(table for table in tables if table.rows), *self.remarks]
 
     def _repr_html_(self) -> str:
         return super()._repr_html_() + (self._chart.html(self._title) if self._chart else "")

@@ -1,6 +1,7 @@
 """What a claim yields: its hypotheses, its tests of three kinds, its controls, and optionally a chart of its own."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any, get_args
 
@@ -10,8 +11,14 @@ from scipy.special import stdtrit
 
 from .._utils import Array, as_count
 from .._utils.parallel import monte_carlo
+from ..errors import UnboundedError
+from ..problems import Problem
+from ..solvers import Options
+from ..solving import certified, recorded
 from .chart import Chart, Role, Series
 from .report import Comparison, Control, Hypothesis, Rate, tightest
+
+Steps = Iterator[Any]
 
 
 def given(text: str, met: Any, evidence: str = "") -> Hypothesis:
@@ -28,6 +35,30 @@ def given(text: str, met: Any, evidence: str = "") -> Hypothesis:
     return Hypothesis(text, bool(met), evidence)
 
 
+def given_maximiser(*problems: Problem) -> Hypothesis:
+    """The hypothesis that each of the problems has a maximiser. Without it, a case with none is undecided.
+
+    Examples
+    --------
+    >>> import dre_cvx as dre
+    >>> dre.claims.given_maximiser(dre.TrimmedProblem([5], [0, 1], nu=1)).met
+    False
+    """
+    if not (problems and all(isinstance(problem, Problem) for problem in problems)):
+        raise TypeError("given_maximiser takes one or more problems, such as a TrimmedProblem.")
+    with recorded():  # apart from the claim's own fits, as no quantity rests on these
+        met = all(fitted(each) is not None for each in problems)
+    return given("a maximiser exists", met, "certified" if met else "none; add an L2 penalty")
+
+
+def fitted(problem: Problem) -> Array | None:
+    """The certified δ_fit, or None if there is no maximiser."""
+    try:
+        return certified(problem, options=Options(progress=False)).delta
+    except UnboundedError:
+        return None
+
+
 def at_most(quantity: str, measured: ArrayLike, bound: ArrayLike, *, uncertainty: float = 0.0) -> Comparison:
     """The inequality measured ≤ bound. Arrays are compared entry by entry, and the tightest entry is reported.
 
@@ -39,12 +70,9 @@ def at_most(quantity: str, measured: ArrayLike, bound: ArrayLike, *, uncertainty
     >>> at_most("x", [1, 3], [2, 4]).tightness
     0.75
     """
-    left, right = (np.ravel(side).astype(float) for side in np.broadcast_arrays(measured, bound))
-    tests = [
-        Comparison(quantity, *pair, float(uncertainty))
-        for pair in zip(left.tolist(), right.tolist(), strict=True)
-    ]
-    return tightest(tests) if tests else Comparison(quantity, np.nan, 0.0)
+    pairs = np.broadcast(measured, bound)
+    tests = [Comparison(quantity, float(left), float(right), float(uncertainty)) for left, right in pairs]
+    return replace(tightest(tests), entries=tests) if tests else Comparison(quantity, np.nan, 0.0)
 
 
 def equal(quantity: str, left: ArrayLike, right: ArrayLike, *, tol: float = 1e-6) -> Comparison:
@@ -92,14 +120,11 @@ def rate(
     if x.ndim != 1 or len(np.unique(x)) < 2 or not (x > 0).all():
         raise ValueError(f"sizes takes at least two different numbers > 0, not {sizes!r}.")
     if callable(error):
-        error = monte_carlo(
-            partial(_at_each, error, x.tolist()), as_count(runs, "runs", least=2), seed, label=quantity
-        )
+        runs = as_count(runs, "runs", least=2)
+        error = monte_carlo(partial(_at_each, error, x.tolist()), runs, seed, label=quantity)
     errors = np.asarray(error, dtype=float)
     if errors.ndim != 2 or errors.shape[1] != len(x) or len(errors) < 2:
-        raise ValueError(
-            f"error takes one number for each size in at least two runs, not the shape {errors.shape}."
-        )
+        raise ValueError(f"error takes a number for each size in two or more runs, not shape {errors.shape}.")
     slope, halfwidth = fitted_exponent(x, errors)
     points = Rate(x, np.sqrt(np.mean(errors**2, axis=0)), slope, exponent)
     name = f"|exponent of {quantity} {'+' if exponent < 0 else '−'} {abs(exponent):g}|"
@@ -133,12 +158,9 @@ def plot(xlabel: str, ylabel: str, *series: tuple[Any, ...], **options: Any) -> 
     1
     """
     if any(len(one) not in (4, 5) or one[0] not in get_args(Role) for one in series):
-        raise ValueError(
-            "Each series is (role, label, x, y), with the role 'measured', 'bound' or 'control'."
-        )
-    return Chart(
-        xlabel, ylabel, [Series(one[0], one[1], one[2], one[3], len(one) == 5) for one in series], options
-    )
+        raise ValueError(f"Each series is (role, label, x, y), with a role from {get_args(Role)}.")
+    drawn = [Series(role, label, x, y, bool(joined)) for role, label, x, y, *joined in series]
+    return Chart(xlabel, ylabel, drawn, options)
 
 
 def fitted_exponent(x: Array, errors: Array) -> tuple[float, float]:
@@ -146,9 +168,7 @@ def fitted_exponent(x: Array, errors: Array) -> tuple[float, float]:
 
     The runs, the rows of `errors`, are independent, so the jackknife over them needs no model of the noise.
     """
-    if not np.isfinite(errors).all():
-        return np.nan, np.nan
-    runs, squares = len(errors), errors**2
+    runs, squares = len(errors), np.where(np.isfinite(errors), errors, np.nan) ** 2
     totals = np.vstack([squares.sum(axis=0), squares.sum(axis=0) - squares])  # all runs, then all but one
     if not (totals > 0).all():
         return np.nan, np.nan

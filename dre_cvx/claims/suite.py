@@ -1,18 +1,22 @@
-"""All the checks at once, by name."""
+"""Claims by name: `verify` them, or search longer for a `counterexample`."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+import time
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from inspect import signature
 from typing import Any
 
-from .._utils import Displayed, Table, as_count, with_progress
+from .._utils import Displayed, Table, as_count, as_number, with_progress
+from ..errors import collected
 from .curvature import lemma_1, theorem_1
 from .duality import footnote, kkt_conditions, no_duality_gap, proposition_1
+from .instances import Drawn
 from .outliers import lemma_2, theorem_2
 from .report import Report, tightest
-from .stating import Claim, described
+from .search import Climb, Search
 from .svm import proposition_2, proposition_2_exact
+from .trial import Claim, described
 from .truncation import lemma_3, lemma_4, theorem_3
 
 # Each claim in the appendix's order, with its sizes in a full run. A quick run uses the functions' defaults.
@@ -26,10 +30,10 @@ CHECKS: dict[str, tuple[Callable[..., Report], dict[str, int]]] = {
     "Lemma 1": (lemma_1, {"n": 20_000, "d": 10}),
     "Theorem 1": (theorem_1, {"n": 20_000, "d": 200}),
     "Lemma 2": (lemma_2, {"n": 20_000}),
-    "Theorem 2": (theorem_2, {"n": 64_000, "d": 16, "runs": 100}),
+    "Rate with outliers": (theorem_2, {"n": 64_000, "d": 16, "runs": 100}),
     "Lemma 3": (lemma_3, {"n": 200_000}),
     "Lemma 4": (lemma_4, {"n": 200_000}),
-    "Theorem 3": (theorem_3, {"n": 64_000, "d": 16, "runs": 100}),
+    "Rate under truncation": (theorem_3, {"n": 64_000, "d": 16, "runs": 100}),
 }
 
 _HEAD = """<!doctype html><html lang="en"><meta charset="utf-8"><title>Claims</title>
@@ -87,13 +91,10 @@ class Summary(Displayed):
         return f"{_HEAD}<body>{parts}</body></html>"
 
     def _blocks(self) -> list[str | Table]:
-        header = ["claim", "verdict", "controls broken", "tightest test", "measured", "bound"]
+        header = ["claim", "verdict", "shown", "controls broken", "tightest test", "measured", "bound"]
         title = f"{sum(report.ok for report in self)} of {len(self)} claims verified"
-        return [
-            title,
-            Table(header, [_row(report) for report in self], limit=len(self)),
-            *(f"{r.claim}: {r.reason}" for r in self if not r.ok),
-        ]
+        reasons = [f"{report.claim}: {report.reason}" for report in self if not report.ok]
+        return [title, Table(header, [*map(_row, self)], limit=len(self)), *reasons]
 
 
 def verify(
@@ -141,14 +142,71 @@ def verify(
     return Summary(tuple(reports))
 
 
+def counterexample(
+    claim: str | Callable[..., Report],
+    *,
+    tries: int = 1000,
+    seconds: float = 20,
+    seed: int = 0,
+    progress: bool = True,
+) -> Search:
+    """Search for a problem on which a deterministic claim fails, and shrink it to a few rows of round numbers.
+
+    It begins with the cases of the claim's own run at this seed, and so finds whatever that does. Then it takes a few
+    rows of new cases, rounds them, and varies the nearest miss so far. Cases that are not problems are only drawn.
+    One counts if it meets the hypotheses, and a test fails by more than the fits' errors can account for.
+
+    Parameters
+    ----------
+    claim : a function made by `claim` with `cases`, or a built-in claim
+    tries : int, default 1000
+    seconds : float, default 20
+        It stops at whichever comes first, but has time for the claim's own run. Shrinking may take half as long again.
+    seed : int, default 0
+    progress : bool, default True
+
+    Returns
+    -------
+    Search
+
+    Examples
+    --------
+    >>> import dre_cvx as dre
+    >>> from dre_cvx.claims import at_most, claim, counterexample
+    >>> def problems(rng):
+    ...     return dre.TrimmedProblem(rng.normal(1, size=30), rng.normal(size=30), 0.5, dre.L2(0.5))
+    >>> @claim("δ ≥ 0", cases=problems)
+    ... def positive(problem):
+    ...     yield at_most("−δ", -dre.solve(problem).delta, 0)
+    >>> print(counterexample(positive).code)  # doctest: +ELLIPSIS
+    problem = dre.TrimmedProblem([[...]], [[...]], nu=..., penalty=dre.L2(0.5))
+    """
+    stated = vars(check := resolved(claim)[0])["claim"]
+    if not stated.deterministic:
+        raise ValueError(f"{stated.name} is only highly probable, so no single problem can refute it.")
+    if stated.cases is None:
+        raise ValueError(f"To search, {stated.name} needs cases=, a function from a generator to a problem.")
+    seconds, began = as_number(seconds, "seconds", "a time > 0", lambda v: v > 0), time.monotonic()
+    climb, tries = Climb(stated, as_count(seed, "seed", least=0)), as_count(tries, "tries")
+    with collected():  # the advice that small problems bring is of no use here
+        climb.fails_on_any(Drawn(stated, seed, index) for index in range(stated.runs))
+        climb.search(tries, progress, began + seconds)
+        counts = climb.tries, climb.applicable, len(climb.errors), "".join(climb.errors[:1])
+        climb.simplify(time.monotonic() + seconds / 2)
+        problem, code = (climb.best.problem(), climb.best.code()) if climb.best else (None, "")
+    test = climb.test
+    if not (climb.refuted or stated.runs) and (report := check(seed=seed)).verdict == "failed":
+        # A built-in claim's own run is on samples that are none of its cases.
+        problem, code, test = None, f"dre.claims.{check.__name__}(seed={seed})", tightest(report.tests)
+    return Search(stated.name, problem, code, test, *counts, time.monotonic() - began)
+
+
 def resolved(claim: Any) -> tuple[Callable[..., Report], dict[str, int]]:
     """A claim's function and its full sizes, from that function or a built-in one's name."""
     if isinstance(getattr(claim, "claim", None), Claim):
         return claim, dict(CHECKS.values()).get(claim, {})
     if callable(claim):
-        raise TypeError(
-            f"{getattr(claim, '__name__', claim)} is not a claim; decorate it with @dre.claims.claim(name)."
-        )
+        raise TypeError(f"{claim!r} is not a claim; decorate it with @dre.claims.claim(name).")
     return CHECKS[named(claim)]
 
 
@@ -164,8 +222,7 @@ def _bare(name: str) -> str:
     return re.sub(r"[\W_]", "", name).lower()
 
 
-def _row(report: Report) -> Sequence[str]:
-    if not report.tests:
-        return [report.claim, report.verdict, "", "", "", ""]
-    test, broken = tightest(report.tests), sum(control.breaks for control in report.controls)
-    return [report.claim, report.verdict, f"{broken} of {len(report.controls)}", *test.cells]
+def _row(report: Report) -> list[str]:
+    broken = f"{sum(c.breaks for c in report.controls)} of {len(report.controls)}"
+    numbers = [broken, *tightest(report.tests).cells] if report.tests else [""] * 4
+    return [report.claim, report.verdict, report.shown, *numbers]

@@ -12,15 +12,14 @@ from ..model import Model
 from ..penalties import L2
 from ..problems import SymmetricProblem, tilt
 from ..solving import certified
-from .common import VALUE_TOL, own, same_delta, solved, value
-from .report import Comparison, Hypothesis
-from .stating import Steps, claim
-from .steps import control, given, plot
+from .common import VALUE_TOL, general_claim, own, same_delta, solved
+from .report import Comparison
+from .steps import Steps, control, given, plot
 
 _TOL = 1e-9  # for scikit-learn's SVM, so that its own error is far below that of the comparison
 
 
-@claim("Proposition 2", "Without its normalisers, (16) is the bias-free SVM with C = 1/(2λn).")
+@general_claim("Proposition 2", "Without normalisers, (16) at t0 = 1 is the bias-free SVM with C = 1/(2λn).")
 def proposition_2(
     X_p: Any = None, X_q: Any = None, *, lam: float = 0.1, n: int = 200, d: int = 5, seed: int = 0
 ) -> Steps:
@@ -50,10 +49,9 @@ def proposition_2(
     problem = _problem(X_p, X_q, lam, n, d, seed)
     P, Q = problem.P + problem.origin, problem.Q + problem.origin  # with no bias, the origin matters
     yield given("n_p = n_q", len(P) == len(Q), f"{len(P)} and {len(Q)} rows")
-    yield _setting(lam)
     n, delta = len(P), cp.Variable(P.shape[1], name="delta")
     hinges = cp.sum(cp.pos(1 - P @ delta)) / n + cp.sum(cp.pos(1 + Q @ delta)) / n
-    bare = value(solved(Model(cp.Minimize(hinges + lam * cp.sum_squares(delta)), {})), "delta")
+    bare = solved(Model(cp.Minimize(hinges + lam * cp.sum_squares(delta)), {})).delta
     svm, whole = _SVM(P, Q, 1 / (2 * lam * n)), certified(problem).delta
     if size := np.linalg.norm(svm.delta):
         yield {"‖δ of (16)‖ / ‖δ of the SVM‖": float(np.linalg.norm(whole) / size)}
@@ -63,10 +61,7 @@ def proposition_2(
     yield from _compared("(16) without normalisers", bare, svm, controls)
 
 
-@claim(
-    "Proposition 2, exact form",
-    "With its normalisers, (16) is the bias-free SVM on (p − m_q)/g_q against (q − m_p)/g_p.",
-)
+@general_claim("Proposition 2, exact form", "(16) at t0 = 1 is the bias-free SVM on shifted and scaled rows.")
 def proposition_2_exact(
     X_p: Any = None, X_q: Any = None, *, lam: float = 0.1, n: int = 200, d: int = 5, seed: int = 0
 ) -> Steps:
@@ -94,7 +89,6 @@ def proposition_2_exact(
     problem = _problem(X_p, X_q, lam, n, d, seed)
     P, Q, delta = problem.P, problem.Q, certified(problem).delta
     (m_q, g_q), (m_p, g_p) = _tangent(Q, problem.b, delta), _tangent(P, problem.a, -delta)
-    yield _setting(lam)
     yield given("g_q > 0 and g_p > 0", min(g_q, g_p) > 0, f"g_q = {g_q:.3g}, g_p = {g_p:.3g}")
     C, weights = 1 / (2 * lam), np.concatenate([g_q * problem.a, g_p * problem.b])
     shifted = _SVM((P - m_q) / g_q, (Q - m_p) / g_p, C, weights)
@@ -107,10 +101,6 @@ def _problem(X_p: Any, X_q: Any, lam: float, n: int, d: int, seed: int) -> Symme
         data = cube(n, d, k=1 if d == 1 else 2, outlier_share=0, seed=seed)
         X_p, X_q = data.X_p, data.X_q
     return SymmetricProblem(X_p, X_q, t0=1, penalty=L2(lam))
-
-
-def _setting(lam: float) -> Hypothesis:
-    return given("t0 = 1 and R = λ‖δ‖²", True, f"by construction, with λ = {lam:.4g}")
 
 
 def _tangent(rows: Array, masses: Array, delta: Array) -> tuple[Array, float]:

@@ -8,19 +8,17 @@ import numpy as np
 from .._utils import Array, as_count, as_vector, quantile
 from ..datasets import cube, truncated_cube
 from ..problems import TrimmedProblem, tilt
-from .common import ROUNDING, directions, log_ratios, own, sup
-from .rates import Sweep, bounded_sample, rates
-from .stating import Steps, claim
-from .steps import at_most, control, equal, given, plot
+from .common import directions, log_ratios, own, sup
+from .curvature import kappa
+from .rates import Sweep, checked_sample, rates
+from .report import ROUNDING
+from .stating import claim
+from .steps import Steps, at_most, control, equal, given, plot
 
 _SIGMAS = 5  # a normal error exceeds this many standard errors with probability 6e-7
 
 
-@claim(
-    "Lemma 3",
-    "The gradients under w_fit and w* differ by at most A‖e‖ + B/√n at δ* + e.",
-    deterministic=False,
-)
+@claim("Lemma 3", "At δ* + e, w_fit and w* give gradients within A‖e‖ + B/√n.", deterministic=False)
 def lemma_3(
     X_p: Any = None, *, delta: Any = None, nu: float | None = None, n: int = 20_000, d: int = 2, seed: int = 0
 ) -> Steps:
@@ -96,11 +94,7 @@ def lemma_3(
     )
 
 
-@claim(
-    "Lemma 4",
-    "‖∇L(δ*, w*)‖∞ is at most sampling error plus 2C_r²C_q times the share of Q past the cut.",
-    deterministic=False,
-)
+@claim("Lemma 4", "‖∇L(δ*, w*)‖∞ ≤ sampling error + 2C_r²C_q × Q's share past the cut.", deterministic=False)
 def lemma_4(
     X_p: Any = None,
     X_q: Any = None,
@@ -140,18 +134,14 @@ def lemma_4(
         problems = [problem, TrimmedProblem(problem.P, Q, problem.nu)]
         # The lemma is about the true δ*, under which the gradient without the leak is only noise.
         size, error = _sampling_error(problem, truth)
-        met, evidence = size <= error, f"gradient {size:.3g}, a = {error:.3g}"
+        yield given("δ* is the true ratio below the cut", size <= error, f"∇L = {size:.3g}, a = {error:.3g}")
     else:
         samples = [truncated_cube(n, d, k=1, leak=leak, seed=seed) for leak in (0, 0.01, 0.05, 0.2)]
         problems, truth = [TrimmedProblem(data.X_p, data.X_q, data.nu) for data in samples], samples[0].delta
-        met, evidence = True, "by construction"
-    yield given("δ* is the true ratio below the cut", met, evidence)
     leaks, sizes, errors, terms = np.transpose([_leak(problem, truth) for problem in problems])
-    for leak, size, bound in zip(leaks, sizes, errors + terms, strict=True):
-        yield at_most(f"‖∇L(δ*, w*)‖∞ at a leak of {leak:.1%}", size, bound)
-    yield control(
-        "the leak term omitted", at_most(f"‖∇L(δ*, w*)‖∞ at a leak of {leaks[-1]:.1%}", sizes[-1], errors[-1])
-    )
+    names = [f"‖∇L(δ*, w*)‖∞ at a leak of {leak:.1%}" for leak in leaks]
+    yield from map(at_most, names, sizes, errors + terms)
+    yield control("the leak term omitted", at_most(names[-1], sizes[-1], errors[-1]))
     yield plot(
         "share of Q past the cut, %",
         "‖∇L(δ*, w*)‖∞",
@@ -163,8 +153,8 @@ def lemma_4(
 
 
 @claim(
-    "Theorem 3",
-    "With Q cut at P's ν-quantile, the error ‖δ_fit − δ*‖ is of order √(k log d/n).",
+    "Rate under truncation",
+    "At λ = √(ν log d/n) the error has Theorem 3's order, √(k log d/n). The theorem needs a larger λ, and κ₁ > κ₂.",
     deterministic=False,
 )
 def theorem_3(
@@ -176,7 +166,9 @@ def theorem_3(
     n_jobs: int | None = None,
     progress: bool = True,
 ) -> Steps:
-    """Theorem 3: if Q is cut at P's ν-quantile of δ*·x, ‖δ_fit − δ*‖ = O(√(k log d / n)).
+    """The rate of Theorem 3: if Q is cut at P's ν-quantile of δ*·x, ‖δ_fit − δ*‖ = O(√(k log d / n)).
+
+    This is no check of the theorem, which needs λ ≥ 2‖∇L(δ*, w*)‖∞ and κ₁ > κ₂: the report measures both.
 
     The data are `datasets.truncated_cube`, with ν = 0.5 and λ = ν √(log d / (νn)). The exponents are fitted
     and judged as in `theorem_2`. The controls are an uncut Q, where the error stays at ‖δ*‖, and λ = 0.
@@ -193,12 +185,14 @@ def theorem_3(
     >>> report.measurements["exponent of n"] < -0.25 < report.measurements["exponent of n with an uncut Q"]
     True
     """
-    data = yield from bounded_sample(truncated_cube, n, d, runs, seed)
+    data = checked_sample(truncated_cube, n, d, runs, seed)
     leak = np.isnan(data.log_ratio(data.X_q)).mean()
-    yield given("δ*·x has a bounded density", True, "by construction")
     yield given("Q does not leak past the cut", leak == 0, f"{leak:.0%} of its rows do")
+    A = lemma_3(data.X_p, delta=data.delta, nu=data.nu, seed=seed).measurements.get("A", np.nan)
+    floor, _ = kappa(TrimmedProblem(data.X_p, data.X_q, data.nu), data.delta, data.delta)
+    yield {"κ₁, Lemma 1's floor": floor, "κ₂ = √k A, from Lemma 3": np.count_nonzero(data.delta) ** 0.5 * A}
     uncut = Sweep("n", partial(cube, outlier_share=0), "an uncut Q", nu=data.nu)
-    yield from rates(truncated_cube, [uncut], n, d, runs, seed, n_jobs, progress)
+    yield from rates(truncated_cube, [uncut], n, d, runs, seed, n_jobs=n_jobs, show=progress)
 
 
 def _past_the_cut(problem: TrimmedProblem, truth: Array) -> Any:
@@ -217,8 +211,7 @@ def _sampling_error(problem: TrimmedProblem, truth: Array) -> tuple[float, float
 
 def _leak(problem: TrimmedProblem, truth: Array) -> tuple[float, float, float, float]:
     """The share of Q past the cut, the gradient's size, and the two terms of its bound."""
-    share = _past_the_cut(problem, truth).mean()
-    size = sup(problem.at(truth).gradient)
+    share, size = _past_the_cut(problem, truth).mean(), sup(problem.at(truth).gradient)
     with np.errstate(over="ignore"):
         C_r, C_q = np.exp(sup(log_ratios(problem.Q, truth))), sup(problem.Q - problem.Q.mean(axis=0))
         return share, size, _sampling_error(problem, truth)[1], 2 * C_r**2 * C_q * share if share else 0.0

@@ -7,12 +7,11 @@ from matplotlib.figure import Figure
 
 import dre_cvx as dre
 from dre_cvx import claims
-from dre_cvx.claims import common, curvature, duality, outliers, svm
+from dre_cvx.claims import common, curvature, duality, outliers, steps, svm
 from dre_cvx.claims.suite import CHECKS
 from dre_cvx.datasets import diabetes, outlier_setting, truncated_cube
 from dre_cvx.formulations import Model, criterion, dual
 from dre_cvx.problems import Pieces
-from dre_cvx.solvers import Status
 
 
 def table_d():
@@ -29,7 +28,7 @@ def normal(n=80, d=3, shift=0.8, seed=0):
 
 @pytest.mark.parametrize(
     "name",
-    [pytest.param(name, marks=[pytest.mark.slow] * (name in ("Theorem 2", "Theorem 3"))) for name in CHECKS],
+    [pytest.param(name, marks=[pytest.mark.slow] * name.startswith("Rate")) for name in CHECKS],
 )
 def test_every_claim_is_verified_and_drawn(name):
     report = claims.verify(name, quick=True, progress=False)[name]
@@ -132,8 +131,8 @@ def _rewarding_t(problem):
     return Model(cp.Minimize(model.objective.expr - 0.1 * model.var_dict["t"]), model.constraint_dict)
 
 
-def _doubled(function):
-    return lambda *arguments: 2 * function(*arguments)
+def _with_a_ridge(model):
+    return common.solved(model.with_term(0.1 * cp.sum_squares(model.var_dict["delta"])))
 
 
 def _wrong_g(rows, masses, delta, tangent=svm._tangent):
@@ -161,10 +160,10 @@ def _without_the_price(problem):
         (claims.kkt_conditions, duality, "criterion", _reweighted),
         (claims.kkt_conditions, duality, "criterion", _rewarding_t),
         (claims.footnote, duality, "lambda_max_by_lp", lambda *a: 0.9 * dre.kkt.lambda_max(*a)),
-        (claims.proposition_2, svm, "value", _doubled(common.value)),
+        (claims.proposition_2, svm, "solved", _with_a_ridge),
         (claims.proposition_2_exact, svm, "_tangent", _wrong_g),
         (claims.lemma_1, curvature, "log_ratios", lambda Q, delta: 0 * Q @ delta),
-        (claims.theorem_1, curvature, "fitted", lambda problem: common.fitted(problem.replace(nu=1))),
+        (claims.theorem_1, curvature, "fitted", lambda problem: steps.fitted(problem.replace(nu=1))),
         (claims.lemma_2, dre.TrimmedProblem, "at", _keeps_the_top),
         (claims.lemma_3, dre.TrimmedProblem, "at", _jumpy),
         (claims.lemma_4, Pieces, "gradient", property(lambda at, old=Pieces.gradient: old.fget(at) + 0.05)),
@@ -234,8 +233,8 @@ def test_bad_input(call, message):
 def test_a_solver_that_gives_up_is_an_error_and_not_a_verdict(monkeypatch):
     with pytest.raises(dre.DREError, match="did not converge"):
         claims.proposition_2(*(X + 1e6 for X in normal(10, 2)))
-    monkeypatch.setattr("dre_cvx.solvers.conic.Setup.run", lambda setup, model: Status.INACCURATE)
-    with pytest.raises(dre.DREError, match="cannot be judged"):
+    monkeypatch.setattr(common, "GAP", 1e-30)
+    with pytest.raises(dre.NotCertifiedError, match="KKT conditions"):
         claims.proposition_1(n=50)
 
 

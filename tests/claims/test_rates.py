@@ -1,9 +1,11 @@
 import joblib
 import numpy as np
 import pytest
+from scipy.special import softmax
 
 from dre_cvx import claims
 from dre_cvx.claims import rates, steps
+from dre_cvx.datasets import cube, truncated_cube
 
 X = np.array([1.0, 2, 4, 8])
 
@@ -51,3 +53,22 @@ def test_workers_and_a_dask_cluster_give_the_same_report():
     )
     with cluster, distributed.Client(cluster), joblib.parallel_config(backend="dask"):
         assert measure() == alone
+
+
+@pytest.mark.parametrize(("check", "draw"), [(claims.theorem_2, cube), (claims.theorem_3, truncated_cube)])
+def test_a_rate_is_not_called_a_theorem_whose_conditions_it_does_not_meet(check, draw):
+    summary = claims.Summary((report := check(n=2000, runs=2, progress=False),))
+    assert report.claim.startswith("Rate")
+    assert summary[check.__name__] is summary[check.__name__.replace("theorem_", "Theorem ")] is report
+    met = []
+    for stream in np.random.SeedSequence(0).spawn(4):
+        data = draw(2000, 8, seed=np.random.default_rng(stream))
+        kept = data.X_p[np.argsort(data.X_p @ data.delta)[: round(2000 * data.nu)]]
+        gradient = data.nu * (kept.mean(axis=0) - softmax(data.X_q @ data.delta) @ data.X_q)
+        noise, lam = np.abs(gradient).max(), np.sqrt(data.nu * np.log(8) / 2000)
+        met.append([lam >= 2 * noise, noise >= lam])
+    shares = [value for name, value in report.measurements.items() if name.endswith("at n = 2000")]
+    assert shares == pytest.approx(np.mean(met, axis=0))
+    if check is claims.theorem_3:
+        floor, needed = (value for name, value in report.measurements.items() if name.startswith("κ"))
+        assert 0 < floor < needed

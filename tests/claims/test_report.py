@@ -1,8 +1,10 @@
 import pickle
+from pathlib import Path
 
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
+from matplotlib.figure import Figure
 
 from dre_cvx import claims
 from dre_cvx.claims.report import Comparison, Control, Hypothesis, Report
@@ -26,6 +28,9 @@ STRADDLES, NAN = Comparison("x", 1.9, 2, uncertainty=0.5), Comparison("x", np.na
         ([MET], [], [[FAILS]], "inconclusive"),
         ([MET], [STRADDLES], [[FAILS]], "inconclusive"),
         ([MET], [HOLDS], [[Comparison("x", 2.1, 2, uncertainty=0.5)]], "inconclusive"),
+        ([MET], [Comparison("x", 1.9, 2, allowance=0.5)], [[FAILS]], "inconclusive"),
+        ([MET], [Comparison("x", 2.1, 2, allowance=0.5)], [[FAILS]], "inconclusive"),
+        ([MET], [Comparison("x", 0, 2, allowance=np.inf)], [[FAILS]], "inconclusive"),
         ([MET], [NAN], [[FAILS]], "inconclusive"),
         ([MET], [HOLDS], [[NAN]], "inconclusive"),
     ],
@@ -34,7 +39,8 @@ def test_the_verdict(hypotheses, tests, controls, verdict):
     report = Report("Claim", "It is so.", hypotheses, tests, [Control("c", c) for c in controls])
     assert report.verdict == verdict
     assert report.ok == bool(report) == (verdict == "verified")
-    assert repr(report).startswith(f"Claim: {verdict}\nIt is so.")
+    shown = " (not refuted in 1 case)" if verdict == "verified" else ""
+    assert repr(report).startswith(f"Claim: {verdict}{shown}\nIt is so.")
 
 
 def test_tightness_is_measured_over_bound():
@@ -60,3 +66,25 @@ def test_a_claim_that_does_not_apply_says_why_it_has_no_plot():
 def test_a_report_survives_pickling():
     report = claims.proposition_1(n=60, d=2)
     assert repr(pickle.loads(pickle.dumps(report))) == repr(report)
+
+
+def test_every_display_says_what_was_shown():
+    @claims.claim("Small", cases=lambda rng: rng.random(), tries=7)
+    def small(x):
+        yield claims.at_most("x", x, 1)
+        yield claims.control("half", claims.at_most("x", x, 0.5))
+
+    summary, shown = claims.verify(small), "not refuted in 20 cases, nor in a search of 7 more"
+    report = summary["Small"]
+    assert (report.verdict, report.shown) == ("verified", shown)
+    displays = [repr(report), report._repr_html_(), repr(summary), summary._repr_html_(), summary.to_html()]
+    assert all(shown in display for display in [*displays, report.plot(Figure().subplots()).get_title()])
+    assert small(0.7).shown == "not refuted in 1 case"
+
+
+def test_a_report_of_release_0_2_0_opens_whole():
+    """It was made by `claims.verify("Lemma 1", small, quick=True)`, with the claim of the test above."""
+    summary = pickle.loads((Path(__file__).parent / "summary-0.2.0.pickle").read_bytes())
+    assert [report.shown for report in summary] == ["not refuted in 1 case", "not refuted in 20 cases"]
+    assert summary["lemma_1"].tests[-1].measured == pytest.approx(claims.lemma_1().tests[-1].measured)
+    assert summary.to_html().count("data:image/png") == 2

@@ -3,11 +3,11 @@ import pytest
 
 import dre_cvx as dre
 from benchmarks import false_claims
-from benchmarks.false_claims import FALSE, problems
+from benchmarks.false_claims import FALSE
 from dre_cvx import claims
-from dre_cvx.claims import at_most, claim, counterexample, given, rate
-from dre_cvx.claims.on_problems import ON_PROBLEMS
+from dre_cvx.claims import at_most, claim, counterexample, curvature, given, rate
 from dre_cvx.claims.suite import CHECKS
+from tests.claims.statements import growth, problems
 
 UNHURRIED = {"seconds": 1e4, "progress": False}  # only the number of tries limits a test
 
@@ -30,14 +30,12 @@ def test_the_papers_claims_are_not(name):
     search = counterexample(name, tries=80, **UNHURRIED)
     assert not search, search
     assert search.applicable >= 10
-    assert "Of 80 small problems" in repr(search)
+    assert "Of 80 cases" in repr(search)
     assert "At the nearest" in repr(search)
 
 
 def test_every_deterministic_claim_can_be_searched_and_no_other():
-    assert {check.claim.steps for check, _ in CHECKS.values() if check.claim.deterministic} == set(
-        ON_PROBLEMS
-    )
+    assert all(check.claim.cases for check, _ in CHECKS.values() if check.claim.deterministic)
 
     @claim("A rate", cases=problems)
     def a_rate(problem):
@@ -49,19 +47,17 @@ def test_every_deterministic_claim_can_be_searched_and_no_other():
 
 
 def test_a_violation_counts_only_under_the_hypotheses_and_beyond_the_error_bounds():
-    @claim("Within the bound", cases=problems)
+    @claim("Within the bound", cases=problems, runs=3)
     def within(problem):
-        solution = dre.solve(problem)
-        yield at_most("δ", solution.delta + solution.certificate.delta_error / 2, solution.delta)
+        yield at_most("δ", dre.solve(problem, "primal").delta, dre.solve(problem).delta)
 
     @claim("Never applies", cases=problems)
     def never(problem):
         yield at_most("one", 1, 0)
         yield given("ν > 1", problem.nu > 1)
 
-    search = counterexample(within, tries=30)
-    assert not search
-    assert 0 < search.test.excess <= search.test.allowance
+    assert any(test.excess > 0 for test in within(runs=3).tests)
+    assert not counterexample(within, tries=5)
     assert "nothing could be tested" in repr(counterexample(never, tries=5))
 
 
@@ -86,3 +82,67 @@ def test_it_reads_on_past_a_control_and_keeps_sample_weights():
     search = counterexample(even, tries=5)
     assert search.found
     assert "sample_weight_p=" in search.code
+
+
+def _quadratic(rng):
+    return dre.TrimmedProblem(*rng.normal(size=(2, 9, 2)), 1, features="quadratic")
+
+
+def _large(rng):
+    return dre.TrimmedProblem(rng.normal(size=200), rng.normal(size=200), 0.9)
+
+
+@pytest.mark.parametrize(
+    ("cases", "measure"),
+    [
+        (_large, lambda problem: len(problem.P) / 40),  # no small problem breaks it
+        (_large, lambda problem: 2 * (problem.P % 0.01 > 0.009).sum() * (len(problem.P) == 200)),
+        (lambda rng: rng.spawn(1)[0].normal(size=5), np.max),  # not a problem
+        (_quadratic, lambda problem: problem.P.shape[1]),
+    ],
+)
+@pytest.mark.parametrize("seed", [0, 1])
+def test_it_finds_whatever_the_claims_own_run_finds(cases, measure, seed):
+    @claim("At most 1", cases=cases)
+    def mine(case):
+        yield at_most("x", measure(case), 1)
+
+    assert mine(seed=seed).verdict == "failed"
+    search = counterexample(mine, seed=seed, tries=1, seconds=1e-9)
+    assert search.found
+    exec(search.code, names := {"dre": dre, "np": np, "mine": mine})
+    assert measure(names["problem"]) == measure(search.problem) == search.test.measured > 1
+
+
+def test_and_whatever_its_own_search_finds():
+    assert growth().verdict == "failed"
+    assert counterexample(growth, seconds=1e-9).code == growth().counterexample
+
+
+def test_a_large_case_is_shrunk():
+    @claim("Few rows", cases=_large)
+    def few(problem):
+        yield at_most("rows", len(problem.P), 12)
+
+    assert "refuted by 14 rows" in repr(counterexample(few, **UNHURRIED))
+
+
+def test_a_claim_that_no_small_problem_suits_is_searched_on_its_own_cases():
+    @claim("Under 3.5", cases=_large, runs=2)
+    def mine(problem):
+        yield given("many rows", len(problem.P) > 100)
+        yield at_most("the largest", problem.P.max(), 3.5)
+        yield claims.control("c", at_most("x", 1, 0))
+
+    exec(mine().counterexample, names := {"np": np, "mine": mine})
+    assert names["problem"].P.max() > 3.5
+
+
+@pytest.mark.parametrize(("wrong_on", "found_by_search"), [(range(7), True), (range(1000, 1001), False)])
+def test_a_built_in_claim_is_searched_too(monkeypatch, wrong_on, found_by_search):
+    assert claims.lemma_1().searched > 0
+    right = curvature.log_ratios
+    monkeypatch.setattr(curvature, "log_ratios", lambda Q, delta: right(Q, delta) + 5 * (len(Q) in wrong_on))
+    report = claims.lemma_1()
+    assert (report.verdict, bool(report.counterexample)) == ("failed", found_by_search)
+    assert counterexample("Lemma 1", tries=10)

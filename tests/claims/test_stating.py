@@ -8,14 +8,18 @@ from numpy.testing import assert_allclose
 
 import dre_cvx as dre
 from benchmarks import false_claims
-from benchmarks.false_claims import problems
-from dre_cvx.claims import at_most, claim, control, equal, given, rate, verify
+from dre_cvx.claims import at_most, claim, control, equal, given, given_maximiser, rate, verify
 from dre_cvx.cli import main
+from tests.claims.statements import growth, problems
 from tests.plots.reading import line
 
 
 @claim(
-    "Swapping", "Swapping the samples of (13) negates δ.", cases=lambda rng: rng.normal(size=(2, 30)), runs=6
+    "Swapping",
+    "Swapping the samples of (13) negates δ.",
+    cases=lambda rng: rng.normal(size=(2, 30)),
+    runs=6,
+    tries=4,
 )
 def swapping(samples):
     yield given("the first value is positive", samples[0, 0] > 0)
@@ -76,6 +80,17 @@ def _unbounded_later(problem):
     yield from _unbounded(problem)
 
 
+def _unbounded_after_failing(problem):
+    yield at_most("x", 1, 0)
+    yield from _unbounded(problem)
+
+
+def _skips_some(problem):
+    if problem.P[0, 0] < 1:
+        yield at_most("the first value", problem.P[0, 0], 1)
+        yield control("c", at_most("x", 1, 0))
+
+
 def _bad_measurement(problem):
     yield {"name": "abc"}
 
@@ -109,8 +124,10 @@ def _bare_bool(problem):
         (_raises, "error", "KeyError"),
         (_bare_bool, "error", "A claim yields given"),
         (_never, "does not apply", "ν > 1 (20 of 20 cases left out)"),
-        (_unbounded, "does not apply", "a maximiser exists"),
-        (_unbounded_later, "does not apply", "a maximiser exists"),
+        (_unbounded, "inconclusive", "20 of 20 cases had no maximiser"),
+        (_unbounded_later, "inconclusive", "20 of 20 cases had no maximiser"),
+        (_unbounded_after_failing, "failed", "x is 1, over 0"),
+        (_skips_some, "inconclusive", "of 20 cases yielded no test"),
         (_bad_measurement, "error", "takes one number"),
         (_no_control, "inconclusive", "there is no control"),
         (_weak_control, "inconclusive", "'the same again' breaks no test"),
@@ -124,6 +141,58 @@ def test_every_other_verdict_gives_its_reason(steps, verdict, reason):
     assert reason in summary["Mine"].reason
     assert reason in repr(summary)
     assert "<b>" not in summary.to_html()
+
+
+def test_only_the_authors_own_hypothesis_leaves_out_a_case_with_no_maximiser():
+    def apart(rng):
+        return dre.TrimmedProblem(rng.normal(1.8, size=8), rng.normal(size=8), 1)
+
+    def bounded(problem):
+        yield at_most("|δ|", abs(dre.solve(problem).delta), 1e6)
+        yield control("a bound of 0", at_most("|δ|", abs(dre.solve(problem).delta), 0))
+
+    def if_any(problem):
+        yield given_maximiser(problem)
+        yield from bounded(problem)
+
+    drawn = [apart(np.random.default_rng(stream)) for stream in np.random.SeedSequence(0).spawn(60)]
+    none = sum(problem.P.mean() >= problem.Q.max() for problem in drawn)
+    silent, stated = (claim("Bounded", cases=apart, runs=60, tries=0)(f)() for f in (bounded, if_any))
+    assert silent.verdict == "inconclusive"
+    assert f"{none} of 60 cases had no maximiser" in silent.reason
+    assert "given_maximiser" in silent.reason
+    assert stated.shown == f"not refuted in {60 - none} cases"
+    assert f"{none} of 60 cases left out" in repr(stated)
+    assert [given_maximiser(*drawn[:k]).met for k in (1, 60)] == [drawn[0].P.mean() < drawn[0].Q.max(), False]
+    with pytest.raises(TypeError, match="takes one or more problems"):
+        given_maximiser([1, 2])
+
+
+def test_the_report_says_what_its_search_could_not_judge():
+    def overlapping(rng):
+        return dre.TrimmedProblem(rng.normal(1, size=99), rng.normal(size=99), 1)
+
+    @claim("Bounded", cases=overlapping, runs=2, tries=15)
+    def bounded(problem):
+        size = abs(dre.solve(problem).delta)
+        yield at_most("|δ|", size, 1e6)
+        yield control("a bound of 0", at_most("|δ|", size, 0))
+
+    report = bounded()
+    assert f"{15 - report.searched} searched cases had no verdict; the first: It had no maximiser" in repr(
+        report
+    )
+
+
+def test_a_false_claim_that_survives_its_cases_does_not_survive_its_search():
+    unsearched = claim("Growth", cases=problems, deterministic=False)(growth.claim.steps)()
+    assert unsearched.shown == "not refuted in 20 cases"
+    report = growth()
+    assert report.verdict == "failed"
+    assert report.counterexample in repr(report)
+    exec(report.counterexample, names := {"dre": dre})
+    less, more = (dre.solve(p, "dual").delta for p in (names["problem"], names["problem"].replace(nu=1)))
+    assert np.linalg.norm(less) > np.linalg.norm(more)
 
 
 def test_a_claim_without_cases_raises_when_called_and_is_reported_by_verify():

@@ -1,0 +1,69 @@
+"""Move fits as far as their certificates allow, so that a claim can see what that does to each of its quantities."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from .._utils import Array
+from ..results import Solution
+from ..solving.attempts import _recording
+
+# In log-ratio: the error under which an exact zero is believed, and what stands for an error with no bound.
+_NEGLIGIBLE, _NO_BOUND = 1e-9, 1e7
+_CANCELLATION = 30 * np.finfo(float).eps  # in a score, for rows that lie up to so many spreads from 0
+_WIDE = 500  # columns, past which each coefficient moves by its own bound alone
+
+
+class Fits:
+    """Counts the axes of the certified fits, d + 1 each, and moves them along those by the `amounts`, if given."""
+
+    def __init__(self, amounts: Iterable[float] | None = None) -> None:
+        self.amounts = None if amounts is None else iter(amounts)
+        self.axes, self.rounding = 0, 0.0
+
+    @contextmanager
+    def watching(self) -> Iterator[None]:
+        token = _recording.set(self)  # type: ignore[arg-type]
+        try:
+            yield
+        finally:
+            _recording.reset(token)
+
+    def append(self, fit: Solution) -> None:
+        """The solver calls this just before it returns `fit`, so the move has to be made in place."""
+        self.axes += (axes := len(fit.delta) + 1)
+        self.rounding += _CANCELLATION * float(1 + np.abs(fit.delta) @ fit.problem.spread)
+        if self.amounts is not None:
+            vars(fit).update(vars(moved(fit, np.fromiter(self.amounts, float, axes))))
+
+
+def moved(fit: Solution, amounts: Array) -> Solution:
+    """The maximiser is among the results for amounts in [−1, 1]. The last amount moves everything but δ."""
+    problem, proof = fit.problem, fit.certificate
+    box = np.minimum(proof.delta_error, _NO_BOUND / problem.spread)
+    box[(fit.delta == 0) & (box * problem.spread < _NEGLIGIBLE)] = 0
+    if not box.any():
+        return fit
+    before, u = problem.tilted(fit.delta)[0], problem.at(fit.delta).u
+    mean = u @ problem.Q
+    rounding = 4 * np.finfo(float).eps * (1 + np.abs(fit.delta) @ (np.abs(mean) + problem.spread))
+    error = min(proof.log_ratio_error, _NO_BOUND) + rounding
+    step = amounts[:-1]
+    if len(box) <= _WIDE:
+        # In units of the box, ‖step‖² ≤ d; and the log-ratios' variance under u is at most error². So the step lies in
+        # an ellipsoid, which is thin where the errors of near-collinear columns cancel.
+        rows = np.sqrt(u)[:, None] * (np.asarray(problem.Q) - mean) * box / error
+        root = np.linalg.qr(np.vstack([rows, np.eye(len(box)) / np.sqrt(len(box))]), mode="r")
+        step = np.sqrt(2) * solve_triangular(root, step)
+    delta = fit.delta + box * step
+
+    errors = {"objective": proof.gap + rounding, "threshold": error, "weights": error * (proof.places == 0)}
+    if proof.places_q is not None:
+        errors |= {"threshold_q": error, "weights_q": error * (proof.places_q == 0)}
+    uneven = np.random.default_rng(0).uniform  # so that two of these cannot cancel
+    changes = {k: getattr(proof, k) + amounts[-1] * e * uneven(1, 2, np.shape(e)) for k, e in errors.items()}
+    changes["log_normaliser"] = proof.log_normaliser + problem.tilted(delta)[0] - before
+    return replace(fit, delta=delta, certificate=replace(proof, **changes))
