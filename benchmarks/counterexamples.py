@@ -18,6 +18,7 @@ def search(claim, seed):
         print(found)
     return (
         found.found,
+        found.found and not isinstance(claim, str) and found.tries <= claim.claim.runs + claim.claim.tries,
         len(found.problem.P) + len(found.problem.Q),
         found.applicable,
         time.perf_counter() - start,
@@ -27,15 +28,16 @@ def search(claim, seed):
 if __name__ == "__main__":
     machine()
     true = [name for name, (check, _) in CHECKS.items() if check.claim.deterministic]
-    header("claim", "refuted", "most rows", "problems that met the hypotheses", "longest search")
-    for claim, seeds in [*((false, 10) for false in FALSE), *((name, 2) for name in true)]:
-        found, rows, applicable, times = zip(
+    header("claim", "refuted", "within its own run", "most rows", "problems judged", "longest search")
+    for claim, seeds in [*((false, 10) for false in FALSE), *((name, 1) for name in true)]:
+        found, early, rows, applicable, times = zip(
             *Parallel(-1)(delayed(search)(claim, seed) for seed in range(seeds)), strict=True
         )
         name = claim if isinstance(claim, str) else claim.claim.name
         row(
             name,
             f"{sum(found)} of {seeds}",
+            sum(early) if any(found) else "",
             max(rows) if any(found) else "",
             sum(applicable),
             show(max(times)),
