@@ -1,6 +1,9 @@
 """The paper's problems in cvxpy. Each function returns an unsolved `Model` that reads like its equation.
 
 Read them beside the paper. Scaling, retries and statuses are the business of `dre.solve` and `dre.solve_model`.
+
+P and Q are ``problem.P`` and ``problem.Q``: the features less ``problem.origin``, which is the median of a column
+that lies over 30 spreads from 0, and 0 for any other. Write your own terms on them too.
 """
 
 from dataclasses import replace
@@ -10,7 +13,7 @@ import cvxpy as cp
 import numpy as np
 
 from .model import Model
-from .penalties import Penalty, Snapshot, Sum
+from .penalties import following
 from .problems import Problem, Program, Side, TrimmedProblem
 
 __all__ = ["Model", "criterion", "primal", "delta_step", "dual", "fixed_threshold", "symmetric"]
@@ -24,6 +27,7 @@ def criterion(problem: Problem | Program) -> Model:
         min_{δ, ε ≥ 0, t ≥ 0}  Σ a_i ε_i − ν t + R(δ)    subject to  δ·p_i − log N(δ) ≥ t − ε_i
 
     Its value is minus that of (9). Where t > 0, the multipliers of "hinge" are the weights of (9).
+    That needs R ≥ R(0) and δ = 0 allowed. Otherwise t ≥ 0 can change δ, and `dre.solve_model` warns if it does.
 
     Examples
     --------
@@ -102,7 +106,7 @@ def delta_step(problem: Problem | Program, weights: Any, contested: Any = None) 
     value = -R
     for (side, suffix), w, mask in zip(_sides(problem), program.feasible(weights), masks, strict=True):
         X, a, log_N, free = side.sign * side.rows, side.masses, _log_N(side, delta), mask > 0
-        mass = side.nu if side.t0 is None else w[~free].sum()
+        mass = w.sum() if side.t0 is None else w[~free].sum()
         value += (w[~free] @ X[~free]) @ delta - mass * (log_N + (side.t0 or 0))
         if free.any():
             epsilon = cp.Variable(free.sum(), name=f"epsilon{suffix}")
@@ -118,11 +122,11 @@ def delta_step(problem: Problem | Program, weights: Any, contested: Any = None) 
 def dual(problem: Problem | Program) -> Model:
     """The best weights on both samples, as one conic problem: (9) with max and min swapped. ::
 
-        min_{w, u, g}  ν KL(u ‖ b) + R*(g)    subject to  Pᵀw − ν Qᵀu = g,  0 ≤ w ≤ a,  Σ w = ν,  Σ u = 1
+        min_{w, u, m, g}  KL(u ‖ m·b) + R*(g)    subject to  Pᵀw − Qᵀu = g,  0 ≤ w ≤ a,  Σ u = Σ w = m,  Σ w = ν
 
-    Under a threshold the mass m = Σ w is free, u carries that mass, and the side's cost is KL(u ‖ m·b) − t0·m.
-    A second side adds its own w_q and u_q, on −Q and −P. The value is the problem's, and δ is the multiplier of
-    "moments". It needs the conjugate R*, which the built-in penalties have.
+    ν is in "mass" alone, and the tilted denominator is u/m. Under a threshold there is no "mass", and m earns t0.
+    A second side adds its own w_q, u_q and m_q, on −Q and −P. The value is the problem's, and δ is the multiplier
+    of "moments". It needs the conjugate R*, which the built-in penalties have.
 
     Examples
     --------
@@ -139,12 +143,13 @@ def dual(problem: Problem | Program) -> Model:
     g, cost, domain = R.conjugate()
     moments, constraints = 0, dict[str, Any]()
     for side, suffix in _sides(problem):
-        X, a, Y, b, nu = side.rows, side.masses, side.reference, side.reference_masses, side.nu
+        X, a, Y, b = side.rows, side.masses, side.reference, side.reference_masses
         w, u = cp.Variable(len(X), name=f"w{suffix}"), cp.Variable(len(Y), name=f"u{suffix}")
-        m = 1 if side.t0 is None else cp.Variable(name=f"m{suffix}")  # under a threshold, ν is 1
-        cost += nu * _KL(u, m * b) - (side.t0 or 0) * m
-        moments += side.sign * (X.T @ w - nu * (Y.T @ u))
-        named = {"mass": cp.sum(w) == nu * m, "floor": w >= 0, "cap": w <= a, "simplex": cp.sum(u) == m}
+        m = cp.Variable(name=f"m{suffix}")
+        cost += _KL(u, m * b) - (side.t0 or 0) * m
+        moments += side.sign * (X.T @ w - Y.T @ u)
+        named = {"mass": cp.sum(w) == side.nu} if side.t0 is None else {}
+        named |= {"floor": w >= 0, "cap": w <= a, "total": cp.sum(w) == m, "simplex": cp.sum(u) == m}
         constraints |= {name + suffix: constraint for name, constraint in named.items()}
     return Model(cp.Minimize(cost), {"moments": moments == g, **constraints, **domain}, problem)
 
@@ -238,7 +243,7 @@ def _untrimmed(problem: Any, weights: Any) -> Problem | None:
     if not (isinstance(problem, TrimmedProblem) and problem.program.share):
         return None
     w, R = np.clip(np.asarray(weights, dtype=float), 0, problem.a), cast(Any, problem.terms[0])
-    return problem.replace(nu=1, sample_weight_p=w, penalty=R.times(getattr(R, "lam", 1) / problem.nu))
+    return problem.replace(nu=1, sample_weight_p=w, penalty=R.times(getattr(R, "lam", 1) / w.sum()))
 
 
 def _log_N(side: Side, delta: Any) -> Any:
@@ -255,12 +260,8 @@ def _KL(u: Any, b: Any) -> Any:
 
 def _coefficients(problem: Problem | Program) -> tuple[Any, Any, dict[str, Any]]:
     """The variable δ, its penalty R(δ), and the problem's own constraints on it."""
-    R, delta = _program(problem).R, cp.Variable(problem.P.shape[1], name="delta")
-    if isinstance(problem, Problem) and not problem.warn_of_changed_parameters():  # a model may sweep them
-        penalty, constraints = (
-            term.following() if isinstance(term, Snapshot) else term for term in problem.terms
-        )
-        R = cast(Penalty, penalty if constraints is None else Sum((cast(Penalty, penalty), constraints)))
+    R = following(problem.program.R) if isinstance(problem, Problem) else problem.R  # parameters stay live
+    delta = cp.Variable(problem.P.shape[1], name="delta")
     return delta, R.expression(delta), {f"custom{k}": c for k, c in enumerate(R.restrictions(delta))}
 
 

@@ -1,12 +1,14 @@
 """A cvxpy problem whose constraints have names, and keep them when it is changed."""
 
 from collections import Counter
+from collections.abc import Mapping
 from importlib import import_module
 from typing import Any
 
 import cvxpy as cp
 
 from ._utils import listing
+from .penalties import integer_terms, keep_apart
 
 
 class Model(cp.Problem):
@@ -33,15 +35,26 @@ class Model(cp.Problem):
 
     origin: Any = None  # the problem that it states, or did before it was `changed`
     changed = False
-    factor = 1.0  # by which its objective was multiplied, and with it the multipliers
+    factor = 1.0  # how many times its objective holds a formulation's, which scales the multipliers
+    written: Mapping[str, Any] = {}  # the constraints before any change
 
     def __init__(self, objective: Any, constraints: dict[str, Any], origin: Any = None) -> None:
         super().__init__(objective, list(constraints.values()))
-        self.constraint_dict = dict(constraints)
-        self.origin = origin
+        keep_apart(self.args)
+        self.constraint_dict, self.written = dict(constraints), dict(constraints)
+        self.origin, self.factor = origin, float(origin is not None or "moments" in constraints)
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"origin": None}  # its hooks may not pickle
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__ = dict(state)
+        keep_apart(self.args)
+        self._cache.invalidate()  # it goes by the old numbers
+
+    def is_as_written(self, name: str) -> bool:
+        """Whether it has this constraint, and not a replacement for it."""
+        return name in (now := self.constraint_dict) and now[name] is self.written.get(name, now[name])
 
     def with_constraints(self, **constraints: Any) -> "Model":
         """A new model with more constraints, on its variables or on new ones. A list gets the names x0, x1, …
@@ -106,48 +119,43 @@ class Model(cp.Problem):
 
     def _derived(self, objective: Any, constraints: dict[str, Any]) -> "Model":
         model = Model(objective, constraints, self.origin)
-        model.changed, model.factor = True, self.factor
-        if repeated := [
-            name for name, count in Counter(v.name() for v in model.variables()).items() if count > 1
-        ]:
-            raise ValueError(
-                f"Two variables are named {repeated[0]!r}. Use this model's own, from its var_dict, or another name."
-            )
-        return model
-
-    def _named(self, problem: Any, other: Any = None, factor: Any = 1) -> Any:
-        """The result of cvxpy's arithmetic on problems, with the names put back. Other constraints are "added0", …"""
-        if problem is NotImplemented:
-            return problem
-        named = dict(self.constraint_dict)
-        known = {
-            id(c): name
-            for source in (other, self)
-            for name, c in getattr(source, "constraint_dict", {}).items()
-        }
-        for constraint in problem.constraints:
-            if not any(constraint is own for own in named.values()):
-                options = [known.get(id(constraint)), *(f"added{k}" for k in range(len(named) + 1))]
-                named[next(name for name in options if name and name not in named)] = constraint
-        model = self._derived(problem.objective, named)
-        model.factor *= abs(factor)
+        model.changed, model.factor, model.written = True, self.factor, self.written
+        for name, count in Counter(variable.name() for variable in model.variables()).items():
+            if count > 1:
+                raise ValueError(
+                    f"Two variables are named {name!r}. Use this model's own, from its var_dict, or another name."
+                )
         return model
 
     def __add__(self, other: Any) -> Any:
-        return self._named(super().__add__(other), other)
+        """cvxpy's sum of two problems. Constraints without a name of their own are "added0", "added1", …"""
+        if (total := super().__add__(other)) is self:  # `sum` starts from 0
+            return self
+        named = dict(self.constraint_dict)
+        theirs = {id(c): name for name, c in getattr(other, "constraint_dict", {}).items()}
+        for constraint in other.constraints:
+            if not any(constraint is own for own in named.values()):
+                options = [theirs.get(id(constraint)), *(f"added{k}" for k in range(len(named) + 1))]
+                named[next(name for name in options if name and name not in named)] = constraint
+        model = self._derived(total.objective, named)
+        if isinstance(other, Model):
+            model.factor, model.written = self.factor + other.factor, {**other.written, **self.written}
+        return model
 
     __radd__ = __add__
 
-    def __sub__(self, other: Any) -> Any:
-        return self._named(super().__sub__(other), other)
-
-    def __neg__(self) -> Any:
-        return self._named(super().__neg__())
-
     def __mul__(self, factor: Any) -> Any:
-        return self._named(super().__mul__(factor), factor=factor)
+        model = self._derived(super().__mul__(factor).objective, self.constraint_dict)
+        model.factor *= abs(factor)
+        return model
 
     __rmul__ = __mul__
+
+    def __neg__(self) -> Any:
+        return self * -1
+
+    def __sub__(self, other: Any) -> Any:
+        return self + -other
 
     def __truediv__(self, divisor: Any) -> Any:
         return self * (1 / divisor)
@@ -157,17 +165,14 @@ class Model(cp.Problem):
         """Whatever `constraint_dict` holds now. cvxpy caches by them, so an edit starts the problem afresh."""
         current = list(self.constraint_dict.values())
         if list(map(id, current)) != list(map(id, super().constraints)):
-            kept, objective = (self.constraint_dict, self.origin, self.factor), self.objective
-            self.__dict__.clear()
-            super().__init__(objective, current)
-            (self.constraint_dict, self.origin, self.factor), self.changed = kept, True
+            edited, named = self._derived(self.objective, self.constraint_dict), self.constraint_dict
+            self.__dict__ = vars(edited) | {"constraint_dict": named}
         return current
 
     def solve(self, *args: Any, **kwargs: Any) -> Any:
         """Solve in place, and return the optimal value."""
         _ = self.constraints
-        if args or kwargs or not self.is_dcp() or self.is_mixed_integer():
+        if args or kwargs or not self.is_dcp() or integer_terms(self):
             return super().solve(*args, **kwargs)
-        return import_module(".solving.models", __package__).solve_in_place(
-            self
-        )  # it sits above the formulations
+        above = import_module(".solving.models", __package__)  # the one call upwards
+        return above.solve_in_place(self)

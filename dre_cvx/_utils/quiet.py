@@ -1,7 +1,7 @@
 """Conic solves that leave the process as they found it: its warning filters, and what Ctrl-C does."""
 
-from collections.abc import Mapping
-from contextlib import nullcontext
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext
 from threading import Lock
 from typing import Any
 
@@ -22,10 +22,21 @@ def solve_quietly(problem: cp.Problem, solver: str, settings: Mapping[str, Any])
     compiling = {name: options.pop(name) for name in _COMPILING if name in options}
     with np.errstate(all="ignore"):
         data, chain, inverses = problem.get_problem_data(solver, solver_opts=options, **compiling)
-        with SIGNALS if solver in _INTERRUPTED else nullcontext():
+        with SIGNALS if solver in _INTERRUPTED else nullcontext(), panic_as_error():
             raw = chain.solve_via_data(problem, data, False, verbose, options)
     raise_if_interrupted(chain.solver.name(), raw)
     unpack_quietly(problem, raw, chain, inverses)
+
+
+@contextmanager
+def panic_as_error() -> Iterator[None]:
+    """A panic in Clarabel is no ``Exception``, and its class is Rust's, which cannot be imported."""
+    try:
+        yield
+    except BaseException as error:
+        if type(error).__name__ != "PanicException":
+            raise
+        raise cp.SolverError(f"The solver panicked: {error}") from None
 
 
 def raise_if_interrupted(solver: str, raw: Any) -> None:

@@ -18,18 +18,20 @@ _RAY = 1e-7  # of its gain: how far a direction may leave the cones
 class ModelCheck(Frozen, Displayed):
     """A point and its multipliers, against the KKT conditions of the model as it is written.
 
-    This is not the oracle's `Certificate`. It trusts the model, bounds no error, and does not prove that the
-    optimum is attained.
+    This is not the oracle's `Certificate`. It trusts the model and bounds no error. That the optimum is
+    attained, it tests and does not prove.
 
     Attributes
     ----------
     ok : bool
-        True if every residual is within `tol`.
+        True if every residual is within `tol`, and the point has `settled`.
     constraints : dict
         By constraint name, its worst relative "feasibility", the distance of its "multiplier" from the dual cone,
         and its share of the duality gap, "complementarity".
     stationarity : dict
         By variable name, the Lagrangian's worst gradient, relative to its terms.
+    settled : bool
+        False if the point kept running off as the solver's tolerance fell; then "attainment" has failed.
     failed : tuple of str
     verdict : str
     """
@@ -37,6 +39,7 @@ class ModelCheck(Frozen, Displayed):
     tol: float
     constraints: dict[str, dict[str, float]]
     stationarity: dict[str, float]
+    settled: bool = True
 
     @property
     def _residuals(self) -> dict[str, float]:
@@ -49,7 +52,8 @@ class ModelCheck(Frozen, Displayed):
 
     @property
     def failed(self) -> tuple[str, ...]:
-        return tuple(name for name, residual in self._residuals.items() if not residual <= self.tol)
+        large = tuple(name for name, residual in self._residuals.items() if not residual <= self.tol)
+        return large if self.settled else (*large, "attainment")
 
     @property
     def ok(self) -> bool:
@@ -62,9 +66,8 @@ class ModelCheck(Frozen, Displayed):
     def verdict(self) -> str:
         if self.ok:
             return f"the model's own KKT conditions hold to {self.worst:.0e}"
-        return "NOT solved: " + "; ".join(
-            f"{name} fails at {self._residuals[name]:.1e}" for name in self.failed
-        )
+        sizes = {name: f" at {residual:.1e}" for name, residual in self._residuals.items()}
+        return "NOT solved: " + "; ".join(f"{name} fails{sizes.get(name, '')}" for name in self.failed)
 
     def _blocks(self) -> list[str | Table]:
         rows = [[name, *(f"{r:.1e}" for r in row.values())] for name, row in self.constraints.items()]

@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass
 from typing import Any, NamedTuple
+from zlib import crc32
 
 import numpy as np
 from scipy import sparse
 
 from .._utils import Array
-from .protocol import Penalty
+from .trees import keep_apart
 
 MOST_VARIABLES = 5000  # the matrices are dense, and the oracle factors a square one
 
@@ -41,6 +42,13 @@ class ConicForm:
         """The Lagrangian's gradient: a subgradient of R in δ, and 0 in the other variables if y is optimal."""
         return self.P @ x + self.c + self.A.T @ y
 
+    @property
+    def digest(self) -> int:
+        """A checksum, to nine digits so that another machine's rounding leaves it the same."""
+        fractions, exponents = np.frexp(np.r_[self.P.ravel(), self.c, self.offset, self.A.ravel(), self.b])
+        cones = " ".join(f"{cone.kind} {cone.rows.stop} {np.round(cone.powers, 9)}" for cone in self.cones)
+        return crc32(np.ldexp(fractions.round(9), exponents).tobytes() + cones.encode())
+
 
 @dataclass(frozen=True)
 class Witness:
@@ -52,29 +60,37 @@ class Witness:
     y: Array  # its multipliers
 
 
-def conic_form(penalty: Penalty, width: int) -> ConicForm | None:
-    """None if it has more than `MOST_VARIABLES`."""
+def conic_form(penalty: Any, width: int) -> ConicForm | None:
+    """Of a penalty's `expression` and `restrictions`; None if it has more than `MOST_VARIABLES`."""
     import cvxpy as cp
 
     delta = cp.Variable(width, name="delta")
-    model = cp.Problem(
-        cp.Minimize(penalty.expression(delta) + 0 * cp.sum(delta)), penalty.restrictions(delta)
-    )
+    objective = cp.Minimize(penalty.expression(delta) + 0 * cp.sum(delta))
+    keep_apart(model := cp.Problem(objective, penalty.restrictions(delta)))
     data, _, inverses = model.get_problem_data(cp.CLARABEL, ignore_dpp=True)
-    size = len(data["c"])
+    form, size = sparse_form(data), len(data["c"])
     if size > MOST_VARIABLES:
         return None
     first = data["param_prob"].var_id_to_col[delta.id]
     order = np.r_[first : first + width, :first, first + width : size]
-    P = sparse.csr_array(data.get("P", (size, size))).toarray()[np.ix_(order, order)]
-    offset = float(inverses[-1][cp.settings.OFFSET])
-    return ConicForm(
-        P, data["c"][order], offset, data["A"].toarray()[:, order], data["b"], cones_of(data["dims"])
-    )
+    P, A = form.P[order][:, order].toarray(), form.A[:, order].toarray()
+    return ConicForm(P, form.c[order], float(inverses[-1][cp.settings.OFFSET]), A, form.b, form.cones)
 
 
-def cones_of(dims: Any) -> list[Cone]:
-    """The cones of the data that cvxpy compiles for Clarabel, in the order of their rows."""
+def sparse_form(data: dict[str, Any]) -> Any:
+    """The data that cvxpy compiles for Clarabel. An infinite bound becomes 0 ≤ 1, or 0 ≤ −1 if nothing meets it."""
+    size, b = len(data["c"]), data["b"]
+    A = sparse.csc_array(sparse.diags_array(1.0 * ~np.isinf(b)) @ data["A"])
+    A.eliminate_zeros()
+    dims, infinite = data["dims"], np.flatnonzero(np.isinf(b))
+    if np.isnan(b).any() or ((infinite < dims.zero) | (infinite >= dims.zero + dims.nonneg)).any():
+        raise ValueError("A cvxpy term holds NaN, or inf other than as a bound. Give it a finite number.")
+    b = np.where(np.isinf(b), np.sign(b), b)
+    return ConicForm(sparse.csc_array(data.get("P", (size, size))), data["c"], 0.0, A, b, _cones(dims))
+
+
+def _cones(dims: Any) -> list[Cone]:
+    """In the order of their rows."""
     shapes: list[tuple[str, int, tuple[float, ...]]] = [("zero", dims.zero, ()), ("nonneg", dims.nonneg, ())]
     shapes += [("soc", n, ()) for n in dims.soc] + [("psd", n * (n + 1) // 2, ()) for n in dims.psd]
     shapes += [("exp", 3, ())] * dims.exp + [("pow", 3, (power, 1 - power)) for power in dims.p3d]

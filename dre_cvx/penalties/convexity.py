@@ -3,22 +3,19 @@
 from textwrap import shorten
 from typing import Any
 
+from .trees import nodes_of
 
-def checked_term(term: Any) -> Any:
-    """A convex scalar."""
+_DISCRETE = ("boolean", "integer")
+
+
+def checked_terms(term: Any, given: Any) -> list[Any]:
+    """A convex scalar, and then the convex constraints, from one or several."""
     import cvxpy as cp
 
     if not isinstance(term, cp.Expression) or term.size != 1:
         raise ValueError(f"penalty must return one scalar cvxpy expression of δ, not {_outline(term)}.")
     if not term.is_convex():
         raise ValueError(f"penalty must be convex by cvxpy's rules, but {_culprit(term)} is not.")
-    return term
-
-
-def checked_constraints(given: Any) -> list[Any]:
-    """Convex constraints, from one or several."""
-    import cvxpy as cp
-
     constraints = list(given) if isinstance(given, list | tuple) else [given]
     for constraint in constraints:
         if not isinstance(constraint, cp.Constraint):
@@ -27,11 +24,30 @@ def checked_constraints(given: Any) -> list[Any]:
             raise ValueError(
                 f"constraints must be convex by cvxpy's rules, but {_outline(constraint)} is not."
             )
-    return constraints
+    require_continuous([term, constraints])
+    return [term, *constraints]
 
 
-def require_values(model: Any) -> None:
-    if unset := [parameter.name() for parameter in model.parameters() if parameter.value is None]:
+def integer_terms(trees: Any) -> list[str]:
+    """Their names. cvxpy's rules pass them as convex, and its cones would relax them without a word."""
+    import cvxpy as cp
+
+    variables = nodes_of(cp.Variable, trees)
+    found = [f"the {kind} variable {v}" for v in variables for kind in _DISCRETE if v.attributes[kind]]
+    return found + [f"the integer constraint {_outline(c)}" for c in nodes_of(cp.FiniteSet, trees)]
+
+
+def require_continuous(trees: Any) -> None:
+    if found := integer_terms(trees):
+        raise ValueError(
+            f"Every term must be convex, but {found[0]} is not. Relax it to an interval, or solve for each value."
+        )
+
+
+def require_values(trees: Any) -> None:
+    import cvxpy as cp
+
+    if unset := [parameter.name() for parameter in nodes_of(cp.Parameter, trees) if parameter.value is None]:
         raise ValueError(f"The cvxpy parameter {unset[0]} needs a value first.")
 
 

@@ -113,6 +113,13 @@ def _snapshot(source: Penalty, width: int) -> Snapshot:
     return snapshot
 
 
+def following(R: Any) -> Any:
+    """A problem's R with the user's own parameters and variables in it."""
+    if type(R) is Sum:
+        return Sum((following(R.parts[0]), following(R.parts[1])))
+    return R.following() if type(R) is Snapshot else R
+
+
 def split(R: Any, width: int) -> tuple[Separable, Snapshot | Sum | None]:
     """A problem's R as a built-in part, and the terms that are known only by their conic `form`."""
     if type(R) in (Separable, Grouped):

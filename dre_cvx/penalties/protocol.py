@@ -8,6 +8,7 @@ from typing import Any, Protocol, runtime_checkable
 import numpy as np
 
 from .._utils import Array
+from .trees import keep_apart
 
 
 @runtime_checkable
@@ -47,7 +48,7 @@ class Penalty(Protocol):
             return float(np.sum(term.value))
         own = [constraint for constraint in self.restrictions(cp.Constant(delta)) if constraint.variables()]
         with suppress(cp.SolverError):
-            least = cp.Problem(cp.Minimize(term), own)
+            keep_apart(least := cp.Problem(cp.Minimize(term), own))
             solve_quietly(least, "CLARABEL", {"tol_gap_abs": 1e-11, "tol_gap_rel": 1e-11})
             return float(least.value)
         return np.nan

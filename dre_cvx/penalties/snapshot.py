@@ -1,15 +1,19 @@
 """Users' terms as they stood when a problem was built, whatever becomes of the values that they refer to."""
 
+from collections.abc import Sequence
+from contextlib import suppress
 from copy import deepcopy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from ..errors import DataWarning, warn
 from .conic_form import ConicForm, conic_form
-from .convexity import checked_constraints, checked_term, require_values
+from .convexity import checked_terms, require_values
 from .protocol import Penalty
+from .trees import keep_apart, nodes_of
 
 
 class _Trees(NamedTuple):
@@ -17,55 +21,93 @@ class _Trees(NamedTuple):
 
     delta: Any
     live: list[Any]  # as `source` gave them
-    frozen: list[Any]  # with copies of their parameters, even those that an atom keeps outside its arguments
-    parameters: list[tuple[Any, Any]]  # each of the user's, and its copy
+    frozen: list[Any]  # with constants for parameters, even those that an atom keeps outside its arguments
+    parameters: list[tuple[Any, Any]]  # each of the user's, and its constant
 
     @classmethod
-    def of(cls, source: Penalty, width: int) -> Self:
+    def of(cls, source: Penalty, width: int, values: Sequence[Any] = ()) -> Self:
         import cvxpy as cp
 
         delta = cp.Variable(width, name="delta")
-        live = [checked_term(source.expression(delta)), *checked_constraints(source.restrictions(delta))]
-        model = cp.Problem(cp.Minimize(live[0]), live[1:])
-        if model.is_mixed_integer():
-            raise ValueError(
-                "penalty and constraints must be convex, which rules out integer and boolean variables."
-            )
-        require_values(model)
-        copies: dict[int, Any] = {id(variable): variable for variable in model.variables()}
-        frozen = deepcopy(live, copies)
-        return cls(delta, live, frozen, [(p, copies[id(p)]) for p in model.parameters()])
+        return cls.freezing(
+            delta, checked_terms(source.expression(delta), source.restrictions(delta)), values
+        )
 
-    def at(self, trees: list[Any], delta: Any) -> list[Any]:
+    @classmethod
+    def freezing(cls, delta: Any, live: list[Any], values: Sequence[Any]) -> Self:
+        """With the parameters at these `values` if they fit, and otherwise at their own."""
         import cvxpy as cp
 
-        replacements = {id(self.delta): delta} | {
-            id(held): cp.Constant(held.value) for _, held in self.parameters
-        }
-        return [tree.tree_copy(replacements) for tree in trees]
+        keep_apart([delta, live])
+        parameters, variables = nodes_of(cp.Parameter, live), nodes_of(cp.Variable, live)
+        if [np.shape(value) for value in values] != [p.shape for p in parameters]:
+            require_values(live)
+            values = [deepcopy(p.value) for p in parameters]
+        held = list(zip(parameters, map(cp.Constant, values), strict=True))
+        copies = {id(p): value for p, value in held} | {id(v): _stand_in(v) for v in variables}
+        bounds = [bound for v in variables if v.parameters() for bound in v.domain]
+        return cls(delta, live, deepcopy(live + bounds, copies), held)
+
+    def adopting(self, fresh: Self) -> Self:
+        """The same terms on `fresh`'s variables and parameters from outside the hook, which other code shares."""
+        import cvxpy as cp
+
+        leaves = (nodes_of(cp.Variable | cp.Parameter, each.live) for each in (self, fresh))
+        outside = {id(old): new for old, new in zip(*leaves, strict=True) if old.id < self.delta.id}
+        return self.freezing(*deepcopy((self.delta, self.live), outside), self.values)
+
+    @property
+    def values(self) -> list[Any]:
+        return [held.value for _, held in self.parameters]
+
+    @property
+    def digest(self) -> int | None:
+        form = conic_form(self, self.delta.size)
+        return form.digest if form else None
+
+    def expression(self, delta: Any) -> Any:
+        return self.frozen[0].tree_copy({id(self.delta): delta})
+
+    def restrictions(self, delta: Any) -> list[Any]:
+        return [tree.tree_copy({id(self.delta): delta}) for tree in self.frozen[1:]]
 
 
 @dataclass(frozen=True, eq=False)
 class Snapshot(Penalty):
-    """`lam` times the term of `source`, under its constraints. `source` is called once."""
+    """`lam` times the term of `source`, under its constraints. `source` is called once in each process."""
 
     source: Any
     width: int
     lam: float = 1.0
+    # From a pickle: the parameters' values and a digest of the terms or, if `source` no longer gave them, the trees.
+    values: Sequence[Any] = field(default=(), repr=False)
+    digest: int | None = field(default=None, repr=False)
+    stored: _Trees | None = field(default=None, repr=False)
 
     @cached_property
     def trees(self) -> _Trees:
-        return _Trees.of(self.source, self.width)
+        if (stored := self.stored) is not None:
+            with suppress(Exception):  # whatever the user's function now raises, the problem is still whole
+                return stored.adopting(_Trees.of(self.source, self.width, stored.values))
+            return _Trees.freezing(stored.delta, stored.live, stored.values)
+        trees = _Trees.of(self.source, self.width, self.values)
+        if self.digest is not None and self.digest != trees.digest:
+            warn(
+                "The penalty or constraints no longer give the terms that were stored, so this may be another problem. "
+                "Restore the function and the values that it reads, and cvxpy's version; then load it again.",
+                DataWarning,
+            )
+        return trees
 
     @cached_property
     def form(self) -> ConicForm | None:
         return conic_form(self, self.width)
 
     def expression(self, delta: Any) -> Any:
-        return self.lam * self.trees.at(self.trees.frozen[:1], delta)[0]
+        return self.lam * self.trees.expression(delta)
 
     def restrictions(self, delta: Any) -> list[Any]:
-        return self.trees.at(self.trees.frozen[1:], delta)
+        return self.trees.restrictions(delta)
 
     def times(self, lam: float) -> Self:
         other = replace(self, lam=lam)
@@ -75,7 +117,7 @@ class Snapshot(Penalty):
     def following(self) -> Self:
         """The same terms with the user's own parameters in them, for a model that is solved again as they change."""
         other = replace(self)
-        vars(other)["trees"] = _Trees(self.trees.delta, self.trees.live, self.trees.live, [])
+        vars(other)["trees"] = self.trees._replace(frozen=self.trees.live)
         return other
 
     @property
@@ -89,16 +131,24 @@ class Snapshot(Penalty):
 
     def __getstate__(self) -> dict[str, Any]:
         """cvxpy's objects are stored only if `source` would no longer give them."""
-        state = {"source": self.source, "width": self.width, "lam": self.lam}
-        return state | {"trees": self.trees} if "trees" in vars(self) and not self._is_current() else state
+        if "trees" not in vars(self):
+            return vars(self)
+        state, values = {"source": self.source, "width": self.width, "lam": self.lam}, self.trees.values
+        with suppress(Exception):
+            if (digest := self.trees.digest) and digest == _Trees.of(self.source, self.width, values).digest:
+                return state | {"values": values, "digest": digest}
+        return state | {"trees": self.trees}
 
-    def _is_current(self) -> bool:
-        try:
-            then, now = self.form, replace(self).form
-        except Exception:  # whatever the user's function now raises, the problem is still whole
-            return False
-        numbers = ("P", "c", "offset", "A", "b")
-        return bool(then and now and all(np.array_equal(getattr(then, k), getattr(now, k)) for k in numbers))
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update({"stored" if name == "trees" else name: value for name, value in state.items()})
+
+
+def _stand_in(variable: Any) -> Any:
+    """The variable, or a twin without bounds if those hold parameters. It keeps its twin, for another hook."""
+    if not variable.parameters():
+        return variable
+    twin = type(variable)(variable.shape, **variable.attributes | {"bounds": None})
+    return vars(variable).setdefault("twin", twin)
 
 
 def _dense(value: Any) -> Any:

@@ -22,7 +22,7 @@ class ModelSolution(Frozen, Displayed):
     multipliers : dict
         Each constraint's multiplier, by name: what a unit more of it would cost.
     delta : ndarray
-        The variable "delta" or, in a dual, the multiplier of "moments".
+        The variable "delta" or, in a dual, the multiplier of "moments"; if you replaced that, the δ that it implies.
     check : ModelCheck
     attempts : tuple of Attempt
     """
@@ -32,13 +32,18 @@ class ModelSolution(Frozen, Displayed):
     multipliers: dict[str, Any]
     check: ModelCheck
     attempts: tuple[Attempt, ...]
-    _factor: float
+    _factor: float  # the multiplier of "moments" over δ; 0 if it is no multiple of δ
 
     @property
     def delta(self) -> Array:
-        if (delta := self.variables.get("delta", self.multipliers.get("moments"))) is None:
-            raise AttributeError("This model has neither a variable 'delta' nor a constraint 'moments'.")
-        return delta if "delta" in self.variables else delta / self._factor
+        if "delta" in self.variables:
+            return self.variables["delta"]
+        if not (self._factor and "moments" in self.multipliers):
+            raise AttributeError(
+                "This model has neither a variable 'delta' nor a constraint 'moments' whose multiplier is sure to be "
+                "δ. See its multipliers, but mind that an equality's changes sign with the order of its sides."
+            )
+        return self.multipliers["moments"] / self._factor
 
     def _blocks(self) -> list[str | Table]:
         variables = [[name, _first_few(value)] for name, value in self.variables.items()]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property, partial
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
@@ -15,7 +15,7 @@ from scipy.sparse.csgraph import connected_components
 from .._utils import Array
 from .._utils.quiet import SIGNALS, raise_if_interrupted, unpack_quietly
 from ..model import Model
-from ..penalties import ConicForm, cones_of
+from ..penalties import ConicForm, sparse_form
 from .conic import Setup, setups
 from .local.engine import run_clarabel
 from .proposals import Options, Status
@@ -30,16 +30,19 @@ _CLARABEL_STATUSES = {
 
 
 class Compiled:
-    """ECOS takes no `quadratic` objective, so for it cvxpy writes squares as cones."""
+    """The model as `solver` takes it: for ECOS, cvxpy writes squares as cones.
 
-    def __init__(self, model: Model, quadratic: bool) -> None:
-        self.model, self._problem = model, cp.Problem(model.objective, model.constraints)
-        options = {} if quadratic else {"use_quad_obj": False}
-        data, self._chain, self._inverses = self._problem.get_problem_data(cp.CLARABEL, solver_opts=options)
-        self._layout, size = data["param_prob"], len(data["c"])
-        P, A = sparse.csc_array(data.get("P", (size, size))), sparse.csc_array(data["A"])
-        A.eliminate_zeros()
-        self.form = ConicForm(P, data["c"], 0.0, A, data["b"], cones_of(data["dims"]))
+    A multiple of a formulation is divided by its factor, so that tolerances mean what they did.
+    """
+
+    def __init__(self, model: Model, solver: str) -> None:
+        options = {"use_quad_obj": False} if solver == "ECOS" else {}
+        data, self._chain, self._inverses = cp.Problem(model.objective, model.constraints).get_problem_data(
+            cp.CLARABEL, ignore_dpp=True, solver_opts=options
+        )
+        self.model, self._layout, self._factor = model, data["param_prob"], model.factor or 1
+        form = sparse_form(data)
+        self.form = replace(form, P=form.P / self._factor, c=form.c / self._factor)
 
     @cached_property
     def names(self) -> tuple[np.ndarray, np.ndarray]:
@@ -76,58 +79,47 @@ class Compiled:
         middle = np.median(rows[cones]) if len(cones) else 0
         return np.exp(rows[cones] - middle), np.exp(columns - middle)
 
-    def unpack(self, x: Array, y: Array, status: Status, seconds: float, iterations: int) -> None:
+    def run(self, setup: Setup, scaled: bool) -> "Proposal | None":
+        form = self.form
+        rows, columns = (size if scaled else np.ones(len(size)) for size in self.units)
+        R, C = sparse.diags_array(1 / rows), sparse.diags_array(columns)
+        even = replace(form, P=C @ form.P @ C, c=form.c * columns, A=R @ form.A @ C, b=form.b / rows)
+        if (found := _RUN[setup.solver](even, setup)) is None:
+            return None
+        status, x, y, seconds, iterations = found
+        return Proposal(self, setup, scaled, status, x * columns, y / rows, seconds, iterations)
+
+    def unpack(self, found: "Proposal", status: Status) -> None:
         """Put a point into the model's variables and multipliers."""
         said = next((word for word, known in _CLARABEL_STATUSES.items() if known is status), "AlmostSolved")
-        raw = SimpleNamespace(
-            x=x, z=y, status=said, obj_val=self.form.value(x), solve_time=seconds, iterations=iterations
-        )
+        raw = SimpleNamespace(x=found.x, status=said, solve_time=found.seconds, iterations=found.iterations)
+        raw.z, raw.obj_val = self._factor * found.y, self._factor * self.form.value(found.x)
         unpack_quietly(self.model, raw, self._chain, self._inverses)
 
 
 class Proposal(NamedTuple):
     compiled: Compiled
-    solver: str
-    settings: str
+    setup: Setup
+    scaled: bool
     status: Status
     x: Array
     y: Array
     seconds: float
     iterations: int
 
-    def unpack(self, status: Status) -> None:
-        self.compiled.unpack(self.x, self.y, status, self.seconds, self.iterations)
 
-
-def proposals(
-    model: Model, solver: str | None, solver_options: Mapping[str, Any] | None
-) -> Iterator[Proposal]:
+def proposals(model: Model, solver: str | None, options: Mapping[str, Any] | None) -> Iterator[Proposal]:
     """`solve`'s solvers and settings, Clarabel's first as they reach further; on scaled data, then as they are."""
-    tries = sorted(setups(Options(solver, solver_options)), key=lambda setup: setup.solver)
+    tries = sorted(setups(Options(solver, options)), key=lambda setup: setup.solver)
     if tries[0].solver not in _RUN:
         raise ValueError(
             f"solver takes CLARABEL or ECOS here; for another, call model.solve(solver={solver!r})."
         )
-    forms: dict[str, Compiled] = {}
+    compiled = cache(partial(Compiled, model))
     for scaled in (True, False):
         for setup in tries:
-            if setup.solver not in forms:
-                forms[setup.solver] = Compiled(model, quadratic=setup.solver == "CLARABEL")
-            form = (compiled := forms[setup.solver]).form
-            rows, columns = (size if scaled else np.ones(len(size)) for size in compiled.units)
-            R, C = sparse.diags_array(1 / rows), sparse.diags_array(columns)
-            even = replace(form, P=C @ form.P @ C, c=form.c * columns, A=R @ form.A @ C, b=form.b / rows)
-            if (found := _RUN[setup.solver](even, setup)) is not None:
-                settings = setup.described + ", scaled" * scaled
-                yield Proposal(
-                    compiled,
-                    setup.solver,
-                    settings,
-                    found[0],
-                    found[1] * columns,
-                    found[2] / rows,
-                    *found[3:],
-                )
+            if found := compiled(setup.solver).run(setup, scaled):
+                yield found
 
 
 def _clarabel(form: ConicForm, setup: Setup) -> tuple[Status, Array, Array, float, int] | None:
@@ -159,27 +151,16 @@ def _ecos(form: ConicForm, setup: Setup) -> tuple[Status, Array, Array, float, i
     A, b = sparse.csr_matrix(form.A)[order], form.b[order]
     dims = {"l": sum(sizes["nonneg"]), "q": sizes["soc"], "e": len(sizes["exp"])}
     equalities = (A[:equal].tocsc(), b[:equal]) if equal else ()
+    settings = {"verbose": False, **setup.settings}
     try:
         with SIGNALS:
-            found = ecos.solve(
-                form.c,
-                A[equal:].tocsc(),
-                b[equal:],
-                dims,
-                *equalities,
-                **{"verbose": False, **setup.settings},
-            )
+            found = ecos.solve(form.c, A[equal:].tocsc(), b[equal:], dims, *equalities, **settings)
     except TypeError as error:
         raise ValueError(f"solver_options holds a setting that ECOS rejects: {error}") from error
     raise_if_interrupted("ECOS", found)
-    status = _ECOS_STATUSES.get((info := found["info"])["exitFlag"], Status.FAILED)
-    return (
-        status,
-        found["x"],
-        np.append(found["y"], found["z"])[order],
-        info["timing"]["runtime"],
-        info["iter"],
-    )
+    info, y = found["info"], np.append(found["y"], found["z"])[order]
+    status = _ECOS_STATUSES.get(info["exitFlag"], Status.FAILED)
+    return status, found["x"], y, info["timing"]["runtime"], info["iter"]
 
 
 _RUN = {"CLARABEL": _clarabel, "ECOS": _ecos}

@@ -1,7 +1,7 @@
 """One conic solve for each candidate."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
@@ -18,9 +18,14 @@ from .conditioning import on_all_rows, standardise
 from .history import Round
 from .proposals import Status
 
+_TOLERANCES = {
+    "ECOS": ("abstol", "reltol", "feastol"),
+    "CLARABEL": ("tol_gap_abs", "tol_gap_rel", "tol_feas"),
+}
+
 
 def _clarabel(tol: float, **more: Any) -> dict[str, Any]:
-    return {"tol_gap_abs": tol, "tol_gap_rel": tol, "tol_feas": tol, **more}
+    return dict.fromkeys(_TOLERANCES["CLARABEL"], tol) | more
 
 
 # ECOS's defaults pass the oracle on most data. Asked for more, it often runs to its iteration limit.
@@ -71,6 +76,10 @@ class Setup:
         delta = model.var_dict["delta"]
         status = self.run(Model(model.objective, model.constraint_dict | {"box": cp.abs(delta) <= radius}))
         return value_of(delta.value, status)
+
+    def loosened(self, tol: float) -> "Setup":
+        """The same run of ECOS or Clarabel, which stops sooner."""
+        return replace(self, settings={**self.settings, **dict.fromkeys(_TOLERANCES[self.solver], tol)})
 
     @property
     def described(self) -> str:

@@ -4,14 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from copy import deepcopy
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .._utils import as_number, listing
-from ..errors import DREError, InfeasibleError, NotCertifiedError, NotCertifiedWarning, UnboundedError, warn
-from ..kkt import ModelCheck, check_model, is_contradiction, is_ray
-from ..penalties import Separable, require_values
+from .._utils import Array, as_number, listing
+from ..errors import (
+    DataWarning,
+    DREError,
+    InfeasibleError,
+    NotCertifiedError,
+    NotCertifiedWarning,
+    UnboundedError,
+    warn,
+)
+from ..kkt import ModelCheck, check_model, endless_descent, is_contradiction, is_ray, runs_off
+from ..penalties import require_continuous, require_values
 from ..problems import Problem
 from ..results import ModelSolution, Solution
 from ..solvers import Attempt, Options, Status
@@ -25,6 +34,11 @@ _AIM = 1e-3  # of the tolerance, as δ is less accurate than the residuals
 _PATIENCE = 3  # attempts that pass the tolerance but miss that aim
 _SAME_VALUE, _FLAT = 1e-5, 1e4  # a difference in the objective, and a log-ratio per spread
 _INVOLVED = 1e-4  # of the largest move, for a variable to be part of a ray
+_SOONER, _WORSE = (
+    (1e-9, 1e-7, 1e-5, 1e-3, 1e-1),
+    300,
+)  # tolerances, until the residuals are so many times larger
+_STILL = 0.1  # a move in log-ratio; one that runs off moves by about log(_WORSE)
 
 
 def solve_model(
@@ -59,14 +73,17 @@ def solve_model(
     InfeasibleError
         If the constraints contradict each other. It names them.
     UnboundedError
-        If the model is unbounded, or is an unchanged one of a problem with no maximiser.
+        If the model is unbounded, or its optimum is not attained.
     NotCertifiedError
-        If no attempt passes the check, or an unchanged model misses its problem's certified optimum.
+        If no attempt passes the check, the answer keeps running off as the tolerance falls, or an unchanged model
+        misses its problem's certified optimum.
 
     Warns
     -----
     NotCertifiedWarning
         If before the change the objective was so flat that small residuals say little.
+    DataWarning
+        If t ≥ 0 changes the answer of `formulations.criterion`.
 
     Examples
     --------
@@ -85,39 +102,31 @@ def solve_model(
         )
     tol = as_number(tol, "tol", "a tolerance in (0, 1)", lambda v: 0 < v < 1)
     _ = model.constraints  # takes up any edit of constraint_dict
-    if not model.is_dcp() or model.is_mixed_integer():
-        raise ValueError(
-            "solve_model takes a model that is convex by cvxpy's rules, with no integer variables."
-        )
+    require_continuous(model)
+    if not model.is_dcp():
+        raise ValueError("solve_model takes a model that is convex by cvxpy's rules.")
     before = _oracles_answer(model)
     if isinstance(before, UnboundedError) and not model.changed:
         raise before
-    found = _best(model, solver, tol, solver_options)
-    if (doubt := _doubt(model, before)) and not model.changed:
-        raise NotCertifiedError(doubt, found)
-    if doubt:
-        warn(doubt, NotCertifiedWarning)
-    return found
+    return _solved(model, before, solver, tol, solver_options)
 
 
 def solve_in_place(model: Model) -> float:
     """``model.solve()``, which as in cvxpy sets a status where there is no optimum, and does not raise."""
     try:
-        _best(model, None, 1e-6, None)
-    except (InfeasibleError, UnboundedError):
-        pass
-    except NotCertifiedError as error:
-        if error.solution is None:
-            return model.solve(solver="CLARABEL")
-        warn(str(error), NotCertifiedWarning)
-    if model.status == "optimal" and (doubt := _doubt(model, _oracles_answer(model))):
-        warn(doubt, NotCertifiedWarning)
+        _solved(model, _oracles_answer(model))
+    except DREError as error:
+        if isinstance(error, NotCertifiedError) and error.solution is None:
+            model.solve(solver="CLARABEL")
+        if model.status not in (Status.INFEASIBLE, Status.UNBOUNDED):
+            warn(str(error), NotCertifiedWarning)
     return model.value
 
 
 def _oracles_answer(model: Model) -> Solution | DREError | None:
-    """For the problem that the model came from; but that no longer stands for a model with live parameters."""
-    if not isinstance(model.origin, Problem) or model.parameters():
+    """For the problem that the model came from, unless a parameter has changed since."""
+    terms = model.origin.terms if isinstance(model.origin, Problem) else ()
+    if not terms or any(getattr(term, "changed_parameters", ()) for term in terms):
         return None
     try:
         return certified(model.origin, "structured", Options(progress=False))
@@ -125,94 +134,182 @@ def _oracles_answer(model: Model) -> Solution | DREError | None:
         return error
 
 
-def _doubt(model: Model, before: Solution | DREError | None) -> str:
-    """Where the objective is all but flat, points far from the optimum meet the KKT conditions to any tolerance."""
+@np.errstate(all="ignore")  # the check rejects NaN
+def _solved(
+    model: Model, before: Any, solver: str | None = None, tol: float = 1e-6, options: Any = None
+) -> ModelSolution:
+    require_values(model)
+    check, best, attempts = _search(model, solver, tol, options)
+    held_back = check and _threshold_matters(model, check, best)
+    vouched = isinstance(before, Solution) and not (model.changed or held_back)
+    if check and not vouched and not _has_settled(best, check):
+        check = replace(check, settled=False)
+    found = _unpacked(model, check, best, attempts)
     if isinstance(before, UnboundedError) and not model.changed:
-        return str(before)
-    if isinstance(before, UnboundedError) and before.slope == 0:
-        return (
-            "Before the change the supremum was not attained, and small residuals cannot show that it now is."
+        raise before
+    if not check.settled:
+        raise _not_attained(best, found)
+    if not check:
+        raise _not_solved(attempts, found)
+    # Where the objective is all but flat, points far from the optimum meet the KKT conditions to any tolerance.
+    if vouched and not _reaches(found, before):
+        flat = "The residuals are small, but the objective is so flat that this misses the optimum."
+        raise NotCertifiedError(f"{flat} Use dre.solve.", found)
+    if held_back:
+        warn(
+            "The constraint t ≥ 0 changes this answer, as it can unless R ≥ R(0) and δ = 0 is allowed. For the δ of "
+            "(9) and dre.solve, use formulations.primal, or without_constraints('threshold').",
+            DataWarning,
         )
-    if not (isinstance(before, Solution) and isinstance(before.problem.program.R, Separable)):
-        return ""
-    if model.changed:
-        flat = np.abs(before.delta * before.problem.spread).max() > _FLAT
-        return (
-            "Before the change δ was huge, as with nearly collinear columns, so this may be far off."
-            if flat
-            else ""
-        )
-    values = [model.solution.opt_val, -model.solution.opt_val]
-    if "delta" in model.var_dict:
-        values.append(before.problem.objective(model.var_dict["delta"].value))
-    if np.isclose(values, before.objective, rtol=_SAME_VALUE, atol=_SAME_VALUE).any():
-        return ""
-    return (
-        "The residuals are small, but the objective is so flat that this misses the optimum. Use dre.solve."
+    if (
+        model.changed
+        and isinstance(before, Solution)
+        and np.abs(before.delta * before.problem.spread).max() > _FLAT
+    ):
+        flat = "Before the change δ was huge, as with nearly collinear columns, so this may be far off."
+        warn(flat, NotCertifiedWarning)
+    return found
+
+
+def _search(
+    model: Model, solver: str | None, tol: float, options: Any
+) -> tuple[ModelCheck, Proposal, list[Attempt]]:
+    """The point with the least residuals. Raise if there is none, or if a solver proves that there is no optimum."""
+    from ..solvers.compiled import proposals
+
+    attempts: list[Attempt] = []
+    checked: list[tuple[ModelCheck, Proposal]] = []
+    for found in proposals(model, solver, options):
+        if found.status in (Status.INFEASIBLE, Status.UNBOUNDED):
+            if not any(check for check, _ in checked):
+                _raise_if_proved(found)
+            verdict = "its evidence for that fails"
+        else:
+            checked.append((_check(found, tol), found))
+            verdict = checked[-1][0].verdict
+        settings = found.setup.described + ", scaled" * found.scaled
+        attempts.append(Attempt("model", found.setup.solver, settings, str(found.status), verdict))
+        passed = [check.worst for check, _ in checked if check]
+        if len(passed) >= _PATIENCE or min(passed, default=1) <= _AIM * tol:
+            break
+    if not any(check.worst < np.inf for check, _ in checked):
+        raise _not_solved(attempts, None)
+    return *min(checked, key=lambda pair: pair[0].worst), attempts
+
+
+def _check(found: Proposal, tol: float) -> ModelCheck:
+    compiled = found.compiled
+    return check_model(compiled.form, compiled.names, compiled.units, found.x, found.y, tol)
+
+
+def _has_settled(best: Proposal, check: ModelCheck) -> bool:
+    """Whether the solver's path has come to rest. The same run, stopped sooner, shows where it was before."""
+    compiled = best.compiled
+    form, units = compiled.form, compiled.units[0]
+    for tolerance in _SOONER if any(cone.curved for cone in form.cones) else ():
+        sooner = compiled.run(best.setup.loosened(tolerance), best.scaled)
+        if sooner and _check(sooner, check.tol).worst >= _WORSE * check.worst:
+            # Of the multipliers, only a dual's δ has to exist. The price of u₁ = 0 is rightly infinite.
+            moved = np.abs(_pull_of_moments(best) - _pull_of_moments(sooner)).max() > _STILL
+            slacks = (form.b - form.A @ point.x for point in (sooner, best))
+            return not (
+                runs_off(form, units, *slacks) or (moved and runs_off(form, 1 / units, sooner.y, best.y))
+            )
+    return not any(cone.curved for cone in form.cones)
+
+
+def _pull_of_moments(found: Proposal) -> Array:
+    """What a dual's constraints on the moments add to each variable's slope: Pδ for w, and −Qδ for u."""
+    rows = np.char.startswith(found.compiled.names[0].astype(str), "moments")
+    return found.compiled.form.A.T @ (found.y * rows)
+
+
+def _threshold_matters(model: Model, check: ModelCheck, best: Proposal) -> bool:
+    """Whether (8) as printed would do better without t ≥ 0."""
+    t = best.x[best.compiled.names[1] == "t"]
+    if not (model.is_as_written("threshold") and len(t) == 1 and abs(t[0]) < _STILL):
+        return False
+    try:
+        other, free, _ = _search(model.without_constraints("threshold"), best.setup.solver, check.tol, None)
+    except DREError as error:
+        return isinstance(error, UnboundedError)
+    held, freed = (point.compiled.form.value(point.x) for point in (best, free))
+    return held - freed > _WORSE * max(check.worst, other.worst, 1e-11) * (1 + abs(held))
+
+
+def _unpacked(model: Model, check: ModelCheck, best: Proposal, attempts: list[Attempt]) -> ModelSolution:
+    best.compiled.unpack(best, Status.OPTIMAL if check else Status.INACCURATE)
+    variables = {variable.name(): np.array(variable.value) for variable in model.variables()}
+    multipliers = {name: deepcopy(each.dual_value) for name, each in model.constraint_dict.items()}
+    factor = model.factor * model.is_as_written("moments")
+    if not factor and "delta" not in variables and (delta := _implied_delta(model, best)) is not None:
+        variables["delta"] = delta
+    return ModelSolution(
+        float(model.solution.opt_val), variables, multipliers, check, tuple(attempts), factor
     )
 
 
-def _best(model: Model, solver: str | None, tol: float, options: Mapping[str, Any] | None) -> ModelSolution:
-    from ..solvers.compiled import proposals
+def _implied_delta(model: Model, best: Proposal) -> Array | None:
+    """A user's own "moments" may have its sides swapped, or be an inequality. Its pull on the rows still shows δ."""
+    problem, columns, pull = model.origin, best.compiled.names[1], _pull_of_moments(best)
+    if not (model.factor and pull.any() and isinstance(problem, Problem) and {"w", "u"} <= {*columns}):
+        return None
+    rows = np.vstack([(X - X[0]) / problem.spread for X in (np.asarray(problem.P), -np.asarray(problem.Q))])
+    scores = np.concatenate([pull[columns == name] - pull[columns == name][0] for name in "wu"])
+    beta, _, rank, _ = np.linalg.lstsq(rows, scores)
+    return beta / problem.spread if rank == len(beta) and np.allclose(rows @ beta, scores) else None
 
-    require_values(model)
-    attempts: list[Attempt] = []
-    checked: list[tuple[ModelCheck, Proposal]] = []
-    with np.errstate(all="ignore"):  # the check rejects NaN
-        for found in proposals(model, solver, options):
-            if found.status in (Status.INFEASIBLE, Status.UNBOUNDED):
-                if not any(check for check, _ in checked):
-                    _raise_if_proved(found)
-                verdict = "its evidence for that fails"
-            else:
-                compiled = found.compiled
-                checked.append(
-                    (check_model(compiled.form, compiled.names, compiled.units, found.x, found.y, tol), found)
-                )
-                verdict = checked[-1][0].verdict
-            attempts.append(Attempt("model", found.solver, found.settings, str(found.status), verdict))
-            passed = [check.worst for check, _ in checked if check]
-            if len(passed) >= _PATIENCE or min(passed, default=1) <= _AIM * tol:
-                break
-    solution = None
-    check, best = min(checked, key=lambda pair: pair[0].worst, default=(None, None))
-    if check is not None and best is not None and check.worst < np.inf:
-        best.unpack(Status.OPTIMAL if check else Status.INACCURATE)
-        variables = {variable.name(): np.array(variable.value) for variable in model.variables()}
-        multipliers = {
-            name: deepcopy(constraint.dual_value) for name, constraint in model.constraint_dict.items()
-        }
-        solution = ModelSolution(
-            float(model.solution.opt_val), variables, multipliers, check, tuple(attempts), model.factor
-        )
-        if check:
-            return solution
+
+def _reaches(found: ModelSolution, optimum: Solution) -> bool:
+    values = [found.value, -found.value]
+    if "delta" in found.variables and optimum.problem.constraints is None:
+        values.append(optimum.problem.objective(found.delta))
+    return bool(np.isclose(values, optimum.objective, rtol=_SAME_VALUE, atol=_SAME_VALUE).any())
+
+
+def _not_solved(attempts: list[Attempt], found: ModelSolution | None) -> NotCertifiedError:
     log = "".join(f"\n  {attempt}" for attempt in attempts)
-    raise NotCertifiedError(
-        f"No attempt meets the model's KKT conditions. Try scaling its data.{log}", solution
+    return NotCertifiedError(
+        f"No attempt meets the model's KKT conditions. Try scaling its data.{log}", found
+    )
+
+
+def _not_attained(best: Proposal, found: ModelSolution) -> DREError:
+    if (ray := endless_descent(best.compiled.form, best.compiled.units, best.x, best.y)) is not None:
+        return _unbounded("The optimum is not attained", best, ray)
+    return NotCertifiedError(
+        "The optimum may not be attained: the residuals are small, but the answer runs further off at each tighter "
+        "tolerance. Hold it with a term or a constraint, or give the problem an L2 penalty.",
+        found,
     )
 
 
 def _raise_if_proved(found: Proposal) -> None:
-    form, units, (_, columns) = found.compiled.form, found.compiled.units, found.compiled.names
-    if found.status is Status.INFEASIBLE and is_contradiction(form, units, found.y):
-        found.unpack(found.status)
-        names = _contradicting(found.compiled.model)
+    compiled = found.compiled
+    if found.status is Status.INFEASIBLE and is_contradiction(compiled.form, compiled.units, found.y):
+        compiled.unpack(found, found.status)
+        names = _contradicting(compiled.model)
         raise InfeasibleError(
             f"No point satisfies the constraints {listing(names)} together; loosen one.", names
         )
-    if found.status is Status.UNBOUNDED and is_ray(form, units, found.x):
-        found.unpack(found.status)
-        moves = np.abs(found.x) / units[1]
-        names = tuple(dict.fromkeys(columns[moves > _INVOLVED * moves.max()]))
-        ray = found.x[columns == "delta"] if "delta" in names else found.x
-        length = np.linalg.norm(ray)
-        message = f"The model is unbounded: its objective improves for ever along {listing(names)}."
-        raise UnboundedError(
-            f"{message} Add a term or a constraint to hold them.",
-            ray / length,
-            float(-form.c @ found.x / length),
-        )
+    if found.status is Status.UNBOUNDED and is_ray(compiled.form, compiled.units, found.x):
+        compiled.unpack(found, found.status)
+        raise _unbounded("The model is unbounded", found, found.x)
+
+
+def _unbounded(cause: str, found: Proposal, ray: Array) -> UnboundedError:
+    compiled, columns = found.compiled, found.compiled.names[1]
+    moves = np.abs(ray) / compiled.units[1]
+    names = tuple(dict.fromkeys(columns[moves > _INVOLVED * moves.max()]))
+    direction = ray[columns == "delta"] if "delta" in names else ray
+    length = np.linalg.norm(direction)
+    return UnboundedError(
+        f"{cause}: its objective improves for ever along {listing(names)}. Add a term or a constraint to hold them.",
+        direction / length,
+        float(-compiled.form.c @ ray / length)
+        * (found.status is Status.UNBOUNDED)
+        * (compiled.model.factor or 1),
+    )
 
 
 def _contradicting(model: Model) -> tuple[str, ...]:

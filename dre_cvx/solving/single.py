@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from .._utils import as_count, as_number, as_vector
 from ..errors import DataWarning, warn
+from ..penalties import following
 from ..problems import Problem
 from ..results import Solution, concerns
 from ..solvers import Options
@@ -99,9 +100,9 @@ def solve(
         else as_number(step_size, "step_size", "a size > 0", lambda v: 0 < v < np.inf),
         progress,
     )
-    problem.warn_of_changed_parameters()
+    R = problem.program.R if problem.warn_of_changed_parameters() else following(problem.program.R)
     solution = certified(problem, method, options, tol, max_conic_size)
-    problem.program.R.value(solution.delta)  # leaves a penalty's own cvxpy variables at their optimum
+    R.value(solution.delta)  # leaves a penalty's own cvxpy variables at their optimum
     for concern in concerns(problem, solution.delta, solution.certificate):
         warn(concern, DataWarning)
     return solution

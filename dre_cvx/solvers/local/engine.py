@@ -1,18 +1,18 @@
 """Clarabel, asked for all the accuracy that it has."""
 
+from contextlib import suppress
 from typing import Any
 
 import clarabel
 import numpy as np
+from cvxpy import SolverError
 
 from ..._utils import Array
+from ..._utils.quiet import panic_as_error
 from ...penalties import Cone
 
 _TOLERANCE = 1e-14  # about as much as it reaches; where it cannot, it returns its best
-_MATRIX_TOLERANCE, _LOOSE_TOLERANCE = (
-    1e2 * _TOLERANCE,
-    1e3 * _TOLERANCE,
-)  # nearer to some cones' edges, it may panic
+_MATRIX_TOLERANCE, _LOOSE_TOLERANCE = 1e-12, 1e-11  # nearer to some cones' edges, it may panic
 _REGULARISATION = 1e-12  # its default of 1e-8 would be the limit of accuracy
 _CENTRAL_STEP = 0.8  # near the central path, a curved cone's multipliers are far more accurate
 
@@ -41,12 +41,9 @@ def solve_cones(
 
 def run_clarabel(P: Any, c: Array, A: Any, b: Array, cones: list[Cone], settings: Any) -> Any:
     """Its result, or None if it panics."""
-    try:
+    with suppress(SolverError), panic_as_error():
         return clarabel.DefaultSolver(P, c, A, b, [*map(_in_its_terms, cones)], settings).solve()
-    except BaseException as error:
-        if type(error).__name__ != "PanicException":  # Rust's, which cannot be imported
-            raise
-        return None
+    return None
 
 
 def _in_its_terms(cone: Cone) -> Any:
