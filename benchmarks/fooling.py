@@ -1,9 +1,10 @@
-"""Try to fool the certificate: python -m benchmarks.fooling [FIRST LAST]"""
+"""Try to fool the certificate, or the workbench: python -m benchmarks.fooling [edits | pickles] [FIRST LAST]"""
 
 import sys
 import warnings
 from collections import Counter
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from joblib import Parallel, delayed
@@ -11,6 +12,7 @@ from tqdm import tqdm
 
 import dre_cvx as dre
 
+from . import fooled_edits, fooled_pickles, verdicts
 from .exact import digits_for, exact, is_ray, maximiser, objective, sides_of
 from .hostile import TRAITS, hostile_case
 from .timing import header, machine, row
@@ -185,5 +187,14 @@ def report(results, first):
         print(name, [first + k for k, (_, events, _) in enumerate(results) if name in events][:100])
 
 
+PARTS = {
+    "edits": partial(verdicts.report, fooled_edits.trial),
+    "pickles": partial(verdicts.report, fooled_pickles.trial),
+}
+
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+    cases = [int(word) for word in sys.argv[1:] if word not in PARTS]
+    if part := next((PARTS[word] for word in sys.argv if word in PARTS), None):
+        part(*cases or (100_000, 105_000))  # lower numbers served to develop the checks
+    else:
+        main(*cases)

@@ -161,7 +161,7 @@ class Inequality:
         slope = -null.parts(self.subgradient[None])[0]
         terms = np.concatenate([self.sizes[null.blank], self.sizes / null.scale @ np.abs(null.probes)])
         for point, w in zip(self.points, self.weights, strict=True):
-            parts = null.parts(point.side.rows[w > 0])
+            parts = null.parts(point.side.rows[w > 0], point.side.centre)
             slope += point.side.sign * w[w > 0] @ parts
             terms += w[w > 0] @ np.abs(parts)
         return bool((np.abs(slope) <= _CANCELS * terms).all())

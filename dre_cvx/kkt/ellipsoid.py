@@ -14,6 +14,7 @@ _TRUSTED = 1e-10  # the least eigenvalue, over the largest, that a Gram matrix g
 _RESOLVED = 1e13  # the largest condition number at which the rows themselves still do
 _COLLINEAR = 1e-12  # a singular value, over the largest, that is rounding in the data
 _OFF_NULL = 1e-10  # a row's cosine with a null direction that is more than rounding
+_SAME = 1e-13  # relative: computed features, such as splines, that differ by rounding alone
 _PROBES = 3
 
 
@@ -77,12 +78,13 @@ class NullSpace:
         blank[columns], probes[columns], scale[columns] = self.blank, self.probes, self.scale
         return NullSpace(self.basis, blank, probes, scale)
 
-    def parts(self, forms: Array) -> Array:
-        """Each row's value along the null directions, with rounding set to 0."""
+    def parts(self, forms: Array, centre: Array | float = 0.0) -> Array:
+        """Each row's value along the null directions, with rounding set to 0: its own, and a subtracted `centre`'s."""
         width = forms.shape[1]
         scaled = forms / self.scale[:width]
         mixed = scaled @ self.probes[:width]
-        mixed[np.abs(mixed) <= _OFF_NULL * (np.abs(scaled) @ (self.probes[:width] != 0))] = 0
+        own = _OFF_NULL * (np.abs(scaled) @ (self.probes[:width] != 0))
+        mixed[np.abs(mixed) <= own + _SAME * np.abs(centre / self.scale[:width]) @ np.abs(self.probes[:width])] = 0
         blank = np.pad(forms[:, self.blank[:width]], [(0, 0), (0, self.blank[width:].sum())])
         return np.hstack([blank, mixed])
 

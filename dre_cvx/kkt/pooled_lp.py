@@ -15,6 +15,7 @@ from .._utils import Array, Indices
 _FEW_ROWS = 400
 _FEW_COLUMNS = 60
 _EPSILON = 1e-10
+_FAR = 1e7  # spreads
 
 
 @dataclass(frozen=True)
@@ -116,13 +117,15 @@ def _solve_pooled(
     give = (stretch / scale)[columns, None]
     fixed = [k for k, block in enumerate(blocks) if block.total is not None]
     caps = [np.where(b.capped, unit * mass, np.inf) for b, (mass, _) in zip(blocks, pools, strict=True)]
+    # The solver drops or refuses extreme entries, so a far row's weight is measured in a smaller unit.
+    stride = np.append(1 / np.maximum(np.abs(A).max(axis=0, initial=0) / _FAR, 1), 1)
     result = linprog(
-        np.append(np.repeat([block.cost for block in blocks], sizes), stretch_cost),
-        A_ub=np.block([[A, -give], [-A, -give]]),
+        stride * np.append(np.repeat([block.cost for block in blocks], sizes), stretch_cost),
+        A_ub=stride * np.block([[A, -give], [-A, -give]]),
         b_ub=limits,
-        A_eq=(owner == np.array(fixed)[:, None]).astype(float),
+        A_eq=stride * (owner == np.array(fixed)[:, None]),
         b_eq=unit * np.array([blocks[k].total for k in fixed]),
-        bounds=np.column_stack([np.zeros(len(owner)), np.concatenate([*caps, [np.inf]])]),
+        bounds=np.column_stack([np.zeros(len(owner)), np.concatenate([*caps, [np.inf]]) / stride]),
         options={"primal_feasibility_tolerance": 1e-9, "dual_feasibility_tolerance": 1e-9, "presolve": False},
     )
     if not result.success:
@@ -131,5 +134,5 @@ def _solve_pooled(
     direction, total_prices = np.zeros(len(scale)), np.zeros(len(blocks))
     direction[columns] = (lower - upper) / scale[columns]
     total_prices[fixed] = result.eqlin.marginals
-    amounts = np.split(np.maximum(result.x[:-1], 0) / unit, np.cumsum(sizes)[:-1])
+    amounts = np.split(np.maximum(stride * result.x, 0)[:-1] / unit, np.cumsum(sizes)[:-1])
     return result.fun / unit, result.x[-1] / unit, amounts, direction, total_prices

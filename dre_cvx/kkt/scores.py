@@ -27,6 +27,7 @@ class Side:
     nu: float | None  # the share kept, or None under a fixed threshold
     t0: float | None
     uncentred: Array | None = None  # the rows as they were, if centring has rounded them
+    centre: Array | float = 0.0
 
     @property
     def nominal_mass(self) -> float:
@@ -52,10 +53,8 @@ class Scored:
     def centred(self, delta: Array) -> Scored:
         """The same side, measured from its heaviest reference row. That keeps the digits of a flat objective."""
         side, centre = self.side, self.side.reference[self.u.argmax()]
-        return score(
-            replace(side, rows=side.rows - centre, reference=side.reference - centre, uncentred=side.rows),
-            delta,
-        )
+        rows, reference = side.rows - centre, side.reference - centre
+        return score(replace(side, rows=rows, reference=reference, uncentred=side.rows, centre=centre), delta)
 
     def gradient(self, weights: Array) -> Array:
         return self.side.sign * (weights @ self.side.rows - weights.sum() * self.mean)

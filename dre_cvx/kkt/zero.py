@@ -10,6 +10,8 @@ from .scores import Scored, score
 from .statement import statement_of
 from .ties import even_weights, find_ties
 
+_NEAR, _RESOLVED = 1e-3, 1e-8  # λ_max over the LP's unit; and a unit, in spreads, below which the LP sees 0
+
 
 def lambda_max_by_lp(problem: Problem, factors: Array, delta: Array | None = None) -> float:
     """The least λ at which an L1 term λ Σ f_j|δ_j| zeroes every coefficient with f_j > 0.
@@ -24,9 +26,12 @@ def lambda_max_by_lp(problem: Problem, factors: Array, delta: Array | None = Non
         map(Scored.gradient, points, even_weights(ties, 0 * spread, np.flatnonzero(factors == 0), spread))
     )
     unit = np.max(np.abs(even)[factors > 0] / factors[factors > 0])  # about λ_max or above, so that t ≲ 1
-    halfwidth = np.where(factors > 0, 0, 1e-7 * spread)
-    stretch = np.clip(unit * factors, 1e-8 * spread, 1e8 * spread)  # the range that the LP solver resolves
-    found = weigh_rows(ties.blocks, ties.gradient, halfwidth, stretch, spread)
-    if found is None:
-        raise DREError("The linear programme for λ_max failed. Look for columns with extreme values.")
-    return float(unit * found.stretch)
+    while np.max(unit * factors / spread) > _RESOLVED:
+        scale = np.maximum(spread, unit * factors)  # so that the LP's tolerances are relative to λ
+        found = weigh_rows(ties.blocks, ties.gradient, 1e-7 * spread * (factors == 0), unit * factors, scale)
+        if found is None:
+            raise DREError("The linear programme for λ_max failed. Look for columns with extreme values.")
+        if found.stretch > _NEAR:
+            return float(unit * found.stretch)
+        unit *= _NEAR  # a far row that can be trimmed had set the unit
+    return 0.0

@@ -1,16 +1,17 @@
 """Any penalty as matrices and cones, which cvxpy compiles and does not solve."""
 
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
 from zlib import crc32
 
 import numpy as np
 from scipy import sparse
 
-from .._utils import Array
+from .._utils import Array, Mask
 from .trees import keep_apart
 
 MOST_VARIABLES = 5000  # the matrices are dense, and the oracle factors a square one
+_FAR = 1e8  # a slack, in a row whose entries are about 1
 
 
 class Cone(NamedTuple):
@@ -41,6 +42,17 @@ class ConicForm:
     def slope(self, x: Array, y: Array) -> Array:
         """The Lagrangian's gradient: a subgradient of R in δ, and 0 in the other variables if y is optimal."""
         return self.P @ x + self.c + self.A.T @ y
+
+    def relaxed(self, limit: float = _FAR) -> tuple[Self, Mask]:
+        """The sparse form with 0 ≤ 1 for each bound of `limit` or more, which would swamp a solver; and their rows."""
+        b, far = self.b.copy(), np.zeros(len(self.b), dtype=bool)
+        for kind, rows, _ in self.cones:
+            if kind == "nonneg":
+                far[rows] = b[rows] >= limit
+                b[rows][far[rows]] = 1
+            elif kind == "soc" and b[rows][0] - np.abs(b[rows][1:]).sum() >= limit:
+                far[rows], b[rows], b[rows.start] = True, 0, 1
+        return replace(self, A=sparse.csc_array(sparse.diags_array(1.0 * ~far) @ self.A), b=b), far
 
     @property
     def digest(self) -> int:
@@ -78,15 +90,12 @@ def conic_form(penalty: Any, width: int) -> ConicForm | None:
 
 
 def sparse_form(data: dict[str, Any]) -> Any:
-    """The data that cvxpy compiles for Clarabel. An infinite bound becomes 0 ≤ 1, or 0 ≤ −1 if nothing meets it."""
-    size, b = len(data["c"]), data["b"]
-    A = sparse.csc_array(sparse.diags_array(1.0 * ~np.isinf(b)) @ data["A"])
-    A.eliminate_zeros()
-    dims, infinite = data["dims"], np.flatnonzero(np.isinf(b))
-    if np.isnan(b).any() or ((infinite < dims.zero) | (infinite >= dims.zero + dims.nonneg)).any():
-        raise ValueError("A cvxpy term holds NaN, or inf other than as a bound. Give it a finite number.")
-    b = np.where(np.isinf(b), np.sign(b), b)
-    return ConicForm(sparse.csc_array(data.get("P", (size, size))), data["c"], 0.0, A, b, _cones(dims))
+    """The data that cvxpy compiles for Clarabel, without its infinite bounds."""
+    P = sparse.csc_array(data.get("P", (len(data["c"]),) * 2))
+    form = ConicForm(P, data["c"], 0.0, data["A"], data["b"], _cones(data["dims"])).relaxed(np.inf)[0]
+    if not np.isfinite(form.b).all():
+        raise ValueError("A cvxpy term holds NaN, or inf other than as a bound that is always met. Remove it.")
+    return form
 
 
 def _cones(dims: Any) -> list[Cone]:

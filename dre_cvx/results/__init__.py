@@ -3,7 +3,7 @@
 from .curves import CVCurve, NuCurve
 from .decisions import UNDECIDED, Cause, Decisions, Outliers, Ridge
 from .diagnostics import FitSummary, concerns
-from .explanations import no_maximiser, separating_column
+from .explanations import no_maximiser, separating_column, why_zero, zeroing_strength
 from .groups import Group, percent
 from .model_solution import ModelSolution
 from .path import SYMBOLS, Grid, Path

@@ -4,16 +4,28 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from .._utils import listing
-from ..errors import UnboundedError
-from ..kkt import Ray
+from .._utils import Array, listing
+from ..errors import DataWarning, DREError, UnboundedError, warn
+from ..kkt import Ray, lambda_max_by_lp
 from ..penalties import Separable
-from ..problems import Problem
+from ..problems import Problem, Side, trimmed_sum
 from ..solvers.structured import zero
 from .words import on_levels
 
-_NEGLIGIBLE = 1e-9  # relative: a λ_max that is 0, or a ν that is 1
+_NEGLIGIBLE = 1e-9  # in spreads: a difference of means, or a lead, that is 0
 _INVOLVED = 1e-6  # of a ray's largest entry, for a column to be named
+_FAR = 1e5  # spreads
+
+
+def zeroing_strength(problem: Problem, unit: Separable, held: Array | None = None) -> float:
+    """λ_max. Beside a far value the ascent's steps are too short to see, so there an LP has a say too."""
+    least = zero.lambda_max_by_ascent(problem.program, unit, held)
+    if max((np.abs(X).max(axis=0) / problem.spread).max() for X in (problem.P, problem.Q)) > _FAR:
+        try:
+            return max(least, lambda_max_by_lp(problem, unit.kinks, held))
+        except DREError:
+            warn("Extreme values cancel in the features' means, so λ_max may be too low.", DataWarning)
+    return least
 
 
 def why_zero(problem: Problem) -> str:
@@ -23,22 +35,28 @@ def why_zero(problem: Problem) -> str:
         return (
             f"{opening}: no direction that the custom penalty and constraints allow improves the objective."
         )
-    if all(rule.t0 is not None and rule.t0 <= 0 for rule in program.rules):
-        return f"{opening}: it already puts every score at or above t0. A t0 above 0 would change that."
-    remedies, lam, nu = [], getattr(problem.penalty, "lam", 1.0), program.share
-    if R.kinks.any() and (limit := lam * zero.lambda_max_by_ascent(program, R)) > _NEGLIGIBLE * lam:
-        remedies.append(f"λ below λ_max = {limit:.4g}")
+    nu, by_share, lam = program.share, program.rules[0].t0 is None, getattr(problem.penalty, "lam", 1.0)
+    pull = len(program.sides) * (problem.a @ problem.P - problem.b @ problem.Q)  # the slope, if nothing is trimmed
+    if (np.abs(pull) <= _NEGLIGIBLE * problem.spread).all():
+        level = "ν" if by_share else "t0"
+        return f"{opening}: the samples have the same feature means, so no {level} or λ would change that."
+    remedies = []
+    if R.kinks.any() and (limit := lam * zeroing_strength(problem, R)) > 0:
         reason = "the L1 penalty outweighs the difference between the samples' means"
+        remedies.append(f"λ below λ_max = {limit:.4g}")
     elif nu is not None:
         reason = f"a share ν = {nu:.4g} of the numerator can be chosen to match the denominator's means"
-    elif (np.abs(problem.a @ problem.P - problem.b @ problem.Q) > _NEGLIGIBLE * problem.spread).any():
-        remedies.append("larger share")
-        reason = "each sample's kept share can be chosen to offset the difference between their means"
-    if nu is not None and (largest := zero.nu_max(program, R)) < 1 - _NEGLIGIBLE:
-        remedies.append(f"ν above {largest:.4g}")
-    if not remedies:
-        level = "ν" if program.rules[0].t0 is None else "t0"
-        return f"{opening}: the samples have the same feature means, so no {level} or λ would change that."
+    elif all(t0 is not None and t0 <= 0 for _, t0 in program.rules):
+        reason = "it already puts every score at or above t0"
+    else:
+        reason = "the rows to keep can be chosen to offset the difference between the samples' means"
+    untrimmed = "t0 above 0" if not by_share else "ν of 1" + " on both sides" * (nu is None)
+    if (R.distance(pull, 0 * pull) > _NEGLIGIBLE * problem.spread).any():
+        largest = "1" if nu is None else f"{zero.nu_max(program, R):.4g}"
+        remedies.append(untrimmed if largest == "1" else f"ν above {largest}")
+    elif not remedies:
+        limit = lam * R.norms(pull / np.where(R.kinks > 0, R.kinks, np.inf)).max()
+        remedies.append(f"{untrimmed} together with a λ below {limit:.4g}")
     return f"{opening}: {reason}. A {' or a '.join(remedies)} would change that."
 
 
@@ -47,39 +65,49 @@ def no_maximiser(problem: Problem, ray: Ray) -> UnboundedError:
     sizes = np.abs(ray.direction) * problem.spread
     columns = [j for j in np.argsort(-sizes) if sizes[j] > _INVOLVED * sizes.max()]
     names = listing([f"{problem.feature_names[j]!r} ({ray.direction[j]:+.3g})" for j in columns])
-    if ray.slope > 0:
-        cause = "The problem is unbounded: the numerator's kept rows lie, on average, beyond every denominator row"
+    sides = problem.program.without_weightless_rows().sides
+    leads = [_leads(side, ray.direction, _NEGLIGIBLE * sizes.max()) for side in sides]
+    kept = [trimmed_sum(lead, side.masses, side.nu)[0] for side, lead in zip(sides, leads, strict=True)]
+    ahead, behind = ("numerator", "denominator")[:: sides[np.argmax(kept)].sign]
+    if max(kept) > _NEGLIGIBLE * sizes.max():
+        cause = f"the {ahead}'s kept rows lie, on average, beyond every {behind} row"
+    elif max(kept) >= -_NEGLIGIBLE * sizes.max():
+        cause = f"the {ahead}'s kept rows lie, on average, at the very edge of the {behind}'s rows"
     else:
-        cause = (
-            "The supremum is not attained: the numerator's kept rows lie, on average, at the very edge of the "
-            "denominator's rows"
-        )
-    remedies = ["add an L2 penalty, as in penalty=dre.L2(0.01), which always gives a maximiser"]
-    R = problem.program.R
-    by_kink, by_curvature = R.strengths(problem.spread) if hasattr(R, "strengths") else ([], [])
-    if len(by_curvature):
-        remedies = ["give those columns a positive penalty factor"]
-    elif len(by_kink):
-        remedies.append("raise λ")
-    if problem.program.share is not None:
-        remedies.append(f"lower nu from {problem.program.share:.4g}, if the rows out there are outliers")
-    elif problem.rules[0].t0 is None and "nu_p" in problem.levels:
-        remedies.append("lower nu_p or nu_q, if the rows out there are outliers")
-    remedies.append("drop or merge those columns")
+        cause = "the penalty falls at least as fast as the fit worsens"
+    closers = ["drop those columns"] * (len(columns) < len(sizes))
+    if (nu := problem.program.share) is not None:
+        if 0 < (limit := zero.largest_share(leads[0], sides[0].masses, max(kept[0] - ray.slope, 0))):
+            closers.insert(0, f"lower nu from {nu:.4g} to below {limit:.4g}, if the rows out there are outliers")
+    elif "nu_p" in problem.levels and leads[0].min() < 0:
+        closers.insert(0, "lower nu_p and nu_q, if the rows out there are outliers")
     alone = separating_column(problem, columns) or separating_column(problem, range(len(sizes)))
-    notes = (
-        f"Column {alone!r} alone separates the samples; if it labels or numbers the rows, drop it. "
-        * bool(alone)
-    )
-    notes += "".join(f"{note} " for note in on_levels(problem))
-    error = UnboundedError(
-        f"No maximiser exists. {cause} along {names}, so the objective rises for ever in that direction. "
-        f"{notes}Remedies: {'; or '.join(remedies)}.",
-        ray.direction,
-        ray.slope,
-    )
+    sentences = [
+        "No maximiser exists.",
+        "The problem is unbounded:" if ray.slope > 0 else "The supremum is not attained:",
+        f"{cause} along {names}, so the objective rises for ever in that direction.",
+        alone and f"Column {alone!r} alone separates the samples; if it labels or numbers the rows, drop it.",
+        *on_levels(problem),
+        f"Remedies: {_firmer_penalty(problem.program.R)}.",
+        closers and f"To close just this direction, {'; or '.join(closers)}.",
+    ]
+    error = UnboundedError(" ".join(filter(None, sentences)), ray.direction, ray.slope)
     error.add_note("The error's .direction holds that direction.")
     return error
+
+
+def _leads(side: Side, direction: Array, rounding: float) -> Array:
+    """How far each row lies past the foremost reference row."""
+    leads = side.rows @ (side.sign * direction) - (side.reference @ (side.sign * direction)).max()
+    return np.where(np.abs(leads) > rounding, leads, 0)
+
+
+def _firmer_penalty(R: object) -> str:
+    """A change of the penalty that is sure to give a maximiser."""
+    ridge = "add an L2 penalty, as in penalty=dre.L2(0.01), which always gives a maximiser"
+    if isinstance(R, Separable) and R.rotatable()[0].any() and not R.rotatable()[0].all():
+        return "give every column a positive penalty factor" + ", and raise λ if need be" * bool(R.kinks.any())
+    return f"{ridge}; or raise λ" if isinstance(R, Separable) and R.kinks.all() else ridge
 
 
 def separating_column(problem: Problem, features: Iterable[int]) -> str | None:
@@ -91,5 +119,8 @@ def separating_column(problem: Problem, features: Iterable[int]) -> str | None:
         ((p_low != 0) | (p_high != 0)) & ((q_low != 0) | (q_high != 0)),
     )
     names, which, sizes = np.unique(sources, return_inverse=True, return_counts=True)
-    separates = (np.bincount(which, apart) > 0) | ((sizes > 1) & (np.bincount(which, shared) == 0))
+    separates = np.bincount(which, apart) > 0
+    for k in np.flatnonzero((sizes > 1) & (np.bincount(which, shared) == 0) & ~separates):
+        # No feature is used by both samples, so only rows of zeros could be in either.
+        separates[k] = any((np.abs(X[:, which == k]) @ np.ones(sizes[k])).all() for X in (live.P, live.Q))
     return min((str(names[k]) for k in which[list(features)] if separates[k]), default=None)

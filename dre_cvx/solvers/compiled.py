@@ -84,10 +84,11 @@ class Compiled:
         rows, columns = (size if scaled else np.ones(len(size)) for size in self.units)
         R, C = sparse.diags_array(1 / rows), sparse.diags_array(columns)
         even = replace(form, P=C @ form.P @ C, c=form.c * columns, A=R @ form.A @ C, b=form.b / rows)
+        even, far = even.relaxed() if scaled else (even, np.False_)  # the check sees every bound
         if (found := _RUN[setup.solver](even, setup)) is None:
             return None
         status, x, y, seconds, iterations = found
-        return Proposal(self, setup, scaled, status, x * columns, y / rows, seconds, iterations)
+        return Proposal(self, setup, scaled, status, x * columns, y / rows * ~far, seconds, iterations)
 
     def unpack(self, found: "Proposal", status: Status) -> None:
         """Put a point into the model's variables and multipliers."""
@@ -128,8 +129,8 @@ def _clarabel(form: ConicForm, setup: Setup) -> tuple[Status, Array, Array, floa
         if not hasattr(settings, name):
             raise ValueError(f"solver_options holds a setting that CLARABEL rejects: {name}")
         setattr(settings, name, value)
-    P, A = sparse.csc_array(sparse.triu(form.P)), sparse.csc_array(form.A)
-    if (found := run_clarabel(P, form.c, A, form.b, form.cones, settings)) is None:
+    upper = replace(form, P=sparse.csc_array(sparse.triu(form.P)), A=sparse.csc_array(form.A))
+    if (found := run_clarabel(upper, settings)) is None:
         return None
     status = _CLARABEL_STATUSES.get(str(found.status).removeprefix("Almost"), Status.FAILED)
     status = Status.INACCURATE if str(found.status) == "AlmostSolved" else status

@@ -155,11 +155,12 @@ class _Trial:
         if stated.custom and self.statuses[-1] is Status.INFEASIBLE:
             advice = "The solver finds that no δ satisfies the constraints; check them."
         elif any(np.any(each) for each in getattr(self.problem.program.R, "rotatable", list)()[1:]):
-            advice = "Lift any iteration limit, raise λ, or tame the features' extreme values, as with a logarithm."
+            advice = "It may help to raise λ, or to tame the features' extreme values, as with a logarithm."
         elif undecided and not self.limited:
             advice = "Whether a maximiser exists could not be decided; an L2 penalty would make sure of one."
         else:
-            advice = "Lift any iteration limit, try another method or solver, or add an L2 penalty."
+            advice = "It may help to try another method or solver, or to add an L2 penalty."
+        advice = "First leave out max_iter and solver_options. " * self.limited + advice
         raise NotCertifiedError(f"No answer could be certified. {advice}{log}", best)
 
 

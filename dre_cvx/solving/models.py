@@ -300,7 +300,7 @@ def _raise_if_proved(found: Proposal) -> None:
 def _unbounded(cause: str, found: Proposal, ray: Array) -> UnboundedError:
     compiled, columns = found.compiled, found.compiled.names[1]
     moves = np.abs(ray) / compiled.units[1]
-    names = tuple(dict.fromkeys(columns[moves > _INVOLVED * moves.max()]))
+    names = tuple(dict.fromkeys(columns[(moves > _INVOLVED * moves.max()) & np.isin(columns, [*compiled.model.var_dict])]))
     direction = ray[columns == "delta"] if "delta" in names else ray
     length = np.linalg.norm(direction)
     return UnboundedError(

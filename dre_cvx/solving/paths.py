@@ -11,9 +11,9 @@ from .._utils import Array, Mask, as_count, as_number, as_vector, with_progress
 from ..errors import DREError, NotCertifiedError, NotCertifiedWarning, TooLargeError, UnboundedError, warn
 from ..penalties import L1, Snapshot, Tunable
 from ..problems import Problem
-from ..results import Grid, Path, Solution
+from ..results import Grid, Path, Solution, why_zero, zeroing_strength
 from ..solvers import Options
-from ..solvers.structured.zero import ACCURACY, lambda_max_by_ascent
+from ..solvers.structured.zero import ACCURACY
 from .attempts import certified
 
 _RIDGE_SPAN, _LASSO_SPAN = 1e-5, 1e-2  # a default grid's last λ over its first
@@ -251,14 +251,12 @@ def lambda_max(problem: Problem) -> float:
     if problem.constraints is not None:
         raise ValueError("lambda_max knows nothing of constraints; pass problem.replace(constraints=None).")
     held = None
-    if (
-        not unit.kinks.all()
-    ):  # no gradient exceeds the columns' range on each side, so this holds the others at 0
+    if not unit.kinks.all():
+        # No gradient exceeds the columns' range on each side, so this penalty holds the others at 0.
         extremes = np.vstack([end(X, axis=0) for X in (problem.P, problem.Q) for end in (np.min, np.max)])
-        held = certified(
-            problem.replace(penalty=L1(4.0, factors=np.ptp(extremes, axis=0) * (unit.kinks > 0)))
-        ).delta
-    return lambda_max_by_ascent(problem.program, unit, held)
+        firm = L1(4.0, factors=np.ptp(extremes, axis=0) * (unit.kinks > 0))
+        held = certified(problem.replace(penalty=firm)).delta
+    return zeroing_strength(problem, unit, held)
 
 
 def _extrapolate(done: list[tuple[float, Array]], value: float) -> Array | None:
@@ -285,6 +283,6 @@ def lambda_grid(problem: Problem, points: int) -> Array:
         return np.geomspace(top, _RIDGE_SPAN * top, points)
     top = lambda_max(problem.replace(constraints=None))
     if top <= _NEGLIGIBLE * np.median(problem.spread):
-        levels = " or ".join(problem.levels)
-        raise DREError(f"At this {levels}, λ_max is 0: every λ gives δ = 0. Raise {levels}, or pass a grid.")
+        why = f" {why_zero(problem.replace(penalty=None, constraints=None))}" if unit.kinks.all() else ""
+        raise DREError(f"λ_max is 0, so there is no default grid; pass one.{why}")
     return np.geomspace(top, _LASSO_SPAN * top, points) * (1 + ACCURACY)  # δ = 0 at the first point

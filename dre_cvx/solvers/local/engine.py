@@ -9,7 +9,7 @@ from cvxpy import SolverError
 
 from ..._utils import Array
 from ..._utils.quiet import panic_as_error
-from ...penalties import Cone
+from ...penalties import Cone, ConicForm
 
 _TOLERANCE = 1e-14  # about as much as it reaches; where it cannot, it returns its best
 _MATRIX_TOLERANCE, _LOOSE_TOLERANCE = 1e-12, 1e-11  # nearer to some cones' edges, it may panic
@@ -17,12 +17,19 @@ _REGULARISATION = 1e-12  # its default of 1e-8 would be the limit of accuracy
 _CENTRAL_STEP = 0.8  # near the central path, a curved cone's multipliers are far more accurate
 
 
-def solve_cones(
-    P: Any, c: Array, A: Any, b: Array, cones: list[Cone], early: bool
-) -> tuple[Array, Array] | None:
-    """Minimise ½ xᵀPx + c·x with b − Ax in the cones, and return x and the multipliers."""
-    if not all(np.isfinite(values).all() for values in (A.data, b, P.data, c)):
+def solve_cones(form: Any, early: bool) -> tuple[Array, Array] | None:
+    """A sparse form's minimiser and multipliers. Far bounds come in only if the answer without them nears one."""
+    if not all(np.isfinite(values).all() for values in (form.A.data, form.b, form.P.data, form.c)):
         return None
+    relaxed, far = form.relaxed()
+    found = _solved(relaxed, early) if far.any() else None
+    if found and np.abs(form.A @ found[0])[far].sum() < np.abs(form.b[far & (relaxed.b > 0)]).min() / 2:
+        return found[0], found[1] * ~far
+    return _solved(form, early)
+
+
+def _solved(form: ConicForm, early: bool) -> tuple[Array, Array] | None:
+    cones = form.cones
     tolerance = _MATRIX_TOLERANCE if any(cone.kind == "psd" for cone in cones) else _TOLERANCE
     if early or any(len(cone.powers) > 2 for cone in cones):
         tolerance = _LOOSE_TOLERANCE
@@ -33,16 +40,17 @@ def solve_cones(
     settings.static_regularization_constant = _REGULARISATION
     if early or any(cone.curved for cone in cones):
         settings.max_step_fraction = _CENTRAL_STEP
-    if (found := run_clarabel(P, c, A, b, cones, settings)) is None:
+    if (found := run_clarabel(form, settings)) is None:
         return None
     usable = "Infeasible" not in str(found.status) and np.isfinite(found.x + found.z).all()
     return (np.array(found.x), np.array(found.z)) if usable else None
 
 
-def run_clarabel(P: Any, c: Array, A: Any, b: Array, cones: list[Cone], settings: Any) -> Any:
-    """Its result, or None if it panics."""
+def run_clarabel(form: ConicForm, settings: Any) -> Any:
+    """Its result for a sparse form with P's upper triangle, or None if it panics."""
+    cones = [*map(_in_its_terms, form.cones)]
     with suppress(SolverError), panic_as_error():
-        return clarabel.DefaultSolver(P, c, A, b, [*map(_in_its_terms, cones)], settings).solve()
+        return clarabel.DefaultSolver(form.P, form.c, form.A, form.b, cones, settings).solve()
     return None
 
 

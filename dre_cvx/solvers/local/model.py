@@ -80,13 +80,14 @@ class LocalModel:
         b = np.concatenate([(form.b - form.A @ self.x) / lengths, np.zeros(k), margins / sizes, np.zeros(m)])
         P = _sparse(np.triu(self.P) / unit, (len(self.c) + own[:k],) * 2, 1 / unit, (width, width))
         c = np.concatenate([self.c, np.zeros(k), np.minimum(caps * sizes, _STEEP * unit)]) / unit
-        cones = [*form.cones, Cone("zero", slice(0, k)), Cone("nonneg", slice(0, 2 * m))]
-        if (found := solve_cones(P, c, A, b, cones, interior)) is None:
+        n = len(form.b)
+        cones = [*form.cones, Cone("zero", slice(n, n + k)), Cone("nonneg", slice(n + k, len(b)))]
+        if (found := solve_cones(ConicForm(P, c, 0.0, A, b, cones), interior)) is None:
             return None
 
         self.step = found[0][: len(self.c)]
         x = self.x + self.axes @ self.step[: len(self.x)]
-        y, _, used, _ = np.split(unit * found[1], np.cumsum([len(form.b), k, m]))
+        y, _, used, _ = np.split(unit * found[1], np.cumsum([n, k, m]))
         # An interior point cannot resolve a light hinge's multiplier, but its margin says which way it falls.
         after = (margins + rows @ self.step) / sizes
         fractions = np.split(np.where(np.abs(after) > _CLEAR, after < 0, used / (caps * sizes)), ends)

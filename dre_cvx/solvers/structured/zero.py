@@ -68,10 +68,15 @@ def _nu_bound(flat: Program, R: Separable, v: Array) -> float:
     """The ν above which the objective rises from 0 along v."""
     scores = flat.P @ v - flat.Q[0] @ v
     scores[np.abs(scores) <= _NEGLIGIBLE * np.abs(v * flat.spread).max()] = 0  # else rounding would rise
+    return largest_share(scores, flat.a, R.far_slope(v))
+
+
+def largest_share(scores: Array, masses: Array, price: float) -> float:
+    """The largest ν whose trimmed sum is at most `price`."""
     order = np.argsort(scores)
-    shares, sums = (np.append(0, np.cumsum(x[order])) for x in (flat.a, flat.a * scores))
+    shares, sums = (np.append(0, np.cumsum(x[order])) for x in (masses, masses * scores))
     rising = slice(len(sums) - 1 - np.argmin(sums[::-1]), None)
-    return float(np.interp(R.far_slope(v), sums[rising], shares[rising]))
+    return float(np.interp(price, sums[rising], shares[rising]))
 
 
 def _linearised(program: Program) -> Program:
