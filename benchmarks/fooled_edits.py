@@ -115,7 +115,9 @@ def _replaced(model, rng, **constraints):
     if rng.random() < 0.3:
         model.constraint_dict.update(constraints)
         return model
-    return model.without_constraints(*constraints.keys() & model.constraint_dict).with_constraints(**constraints)
+    return model.without_constraints(*constraints.keys() & model.constraint_dict).with_constraints(
+        **constraints
+    )
 
 
 def _with_cost(model, term):
@@ -283,7 +285,13 @@ def edited(index):
     factor = rng.choice([1, 1, 1, 2, -1, 1e-6, 1e6])
     model = model + model if factor == 2 else model if factor == 1 else float(factor) * model
     sign = 1 if "dual" in name or name == "`delta_step`" else -1
-    return name, pickle.loads(pickle.dumps(model)) if rng.random() < 0.1 else model, sign * factor, idea, whole_numbers
+    return (
+        name,
+        pickle.loads(pickle.dumps(model)) if rng.random() < 0.1 else model,
+        sign * factor,
+        idea,
+        whole_numbers,
+    )
 
 
 def trial(index):
@@ -313,3 +321,7 @@ def trial(index):
                 loss = from_scratch(Idea(**vars(idea) | {"at_least": False}))(1e3)[0] - best
                 right = not loss < 1e-10 if dre.DataWarning in warned else not loss > _CLOSE
     return name, there_is, UNJUDGED if there_is is None else RIGHT if right else FALSE
+
+
+def trials(indices):
+    return [trial(index) for index in indices]

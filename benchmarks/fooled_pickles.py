@@ -1,18 +1,19 @@
 """Custom terms across a pickle and a new process, against cvxpy by hand: python -m benchmarks.fooling pickles
 
-Each case is stored by one process and opened by another. Both are forked from one that has made few cvxpy objects,
-so their numbers overlap as in two runs of a script.
+One interpreter stores a batch of cases, and a new one opens them. Before each case both wind cvxpy's count of its
+objects back to below 100, so that the numbers overlap as in two runs of a short script.
 """
 
 import multiprocessing
 import pickle
 import warnings
 from concurrent.futures import ProcessPoolExecutor
-from functools import cache, partial
+from functools import partial
 from types import SimpleNamespace
 
 import cvxpy as cp
 import numpy as np
+from cvxpy.lin_ops.lin_utils import ID_COUNTER
 
 import dre_cvx as dre
 
@@ -72,7 +73,7 @@ def _case(index):
     case.is_global, case.is_parameter, case.changes = rng.random(3) < 0.5
     case.is_parameter |= case.use == "swept in a model"
     case.differs = case.is_global and rng.random() < (0.5 if case.is_parameter else 0.1)
-    case.method, case.before = rng.choice(["auto", "primal"]), rng.integers(0, [40, 20], 2)
+    case.method, case.before = rng.choice(["auto", "primal"]), rng.integers(1, 100, 2)
     return case
 
 
@@ -83,7 +84,7 @@ def _objects(lam, is_parameter):
 
 def _store(index):
     case = _case(index)
-    _ = [cp.Variable() for _ in range(case.before[0])]
+    ID_COUNTER.count = int(case.before[0])
     objects = SCRIPT if case.is_global else SimpleNamespace()
     vars(objects).update(_objects(case.lam, case.is_parameter))
     held = None if case.is_global else objects
@@ -102,7 +103,7 @@ def _store(index):
 def _open(index, stored):
     """δ, or None if the package says that it cannot vouch for one."""
     case = _case(index)
-    _ = [cp.Variable() for _ in range(case.before[1])]
+    ID_COUNTER.count = int(case.before[1])
     if case.is_global:
         vars(SCRIPT).update(_objects(case.later if case.differs else case.lam, case.is_parameter))
     u = cp.Variable(2, name="band")
@@ -146,21 +147,20 @@ def _by_hand(index):
 
 
 def _in_a_new_process(function, *arguments):
-    with ProcessPoolExecutor(1, multiprocessing.get_context("fork"), warnings.simplefilter, ["ignore"]) as pool:
-        return pool.submit(function, *arguments).result()
+    context = multiprocessing.get_context("spawn")
+    with ProcessPoolExecutor(1, context, warnings.simplefilter, ["ignore"]) as pool:
+        return list(pool.map(function, *arguments))
 
 
-@cache
-def _import_everything():
-    """So that no fork has to."""
-    dre.solve_model(dre.formulations.primal(dre.TrimmedProblem([3.0], [1.0], 1, _ridge)))
+def trials(indices):
+    """For each case: the kind of term, what was done with it after loading, and the verdict."""
+    deltas = _in_a_new_process(_open, indices, _in_a_new_process(_store, indices))
+    with warnings.catch_warnings(action="ignore"):
+        return [_judged(index, delta) for index, delta in zip(indices, deltas, strict=True)]
 
 
-def trial(index):
-    """The kind of term, what was done with it after loading, and the verdict."""
-    _import_everything()
-    case, stored = _case(index), _in_a_new_process(_store, index)
-    delta, truth = _in_a_new_process(_open, index, stored), _in_a_new_process(_by_hand, index)
+def _judged(index, delta):
+    case, truth = _case(index), _by_hand(index)
     if delta is None or truth is None:
         verdict = UNDECIDED if delta is None else UNJUDGED
     else:

@@ -188,8 +188,8 @@ def report(results, first):
 
 
 PARTS = {
-    "edits": partial(verdicts.report, fooled_edits.trial),
-    "pickles": partial(verdicts.report, fooled_pickles.trial),
+    "edits": partial(verdicts.report, fooled_edits.trials),
+    "pickles": partial(verdicts.report, fooled_pickles.trials),
 }
 
 if __name__ == "__main__":

@@ -8,12 +8,14 @@ from tqdm import tqdm
 from .timing import header, row
 
 VERDICTS = RIGHT, UNDECIDED, UNJUDGED, FALSE = "right", "undecided", "the judge failed", "false"
+_BATCH = 500
 
 
-def report(trial, start, stop):
-    """Run `trial`, which gives a case's two labels and its verdict, and count the verdicts under each label."""
-    calls = (delayed(trial)(index) for index in range(start, stop))
-    results = list(tqdm(Parallel(-1, return_as="generator")(calls), total=stop - start, mininterval=10))
+def report(trials, start, stop):
+    """`trials` gives two labels and a verdict for each case in a range. Count the verdicts under each label."""
+    calls = [delayed(trials)(range(k, min(k + _BATCH, stop))) for k in range(start, stop, _BATCH)]
+    batches = tqdm(Parallel(-1, return_as="generator")(calls), total=len(calls))
+    results = [result for batch in batches for result in batch]
     header("cases", "number", *VERDICTS)
     for label in ["all", *(name for k in (0, 1) for name in sorted({r[k] for r in results} - {None}))]:
         counts = Counter(verdict for *labels, verdict in results if label in ("all", *labels))

@@ -2,7 +2,7 @@
 
 from importlib import import_module
 
-from .attainment import endless_descent, runs_off
+from .attainment import receding_multipliers, receding_point, runs_off
 from .certificate import Certificate
 from .existence import find_ray
 from .model_check import NOT_THE_ORACLE, ModelCheck, check_model, is_contradiction, is_ray

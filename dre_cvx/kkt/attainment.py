@@ -1,52 +1,85 @@
-"""Whether a model's optimum is attained. Residuals cannot say: far out they are small even if it is not."""
+"""Whether a model's optimum is attained. Residuals cannot say: far out they are small even if it is not.
+
+An exponential cone holds s₁ exp(s₀/s₁) ≤ s₂. Its directions without end form a polyhedron, as do its dual's. So with
+every other curved cone held still, a linear programme finds any direction in which the optimum recedes.
+"""
+
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from .._utils import Array
+from .._utils import Array, Mask
 from ..penalties import ConicForm
 
-_GROWTH = 0.05  # a vanishing weight's logarithm grows by over 15% as the residuals fall 300-fold
-_VANISHED = 1e-4  # of its price: an exponential that the solver has driven to 0
+_GROWTH = 0.05  # a vanishing weight's logarithm grows by about 15% as the residuals fall 300-fold
+_VANISHED = 1e-4  # of its price: an exponential that the solver has driven towards 0
 _ROUNDING = 1e-12  # of a row's terms
 
 
+class Recession(NamedTuple):
+    step: Array
+    exact: bool  # False if it holds only to the LP's tolerance
+
+
+def receding_point(form: ConicForm, x: Array, y: Array) -> Recession | None:
+    """A step that costs nothing, stays feasible, and shrinks an exponential with a price: it betters every point."""
+    slack, first = form.b - form.A @ x, _first_rows(form)
+    signs, most, wanted = (
+        np.ones(len(y)),
+        np.where(_rows(form, "nonneg"), np.inf, 0),
+        np.zeros(len(y), dtype=bool),
+    )
+    signs[first], most[first], most[first + 2] = -1, np.inf, np.inf  # s₀ may fall, and s₂ rise
+    wanted[first] = slack[first + 2] < _VANISHED * np.minimum(y[first + 2], slack[first + 1])
+    return _raising(-sparse.diags_array(signs) @ form.A, np.zeros(len(y)), most, wanted, form.c, form.P)
+
+
+def receding_multipliers(form: ConicForm, x: Array, y: Array, rows: Mask) -> Recession | None:
+    """Likewise for the multipliers of some `rows`: a proof that they hold a weight at 0, which takes an infinite price."""
+    slack, first, free = form.b - form.A @ x, _first_rows(form), _rows(form, "zero")
+    least, most = np.where(free, -np.inf, 0), np.where(free | _rows(form, "nonneg"), np.inf, 0)
+    most[first + 1] = most[first + 2] = np.inf
+    wanted, each = np.zeros(len(y), dtype=bool), sparse.eye_array(len(y), format="csr")
+    wanted[first + 1] = np.maximum(slack[first + 1], y[first + 2]) < _VANISHED * slack[first + 2]
+    while others := _raising(
+        each, np.where(rows, 0, least), np.where(rows, 0, most), wanted, form.b, form.A.T
+    ):
+        wanted &= others.step < _VANISHED  # other constraints hold these at 0, as u₁ = 0 would
+    return _raising(each, least, most, wanted, form.b, form.A.T)
+
+
 def runs_off(form: ConicForm, units: Array, earlier: Array, later: Array) -> bool:
-    """Whether some curved cone's slack, or multiplier, grew between two points of a solver's path.
-
-    That path converges if an optimum and its multipliers exist. With only flat cones, they always do.
-    """
-    for cone in (cone for cone in form.cones if cone.curved):
-        then, now = (np.abs(point[cone.rows] / units[cone.rows]).max() for point in (earlier, later))
-        if now - then > _GROWTH * (1 + now):
-            return True
-    return False
+    """Whether any curved cone's slack grew between two points of a solver's path, which converges if it can."""
+    slacks = [np.abs(form.b - form.A @ x) / units for x in (earlier, later)]
+    sizes = ([slack[cone.rows].max() for slack in slacks] for cone in form.cones if cone.curved)
+    return any(now - then > _GROWTH * (1 + now) for then, now in sizes)
 
 
-def endless_descent(form: ConicForm, units: tuple[Array, Array], x: Array, y: Array) -> Array | None:
-    """A direction that costs nothing, stays feasible, and shrinks an exponential that has a price.
-
-    Then every point is beaten by one further along it. The cone s₁ exp(s₀/s₁) ≤ s₂ allows s₀ to fall and s₂ to
-    rise, and every other curved cone is held still, so the search is a linear programme.
-    """
+def _raising(
+    moves: Any, least: Array, most: Array, wanted: Mask, cost: Array, still: Any
+) -> Recession | None:
+    """A step of no `cost` that raises a `wanted` one of the `moves`, keeps all in range, and is 0 under `still`."""
     from scipy.optimize import LinearConstraint, milp
 
-    slack, prices = (form.b - form.A @ x) / units[0], y * units[0]
-    least, most, shrinks = np.zeros((3, len(form.b)))
-    for kind, rows, _ in form.cones:
-        if kind == "nonneg":
-            most[rows] = np.inf
-        elif kind == "exp":
-            least[rows.start], most[rows.stop - 1] = -np.inf, np.inf
-            shrinks[rows.start] = slack[rows][2] < _VANISHED * min(prices[rows][2], slack[rows][1])
-    moves = -sparse.diags_array(1 / units[0]) @ form.A
-    # After the slacks' moves come the cost, the squares, and the exponents' total fall, which sets the length.
-    limits = sparse.vstack([moves, form.c[None], form.P, (shrinks @ moves)[None]]) @ sparse.diags_array(
-        units[1]
-    )
-    least, most = np.r_[least, -np.inf, 0 * x, -1], np.r_[most, 0, 0 * x, -1]
-    step = milp(0 * x, constraints=LinearConstraint(limits, least, most), bounds=(-np.inf, np.inf)).x
-    if step is None:
+    if not wanted.any():
         return None
-    misses = np.abs((values := limits @ step) - values.clip(least, most))
-    return step * units[1] if (misses <= _ROUNDING * (abs(limits) @ np.abs(step))).all() else None
+    limits, zeros = sparse.vstack([moves, cost[None], still]), np.zeros(still.shape[0])
+    least, most = np.r_[least, -np.inf, zeros], np.r_[np.where(wanted, 1, most), 0, zeros]
+    found = milp(
+        -(wanted @ moves), constraints=LinearConstraint(limits, least, most), bounds=(-np.inf, np.inf)
+    )
+    if found.x is None:  # it has an optimum, so the solver has failed
+        return Recession(np.full(moves.shape[1], np.nan), False)
+    if found.fun > -0.5:
+        return None
+    misses = np.abs((values := limits @ found.x) - values.clip(least, most))
+    return Recession(found.x, bool((misses <= _ROUNDING * (abs(limits) @ np.abs(found.x))).all()))
+
+
+def _rows(form: ConicForm, kind: str) -> Mask:
+    return np.repeat([c.kind == kind for c in form.cones], [c.rows.stop - c.rows.start for c in form.cones])
+
+
+def _first_rows(form: ConicForm) -> Any:
+    return np.flatnonzero(_rows(form, "exp"))[::3]

@@ -84,7 +84,9 @@ class NullSpace:
         scaled = forms / self.scale[:width]
         mixed = scaled @ self.probes[:width]
         own = _OFF_NULL * (np.abs(scaled) @ (self.probes[:width] != 0))
-        mixed[np.abs(mixed) <= own + _SAME * np.abs(centre / self.scale[:width]) @ np.abs(self.probes[:width])] = 0
+        mixed[
+            np.abs(mixed) <= own + _SAME * np.abs(centre / self.scale[:width]) @ np.abs(self.probes[:width])
+        ] = 0
         blank = np.pad(forms[:, self.blank[:width]], [(0, 0), (0, self.blank[width:].sum())])
         return np.hstack([blank, mixed])
 

@@ -94,7 +94,9 @@ def sparse_form(data: dict[str, Any]) -> Any:
     P = sparse.csc_array(data.get("P", (len(data["c"]),) * 2))
     form = ConicForm(P, data["c"], 0.0, data["A"], data["b"], _cones(data["dims"])).relaxed(np.inf)[0]
     if not np.isfinite(form.b).all():
-        raise ValueError("A cvxpy term holds NaN, or inf other than as a bound that is always met. Remove it.")
+        raise ValueError(
+            "A cvxpy term holds NaN, or inf other than as a bound that is always met. Remove it."
+        )
     return form
 
 

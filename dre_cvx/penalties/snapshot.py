@@ -48,17 +48,21 @@ class _Trees(NamedTuple):
         bounds = [bound for v in variables if v.parameters() for bound in v.domain]
         return cls(delta, live, deepcopy(live + bounds, copies), held)
 
-    def adopting(self, fresh: Self) -> Self:
-        """The same terms on `fresh`'s variables and parameters from outside the hook, which other code shares."""
+    def adopting(self, source: Penalty) -> Self:
+        """The same terms on the variables and parameters that `source` takes from outside, and other code shares."""
         import cvxpy as cp
 
-        leaves = (nodes_of(cp.Variable | cp.Parameter, each.live) for each in (self, fresh))
-        outside = {id(old): new for old, new in zip(*leaves, strict=True) if old.id < self.delta.id}
+        calls = [self, *(self.of(source, self.delta.size, self.values) for _ in range(2))]
+        leaves = (nodes_of(cp.Variable | cp.Parameter, call.live) for call in calls)
+        outside = {id(old): new for old, new, again in zip(*leaves, strict=True) if new is again}
         return self.freezing(*deepcopy((self.delta, self.live), outside), self.values)
 
     @property
     def values(self) -> list[Any]:
-        return [held.value for _, held in self.parameters]
+        import cvxpy as cp
+
+        held = {id(p): constant for p, constant in self.parameters}
+        return [held.get(id(p), p).value for p in nodes_of(cp.Parameter, self.live)]
 
     @property
     def digest(self) -> int | None:
@@ -87,9 +91,10 @@ class Snapshot(Penalty):
     @cached_property
     def trees(self) -> _Trees:
         if (stored := self.stored) is not None:
+            trees = _Trees.freezing(stored.delta, stored.live, stored.values)
             with suppress(Exception):  # whatever the user's function now raises, the problem is still whole
-                return stored.adopting(_Trees.of(self.source, self.width, stored.values))
-            return _Trees.freezing(stored.delta, stored.live, stored.values)
+                return trees.adopting(self.source)
+            return trees
         trees = _Trees.of(self.source, self.width, self.values)
         if self.digest is not None and self.digest != trees.digest:
             warn(

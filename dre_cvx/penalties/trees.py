@@ -11,7 +11,7 @@ def nodes_of(kind: Any, tree: Any) -> list[Any]:
             waiting += reversed(node)
         elif hasattr(node, "tree_copy") and id(node) not in found:
             found[id(node)] = node
-            waiting += [getattr(node, "bounds", None), node.get_data(), node.args]
+            waiting += reversed(vars(node).values())
     return [node for node in found.values() if isinstance(node, kind)]
 
 
@@ -23,8 +23,9 @@ def keep_apart(tree: Any) -> None:
     from cvxpy.lin_ops.lin_utils import get_id
 
     newest, taken = get_id(), set()
-    for node in (node for node in nodes_of(object, tree) if hasattr(node, "id")):
-        if node.id > newest or node.id in taken:
-            node.id = get_id()
-        else:
+    for node in nodes_of(object, tree):
+        vars(node).pop("_lazy_canonical_form", None)  # a cache, which would keep the old numbers
+        if hasattr(node, "id"):
+            if node.id > newest or node.id in taken:
+                node.id = get_id()
             taken.add(node.id)

@@ -36,7 +36,9 @@ def why_zero(problem: Problem) -> str:
             f"{opening}: no direction that the custom penalty and constraints allow improves the objective."
         )
     nu, by_share, lam = program.share, program.rules[0].t0 is None, getattr(problem.penalty, "lam", 1.0)
-    pull = len(program.sides) * (problem.a @ problem.P - problem.b @ problem.Q)  # the slope, if nothing is trimmed
+    pull = len(program.sides) * (
+        problem.a @ problem.P - problem.b @ problem.Q
+    )  # the slope, if nothing is trimmed
     if (np.abs(pull) <= _NEGLIGIBLE * problem.spread).all():
         level = "ν" if by_share else "t0"
         return f"{opening}: the samples have the same feature means, so no {level} or λ would change that."
@@ -78,7 +80,9 @@ def no_maximiser(problem: Problem, ray: Ray) -> UnboundedError:
     closers = ["drop those columns"] * (len(columns) < len(sizes))
     if (nu := problem.program.share) is not None:
         if 0 < (limit := zero.largest_share(leads[0], sides[0].masses, max(kept[0] - ray.slope, 0))):
-            closers.insert(0, f"lower nu from {nu:.4g} to below {limit:.4g}, if the rows out there are outliers")
+            closers.insert(
+                0, f"lower nu from {nu:.4g} to below {limit:.4g}, if the rows out there are outliers"
+            )
     elif "nu_p" in problem.levels and leads[0].min() < 0:
         closers.insert(0, "lower nu_p and nu_q, if the rows out there are outliers")
     alone = separating_column(problem, columns) or separating_column(problem, range(len(sizes)))
@@ -106,7 +110,9 @@ def _firmer_penalty(R: object) -> str:
     """A change of the penalty that is sure to give a maximiser."""
     ridge = "add an L2 penalty, as in penalty=dre.L2(0.01), which always gives a maximiser"
     if isinstance(R, Separable) and R.rotatable()[0].any() and not R.rotatable()[0].all():
-        return "give every column a positive penalty factor" + ", and raise λ if need be" * bool(R.kinks.any())
+        return "give every column a positive penalty factor" + ", and raise λ if need be" * bool(
+            R.kinks.any()
+        )
     return f"{ridge}; or raise λ" if isinstance(R, Separable) and R.kinks.all() else ridge
 
 

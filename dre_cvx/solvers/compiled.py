@@ -79,11 +79,13 @@ class Compiled:
         middle = np.median(rows[cones]) if len(cones) else 0
         return np.exp(rows[cones] - middle), np.exp(columns - middle)
 
+    def scaled(self, rows: Array, columns: Array) -> ConicForm:
+        form, R, C = self.form, sparse.diags_array(1 / rows), sparse.diags_array(columns)
+        return replace(form, P=C @ form.P @ C, c=form.c * columns, A=R @ form.A @ C, b=form.b / rows)
+
     def run(self, setup: Setup, scaled: bool) -> "Proposal | None":
-        form = self.form
         rows, columns = (size if scaled else np.ones(len(size)) for size in self.units)
-        R, C = sparse.diags_array(1 / rows), sparse.diags_array(columns)
-        even = replace(form, P=C @ form.P @ C, c=form.c * columns, A=R @ form.A @ C, b=form.b / rows)
+        even = self.scaled(rows, columns)
         even, far = even.relaxed() if scaled else (even, np.False_)  # the check sees every bound
         if (found := _RUN[setup.solver](even, setup)) is None:
             return None

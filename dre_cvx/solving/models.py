@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .._utils import Array, as_number, listing
+from .._utils import Array, Mask, as_number, listing
 from ..errors import (
     DataWarning,
     DREError,
@@ -19,7 +19,15 @@ from ..errors import (
     UnboundedError,
     warn,
 )
-from ..kkt import ModelCheck, check_model, endless_descent, is_contradiction, is_ray, runs_off
+from ..kkt import (
+    ModelCheck,
+    check_model,
+    is_contradiction,
+    is_ray,
+    receding_multipliers,
+    receding_point,
+    runs_off,
+)
 from ..penalties import require_continuous, require_values
 from ..problems import Problem
 from ..results import ModelSolution, Solution
@@ -38,7 +46,7 @@ _SOONER, _WORSE = (
     (1e-9, 1e-7, 1e-5, 1e-3, 1e-1),
     300,
 )  # tolerances, until the residuals are so many times larger
-_STILL = 0.1  # a move in log-ratio; one that runs off moves by about log(_WORSE)
+_AT_ZERO = 1e-2  # a threshold that t ≥ 0 may be holding
 
 
 def solve_model(
@@ -142,13 +150,13 @@ def _solved(
     check, best, attempts = _search(model, solver, tol, options)
     held_back = check and _threshold_matters(model, check, best)
     vouched = isinstance(before, Solution) and not (model.changed or held_back)
-    if check and not vouched and not _has_settled(best, check):
-        check = replace(check, settled=False)
+    direction = _receding(best) if check and not vouched else None
+    check = replace(check, settled=not check or vouched or (direction is None and _has_settled(best, check)))
     found = _unpacked(model, check, best, attempts)
     if isinstance(before, UnboundedError) and not model.changed:
         raise before
     if not check.settled:
-        raise _not_attained(best, found)
+        raise _not_attained(direction, found)
     if not check:
         raise _not_solved(attempts, found)
     # Where the objective is all but flat, points far from the optimum meet the KKT conditions to any tolerance.
@@ -202,32 +210,41 @@ def _check(found: Proposal, tol: float) -> ModelCheck:
     return check_model(compiled.form, compiled.names, compiled.units, found.x, found.y, tol)
 
 
+def _receding(best: Proposal) -> Array | None:
+    """A direction in which δ, or some variable, gains for ever. It is NaN if that is not quite proved."""
+    (rows, columns), names = best.compiled.units, best.compiled.names[1]
+    point, moments = (best.compiled.scaled(rows, columns), best.x / columns, best.y * rows), _moments(best)
+    if found := receding_point(*point):
+        step = found.step * columns
+        step = step[names == "delta"] if step[names == "delta"].any() else step
+    elif moments.any() and (found := receding_multipliers(*point, moments)):
+        step = (found.step / rows)[moments]
+    else:
+        return None
+    return step / np.linalg.norm(step) if found.exact else np.nan * step
+
+
 def _has_settled(best: Proposal, check: ModelCheck) -> bool:
     """Whether the solver's path has come to rest. The same run, stopped sooner, shows where it was before."""
     compiled = best.compiled
-    form, units = compiled.form, compiled.units[0]
-    for tolerance in _SOONER if any(cone.curved for cone in form.cones) else ():
+    if all(cone.kind in ("zero", "nonneg") for cone in compiled.form.cones):
+        return True
+    for tolerance in _SOONER:
         sooner = compiled.run(best.setup.loosened(tolerance), best.scaled)
         if sooner and _check(sooner, check.tol).worst >= _WORSE * check.worst:
-            # Of the multipliers, only a dual's δ has to exist. The price of u₁ = 0 is rightly infinite.
-            moved = np.abs(_pull_of_moments(best) - _pull_of_moments(sooner)).max() > _STILL
-            slacks = (form.b - form.A @ point.x for point in (sooner, best))
-            return not (
-                runs_off(form, units, *slacks) or (moved and runs_off(form, 1 / units, sooner.y, best.y))
-            )
-    return not any(cone.curved for cone in form.cones)
+            return not runs_off(compiled.form, compiled.units[0], sooner.x, best.x)
+    return False
 
 
-def _pull_of_moments(found: Proposal) -> Array:
-    """What a dual's constraints on the moments add to each variable's slope: Pδ for w, and −Qδ for u."""
-    rows = np.char.startswith(found.compiled.names[0].astype(str), "moments")
-    return found.compiled.form.A.T @ (found.y * rows)
+def _moments(found: Proposal) -> Mask:
+    """The rows of a dual's constraints on the moments."""
+    return np.char.startswith(found.compiled.names[0].astype(str), "moments")
 
 
 def _threshold_matters(model: Model, check: ModelCheck, best: Proposal) -> bool:
     """Whether (8) as printed would do better without t ≥ 0."""
     t = best.x[best.compiled.names[1] == "t"]
-    if not (model.is_as_written("threshold") and len(t) == 1 and abs(t[0]) < _STILL):
+    if not (model.is_as_written("threshold") and len(t) == 1 and abs(t[0]) < _AT_ZERO):
         return False
     try:
         other, free, _ = _search(model.without_constraints("threshold"), best.setup.solver, check.tol, None)
@@ -251,7 +268,8 @@ def _unpacked(model: Model, check: ModelCheck, best: Proposal, attempts: list[At
 
 def _implied_delta(model: Model, best: Proposal) -> Array | None:
     """A user's own "moments" may have its sides swapped, or be an inequality. Its pull on the rows still shows δ."""
-    problem, columns, pull = model.origin, best.compiled.names[1], _pull_of_moments(best)
+    problem, columns = model.origin, best.compiled.names[1]
+    pull = best.compiled.form.A.T @ (best.y * _moments(best))  # Pδ on w, and −Qδ on u
     if not (model.factor and pull.any() and isinstance(problem, Problem) and {"w", "u"} <= {*columns}):
         return None
     rows = np.vstack([(X - X[0]) / problem.spread for X in (np.asarray(problem.P), -np.asarray(problem.Q))])
@@ -274,12 +292,15 @@ def _not_solved(attempts: list[Attempt], found: ModelSolution | None) -> NotCert
     )
 
 
-def _not_attained(best: Proposal, found: ModelSolution) -> DREError:
-    if (ray := endless_descent(best.compiled.form, best.compiled.units, best.x, best.y)) is not None:
-        return _unbounded("The optimum is not attained", best, ray)
+def _not_attained(direction: Array | None, found: ModelSolution) -> DREError:
+    remedy = "Hold δ with a term or a constraint, or give the problem an L2 penalty."
+    if direction is not None and np.isfinite(direction).all():
+        cause = (
+            "The optimum is not attained: every point is beaten by one further along the error's .direction."
+        )
+        return UnboundedError(f"{cause} {remedy}", direction, 0.0)
     return NotCertifiedError(
-        "The optimum may not be attained: the residuals are small, but the answer runs further off at each tighter "
-        "tolerance. Hold it with a term or a constraint, or give the problem an L2 penalty.",
+        f"The optimum may not be attained: the residuals are small, but the answer keeps running off. {remedy}",
         found,
     )
 
@@ -294,22 +315,14 @@ def _raise_if_proved(found: Proposal) -> None:
         )
     if found.status is Status.UNBOUNDED and is_ray(compiled.form, compiled.units, found.x):
         compiled.unpack(found, found.status)
-        raise _unbounded("The model is unbounded", found, found.x)
-
-
-def _unbounded(cause: str, found: Proposal, ray: Array) -> UnboundedError:
-    compiled, columns = found.compiled, found.compiled.names[1]
-    moves = np.abs(ray) / compiled.units[1]
-    names = tuple(dict.fromkeys(columns[(moves > _INVOLVED * moves.max()) & np.isin(columns, [*compiled.model.var_dict])]))
-    direction = ray[columns == "delta"] if "delta" in names else ray
-    length = np.linalg.norm(direction)
-    return UnboundedError(
-        f"{cause}: its objective improves for ever along {listing(names)}. Add a term or a constraint to hold them.",
-        direction / length,
-        float(-compiled.form.c @ ray / length)
-        * (found.status is Status.UNBOUNDED)
-        * (compiled.model.factor or 1),
-    )
+        columns, moves = compiled.names[1], np.abs(found.x) / compiled.units[1]
+        names = [name for name in compiled.model.var_dict if name in columns[moves > _INVOLVED * moves.max()]]
+        ray = found.x[columns == "delta"] if "delta" in names else found.x
+        slope = -compiled.form.c @ found.x * (compiled.model.factor or 1) / np.linalg.norm(ray)
+        message = f"The model is unbounded: its objective improves for ever along {listing(names)}."
+        raise UnboundedError(
+            f"{message} Add a term or a constraint to hold them.", ray / np.linalg.norm(ray), slope
+        )
 
 
 def _contradicting(model: Model) -> tuple[str, ...]:
