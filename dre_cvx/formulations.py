@@ -169,15 +169,9 @@ def fixed_threshold(problem: Problem | Program) -> Model:
     >>> model.var_dict["delta"].value.round(2)
     array([1.1])
     """
-    side, *others = _program(problem).sides
-    if others or side.t0 is None:
+    if [rule.t0 is None for rule in _program(problem).rules] != [False]:
         raise ValueError("fixed_threshold takes a ThresholdProblem; formulations.primal takes any problem.")
-    delta, R, custom = _coefficients(problem)
-    epsilon = cp.Variable(len(problem.P), name="epsilon")
-    hinge = problem.P @ delta - _log_N(side, delta) >= side.t0 - epsilon
-    return Model(
-        cp.Minimize(problem.a @ epsilon + R), {"hinge": hinge, "slack": epsilon >= 0, **custom}, problem
-    )
+    return sum_of_sides(problem)
 
 
 def symmetric(problem: Problem | Program) -> Model:
@@ -199,22 +193,9 @@ def symmetric(problem: Problem | Program) -> Model:
     program = _program(problem)
     if program.share is not None or any(rule.nu < 1 for rule in program.rules):
         raise ValueError("symmetric takes a SymmetricProblem; formulations.primal takes any problem.")
-    p, q = replace(program, rules=(program.rules[0], program.rules[-1])).sides
-    if p.t0 is None or q.t0 is None:
-        return sum_of_sides(problem)
-    delta, R, custom = _coefficients(problem)
-    epsilon, epsilon_q = cp.Variable(len(p.rows), name="epsilon"), cp.Variable(len(q.rows), name="epsilon_q")
-    return Model(
-        cp.Minimize(problem.a @ epsilon + problem.b @ epsilon_q + R),
-        {
-            "hinge": problem.P @ delta - _log_N(p, delta) >= p.t0 - epsilon,
-            "hinge_q": -problem.Q @ delta - _log_N(q, delta) >= q.t0 - epsilon_q,
-            "slack": epsilon >= 0,
-            "slack_q": epsilon_q >= 0,
-            **custom,
-        },
-        problem if len(program.rules) == 2 else None,
-    )
+    if len(program.rules) == 1:  # its threshold serves both sides
+        problem = replace(program, rules=2 * program.rules, R=following(program.R))
+    return sum_of_sides(problem)
 
 
 def sum_of_sides(problem: Problem | Program, always_hinged: bool = False) -> Model:

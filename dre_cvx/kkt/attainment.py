@@ -25,11 +25,8 @@ class Recession(NamedTuple):
 def receding_point(form: ConicForm, x: Array, y: Array) -> Recession | None:
     """A step that costs nothing, stays feasible, and shrinks an exponential with a price: it betters every point."""
     slack, first = form.b - form.A @ x, _first_rows(form)
-    signs, most, wanted = (
-        np.ones(len(y)),
-        np.where(_rows(form, "nonneg"), np.inf, 0),
-        np.zeros(len(y), dtype=bool),
-    )
+    signs, wanted = np.ones(len(y)), np.zeros(len(y), dtype=bool)
+    most = np.where(_rows(form, "nonneg"), np.inf, 0)
     signs[first], most[first], most[first + 2] = -1, np.inf, np.inf  # s₀ may fall, and s₂ rise
     wanted[first] = slack[first + 2] < _VANISHED * np.minimum(y[first + 2], slack[first + 1])
     return _raising(-sparse.diags_array(signs) @ form.A, np.zeros(len(y)), most, wanted, form.c, form.P)
@@ -42,9 +39,10 @@ def receding_multipliers(form: ConicForm, x: Array, y: Array, rows: Mask) -> Rec
     most[first + 1] = most[first + 2] = np.inf
     wanted, each = np.zeros(len(y), dtype=bool), sparse.eye_array(len(y), format="csr")
     wanted[first + 1] = np.maximum(slack[first + 1], y[first + 2]) < _VANISHED * slack[first + 2]
-    while others := _raising(
-        each, np.where(rows, 0, least), np.where(rows, 0, most), wanted, form.b, form.A.T
-    ):
+    pinned = np.where(rows, 0, least), np.where(rows, 0, most)
+    while others := _raising(each, *pinned, wanted, form.b, form.A.T):
+        if not others.exact:
+            return others
         wanted &= others.step < _VANISHED  # other constraints hold these at 0, as u₁ = 0 would
     return _raising(each, least, most, wanted, form.b, form.A.T)
 
@@ -66,9 +64,8 @@ def _raising(
         return None
     limits, zeros = sparse.vstack([moves, cost[None], still]), np.zeros(still.shape[0])
     least, most = np.r_[least, -np.inf, zeros], np.r_[np.where(wanted, 1, most), 0, zeros]
-    found = milp(
-        -(wanted @ moves), constraints=LinearConstraint(limits, least, most), bounds=(-np.inf, np.inf)
-    )
+    ranges = LinearConstraint(limits, least, most)
+    found = milp(-(wanted @ moves), constraints=ranges, bounds=(-np.inf, np.inf))
     if found.x is None:  # it has an optimum, so the solver has failed
         return Recession(np.full(moves.shape[1], np.nan), False)
     if found.fun > -0.5:

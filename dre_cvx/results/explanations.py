@@ -77,14 +77,8 @@ def no_maximiser(problem: Problem, ray: Ray) -> UnboundedError:
         cause = f"the {ahead}'s kept rows lie, on average, at the very edge of the {behind}'s rows"
     else:
         cause = "the penalty falls at least as fast as the fit worsens"
-    closers = ["drop those columns"] * (len(columns) < len(sizes))
-    if (nu := problem.program.share) is not None:
-        if 0 < (limit := zero.largest_share(leads[0], sides[0].masses, max(kept[0] - ray.slope, 0))):
-            closers.insert(
-                0, f"lower nu from {nu:.4g} to below {limit:.4g}, if the rows out there are outliers"
-            )
-    elif "nu_p" in problem.levels and leads[0].min() < 0:
-        closers.insert(0, "lower nu_p and nu_q, if the rows out there are outliers")
+    closers = _lower_share(problem, sides[0], leads[0], price=kept[0] - ray.slope)
+    closers += ["drop those columns"] * (len(columns) < len(sizes))
     alone = separating_column(problem, columns) or separating_column(problem, range(len(sizes)))
     sentences = [
         "No maximiser exists.",
@@ -93,7 +87,7 @@ def no_maximiser(problem: Problem, ray: Ray) -> UnboundedError:
         alone and f"Column {alone!r} alone separates the samples; if it labels or numbers the rows, drop it.",
         *on_levels(problem),
         f"Remedies: {_firmer_penalty(problem.program.R)}.",
-        closers and f"To close just this direction, {'; or '.join(closers)}.",
+        f"To close just this direction, {'; or '.join(closers)}." * bool(closers),
     ]
     error = UnboundedError(" ".join(filter(None, sentences)), ray.direction, ray.slope)
     error.add_note("The error's .direction holds that direction.")
@@ -104,6 +98,18 @@ def _leads(side: Side, direction: Array, rounding: float) -> Array:
     """How far each row lies past the foremost reference row."""
     leads = side.rows @ (side.sign * direction) - (side.reference @ (side.sign * direction)).max()
     return np.where(np.abs(leads) > rounding, leads, 0)
+
+
+def _lower_share(problem: Problem, side: Side, leads: Array, price: float) -> list[str]:
+    """It helps only if some row lies behind the front, or the penalty charges a `price` for the direction."""
+    condition, behind = "if the rows out there are outliers", leads.min() < 0
+    if problem.program.share is None:
+        return [f"lower nu_p and nu_q, {condition}"] if behind and "nu_p" in problem.levels else []
+    price *= abs(price) > _NEGLIGIBLE * np.abs(leads).max()
+    if not (price > 0 or (price == 0 and behind)):
+        return []
+    limit = zero.largest_share(leads, side.masses, price)
+    return [f"lower nu from {side.nu:.4g} to below {limit:.4g}, {condition}"]
 
 
 def _firmer_penalty(R: object) -> str:

@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from .._utils import Array
+from .._utils import Array, Mask
 from .._utils.quiet import SIGNALS, raise_if_interrupted, unpack_quietly
 from ..model import Model
 from ..penalties import ConicForm, sparse_form
@@ -37,7 +37,8 @@ class Compiled:
 
     def __init__(self, model: Model, solver: str) -> None:
         options = {"use_quad_obj": False} if solver == "ECOS" else {}
-        data, self._chain, self._inverses = cp.Problem(model.objective, model.constraints).get_problem_data(
+        plain = cp.Problem(model.objective, model.constraints)
+        data, self._chain, self._inverses = plain.get_problem_data(
             cp.CLARABEL, ignore_dpp=True, solver_opts=options
         )
         self.model, self._layout, self._factor = model, data["param_prob"], model.factor or 1
@@ -49,22 +50,25 @@ class Compiled:
         """Each row's constraint and each column's variable. What cvxpy adds is named after the constraint it serves."""
         by_id = {constraint.id: name for name, constraint in self.model.constraint_dict.items()}
         blocks = self._layout.constraints
-        rows = np.repeat(
-            np.array([by_id.get(c.id, "") for c in blocks], dtype=object), [c.size for c in blocks]
-        )
+        names = np.array([by_id.get(block.id, "") for block in blocks], dtype=object)
+        rows = np.repeat(names, [block.size for block in blocks])
         columns = np.full(len(self.form.c), "", dtype=object)
         for variable in self.model.variables():
             if (first := self._layout.var_id_to_col.get(variable.id)) is not None:
                 columns[first : first + self._layout.id_to_var[variable.id].size] = variable.name()
         added = sparse.csr_array(self.form.A[:, columns == ""])
         ties = sparse.hstack([added, _membership(self.form)])
-        count, parts = connected_components(
-            sparse.block_array([[None, ties], [ties.T, None]]), directed=False
-        )
+        graph = sparse.block_array([[None, ties], [ties.T, None]])
+        count, parts = connected_components(graph, directed=False)
         owners = np.full(count, "(objective and attributes)", dtype=object)
         owners[parts[: len(rows)][rows != ""]] = rows[rows != ""]
         columns[columns == ""] = owners[parts[len(rows) : len(rows) + added.shape[1]]]
         return np.where(rows == "", owners[parts[: len(rows)]], rows), columns
+
+    @property
+    def moments(self) -> Mask:
+        """The rows of a dual's constraints on the moments."""
+        return np.char.startswith(self.names[0].astype(str), "moments")
 
     @cached_property
     def units(self) -> tuple[Array, Array]:
@@ -176,9 +180,7 @@ def _membership(form: ConicForm) -> Any:
     for cone in form.cones:
         if cone.curved:
             rows[cone.rows] = cone.rows.start
-    return sparse.csr_array(
-        (np.ones(len(rows)), rows, np.arange(len(rows) + 1)), shape=(len(rows), len(rows))
-    )
+    return sparse.eye_array(len(rows), format="csr")[rows]
 
 
 def _means(labels: Any, values: Array, count: int) -> Array:

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .._utils import Array, Mask, as_number, listing
+from .. import kkt
+from .._utils import Array, as_number, listing
 from ..errors import (
     DataWarning,
     DREError,
@@ -18,15 +19,6 @@ from ..errors import (
     NotCertifiedWarning,
     UnboundedError,
     warn,
-)
-from ..kkt import (
-    ModelCheck,
-    check_model,
-    is_contradiction,
-    is_ray,
-    receding_multipliers,
-    receding_point,
-    runs_off,
 )
 from ..penalties import require_continuous, require_values
 from ..problems import Problem
@@ -42,11 +34,10 @@ _AIM = 1e-3  # of the tolerance, as δ is less accurate than the residuals
 _PATIENCE = 3  # attempts that pass the tolerance but miss that aim
 _SAME_VALUE, _FLAT = 1e-5, 1e4  # a difference in the objective, and a log-ratio per spread
 _INVOLVED = 1e-4  # of the largest move, for a variable to be part of a ray
-_SOONER, _WORSE = (
-    (1e-9, 1e-7, 1e-5, 1e-3, 1e-1),
-    300,
-)  # tolerances, until the residuals are so many times larger
+_SOONER = (1e-9, 1e-7, 1e-5, 1e-3, 1e-1)  # tolerances at which to stop a run again
+_WORSE = 300  # a ratio of residuals that is no accident
 _AT_ZERO = 1e-2  # a threshold that t ≥ 0 may be holding
+_HOLD = "Hold it with a term or a constraint, such as an L2 penalty."
 
 
 def solve_model(
@@ -149,44 +140,55 @@ def _solved(
     require_values(model)
     check, best, attempts = _search(model, solver, tol, options)
     held_back = check and _threshold_matters(model, check, best)
-    vouched = isinstance(before, Solution) and not (model.changed or held_back)
-    direction = _receding(best) if check and not vouched else None
-    check = replace(check, settled=not check or vouched or (direction is None and _has_settled(best, check)))
+    is_known = isinstance(before, Solution) and not (model.changed or held_back)  # to have that optimum
+    direction = None
+    if check and not is_known:
+        direction = _receding(best)
+        check = replace(check, settled=direction is None and _has_settled(best, check))
     found = _unpacked(model, check, best, attempts)
     if isinstance(before, UnboundedError) and not model.changed:
         raise before
+    if direction is not None and np.isfinite(direction).all():
+        cause = "The optimum is not attained: any δ is beaten by one further along the error's .direction."
+        raise UnboundedError(f"{cause} {_HOLD}", direction, 0.0)
     if not check.settled:
-        raise _not_attained(direction, found)
+        raise NotCertifiedError(f"The optimum may not be attained: δ keeps running off. {_HOLD}", found)
     if not check:
         raise _not_solved(attempts, found)
-    # Where the objective is all but flat, points far from the optimum meet the KKT conditions to any tolerance.
-    if vouched and not _reaches(found, before):
-        flat = "The residuals are small, but the objective is so flat that this misses the optimum."
-        raise NotCertifiedError(f"{flat} Use dre.solve.", found)
     if held_back:
         warn(
             "The constraint t ≥ 0 changes this answer, as it can unless R ≥ R(0) and δ = 0 is allowed. For the δ of "
             "(9) and dre.solve, use formulations.primal, or without_constraints('threshold').",
             DataWarning,
         )
-    if (
-        model.changed
-        and isinstance(before, Solution)
-        and np.abs(before.delta * before.problem.spread).max() > _FLAT
-    ):
-        flat = "Before the change δ was huge, as with nearly collinear columns, so this may be far off."
-        warn(flat, NotCertifiedWarning)
+    elif isinstance(before, Solution):
+        _doubt_if_flat(model, found, before)
     return found
+
+
+def _doubt_if_flat(model: Model, found: ModelSolution, before: Solution) -> None:
+    """Where the objective is all but flat, points far from the optimum meet the KKT conditions to any tolerance."""
+    if model.changed:
+        if np.abs(before.delta * before.problem.spread).max() > _FLAT:
+            doubt = "Before the change δ was huge, as with nearly collinear columns, so this may be far off."
+            warn(doubt, NotCertifiedWarning)
+        return
+    values = [found.value, -found.value]
+    if "delta" in model.var_dict:
+        values.append(before.problem.objective(found.delta))
+    if not np.isclose(values, before.objective, rtol=_SAME_VALUE, atol=_SAME_VALUE).any():
+        doubt = "The residuals are small, but the objective is so flat that this misses the optimum."
+        raise NotCertifiedError(f"{doubt} Use dre.solve.", found)
 
 
 def _search(
     model: Model, solver: str | None, tol: float, options: Any
-) -> tuple[ModelCheck, Proposal, list[Attempt]]:
-    """The point with the least residuals. Raise if there is none, or if a solver proves that there is no optimum."""
+) -> tuple[Any, Proposal, list[Attempt]]:
+    """The best check, and its point. Raise if there is none, or if a solver proves that there is no optimum."""
     from ..solvers.compiled import proposals
 
     attempts: list[Attempt] = []
-    checked: list[tuple[ModelCheck, Proposal]] = []
+    checked: list[tuple[kkt.ModelCheck, Proposal]] = []
     for found in proposals(model, solver, options):
         if found.status in (Status.INFEASIBLE, Status.UNBOUNDED):
             if not any(check for check, _ in checked):
@@ -205,43 +207,38 @@ def _search(
     return *min(checked, key=lambda pair: pair[0].worst), attempts
 
 
-def _check(found: Proposal, tol: float) -> ModelCheck:
+def _check(found: Proposal, tol: float) -> kkt.ModelCheck:
     compiled = found.compiled
-    return check_model(compiled.form, compiled.names, compiled.units, found.x, found.y, tol)
+    return kkt.check_model(compiled.form, compiled.names, compiled.units, found.x, found.y, tol)
 
 
 def _receding(best: Proposal) -> Array | None:
     """A direction in which δ, or some variable, gains for ever. It is NaN if that is not quite proved."""
-    (rows, columns), names = best.compiled.units, best.compiled.names[1]
-    point, moments = (best.compiled.scaled(rows, columns), best.x / columns, best.y * rows), _moments(best)
-    if found := receding_point(*point):
+    (rows, columns), names, moments = best.compiled.units, best.compiled.names[1], best.compiled.moments
+    point = best.compiled.scaled(rows, columns), best.x / columns, best.y * rows
+    if found := kkt.receding_point(*point):
         step = found.step * columns
         step = step[names == "delta"] if step[names == "delta"].any() else step
-    elif moments.any() and (found := receding_multipliers(*point, moments)):
+    elif moments.any() and (found := kkt.receding_multipliers(*point, moments)):
         step = (found.step / rows)[moments]
     else:
         return None
     return step / np.linalg.norm(step) if found.exact else np.nan * step
 
 
-def _has_settled(best: Proposal, check: ModelCheck) -> bool:
-    """Whether the solver's path has come to rest. The same run, stopped sooner, shows where it was before."""
+def _has_settled(best: Proposal, check: kkt.ModelCheck) -> bool:
+    """For cones that `_receding` holds still: the same run, stopped sooner, shows whether it has come to rest."""
     compiled = best.compiled
     if all(cone.kind in ("zero", "nonneg") for cone in compiled.form.cones):
         return True
     for tolerance in _SOONER:
         sooner = compiled.run(best.setup.loosened(tolerance), best.scaled)
         if sooner and _check(sooner, check.tol).worst >= _WORSE * check.worst:
-            return not runs_off(compiled.form, compiled.units[0], sooner.x, best.x)
+            return not kkt.runs_off(compiled.form, compiled.units[0], sooner.x, best.x)
     return False
 
 
-def _moments(found: Proposal) -> Mask:
-    """The rows of a dual's constraints on the moments."""
-    return np.char.startswith(found.compiled.names[0].astype(str), "moments")
-
-
-def _threshold_matters(model: Model, check: ModelCheck, best: Proposal) -> bool:
+def _threshold_matters(model: Model, check: kkt.ModelCheck, best: Proposal) -> bool:
     """Whether (8) as printed would do better without t ≥ 0."""
     t = best.x[best.compiled.names[1] == "t"]
     if not (model.is_as_written("threshold") and len(t) == 1 and abs(t[0]) < _AT_ZERO):
@@ -254,75 +251,48 @@ def _threshold_matters(model: Model, check: ModelCheck, best: Proposal) -> bool:
     return held - freed > _WORSE * max(check.worst, other.worst, 1e-11) * (1 + abs(held))
 
 
-def _unpacked(model: Model, check: ModelCheck, best: Proposal, attempts: list[Attempt]) -> ModelSolution:
+def _unpacked(model: Model, check: kkt.ModelCheck, best: Proposal, attempts: list[Attempt]) -> ModelSolution:
     best.compiled.unpack(best, Status.OPTIMAL if check else Status.INACCURATE)
     variables = {variable.name(): np.array(variable.value) for variable in model.variables()}
     multipliers = {name: deepcopy(each.dual_value) for name, each in model.constraint_dict.items()}
-    factor = model.factor * model.is_as_written("moments")
+    value, factor = float(model.solution.opt_val), model.factor * model.is_as_written("moments")
     if not factor and "delta" not in variables and (delta := _implied_delta(model, best)) is not None:
         variables["delta"] = delta
-    return ModelSolution(
-        float(model.solution.opt_val), variables, multipliers, check, tuple(attempts), factor
-    )
+    return ModelSolution(value, variables, multipliers, check, tuple(attempts), factor)
 
 
 def _implied_delta(model: Model, best: Proposal) -> Array | None:
     """A user's own "moments" may have its sides swapped, or be an inequality. Its pull on the rows still shows δ."""
-    problem, columns = model.origin, best.compiled.names[1]
-    pull = best.compiled.form.A.T @ (best.y * _moments(best))  # Pδ on w, and −Qδ on u
-    if not (model.factor and pull.any() and isinstance(problem, Problem) and {"w", "u"} <= {*columns}):
+    problem, columns, moments = model.origin, best.compiled.names[1], best.compiled.moments
+    if not (model.factor and moments.any() and isinstance(problem, Problem) and {"w", "u"} <= {*columns}):
         return None
+    pull = best.compiled.form.A.T @ (best.y * moments)  # Pδ on w, and −Qδ on u
     rows = np.vstack([(X - X[0]) / problem.spread for X in (np.asarray(problem.P), -np.asarray(problem.Q))])
     scores = np.concatenate([pull[columns == name] - pull[columns == name][0] for name in "wu"])
     beta, _, rank, _ = np.linalg.lstsq(rows, scores)
     return beta / problem.spread if rank == len(beta) and np.allclose(rows @ beta, scores) else None
 
 
-def _reaches(found: ModelSolution, optimum: Solution) -> bool:
-    values = [found.value, -found.value]
-    if "delta" in found.variables and optimum.problem.constraints is None:
-        values.append(optimum.problem.objective(found.delta))
-    return bool(np.isclose(values, optimum.objective, rtol=_SAME_VALUE, atol=_SAME_VALUE).any())
-
-
 def _not_solved(attempts: list[Attempt], found: ModelSolution | None) -> NotCertifiedError:
     log = "".join(f"\n  {attempt}" for attempt in attempts)
-    return NotCertifiedError(
-        f"No attempt meets the model's KKT conditions. Try scaling its data.{log}", found
-    )
-
-
-def _not_attained(direction: Array | None, found: ModelSolution) -> DREError:
-    remedy = "Hold δ with a term or a constraint, or give the problem an L2 penalty."
-    if direction is not None and np.isfinite(direction).all():
-        cause = (
-            "The optimum is not attained: every point is beaten by one further along the error's .direction."
-        )
-        return UnboundedError(f"{cause} {remedy}", direction, 0.0)
-    return NotCertifiedError(
-        f"The optimum may not be attained: the residuals are small, but the answer keeps running off. {remedy}",
-        found,
-    )
+    return NotCertifiedError(f"No attempt meets the model's KKT conditions. Scaling may help.{log}", found)
 
 
 def _raise_if_proved(found: Proposal) -> None:
-    compiled = found.compiled
-    if found.status is Status.INFEASIBLE and is_contradiction(compiled.form, compiled.units, found.y):
+    compiled, model = found.compiled, found.compiled.model
+    if found.status is Status.INFEASIBLE and kkt.is_contradiction(compiled.form, compiled.units, found.y):
         compiled.unpack(found, found.status)
-        names = _contradicting(compiled.model)
-        raise InfeasibleError(
-            f"No point satisfies the constraints {listing(names)} together; loosen one.", names
-        )
-    if found.status is Status.UNBOUNDED and is_ray(compiled.form, compiled.units, found.x):
+        names = _contradicting(model)
+        message = f"No point satisfies the constraints {listing(names)} together; loosen one."
+        raise InfeasibleError(message, names)
+    if found.status is Status.UNBOUNDED and kkt.is_ray(compiled.form, compiled.units, found.x):
         compiled.unpack(found, found.status)
         columns, moves = compiled.names[1], np.abs(found.x) / compiled.units[1]
-        names = [name for name in compiled.model.var_dict if name in columns[moves > _INVOLVED * moves.max()]]
+        names = tuple(name for name in model.var_dict if name in columns[moves > _INVOLVED * moves.max()])
         ray = found.x[columns == "delta"] if "delta" in names else found.x
-        slope = -compiled.form.c @ found.x * (compiled.model.factor or 1) / np.linalg.norm(ray)
+        gain, length = -compiled.form.c @ found.x * (model.factor or 1), np.linalg.norm(ray)
         message = f"The model is unbounded: its objective improves for ever along {listing(names)}."
-        raise UnboundedError(
-            f"{message} Add a term or a constraint to hold them.", ray / np.linalg.norm(ray), slope
-        )
+        raise UnboundedError(f"{message} {_HOLD}", ray / length, float(gain / length))
 
 
 def _contradicting(model: Model) -> tuple[str, ...]:

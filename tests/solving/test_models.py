@@ -126,7 +126,7 @@ def test_a_supremum_that_is_not_attained_is_never_passed_silently():
     model = formulations.primal(dre.TrimmedProblem([1, 1, 1], [0, 1, 0], 1))
     with pytest.raises(dre.UnboundedError, match="not attained"):
         dre.solve_model(model)
-    with pytest.warns(dre.NotCertifiedWarning, match="not attained"):
+    with pytest.raises(dre.UnboundedError, match="not attained"):
         dre.solve_model(model.with_constraints(sign=model.var_dict["delta"] >= 0))
     with pytest.warns(dre.NotCertifiedWarning, match="not attained"):
         model.solve()
