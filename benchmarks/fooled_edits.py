@@ -263,7 +263,7 @@ def _terms(idea, rng, hooks):
 
 
 def edited(index):
-    """The formulation's name, an edited model, the factor on its objective, its idea, and whether its rows are whole."""
+    """A formulation's name, an edited model, the factor on its value, its idea, and whether its rows are whole."""
     rng, name = np.random.default_rng([2021, index]), [*FORMULATIONS][index % len(FORMULATIONS)]
     build, kinds, edits = FORMULATIONS[name]
     whole_numbers, kind = rng.random() < 0.5, rng.choice(kinds)

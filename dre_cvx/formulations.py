@@ -124,9 +124,9 @@ def dual(problem: Problem | Program) -> Model:
 
         min_{w, u, m, g}  KL(u ‖ m·b) + R*(g)    subject to  Pᵀw − Qᵀu = g,  0 ≤ w ≤ a,  Σ u = Σ w = m,  Σ w = ν
 
-    ν is in "mass" alone, and the tilted denominator is u/m. Under a threshold there is no "mass", and m earns t0.
-    A second side adds its own w_q, u_q and m_q, on −Q and −P. The value is the problem's, and δ is the multiplier
-    of "moments". It needs the conjugate R*, which the built-in penalties have.
+    ν is in "mass" alone; m is the variable "share", and the tilted denominator is u/m. Under a threshold there is
+    no "mass", and the variable "m" earns t0. A second side adds its own w_q and u_q, on −Q and −P. The value is the
+    problem's, and δ is the multiplier of "moments". It needs the conjugate R*, which the built-in penalties have.
 
     Examples
     --------
@@ -145,7 +145,7 @@ def dual(problem: Problem | Program) -> Model:
     for side, suffix in _sides(problem):
         X, a, Y, b = side.rows, side.masses, side.reference, side.reference_masses
         w, u = cp.Variable(len(X), name=f"w{suffix}"), cp.Variable(len(Y), name=f"u{suffix}")
-        m = cp.Variable(name=f"m{suffix}")
+        m = cp.Variable(name=("share" if side.t0 is None else "m") + suffix)
         cost += _KL(u, m * b) - (side.t0 or 0) * m
         moments += side.sign * (X.T @ w - Y.T @ u)
         named = {"mass": cp.sum(w) == side.nu} if side.t0 is None else {}

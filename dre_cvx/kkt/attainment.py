@@ -33,7 +33,7 @@ def receding_point(form: ConicForm, x: Array, y: Array) -> Recession | None:
 
 
 def receding_multipliers(form: ConicForm, x: Array, y: Array, rows: Mask) -> Recession | None:
-    """Likewise for the multipliers of some `rows`: a proof that they hold a weight at 0, which takes an infinite price."""
+    """Likewise for the multipliers of some `rows`: a proof that they hold a weight at 0, at an infinite price."""
     slack, first, free = form.b - form.A @ x, _first_rows(form), _rows(form, "zero")
     least, most = np.where(free, -np.inf, 0), np.where(free | _rows(form, "nonneg"), np.inf, 0)
     most[first + 1] = most[first + 2] = np.inf

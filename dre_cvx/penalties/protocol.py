@@ -49,7 +49,7 @@ class Penalty(Protocol):
         own = [constraint for constraint in self.restrictions(cp.Constant(delta)) if constraint.variables()]
         with suppress(cp.SolverError):
             keep_apart(least := cp.Problem(cp.Minimize(term), own))
-            solve_quietly(least, "CLARABEL", {"tol_gap_abs": 1e-11, "tol_gap_rel": 1e-11})
+            solve_quietly(least, "CLARABEL", {"tol_gap_abs": 1e-11, "tol_gap_rel": 1e-11, "ignore_dpp": True})
             return float(least.value)
         return np.nan
 

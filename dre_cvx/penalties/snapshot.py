@@ -13,7 +13,7 @@ from ..errors import DataWarning, warn
 from .conic_form import ConicForm, conic_form
 from .convexity import checked_terms, require_values
 from .protocol import Penalty
-from .trees import keep_apart, nodes_of
+from .trees import forget_numbers, keep_apart, nodes_of
 
 
 class _Trees(NamedTuple):
@@ -55,6 +55,7 @@ class _Trees(NamedTuple):
         calls = [self, *(self.of(source, self.delta.size, self.values) for _ in range(2))]
         leaves = (nodes_of(cp.Variable | cp.Parameter, call.live) for call in calls)
         outside = {id(old): new for old, new, again in zip(*leaves, strict=True) if new is again}
+        forget_numbers(self.live)  # a copy gets new ones
         return self.freezing(*deepcopy((self.delta, self.live), outside), self.values)
 
     @property

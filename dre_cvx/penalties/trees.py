@@ -23,9 +23,15 @@ def keep_apart(tree: Any) -> None:
     from cvxpy.lin_ops.lin_utils import get_id
 
     newest, taken = get_id(), set()
+    for node in (node for node in nodes_of(object, tree) if hasattr(node, "id")):
+        if node.id > newest or node.id in taken:
+            node.id = get_id()
+        taken.add(node.id)
+    if max(taken, default=0) > newest:
+        forget_numbers(tree)
+
+
+def forget_numbers(tree: Any) -> None:
+    """Drop the compiled form that a node caches, with its number in it."""
     for node in nodes_of(object, tree):
-        vars(node).pop("_lazy_canonical_form", None)  # a cache, which would keep the old numbers
-        if hasattr(node, "id"):
-            if node.id > newest or node.id in taken:
-                node.id = get_id()
-            taken.add(node.id)
+        vars(node).pop("_lazy_canonical_form", None)

@@ -52,7 +52,7 @@ def why_zero(problem: Problem) -> str:
         reason = "it already puts every score at or above t0"
     else:
         reason = "the rows to keep can be chosen to offset the difference between the samples' means"
-    untrimmed = "t0 above 0" if not by_share else "ν of 1" + " on both sides" * (nu is None)
+    untrimmed = "ν of 1" if nu else "larger share (a ν of 1 on both sides)" if by_share else "t0 above 0"
     if (R.distance(pull, 0 * pull) > _NEGLIGIBLE * problem.spread).any():
         largest = "1" if nu is None else f"{zero.nu_max(program, R):.4g}"
         remedies.append(untrimmed if largest == "1" else f"ν above {largest}")
