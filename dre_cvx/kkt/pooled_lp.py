@@ -15,7 +15,6 @@ from .._utils import Array, Indices
 _FEW_ROWS = 400
 _FEW_COLUMNS = 60
 _EPSILON = 1e-10
-_FAR = 1e7  # spreads
 
 
 @dataclass(frozen=True)
@@ -48,18 +47,20 @@ def weigh_rows(
     *,
     stretch_cost: float = 1.0,
     good_enough: float = -np.inf,
+    far: float = np.inf,
 ) -> Weighing | None:
     """Minimise ``stretch_cost·t + Σ cost·w`` subject to ``|offset + sum| ≤ halfwidth + t·stretch``.
 
     `scale` is each column's typical size. An infinite `halfwidth` leaves a column free. The search stops
-    early at a value of `good_enough`, and returns None if the LP solver fails.
+    early at a value of `good_enough`, and returns None if the LP solver fails. That refuses extreme
+    entries, so the weight of a row that is more than `far` scales out is measured in a smaller unit.
     """
     labels = [np.arange(len(b.rows)) * min(len(b.rows), _FEW_ROWS) // max(len(b.rows), 1) for b in blocks]
     bound = np.isfinite(halfwidth)
     columns = bound & (bound.sum() <= _FEW_COLUMNS)
     while True:
         pools = [_pool(block, label) for block, label in zip(blocks, labels, strict=True)]
-        solved = _solve_pooled(blocks, pools, offset, halfwidth, stretch, scale, columns, stretch_cost)
+        solved = _solve_pooled(blocks, pools, offset, halfwidth, stretch, scale, columns, stretch_cost, far)
         if solved is None:
             return None
         value, t, amounts, direction, total_prices = solved
@@ -104,6 +105,7 @@ def _solve_pooled(
     scale: Array,
     columns: np.ndarray,
     stretch_cost: float,
+    far: float,
 ) -> tuple[float, float, list[Array], Array, Array] | None:
     from scipy.optimize import linprog
 
@@ -117,8 +119,7 @@ def _solve_pooled(
     give = (stretch / scale)[columns, None]
     fixed = [k for k, block in enumerate(blocks) if block.total is not None]
     caps = [np.where(b.capped, unit * mass, np.inf) for b, (mass, _) in zip(blocks, pools, strict=True)]
-    # The solver drops or refuses extreme entries, so a far row's weight is measured in a smaller unit.
-    stride = np.append(1 / np.maximum(np.abs(A).max(axis=0, initial=0) / _FAR, 1), 1)
+    stride = np.append(1 / np.maximum(np.abs(A).max(axis=0, initial=0) / far, 1), 1)
     result = linprog(
         stride * np.append(np.repeat([block.cost for block in blocks], sizes), stretch_cost),
         A_ub=stride * np.block([[A, -give], [-A, -give]]),

@@ -10,7 +10,8 @@ from .scores import Scored, score
 from .statement import statement_of
 from .ties import even_weights, find_ties
 
-_NEAR, _RESOLVED = 1e-3, 1e-8  # λ_max over the LP's unit; and a unit, in spreads, below which the LP sees 0
+_NEAR = 1e-3  # λ_max over the LP's unit, for that unit to be small enough
+_RESOLVED, _FAR = 1e-8, 1e7  # in spreads: the range of entries that the LP solver takes
 
 
 def lambda_max_by_lp(problem: Problem, factors: Array, delta: Array | None = None) -> float:
@@ -26,9 +27,10 @@ def lambda_max_by_lp(problem: Problem, factors: Array, delta: Array | None = Non
         map(Scored.gradient, points, even_weights(ties, 0 * spread, np.flatnonzero(factors == 0), spread))
     )
     unit = np.max(np.abs(even)[factors > 0] / factors[factors > 0])  # about λ_max or above, so that t ≲ 1
+    halfwidth = np.where(factors > 0, 0, 1e-7 * spread)
     while np.max(unit * factors / spread) > _RESOLVED:
         scale = np.maximum(spread, unit * factors)  # so that the LP's tolerances are relative to λ
-        found = weigh_rows(ties.blocks, ties.gradient, 1e-7 * spread * (factors == 0), unit * factors, scale)
+        found = weigh_rows(ties.blocks, ties.gradient, halfwidth, unit * factors, scale, far=_FAR)
         if found is None:
             raise DREError("The linear programme for λ_max failed. Look for columns with extreme values.")
         if found.stretch > _NEAR:
