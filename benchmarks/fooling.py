@@ -1,4 +1,4 @@
-"""Try to fool the certificate, or the workbench: python -m benchmarks.fooling [edits | pickles] [FIRST LAST]"""
+"""Try to fool the certificate, or the workbench: python -m benchmarks.fooling [edits | claims | pickles] [FIRST LAST]"""
 
 import sys
 import warnings
@@ -12,7 +12,7 @@ from tqdm import tqdm
 
 import dre_cvx as dre
 
-from . import fooled_edits, fooled_pickles, verdicts
+from . import fooled_claims, fooled_edits, fooled_pickles, verdicts
 from .exact import digits_for, exact, is_ray, maximiser, objective, sides_of
 from .hostile import TRAITS, hostile_case
 from .timing import header, machine, row
@@ -189,6 +189,7 @@ def report(results, first):
 
 PARTS = {
     "edits": partial(verdicts.report, fooled_edits.trials),
+    "claims": fooled_claims.report,
     "pickles": partial(verdicts.report, fooled_pickles.trials),
 }
 

@@ -224,7 +224,7 @@ def _untrimmed(problem: Any, weights: Any) -> Problem | None:
     if not (isinstance(problem, TrimmedProblem) and problem.program.share):
         return None
     w, R = np.clip(np.asarray(weights, dtype=float), 0, problem.a), cast(Any, problem.terms[0])
-    return problem.replace(nu=1, sample_weight_p=w, penalty=R.times(getattr(R, "lam", 1) / w.sum()))
+    return problem.reweighted(w, problem.b).replace(nu=1, penalty=R.times(getattr(R, "lam", 1) / w.sum()))
 
 
 def _log_N(side: Side, delta: Any) -> Any:
