@@ -1,4 +1,4 @@
-"""Try to fool the certificate, or the workbench: python -m benchmarks.fooling [edits | claims | pickles] [FIRST LAST]"""
+"""Try to fool the oracle or the workbench: python -m benchmarks.fooling [edits | claims | pickles] [FIRST LAST]"""
 
 import sys
 import warnings

@@ -3,7 +3,7 @@
 import cvxpy as cp
 
 import dre_cvx as dre
-from dre_cvx.solvers import METHODS
+from dre_cvx.methods import METHODS
 
 PROBLEMS = {
     dre.TrimmedProblem: [0.85],

@@ -12,7 +12,7 @@ and `lam` is λ. What is in no ``__all__``, and an attribute that no docstring n
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from . import _compat, features
+from . import features
 from .errors import (
     DataWarning,
     DREError,
@@ -22,7 +22,6 @@ from .errors import (
     TooLargeError,
     UnboundedError,
 )
-from .fitting import Margins, fit, margins
 from .inference import (
     Bootstrap,
     CoefficientTable,
@@ -42,12 +41,13 @@ from .kkt import Certificate
 from .penalties import L1, L2, ElasticNet, GroupL1, Penalty
 from .problems import SymmetricProblem, ThresholdProblem, TrimmedProblem, TwoSidedProblem
 from .results import Decisions, Grid, Group, ModelSolution, Path, Solution
+from .selection import Margins, fit, margins
 from .solving import certify, grid, lambda_max, path, solve, solve_model
 
 if TYPE_CHECKING:
     from . import claims, datasets, formulations, plots
     from .explorer import explore
-    from .fitting.estimator import TrimmedDensityRatio
+    from .selection.estimator import TrimmedDensityRatio
 
 __version__ = "0.2.0"
 
@@ -108,11 +108,11 @@ __all__ = [
 
 # Loaded on first use, as they bring in cvxpy, matplotlib or scikit-learn.
 _LAZY_MODULES = {"claims", "datasets", "formulations", "plots"}
-_LAZY_NAMES = {"TrimmedDensityRatio": "fitting.estimator", "explore": "explorer"}
+_LAZY_NAMES = {"TrimmedDensityRatio": "selection.estimator", "explore": "explorer"}
 
 
 def __getattr__(name: str) -> Any:
-    if name in _LAZY_MODULES or name in _compat.MOVED:
+    if name in _LAZY_MODULES:
         return import_module(f".{name}", __name__)
     if name in _LAZY_NAMES:
         return getattr(import_module(f".{_LAZY_NAMES[name]}", __name__), name)

@@ -280,7 +280,7 @@ def diabetes(corrupted: int = 4) -> Dataset:
     """
     from sklearn.datasets import load_diabetes
 
-    from .fitting import fit
+    from .selection import fit
 
     table, progression = load_diabetes(scaled=False, return_X_y=True)
     raw, worse = table[:, [0, 2, 3]], progression > np.median(progression)

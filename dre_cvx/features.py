@@ -5,15 +5,15 @@ and a few in the denominator hardly do. Indicators of category levels are passed
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from ._utils import Array, as_count, as_number, quantile, robust_scale
 from ._utils.quantiles import SD_PER_MAD
+from .storage import Stored
 
 __all__ = ["Quadratic", "Pairwise", "Splines", "GaussianKernel"]
 
@@ -21,16 +21,20 @@ Units = tuple[Array, Array]  # each column's centre and spread
 
 
 @dataclass(frozen=True)
-class Basis:
-    """A fitted expansion."""
+class Basis(Stored):
+    """A fitted expansion: one of the `_FORMULAS`, and what it takes before the rows."""
 
     names: Sequence[str]
-    expand: Callable[[Array], Array]
+    formula: str
+    settings: tuple[Any, ...]
     nodes: tuple[str, ...] | None = None  # for products: the columns, whose pairs are the last named features
     width: float | None = None  # for a kernel
 
+    def expand(self, X: Array) -> Array:
+        return _FORMULAS[self.formula](*self.settings, X)
 
-class Expansion:
+
+class Expansion(Stored):
     """A recipe that becomes a `Basis` when it sees the denominator."""
 
     def size(self, columns: int) -> int:
@@ -59,7 +63,7 @@ class Pairwise(Expansion):
         return columns * (columns + 1) // 2
 
     def basis(self, Q: Array, b: Array, names: Sequence[str], units: Units) -> Basis:
-        return Basis(_product_names(names), _products, tuple(names))
+        return Basis(_product_names(names), "products", (), tuple(names))
 
 
 @dataclass(frozen=True)
@@ -79,8 +83,7 @@ class Quadratic(Expansion):
         return columns * (columns + 3) // 2
 
     def basis(self, Q: Array, b: Array, names: Sequence[str], units: Units) -> Basis:
-        expand = partial(_quadratic, *units)
-        return Basis([*names, *_product_names(names)], expand, tuple(names))
+        return Basis([*names, *_product_names(names)], "quadratic", units, tuple(names))
 
 
 @dataclass(frozen=True)
@@ -111,17 +114,14 @@ class Splines(Expansion):
         return columns * (self.knots + 1)
 
     def basis(self, Q: Array, b: Array, names: Sequence[str], units: Units) -> Basis:
-        from sklearn.preprocessing import SplineTransformer
-
         median, spread = units
         splines, labels = [], []
         for name, column in zip(names, ((Q - median) / spread).T, strict=True):
             knots = np.unique([quantile(column, b, share) for share in np.linspace(0.02, 0.98, self.knots)])
-            spline = SplineTransformer(knots=knots[:, None], extrapolation="linear", include_bias=False)
             curved = len(knots) >= min(3, self.knots)
-            splines.append(spline.fit(knots[:, None]) if curved else None)
+            splines.append(knots if curved else None)
             labels += [f"spline{k}({name})" for k in range(len(knots) + 1)] if curved else [name]
-        return Basis(labels, partial(_splines, median, spread, splines))
+        return Basis(labels, "splines", (median, spread, splines))
 
 
 @dataclass(frozen=True)
@@ -171,8 +171,8 @@ class GaussianKernel(Expansion):
         count = min(self.centres, int(np.count_nonzero(masses)))
         centres = np.random.default_rng(self.seed).choice(rows, count, replace=False, p=masses / masses.sum())
         width = self.width or (float(np.median(pdist(centres))) / 2 if count > 1 else 1.0)
-        expand = partial(_gaussians, median, spread, centres, width)
-        return Basis([*names, *(f"kernel{k}" for k in range(count))], expand, width=width)
+        labels = [*names, *(f"kernel{k}" for k in range(count))]
+        return Basis(labels, "gaussians", (median, spread, centres, width), width=width)
 
 
 SHORT_NAMES: dict[str, Expansion | None] = {
@@ -213,9 +213,23 @@ def _quadratic(median: Array, spread: Array, X: Array) -> Array:
     return np.hstack([standard, _products(standard)])
 
 
-def _splines(median: Array, spread: Array, splines: list[Any], X: Array) -> Array:
-    columns = ((X - median) / spread).T[:, :, None]
-    return np.hstack([x if s is None else s.transform(x) for s, x in zip(splines, columns, strict=True)])
+def _splines(median: Array, spread: Array, knots: list[Array | None], X: Array) -> Array:
+    columns = zip(knots, ((X - median) / spread).T, strict=True)
+    return np.column_stack([x if own is None else _spline(own, x) for own, x in columns])
+
+
+def _spline(knots: Array, x: Array) -> Array:
+    """All but the last cubic B-spline, as they sum to 1. Past the outer knots they follow their tangents."""
+    from scipy.interpolate import BSpline
+
+    steps = np.arange(1, 4)
+    before, after = (
+        knots[0] - steps[::-1] * (knots[1] - knots[0]),
+        knots[-1] + steps * (knots[-1] - knots[-2]),
+    )
+    basis = BSpline(np.concatenate([before, knots, after]), np.eye(len(knots) + 2)[:, :-1], k=3)
+    nearest = x.clip(knots[0], knots[-1])
+    return basis(nearest) + (x - nearest)[:, None] * basis(nearest, nu=1)
 
 
 def _gaussians(median: Array, spread: Array, centres: Array, width: float, X: Array) -> Array:
@@ -223,3 +237,11 @@ def _gaussians(median: Array, spread: Array, centres: Array, width: float, X: Ar
 
     standard = (X - median) / spread
     return np.hstack([standard, np.exp(cdist(standard, centres, "sqeuclidean") / (-2 * width**2))])
+
+
+_FORMULAS: dict[str, Any] = {
+    "products": _products,
+    "quadratic": _quadratic,
+    "splines": _splines,
+    "gaussians": _gaussians,
+}

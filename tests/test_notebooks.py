@@ -15,7 +15,7 @@ from notebooks.refresh import FOLDER, WIDGET, executed, faults
 each_notebook = pytest.mark.parametrize("path", sorted(FOLDER.glob("*.ipynb")), ids=lambda path: path.stem)
 
 LESSONS = sorted(FOLDER.glob("[01]*.ipynb"))[1:]
-PRIVATE = re.compile(r"\._[a-z]|\b(?:dre|dre_cvx)\.(?:kkt|solvers)\b")
+PRIVATE = re.compile(r"\._[a-z]|\b(?:dre|dre_cvx)\.(?:kkt|methods)\b")
 
 
 @pytest.mark.slow

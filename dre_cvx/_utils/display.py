@@ -5,9 +5,11 @@ from dataclasses import dataclass
 from html import escape
 from typing import Any
 
+from ..storage import Stored, stored
+
 
 @dataclass(frozen=True)
-class Table:
+class Table(Stored):
     """Rows of cells under a header. Past `limit` rows, the rest are only counted."""
 
     header: Sequence[str]
@@ -34,6 +36,7 @@ class Table:
         return f'<table style="margin-left:0">{"".join(rows)}</table>'
 
 
+@stored
 class Code(str):
     """A block of text that is to be pasted, so HTML shows it as it is."""
 

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from .._compat import migrated, stamped
+from ..storage import Stored
 
 
-class Frozen:
+class Frozen(Stored):
     """Base of objects whose attributes cannot be set and whose arrays cannot be written to."""
 
     def _set(self, **state: Any) -> None:
@@ -22,11 +22,13 @@ class Frozen:
         self._set(**vars(self))
 
     def __getstate__(self) -> dict[str, Any]:
-        cached = {k for k in vars(self) if isinstance(getattr(type(self), k, None), cached_property)}
-        return stamped({name: value for name, value in vars(self).items() if name not in cached})
+        return {
+            k: v for k, v in vars(self).items() if not isinstance(getattr(type(self), k, 0), cached_property)
+        }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self._set(**migrated(state))
+        super().__setstate__(state)
+        self._set(**vars(self))
 
     def __setattr__(self, name: str, value: Any) -> None:
         raise FrozenInstanceError(f"{type(self).__name__} is immutable; cannot set {name!r}.")

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 from scipy import sparse
 
+from ..storage import Stored
 from .checks import Array, Indices
 from .room import require_room
 
@@ -16,7 +17,7 @@ SMALL_PART = 100_000  # the same, for a part of a sparse one
 _DENSITY = 0.1
 
 
-class SparseRows(NDArrayOperatorsMixin):
+class SparseRows(Stored, NDArrayOperatorsMixin):
     """Products, slices, scaling and extremes keep it sparse. All else sees a dense copy, if that fits `limit`."""
 
     ndim, dtype = 2, np.dtype(float)
@@ -32,8 +33,8 @@ class SparseRows(NDArrayOperatorsMixin):
     def _csc(self) -> Any:
         return self.csr.tocsc()
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return SparseRows, (self.csr, self.limit)
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_csc"}
 
     def __len__(self) -> int:
         return self.shape[0]

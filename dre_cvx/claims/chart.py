@@ -12,6 +12,8 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from numpy.typing import ArrayLike
 
+from ..storage import Stored
+
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
@@ -20,7 +22,7 @@ Role = Literal["measured", "bound", "control"]
 
 
 @dataclass(frozen=True, eq=False)
-class Series:
+class Series(Stored):
     """Bounds are drawn as black lines, measurements in cool colours, and controls in warm ones."""
 
     role: Role
@@ -31,7 +33,7 @@ class Series:
 
 
 @dataclass(frozen=True, eq=False)
-class Chart:
+class Chart(Stored):
     xlabel: str
     ylabel: str
     series: Sequence[Series]

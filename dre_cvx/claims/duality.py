@@ -10,11 +10,11 @@ from .._utils import Array
 from ..datasets import cube
 from ..formulations import criterion, dual, primal
 from ..kkt import lambda_max_by_lp
+from ..methods.conditioning import standardise
 from ..model import Model
 from ..penalties import L1, L2, Hook, Penalty, Separable
 from ..problems import Problem, SymmetricProblem, ThresholdProblem, TrimmedProblem, TwoSidedProblem
 from ..results import ModelSolution
-from ..solvers.conditioning import standardise
 from ..solving import certified, certify
 from .common import DELTA_TOL, GAP, VALUE_TOL, general_claim, has_full_rank, own, same_delta, solved, sup
 from .report import Comparison, Hypothesis

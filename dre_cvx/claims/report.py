@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from .._utils import Array, Displayed, Table
 from .._utils.display import Code
+from ..storage import Stored
 from .chart import SIZE, Chart
 
 if TYPE_CHECKING:
@@ -22,14 +23,14 @@ _FOUND = " A search found that on this case, which is not in the chart. If it is
 
 
 @dataclass(frozen=True)
-class Hypothesis:
+class Hypothesis(Stored):
     text: str
     met: bool
     evidence: str
 
 
 @dataclass(frozen=True, eq=False)
-class Rate:
+class Rate(Stored):
     """The points behind a fitted exponent."""
 
     sizes: Array
@@ -39,7 +40,7 @@ class Rate:
 
 
 @dataclass(frozen=True)
-class Comparison:
+class Comparison(Stored):
     """The test ``measured <= bound``, where `measured` is known to within ± `uncertainty`.
 
     The errors of the fits behind the two sides can move their difference by up to `allowance`. A test whose margin
@@ -91,7 +92,7 @@ class Comparison:
 
 
 @dataclass(frozen=True)
-class Control:
+class Control(Stored):
     """The claim's own tests, run again with one thing broken."""
 
     text: str
@@ -108,7 +109,7 @@ def tightest(tests: Sequence[Comparison]) -> Comparison:
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Report(Displayed):
+class Report(Stored, Displayed):
     """One claim, checked. In Jupyter it shows its plot too.
 
     Attributes

@@ -13,6 +13,7 @@ from .._utils import Displayed, Table, with_progress
 from .._utils.display import Code
 from ..errors import collected
 from ..problems import Problem
+from ..storage import Stored
 from .instances import Drawn, Instance
 from .report import Comparison
 from .trial import Claim, tried
@@ -22,7 +23,7 @@ _PATIENCE = 20  # tries, after which a claim that no small problem has suited ge
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Search(Displayed):
+class Search(Stored, Displayed):
     """The result of `counterexample`. It is true if one was found.
 
     Attributes

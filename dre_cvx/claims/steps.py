@@ -12,8 +12,8 @@ from scipy.special import stdtrit
 from .._utils import Array, as_count
 from .._utils.parallel import monte_carlo
 from ..errors import UnboundedError
+from ..methods import Options
 from ..problems import Problem
-from ..solvers import Options
 from ..solving import certified, recorded
 from .chart import Chart, Role, Series
 from .report import Comparison, Control, Hypothesis, Rate, tightest

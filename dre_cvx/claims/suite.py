@@ -9,6 +9,7 @@ from typing import Any
 
 from .._utils import Displayed, Table, as_count, as_number, with_progress
 from ..errors import collected
+from ..storage import Stored
 from .curvature import lemma_1, theorem_1
 from .duality import footnote, kkt_conditions, no_duality_gap, proposition_1
 from .instances import Drawn
@@ -48,7 +49,7 @@ hr { margin: 2em 0 }
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Summary(Displayed):
+class Summary(Stored, Displayed):
     """The reports of `verify`, shown as one table. Iterate over it, or index it by a claim's name.
 
     `to_html` gives every report and chart as one page.

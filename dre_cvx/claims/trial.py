@@ -8,7 +8,7 @@ import numpy as np
 
 from .._utils import Array
 from ..errors import NotCertifiedWarning, UnboundedError, collected, warn
-from ..solvers import METHODS
+from ..methods import METHODS
 from .chart import Chart
 from .moves import Fits
 from .report import Comparison, Control, Hypothesis, tightest

@@ -13,10 +13,10 @@ from numpy.typing import ArrayLike
 from .._utils import as_count
 from ..datasets import Dataset, outlier_setting
 from ..errors import DREError, UnboundedError
-from ..fitting import fit
 from ..penalties import L1, Tunable
 from ..problems import Problem, TrimmedProblem
 from ..results import Solution
+from ..selection import fit
 from ..solving import lambda_grid, varied
 from .sketch import FARTHEST, NEAREST
 

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import chdtrc
 
 from .._utils import Array, Indices, Mask, as_masses
+from ..storage import stored
 from ..tables import Design, Region, Samples
 from ..tuning import FEW
 from .pooled import Pooled
@@ -14,6 +15,7 @@ from .pooled import Pooled
 _BINS = 10
 
 
+@stored
 class Change(NamedTuple):
     """A `kind` of change in a `column`: how large it is, and its adjusted p-value."""
 

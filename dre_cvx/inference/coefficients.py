@@ -10,6 +10,7 @@ from scipy.special import ndtr
 from .._utils import Array, Displayed, Frozen, Indices, Table
 from ..problems import Problem
 from ..results import Solution, unmatched
+from ..storage import stored
 from .debiasing import debiasing_matrix
 from .estimates import normal_quantile
 from .influence import Influence
@@ -18,6 +19,7 @@ _UNSEEN = 1e-6  # relative: a contrast's part along a null direction that is rou
 _CONSTANT = 1e-11  # a variance, in squared spreads
 
 
+@stored
 class Coefficient(NamedTuple):
     estimate: float
     standard_error: float

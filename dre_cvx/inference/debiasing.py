@@ -3,7 +3,7 @@
 import numpy as np
 
 from .._utils import Array, Indices
-from ..solvers.structured.passes import scatter
+from ..methods.structured.passes import scatter
 from .influence import Influence
 
 _ROWS_A_COLUMN = 10  # from here on, the exact inverse is steady enough

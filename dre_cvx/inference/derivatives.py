@@ -6,10 +6,10 @@ from typing import Any, cast
 import numpy as np
 
 from .._utils import Array, Displayed, Frozen, Mask, Table, listing
+from ..methods import Options
 from ..penalties import Separable, Tunable
 from ..problems import Scores
 from ..results import SYMBOLS, Solution
-from ..solvers import Options
 from ..solving import certified
 from .critical_cone import responses
 

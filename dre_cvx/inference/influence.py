@@ -12,10 +12,10 @@ import numpy as np
 
 from .._utils import Array, Indices, SparseRows
 from ..errors import DataWarning, warn
+from ..methods.structured.passes import covariance, scatter
 from ..penalties import Separable
 from ..problems import Scores
 from ..results import Solution
-from ..solvers.structured.passes import covariance, scatter
 from ..solving import certify
 
 _NULL = 1e-11  # an eigenvalue, over the largest

@@ -8,9 +8,9 @@ import numpy as np
 
 from .._utils import Array
 from ..errors import DREError, NotCertifiedError
-from ..fitting import on_shared_columns, on_shared_rows, pilot
 from ..problems import Problem, TrimmedProblem
 from ..results import Cause, Decisions, Ridge, Solution
+from ..selection import on_shared_columns, on_shared_rows, pilot
 from ..solving import certified
 from ..tables import Design, LeftOut, Region
 

@@ -9,9 +9,9 @@ import numpy as np
 from .._utils import Array, Displayed, Frozen, Mask, Table, as_count, as_number, listing
 from .._utils.parallel import monte_carlo
 from ..errors import DataWarning, NotCertifiedError, NotCertifiedWarning, UnboundedError, warn
-from ..fitting import on_shared_rows
 from ..problems import Problem
 from ..results import Solution, unmatched
+from ..selection import on_shared_rows
 from ..tables import WHICH_WEIGHTS, Region, log_share_ratios
 
 _BYTES_A_RUN = 32  # beside δ

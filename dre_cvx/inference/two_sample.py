@@ -10,9 +10,9 @@ from numpy.typing import ArrayLike
 
 from .._utils import Array, Displayed, Frozen, Table, as_count
 from ..errors import DataWarning, DREError, collected, warn
-from ..fitting import Margins, far_groups, fit, require_no_identifier
 from ..problems import TrimmedProblem
 from ..results import on_left_out, on_tables, unmatched
+from ..selection import Margins, far_groups, fit, require_no_identifier
 from ..tables import MISSING, WHICH_WEIGHTS, Reading, Samples, read_samples
 from .changes import Change, by_column
 from .divergence import Divergence, divergence
@@ -68,11 +68,6 @@ class TwoSampleTest(Frozen, Displayed):
     bulk_pvalue: float
     changes: tuple[Change, ...]
     _lead: tuple[str, ...] = ()
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        changes = tuple(Change(name, "mean", np.nan, p) for name, p in state["columns"].items())
-        # All that format 1 tested.
-        super().__setstate__({"bulk_pvalue": state["pvalue"], "changes": changes} | state)
 
     def __iter__(self) -> Iterator[float]:
         return iter((self.statistic, self.pvalue))

@@ -1,7 +1,5 @@
 """The oracle. It reads a problem's data, shares no arithmetic with any solver, and does not import cvxpy."""
 
-from importlib import import_module
-
 from .attainment import receding_multipliers, receding_point, runs_off
 from .certificate import Certificate
 from .existence import find_ray
@@ -11,11 +9,3 @@ from .position import Overflow
 from .rays import Ray
 from .statement import Statement, statement_of
 from .zero import lambda_max_by_lp
-
-lambda_max = lambda_max_by_lp  # its name in release 0.1.0
-
-
-def __getattr__(name: str) -> object:
-    if name == "certify":  # release 0.1.0 had it here
-        return import_module("..solving", __name__).certify
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -13,6 +13,7 @@ import numpy as np
 
 from .._utils import Array
 from ..penalties import ConicForm
+from ..storage import Stored
 from .cones import contains
 from .scores import EPSILON, Side, last_kept
 from .statement import Statement
@@ -21,7 +22,7 @@ _LEVEL = 1e-13  # of its terms: a lead that is made of several columns, and canc
 
 
 @dataclass(frozen=True)
-class Ray:
+class Ray(Stored):
     direction: Array
     slope: float
 

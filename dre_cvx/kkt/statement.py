@@ -9,8 +9,8 @@ from ..penalties import MOST_VARIABLES, ConicForm, split
 from ..problems import Problem
 from .scores import Side
 
-# A subclass with one of these maximises something other than its sides less its penalty. The last two are 0.1.0's.
-_REDEFINING = ("objective", "program", "_fit_term", "_scores")
+# A subclass with one of these maximises something other than its sides less its penalty.
+_REDEFINING = ("objective", "program")
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from .._utils import Array
+from ..storage import Stored
 from .conic_form import ConicForm, conic_form
 from .group_lasso import Grouped
 from .protocol import Penalty
@@ -19,7 +20,7 @@ Hook = Callable[[Any], Any]
 
 
 @dataclass(frozen=True)
-class Custom(Penalty):
+class Custom(Stored, Penalty):
     """The two hooks. Each takes δ, a cvxpy expression in the user's units."""
 
     penalty: Hook | None
@@ -35,7 +36,7 @@ class Custom(Penalty):
 
 
 @dataclass(frozen=True)
-class Sum(Penalty):
+class Sum(Stored, Penalty):
     """Two penalties at once."""
 
     parts: tuple[Penalty, Penalty]

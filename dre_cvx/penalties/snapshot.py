@@ -10,12 +10,14 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from ..errors import DataWarning, warn
+from ..storage import Stored, stored
 from .conic_form import ConicForm, conic_form
 from .convexity import checked_terms, require_values
 from .protocol import Penalty
 from .trees import forget_numbers, keep_apart, nodes_of
 
 
+@stored
 class _Trees(NamedTuple):
     """cvxpy expressions of one variable: the term, and then the constraints."""
 
@@ -78,7 +80,7 @@ class _Trees(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Snapshot(Penalty):
+class Snapshot(Stored, Penalty):
     """`lam` times the term of `source`, under its constraints. `source` is called once in each process."""
 
     source: Any
@@ -138,7 +140,7 @@ class Snapshot(Penalty):
     def __getstate__(self) -> dict[str, Any]:
         """cvxpy's objects are stored only if `source` would no longer give them."""
         if "trees" not in vars(self):
-            return vars(self)
+            return dict(vars(self))
         state, values = {"source": self.source, "width": self.width, "lam": self.lam}, self.trees.values
         with suppress(Exception):
             if (digest := self.trees.digest) and digest == _Trees.of(self.source, self.width, values).digest:
@@ -146,7 +148,7 @@ class Snapshot(Penalty):
         return state | {"trees": self.trees}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update({"stored" if name == "trees" else name: value for name, value in state.items()})
+        super().__setstate__({"stored" if name == "trees" else name: value for name, value in state.items()})
 
 
 def _stand_in(variable: Any) -> Any:

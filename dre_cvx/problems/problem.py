@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from .._utils import Array, Frozen, Indices, as_number, as_vector, listing
 from ..errors import DataWarning, warn
 from ..penalties import Hook, Penalty, Snapshot, Sum, Tunable, fixed_constraints, fixed_penalty
-from ..tables import Design, LeftOut, Samples, Support, as_given, migrated_design, row_masses
+from ..tables import Design, LeftOut, Samples, Support, as_given, row_masses
 from .pieces import Pieces
 from .program import Program
 from .scales import origin_and_spread
@@ -100,10 +100,6 @@ class Problem(Frozen):
 
     def __getstate__(self) -> dict[str, Any]:
         return super().__getstate__() | {k: v for k, v in vars(self).items() if isinstance(v, Snapshot)}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
-        self._set(design=migrated_design(self.design, (len(self.a), len(self.b))))
 
     @property
     def rules(self) -> tuple[Rule, ...]:

@@ -5,11 +5,13 @@ from enum import Enum
 from typing import Any, NamedTuple
 
 from .._utils import Frozen
+from ..storage import stored
 from ..tables import Support
 from ..tuning import EVIDENCE
 from .curves import CVCurve, NuCurve
 
 
+@stored
 class Cause(Enum):
     ROWS = "rows"
     EFFECTIVE_ROWS = "effective rows"
@@ -18,6 +20,7 @@ class Cause(Enum):
     UNRECORDED = "unrecorded"  # format 1 stored only a sentence
 
 
+@stored
 class Ridge(NamedTuple):
     """Why `fit` added a ridge, with the numbers of `rows` and of `coefficients` if those were the `cause`."""
 
@@ -26,6 +29,7 @@ class Ridge(NamedTuple):
     coefficients: int = 0
 
 
+@stored
 class Outliers(NamedTuple):
     """The evidence for trimming; see `Decisions`."""
 
@@ -69,15 +73,3 @@ class Decisions(Frozen):
 
 
 UNDECIDED = Decisions()
-
-
-def migrated_decisions(state: dict[str, Any]) -> dict[str, Any]:
-    """A solution's state. Formats 0 and 1 held the curves, and told of a ridge only in a sentence."""
-    if "nu_curve" not in state:
-        return state
-    state = dict(state)
-    curves, remarks = (state.pop("nu_curve"), state.pop("cv_curve")), state.pop("remarks", ())
-    ridged = any(remark.startswith("A ridge penalty was added") for remark in remarks)
-    return state | {
-        "decisions": Decisions(None, Ridge(Cause.UNRECORDED) if ridged else None, *curves, remarks=remarks)
-    }

@@ -7,9 +7,9 @@ import numpy as np
 from .._utils import Array, listing
 from ..errors import DataWarning, DREError, UnboundedError, warn
 from ..kkt import Ray, lambda_max_by_lp
+from ..methods.structured import zero
 from ..penalties import Separable
 from ..problems import Problem, Side, trimmed_sum
-from ..solvers.structured import zero
 from .words import on_levels
 
 _NEGLIGIBLE = 1e-9  # in spreads: a difference of means, or a lead, that is 0

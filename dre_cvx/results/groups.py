@@ -7,6 +7,7 @@ import numpy as np
 
 from .._utils import Array, Displayed, Frozen, Indices, Table
 from ..problems import Problem
+from ..storage import stored
 from ..tables import LeftOut, Reason, Region, Support, log_share_ratios
 
 
@@ -51,6 +52,7 @@ class Group(Frozen):
         return repr(Groups([self]))
 
 
+@stored
 class Groups(Displayed, tuple[Group, ...]):
     """A tuple of `Group`, the bulk first."""
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from .._utils import Array, Displayed, Frozen, Table, listing
 from ..kkt import NOT_THE_ORACLE, ModelCheck
-from ..solvers import Attempt
+from ..methods import Attempt
 
 
 @dataclass(frozen=True, repr=False, eq=False)

@@ -6,12 +6,14 @@ import numpy as np
 
 from .._utils import Array, Displayed, Indices, Mask, Table
 from ..problems import Problem, Scores
+from ..storage import stored
 from .diagnostics import by_source
 from .words import SAMPLES, why_left_out
 
 _TIED = "it ties on the threshold with rows that lose most of their weight"
 
 
+@stored
 class Row(NamedTuple):
     table: str
     label: Any
@@ -20,6 +22,7 @@ class Row(NamedTuple):
     position: int
 
 
+@stored
 class SetAside(Displayed, tuple[Row, ...]):
     """A tuple of rows, each with its `table`, `label`, `reason`, `column` at fault and `position`.
 

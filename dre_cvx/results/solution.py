@@ -8,11 +8,11 @@ import numpy as np
 
 from .._utils import Array, Displayed, Frozen, Indices, Mask, Table
 from ..kkt import Certificate
+from ..methods import Attempt, History
 from ..problems import Problem
-from ..solvers import Attempt, History
 from ..tables import Support, log_share_ratios
 from .curves import CVCurve, NuCurve
-from .decisions import UNDECIDED, Decisions, migrated_decisions
+from .decisions import UNDECIDED, Decisions
 from .diagnostics import FitSummary
 from .groups import Groups, groups_of
 from .ranges import supported
@@ -94,9 +94,6 @@ class Solution(Frozen, Displayed):
     history: History
     attempts: tuple[Attempt, ...]
     decisions: Decisions = UNDECIDED
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(migrated_decisions(state))
 
     @property
     def nu_curve(self) -> NuCurve | None:

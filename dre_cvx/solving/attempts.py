@@ -12,9 +12,9 @@ import numpy as np
 from .._utils import Array, as_number, blas_threads_for
 from ..errors import NotCertifiedError, NotCertifiedWarning, TooLargeError, warn
 from ..kkt import Certificate, Overflow
+from ..methods import Attempt, Candidate, History, Method, Options, Status, plan
 from ..problems import Problem, Program
 from ..results import Solution, no_maximiser
-from ..solvers import Attempt, Candidate, History, Method, Options, Status, plan
 from .judging import Judge
 
 MAX_CONIC_SIZE = 10_000_000

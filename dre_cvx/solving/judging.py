@@ -8,11 +8,11 @@ from numpy.typing import ArrayLike
 
 from .._utils import Array, as_number, as_vector, blas_threads_for
 from ..kkt import Certificate, Ray, examine, find_ray, statement_of
+from ..methods import Options
+from ..methods.conditioning import SENTINEL
+from ..methods.structured import structured
 from ..penalties import Separable, Witness, conic_form
 from ..problems import Problem
-from ..solvers import Options
-from ..solvers.conditioning import SENTINEL
-from ..solvers.structured import structured
 
 
 def certify(problem: Problem, delta: ArrayLike, weights: Any = None, *, tol: float = 1e-6) -> Certificate:
@@ -82,7 +82,7 @@ class Judge:
 
     def polish(self, delta: Array, interior: bool = False) -> Witness | None:
         """A better point near δ. An `interior` one is a second opinion, by other means."""
-        from ..solvers.local import polish
+        from ..methods.local import polish
 
         program, custom = self.problem.program, self.stated.custom
         if not self.stated.blocks:
@@ -100,7 +100,7 @@ class Judge:
     ) -> Certificate:
         form, x = self.stated.custom, None
         if form is not None and witness is not None:
-            from ..solvers.local import variables_at
+            from ..methods.local import variables_at
 
             slope = np.abs(form.slope(witness.x, witness.y)[: len(delta)] / self.stated.spread).max()
             same = np.array_equal(delta, witness.delta)
@@ -111,6 +111,6 @@ class Judge:
     def ray(self, hints: list[Array]) -> Ray | None:
         if (form := self.stated.custom) is None:
             return find_ray(self.stated, hints)
-        from ..solvers.local import far_variables
+        from ..methods.local import far_variables
 
         return find_ray(self.stated, hints, complete=lambda v: far_variables(form, v, self.stated.spread))

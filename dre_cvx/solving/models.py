@@ -20,15 +20,15 @@ from ..errors import (
     UnboundedError,
     warn,
 )
+from ..methods import Attempt, Options, Status
 from ..penalties import require_continuous, require_values
 from ..problems import Problem
 from ..results import ModelSolution, Solution
-from ..solvers import Attempt, Options, Status
 from .attempts import certified
 
 if TYPE_CHECKING:
+    from ..methods.compiled import Proposal
     from ..model import Model
-    from ..solvers.compiled import Proposal
 
 _AIM = 1e-3  # of the tolerance, as δ is less accurate than the residuals
 _PATIENCE = 3  # attempts that pass the tolerance but miss that aim
@@ -185,7 +185,7 @@ def _search(
     model: Model, solver: str | None, tol: float, options: Any
 ) -> tuple[Any, Proposal, list[Attempt]]:
     """The best check, and its point. Raise if there is none, or if a solver proves that there is no optimum."""
-    from ..solvers.compiled import proposals
+    from ..methods.compiled import proposals
 
     attempts: list[Attempt] = []
     checked: list[tuple[kkt.ModelCheck, Proposal]] = []
@@ -297,8 +297,8 @@ def _raise_if_proved(found: Proposal) -> None:
 
 def _contradicting(model: Model) -> tuple[str, ...]:
     """Constraints that contradict each other, none of which can be spared. A solver's proof would use them all."""
+    from ..methods.compiled import proposals
     from ..model import Model
-    from ..solvers.compiled import proposals
 
     needed = dict(model.constraint_dict)
     for name in list(needed):

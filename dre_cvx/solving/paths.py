@@ -9,11 +9,11 @@ from numpy.typing import ArrayLike
 
 from .._utils import Array, Mask, as_count, as_number, as_vector, with_progress
 from ..errors import DREError, NotCertifiedError, NotCertifiedWarning, TooLargeError, UnboundedError, warn
+from ..methods import Options
+from ..methods.structured.zero import ACCURACY
 from ..penalties import L1, Snapshot, Tunable
 from ..problems import Problem
 from ..results import Grid, Path, Solution, why_zero, zeroing_strength
-from ..solvers import Options
-from ..solvers.structured.zero import ACCURACY
 from .attempts import certified
 
 _RIDGE_SPAN, _LASSO_SPAN = 1e-5, 1e-2  # a default grid's last λ over its first

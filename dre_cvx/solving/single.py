@@ -8,10 +8,10 @@ from numpy.typing import ArrayLike
 
 from .._utils import as_count, as_number, as_vector
 from ..errors import DataWarning, warn
+from ..methods import Options
 from ..penalties import following
 from ..problems import Problem
 from ..results import Solution, concerns
-from ..solvers import Options
 from .attempts import MAX_CONIC_SIZE, certified
 
 

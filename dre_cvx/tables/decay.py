@@ -8,12 +8,13 @@ import numpy as np
 from .._utils import Array, Indices, Mask
 from .._utils.quantiles import SD_PER_MAD
 from ..features import standard_units
+from ..storage import Stored
 
 _FADED = 25  # an exponent past which ω is exactly 0, as exp(δ·x) may be huge out there
 
 
 @dataclass(frozen=True, eq=False)
-class Decay:
+class Decay(Stored):
     """ω(x) = exp(−‖(x − median)/MAD‖₄⁴ / 50d) in d `columns`. It multiplies p and q alike, so the true δ stays."""
 
     columns: Indices

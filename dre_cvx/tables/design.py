@@ -11,6 +11,7 @@ import numpy as np
 
 from .._utils import Array, Indices, joined, require_room
 from ..features import Basis
+from ..storage import Stored
 from .encoding import Encoder
 from .frames import MISSING
 from .matrices import require_finite
@@ -21,7 +22,7 @@ _WHOLE = Support()
 
 
 @dataclass(frozen=True)
-class Design:
+class Design(Stored):
     """A table passes through the user's function, if any; the encoder; and a built-in basis, if any."""
 
     names: tuple[str, ...]

@@ -20,6 +20,7 @@ from .._utils import (
     require_room,
 )
 from ..errors import DataWarning, warn
+from ..storage import Stored
 from .frames import MISSING, Column, Kind, as_frame, as_labels, is_series, plain, read_column, select
 from .matrices import as_rows, has_nan, require_finite
 
@@ -59,7 +60,7 @@ def _as_coarse(frame: Any, other: Any) -> Any:
 
 
 @dataclass(frozen=True)
-class Layout:
+class Layout(Stored):
     """The columns that the samples had, and how to bring new rows into line with them."""
 
     columns: tuple[str, ...]
@@ -90,7 +91,7 @@ class Layout:
 
 
 @dataclass(frozen=True)
-class Encoder:
+class Encoder(Stored):
     """Numbers stay as they are, and every level of a category gets an indicator.
 
     No level is dropped as a baseline, so a penalty treats them all alike. A number that had gaps has the value in

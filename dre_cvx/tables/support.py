@@ -10,10 +10,12 @@ from typing import Self
 import numpy as np
 
 from .._utils import Array, Indices, Mask
+from ..storage import Stored, stored
 from ..tuning import FEW
 from .decay import Decay
 
 
+@stored
 class Reason(Enum):
     EMPTY = "empty"  # no value at all
     FADED = "faded"  # by decay=True
@@ -24,7 +26,7 @@ class Reason(Enum):
 
 
 @dataclass(frozen=True, eq=False)
-class Region:
+class Region(Stored):
     """The rows with normal·x > level, where x is the encoded columns or, if `expanded`, the features."""
 
     columns: Indices
@@ -37,7 +39,7 @@ class Region:
 
 
 @dataclass(frozen=True, eq=False)
-class LeftOut:
+class LeftOut(Stored):
     """Each sample's `rows` that are left out for one reason, and their `shares` π and ρ."""
 
     reason: Reason
@@ -57,7 +59,7 @@ class LeftOut:
 
 
 @dataclass(frozen=True, eq=False)
-class Support:
+class Support(Stored):
     """The groups that are `left_out`. All other rows are the bulk."""
 
     left_out: tuple[LeftOut, ...] = ()

@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from .._utils import Mask, SparseRows, is_matrix, joined, require_room, spaced_rows
+from ..storage import Stored
 from .encoding import Layout
 from .frames import as_frame
 from .matrices import as_rows
@@ -19,7 +20,7 @@ _RTOL, _ATOL = 1e-4, 1e-7
 
 
 @dataclass(frozen=True)
-class UserFeatures:
+class UserFeatures(Stored):
     """The function sees what the user gave: a frame of their library, or a float matrix."""
 
     layout: Layout

@@ -11,7 +11,7 @@ import dre_cvx as dre
 from benchmarks.reliability import FORMULATIONS, model_outcome
 from dre_cvx import formulations
 from dre_cvx.kkt import check_model
-from dre_cvx.solvers import compiled, conic
+from dre_cvx.methods import compiled, conic
 
 
 def table_d(seed=0):

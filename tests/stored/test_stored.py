@@ -1,6 +1,8 @@
 """Results pickled by earlier releases still open, whole. `write.py` adds a file."""
 
 import pickle
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -77,3 +79,43 @@ def test_results_stored_together():
     assert stored["estimator"].get_params()["numerator"] is None
     assert stored["bootstrap"].ratio_interval([0], level=0.5).shape == (1, 2)
     assert stored["estimator"].predict([[0]]) > 0
+
+
+# Every class that a stored object of a release can hold, by the module that it had then.
+RELEASED = """
+    claims.chart:Series,Chart claims.report:Hypothesis,Rate,Comparison,Control,Report claims.suite:Summary
+    claims.search:Search curves:NuCurve,CVCurve custom:Custom datasets:Dataset design:Design diagnostics:Summary
+    display:Table encoding:Layout,Encoder errors:UnboundedError,NotCertifiedError estimator:TrimmedDensityRatio
+    features:Basis,Pairwise,Quadratic,Splines,GaussianKernel formulations:Model history:Round,History,Attempt
+    inference:Bootstrap kkt.certificate:Certificate kkt.existence:Ray paths:Path penalties:L1,L2,ElasticNet
+    problems:TrimmedProblem,ThresholdProblem,SymmetricProblem solution:Solution transformers:UserFeatures
+    _utils.display:Table,Code _utils.sparse_rows:SparseRows fitting.estimator:TrimmedDensityRatio
+    fitting.raking:Margins inference.coefficients:Coefficient,CoefficientTable inference.derivatives:Sensitivity
+    inference.divergence:Divergence inference.estimates:Estimate inference.resampling:Bootstrap
+    inference.two_sample:TwoSampleTest kkt.model_check:ModelCheck kkt.rays:Ray model:Model
+    penalties.custom:Custom,Sum penalties.elastic_net:L1,L2,ElasticNet penalties.group_lasso:GroupL1,Grouped
+    penalties.separable:Separable penalties.snapshot:Snapshot,_Trees problems.two_sided:TwoSidedProblem
+    problems.paper:TrimmedProblem,ThresholdProblem,SymmetricProblem problems.pieces:Pieces
+    problems.program:Program,Point problems.sides:Rule,Side,Scores results.curves:NuCurve,CVCurve
+    results.diagnostics:FitSummary results.model_solution:ModelSolution results.path:Path,Grid
+    results.set_aside:Row,SetAside results.solution:Solution solvers.history:Round,History,Attempt
+    tables.decay:Decay tables.design:Design tables.encoding:Layout,Encoder tables.support:LeftOut,Region,Support
+    tables.transformers:UserFeatures
+"""
+
+
+@pytest.mark.parametrize(("module", "names"), [entry.split(":") for entry in RELEASED.split()])
+def test_pickle_finds_each_class_that_a_release_stored(module, names):
+    for name in names.split(","):
+        found = pickle.loads(f"cdre_cvx.{module}\n{name}\n.".encode())
+        assert found.__name__ == ("FitSummary" if module == "diagnostics" else name)
+
+
+def test_an_old_pickle_opens_before_the_package_is_imported():
+    code = "import pickle, sys; print(pickle.load(sys.stdin.buffer).certificate.ok)"
+    for release in ("0.1.0", "0.2.0"):
+        stored = STORED[release, "dual"][0]
+        assert (
+            subprocess.run([sys.executable, "-c", code], input=stored, capture_output=True).stdout
+            == b"True\n"
+        )

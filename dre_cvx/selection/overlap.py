@@ -11,9 +11,9 @@ import numpy as np
 
 from .._utils import Array, Indices, listing, sampled_rows, spaced_rows
 from ..errors import UnboundedError
+from ..methods import Options
 from ..problems import Problem
 from ..results import Solution
-from ..solvers import Options
 from ..solving import certified
 from ..tables import MISSING, LeftOut, Reason, Region
 from ..tuning import FALSE_ALARM, LEAST_SHARE, SAMPLED

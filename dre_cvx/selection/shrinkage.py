@@ -6,10 +6,10 @@ import numpy as np
 
 from .._utils import Array
 from ..errors import DREError
+from ..methods.structured.passes import scatter
 from ..penalties import L2
 from ..problems import Problem, TrimmedProblem
 from ..results import Cause, Ridge, Solution, separating_column
-from ..solvers.structured.passes import scatter
 from ..tuning import EFFECTIVE_ROWS_A_COEFFICIENT, LEAST_OVERLAP, MOST_COLUMNS, ROWS_A_COEFFICIENT
 from .cross_validation import deviations, in_fixed_order, part, pilot, rough_fit, splits
 

@@ -4,7 +4,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import dre_cvx as dre
-from dre_cvx.solvers import conic
+from dre_cvx.methods import conic
 
 CVXPY_METHODS = ["primal", "dual", "alternation"]
 

@@ -10,8 +10,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import dre_cvx as dre
-from dre_cvx.solvers import local
-from dre_cvx.solvers.structured.terms import Terms
+from dre_cvx.methods import local
+from dre_cvx.methods.structured.terms import Terms
 
 MODELS = {
     "fused": {"penalty": lambda d: 0.05 * cp.tv(d)},

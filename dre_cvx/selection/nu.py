@@ -12,9 +12,9 @@ import numpy as np
 
 from .._utils import Array, Mask, column_variances, sampled_rows
 from ..errors import DREError, UnboundedError
+from ..methods import Options
 from ..problems import TrimmedProblem
 from ..results import NuCurve, Outliers, Solution
-from ..solvers import Options
 from ..solving import certified
 from ..tables import Reason
 from ..tuning import (

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import dre_cvx as dre
-from dre_cvx.solvers import Options, plan
+from dre_cvx.methods import Options, plan
 
 
 @pytest.mark.parametrize(

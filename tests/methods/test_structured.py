@@ -10,10 +10,10 @@ import dre_cvx as dre
 from benchmarks.corpus import SIZE, awkward_problem
 from benchmarks.reliability import outcome, wrong
 from dre_cvx import kkt
+from dre_cvx.methods import local, structured
+from dre_cvx.methods.structured import zero
+from dre_cvx.methods.structured.hinge_qp import HingeQP
 from dre_cvx.penalties import Separable
-from dre_cvx.solvers import local, structured
-from dre_cvx.solvers.structured import zero
-from dre_cvx.solvers.structured.hinge_qp import HingeQP
 
 
 @pytest.mark.parametrize("seed", range(5))

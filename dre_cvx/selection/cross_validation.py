@@ -9,11 +9,11 @@ import numpy as np
 
 from .._utils import Array, Indices, Mask, SparseRows, column_variances, with_progress
 from ..errors import DREError, NotCertifiedError, UnboundedError
+from ..methods import Options, Status
+from ..methods.structured import structured
 from ..penalties import L2, Separable, Sum, Tunable
 from ..problems import Problem, TrimmedProblem
 from ..results import CVCurve
-from ..solvers import Options, Status
-from ..solvers.structured import structured
 from ..solving import certified, lambda_grid, with_lambda
 from ..tuning import FEW, LAMBDAS, PATIENCE, SAMPLED
 from .overlap import AnyProblem
@@ -213,7 +213,7 @@ def _grid(problem: TrimmedProblem) -> Array:
 
 
 def _kind(problem: TrimmedProblem) -> Any:
-    return problem.design.basis and getattr(problem.design.basis.expand, "func", None)
+    return problem.design.basis and problem.design.basis.formula
 
 
 def _error(values: Array) -> Array:

@@ -12,25 +12,17 @@ from sklearn.utils import ClassifierTags, Tags, _safe_indexing, check_consistent
 from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .._compat import migrated, stamped
 from .._utils import Array, as_masses
 from ..errors import DataWarning, UnboundedError, warn
 from ..penalties import L2
 from ..problems import TrimmedProblem
+from ..storage import Stored
 from ..tables.frames import as_frame
 from ..tables.weights import without_weight_columns
 from .automatic import fit
 
-_AS_IN_0_1_0 = {
-    "numerator": None,
-    "frequency_weights": False,
-    "missing": "raise",
-    "screen": False,
-    "partial_overlap": False,
-}
 
-
-class TrimmedDensityRatio(BaseEstimator):
+class TrimmedDensityRatio(Stored, BaseEstimator):
     """The trimmed estimate of p(x)/q(x), for pipelines and grid searches.
 
     Both samples come stacked in `X`, so that the steps before this one treat them alike, and `y` marks the
@@ -216,12 +208,6 @@ class TrimmedDensityRatio(BaseEstimator):
         given = np.ones(len(y)) if sample_weight is None else np.array(sample_weight, dtype=float)
         weights = {"sample_weight_p": given[p], "sample_weight_q": given[q]}
         return _safe_indexing(X, p), _safe_indexing(X, q), weights
-
-    def __getstate__(self) -> dict[str, Any]:
-        return stamped(super().__getstate__())
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(_AS_IN_0_1_0 | migrated(state))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

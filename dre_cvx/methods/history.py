@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._utils import Array, Displayed, Frozen, Table
+from ..storage import Stored
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +35,7 @@ class Round(Frozen):
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class History(Displayed):
+class History(Stored, Displayed):
     """The rounds of a solve, as a sequence. A single conic solve has one.
 
     Attributes
@@ -80,7 +81,7 @@ class History(Displayed):
 
 
 @dataclass(frozen=True)
-class Attempt:
+class Attempt(Stored):
     """One try at an answer, and what became of it.
 
     Attributes

@@ -1,0 +1,84 @@
+"""Other libraries' objects as plain data, since none of them promises that its pickles will open later."""
+
+from inspect import signature
+from typing import Any
+
+from scipy import sparse
+
+
+def described(value: Any) -> tuple[str, dict[str, Any]] | None:
+    """The kind and the fields from which one of `BUILDERS` makes the value again; None for any other value."""
+    library, name = type(value).__module__.partition(".")[0], type(value).__name__
+    if isinstance(value, sparse.csr_array):
+        return "sparse rows", {"parts": (value.data, value.indices, value.indptr), "shape": value.shape}
+    if library == "narwhals" and name == "Implementation":
+        return "frame library", {"name": value.value}
+    if library == "narwhals":
+        settings = {setting: getattr(value, setting) for setting in signature(type(value)).parameters}
+        return "column type", {"name": name, "settings": settings}
+    if library != "pandas":
+        return None
+    import pandas as pd
+
+    if isinstance(value, pd.api.extensions.ExtensionDtype):
+        return "pandas type", {"labels": pd.Index([], dtype=value)}
+    if isinstance(value, pd.Timestamp | pd.Timedelta | pd.Period | pd.Interval):
+        return "label", {"labels": pd.Index([value])}
+    return (
+        ("labels", _of_index(value) | {"names": list(value.names)}) if isinstance(value, pd.Index) else None
+    )
+
+
+def _of_index(index: Any) -> dict[str, Any]:
+    import pandas as pd
+
+    if isinstance(index, pd.RangeIndex):
+        return {"form": "range", "parts": [index.start, index.stop, index.step]}
+    if isinstance(index, pd.MultiIndex):
+        return {"form": "levels", "parts": [list(index.levels), list(map(_codes, index.codes))]}
+    if isinstance(index, pd.CategoricalIndex):
+        return {"form": "categories", "parts": [_codes(index.codes), index.categories, index.ordered]}
+    if isinstance(index, pd.IntervalIndex):
+        return {"form": "intervals", "parts": [index.left, index.right, index.closed]}
+    if isinstance(index, pd.PeriodIndex):
+        return {"form": "periods", "parts": [index.asi8, index.freqstr]}
+    if isinstance(index, pd.DatetimeIndex) and index.tz is not None:
+        return {"form": "moments", "parts": [index.tz_convert(None).to_numpy(), index.tz]}
+    is_numpy = not isinstance(index.dtype, pd.api.extensions.ExtensionDtype)
+    values = index.to_numpy() if is_numpy else index.to_numpy(object, na_value=None).tolist()
+    return {"form": "values", "parts": [values, str(index.dtype)]}
+
+
+def _codes(codes: Any) -> Any:
+    return codes.astype(int)
+
+
+def _index(form: str, parts: list[Any], names: list[Any]) -> Any:
+    import pandas as pd
+
+    build: Any = {
+        "range": pd.RangeIndex,
+        "levels": pd.MultiIndex,
+        "categories": lambda *parts: pd.Index(pd.Categorical.from_codes(*parts)),
+        "intervals": pd.IntervalIndex.from_arrays,
+        "periods": lambda ordinals, step: pd.PeriodIndex.from_ordinals(ordinals, freq=step),
+        "moments": lambda values, zone: pd.DatetimeIndex(values, tz="UTC").tz_convert(zone),
+        "values": lambda values, dtype: pd.Index(values, dtype=dtype, tupleize_cols=False),
+    }[form]
+    return build(*parts).set_names(names)
+
+
+def _of_narwhals(name: str) -> Any:
+    import narwhals
+
+    return getattr(narwhals, name)
+
+
+BUILDERS: dict[Any, Any] = {
+    "sparse rows": lambda parts, shape: sparse.csr_array(parts, shape),
+    "frame library": lambda name: _of_narwhals("Implementation")(name),
+    "column type": lambda name, settings: _of_narwhals(name)(**settings),
+    "pandas type": lambda labels: labels.dtype,
+    "label": lambda labels: labels[0],
+    "labels": _index,
+}

@@ -1,0 +1,126 @@
+"""Formats 0 and 1, which named each class by its module. Their objects open with the answers that they had."""
+
+import sys
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+State = dict[str, Any]
+Make = Callable[[str, Any], Any]  # today's object of a kind, from its fields
+
+# The modules that those pickles name, and that are gone.
+FORMER_MODULES = """
+    _compat curves custom design diagnostics display encoding estimator history paths solution transformers
+    fitting fitting.estimator fitting.raking solvers solvers.history
+""".split()  # noqa: SIM905
+_FORMER_KINDS = {"Summary": "FitSummary"}
+
+# Format 0's attributes that lost their underscore, and those that are now derived when needed.
+_RENAMED = {"_design", "_spread", "_places", "_log_normaliser", "_ray", "_worst_feature", "_remarks"}
+_DERIVED = {"_l1", "_l2", "_custom", "_notes"}
+_REASONS = {
+    "empty": "empty",
+    "decay=True left it no weight": "faded",
+    "a gap sets it apart from the other values": "far",
+}
+
+
+def stand_in_for_former_modules(package: str, class_of: Callable[[str], type]) -> None:
+    """``pickle.load`` imports the package before any module of it, and then finds these."""
+
+    def named(name: str) -> Any:
+        if name == "require_format":  # format 1 stored its number as a call of this
+            return int
+        try:
+            if name[0].isupper() or name == "_Trees":
+                return class_of(_FORMER_KINDS.get(name, name))
+        except KeyError:
+            pass
+        raise AttributeError(f"No stored class is named {name!r}.")
+
+    for path in FORMER_MODULES:
+        module = sys.modules[f"{package}.{path}"] = ModuleType(f"{package}.{path}")
+        vars(module)["__getattr__"] = named
+
+
+def migrated(version: int, kinds: list[str], state: State, make: Make) -> State:
+    """Today's attributes for an object whose class and bases have these names."""
+    if version == 0:
+        state = {k[1:] if k in _RENAMED else k: value for k, value in state.items() if k not in _DERIVED}
+    for kind in kinds:
+        if kind in _MIGRATIONS:
+            state = _MIGRATIONS[kind](state, make)
+    return state
+
+
+def _basis(state: State, make: Make) -> State:
+    """It held a function, and scikit-learn's transformers for splines."""
+    expand = state.pop("expand")
+    formula, settings = getattr(expand, "func", expand).__name__[1:], list(getattr(expand, "args", ()))
+    if formula == "splines":
+        settings[2] = [None if spline is None else spline.knots.ravel() for spline in settings[2]]
+    return state | {"formula": formula, "settings": tuple(settings)}
+
+
+def _problem(state: State, make: Make) -> State:
+    """Format 1 took far rows for deleted ones, so they have no share. Only the one-sided groups had one."""
+    design, old = state["design"], state["design"].support
+    if "fences" not in vars(old):
+        return state
+    nobody, sizes = np.zeros(0, dtype=np.intp), (len(state["a"]), len(state["b"]))
+    groups = [("far", (nobody, nobody), None, fence, (0.0, 0.0)) for fence in old.fences]
+    faces = iter(old.regions)
+    lost = sum(len(g.rows) for g in old.left_out if g.sample and g.reason not in _REASONS)
+    for group in old.left_out:
+        rows, region, shares = (
+            (nobody, group.rows) if group.sample else (group.rows, nobody),
+            None,
+            (0.0, 0.0),
+        )
+        if group.reason not in _REASONS:
+            face, count = vars(next(faces)), len(group.rows)
+            region = make("Region", {k: face[k] for k in ("columns", "normal", "level")} | {"expanded": True})
+            shares = (0.0, (1 - old.share) * count / lost) if group.sample else (count / sizes[0], 0.0)
+        groups.append((_REASONS.get(group.reason, "one-sided"), rows, group.column, region, shares))
+    names = ("reason", "rows", "column", "region", "shares")
+    left_out = tuple(
+        make("LeftOut", dict(zip(names, [make("Reason", reason), *rest], strict=True)))
+        for reason, *rest in groups
+    )
+    support = make("Support", {"left_out": left_out, "decay": old.decay, "omega": old.omega})
+    return state | {"design": make("Design", vars(design) | {"support": support})}
+
+
+def _solution(state: State, make: Make) -> State:
+    """It held the curves itself, and told of a ridge only in a sentence."""
+    decided = {name: state.pop(name, None) for name in ("nu_curve", "cv_curve")}
+    remarks = decided["remarks"] = state.pop("remarks", ())
+    if any(remark.startswith("A ridge penalty was added") for remark in remarks):
+        decided["ridge"] = make("Ridge", {"cause": make("Cause", "unrecorded")})
+    return state | {"decisions": make("Decisions", decided)}
+
+
+def _test(state: State, make: Make) -> State:
+    """Only the bulk's means were tested."""
+    changes = tuple(
+        make("Change", {"column": name, "kind": "mean", "size": np.nan, "pvalue": pvalue})
+        for name, pvalue in state["columns"].items()
+    )
+    return state | {"bulk_pvalue": state["pvalue"], "changes": changes}
+
+
+def _estimator(state: State, make: Make) -> State:
+    """The settings that format 0 lacks are as it behaved."""
+    plain = {"frequency_weights": False, "missing": "raise", "screen": False, "partial_overlap": False}
+    return {"numerator": None} | plain | state
+
+
+_MIGRATIONS = {
+    "Basis": _basis,
+    "Problem": _problem,
+    "Solution": _solution,
+    "TwoSampleTest": _test,
+    "TrimmedDensityRatio": _estimator,
+}
