@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from .watching import is_shown
+
 
 class DREError(Exception):
     """Base class of the errors that a well-formed problem can still end in."""
@@ -92,6 +94,8 @@ def warn(message: str, category: type[Warning]) -> None:
     """Warn from the user's own line, however deep in the package the cause was found."""
     if (caught := _sink.get()) is not None:
         caught.append(category(message))
+        return
+    if not is_shown(category):
         return
     frame, level = sys._getframe(), 1
     while frame.f_back and frame.f_globals.get("__name__", "").startswith(f"{__package__}."):

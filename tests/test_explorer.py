@@ -180,7 +180,7 @@ def test_any_failure_replaces_the_answer(monkeypatch, error):
         raise error("<i>why</i>")
 
     view = dre.explore(*TINY, nu=0.8)
-    monkeypatch.setattr(screen, "solve", fail)
+    monkeypatch.setattr(screen, "certified", fail)
     if issubclass(error, dre.DREError):
         slider(view, "ν").value = 0.7
     else:

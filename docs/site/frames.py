@@ -5,9 +5,9 @@ from itertools import product
 
 import dre_cvx as dre
 from dre_cvx._utils.display import as_html
-from dre_cvx.errors import collected
-from dre_cvx.explorer.screen import against, notice
+from dre_cvx.explorer.screen import against, doubts, notice
 from dre_cvx.explorer.sketch import sketch
+from dre_cvx.solving import certified
 
 STOPS = {
     "b": list(range(-4, 11)),
@@ -19,15 +19,13 @@ STOPS = {
 def frame(b, share, nu):
     data = dre.datasets.outlier_setting(b, outlier_share=share)
     try:
-        with collected() as warned:
-            solution = dre.solve(dre.TrimmedProblem(data.X_p, data.X_q, nu), progress=False)
+        solution = certified(dre.TrimmedProblem(data.X_p, data.X_q, nu))
     except dre.UnboundedError:
         return notice(
             "No maximiser", "The kept rows lie beyond the denominator, on average. Try a smaller ν."
         )
     verdict = f"δ = {solution.delta[0]:z.3f}, {solution.certificate.verdict}"
-    doubts = [notice(type(warning).__name__, str(warning)) for warning in warned]
-    return "\n".join([sketch(solution, data), as_html(verdict, against(data, solution)), *doubts])
+    return "\n".join([sketch(solution, data), as_html(verdict, against(data, solution)), *doubts(solution)])
 
 
 def write(path):

@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 
 from .._utils import Array
-from ..errors import collected
 from ..model import Model
 from ..penalties import L1, L2
 from ..problems import TrimmedProblem, tilt
 from ..results import ModelSolution
 from ..solving import solve_model
+from ..watching import Watcher, watching
 from .report import Comparison, Control, Hypothesis, Report
 from .stating import claim, searched
 from .steps import Steps, at_most, given
@@ -96,7 +96,7 @@ def directions(rng: np.random.Generator, count: int, d: int) -> Array:
 
 def solved(model: Model) -> ModelSolution:
     """Solve a model as it is written. Without its problem, the oracle has no say in the answer."""
-    with collected():  # a control's model is meant to be amiss
+    with watching(Watcher()):  # a control's model is meant to be amiss
         return solve_model(Model(model.objective, model.constraint_dict), tol=10 * GAP)
 
 

@@ -1,15 +1,16 @@
 """Move fits as far as their certificates allow, so that a claim can see what that does to each of its quantities."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
 from scipy.linalg import solve_triangular
 
 from .._utils import Array
+from ..errors import NotCertifiedWarning
+from ..methods import METHODS
 from ..results import Solution
-from ..solving.attempts import _recording
+from ..watching import Watcher
 
 # In log-ratio: the error under which an exact zero is believed, and what stands for an error with no bound.
 _NEGLIGIBLE, _NO_BOUND = 1e-9, 1e7
@@ -17,27 +18,30 @@ _CANCELLATION = 30 * np.finfo(float).eps  # in a score, for rows that lie up to 
 _WIDE = 500  # columns, past which each coefficient moves by its own bound alone
 
 
-class Fits:
+class Fits(Watcher):
     """Counts the axes of the certified fits, d + 1 each, and moves them along those by the `amounts`, if given."""
 
-    def __init__(self, amounts: Iterable[float] | None = None) -> None:
-        self.amounts = None if amounts is None else iter(amounts)
+    def __init__(self, amounts: Iterable[float] | None = None, warns: bool = False) -> None:
+        self.amounts, self.warns = None if amounts is None else iter(amounts), warns
         self.axes, self.rounding = 0, 0.0
+        self.approximate = self.doubts = 0
 
-    @contextmanager
-    def watching(self) -> Iterator[None]:
-        token = _recording.set(self)  # type: ignore[arg-type]
-        try:
-            yield
-        finally:
-            _recording.reset(token)
+    @property
+    def uncertified(self) -> bool:
+        """Whoever names an approximate method means its answer as it stands. Any other doubt hides an error."""
+        return self.doubts > self.approximate
 
-    def append(self, fit: Solution) -> None:
-        """The solver calls this just before it returns `fit`, so the move has to be made in place."""
+    def shows(self, category: type[Warning]) -> bool:
+        self.doubts += issubclass(category, NotCertifiedWarning)
+        return self.warns
+
+    def fit_to_use(self, fit: Solution) -> Solution:
+        if not fit.certificate.ok:
+            self.approximate += any(method.name == fit.method and not method.exact for method in METHODS)
+            return fit
         self.axes += (axes := len(fit.delta) + 1)
         self.rounding += _CANCELLATION * float(1 + np.abs(fit.delta) @ fit.problem.spread)
-        if self.amounts is not None:
-            vars(fit).update(vars(moved(fit, np.fromiter(self.amounts, float, axes))))
+        return fit if self.amounts is None else moved(fit, np.fromiter(self.amounts, float, axes))
 
 
 def moved(fit: Solution, amounts: Array) -> Solution:

@@ -11,9 +11,9 @@ import numpy as np
 
 from .._utils import Displayed, Table, with_progress
 from .._utils.display import Code
-from ..errors import collected
 from ..problems import Problem
 from ..storage import Stored
+from ..watching import Watcher, watching
 from .instances import Drawn, Instance
 from .report import Comparison
 from .trial import Claim, tried
@@ -108,7 +108,7 @@ class Climb:
         if isinstance(self.best, Instance) and self.rng.random() > _FRESH:
             return self.best.varied(self.rng)
         drawn = Drawn(self.stated, self.seed, self.stated.runs + k)
-        with suppress(Exception), collected():  # if `cases` raises, the trial of `drawn` records that
+        with suppress(Exception), watching(Watcher()):  # if `cases` raises, the trial of `drawn` records that
             if (k < _PATIENCE or isinstance(self.best, Instance)) and (whole := drawn.simpler()):
                 return whole[0].few_rows(self.rng)
         return drawn

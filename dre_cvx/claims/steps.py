@@ -14,7 +14,8 @@ from .._utils.parallel import monte_carlo
 from ..errors import UnboundedError
 from ..methods import Options
 from ..problems import Problem
-from ..solving import certified, recorded
+from ..solving import certified
+from ..watching import Watcher, watching
 from .chart import Chart, Role, Series
 from .report import Comparison, Control, Hypothesis, Rate, tightest
 
@@ -46,7 +47,7 @@ def given_maximiser(*problems: Problem) -> Hypothesis:
     """
     if not (problems and all(isinstance(problem, Problem) for problem in problems)):
         raise TypeError("given_maximiser takes one or more problems, such as a TrimmedProblem.")
-    with recorded():  # apart from the claim's own fits, as no quantity rests on these
+    with watching(Watcher()):  # apart from the claim's own fits, as no quantity rests on these
         met = all(fitted(each) is not None for each in problems)
     return given("a maximiser exists", met, "certified" if met else "none; add an L2 penalty")
 

@@ -8,8 +8,8 @@ from inspect import signature
 from typing import Any
 
 from .._utils import Displayed, Table, as_count, as_number, with_progress
-from ..errors import collected
 from ..storage import Stored
+from ..watching import Watcher, watching
 from .curvature import lemma_1, theorem_1
 from .duality import footnote, kkt_conditions, no_duality_gap, proposition_1
 from .instances import Drawn
@@ -88,7 +88,7 @@ class Summary(Stored, Displayed):
 
     def to_html(self) -> str:
         """One page with the table, and every report with its chart. It needs no other file and no network."""
-        parts = "<hr>".join(part._repr_html_() for part in (self, *self.reports))
+        parts = "<hr>".join([self._repr_html_(), *(report._repr_html_() for report in self)])
         return f"{_HEAD}<body>{parts}</body></html>"
 
     def _blocks(self) -> list[str | Table]:
@@ -189,7 +189,7 @@ def counterexample(
         raise ValueError(f"To search, {stated.name} needs cases=, a function from a generator to a problem.")
     seconds, began = as_number(seconds, "seconds", "a time > 0", lambda v: v > 0), time.monotonic()
     climb, tries = Climb(stated, as_count(seed, "seed", least=0)), as_count(tries, "tries")
-    with collected():  # the advice that small problems bring is of no use here
+    with watching(Watcher()):  # the advice that small problems bring is of no use here
         climb.fails_on_any(Drawn(stated, seed, index) for index in range(stated.runs))
         climb.search(tries, progress, began + seconds)
         counts = climb.tries, climb.applicable, len(climb.errors), "".join(climb.errors[:1])

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from .._utils import Array
-from ..errors import NotCertifiedWarning, UnboundedError, collected, warn
-from ..methods import METHODS
+from ..errors import UnboundedError
+from ..watching import watching
 from .chart import Chart
 from .moves import Fits
 from .report import Comparison, Control, Hypothesis, tightest
@@ -36,7 +36,6 @@ class Trial:
     steps: list[Any] = field(default_factory=list)
     error: str = ""
     unbounded: bool = False
-    uncertified: bool = False
 
     def of(self, kind: Any) -> list[Any]:
         return [step for step in self.steps if isinstance(step, kind)]
@@ -81,10 +80,10 @@ class Trial:
 
 def tried(start: Callable[[], Steps], *, raising: bool = False, to_refute: bool = False) -> Trial:
     """The steps that `start` gives, with their errors. A search `to_refute` needs those only where a test fails."""
-    trial = _run(start, fits := Fits(), raising)
+    trial = _run(start, fits := Fits(warns=raising), raising)
     at_stake = [test for test in trial.tests if not test.rate and (test.fails or not to_refute)]
-    if trial.uncertified or not (fits.axes and at_stake):
-        return trial.allowing(np.inf if trial.uncertified else 0.0)
+    if fits.uncertified or not (fits.axes and at_stake):
+        return trial.allowing(np.inf if fits.uncertified else 0.0)
 
     @np.errstate(all="ignore")
     def change(amounts: Array) -> Array:
@@ -119,7 +118,7 @@ def _moves(axes: int) -> Iterator[Array]:
 
 def _run(start: Callable[[], Steps], fits: Fits, raising: bool = False) -> Trial:
     trial = Trial()
-    with fits.watching(), collected() as warnings:  # a claim may be about awkward data
+    with watching(fits):
         try:
             for step in start():
                 trial.steps.append(_checked(step))
@@ -130,11 +129,6 @@ def _run(start: Callable[[], Steps], fits: Fits, raising: bool = False) -> Trial
                 raise
             trial.unbounded = isinstance(error, UnboundedError)
             trial.error = "" if trial.unbounded else described(error)
-    for warning in warnings * raising:
-        warn(str(warning), type(warning))
-    # Whoever names an approximate method means its answer as it stands. Any other stands for the maximiser.
-    doubts = [str(warning) for warning in warnings if isinstance(warning, NotCertifiedWarning)]
-    trial.uncertified = any(all(m.exact or f"\n  {m.name}" not in doubt for m in METHODS) for doubt in doubts)
     return trial
 
 

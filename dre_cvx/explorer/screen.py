@@ -2,31 +2,31 @@
 
 from .._utils.display import as_html
 from ..datasets import Dataset
-from ..errors import DREError, UnboundedError, collected
+from ..errors import DREError, UnboundedError
+from ..methods import Options
 from ..plots.layers import layers
 from ..plots.style import TRIMMED
 from ..problems import Problem
-from ..results import Solution, report
-from ..solving import solve
+from ..results import Solution, concerns, report
+from ..solving import certified
 from .sketch import sketch
 
 
 def screen(problem: Problem, truth: Dataset | None) -> str:
     """Solve, and describe the answer or the reason that there is none."""
-    with collected() as caught:
-        try:
-            solution = solve(problem, progress=False)
-        except UnboundedError as error:
-            remedy = "a smaller ν or " * (problem.rules[0].t0 is None) + "a larger λ"
-            return notice(f"No ratio to draw: try {remedy}", str(error))
-        except DREError as error:
-            return notice("No certified answer", *str(error).splitlines())
-        picture = sketch(solution, truth)
+    try:
+        solution = certified(problem, options=Options(progress=False))
+    except UnboundedError as error:
+        remedy = "a smaller ν or " * (problem.rules[0].t0 is None) + "a larger λ"
+        return notice(f"No ratio to draw: try {remedy}", str(error))
+    except DREError as error:
+        return notice("No certified answer", *str(error).splitlines())
+    picture = sketch(solution, truth)
     # The reason for δ = 0 moves to the top, where a long table cannot push it out of sight.
     notices = [
         notice("Note" if solution.delta.any() else "Why the ratio is flat", note) for note in solution.notes
     ]
-    notices += [notice(type(warning).__name__, str(warning)) for warning in caught]
+    notices += doubts(solution)
     words = "".join(dict.fromkeys(notices)) + as_html(
         *report(solution), *([against(truth, solution)] if truth else [])
     )
@@ -35,6 +35,13 @@ def screen(problem: Problem, truth: Dataset | None) -> str:
         f'<div style="flex:3 1 420px;min-width:0;max-width:600px">{picture}{solution.certificate._repr_html_()}</div>'
         f'<div style="flex:2 1 260px;min-width:0;max-width:600px">{words}</div></div>'
     )
+
+
+def doubts(solution: Solution) -> list[str]:
+    """A notice for each thing that `solve` would warn of."""
+    certificate = solution.certificate
+    found = [notice("DataWarning", each) for each in concerns(solution.problem, solution.delta, certificate)]
+    return found if certificate.ok else [notice("NotCertifiedWarning", certificate.verdict), *found]
 
 
 def against(truth: Dataset, solution: Solution) -> str:

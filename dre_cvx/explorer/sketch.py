@@ -4,7 +4,6 @@ import numpy as np
 
 from .._utils import Array
 from ..datasets import Dataset
-from ..errors import collected
 from ..plots.layers import (
     Layer,
     colour_limit,
@@ -13,6 +12,7 @@ from ..plots.layers import (
     inputs,
     labelled,
     layers,
+    log_ratio_map,
     log_ratios,
     reweighted,
     thresholds,
@@ -58,9 +58,7 @@ def _curve(solution: Solution, samples: tuple[Array, Array], truth: Dataset | No
 def _map(solution: Solution, samples: tuple[Array, Array]) -> str:
     spans = [window(p, q) for p, q in zip(samples[0].T, samples[1].T, strict=True)]
     canvas, (x, y) = Canvas(*spans), np.meshgrid(*(np.linspace(*span, 48) for span in spans))
-    with collected():  # the grid is in the columns' order
-        field = solution.log_ratio(np.column_stack([x.ravel(), y.ravel()])).reshape(x.shape)
-    canvas.field(field, colour_limit(solution), "log-ratio")
+    canvas.field(log_ratio_map(solution, x, y), colour_limit(solution), "log-ratio")
     for layer in layers(solution):
         X, whole = samples[layer.sample], (solution.problem.a, solution.problem.b)[layer.sample]
         rows = X[layer.masses > whole / 2]

@@ -7,7 +7,6 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from .._utils import Array
-from ..errors import collected
 from ..results import Solution
 from .layers import (
     Window,
@@ -16,6 +15,7 @@ from .layers import (
     density,
     histograms,
     inputs,
+    log_ratio_map,
     log_ratios,
     reweighted,
     thresholds,
@@ -58,9 +58,7 @@ def ratio(solution: Solution, *, ax: Axes | None = None) -> Axes:
         return with_legend(ax, handles)
 
     x, y = np.meshgrid(*(np.linspace(*span, 80) for span in windows))
-    with collected():  # the grid is in the columns' order
-        z = solution.log_ratio(np.column_stack([x.ravel(), y.ravel()])).reshape(x.shape)
-    limit = colour_limit(solution)
+    z, limit = log_ratio_map(solution, x, y), colour_limit(solution)
     field = ax.contourf(x, y, z, np.linspace(-limit, limit, 13), cmap="PuOr_r", alpha=0.4, extend="both")
     ax.figure.colorbar(field, ax=ax, label="log-ratio", format="%.2g")
     cut_q = solution.trimmed_q

@@ -118,6 +118,14 @@ def log_ratios(solution: Solution) -> tuple[Array, Array]:
     return problem.P @ solution.delta - shift, problem.Q @ solution.delta - shift
 
 
+def log_ratio_map(solution: Solution, x: Array, y: Array) -> Array:
+    """The log-ratio over a mesh of the two columns."""
+    design, points = solution.problem.design, np.column_stack([x.ravel(), y.ravel()])
+    is_named = (design.user or design.encoder).layout.named
+    table = dict(zip(design.columns, points.T, strict=True)) if is_named else points
+    return solution.log_ratio(table).reshape(x.shape)
+
+
 def colour_limit(solution: Solution) -> float:
     """The log-ratio at which a map's colours end."""
     return float(max(np.quantile(np.abs(log_ratios(solution)[1]), 0.99), _FLATTEST))

@@ -9,11 +9,10 @@ from matplotlib.colors import LinearSegmentedColormap
 from .. import datasets
 from .._utils import Array
 from ..errors import UnboundedError
-from ..kkt import lambda_max
 from ..penalties import L1
 from ..problems import TrimmedProblem
 from ..results import Solution
-from ..solving import certified, walk
+from ..solving import certified, lambda_max, walk
 from .style import (
     BLUE,
     DENOMINATOR,
@@ -264,8 +263,9 @@ def _fit(data: datasets.Dataset, nu: float, penalty: L1 | None = None) -> Soluti
 def _roc(problem: TrimmedProblem, changed: Any) -> tuple[Array, str]:
     """The false and true positive rates over the pairs i < j at each λ, and any reason for ending early."""
     pairs, rates = np.not_equal(*np.triu_indices(20)), [(0.0, 0.0)]
-    grid = lambda_max(problem, np.ones(len(changed))) * np.geomspace(0.98, 0.01, 50)
-    for lam, fit in zip(grid, walk(problem.replace(penalty=L1(1)), "lam", grid), strict=True):
+    problem = problem.replace(penalty=L1(1))
+    grid = lambda_max(problem) * np.geomspace(0.98, 0.01, 50)
+    for lam, fit in zip(grid, walk(problem, "lam", grid), strict=True):
         if not isinstance(fit, Solution):
             return np.array(
                 rates

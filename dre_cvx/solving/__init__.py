@@ -1,6 +1,6 @@
 """Where the methods meet the oracle: one problem, or a grid of them."""
 
-from .attempts import certified, recorded
+from .attempts import certified
 from .judging import certify
 from .models import solve_model
 from .paths import grid, lambda_grid, lambda_max, path, varied, walk, with_lambda

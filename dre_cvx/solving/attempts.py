@@ -2,8 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
 from dataclasses import replace
 from typing import cast
 
@@ -15,6 +13,7 @@ from ..kkt import Certificate, Overflow
 from ..methods import Attempt, Candidate, History, Method, Options, Status, plan
 from ..problems import Problem, Program
 from ..results import Solution, no_maximiser
+from ..watching import watched
 from .judging import Judge
 
 MAX_CONIC_SIZE = 10_000_000
@@ -22,19 +21,6 @@ _EXACT_NOISE, _CONIC_NOISE = 1e-11, 1e-6  # in log-ratio: what a method leaves o
 _FINISHED = (Status.OPTIMAL, Status.INACCURATE, Status.CONVERGED, Status.STALLED)
 _MOST_POLISHES = 2  # they all end at about the same point
 _NO_BETTER = 1e-9  # a conic solver's accuracy in the objective
-
-
-_recording: ContextVar[list[Solution] | None] = ContextVar("recording", default=None)
-
-
-@contextmanager
-def recorded() -> Iterator[list[Solution]]:
-    """Every fit that is certified meanwhile, so that a claim can allow for its error."""
-    token = _recording.set(solutions := list[Solution]())
-    try:
-        yield solutions
-    finally:
-        _recording.reset(token)
 
 
 def certified(
@@ -134,9 +120,7 @@ class _Trial:
             self.problem, delta, certificate, method.name, candidate.solver, history, tuple(self.attempts)
         )
         if certificate.ok:
-            if (record := _recording.get()) is not None:
-                record.append(solution)
-            return solution
+            return watched(solution)
         self.rejected.append(solution)
         return None
 
@@ -151,7 +135,7 @@ class _Trial:
             only_unchecked = {*_FINISHED} & {*self.statuses} and not best.certificate.failed
             if not method.exact or (only_unchecked and (stated.custom or stated.unknown or not undecided)):
                 warn(f"This answer is not certified.{log}", NotCertifiedWarning)
-                return best
+                return watched(best)
         if stated.custom and self.statuses[-1] is Status.INFEASIBLE:
             advice = "The solver finds that no δ satisfies the constraints; check them."
         elif any(np.any(each) for each in getattr(self.problem.program.R, "rotatable", list)()[1:]):
