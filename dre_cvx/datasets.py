@@ -1,8 +1,6 @@
 """The paper's experiments as seeded generators, each with its truth, and one real example."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,6 +8,8 @@ from numpy.typing import ArrayLike
 from scipy.special import ndtr, ndtri
 
 from ._utils import Array, Frozen, Mask, as_count, as_number
+from .selection import fit
+from .storage import migrations
 from .tables import as_matrix
 
 __all__ = [
@@ -22,6 +22,8 @@ __all__ = [
     "markov_network",
     "diabetes",
 ]
+
+_linear = _quadratic = migrations.former_function  # pickles of formats 0 and 1 look these up here
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -48,7 +50,8 @@ class Dataset(Frozen):
     delta: Array
     outliers: Mask
     nu: float
-    _log_ratio: Callable[[Array], Array]
+    _intercept: float  # the log-ratio is δ*·f(x) plus this
+    _cut: float = np.inf  # where δ*·f(x) is larger, q is 0
     features: str | None = None
 
     def log_ratio(self, X: ArrayLike) -> Array:
@@ -58,7 +61,11 @@ class Dataset(Frozen):
             raise ValueError(
                 f"X has {rows.shape[1]} columns but the samples have {d}. Pass one row for each point."
             )
-        return self._log_ratio(rows)
+        if self.features == "pairwise":
+            i, j = np.triu_indices(d)
+            rows = rows[:, i] * rows[:, j]
+        scores = rows @ self.delta
+        return np.where(scores <= self._cut, scores + self._intercept, np.nan)
 
     def ratio(self, X: ArrayLike) -> Array:
         """The true ratio at the rows of `X`."""
@@ -93,9 +100,7 @@ def outlier_setting(b: float = 6, *, n: int = 5000, outlier_share: float = 0.2, 
     rng, outliers = np.random.default_rng(seed), _last_rows(n, outlier_share)
     X_p, X_q = rng.normal(size=(n, 1)), rng.normal(-0.75, size=(n, 1))
     X_p[outliers] = as_number(b, "b", "a finite position") + rng.uniform(-0.4, 0.4, (outliers.sum(), 1))
-    delta = np.array([0.75])
-    truth = partial(_linear, delta, 0.75**2 / 2)
-    return Dataset("outlier setting", X_p, X_q, delta, outliers, _kept_share(outliers), truth)
+    return _with_outliers("outlier setting", X_p, X_q, np.array([0.75]), outliers, intercept=0.75**2 / 2)
 
 
 def outlier_limit(b: float, nu: float = 0.8) -> float:
@@ -149,9 +154,8 @@ def truncated_setting(nu: float = 0.5, *, n: int = 5000, seed: Any = 0) -> Datas
     rng, cut = np.random.default_rng(seed), float(ndtri(nu))
     X_p = rng.normal(size=(n, 1))
     X_q = ndtri((1 - rng.random((n, 1))) * ndtr(cut + 0.5)) - 0.5
-    delta = np.array([0.5])
-    truth = partial(_linear, delta, 0.125 + np.log(ndtr(cut + 0.5) / nu), cut=0.5 * cut)
-    return Dataset("truncated setting", X_p, X_q, delta, X_p[:, 0] > cut, nu, truth)
+    delta, intercept = np.array([0.5]), 0.125 + np.log(ndtr(cut + 0.5) / nu)
+    return Dataset("truncated setting", X_p, X_q, delta, X_p[:, 0] > cut, nu, intercept, 0.5 * cut)
 
 
 def cube(n: int = 2000, d: int = 10, *, k: int = 2, outlier_share: float = 0.2, seed: Any = 0) -> Dataset:
@@ -182,8 +186,7 @@ def cube(n: int = 2000, d: int = 10, *, k: int = 2, outlier_share: float = 0.2, 
     X_p, X_q = rng.uniform(-1, 1, (2, n, d))
     X_p[:, :k] = signs * np.log(np.exp(-1) + (X_p[:, :k] + 1) * np.sinh(1))  # the tilted law's inverse CDF
     X_p[outliers, :k] = 3 * signs + rng.uniform(-0.1, 0.1, (outliers.sum(), k))
-    truth = partial(_linear, delta, -k * np.log(np.sinh(1)))
-    return Dataset("cube", X_p, X_q, delta, outliers, _kept_share(outliers), truth)
+    return _with_outliers("cube", X_p, X_q, delta, outliers, intercept=-k * np.log(np.sinh(1)))
 
 
 def truncated_cube(
@@ -215,11 +218,13 @@ def truncated_cube(
     X_q, delta, (cut, covered) = whole.X_q.copy(), whole.delta, _cube_cut(k, nu)
     if leaking.any() and covered > 0.999:
         raise ValueError("Hardly any of the cube lies above the cut, so Q cannot leak. Lower k or nu.")
-    wrong = np.arange(n)
-    while len(wrong := wrong[(X_q[wrong, :k] @ delta[:k] > cut) != leaking[wrong]]):
-        X_q[wrong, :k] = rng.uniform(-1, 1, (len(wrong), k))
-    truth = partial(_linear, delta, np.log(covered / nu) - k * np.log(np.sinh(1)), cut=cut)
-    return Dataset("truncated cube", whole.X_p, X_q, delta, whole.X_p @ delta > cut, nu, truth)
+    redrawn = np.arange(n)
+    while len(redrawn):  # until each row lies on its own side of the cut
+        is_above = X_q[redrawn, :k] @ delta[:k] > cut
+        redrawn = redrawn[is_above != leaking[redrawn]]
+        X_q[redrawn, :k] = rng.uniform(-1, 1, (len(redrawn), k))
+    intercept = np.log(covered / nu) - k * np.log(np.sinh(1))
+    return Dataset("truncated cube", whole.X_p, X_q, delta, whole.X_p @ delta > cut, nu, intercept, cut)
 
 
 def markov_network(nodes: int = 20, *, n: int = 500, seed: Any = 0) -> Dataset:
@@ -253,11 +258,10 @@ def markov_network(nodes: int = 20, *, n: int = 500, seed: Any = 0) -> Dataset:
             break
     X_p, X_q = (rng.normal(size=(n, nodes)) @ np.linalg.inv(np.linalg.cholesky(m)) for m in precisions)
     X_p = np.vstack([X_p, np.where(np.arange(nodes) < nodes / 2, 10.0, -10.0)])
-    change = precisions[1] - precisions[0]
-    constant = (np.linalg.slogdet(precisions[0])[1] - np.linalg.slogdet(precisions[1])[1]) / 2
-    delta, truth = change[np.triu_indices(nodes)], partial(_quadratic, change, constant)
+    delta = (precisions[1] - precisions[0])[np.triu_indices(nodes)]
+    intercept = (np.linalg.slogdet(precisions[0])[1] - np.linalg.slogdet(precisions[1])[1]) / 2
     outliers, nu = np.arange(n + 1) == n, (n + 1 - max(n // 50, 1)) / (n + 1)
-    return Dataset("Markov network", X_p, X_q, delta, outliers, nu, truth, "pairwise")
+    return Dataset("Markov network", X_p, X_q, delta, outliers, nu, intercept, features="pairwise")
 
 
 def diabetes(corrupted: int = 4) -> Dataset:
@@ -280,8 +284,6 @@ def diabetes(corrupted: int = 4) -> Dataset:
     """
     from sklearn.datasets import load_diabetes
 
-    from .selection import fit
-
     table, progression = load_diabetes(scaled=False, return_X_y=True)
     raw, worse = table[:, [0, 2, 3]], progression > np.median(progression)
     mean, sd = raw[~worse].mean(axis=0), raw[~worse].std(axis=0)
@@ -292,7 +294,7 @@ def diabetes(corrupted: int = 4) -> Dataset:
         raise ValueError(f"corrupted takes fewer than the numerator's {len(X_p)} rows, not {corrupted}.")
     X_p[outliers, 1] *= 10
     X_p = (X_p - mean) / sd
-    return Dataset("diabetes", X_p, X_q, clean.delta, outliers, _kept_share(outliers), clean.log_ratio)
+    return _with_outliers("diabetes", X_p, X_q, clean.delta, outliers, clean.log_ratio([[0, 0, 0]])[0])
 
 
 def _cube_cut(k: int, nu: float, cells: int = 4096) -> tuple[float, float]:
@@ -310,13 +312,7 @@ def _last_rows(n: int, share: float, name: str = "outlier_share") -> Mask:
     return np.arange(as_count(n, "n")) >= max(n - round(share * n), 1)
 
 
-def _kept_share(outliers: Mask) -> float:
-    return float(np.mean(~outliers))
-
-
-def _linear(delta: Array, constant: float, X: Array, cut: float = np.inf) -> Array:
-    return np.where(X @ delta <= cut, X @ delta + constant, np.nan)
-
-
-def _quadratic(change: Array, constant: float, X: Array) -> Array:
-    return np.sum(X @ change * X, axis=1) / 2 + constant
+def _with_outliers(
+    name: str, X_p: Array, X_q: Array, delta: Array, outliers: Mask, intercept: float
+) -> Dataset:
+    return Dataset(name, X_p, X_q, delta, outliers, float(np.mean(~outliers)), intercept)

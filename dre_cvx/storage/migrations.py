@@ -117,8 +117,21 @@ def _estimator(state: State, make: Make) -> State:
     return {"numerator": None} | plain | state
 
 
+def former_function() -> None:
+    """Stands for one that a ``functools.partial`` names. Only the arguments are read."""
+
+
+def _dataset(state: State, make: Make) -> State:
+    """It held its true log-ratio as a function with its arguments, or as a fit's method."""
+    truth = state.pop("_log_ratio")
+    if hasattr(truth, "args"):
+        return state | {"_intercept": truth.args[1], "_cut": truth.keywords.get("cut", np.inf)}
+    return state | {"_intercept": truth(np.zeros((1, len(state["delta"]))))[0]}
+
+
 _MIGRATIONS = {
     "Basis": _basis,
+    "Dataset": _dataset,
     "Problem": _problem,
     "Solution": _solution,
     "TwoSampleTest": _test,

@@ -1,5 +1,4 @@
 import pickle
-from pathlib import Path
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -80,11 +79,3 @@ def test_every_display_says_what_was_shown():
     displays = [repr(report), report._repr_html_(), repr(summary), summary._repr_html_(), summary.to_html()]
     assert all(shown in display for display in [*displays, report.plot(Figure().subplots()).get_title()])
     assert small(0.7).shown == "not refuted in 1 case"
-
-
-def test_a_report_of_release_0_2_0_opens_whole():
-    """It was made by `claims.verify("Lemma 1", small, quick=True)`, with the claim of the test above."""
-    summary = pickle.loads((Path(__file__).parent / "summary-0.2.0.pickle").read_bytes())
-    assert [report.shown for report in summary] == ["not refuted in 1 case", "not refuted in 20 cases"]
-    assert summary["lemma_1"].tests[-1].measured == pytest.approx(claims.lemma_1().tests[-1].measured)
-    assert summary.to_html().count("data:image/png") == 2

@@ -14,7 +14,7 @@ import pytest
 
 import dre_cvx as dre
 from dre_cvx import storage
-from tests.stored import terms, write
+from tests.stored import terms, write, write_claims
 
 DAYS = pd.date_range("2024-03-01", periods=4)
 INDEXES = {
@@ -52,6 +52,7 @@ def test_a_result_names_only_the_loader_and_the_users_own_objects():
     others = [
         dre.margins({"x": 1.0}),
         dre.claims.kkt_conditions(n=60, d=2),
+        write_claims.every_dataset(),
     ]
     own = {f"{terms.__name__}.{name}" for name in ("fused", "ball", "with_tanh", "age_and_plan")}
     expected = {"dre_cvx.storage.load", "sklearn.preprocessing._data.RobustScaler", *own}
