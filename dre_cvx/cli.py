@@ -9,13 +9,21 @@ from collections.abc import Sequence
 from functools import partial
 from importlib.util import find_spec
 from inspect import isfunction
-from itertools import chain
+from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
-from . import __version__
-from .errors import DREError
+import numpy as np
 
+from . import __version__
+from ._utils import Table, listing
+from .datasets import diabetes
+from .errors import DREError
+from .problems import TrimmedProblem
+from .solving import certified, solve
+
+_INSTALLED = Path(__file__).parent / "lessons"
+LESSONS = _INSTALLED if _INSTALLED.is_dir() else Path(__file__).parents[1] / "notebooks"  # or in a clone
 _FOR_THE_COURSE = ("jupyterlab", "ipywidgets", "causaldata", "skimage", "statsmodels")
 
 
@@ -92,7 +100,7 @@ def _functions(value: Any, depth: int = 3) -> list[Any]:
     if isinstance(value, dict | list | tuple) and depth:
         items = value.values() if isinstance(value, dict) else value
         return [function for item in items for function in _functions(item, depth - 1)]
-    return [value] * isfunction(value)
+    return [value] if isfunction(value) else []
 
 
 def _whole(least: int, text: str) -> int:
@@ -106,9 +114,22 @@ def _workers(text: str) -> int:
 
 
 def _demo(_: argparse.Namespace) -> int:
-    from .demo import demo
-
-    demo()
+    """Four mistyped values in a real table, and four ways to the same certified answer."""
+    data = diabetes(corrupted=4)
+    problem = TrimmedProblem(data.X_p, data.X_q, nu=data.nu)
+    print(
+        f"Diabetes: the {len(data.X_p)} patients who progressed most (numerator) over the other {len(data.X_q)}.\n"
+        f"Rows {listing(np.flatnonzero(data.outliers))} have their body mass index multiplied by 10.\n"
+    )
+    solutions = {method: solve(problem, method) for method in ("primal", "dual", "alternation", "structured")}
+    fits = {"untrimmed, ν = 1": certified(problem.replace(nu=1))}
+    fits |= {f"{method}, ν = {data.nu:.3f}": solution for method, solution in solutions.items()}
+    rows = [["clean data, ν = 1", *(f"{value:.3f}" for value in data.delta), "", ""]]
+    for name, fit in fits.items():
+        trimmed = listing(np.flatnonzero(fit.trimmed)) or "none"
+        rows.append([name, *(f"{value:.3f}" for value in fit.delta), trimmed, fit.certificate.verdict])
+    print(Table(["fit", "δ age", "δ bmi", "δ bp", "trimmed rows", "oracle"], rows).text())
+    print(f"\n{solutions['alternation'].history}\n\n{solutions['alternation'].certificate}")
     return 0
 
 
@@ -127,23 +148,35 @@ def _verify(arguments: argparse.Namespace) -> int:
 
 
 def _figures(arguments: argparse.Namespace) -> int:
-    from .plots.gallery import write_figures
+    from .plots import paper, style
 
-    for path, earlier in write_figures(arguments.directory, arguments.seed):
-        print(path)
-        if earlier:
+    arguments.directory.mkdir(parents=True, exist_ok=True)
+    for name, draw in paper.FIGURES.items():
+        path = arguments.directory / f"{name}.png"
+        picture = style.png(partial(draw, seed=arguments.seed), paper.SIZE, dpi=150, bbox_inches="tight")
+        if path.exists() and path.read_bytes() != picture:
+            names = (path.with_suffix(f".old{k}.png") for k in count(1))
+            earlier = path.rename(next(each for each in names if not each.exists()))
             print(f"dre-cvx: kept the earlier {path.name} as {earlier.name}", file=sys.stderr)
+        path.write_bytes(picture)
+        print(path)
     return 0
 
 
 def _course(arguments: argparse.Namespace) -> int:
-    from .course import copy_course
-
-    outcomes = dict(copy_course(arguments.directory))
-    for path, outcome in outcomes.items():
-        if outcome == "kept":
-            print(f"Kept your {path}; rename it and run this again to get a fresh copy.")
-    print(f"Wrote {[*outcomes.values()].count('written')} of {len(outcomes)} files. To begin:")
+    """Write each file of the lessons that the directory lacks."""
+    sources, written = sorted([*LESSONS.glob("*.ipynb"), *LESSONS.glob("checks/*.py")]), 0
+    for source in sources:
+        target, content = arguments.directory / source.relative_to(LESSONS), source.read_bytes()
+        target.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with target.open("xb") as file:
+                file.write(content)
+            written += 1
+        except FileExistsError:
+            if not (target.is_file() and target.read_bytes() == content):
+                print(f"Kept your {target}; rename it and run this again to get a fresh copy.")
+    print(f"Wrote {written} of {len(sources)} files. To begin:")
     print(f"  jupyter lab {shlex.quote(str(arguments.directory / '00_start_here.ipynb'))}")
     if missing := [name for name in _FOR_THE_COURSE if find_spec(name) is None]:
         print(f"The lessons also need dre-cvx's `notebooks` extra; missing here: {', '.join(missing)}.")

@@ -43,7 +43,7 @@ def test_the_wheel_needs_no_clone(tmp_path):
     )
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         wheel.extractall(tmp_path)
-    program = "import dre_cvx.cli, dre_cvx.course; print(dre_cvx.course.LESSONS); dre_cvx.cli.main(['course', 'copy'])"
+    program = "from dre_cvx import cli; print(cli.LESSONS); cli.main(['course', 'copy'])"
     said = subprocess.run(
         [sys.executable, "-c", program], cwd=tmp_path, check=True, capture_output=True, text=True
     )

@@ -142,7 +142,7 @@ def test_a_typed_value_is_used_exactly():
         ("ν", "", "not a number"),
         ("λ", "-1", "lam takes"),
         ("λ", "inf", "not a number"),
-        ("position", "11", "from -4 to 10"),
+        ("outliers' share", "1", "outlier_share takes"),
     ],
 )
 def test_a_bad_typed_value_is_explained_and_changes_nothing(word, text, said):

@@ -15,7 +15,7 @@ from joblib import parallel_config
 import dre_cvx as dre
 from dre_cvx import cli
 from dre_cvx._utils.parallel import monte_carlo
-from dre_cvx.plots import gallery
+from dre_cvx.plots import paper
 
 needs_ecos = pytest.mark.skipif("ECOS" not in cp.installed_solvers(), reason="ECOS has no wheel here")
 
@@ -135,7 +135,7 @@ def test_scs_gets_the_users_tolerances(monkeypatch, given, used):
 
 
 def test_figures_keeps_a_file_that_is_in_the_way(tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr(gallery, "FIGURES", {"line": lambda seed, ax: ax.plot([0, 1])})
+    monkeypatch.setattr(paper, "FIGURES", {"line": lambda seed, ax: ax.plot([0, 1])})
     (tmp_path / "line.png").write_text("mine")
     for _ in range(2):
         assert cli.main(["figures", str(tmp_path)]) == 0

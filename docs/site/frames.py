@@ -5,8 +5,7 @@ from itertools import product
 
 import dre_cvx as dre
 from dre_cvx._utils.display import as_html
-from dre_cvx.explorer.screen import against, doubts, notice
-from dre_cvx.explorer.sketch import sketch
+from dre_cvx.explorer.screen import against, doubts, notice, sketch
 from dre_cvx.solving import certified
 
 STOPS = {

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import base64
-import io
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from html import escape
 from itertools import cycle
 from typing import TYPE_CHECKING, Any, Literal
@@ -61,12 +61,9 @@ class Chart(Stored):
         return style.with_legend(ax)
 
     def html(self, title: str) -> str:
-        """An inline picture. It bypasses pyplot, which would show the figure a second time."""
-        from matplotlib.figure import Figure
+        """An inline picture."""
+        from ..plots.style import png
 
-        figure, png = Figure(SIZE, layout="constrained"), io.BytesIO()
-        self.draw(figure.subplots(), title).spines[["top", "right"]].set_visible(False)
-        figure.savefig(png, format="png", dpi=96)
         description = escape(f"{title}: {self.ylabel} against {self.xlabel}")
-        encoded = base64.b64encode(png.getvalue()).decode()
+        encoded = base64.b64encode(png(partial(self.draw, title=title), SIZE, dpi=96)).decode()
         return f'<img alt="{description}" src="data:image/png;base64,{encoded}">'

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from .._utils import Array
 from .._utils.display import literal
-from ..plots.layers import Window
+from ..plots.layers import Layer, Window
 
 _WIDTH, _HEIGHT, _LEFT, _TOP, _BELOW = 420, 230, 66, 10, 44
 INK = "currentColor"  # so that it suits a dark theme too
@@ -50,13 +50,14 @@ class Canvas:
         style = f'fill="none" stroke="{colour}" stroke-width="{width}" stroke-dasharray="{dash}"'
         self._add(path, style, label, "M0 6H24")
 
-    def bars(self, edges: Array, low: Array, high: Array, colour: str, opacity: float, label: str) -> None:
+    def bars(self, edges: Array, low: Array, high: Array, layer: Layer, label: str) -> None:
         x, bottom, top = self._pixels(edges, 0)[:, 0], self._pixels(0, low)[:, 1], self._pixels(0, high)[:, 1]
         path = "".join(
             f"M{x[k]:.0f} {bottom[k]:.1f}V{top[k]:.1f}H{x[k + 1]:.0f}V{bottom[k]:.1f}"
             for k in np.flatnonzero(high > low)
         )
-        self._add(path, f'fill="{colour}" fill-opacity="{opacity}"', label, "M0 0H24V12H0")
+        opacity = 1 if layer.fate == "trimmed" else 0.5
+        self._add(path, f'fill="{layer.colour}" fill-opacity="{opacity}"', label, "M0 0H24V12H0")
 
     def dots(self, rows: Array, colour: str, label: str) -> None:
         pixels = self._pixels(*rows.T).clip(2, [_WIDTH - 2, _HEIGHT - 2]).round().astype(int)
@@ -82,17 +83,13 @@ class Canvas:
         axes.append(_text(_WIDTH / 2, _HEIGHT + 38, xlabel))
         axes.append(f'<g transform="rotate(-90)">{_text(-_HEIGHT / 2, 13 - _LEFT, ylabel)}</g>')
         box = f"{-_LEFT} {-_TOP} {_LEFT + _WIDTH + 20} {_TOP + _HEIGHT + _BELOW}"
-        return "\n".join(
-            [
-                f'<div class="tex2jax_ignore mathjax_ignore"><svg viewBox="{box}" font-size="14" role="img" '
-                f'aria-label="{escape(ylabel)} against {escape(xlabel)}" style="width:100%">',
-                f'<svg width="{_WIDTH}" height="{_HEIGHT}">',
-                *self.marks,
-                f'</svg>{"".join(axes)}</svg><div style="display:flex;flex-wrap:wrap;gap:0 1em">',
-                *self.keys,
-                "</div></div>",
-            ]
+        opening = (
+            f'<div class="tex2jax_ignore mathjax_ignore"><svg viewBox="{box}" font-size="14" role="img" '
+            f'aria-label="{escape(ylabel)} against {escape(xlabel)}" style="width:100%">\n'
+            f'<svg width="{_WIDTH}" height="{_HEIGHT}">'
         )
+        middle = f'</svg>{"".join(axes)}</svg><div style="display:flex;flex-wrap:wrap;gap:0 1em">'
+        return "\n".join([opening, *self.marks, middle, *self.keys, "</div></div>"])
 
 
 def _ticks(span: Window) -> Sequence[tuple[float, str]]:
@@ -107,6 +104,5 @@ def _text(x: float, y: float, text: str, anchor: str = "middle") -> str:
 def _image(values: Array, limit: float, width: int, height: int) -> str:
     imsave(png := BytesIO(), values.clip(-limit, limit), -limit, limit, "PuOr_r", "png", "lower")
     source = "data:image/png;base64," + base64.b64encode(png.getvalue()).decode()
-    return (
-        f'<image href="{source}" width="{width}" height="{height}" preserveAspectRatio="none" opacity="0.4"/>'
-    )
+    size = f'width="{width}" height="{height}"'
+    return f'<image href="{source}" {size} preserveAspectRatio="none" opacity="0.4"/>'

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from functools import partial
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Any, Literal, cast
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,7 +18,7 @@ from ..problems import Problem, TrimmedProblem
 from ..results import Solution
 from ..selection import fit
 from ..solving import lambda_grid, varied
-from .sketch import FARTHEST, NEAREST
+from .screen import FARTHEST, NEAREST
 
 if TYPE_CHECKING:
     from ipywidgets import VBox
@@ -86,10 +86,9 @@ def explore(
             "dre.explore needs ipywidgets. Install it with `pip install ipywidgets`, or install dre-cvx with "
             "its `notebooks` extra; then restart Jupyter."
         )
-    from .view import Explorer, ranged, stepped
+    from .view import Explorer, stepped
 
-    if not isinstance(penalty, Tunable | None):
-        raise ValueError(f"The slider for λ needs a built-in penalty, such as dre.L1(λ), not {penalty!r}.")
+    _slider_penalty(penalty)
     options = {"features": features, "sample_weight_p": sample_weight_p, "sample_weight_q": sample_weight_q}
     setting = partial(outlier_setting, seed=as_count(seed, "seed", least=0))
     sliders, caption = {}, ""
@@ -104,23 +103,24 @@ def explore(
             raise ValueError("Sample weights need your own samples: pass X_p and X_q too.")
         extreme = setting(FARTHEST, outlier_share=_MOST_OUTLIERS)  # it needs the largest λ
         problem = TrimmedProblem(extreme.X_p, extreme.X_q, 0.8 if nu == "auto" else nu, penalty, **options)
-        sliders["b"] = ranged("outliers' position", 6, NEAREST, FARTHEST, 0.1)
-        sliders["outlier_share"] = ranged("outliers' share", 0.2, 0, _MOST_OUTLIERS, 0.01)
+        sliders["b"] = stepped("outliers' position", 6.0, _stops(NEAREST, FARTHEST, 0.1))
+        sliders["outlier_share"] = stepped("outliers' share", 0.2, _stops(0, _MOST_OUTLIERS, 0.01))
     elif nu == "auto":
         problem, caption = _as_fitted(X_p, X_q, penalty, options, seed)
     else:
         problem = TrimmedProblem(X_p, X_q, nu, penalty, **options)
 
-    kind = cast(Tunable, L1(0) if problem.penalty is None else problem.penalty)
-    if not isinstance(kind, Tunable):
-        raise ValueError(f"The slider for λ needs a built-in penalty, such as dre.L1(λ), not {kind!r}.")
     # Real data may have only a few bad rows in a thousand.
-    shares = [k / 1000 for k in range(1, 1001) if k % 10 == 0 or (k > 970 and X_p is not None)]
-    for name, description, start, stops in [
-        *_levels(problem, shares),
-        ("lam", f"λ, {type(kind).__name__} penalty", kind.lam, _lambda_stops(problem, kind)),
-    ]:
-        sliders[name] = stepped(description, float(start), stops)
+    shares = _stops(0.01, 1, 0.01) + ([] if X_p is None else _stops(0.97, 1, 0.001))
+    sides = [""] if len(problem.rules) == 1 else ["_p", "_q"]
+    for (share, t0), side in zip(problem.rules, sides, strict=True):
+        if t0 is not None:
+            sliders[f"t0{side}"] = stepped(f"t0{side}, threshold", float(t0), _stops(0, 6, 0.05))
+        elif f"nu{side}" in problem.levels:
+            sliders[f"nu{side}"] = stepped(f"ν{side}, share kept", float(share), shares)
+    kind = _slider_penalty(problem.penalty)
+    description = f"λ, {type(kind).__name__} penalty"
+    sliders["lam"] = stepped(description, float(kind.lam), _lambda_stops(problem, kind))
 
     def posed(lam: float, **values: Any) -> tuple[Problem, Dataset | None]:
         outliers = {name: values.pop(name) for name in ("b", "outlier_share") if name in values}
@@ -140,22 +140,19 @@ def _as_fitted(
     try:
         problem = fit(X_p, X_q, penalty=penalty or "auto", seed=seed, **options).problem
     except UnboundedError:
-        return TrimmedProblem(
-            X_p, X_q, 1, penalty, **options
-        ), "dre.fit finds no maximiser, so ν starts at 1."
+        caption = "dre.fit finds no maximiser, so ν starts at 1."
+        return TrimmedProblem(X_p, X_q, 1, penalty, **options), caption
     return problem, "The sliders start at dre.fit's answer."
 
 
-def _levels(problem: Problem, shares: list[float]) -> list[tuple[str, str, float, list[float]]]:
-    """The name, description, start and stops of a slider for each side's share or threshold."""
-    sliders = []
-    suffixes = [""] if len(problem.rules) == 1 else ["_p", "_q"]
-    for (nu, t0), suffix in zip(problem.rules, suffixes, strict=True):
-        if t0 is not None:
-            sliders.append((f"t0{suffix}", f"t0{suffix}, threshold", t0, [k / 20 for k in range(121)]))
-        elif f"nu{suffix}" in problem.levels:
-            sliders.append((f"nu{suffix}", f"ν{suffix}, share kept", nu, shares))
-    return sliders
+def _slider_penalty(penalty: Any) -> Tunable:
+    if not isinstance(penalty, Tunable | None):
+        raise ValueError(f"The slider for λ needs a built-in penalty, such as dre.L1(λ), not {penalty!r}.")
+    return L1(0) if penalty is None else penalty
+
+
+def _stops(first: float, last: float, step: float) -> list[float]:
+    return (np.arange(first, last + step / 2, step).round(3) + 0.0).tolist()  # + 0 makes −0 into 0
 
 
 def _lambda_stops(problem: Problem, penalty: Tunable) -> list[float]:

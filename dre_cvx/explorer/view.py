@@ -25,10 +25,6 @@ _NOTE = """<style>
 _WIDE = {"grid_area": "auto / 1 / auto / -1", "width": "auto"}  # ipywidgets drops a grid_column
 
 
-def ranged(description: str, start: float, low: float, high: float, step: float) -> Any:
-    return widgets.FloatSlider(start, min=low, max=high, step=step, description=description, readout=False)
-
-
 def stepped(description: str, start: float, stops: Sequence[float]) -> Any:
     """Not a FloatSlider: the browser would round the start to a step, which can let an outlier back in."""
     options = _options([start, *stops])
@@ -49,14 +45,12 @@ class Explorer(widgets.VBox):
         self, sliders: dict[str, Any], posed: Callable[..., tuple[Problem, Dataset | None]], caption: str
     ) -> None:
         self._sliders, self._posed, self._took, self._paused = sliders, posed, 0.0, False
-        self._boxes = {
-            name: widgets.Text(continuous_update=False, layout={"width": "auto"}) for name in sliders
-        }
+        box = partial(widgets.Text, continuous_update=False, layout={"width": "auto"})
+        self._boxes = {name: box() for name in sliders}
         self._status = widgets.Label(layout=_WIDE)
         # A view that shrank to a message would scroll the page, and pull the slider from under the pointer.
-        self._results = widgets.HTML(layout={**_WIDE, "min_height": "660px"}).add_class(
-            "jp-RenderedHTMLCommon"
-        )
+        self._results = widgets.HTML(layout={**_WIDE, "min_height": "660px"})
+        self._results.add_class("jp-RenderedHTMLCommon")
         for name, slider in sliders.items():
             slider.style.description_width, slider.layout.width = "10em", "auto"
             slider.observe(self._redraw, "value")
@@ -97,28 +91,23 @@ class Explorer(widgets.VBox):
         if change.new == f"{slider.value:g}":
             return
         try:
-            value = _number(change.new, slider)
+            value = _number(change.new)
             self._posed(**self._values() | {name: value})
         except ValueError as error:
             self._status.value = str(error)
         else:
             self._paused = True  # new options move the slider to the first of them
-            if isinstance(slider, widgets.SelectionSlider):
-                slider.options = _options([value, *(stop for _, stop in slider.options)])
+            slider.options = _options([value, *(stop for _, stop in slider.options)])
             slider.value, self._paused = value, False
             self._redraw()
         self._show_values()
 
 
-def _number(text: str, slider: Any) -> float:
+def _number(text: str) -> float:
     try:
         value = float(text.replace("−", "-"))
     except ValueError:
         value = math.nan
     if not math.isfinite(value):
         raise ValueError(f"{text!r} is not a number; write one such as 0.6.")
-    if isinstance(slider, widgets.FloatSlider) and not slider.min <= value <= slider.max:
-        raise ValueError(
-            f"The {slider.description} runs from {slider.min:g} to {slider.max:g}, not to {value:g}."
-        )
     return value

@@ -1,7 +1,7 @@
 """Pictures of how ν and λ change the answer."""
 
+from functools import partial
 from itertools import cycle
-from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -12,7 +12,7 @@ from matplotlib.ticker import LogLocator, NullFormatter
 from .._utils import Array
 from ..results import SYMBOLS, Grid, Path, Solution
 from ..tuning import MISFIT_LIMIT
-from .style import CYCLE, FIT, GREY, TRIMMED, TRUTH, axes, literal, with_legend
+from .style import ABOVE, CYCLE, FIT, GREY, TRIMMED, TRUTH, axes, literal, with_legend
 
 
 def nu_curve(solution: Solution, *, ax: Axes | None = None) -> Axes:
@@ -83,19 +83,16 @@ def path(result: Path, *, ax: Axes | None = None) -> Axes:
     named = ranked[: len(CYCLE)]
     handles = [ax.plot(values, delta[:, j], color=CYCLE[k])[0] for k, j in enumerate(named)]
     labels = [literal(result.feature_names[j]) for j in named]
-    for label, empty, marker in [
-        ("no maximiser", result.unbounded, "x"),
-        ("not certified", result.failed, "s"),
-    ]:
-        if len(marks := result.values[empty]):
-            handles += ax.plot(
-                marks, [0.03] * len(marks), marker, color=TRUTH, transform=ax.get_xaxis_transform()
-            )
+    empty_points = [("no maximiser", result.unbounded, "x"), ("not certified", result.failed, "s")]
+    for label, is_empty, marker in empty_points:
+        if is_empty.any():
+            foot = result.values[is_empty], [0.03] * is_empty.sum()
+            handles += ax.plot(*foot, marker, color=TRUTH, transform=ax.get_xaxis_transform())
             labels.append(label)
     if result.parameter == "lam" and values[0] > 0:
         ax.set_xscale("log")
     ax.set(xlabel=_label(result.parameter), ylabel="δ")
-    return with_legend(ax, handles=handles, labels=labels, loc="upper left", bbox_to_anchor=(1, 1))
+    return with_legend(ax, handles, labels, loc="upper left", bbox_to_anchor=(1, 1))
 
 
 def grid(result: Grid, *, ax: Axes | None = None) -> Axes:
@@ -123,32 +120,20 @@ def grid(result: Grid, *, ax: Axes | None = None) -> Axes:
         ("no maximiser", result.unbounded[np.ix_(rows, columns)], TRIMMED, "///"),
         ("not certified", result.failed[np.ix_(rows, columns)], TRUTH, "xx"),
     ]:
-        style: dict[str, Any] = {
-            "facecolor": colour,
-            "edgecolor": "white",
-            "hatch": hatch,
-            "lw": 0,
-            "label": label,
-        }
-        cells = [
-            Rectangle((x[j], y[i]), x[j + 1] - x[j], y[i + 1] - y[i], **style) for i, j in np.argwhere(region)
-        ]
-        handles += [ax.add_patch(cell) for cell in cells][:1]
+        cell = partial(Rectangle, facecolor=colour, edgecolor="white", hatch=hatch, lw=0, label=label)
+        cells = [cell((x[j], y[i]), x[j + 1] - x[j], y[i + 1] - y[i]) for i, j in np.argwhere(region)]
+        handles += [ax.add_patch(each) for each in cells][:1]
     ax.set(xscale="log" if logarithmic else "linear", xlim=x[[0, -1]], ylim=y[[0, -1]])
     ax.set(xlabel="λ", ylabel=_label(result.parameter))
-    return (
-        with_legend(ax, handles=handles, loc="lower left", bbox_to_anchor=(0, 1), ncols=3) if handles else ax
-    )
+    return with_legend(ax, handles, ncols=3, **ABOVE)
 
 
 def _edges(centres: Array) -> Array:
     steps = np.diff(centres) if len(centres) > 1 else np.array([0.1])
-    return np.concatenate(
-        [[centres[0] - steps[0] / 2], (centres[1:] + centres[:-1]) / 2, [centres[-1] + steps[-1] / 2]]
-    )
+    between = (centres[1:] + centres[:-1]) / 2
+    return np.hstack([centres[0] - steps[0] / 2, between, centres[-1] + steps[-1] / 2])
 
 
 def _label(parameter: str) -> str:
-    return SYMBOLS[parameter] + {"lam": "", "t0": ": the threshold"}.get(
-        parameter.partition("_")[0], ": the share kept"
-    )
+    meanings = {"lam": "", "t0": ": the threshold", "nu": ": the share kept"}
+    return SYMBOLS[parameter] + meanings[parameter.partition("_")[0]]

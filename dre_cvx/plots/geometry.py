@@ -1,19 +1,20 @@
-"""The objective as a landscape over two coefficients."""
+"""The objective as a landscape over two coefficients, and a method's way up it."""
 
+from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from .._utils import Array
-from ..problems import Problem, Scores
+from ..problems import Scores
 from ..results import Solution
 from ..solving import certified
-from .style import FIT, TRIMMED, TRUTH, axes, literal, with_legend
+from .style import FIT, GREY, TRIMMED, TRUTH, axes, literal, with_legend
 
 _POINTS, _MOST_ROWS, _MOST_STEPS = 81, 100, 12
+_ARROW = {"arrowstyle": "->", "connectionstyle": "arc3,rad=0.2", "lw": 1.5}
 
 
 def surface(solution: Solution, *, ax: Axes | None = None) -> Axes:
@@ -35,25 +36,26 @@ def surface(solution: Solution, *, ax: Axes | None = None) -> Axes:
     if (cycle := solution.history.cycle) and len(steps) == len(solution.history):
         steps = np.vstack([steps, steps[-cycle]])
     marks = np.vstack([[0, 0], best, steps])
-    reach = (
-        (0.75 if len(steps) else 1.5) * (np.max(np.ptp(marks, axis=0) * problem.spread) or 1) / problem.spread
-    )
+    extent = np.max(np.ptp(marks, axis=0) * problem.spread) or 1  # in spreads, so that it suits both axes
+    reach = (0.75 if len(steps) else 1.5) * extent / problem.spread
     centre = (marks.min(axis=0) + marks.max(axis=0)) / 2 if len(steps) else best
     x, y = np.linspace(centre - reach, centre + reach, _POINTS).T
-    points = [[problem.program.at(np.array([a, b])) for a in x] for b in y]
+    points = [problem.program.at(np.array([a, b])) for b in y for a in x]
 
-    ax, heights = axes(ax, (5.6, 5.0)), np.array([[point.value for point in row] for row in points])
+    ax, heights = axes(ax, (5.6, 5.0)), np.reshape([point.value for point in points], (_POINTS, _POINTS))
     levels = np.unique(np.quantile(heights[np.isfinite(heights)], np.linspace(0, 1, 13) ** 0.6))
     if len(levels) > 1:
         field = ax.contourf(x, y, heights, levels, cmap="Blues", alpha=0.6)
         ax.contour(x, y, heights, levels, colors=FIT, linewidths=0.5, linestyles="-")
         ax.figure.colorbar(field, ax=ax, label="objective", ticks=MaxNLocator(6), spacing="proportional")
-    if _draw_kinks(ax, problem, x, y, points):
+    meshes = zip(*(point.sides for point in points), strict=True)  # one for each side
+    kinks = [margin for mesh in meshes for margin in _kinks(mesh)]
+    for margin in kinks:
+        ax.contour(x, y, margin, [0], colors=TRIMMED, linewidths=1.2)
+    if kinks:
         ax.plot([], [], color=TRIMMED, lw=1.2, label="kink")
     for start, end in pairwise(steps):
-        ax.annotate(
-            "", end, start, arrowprops={"arrowstyle": "->", "connectionstyle": "arc3,rad=0.2", "lw": 1.5}
-        )
+        ax.annotate("", end, start, arrowprops=_ARROW)
     if len(steps):
         ax.plot(*steps.T, "o", color=TRUTH, label="the loop's steps")
     ax.plot(*best, "*", color="white", mec=TRUTH, ms=15, label="the maximum")
@@ -62,15 +64,33 @@ def surface(solution: Solution, *, ax: Axes | None = None) -> Axes:
     return with_legend(ax)
 
 
-def _draw_kinks(ax: Axes, problem: Problem, x: Array, y: Array, points: list[list[Any]]) -> bool:
-    drawn = False
-    for k, side in enumerate(problem.program.sides):
-        if side.trims and len(side.masses) <= _MOST_ROWS:
-            margins = np.array([[_margins(point.sides[k]) for point in row] for row in points])
-            for margin in np.moveaxis(margins, 2, 0):
-                if margin.min() < 0 < margin.max():
-                    drawn = bool(ax.contour(x, y, margin, [0], colors=TRIMMED, linewidths=1.2))
-    return drawn
+def bounds(solution: Solution, *, ax: Axes | None = None) -> Axes:
+    """The lower and upper bound of each round of the alternation, or the objective of another method.
+
+    Examples
+    --------
+    >>> import dre_cvx as dre
+    >>> dre.plots.bounds(dre.fit([0, 1, 1, 1, 5], [0, 1], nu=0.8, method="alternation")).get_xlabel()
+    'round'
+    """
+    ax, history = axes(ax), solution.history
+    rounds, few = np.arange(1, len(history) + 1), len(history) <= 60
+    if np.isfinite(history.upper).any():
+        ax.fill_between(rounds, history.lower, history.upper, color=GREY, alpha=0.15, lw=0)
+        ax.plot(rounds, history.upper, "v-" if few else "-", color=TRIMMED, label="upper: the δ-step's value")
+    ax.plot(rounds, history.lower, "^-" if few else "-", color=FIT, label="lower: the objective at δ")
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    ax.set(xlabel="round", ylabel="objective" + " of (9)" * bool(solution.problem.program.share))
+    return with_legend(ax)
+
+
+def _kinks(mesh: Sequence[Scores]) -> list[Array]:
+    """From one side's scores at each point, the margins that change sign within the picture."""
+    side = mesh[0].side
+    if not side.trims or len(side.masses) > _MOST_ROWS:
+        return []
+    margins = np.transpose([_margins(scores) for scores in mesh]).reshape(-1, _POINTS, _POINTS)
+    return [margin for margin in margins if margin.min() < 0 < margin.max()]
 
 
 def _margins(scores: Scores) -> Array:
@@ -80,8 +100,6 @@ def _margins(scores: Scores) -> Array:
         return own - scores.threshold
     order = np.argsort(own)
     kept = np.cumsum(side.masses[side.masses > 0][order])
-    ranks = np.searchsorted(kept, side.nu + np.array([1e-12, -1e-12]), "left") + np.array([0, 1])
-    cuts = (own[order][ranks.clip(max=len(own) - 1)] + own[order][(ranks - 1).clip(min=0)]) / 2
-    return np.concatenate(
-        [np.where(0 < rank < len(own), own - cut, 1) for rank, cut in zip(ranks, cuts, strict=True)]
-    )
+    in_full, in_part = np.searchsorted(kept, side.nu + 1e-12), np.searchsorted(kept, side.nu - 1e-12) + 1
+    cuts = np.concatenate([[own.min() - 1], (own[order[:-1]] + own[order[1:]]) / 2, [own.max() + 1]])
+    return np.concatenate([own - cuts[count] for count in (in_full, min(in_part, len(own)))])

@@ -1,6 +1,6 @@
 """What a picture of a fit shows, whoever draws it: the window, and the rows by what became of them."""
 
-from typing import NamedTuple, SupportsInt
+from typing import NamedTuple
 
 import numpy as np
 
@@ -25,7 +25,7 @@ class Layer(NamedTuple):
     colour: str
 
 
-def layers(solution: Solution) -> list[Layer]:
+def by_fate(solution: Solution) -> list[Layer]:
     """The denominator's, then the numerator's. Rows that could share their weight in many ways get no fate."""
     problem, found = solution.problem, []
     for k, name, masses, weights, colour, cut_colour in [
@@ -40,9 +40,8 @@ def layers(solution: Solution) -> list[Layer]:
             ("trimmed", ", set aside", aside, cut_colour),
         ]
         parts = [part for part in parts if part[2].sum() > _ROUNDING]
-        for fate, said, part, shade in parts:
-            plain = k == 1 and fate == "kept" and len(parts) == 1
-            found.append(Layer(k, fate, name + said * (not plain), part, shade))
+        is_whole = k == 1 and [fate for fate, *_ in parts] == ["kept"]
+        found += [Layer(k, fate, name if is_whole else name + said, w, c) for fate, said, w, c in parts]
     return found
 
 
@@ -58,17 +57,16 @@ def _undecided(solution: Solution, k: int, masses: Array, weights: Array) -> Mas
     if k >= len(sides) or not sides[k].side.trims:
         return np.zeros(len(masses), bool)
     tied = (np.abs(sides[k].own - sides[k].threshold) <= _TIED) & (masses > 0)
-    return tied & (tied.sum() > len(solution.delta) + 1 and (masses - weights) @ tied > 1e-6)
+    are_many, lose_weight = tied.sum() > len(solution.delta) + 1, (masses - weights) @ tied > 1e-6
+    return tied & (are_many and lose_weight)
 
 
 def inputs(problem: Problem) -> tuple[Array, Array]:
     design = problem.design
     if design.inputs is not None:
         return design.inputs
-    plain = set(design.encoder.kinds) == {"numbers"} and not (
-        design.user or design.basis or design.encoder.fills
-    )
-    if not plain or len(design.columns) > 2:
+    is_transformed = design.user or design.basis or design.encoder.fills
+    if is_transformed or set(design.encoder.kinds) != {"numbers"} or len(design.columns) > 2:
         raise ValueError(
             "plots.ratio needs samples of one or two numeric columns without gaps; use plots.scores for others."
         )
@@ -90,26 +88,23 @@ def histograms(
     """The bins' edges; and each layer with its label, and its bars' feet and tops in its sample's stack."""
     edges = np.linspace(*span, int(np.clip(1.5 * np.sqrt(len(samples[0])), 15, 70)))
     tops, stacks = [np.zeros(len(edges) - 1)] * 2, []
-    for layer in layers(solution):
+    for layer in by_fate(solution):
         values, feet = samples[layer.sample], tops[layer.sample]
-        tops[layer.sample] = feet + density(values, layer.masses, edges)
-        stacks.append((layer, labelled(layer, values, span), feet, tops[layer.sample]))
+        has_mass = layer.masses > 1e-6 * layer.masses.max()
+        tops[layer.sample] = feet + _density(values, layer.masses, edges)
+        stacks.append((layer, layer.label + at_the_edge(values[has_mass], span), feet, tops[layer.sample]))
     return edges, stacks
 
 
-def density(values: Array, masses: Array, edges: Array) -> Array:
+def _density(values: Array, masses: Array, edges: Array) -> Array:
     return np.histogram(values.clip(edges[0], edges[-1]), edges, weights=masses)[0] / np.diff(edges)
 
 
-def labelled(layer: Layer, values: Array, *spans: Window) -> str:
-    """Its label, with a count of the rows that lie outside the picture."""
-    low, high = np.transpose(spans)
-    rows = values[layer.masses > 1e-6 * layer.masses.max()].reshape(-1, len(spans))
-    return layer.label + at_the_edge(np.count_nonzero(((rows < low) | (rows > high)).any(axis=1)))
-
-
-def at_the_edge(count: SupportsInt) -> str:
-    return f" ({count} far out, drawn at the edge)" * bool(count)
+def at_the_edge(rows: Array, *spans: Window) -> str:
+    """For a label: how many of the rows lie outside the picture."""
+    (low, high), rows = np.transpose(spans), rows.reshape(-1, len(spans))
+    count = np.count_nonzero(((rows < low) | (rows > high)).any(axis=1))
+    return f" ({count} far out, drawn at the edge)" if count else ""
 
 
 def log_ratios(solution: Solution) -> tuple[Array, Array]:
@@ -118,24 +113,21 @@ def log_ratios(solution: Solution) -> tuple[Array, Array]:
     return problem.P @ solution.delta - shift, problem.Q @ solution.delta - shift
 
 
-def log_ratio_map(solution: Solution, x: Array, y: Array) -> Array:
-    """The log-ratio over a mesh of the two columns."""
+def log_ratio_map(solution: Solution, spans: list[Window], size: int) -> tuple[Array, Array, Array, float]:
+    """A mesh over the two columns, the log-ratios on it, and the one at which the map's colours end."""
+    x, y = np.meshgrid(*(np.linspace(*span, size) for span in spans))
     design, points = solution.problem.design, np.column_stack([x.ravel(), y.ravel()])
     is_named = (design.user or design.encoder).layout.named
     table = dict(zip(design.columns, points.T, strict=True)) if is_named else points
-    return solution.log_ratio(table).reshape(x.shape)
+    limit = max(np.quantile(np.abs(log_ratios(solution)[1]), 0.99), _FLATTEST)
+    return x, y, solution.log_ratio(table).reshape(x.shape), float(limit)
 
 
-def colour_limit(solution: Solution) -> float:
-    """The log-ratio at which a map's colours end."""
-    return float(max(np.quantile(np.abs(log_ratios(solution)[1]), 0.99), _FLATTEST))
-
-
-def reweighted(solution: Solution) -> Array:
-    """The denominator's masses times the ratio, with the kept rows' total."""
-    b = solution.problem.b
+def reweighted(solution: Solution, edges: Array) -> Array:
+    """The density of the denominator's log-ratios under the ratio, with the kept rows' total."""
+    b, z_q = solution.problem.b, log_ratios(solution)[1]
     total = solution.weights.sum() * _set_aside(solution.problem, 0)[1]
-    return b * np.exp(np.where(b > 0, log_ratios(solution)[1], 0)) * total
+    return _density(z_q, total * b * np.exp(np.where(b > 0, z_q, 0)), edges)
 
 
 def thresholds(solution: Solution, span: Window) -> list[tuple[float, str]]:

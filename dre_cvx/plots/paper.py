@@ -1,5 +1,7 @@
 """The paper's figures, redrawn from certified fits to the generators of `datasets`."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,22 +15,7 @@ from ..penalties import L1
 from ..problems import TrimmedProblem
 from ..results import Solution
 from ..solving import certified, lambda_max, walk
-from .style import (
-    BLUE,
-    DENOMINATOR,
-    FIT,
-    GREEN,
-    GREY,
-    NUMERATOR,
-    SKY,
-    TRIMMED,
-    TRUTH,
-    VERMILION,
-    axes,
-    with_legend,
-)
-
-__all__ = ["figure_4", "figure_5", "figure_6", "figure_7", "delta_against_b", "markov_change", "markov_roc"]
+from .style import BLUE, GREEN, GREY, ORANGE, SKY, TRUTH, VERMILION, axes, with_legend
 
 SIZE = (7.0, 5.0)
 
@@ -44,15 +31,15 @@ def figure_4(*, n: int = 400, seed: int = 0, ax: Axes | None = None) -> Axes:
 
     Examples
     --------
-    >>> from dre_cvx.plots.paper import figure_4
-    >>> figure_4().get_xlabel()
+    >>> import dre_cvx as dre
+    >>> dre.plots.figure_4().get_xlabel()
     'x₁'
     """
     data, ax = datasets.truncated_cube(n, 2, leak=0.03, seed=seed), axes(ax, SIZE)
     leaked = data.X_q @ data.delta > np.quantile(data.X_p @ data.delta, data.nu)
     G, B = data.X_q[~leaked], data.X_q[leaked]
-    ax.plot(*data.X_p.T, ".", color=NUMERATOR, markersize=3, alpha=0.6, label="numerator")
-    ax.plot(*G.T, "o", color=DENOMINATOR, markersize=3.5, label="G: denominator, below the cut")
+    ax.plot(*data.X_p.T, ".", color=ORANGE, markersize=3, alpha=0.6, label="numerator")
+    ax.plot(*G.T, "o", color=SKY, markersize=3.5, label="G: denominator, below the cut")
     ax.plot(*B.T, "X", color=VERMILION, markersize=8, label="B: denominator, past the cut")
     _cut(ax, data.X_p, data.delta, data.nu, color=TRUTH, linestyle=":", label="the cut at δ*")
     return _square(ax, "Figure 4: the sets G and B")
@@ -71,8 +58,8 @@ def figure_5(*, n: int = 200, seed: int = 0, ax: Axes | None = None) -> Axes:
 
     Examples
     --------
-    >>> from dre_cvx.plots.paper import figure_5
-    >>> figure_5().get_xlabel()
+    >>> import dre_cvx as dre
+    >>> dre.plots.figure_5().get_xlabel()
     'x₁'
     """
     data = datasets.truncated_cube(n, 2, seed=seed)
@@ -83,13 +70,13 @@ def figure_5(*, n: int = 200, seed: int = 0, ax: Axes | None = None) -> Axes:
     same = ~(moved | border)
     h, x = np.abs(scores[~same] - t).max(initial=0), np.array([-1.1, 1.1])
     ax.fill_between(x, x - t - h, x - t + h, color=GREY, alpha=0.25, linewidth=0, label="the zone T")
-    ax.plot(*X[same & (scores <= t)].T, "o", color=NUMERATOR, markersize=3, label="kept by δ* and by the fit")
+    ax.plot(*X[same & (scores <= t)].T, "o", color=ORANGE, markersize=3, label="kept by δ* and by the fit")
     ax.plot(*X[same & (scores > t)].T, ".", color=GREY, markersize=3, label="trimmed by both")
     ax.plot(*X[moved].T, "X", color=VERMILION, markersize=7, label="M: kept by only one")
     ax.plot(*X[border].T, "D", color=GREEN, markersize=6, label="on the fit's threshold")
     _cut(ax, X, data.delta, data.nu, color=TRUTH, linestyle=":", label="the cut at δ*")
     if solution.delta.any():
-        _cut(ax, X, solution.delta, data.nu, color=FIT, linewidth=1, label="the fitted cut")
+        _cut(ax, X, solution.delta, data.nu, color=BLUE, linewidth=1, label="the fitted cut")
     return _square(ax, "Figure 5: the rows that can change sides")
 
 
@@ -106,8 +93,8 @@ def figure_6(nu: float = 0.8, *, n: int = 5000, seed: int = 0, ax: Axes | None =
 
     Examples
     --------
-    >>> from dre_cvx.plots.paper import figure_6
-    >>> print(figure_6(nu=1).get_title())
+    >>> import dre_cvx as dre
+    >>> print(dre.plots.figure_6(nu=1).get_title())
     Figure 6a: KLIEP, ν = 1
     Far outliers tilt the ratio
     """
@@ -142,27 +129,22 @@ def figure_7(nu: float = 0.5, *, n: int = 5000, seed: int = 0, ax: Axes | None =
 
     Examples
     --------
-    >>> from dre_cvx.plots.paper import figure_7
-    >>> figure_7().get_title()
+    >>> import dre_cvx as dre
+    >>> dre.plots.figure_7().get_title()
     'Figure 7: truncated setting, ν = 0.5'
     """
     data = datasets.truncated_setting(nu, n=n, seed=seed)
     solution, ax = _fit(data, nu), axes(ax, SIZE)
     x = np.linspace(-4, data.X_q.max(), 200)
     scale = 0.9 / data.ratio(x).max()
-    _histogram(ax, data.X_q, n, color=DENOMINATOR, label="denominator")
-    _histogram(ax, data.X_p[~solution.trimmed], n, color=NUMERATOR, label="numerator, kept")
+    _histogram(ax, data.X_q, n, color=SKY, label="denominator")
+    _histogram(ax, data.X_p[~solution.trimmed], n, color=ORANGE, label="numerator, kept")
     if solution.trimmed.any():
-        _histogram(ax, data.X_p[solution.trimmed], n, color=TRIMMED, hatch="//", label="numerator, trimmed")
-    ax.plot(x, scale * solution.ratio(x), color=FIT, label=f"fitted ratio, δ = {solution.delta[0]:.3f}")
+        _histogram(ax, data.X_p[solution.trimmed], n, color=VERMILION, hatch="//", label="numerator, trimmed")
+    ax.plot(x, scale * solution.ratio(x), color=BLUE, label=f"fitted ratio, δ = {solution.delta[0]:.3f}")
     ax.plot(x, scale * data.ratio(x), ":", color=TRUTH, linewidth=2.5, label="true ratio, δ* = 0.5")
-    ax.set(
-        xlabel="x",
-        ylabel="density",
-        xlim=(-4, 4),
-        ylim=(0, 1),
-        title=f"Figure 7: truncated setting, ν = {nu:g}",
-    )
+    ax.set(xlabel="x", ylabel="density", xlim=(-4, 4), ylim=(0, 1))
+    ax.set_title(f"Figure 7: truncated setting, ν = {nu:g}")
     # The paper rescales the ratios to fit beside the histograms; a second axis gives their real values.
     to_ratio_and_back = (lambda y: np.divide(y, scale), lambda r: np.multiply(r, scale))
     ax.secondary_yaxis("right", functions=to_ratio_and_back).set_ylabel("ratio")
@@ -180,13 +162,13 @@ def delta_against_b(*, n: int = 5000, seed: int = 0, ax: Axes | None = None) -> 
 
     Examples
     --------
-    >>> from dre_cvx.plots.paper import delta_against_b
-    >>> delta_against_b().get_xlabel()
+    >>> import dre_cvx as dre
+    >>> dre.plots.delta_against_b().get_xlabel()
     'position b of the outliers'
     """
     positions, fine = np.linspace(-3, 6, 19), np.linspace(-3, 6, 181)
     samples, ax = [datasets.outlier_setting(b, n=n, seed=seed) for b in positions], axes(ax, SIZE)
-    for name, nu, colour, marker in [("KLIEP", 1, VERMILION, "s"), ("trimmed", 0.8, FIT, "o")]:
+    for name, nu, colour, marker in [("KLIEP", 1, VERMILION, "s"), ("trimmed", 0.8, BLUE, "o")]:
         limits = [datasets.outlier_limit(b, nu) for b in fine]
         ax.plot(fine, limits, color=colour, label=f"{name}, closed form")
         fits = [_fit(data, nu).delta[0] for data in samples]
@@ -208,8 +190,8 @@ def markov_change(*, n: int = 500, seed: int = 0, ax: Axes | None = None) -> Axe
 
     Examples
     --------
-    >>> from dre_cvx.plots.paper import markov_change
-    >>> markov_change().get_xlabel()
+    >>> import dre_cvx as dre
+    >>> dre.plots.markov_change().get_xlabel()
     'node j'
     """
     data, (i, j) = datasets.markov_network(n=n, seed=seed), np.triu_indices(20)
@@ -238,13 +220,13 @@ def markov_roc(*, n: int = 500, seed: int = 0, ax: Axes | None = None) -> Axes:
 
     Examples
     --------
-    >>> from dre_cvx.plots.paper import markov_roc
-    >>> markov_roc(n=100).get_xlabel()
+    >>> import dre_cvx as dre
+    >>> dre.plots.markov_roc(n=100).get_xlabel()
     'share of unchanged pairs reported'
     """
     data, ax = datasets.markov_network(n=n, seed=seed), axes(ax, SIZE)
     for name, X_p, nu, style, colour in [
-        ("trimmed", data.X_p, data.nu, "o-", FIT),
+        ("trimmed", data.X_p, data.nu, "o-", BLUE),
         ("KLIEP", data.X_p, 1, "s-", VERMILION),
         ("KLIEP without the outlier", data.X_p[~data.outliers], 1, "--", GREEN),
     ]:
@@ -254,6 +236,18 @@ def markov_roc(*, n: int = 500, seed: int = 0, ax: Axes | None = None) -> Axes:
     ax.set(xlabel="share of unchanged pairs reported", ylabel="share of changed edges reported")
     ax.set_title("Change in a Markov network with one outlier: ROC over λ")
     return with_legend(ax)
+
+
+FIGURES: dict[str, Callable[..., Axes]] = {  # what `dre-cvx figures` writes
+    "figure_4": figure_4,
+    "figure_5": figure_5,
+    "figure_6a": partial(figure_6, nu=1),
+    "figure_6b": partial(figure_6, nu=0.8),
+    "figure_7": figure_7,
+    "delta_against_b": delta_against_b,
+    "markov_change": markov_change,
+    "markov_roc": markov_roc,
+}
 
 
 def _fit(data: datasets.Dataset, nu: float, penalty: L1 | None = None) -> Solution:
@@ -267,9 +261,8 @@ def _roc(problem: TrimmedProblem, changed: Any) -> tuple[Array, str]:
     grid = lambda_max(problem) * np.geomspace(0.98, 0.01, 50)
     for lam, fit in zip(grid, walk(problem, "lam", grid), strict=True):
         if not isinstance(fit, Solution):
-            return np.array(
-                rates
-            ), f" (no {'maximiser' if fit is UnboundedError else 'answer'} at λ ≤ {lam:.2g})"
+            lacking = "maximiser" if fit is UnboundedError else "answer"
+            return np.array(rates), f" (no {lacking} at λ ≤ {lam:.2g})"
         rates.append((np.mean(fit.delta[pairs & ~changed] != 0), np.mean(fit.delta[changed] != 0)))
     return np.array(rates), ""
 

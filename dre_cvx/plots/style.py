@@ -1,9 +1,12 @@
 """What every plot shares: colours that colour-blind readers can tell apart, axes, legends and literal text."""
 
+from collections.abc import Callable
+from io import BytesIO
 from typing import Any
 
 import matplotlib.pyplot as plt
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 from matplotlib.transforms import ScaledTranslation
 
 # The palette of Okabe and Ito.
@@ -13,31 +16,37 @@ CYCLE = (BLUE, ORANGE, GREEN, VERMILION, SKY, PURPLE, BLACK)
 
 NUMERATOR, DENOMINATOR, TRIMMED, TRIMMED_Q = ORANGE, SKY, VERMILION, GREEN
 FIT, TRUTH = BLUE, BLACK
+ABOVE: dict[str, Any] = {"loc": "lower left", "bbox_to_anchor": (0, 1)}  # a legend's place
 
 
-def axes(ax: Axes | None, size: tuple[float, float] = (6.4, 4.2)) -> Axes:
-    """Return `ax`, or the axes of a new figure."""
+def axes(ax: Axes | None, size: tuple[float, float] = (6.4, 4.2), new: Any = plt.figure) -> Axes:
+    """Return `ax`, or the axes of a `new` figure."""
     if ax is None:
-        ax = plt.subplots(figsize=size, layout="constrained")[1]
+        ax = new(figsize=size, layout="constrained").subplots()
         ax.spines[["top", "right"]].set_visible(False)
     return ax
+
+
+def png(draw: Callable[..., Any], size: tuple[float, float], **options: Any) -> bytes:
+    """What ``draw(ax=...)`` draws. This bypasses pyplot, which would display the figure too."""
+    ax, file = axes(None, size, new=Figure), BytesIO()
+    draw(ax=ax)
+    ax.figure.savefig(file, format="png", **options)  # type: ignore[union-attr]
+    return file.getvalue()
 
 
 def with_legend(ax: Axes, handles: Any = None, labels: Any = None, **placing: Any) -> Axes:
     """Add a frameless legend outside the axes, where it can hide no data: below them, unless placed."""
     handles = ax.get_legend_handles_labels()[0] if handles is None else handles
-    labels = [handle.get_label() for handle in handles] if labels is None else labels
+    if not handles:
+        return ax
+    labels = labels or [handle.get_label() for handle in handles]
     if "loc" not in placing:
-        size = plt.rcParams["font.size"]
-        room = 72 * ax.bbox.width / ax.figure.dpi / size + 6  # in ems, with the margins
-        columns = max(int(room / (0.55 * max(map(len, labels), default=0) + 4)), 1)
-        clear = ax.transAxes + ScaledTranslation(0, -3.2 * size / 72, ax.figure.dpi_scale_trans)
-        placing |= {
-            "loc": "upper center",
-            "bbox_to_anchor": (0.5, 0),
-            "bbox_transform": clear,
-            "ncols": columns,
-        }
+        em = plt.rcParams["font.size"] / 72  # in inches
+        ems_across, ems_an_entry = ax.bbox.width / ax.figure.dpi / em + 6, 0.55 * max(map(len, labels)) + 4
+        past_the_labels = ax.transAxes + ScaledTranslation(0, -3.2 * em, ax.figure.dpi_scale_trans)
+        placing.update(loc="upper center", bbox_to_anchor=(0.5, 0), bbox_transform=past_the_labels)
+        placing.update(ncols=max(int(ems_across / ems_an_entry), 1))
     ax.legend(handles, labels, frameon=False, columnspacing=1.2, **placing)
     return ax
 

@@ -37,7 +37,7 @@ def assert_whole_histogram(drawn, rows, mass):
     assert_array_equal(drawn.edges[[0, -1]], [rows.min(), rows.max()])
 
 
-@pytest.mark.parametrize("name", paper.__all__)
+@pytest.mark.parametrize("name", [name for name in dre.plots.__all__ if hasattr(paper, name)])
 def test_every_figure_makes_its_own_labelled_axes(name):
     ax = getattr(paper, name)(n=200, seed=1)
     ax.figure.canvas.draw()

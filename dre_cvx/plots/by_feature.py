@@ -1,0 +1,173 @@
+"""Pictures with a place for each feature: its balance, its coefficient, or the rows set aside for it."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from .._utils import Array, Indices, Mask, spaced_rows
+from .._utils.quantiles import SD_PER_MAD
+from ..inference import CoefficientTable
+from ..results import Solution
+from .style import ABOVE, DENOMINATOR, FIT, GREY, NUMERATOR, TRIMMED, TRIMMED_Q, axes, literal, with_legend
+
+_MOST_FEATURES, _MOST_COLUMNS, _MOST_POINTS = 25, 12, 500
+_SAMPLES = (("numerator", NUMERATOR, TRIMMED, "x", -0.18), ("denominator", DENOMINATOR, TRIMMED_Q, "+", 0.18))
+
+
+def balance(solution: Solution, *, ax: Axes | None = None) -> Axes:
+    """Each feature's standardised mean difference before and after reweighting; at most the 25 largest.
+
+    Examples
+    --------
+    >>> import dre_cvx as dre
+    >>> dre.plots.balance(dre.fit([0, 1, 1, 1], [0, 1], nu=1)).get_yticklabels()[0].get_text()
+    'x0'
+    """
+    summary = solution.summary()
+    names = sorted(summary.balance_before, key=lambda name: abs(summary.balance_before[name]))
+    names = names[-_MOST_FEATURES:]
+    before = [summary.balance_before[name] for name in names]
+    after = [summary.balance_after[name] for name in names]
+    ax, places = _line_for_each(names, "numerator mean − denominator mean (sd)", ax), range(len(names))
+    ax.hlines(places, before, after, color=GREY, lw=0.7)
+    ax.plot(before, places, "o", color=NUMERATOR, label="as given")
+    ax.plot(after, places, "D", color=FIT, ms=5, label="trimmed and reweighted")
+    return with_legend(ax, ncols=2, **ABOVE)
+
+
+def coefficients(table: CoefficientTable, *, ax: Axes | None = None) -> Axes:
+    """The intervals of a `coefficient_table`; at most the 25 with the least p-values.
+
+    Examples
+    --------
+    >>> import dre_cvx as dre
+    >>> table = dre.coefficient_table(dre.fit([0, 1, 1, 1] * 50, [0, 1] * 50, nu=1))
+    >>> dre.plots.coefficients(table).get_yticklabels()[0].get_text()
+    'x0'
+    """
+    if not isinstance(table, CoefficientTable):
+        kind = type(table).__name__
+        raise TypeError(f"plots.coefficients takes the result of dre.coefficient_table, not {kind}.")
+    tested = [name for name, row in table.items() if np.isfinite(row.pvalue)]
+    names = sorted(tested, key=lambda name: table[name].pvalue)[:_MOST_FEATURES]
+    labels = [f"{name} {table[name].note}".strip() for name in names]
+    ax = _line_for_each(labels, f"coefficient, with its {100 * table.level:g}% interval", ax)
+    ax.invert_yaxis()
+    for is_discovery, colour, face in [(True, FIT, FIT), (False, GREY, "white")]:
+        places = [
+            y for y, name in enumerate(names) if (table[name].qvalue <= 1 - table.level) == is_discovery
+        ]
+        if rows := [table[names[y]] for y in places]:
+            label = f"q-value {'≤' if is_discovery else '>'} {1 - table.level:.3g}"
+            estimates, halves = [row.estimate for row in rows], [row.high - row.estimate for row in rows]
+            ax.errorbar(estimates, places, xerr=halves, fmt="o", ms=4, label=label, color=colour, mfc=face)
+    return with_legend(ax, ncols=2, **ABOVE)
+
+
+def edges(solution: Solution, *, ax: Axes | None = None) -> Axes:
+    """The matrix of changed edges, for pairwise or quadratic features.
+
+    Examples
+    --------
+    >>> import dre_cvx as dre
+    >>> data = dre.datasets.markov_network(nodes=6)
+    >>> len(dre.plots.edges(dre.fit(data.X_p, data.X_q, data.nu, dre.L1(0.05), features="pairwise")).images)
+    1
+    """
+    matrix, basis = solution.edges, solution.problem.design.basis
+    assert basis is not None
+    assert basis.nodes is not None
+    ax, limit = axes(ax, (5.0, 4.0)), np.abs(matrix).max() or 1.0
+    image = ax.imshow(matrix, cmap="RdBu_r", vmin=-limit, vmax=limit)
+    ax.figure.colorbar(image, ax=ax, label="δ of the product", shrink=0.8)
+    if len(matrix) <= _MOST_FEATURES:
+        labels = [literal(node) for node in basis.nodes]
+        ax.set_xticks(range(len(labels)), labels, rotation=90)
+        ax.set_yticks(range(len(labels)), labels)
+    ax.set(xlabel="column", ylabel="column")
+    return ax
+
+
+def set_aside(solution: Solution, *, ax: Axes | None = None) -> Axes:
+    """The rows of `solution.set_aside` beside the kept ones, in each column at fault; at most the 12 commonest.
+
+    The scale is in robust standard deviations, and logarithmic past 3. The farthest values are written out.
+
+    Examples
+    --------
+    >>> import dre_cvx as dre
+    >>> dre.plots.set_aside(dre.fit([0, 1, 1, 1, 50], [0, 1], nu=0.8)).get_yticklabels()[0].get_text()
+    'x0 (1 row)'
+    """
+    problem, rows = solution.problem, [row for row in solution.set_aside if row.column]
+    columns = Counter(row.column for row in rows).most_common(_MOST_COLUMNS)
+    ax, labels = axes(ax, (6.4, 1.6 + 0.6 * max(len(columns), 1))), []
+    kept = [_some_kept(problem.a, solution.trimmed), _some_kept(problem.b, solution.trimmed_q)]
+    for y, (column, count) in enumerate(columns):
+        out = [[r.position for r in rows if (r.column, r.table) == (column, name)] for name, *_ in _SAMPLES]
+        k = _feature_at_fault(solution, str(column), out, kept[1])
+        samples = [X[:, k] + problem.origin[k] for X in (problem.P, problem.Q)]
+        median, sd = np.median(samples[1][kept[1]]), SD_PER_MAD * problem.spread[k]
+        for sample, values in enumerate(samples):
+            _strip(ax, y, sample, values[kept[sample]], values[out[sample]], median, sd)
+        labels.append(literal(f"{problem.feature_names[k]} ({count} row{'s' * (count > 1)})"))
+    ax.set_yticks(range(len(labels)), labels)
+    ax.set_xscale("symlog", linthresh=3, linscale=1.5)
+    ax.xaxis.set_major_formatter("{x:g}")
+    ax.set(xlabel="distance from the denominator's median (sd)", xmargin=0.16)
+    ax.set(ylabel="column", ylim=(max(len(labels), 1) - 0.5, -0.5))
+    if not columns:
+        nothing = "No row was set aside for its values."
+        ax.text(0.5, 0.5, nothing, color=GREY, ha="center", transform=ax.transAxes)
+    handles = {str(line.get_label()): line for line in ax.lines}
+    return with_legend(ax, [handles[label] for label in sorted(handles)], ncols=2, markerscale=1.5, **ABOVE)
+
+
+def _line_for_each(names: Sequence[str], xlabel: str, ax: Axes | None) -> Axes:
+    """Axes with the names down the side, and a line at 0."""
+    ax = axes(ax, (6.0, 1.4 + 0.25 * len(names)))
+    ax.axvline(0, color=GREY, lw=1)
+    ax.set_yticks(range(len(names)), [literal(name) for name in names])
+    ax.set(xlabel=xlabel, ylabel="feature", ylim=(-0.7, len(names) - 0.3))
+    return ax
+
+
+def _some_kept(masses: Array, trimmed: Mask) -> Indices:
+    kept = masses * ~trimmed
+    return spaced_rows(kept if kept.any() else masses, _MOST_POINTS)
+
+
+def _strip(ax: Axes, y: int, sample: int, kept: Array, out: Array, median: float, sd: float) -> None:
+    """One sample's values in one column."""
+    (name, colour, far_colour, marker, shift), rng = _SAMPLES[sample], np.random.default_rng(0)
+
+    def draw(values: Array, marker: str, fate: str, **style: Any) -> None:
+        heights = y + shift + rng.uniform(-0.08, 0.08, len(values))
+        ax.plot((values - median) / sd, heights, marker, label=f"{name}, {fate}", **style)
+
+    draw(kept, ".", "kept", color=colour, ms=2, alpha=0.5)
+    if not len(out):
+        return
+    draw(out[:: len(out) // _MOST_POINTS + 1], marker, "set aside", color=far_colour, ms=5)
+    for sign, value, side in [(-1, out.min(), "right"), (1, out.max(), "left")]:
+        place = (value - median) / sd, y + shift
+        if sign * place[0] > 3:
+            ax.annotate(
+                f"{value:.6g}", place, (7 * sign, 0), textcoords="offset points", ha=side, va="center"
+            )
+
+
+def _feature_at_fault(solution: Solution, column: str, out: list[list[int]], usual: Indices) -> int:
+    """Of that column's features, the one in which these rows are farthest from the usual ones."""
+    problem, named = solution.problem, {column, *column.split(", ")}
+    own = np.flatnonzero([bool({name, source} & named) for name, source in problem.design.sources.items()])
+    own = own if len(own) else np.arange(len(problem.spread))
+    far = [
+        X[positions][:, own] for X, positions in zip((problem.P, problem.Q), out, strict=True) if positions
+    ]
+    centre = np.asarray(problem.Q[usual][:, own]).mean(axis=0)
+    distances = np.abs(np.vstack(far) - centre).mean(axis=0) / problem.spread[own]
+    return int(own[distances.argmax()])
