@@ -15,8 +15,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 import dre_cvx as dre
-from dre_cvx._utils.quantiles import quantile
-from dre_cvx.problems import tilt
+from dre_cvx._utils import quantile
+from dre_cvx.losses import KL
 
 from .handwritten import criterion_8
 from .timing import header, machine, row, seconds, show
@@ -268,7 +268,7 @@ def small_parts():
     for n in (500, 5000, 500_000):
         rng = np.random.default_rng(0)
         scores, even, uneven = rng.normal(size=n), np.full(n, 1 / n), rng.dirichlet(np.ones(n))
-        pairs = [(partial(with_scipy, scores, even), partial(tilt, scores, even))]
+        pairs = [(partial(with_scipy, scores, even), partial(KL().tilt, scores, even))]
         for masses in (even, uneven):
             numpys = partial(np.quantile, scores, 0.8, weights=masses, method="inverted_cdf")
             pairs.append((numpys, partial(quantile, scores, masses, 0.8)))

@@ -11,8 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from ._utils import Array, as_count, as_number, quantile, robust_scale
-from ._utils.quantiles import SD_PER_MAD
+from ._utils import SD_PER_MAD, Array, as_count, as_number, quantile, robust_scale
 from .storage import Stored
 
 __all__ = ["Quadratic", "Pairwise", "Splines", "GaussianKernel"]

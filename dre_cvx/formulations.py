@@ -13,8 +13,9 @@ import cvxpy as cp
 import numpy as np
 
 from .model import Model
+from .objective import Program, Side
 from .penalties import following
-from .problems import Problem, Program, Side, TrimmedProblem
+from .problems import Problem, TrimmedProblem
 
 __all__ = ["Model", "criterion", "primal", "delta_step", "dual", "fixed_threshold", "symmetric"]
 
@@ -143,10 +144,10 @@ def dual(problem: Problem | Program) -> Model:
     g, cost, domain = R.conjugate()
     moments, constraints = 0, dict[str, Any]()
     for side, suffix in _sides(problem):
-        X, a, Y, b = side.rows, side.masses, side.reference, side.reference_masses
+        X, a, Y, b = side.rows, side.masses, side.reference.rows, side.reference.masses
         w, u = cp.Variable(len(X), name=f"w{suffix}"), cp.Variable(len(Y), name=f"u{suffix}")
         m = cp.Variable(name=("share" if side.t0 is None else "m") + suffix)
-        cost += _KL(u, m * b) - (side.t0 or 0) * m
+        cost += side.divergence.divergence(u, m * b) - (side.t0 or 0) * m
         moments += side.sign * (X.T @ w - Y.T @ u)
         named = {"mass": cp.sum(w) == side.nu} if side.t0 is None else {}
         named |= {"floor": w >= 0, "cap": w <= a, "total": cp.sum(w) == m, "simplex": cp.sum(u) == m}
@@ -228,15 +229,9 @@ def _untrimmed(problem: Any, weights: Any) -> Problem | None:
 
 
 def _log_N(side: Side, delta: Any) -> Any:
-    """log Σ_j b_j exp(±δ·y_j), over the side's reference rows."""
-    live = side.reference_masses > 0
-    return cp.log_sum_exp(side.sign * side.reference[live] @ delta + np.log(side.reference_masses[live]))
-
-
-def _KL(u: Any, b: Any) -> Any:
-    """Σ u log(u/b). The factor n cancels, and keeps the cones near 1."""
-    n = u.size
-    return cp.sum(cp.rel_entr(n * u, n * b)) / n
+    """Over the side's reference rows."""
+    reference = side.reference.live
+    return side.divergence.log_normaliser(side.sign * reference.rows @ delta, reference.masses)
 
 
 def _coefficients(problem: Problem | Program) -> tuple[Any, Any, dict[str, Any]]:

@@ -1,6 +1,7 @@
 """Sparse features, against the same data held dense."""
 
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -100,7 +101,10 @@ def test_the_oracle_is_not_fooled(monkeypatch):
     )
 
     def sparsely(problem, **state):
-        complete(problem, **state | {k: SparseRows(np.asarray(state[k]), 1e9) for k in "PQ"})
+        complete(
+            problem,
+            **state | {k: replace(state[k], rows=SparseRows(np.asarray(state[k].rows), 1e9)) for k in "pq"},
+        )
 
     monkeypatch.setattr(Problem, "_complete", sparsely)
     events = [event for index in range(150) for event in trial(index, offer=index % 4 == 0)[1]]

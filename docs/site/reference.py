@@ -5,13 +5,13 @@ import io
 import textwrap
 from contextlib import redirect_stdout, suppress
 
+from dre_cvx.problems.pieces import Pieces
+
 import dre_cvx as dre
 from dre_cvx.cli import main
 from dre_cvx.kkt.model_check import ModelCheck
 from dre_cvx.methods.history import Attempt, History
-from dre_cvx.problems.pieces import Pieces
-from dre_cvx.results import CVCurve, NuCurve
-from dre_cvx.results.diagnostics import FitSummary
+from dre_cvx.results import CVCurve, FitSummary, NuCurve
 
 RETURNED = [FitSummary, NuCurve, CVCurve, History, Attempt, Pieces, ModelCheck]
 COMMANDS = ["demo", "course", "verify", "figures"]

@@ -1,10 +1,28 @@
-"""Checks, immutability, display, threads and quantiles; nothing of density ratios."""
+"""Checks, immutability, display, threads and statistics; nothing of density ratios."""
 
-from .checks import Array, Indices, Mask, as_count, as_masses, as_number, as_vector
+from .checks import (
+    FEWER_FEATURES,
+    Array,
+    Indices,
+    Mask,
+    as_count,
+    as_masses,
+    as_number,
+    as_vector,
+    require_room,
+    require_working_room,
+)
 from .display import Displayed, Table, listing
 from .frozen import Frozen
-from .progress import with_progress
-from .quantiles import column_variances, quantile, reach, robust_scale, sampled_rows, spaced_rows
-from .room import FEWER_FEATURES, require_room, require_working_room
+from .parallel import blas_threads_for, monte_carlo, with_progress
 from .sparse_rows import SparseRows, as_csr, is_matrix, is_worth_keeping_sparse, joined, rows_of
-from .threads import blas_threads_for
+from .statistics import (
+    SD_PER_MAD,
+    covariance,
+    quantile,
+    reach,
+    robust_scale,
+    sampled_rows,
+    scatter,
+    spaced_rows,
+)

@@ -1,4 +1,4 @@
-"""Checks of arguments, whose errors name the argument and what it takes."""
+"""Checks of arguments, whose errors name what each takes; and of sizes, before their memory is taken."""
 
 import math
 from collections.abc import Callable
@@ -8,9 +8,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from ..errors import TooLargeError
+
 Array = NDArray[np.float64]
 Mask = NDArray[np.bool_]
 Indices = NDArray[np.intp]
+
+_COPIES = 5  # of a matrix, while it is factorised
+_BYTES_A_COLUMN = 400  # for its name, its scales and the solver's vectors
+FEWER_FEATURES = "fewer features, or an L1 penalty that keeps few"
 
 
 def as_vector(values: ArrayLike, length: int, name: str) -> Array:
@@ -55,3 +61,21 @@ def as_count(value: Any, name: str, least: int = 1) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
         raise ValueError(f"{name} takes a whole number of at least {least}, not {value!r}.")
     return int(value)
+
+
+def require_room(rows: int, columns: int, limit: float, what: str) -> None:
+    """For a matrix of features."""
+    if (needed := max(8 * rows, _BYTES_A_COLUMN) * columns) > limit:
+        raise TooLargeError(
+            f"{what} would take {rows:,} rows × {columns:,} columns = {needed / 1e9:.3g} GB, over the "
+            f"limit of {limit / 1e9:.3g} GB. Use fewer rows or columns, or raise max_feature_bytes."
+        )
+
+
+def require_working_room(rows: int, columns: int, limit: float, remedy: str = FEWER_FEATURES) -> None:
+    """For a matrix that a solver makes several copies of."""
+    if (needed := 8 * _COPIES * rows * columns) > limit:
+        raise TooLargeError(
+            f"This needs about {needed / 1e9:.3g} GB for matrices of {rows:,} × {columns:,}, over the limit of "
+            f"{limit / 1e9:.3g} GB. Use {remedy}; or raise max_feature_bytes."
+        )

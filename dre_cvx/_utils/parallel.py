@@ -1,17 +1,61 @@
-"""Seeded Monte Carlo through joblib."""
+"""Long work: its progress bar, its BLAS threads, and seeded Monte Carlo through joblib."""
 
 import os
+import sys
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from functools import cache
 from itertools import islice
+from threading import Lock, RLock
 from typing import Any, TypeVar
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from ..errors import warn
-from .progress import with_progress
 
 T = TypeVar("T")
+_WORTH_THREADS = 20_000_000  # entries of the data
+
+_controller = cache(ThreadpoolController)
+_limiting = Lock()
+
+
+@contextmanager
+def blas_threads_for(entries: int) -> Iterator[None]:
+    """One thread for a small problem: on a busy machine, a pool of spinning ones makes it tens of times slower.
+
+    The limit is the whole process's, and only the thread that set it can lift it: so one call holds it.
+    """
+    if entries >= _WORTH_THREADS or not _limiting.acquire(blocking=False):
+        yield
+        return
+    try:
+        with _controller().limit(limits=1, user_api="blas"):
+            yield
+    finally:
+        _limiting.release()
+
+
+def with_progress(items: Iterable[T], label: str, total: int | None = None, show: bool = True) -> Iterable[T]:
+    """Iterate with a bar that appears once the work has taken two seconds."""
+    in_jupyter = type(sys.stdout).__module__.startswith("ipykernel")  # which paints stderr red
+    stream = sys.stdout if in_jupyter else sys.stderr
+    if not show or stream is None:
+        return items
+    return _bar()(items, desc=label, total=total, delay=2, leave=False, file=stream)
+
+
+@cache
+def _bar() -> Any:
+    from tqdm import tqdm
+
+    class Bar(tqdm):
+        monitor_interval = 0  # no thread that outlives it
+        _lock = RLock()  # tqdm's own is a multiprocessing lock, which fixes the process's start method
+
+    return Bar
 
 
 def monte_carlo(

@@ -9,8 +9,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from scipy import sparse
 
 from ..storage import Stored
-from .checks import Array, Indices
-from .room import require_room
+from .checks import Array, Indices, require_room
 
 SMALL = 1_000_000  # entries, up to which a dense matrix is as good
 SMALL_PART = 100_000  # the same, for a part of a sparse one
@@ -152,11 +151,11 @@ def is_matrix(X: Any) -> bool:
 
 
 def rows_of(X: Any, which: Any) -> Any:
-    """A new matrix of the rows that a mask or a slice selects."""
+    """A new matrix of the rows that a mask, a slice or their positions select."""
     rows = np.arange(len(X))[which]
-    return (
-        X[rows] if isinstance(X, SparseRows) else X.take(rows, axis=0)
-    )  # several times faster than indexing
+    if isinstance(X, SparseRows):
+        return X[rows]
+    return X.take(rows, axis=0)  # several times faster than indexing
 
 
 def is_worth_keeping_sparse(shape: tuple[int, ...], stored: int) -> bool:

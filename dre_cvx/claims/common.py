@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 
 from .._utils import Array
+from ..losses import KL
 from ..model import Model
 from ..penalties import L1, L2
-from ..problems import TrimmedProblem, tilt
+from ..problems import TrimmedProblem
 from ..results import ModelSolution
 from ..solving import solve_model
 from ..watching import Watcher, watching
@@ -80,7 +81,7 @@ def own(**arguments: Any) -> bool:
 
 def log_ratios(Q: Array, delta: Array) -> Array:
     """log r(q_j; δ) for each row of the denominator."""
-    return Q @ delta - tilt(Q @ delta, np.full(len(Q), 1 / len(Q)))[0]
+    return Q @ delta - KL().tilt(Q @ delta, np.full(len(Q), 1 / len(Q)))[0]
 
 
 def sup(values: Any) -> float:

@@ -6,8 +6,9 @@ import numpy as np
 
 from .._utils import Array, as_number, as_vector
 from ..datasets import cube
+from ..losses import KL
 from ..penalties import L1
-from ..problems import TrimmedProblem, tilt
+from ..problems import TrimmedProblem
 from ..tables import as_matrix, require_finite
 from .common import VALUE_TOL, directions, general_claim, has_full_rank, log_ratios, own, sup
 from .report import ROUNDING, Comparison
@@ -153,7 +154,7 @@ def theorem_1(
 
 
 def _least_curvature(Q: Array, delta: Array) -> float:
-    u = tilt(Q @ delta, np.full(len(Q), 1 / len(Q)))[1]
+    u = KL().tilt(Q @ delta, np.full(len(Q), 1 / len(Q)))[1]
     centred = Q - u @ Q
     return float(np.linalg.eigvalsh(centred.T * u @ centred)[0])
 
@@ -163,7 +164,7 @@ def _curvatures(Q: Array, delta: Array, v: Array) -> tuple[Any, Any, Any]:
     Q = Q[:: -(-len(Q) // _PAIRED_ROWS)]
     b, s, h = np.full(len(Q), 1 / len(Q)), Q @ v, _STEP / max(np.ptp(Q @ v), 1)
     # L is linear in δ but for −ν log N(δ).
-    (below, _), (middle, u), (above, _) = (tilt(Q @ (delta + step * v), b) for step in (-h, 0, h))
+    (below, *_), (middle, u, _), (above, *_) = (KL().tilt(Q @ (delta + step * v), b) for step in (-h, 0, h))
     return (below - 2 * middle + above) / h**2, u @ (s - u @ s) ** 2, u @ np.subtract.outer(s, s) ** 2 @ u
 
 

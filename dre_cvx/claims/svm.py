@@ -8,9 +8,10 @@ import numpy as np
 from .._utils import Array, as_number
 from ..datasets import cube
 from ..errors import DREError
+from ..losses import KL
 from ..model import Model
 from ..penalties import L2
-from ..problems import SymmetricProblem, tilt
+from ..problems import SymmetricProblem
 from ..solving import certified
 from .common import VALUE_TOL, general_claim, own, same_delta, solved
 from .report import Comparison
@@ -105,7 +106,7 @@ def _problem(X_p: Any, X_q: Any, lam: float, n: int, d: int, seed: int) -> Symme
 
 def _tangent(rows: Array, masses: Array, delta: Array) -> tuple[Array, float]:
     """The tilted mean m, and g = 1 − KL, where KL = δ·m − log N(δ)."""
-    log_normaliser, u = tilt(rows @ delta, masses)
+    log_normaliser, u, _ = KL().tilt(rows @ delta, masses)
     return u @ rows, float(1 - (u @ rows @ delta - log_normaliser))
 
 

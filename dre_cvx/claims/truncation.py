@@ -7,7 +7,8 @@ import numpy as np
 
 from .._utils import Array, as_count, as_vector, quantile
 from ..datasets import cube, truncated_cube
-from ..problems import TrimmedProblem, tilt
+from ..losses import KL
+from ..problems import TrimmedProblem
 from .common import directions, log_ratios, own, sup
 from .curvature import kappa
 from .rates import Sweep, checked_sample, rates
@@ -204,7 +205,7 @@ def _sampling_error(problem: TrimmedProblem, truth: Array) -> tuple[float, float
     P, Q, w = problem.P, problem.Q[~_past_the_cut(problem, truth)], problem.at(truth).weights
     if len(Q) == 0:
         return np.inf, 0.0
-    u = problem.nu * tilt(Q @ truth, np.ones(len(Q)))[1]
+    u = problem.nu * KL().tilt(Q @ truth, np.ones(len(Q)))[1]
     variance = sum(mass**2 @ (rows - mass @ rows / problem.nu) ** 2 for mass, rows in [(w, P), (u, Q)])
     return sup(w @ P - u @ Q), float(_SIGMAS * np.sqrt(np.max(variance)))
 

@@ -7,8 +7,9 @@ import numpy as np
 from scipy.special import chdtrc
 
 from .._utils import Array, Indices, Mask, as_masses
+from ..objective import Sample
 from ..storage import stored
-from ..tables import Design, Region, Samples
+from ..tables import Region, Samples
 from ..tuning import FEW
 from .pooled import Pooled
 
@@ -27,33 +28,31 @@ class Change(NamedTuple):
 
 def by_column(bulk: Samples) -> Iterator[Change]:
     """Every test of a single column but that of its mean. The `bulk` is without the far rows."""
-    design, support = bulk.design, bulk.design.support
-    (a, b), gaps = support.given or (bulk.a, bulk.b), design.encoder.gaps or {}
+    design, support = bulk.design, bulk.support
+    (a, b), gaps = (each.masses for each in bulk.given), design.encoder.gaps or {}
     far = [(group.region, group.rows) for group in support.left_out if isinstance(group.region, Region)]
 
     def pooled(k: int, p: Mask, q: Mask) -> tuple[str, Array, Pooled]:
-        rows = Pooled(design, a * p, b * q)
+        rows = Pooled(bulk.p.reweighted(a * p), bulk.q.reweighted(b * q))
         return design.sources[design.names[k]], rows.of(bulk.P[:, k], bulk.Q[:, k]), rows
 
-    for name, rows in gaps.items():
-        yield _in_share(name, "missing", design, (a, b), rows)
+    for name, missing in gaps.items():
+        yield _in_share(name, "missing", bulk.given, missing)
     if len(design.encoder.kinds) == 1 and design.encoder.had_empty_rows:  # in a single column, that is a gap
-        whole = [as_masses(w, len(own), "") for w, own in zip(design.weights, (a, b), strict=True)]
+        whole = [each.reweighted(as_masses(each.weights, len(each.rows), "")) for each in bulk.pair]
         empty = [np.flatnonzero(own == 0) for own in (a, b)]
-        yield _in_share(design.encoder.layout.columns[0], "missing", design, whole, empty)
+        yield _in_share(design.encoder.layout.columns[0], "missing", whole, empty)
     for region, rows in far:
         k = region.columns[0]
-        yield _in_share(design.sources[design.names[k]], "far rows", design, (a, b), rows)
+        yield _in_share(design.sources[design.names[k]], "far rows", bulk.given, rows)
         if min(map(len, rows)) >= FEW:
             within = _spread_and_shape(*pooled(k, _marked(rows[0], a), _marked(rows[1], b)))
             yield from (change._replace(kind="far values") for change in within if change.kind == "shape")
     features = design.encoder.features
     for k in np.flatnonzero(~design.encoder.indicators).tolist():
         p, q = a > 0, b > 0
-        for top, bottom in [
-            gaps.get(features[k][0], ([], [])),
-            *(r for region, r in far if k in region.columns),
-        ]:
+        tested_apart = [rows for region, rows in far if k in region.columns]
+        for top, bottom in [gaps.get(features[k][0], ([], [])), *tested_apart]:
             p[top] = q[bottom] = False
         if p.any() and q.any():
             yield from _spread_and_shape(*pooled(k, p, q))
@@ -95,18 +94,17 @@ def _bins(masses: Array, least: float) -> Indices:
     return np.searchsorted(edges, np.arange(len(masses)))
 
 
-def _in_share(
-    column: str, kind: str, design: Design, masses: Sequence[Array], rows: Sequence[Indices]
-) -> Change:
+def _in_share(column: str, kind: str, samples: Sequence[Sample], rows: Sequence[Indices]) -> Change:
     """Fisher's exact test of how many `rows` each sample has. Weighted rows count at their effective number."""
     from scipy.stats import fisher_exact
 
     table, shares = [], []
-    for k, w in enumerate(masses):
-        shares.append(w @ (own := _marked(rows[k], w)))
+    for sample, marked in zip(samples, rows, strict=True):
+        w, own = sample.masses, _marked(marked, sample.masses)
+        shares.append(w @ own)
         rarer = own == (shares[-1] < 0.5)
         heavy = w * rarer if w @ rarer else w
-        size = heavy.sum() / (heavy @ design.per_observation(w, k))
+        size = sample.effective_size(heavy) / heavy.sum()
         table.append([round(size * shares[-1]), round(size * (1 - shares[-1]))])
     return Change(column, kind, float(shares[0] - shares[1]), float(fisher_exact(table).pvalue))
 

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from .._utils import Array, Displayed, Frozen, Indices, Table
+from ..errors import DataWarning, warn
 from ..problems import Problem
 from ..results import Solution, unmatched
 from ..storage import stored
@@ -175,6 +176,8 @@ class _Normal:
     def __init__(self, solution: Solution, caller: str) -> None:
         self.influence = at = Influence(solution, caller)
         self.categories, self.notes = _categories(solution.problem), at.doubts()
+        for doubt in self.notes:
+            warn(doubt, DataWarning)
         self.estimate, self.inverse, self.null = solution.delta, at.root @ at.root.T, at.null
         if at.R.kinks.any():
             self._debias()

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from .._utils import Array, Indices
-from ..methods.structured.passes import scatter
+from .._utils import Array, Indices, scatter
 from .influence import Influence
 
 _ROWS_A_COLUMN = 10  # from here on, the exact inverse is steady enough
@@ -14,7 +13,7 @@ _MOST_STEPS, _SETTLED = 500, 1e-4
 def debiasing_matrix(at: Influence, columns: Indices) -> Array:
     """Θ among `columns`. docs/inference.md says why H is not simply the curvature at δ."""
     block, delta = np.ix_(columns, columns), at.solution.delta
-    H, rows = at.smooth[block], at.problem.effective_rows(at.sides[0].u, 1)
+    H, rows = at.smooth[block], at.problem.q.effective_size(at.sides[0].u)
     if rows <= _ROWS_A_COLUMN * len(columns):
         return approximate_inverse(*_pooled(at, columns, rows))
     if any(at.edges) and delta.any() and not at.has_atom:
@@ -31,7 +30,7 @@ def _pooled(at: Influence, columns: Indices, rows: float) -> tuple[Array, float]
         return H, rows
     for scores, w in zip(at.sides, at.weights, strict=True):
         own += scatter(scores.side.rows, w, w @ scores.side.rows / w.sum(), columns)
-    more = at.problem.effective_rows(at.weights[0], 0) - 1
+    more = at.problem.p.effective_size(at.weights[0]) - 1
     return (rows * H + more * own) / (rows + more), rows + more
 
 

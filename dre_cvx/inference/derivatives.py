@@ -7,11 +7,12 @@ import numpy as np
 
 from .._utils import Array, Displayed, Frozen, Mask, Table, listing
 from ..methods import Options
+from ..objective import Scores
 from ..penalties import Separable, Tunable
-from ..problems import Scores
 from ..results import SYMBOLS, Solution
 from ..solving import certified
 from .critical_cone import responses
+from .influence import require_solution
 
 _TIED = 1e-8  # in log-ratio
 _WHOLE = 1e-7  # a share of a row's weight, or of a kink's slope, that is rounding
@@ -105,10 +106,7 @@ def sensitivity(solution: Solution, parameter: str) -> Sensitivity:
     >>> dre.sensitivity(dre.fit([0, 1, 1, 1], [0, 1], nu=1), "sample_weight_p").delta.round(4).ravel()
     array([-1.    ,  0.3333,  0.3333,  0.3333])
     """
-    if not isinstance(solution, Solution):
-        raise TypeError(
-            f"sensitivity takes the result of dre.fit or dre.solve, not {type(solution).__name__}."
-        )
+    require_solution(solution, "sensitivity")
     problem = solution.problem
     if not isinstance(problem.program.R, Separable):
         raise ValueError(
@@ -116,9 +114,8 @@ def sensitivity(solution: Solution, parameter: str) -> Sensitivity:
         )
     levels = [name for name in problem.levels if getattr(problem, name) is not None]
     names = [*dict.fromkeys([*(name.partition("_")[0] for name in levels), *levels]), *_ROWS]
-    names += ["t0_p", "t0_q"] * ("t0" in levels and len(problem.rules) == 2) + ["lam"] * isinstance(
-        problem.penalty, Tunable
-    )
+    names += ["t0_p", "t0_q"] * ("t0" in levels and len(problem.rules) == 2)
+    names += ["lam"] * isinstance(problem.penalty, Tunable)
     if parameter not in names:
         raise ValueError(f"parameter takes one of {listing(list(map(repr, names)))} here, not {parameter!r}.")
     if solution.method != "structured":  # ties and zeros have to be exact
@@ -143,9 +140,8 @@ class _Optimum:
         self.subgradient = np.sum(self.gradients, axis=0) - 2 * R.l2 * self.delta
         free, one_way = _movable(R, self.delta, self.subgradient, self.problem.spread)
         kept = (self.problem.P - self.sides[0].mean) @ free
-        kept *= (np.sqrt(solution.weights) / np.abs(kept).max(axis=1, initial=1))[
-            :, None
-        ]  # far rows are shrunk
+        shrinkage = np.abs(kept).max(axis=1, initial=1)  # of far rows
+        kept *= (np.sqrt(solution.weights) / shrinkage)[:, None]
         # Nearly collinear columns are made orthogonal, and directions that move no log-ratio are left out.
         seen = np.linalg.qr(np.vstack([self._root(free), kept]), mode="r")
         _, sizes, axes = np.linalg.svd(seen, full_matrices=False)
@@ -158,7 +154,7 @@ class _Optimum:
         """Rows whose squares sum to the curvature of the normalisers and of R, along the basis."""
         R, roots = self.R, [(np.sqrt(2 * self.R.l2)[:, None] * basis)[self.R.l2 > 0]]
         for scores, w in zip(self.sides, self.weights, strict=True):
-            roots.append((scores.side.reference - scores.mean) @ basis * np.sqrt(w.sum() * scores.u)[:, None])
+            roots.append(np.sqrt(w.sum()) * scores.hessian_root(basis))
         for block in R.blocks:
             if length := np.linalg.norm(y := (R.l1 * self.delta)[block]):
                 rows = R.l1[block, None] * basis[block]
@@ -169,17 +165,14 @@ class _Optimum:
         """Of δ and of the value, as the parameter moves by `sign`; one row for each perturbation."""
         pulls, needs, shifts, values = self._perturbation(parameter)
         moves = np.full((len(pulls), len(self.H)), np.nan)
-        for up in (
-            False,
-            True,
-        ):  # whether the kept weight has to grow, which can send a threshold to the next row
+        # Where the kept weight has to grow, a threshold can go up to the next row.
+        for up in (False, True):
             rows = (sign * needs.sum(axis=1) > _WHOLE**2) == up
             if rows.any() and (cuts := self._thresholds(up, needs[rows].any(axis=0))) is not None:
                 scaled = np.hstack([pulls[rows] @ self.basis, needs[rows]])
                 moves[rows] = sign * responses(self.H, *self._cone(cuts), sign * scaled, sign * shifts[rows])
-                values[rows] += needs[rows] @ [
-                    cut - s.log_normaliser for cut, s in zip(cuts, self.sides, strict=True)
-                ]
+                normalisers = [scores.log_normaliser for scores in self.sides]
+                values[rows] += needs[rows] @ np.subtract(cuts, normalisers)
         if parameter == "lam" and sign < 0 and cast(Tunable, self.problem.penalty).lam == 0:
             moves[:] = np.nan
         possible = np.where(np.isnan(moves).any(axis=1), np.nan, 1)
@@ -203,16 +196,15 @@ class _Optimum:
             elif parameter in ("t0", f"t0_{'pq'[k]}"):
                 shifts[0, k], values[0] = -1, values[0] - mass
             elif parameter == _ROWS[k]:  # a row's mass grows, and all the masses shrink to make room
-                pulls += side.sign * w[:, None] * (side.rows - scores.mean) - np.outer(
-                    side.masses, self.gradients[k]
-                )
+                pulls += side.sign * w[:, None] * (side.rows - scores.mean)
+                pulls -= np.outer(side.masses, self.gradients[k])
                 gains = w * (scores.own - scores.log_normaliser - (side.t0 or 0))
                 values += gains - side.masses * gains.sum()
                 needs[:, k] = (side.masses * mass - w) * (side.t0 is None and side.trims)
             elif parameter == _ROWS[1 - k]:  # the same in the normaliser
-                pulls -= side.sign * mass * scores.u[:, None] * (side.reference - scores.mean)
-                shifts[:, k] = (side.reference_masses - scores.u) * (side.t0 is not None)
-                values += mass * (side.reference_masses - scores.u)
+                pulls -= side.sign * mass * scores.u[:, None] * (side.reference.rows - scores.mean)
+                shifts[:, k] = (side.reference.masses - scores.u) * (side.t0 is not None)
+                values += mass * (side.reference.masses - scores.u)
         return pulls, needs, shifts, values
 
     def _thresholds(self, up: bool, moved: Mask) -> list[float] | None:
@@ -256,9 +248,8 @@ def _movable(R: Separable, delta: Array, subgradient: Array, spread: Array) -> t
     used = np.divide(subgradient, R.l1, out=np.zeros(len(delta)), where=at_zero)
     on_edge = R.norms(used) > 1 - _WHOLE
     free = np.flatnonzero(~at_zero)
-    kinks = [block for block in R.blocks if on_edge[block[0]]] + list(
-        np.flatnonzero(on_edge & R.single)[:, None]
-    )
+    kinks = [block for block in R.blocks if on_edge[block[0]]]
+    kinks += list(np.flatnonzero(on_edge & R.single)[:, None])
     basis = np.zeros((len(delta), len(free) + len(kinks)))
     basis[free, np.arange(len(free))] = 1 / np.hypot(spread, np.sqrt(R.l2))[free]
     for k, block in enumerate(kinks, start=len(free)):

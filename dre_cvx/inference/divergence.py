@@ -30,8 +30,7 @@ def divergence(solution: Solution) -> Divergence:
     problem, groups = solution.problem, [group for group in solution.groups if group.matched]
     p, q = np.array([(group.share_p, group.share_q) for group in groups]).T
     p = p / p.sum()
-    given = solution.support.given or (problem.a, problem.b)
-    noise_p, noise_q = (1 / problem.effective_rows(w, k) for k, w in enumerate(given))
+    noise_p, noise_q = (1 / each.effective_size() for each in problem.given)
     values, optimism, variances, floors = np.transpose([_within(group.solution) for group in groups])
     logs = np.log(p / q, out=np.zeros(len(p)), where=p > 0) + values
     value, free = p @ logs, np.count_nonzero(p) - 1
@@ -46,29 +45,21 @@ def divergence(solution: Solution) -> Divergence:
         )
     if (left := 1 - solution.kept - sum(group.share_p for group in groups[1:])) > 1e-9:
         notes.append(f"It leaves out the {percent(left)} of the numerator that is unmatched or trimmed.")
-    error = np.sqrt(growth * estimate + floor)
-    return Divergence(
-        float(estimate),
-        float(error),
-        tuple(notes),
-        "KL divergence",
-        float(growth),
-        float(floor),
-        float(corrected),
-    )
+    error, law = float(np.sqrt(growth * estimate + floor)), (float(growth), float(floor), float(corrected))
+    return Divergence(float(estimate), error, tuple(notes), "KL divergence", *law)
 
 
 def _within(fit: Solution | None) -> tuple[float, float, float, float]:
     """The kept rows' mean log-ratio; its excess in sample, as in Takeuchi's criterion; and its variance's two parts."""
     if fit is None:
         return 0, 0, 0, 0
-    at, b = Influence(fit, "divergence", as_fitted=True), fit.problem.b
-    scores, w, each = at.sides[0], at.weights[0] / at.weights[0].sum(), fit.problem.design.per_observation
+    at, (p, q) = Influence(fit, "divergence", as_fitted=True), fit.problem.pair
+    scores, w = at.sides[0], at.weights[0] / at.weights[0].sum()
     z = np.where(w > 0, scores.own - scores.log_normaliser, 0)
-    value, moves = float(w @ z), scores.u - b
+    value, moves = float(w @ z), scores.u - q.masses
     noise = at.root.T @ at.noise @ at.root / at.weights[0].sum()
     # Under a penalty, what can be estimated is the fit's own score on new rows.
     optimism = np.trace(noise) * (0.5 if fit.problem.penalty is None else 1)
-    optimism += (scores.u @ each(scores.u, 1) - b @ each(b, 1)) / 2
-    variance = (w * each(w, 0)) @ (z - value) ** 2 + moves @ each(moves, 1)
+    optimism += (1 / q.effective_size(scores.u) - 1 / q.effective_size()) / 2
+    variance = p.squares(w) @ (z - value) ** 2 + q.squares(moves).sum()
     return value, optimism, variance, np.sum(noise**2) / 2

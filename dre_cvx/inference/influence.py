@@ -10,11 +10,9 @@ from typing import Any, cast
 
 import numpy as np
 
-from .._utils import Array, Indices, SparseRows
-from ..errors import DataWarning, warn
-from ..methods.structured.passes import covariance, scatter
+from .._utils import Array, Indices, SparseRows, scatter
+from ..objective import Sample, Scores
 from ..penalties import Separable
-from ..problems import Scores
 from ..results import Solution
 from ..solving import certify
 
@@ -37,10 +35,8 @@ class Edge:
 
     def at_threshold(self, values: Array) -> tuple[Any, Array]:
         """The mean of these rows' values at the threshold, by a local line, and their weighted residuals."""
-        design = (
-            np.column_stack([np.ones(len(self.rows)), self.margins])
-            * (root := np.sqrt(self.weights))[:, None]
-        )
+        root = np.sqrt(self.weights)
+        design = np.column_stack([root, root * self.margins])
         scaled = (np.asarray(values).T * root).T
         line = np.linalg.lstsq(design, scaled)[0]
         return line[0], scaled - design @ line
@@ -49,10 +45,10 @@ class Edge:
 class Shares:
     """ψ_i = slope_i·x_i + Σ_t amounts_ti·vectors_t for the rows x of one sample, which is never written out."""
 
-    def __init__(self, rows: Array, counts: Array) -> None:
-        self.rows, self.slope = rows, np.zeros(len(counts))
-        self.amounts, self.vectors = [np.zeros(len(counts))], [np.zeros(rows.shape[1])]
-        self.scale = 1 / np.maximum(counts, 1)  # of each ψ², in a variance
+    def __init__(self, sample: Sample) -> None:
+        self.rows, self.slope = sample.rows, 0 * sample.masses
+        self.amounts, self.vectors = [0 * sample.masses], [np.zeros(sample.rows.shape[1])]
+        self.scale = 1 / np.maximum(sample.counts, 1)  # of each ψ², in a variance
 
     def add(self, amounts: Array, vector: Array, slope: Any = 0) -> None:
         self.slope = self.slope + slope
@@ -60,16 +56,19 @@ class Shares:
         self.vectors.append(vector)
 
     def along(self, v: Array) -> Array:
-        return (
-            self.slope * np.where(self.slope != 0, self.rows @ v, 0)
-            + (np.array(self.vectors) @ v) @ self.amounts
-        )
+        scores = np.where(self.slope != 0, self.rows @ v, 0)  # a row that is left out may overflow
+        return self.slope * scores + (np.array(self.vectors) @ v) @ self.amounts
 
     def variance(self) -> Array:
         amounts, vectors, d = np.array(self.amounts), np.array(self.vectors), self.rows.shape[1]
         cross = vectors.T @ ((amounts * (self.scale * self.slope)) @ self.rows)
-        own = scatter(self.rows, self.scale * self.slope**2, np.zeros(d), np.arange(d))
+        own = scatter(self.rows, self.scale * self.slope**2, np.zeros(d))
         return own + cross + cross.T + vectors.T @ ((amounts * self.scale) @ amounts.T) @ vectors
+
+
+def require_solution(solution: Any, caller: str) -> None:
+    if not isinstance(solution, Solution):
+        raise TypeError(f"{caller} takes the result of dre.fit or dre.solve, not {type(solution).__name__}.")
 
 
 class Influence:
@@ -80,10 +79,7 @@ class Influence:
     """
 
     def __init__(self, solution: Solution, caller: str, as_fitted: bool = False) -> None:
-        if not isinstance(solution, Solution):
-            raise TypeError(
-                f"{caller} takes the result of dre.fit or dre.solve, not {type(solution).__name__}."
-            )
+        require_solution(solution, caller)
         problem = solution.problem
         if not isinstance(problem.program.R, Separable):
             raise ValueError(
@@ -95,7 +91,7 @@ class Influence:
         self.sides = problem.program.at(solution.delta).sides
         self.weights = self._even_weights()
         self.edges = [self._edge(k, scores) for k, scores in enumerate(self.sides)]
-        self.shares = [Shares(X, k) for X, k in zip((problem.P, problem.Q), problem.counts, strict=True)]
+        self.shares = [Shares(problem.p), Shares(problem.q)]
         # H, and the part of it that is left if the weights are held.
         self.smooth, self.curvature = np.sum([self._add_side(k) for k in range(len(self.sides))], axis=0)
         if problem.design.exact_target:
@@ -124,7 +120,7 @@ class Influence:
         return [solution.weights, solution.weights_q][: len(self.sides)]
 
     def _edge(self, k: int, scores: Scores) -> Edge | None:
-        side, w, counts = scores.side, self.weights[k], self.problem.counts[k]
+        side, w, counts = scores.side, self.weights[k], scores.side.sample.counts
         if not side.trims or not w.any():
             return None
         live = np.flatnonzero(counts)
@@ -143,7 +139,7 @@ class Influence:
         scores, w, edge = self.sides[k], self.weights[k], self.edges[k]
         side, mass, own, other = scores.side, w.sum(), self.shares[k], self.shares[1 - k]
         sign, total = side.sign, w @ side.rows
-        H = smooth = mass * covariance(side.reference, scores.u, scores.mean, np.arange(len(total)))
+        H = smooth = mass * scores.hessian()
         centre = scores.mean if side.t0 is not None else total / mass
         other.add(mass * scores.u, sign * scores.mean, -sign * mass * scores.u)
         if edge is not None:
@@ -153,7 +149,7 @@ class Influence:
                 centre = centre if self.follows_the_rows else mean
             else:  # the threshold moves with the normaliser
                 H += edge.density * np.outer(mean - centre, mean - centre)
-                other.add(scores.u - side.reference_masses, sign * edge.density * (mean - centre))
+                other.add(scores.u - side.reference.masses, sign * edge.density * (mean - centre))
         own.add(w, -sign * centre, sign * w)
         own.add(side.masses, -sign * (total - mass * centre))
         return smooth, H
@@ -161,7 +157,7 @@ class Influence:
     def _allow_for_leverage(self) -> None:
         """A fit bends towards its heaviest reference rows, which hides their noise. This lies between HC2 and HC3."""
         for k, (scores, w) in enumerate(zip(self.sides, self.weights, strict=True)):
-            rows, share = scores.side.reference, self.shares[1 - k]
+            rows, share = scores.side.reference.rows, self.shares[1 - k]
             if isinstance(rows, SparseRows) or self.R.kinks.any():
                 continue
             live = np.flatnonzero(scores.u)
@@ -222,20 +218,17 @@ class Influence:
         return not self.solution.delta.any() and any(self.edges)
 
     def doubts(self) -> list[str]:
-        """Why the normal approximation may be poor, as warnings and as a list."""
+        """Why the normal approximation may be poor."""
         found, problem = [], self.problem
         if self.is_stuck:
             found.append("The fit holds δ at 0, where under trimming it has no normal limit.")
         free = self.root.shape[1] * (not self.R.kinks.any())
-        sizes = {"reweighted denominator": problem.effective_rows(self.sides[0].u, 1)}
+        sizes = {"reweighted denominator": problem.q.effective_size(self.sides[0].u)}
         if self.weights[0].any() and not problem.design.exact_target:
-            sizes["kept numerator"] = problem.effective_rows(self.weights[0], 0)
+            sizes["kept numerator"] = problem.p.effective_size(self.weights[0])
         for name, size in sizes.items():
             if size < max(_FEW, _FEW_A_COEFFICIENT * free):
                 found.append(
                     f"The {name} is worth only {size:.0f} rows, so the normal approximation may be poor."
                 )
-        found = [f"{doubt} Compare dre.bootstrap." for doubt in found]
-        for doubt in found:
-            warn(doubt, DataWarning)
-        return found
+        return [f"{doubt} Compare dre.bootstrap." for doubt in found]

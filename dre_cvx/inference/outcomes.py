@@ -5,11 +5,11 @@ from typing import Any, Literal
 import numpy as np
 
 from .._utils import Array
-from ..errors import DataWarning, collected, warn
+from ..errors import DataWarning, warn
 from ..results import Solution, percent, unmatched
 from ..tables import Reason, read_outcome
 from .estimates import Estimate
-from .means import NOISE, stratum_mean
+from .means import NOISE, Mean, stratum_mean
 from .population import Population, population_of
 
 Whom = Literal["matched", "kept"] | None
@@ -42,9 +42,7 @@ def balancing_weights(solution: Solution, *, population: Whom = None) -> Any:
     whom = population_of(solution, population, "balancing_weights")
     problem, decisions = solution.problem, solution.decisions
     u, index = whom.masses(1).clip(0), problem.design.indexes[1]
-    own_terms = (
-        problem.constraints or problem.design.support.decay or (problem.penalty and not decisions.ridge)
-    )
+    own_terms = problem.constraints or problem.support.decay or (problem.penalty and not decisions.ridge)
     if whom.is_whole and not own_terms and not whom.is_balanced(problem):
         warn(
             "No weights can balance every feature, so these only come near; see solution.groups.", DataWarning
@@ -119,50 +117,41 @@ def effect(solution: Solution, y_p: Any, y_q: Any, *, population: Whom = None) -
 
 
 def _estimate(solution: Solution, population: Whom, caller: str, y_p: Any, y_q: Any) -> Estimate:
-    """Σ π_k m_k over the strata. The shares π are estimates too."""
     whom = population_of(solution, population, caller)
     y_p, y_q = (_read(y_p, solution, whom, 0) if caller == "effect" else None), _read(y_q, solution, whom, 1)
-    found = [stratum_mean(stratum, y_p, y_q, caller, whom.is_whole) for stratum in whom.strata]
-    shares = np.array([stratum.share for stratum in whom.strata])
-    mean = float(shares @ [part.value for part in found])
-    variances = [
-        part.variance + (part.value - mean) ** 2 * stratum.a @ stratum.design.per_observation(stratum.a, 0)
-        for stratum, part in zip(whom.strata, found, strict=True)
-    ]
-    value = mean + float(np.sum(whom.adjustment * y_q)) * (1 if y_p is None else -1)
-    notes = [note for part in found for note in part.notes]
-    support = solution.support
-    faded = (
-        float(support.given[0] @ support.mask(0, len(support.given[0]), Reason.FADED))
-        if support.given
-        else 0.0
-    )
-    if solution.kept < (1 - solution.unmatched) * (1 - faded * whom.is_whole) - 1e-9:
-        notes = [*_on_the_kept(solution, caller, y_p, y_q, value if whom.is_whole else None), *notes]
-    if faded and whom.is_whole:
-        notes.insert(
-            0, f"It leaves out the {percent(faded)} of the numerator to which decay=True left no weight."
+    found, notes = _mean(whom, y_p, y_q, caller), []
+    for doubt in found.doubts:
+        warn(doubt, DataWarning)
+    given, kept = solution.problem.given[0].masses, percent(solution.kept)
+    faded = float(given @ solution.support.mask(0, len(given), Reason.FADED)) * whom.is_whole
+    if faded:
+        notes.append(
+            f"It leaves out the {percent(faded)} of the numerator to which decay=True left no weight."
         )
+    is_trimmed = solution.kept < (1 - solution.unmatched) * (1 - faded) - 1e-9
+    if is_trimmed and not whom.is_whole:
+        notes.append(f"It is about the {kept} of the numerator that was kept; see solution.set_aside.")
+    elif is_trimmed:
+        other = _mean(population_of(solution, "kept", caller), y_p, y_q, caller)
+        if not abs(other.value - found.value) <= NOISE * np.sqrt(other.variance) + 1e-9 * abs(found.value):
+            notes.append(
+                f"It includes the rows that δ leaves out. For the {kept} that were kept it would be {other.value:.4g}; "
+                "if the others are errors, pass population='kept'."
+            )
+    said = tuple(dict.fromkeys([*notes, *found.doubts, *found.notes]))
     title, lead = caller.replace("_", " ").capitalize(), tuple(unmatched(solution.groups))
-    error = float(np.sqrt(shares**2 @ variances))
-    return Estimate(
-        value, error, tuple(dict.fromkeys(notes)), title, unmatched=solution.unmatched, _lead=lead
-    )
+    return Estimate(found.value, found.variance**0.5, said, title, unmatched=solution.unmatched, _lead=lead)
 
 
-def _on_the_kept(solution: Solution, caller: str, y_p: Any, y_q: Any, whole: float | None) -> list[str]:
-    """Say that an estimate is about the kept rows; or, if it is the `whole` numerator's, that theirs would differ."""
-    share = percent(solution.kept)
-    if whole is None:
-        return [f"It is about the {share} of the numerator that was kept; see solution.set_aside."]
-    with collected():
-        kept = _estimate(solution, "kept", caller, y_p, y_q)
-    if abs(kept.estimate - whole) <= NOISE * kept.standard_error + 1e-9 * abs(whole):
-        return []
-    return [
-        f"It includes the rows that δ leaves out. For the {share} that were kept it would be {kept.estimate:.4g}; if "
-        "the others are errors, pass population='kept'."
-    ]
+def _mean(whom: Population, y_p: Array | None, y_q: Array, caller: str) -> Mean:
+    """Σ π_k m_k over the strata. The shares π are estimates too."""
+    parts = [stratum_mean(stratum, y_p, y_q, caller, whom.is_whole) for stratum in whom.strata]
+    shares, sizes = np.transpose([(stratum.share, stratum.p.effective_size()) for stratum in whom.strata])
+    values, variances = np.transpose([(part.value, part.variance) for part in parts])
+    variance = shares**2 @ (variances + (values - shares @ values) ** 2 / sizes)
+    value = shares @ values + np.sum(whom.adjustment * y_q) * (1 if y_p is None else -1)
+    notes = [note for part in parts for note in part.notes]
+    return Mean(float(value), float(variance), notes, [doubt for part in parts for doubt in part.doubts])
 
 
 def _read(y: Any, solution: Solution, whom: Population, sample: int) -> Array:

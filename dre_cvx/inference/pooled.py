@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import betaincc
 
 from .._utils import Array, with_progress
-from ..tables import Design
+from ..objective import Sample
 
 PERMUTATIONS, _AT_ONCE = 999, 2_000_000  # and the entries of a batch of them
 _NULL = 1e-11  # an eigenvalue, over the largest
@@ -21,10 +21,10 @@ class Pooled:
     If nothing changed, its variance is Σ noise_i (x_i − mean)², where the mean is under `masses`.
     """
 
-    def __init__(self, design: Design, a: Array, b: Array) -> None:
+    def __init__(self, p: Sample, q: Sample) -> None:
+        a, b = p.masses, q.masses
         self.live = a > 0, b > 0
-        self.counts = self.of(*design.counts(a, b))
-        a, b = a / a.sum(), b / b.sum()
+        self.counts = self.of(p.counts, q.counts)
         self.contrast = self.of(a, -b)
         self.in_p, squares = self.contrast > 0, self.contrast**2 / self.counts
         self.sizes = 1 / np.array([squares[self.in_p].sum(), squares[~self.in_p].sum()])  # effective rows
@@ -108,8 +108,5 @@ def _whitened(rows: Array, pooled: Pooled) -> Array:
     seen = values > _NULL * values.max(initial=0)
     values, vectors = values[seen], vectors[:, seen]
     axes = rows @ (vectors / np.sqrt(values)) if d < n else vectors
-    return (
-        axes
-        if len(values) < _WIDE * pooled.sizes.sum()
-        else axes * np.sqrt(values / (values + 3 * values.mean()))
-    )
+    is_wide = len(values) >= _WIDE * pooled.sizes.sum()
+    return axes * np.sqrt(values / (values + 3 * values.mean())) if is_wide else axes

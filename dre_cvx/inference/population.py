@@ -2,30 +2,31 @@
 
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from .._utils import Array
 from ..errors import DREError, NotCertifiedError
+from ..objective import Sample
 from ..problems import Problem, TrimmedProblem
 from ..results import Cause, Decisions, Ridge, Solution
 from ..selection import on_shared_columns, on_shared_rows, pilot
 from ..solving import certified
-from ..tables import Design, LeftOut, Region
+from ..tables import LeftOut, Region
+from .influence import require_solution
 
 _ALL = (slice(None), slice(None))
 _BALANCED = 1e-6  # a difference of means, relative to the column
 
 
 class Stratum(NamedTuple):
-    """`a` and `u` are the masses of its `rows` in each table, the denominator's after reweighting."""
+    """Its `rows` in each table, and as the samples `p` and `q`; the latter is reweighted."""
 
     share: float
-    rows: tuple[Any, Any]
-    a: Array
-    u: Array
-    design: Design
+    rows: tuple[Any, ...]
+    p: Sample
+    q: Sample
     fit: Solution | None  # None if the weights are no fit's, and count as fixed
 
 
@@ -37,9 +38,9 @@ class Population(NamedTuple):
     adjustment: Array | float = 0.0
 
     def masses(self, sample: int) -> Array:
-        total = self.adjustment + 0 * self.strata[0].u if sample else 0 * self.strata[0].a
+        total = self.adjustment + 0 * self.strata[0].q.masses if sample else 0 * self.strata[0].p.masses
         for stratum in self.strata:
-            total[stratum.rows[sample]] += stratum.share * (stratum.a, stratum.u)[sample]
+            total[stratum.rows[sample]] += stratum.share * (stratum.p, stratum.q)[sample].masses
         return total
 
     def is_balanced(self, problem: Problem) -> bool:
@@ -48,8 +49,7 @@ class Population(NamedTuple):
 
 
 def population_of(solution: Solution, whom: str | None, caller: str) -> Population:
-    if not isinstance(solution, Solution):
-        raise TypeError(f"{caller} takes the result of dre.fit or dre.solve, not {type(solution).__name__}.")
+    require_solution(solution, caller)
     if whom not in (None, "matched", "kept"):
         raise ValueError(f"population takes 'matched' or 'kept', not {whom!r}.")
     problem, support, automatic = solution.problem, solution.support, solution.decisions.outliers is not None
@@ -68,10 +68,8 @@ def population_of(solution: Solution, whom: str | None, caller: str) -> Populati
         return Population([_fitted(1.0, _ALL, _balanced(solution, bulk))], is_whole=False)
 
     total, fits = 1 - support.unmatched, solution.decisions.fits or [None] * len(support.left_out)
-    strata, missed = (
-        [_fitted(support.shares[0, 0] / total, _ALL, _balanced(solution, bulk))],
-        0 * problem.spread,
-    )
+    strata = [_fitted(support.shares[0, 0] / total, _ALL, _balanced(solution, bulk))]
+    missed = 0 * problem.spread
     for group, fit in zip(support.left_out, fits, strict=True):
         if fit and not fit.decisions.ridge:
             strata.append(_fitted(group.shares[0] / total, group.rows, fit))
@@ -82,11 +80,9 @@ def population_of(solution: Solution, whom: str | None, caller: str) -> Populati
     return Population(strata, True, _making_up(strata[0], missed) if missed.any() else 0.0)
 
 
-def _fitted(share: float, rows: tuple[Any, Any], fit: Solution) -> Stratum:
-    design = fit.problem.design
-    return Stratum(
-        share, rows, design.support.undecayed(fit.problem.a, 0), fit.problem.tilted(fit.delta)[1], design, fit
-    )
+def _fitted(share: float, rows: tuple[Any, ...], fit: Solution) -> Stratum:
+    p, q = fit.problem.undecayed
+    return Stratum(share, rows, p, q.reweighted(fit.problem.tilted(fit.delta).u), fit)
 
 
 def _balanced(fit: Solution, problem: Problem) -> Solution:
@@ -107,30 +103,30 @@ def _balanced(fit: Solution, problem: Problem) -> Solution:
 
 def _nearly_balanced(solution: Solution, group: LeftOut, fit: Solution | None) -> tuple[Stratum, Array]:
     """A group with too few rows to balance all columns balances its far one. Also what it misses in the others."""
-    problem, support, (p, q) = solution.problem, solution.support, group.rows
-    assert support.given is not None
-    assert isinstance(group.region, Region)
-    a, u = support.given[0][p], fit.problem.tilted(fit.delta)[1] if fit else support.given[1][q]
-    a, u, imbalance = a / a.sum(), u / u.sum(), 0 * problem.spread
+    problem, imbalance = solution.problem, 0 * solution.problem.spread
+    p, q = map(Sample.take, problem.given, group.rows)
+    u = fit.problem.tilted(fit.delta).u if fit else q.masses
     if problem.design.basis is None:  # whose features are out of all proportion out there
-        far, target, rows = group.region.columns, a @ problem.P[p], problem.Q[q]
-        u = _tilted(rows[:, far[:1]], u, target[far[:1]])
-        imbalance = target - u @ rows
+        far = cast(Region, group.region).columns
+        u = _tilted(q.rows[:, far[:1]], u, p.mean[far[:1]])
+        imbalance = p.mean - u @ q.rows
         imbalance[far] = 0
-    share = group.shares[0] / (1 - support.unmatched)
-    return Stratum(share, group.rows, a, u, problem.design.on_rows(p, q), None), imbalance
+    return Stratum(
+        group.shares[0] / (1 - solution.unmatched), group.rows, p, q.reweighted(u), None
+    ), imbalance
 
 
 def _making_up(bulk: Stratum, missed: Array) -> Array | float:
     assert bulk.fit is not None
     if (problem := bulk.fit.problem).penalty is not None or problem.constraints is not None:
         return 0.0
-    return bulk.share * (_tilted(problem.Q, bulk.u, bulk.u @ problem.Q + missed / bulk.share) - bulk.u)
+    q = bulk.q
+    return bulk.share * (_tilted(q.rows, q.masses, q.mean + missed / bulk.share) - q.masses)
 
 
 def _tilted(rows: Array, weights: Array, target: Array) -> Array:
     """The nearest weights that give the rows this mean; or the same ones, if there are none."""
     with suppress(DREError):
         problem = TrimmedProblem(target[None], rows, 1.0, sample_weight_q=weights)
-        return problem.tilted(certified(problem).delta)[1]
+        return problem.tilted(certified(problem).delta).u
     return weights

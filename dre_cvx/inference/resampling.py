@@ -6,13 +6,13 @@ from typing import Any, cast
 
 import numpy as np
 
-from .._utils import Array, Displayed, Frozen, Mask, Table, as_count, as_number, listing
-from .._utils.parallel import monte_carlo
+from .._utils import Array, Displayed, Frozen, Mask, Table, as_count, as_number, listing, monte_carlo
 from ..errors import DataWarning, NotCertifiedError, NotCertifiedWarning, UnboundedError, warn
 from ..problems import Problem
 from ..results import Solution, unmatched
 from ..selection import on_shared_rows
 from ..tables import WHICH_WEIGHTS, Region, log_share_ratios
+from .influence import require_solution
 
 _BYTES_A_RUN = 32  # beside δ
 _AT_ONCE = 5000  # rows
@@ -137,9 +137,8 @@ def bootstrap(
     >>> intervals.delta_interval().shape, intervals.ratio_interval([0, 1, 2]).shape
     ((1, 2), (3, 2))
     """
-    if not isinstance(solution, Solution):
-        raise TypeError(f"bootstrap takes the result of dre.fit or dre.solve, not {type(solution).__name__}.")
-    if solution.problem.design.may_be_counted:
+    require_solution(solution, "bootstrap")
+    if solution.problem.may_be_counted:
         warn(f"These intervals would be narrower if the weights were counts. {WHICH_WEIGHTS}", DataWarning)
     runs = as_count(resamples, "resamples", least=2)
     solution.problem.program.require_room(runs, len(solution.delta) + _BYTES_A_RUN // 8, "fewer resamples")
@@ -150,9 +149,7 @@ def bootstrap(
     if count := np.count_nonzero(lost.any(axis=1) & ~failed):
         names = [solution.problem.feature_names[k] for k in np.flatnonzero(lost[~failed].any(axis=0))]
         remedy = (
-            "Merge rare levels, or add an L2 penalty."
-            if solution.problem.penalty is None
-            else "Raise the penalty."
+            "Raise the penalty." if solution.problem.penalty else "Merge rare levels, or add an L2 penalty."
         )
         warn(
             f"{count} of {runs} resamples have no maximiser, which widens the intervals of {listing(names)}. {remedy}",
@@ -176,7 +173,7 @@ def _drawn(solution: Solution, seed: Any, runs: int, n_jobs: int | None, progres
 def _offsets(solution: Solution, runs: int, seed: int) -> Array:
     """The regions' shares are drawn as in the Bayesian bootstrap, which never empties one."""
     support, problem, rng = solution.support, solution.problem, np.random.default_rng(seed)
-    sizes = [problem.effective_rows(w, k) for k, w in enumerate(support.given or (problem.a, problem.b))]
+    sizes = [each.effective_size() for each in problem.given]
     drawn = rng.gamma(support.shares * sizes, size=(runs, *support.shares.shape))
     if problem.design.exact_target:
         drawn[..., 0] = support.shares[:, 0]
@@ -185,10 +182,8 @@ def _offsets(solution: Solution, runs: int, seed: int) -> Array:
 
 def _outliers(solution: Solution, side: int) -> Mask:
     """The rows that a share trims and that are a population of their own, rather than the top of the kept one."""
-    trimmed, weights = (
-        (solution.trimmed_q, solution.weights_q) if side else (solution.trimmed, solution.weights)
-    )
-    trimmed = trimmed & ((solution.problem.b if side else solution.problem.a) > 0)
+    weights = solution.weights_q if side else solution.weights
+    trimmed = (solution.trimmed_q if side else solution.trimmed) & (solution.problem.pair[side].masses > 0)
     if not trimmed.any() or solution.problem.rules[side].t0 is not None:
         return np.zeros_like(trimmed)
     at = solution.problem.program.sides[side].at(solution.delta)
@@ -205,8 +200,8 @@ def _outliers(solution: Solution, side: int) -> Mask:
 def _refit(problem: Problem, start: Array, held: tuple[Mask, Mask], rng: np.random.Generator) -> Array:
     """Whether it failed, log N and δ, for one resample."""
     a, b = (
-        _resample(masses, counts * apart, rng) + _resample(masses, counts * ~apart, rng)
-        for masses, counts, apart in zip((problem.a, problem.b), problem.counts, held, strict=True)
+        _resample(each.masses, each.counts * apart, rng) + _resample(each.masses, each.counts * ~apart, rng)
+        for each, apart in zip(problem.pair, held, strict=True)
     )
     try:
         shared, fit = on_shared_rows(
@@ -216,14 +211,13 @@ def _refit(problem: Problem, start: Array, held: tuple[Mask, Mask], rng: np.rand
         return np.append(1, np.full(len(start) + 1, np.nan))
     if isinstance(fit, UnboundedError):
         return np.append(0, np.full(len(start) + 1, np.nan))
-    delta, lost, support = fit.delta.copy(), np.zeros(len(start), dtype=bool), shared.design.support
+    delta, lost, support = fit.delta.copy(), np.zeros(len(start), dtype=bool), shared.support
     for face in support.left_out:
         lost[cast(Region, face.region).columns] = True
     log_normaliser = fit.log_normaliser + np.log(support.shares[0, 1])
     if problem.penalty is None and problem.constraints is None:
-        for (
-            levels
-        ) in problem.design.categories:  # only their differences mean anything, so line up those that remain
+        # Only the differences between levels mean anything, so line up those that remain.
+        for levels in problem.design.categories:
             lost[levels] |= (shared.b @ problem.Q[:, levels] == 0) & (problem.b @ problem.Q[:, levels] > 0)
             if len(remaining := levels[shared.b @ problem.Q[:, levels] > 0]):
                 shift = np.mean((start - delta)[remaining])

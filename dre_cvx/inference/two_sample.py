@@ -1,28 +1,24 @@
 """Did anything change, where, how, and by how much?"""
 
 from collections.abc import Iterator
-from contextlib import suppress
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .._utils import Array, Displayed, Frozen, Table, as_count
-from ..errors import DataWarning, DREError, collected, warn
+from ..errors import DataWarning, DREError, warn
 from ..problems import TrimmedProblem
-from ..results import on_left_out, on_tables, unmatched
-from ..selection import Margins, far_groups, fit, require_no_identifier
-from ..tables import MISSING, WHICH_WEIGHTS, Reading, Samples, read_samples
+from ..results import Solution, on_left_out, on_tables, unmatched
+from ..selection import Margins, Request, after_levels, choose, far_groups, require_no_identifier, with_groups
+from ..tables import MISSING, WHICH_WEIGHTS, Reading, Samples, expanded, read_samples
 from .changes import Change, by_column
 from .divergence import Divergence, divergence
 from .pooled import MeanTest, Pooled, holm
 
 _MEANS = 0.7  # of the level; the other kinds of change share the rest
 _LEVEL = 0.05  # for a change to be listed
-_NO_DIVERGENCE = Divergence(
-    np.nan, np.nan, ("No ratio could be fitted; dre.fit says why.",), "KL divergence", 0, 0
-)
 _SIZES = {
     "mean": "{:+.2g} sd",
     "levels": "{:.1%} of the rows moved",
@@ -152,10 +148,11 @@ def two_sample_test(
     reading = Reading(gaps=True, counted=frequency_weights, blind=True)
     samples = read_samples(X_p, X_q, features, sample_weight_p, sample_weight_q, reading)
     require_no_identifier(samples)
-    if samples.design.may_be_counted:
+    if samples.may_be_counted:
         warn(f"These p-values would be smaller if the weights were counts. {WHICH_WEIGHTS}", DataWarning)
-    bulk = samples.without(*far_groups(samples))
-    means, of_means = _means(bulk.expanded(features, blind=True), rng)
+    far = far_groups(samples)
+    bulk = samples.without(*far)
+    means, of_means = _means(expanded(bulk, features, blind=True), rng)
     others = list(by_column(bulk))
     share = _MEANS if others else 1.0
     adjusted = holm(np.array([change.pvalue for change in others])) / (1 - _MEANS)
@@ -166,31 +163,37 @@ def two_sample_test(
         columns[change.column] = min(change.pvalue, columns.get(change.column, 1))
     pvalue = min([means.pvalue / share, 1, *(change.pvalue for change in others)])
 
-    size, lead = _NO_DIVERGENCE, []
-    options: dict[str, Any] = {
-        "sample_weight_p": sample_weight_p,
-        "sample_weight_q": sample_weight_q,
-        "seed": seed,
-    }
-    with suppress(DREError), collected():
-        solution = fit(X_p, X_q, features=features, frequency_weights=bool(frequency_weights), **options)
-        size, lead = divergence(solution), unmatched(solution.groups)
+    size, lead = _divergence(
+        samples.without(*after_levels(samples, far)), Request(features=features, seed=seed)
+    )
     return TwoSampleTest(
         float(means.observed[0]),
         float(pvalue),
         columns,
         size,
         "asymptotic" if means.is_asymptotic else "permutation",
-        (*on_tables(samples.design), *on_left_out(samples.design.support)),
+        (*on_tables(samples), *on_left_out(samples.support)),
         float(means.pvalue),
         tuple(sorted(changes, key=lambda change: change.pvalue)),
         tuple(lead),
     )
 
 
+def _divergence(bulk: Samples, request: Request) -> tuple[Divergence, list[str]]:
+    """That of the fit which `fit` would choose, and the sentence on any unmatched share."""
+    try:
+        choice = choose(bulk, request)
+    except DREError:
+        return Divergence(
+            np.nan, np.nan, ("No ratio could be fitted; dre.fit says why.",), "KL divergence", 0, 0
+        ), []
+    solution = replace(cast(Solution, choice.fit), decisions=with_groups(choice, bulk))
+    return divergence(solution), unmatched(solution.groups)
+
+
 def _means(samples: Samples, rng: np.random.Generator) -> tuple[MeanTest, list[Change]]:
-    problem = TrimmedProblem.of(samples, nu=1.0, penalty=None, constraints=None)
-    design, pooled = samples.design, Pooled(samples.design, samples.a, samples.b)
+    problem = TrimmedProblem.of(samples, nu=1.0)
+    design, pooled = samples.design, Pooled(samples.p, samples.q)
     live, sources = problem.program.without_weightless_rows(), np.array(list(design.sources.values()))
     live.require_room(min(len(live.P) + len(live.Q), len(sources)), len(sources))
     rows, names = np.vstack([live.P, live.Q]), list(dict.fromkeys(sources.tolist()))

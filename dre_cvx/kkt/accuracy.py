@@ -55,7 +55,7 @@ def prove(
 def _errors(bound: Bound, at: Inequality, candidate: Scored, offset: Array) -> Errors:
     """The errors of a δ that is `offset` away from where `bound` was proved, and has the scores `candidate`."""
     point = at.points[0]
-    samples, moves = (point.side.rows, point.side.reference), _moves(bound, at)
+    samples, moves = (point.side.rows, point.side.reference.rows), _moves(bound, at)
     drift = _normaliser_drift(bound, at, moves[1])
     log_ratios = np.abs(candidate.margins + candidate.threshold), np.abs(candidate.log_ratios)
     kept = log_ratios[0][at.weights[0] > 0]
@@ -100,14 +100,17 @@ def _normaliser_drift(bound: Bound, at: Inequality, moves: Array) -> float:
     if drift <= moves.min():
         return drift
     return min(
-        drift, logsumexp(point.log_ratios + moves, b=point.side.reference_masses) + 4 * EPSILON * moves.any()
+        drift, logsumexp(point.log_ratios + moves, b=point.side.reference.masses) + 4 * EPSILON * moves.any()
     )
 
 
 def _distances(rows: Array, point: Scored, candidate: Scored, offset: Array) -> Array:
     """How far the rows' log-ratios are apart at the two δs, measured from the row that has the least rounding."""
     top = point.u.argmax()
-    differences, at_top = rows - point.side.reference[top], candidate.log_ratios[top] - point.log_ratios[top]
+    differences, at_top = (
+        rows - point.side.reference.rows[top],
+        candidate.log_ratios[top] - point.log_ratios[top],
+    )
     rounding = _CARRIED * (np.abs(differences) @ np.abs(offset) + abs(at_top) + 1)
     return np.abs(differences @ offset + at_top) + rounding
 
@@ -120,4 +123,4 @@ def _moves(bound: Bound, at: Inequality) -> list[Array]:
         rough = [per_spread * (far + np.abs(point.mean) @ (1 / spread)) for far in at.terms[0].distances]
         if max(map(np.max, rough)) <= _TIGHT / 10:
             return rough
-    return [bound.score_errors(rows, point.mean) for rows in (point.side.rows, point.side.reference)]
+    return [bound.score_errors(rows, point.mean) for rows in (point.side.rows, point.side.reference.rows)]

@@ -156,7 +156,9 @@ class Inequality:
         """Whether r·v = 0 along the null directions. Only the terms that see them count towards the tolerance."""
         if not null.free.any():
             return True
-        if any(t.few is not None and t.mass and null.parts(t.point.side.reference).any() for t in self.terms):
+        if any(
+            t.few is not None and t.mass and null.parts(t.point.side.reference.rows).any() for t in self.terms
+        ):
             return False  # the few rows missed a direction
         slope = -null.parts(self.subgradient[None])[0]
         terms = np.concatenate([self.sizes[null.blank], self.sizes / null.scale @ np.abs(null.probes)])

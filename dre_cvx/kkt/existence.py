@@ -8,6 +8,7 @@ from typing import cast
 import numpy as np
 
 from .._utils import Array
+from ..objective import Sample
 from .bound import Inequality
 from .pooled_lp import Block, weigh_rows
 from .position import position
@@ -52,7 +53,9 @@ def _guesses(stated: Statement, hints: Sequence[Array], limit: Array) -> Iterato
     for sign in (1, -1):
         at_most = -limit
         for side in sides:  # the kept rows' mean lead is at most that of all the rows
-            edge = side.reference.max(axis=0) if sign * side.sign > 0 else side.reference.min(axis=0)
+            edge = (
+                side.reference.rows.max(axis=0) if sign * side.sign > 0 else side.reference.rows.min(axis=0)
+            )
             at_most = at_most + sign * side.sign * side.nominal_mass * (side.masses @ side.rows - edge)
         for k in np.flatnonzero(at_most >= -_NOISE * spread):
             yield sign * (np.arange(len(limit)) == k).astype(float)
@@ -86,8 +89,8 @@ def _levelled(stated: Statement, z: Array) -> Array:
     used = np.abs(scaled) > _NOISE
     blocks = [] if stated.custom is None else [stated.custom.P, stated.custom.A]
     for side in stated.sides:
-        front = side.reference[(side.reference @ (side.sign * v)).argmax()]
-        blocks += [np.pad(rows - front, [(0, 0), (0, len(own))]) for rows in (side.rows, side.reference)]
+        front = side.reference.rows[(side.reference.rows @ (side.sign * v)).argmax()]
+        blocks += [np.pad(rows - front, [(0, 0), (0, len(own))]) for rows in (side.rows, side.reference.rows)]
     rows = np.vstack(blocks)[:, used] / scale[used]
     rows = rows[rows.any(axis=1)]
     rows /= np.abs(rows).max(axis=1, keepdims=True, initial=0)
@@ -110,7 +113,7 @@ def _loss_must_fall(stated: Statement, z: Array, delta: Array, weights: list[Arr
     for side in stated.sides:
         level = leads(side, v)[1][0] == 0
         stays = level & (score(side, delta).log_ratios > np.log(_NOISE))
-        face = replace(side, reference=side.reference[stays], reference_masses=side.reference_masses[stays])
+        face = replace(side, reference=Sample(side.reference.rows[stays], side.reference.masses[stays]))
         if not stays.any():
             return False
         faces.append(face)
@@ -135,8 +138,8 @@ def _steepest(sides: list[Side], probed: Side, limit: Array, spread: Array) -> A
     """
     blocks = []
     for side in sides:
-        middle = np.median(side.reference, axis=0)
-        rows, reference = (_pulled_in(X - middle, spread) for X in (side.rows, side.reference))
+        middle = np.median(side.reference.rows, axis=0)
+        rows, reference = (_pulled_in(X - middle, spread) for X in (side.rows, side.reference.rows))
         even = np.full(len(reference), 1 / len(reference))  # only the rows' hull matters, not their masses
         centre = even @ reference
         blocks.append(

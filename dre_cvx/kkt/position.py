@@ -49,7 +49,7 @@ def position(
         doubt = 2 * float(conic.violation_cost + conic.sizes[: len(delta)] @ np.abs(x[: len(delta)] - delta))
     for point in points if witness else ():  # only then are two positions' values compared
         side, kept = point.side, point.side.masses * (point.margins <= 1)
-        sizes = kept @ np.abs(side.rows) + point.u @ np.abs(side.reference)
+        sizes = kept @ np.abs(side.rows) + point.u @ np.abs(side.reference.rows)
         doubt += 16 * EPSILON * float(sizes @ np.abs(delta))
     doubt += 16 * EPSILON * (np.abs(terms).sum() + sum(1 + abs(point.log_normaliser) for point in points))
     return Position(

@@ -63,7 +63,7 @@ def checked_ray(stated: Statement, sides: list[Side], z: Array) -> Ray | None:
 def leads(side: Side, v: Array) -> list[tuple[Array, Array]]:
     """For the rows, then the reference rows: how far each is past the foremost reference row, and the rounding."""
     used = np.flatnonzero(v)
-    v, rows, reference = side.sign * v[used], side.rows[:, used], side.reference[:, used]
+    v, rows, reference = side.sign * v[used], side.rows[:, used], side.reference.rows[:, used]
     front = reference[(reference @ v).argmax()]
     front = reference[((reference - front) @ v).argmax()]  # differences keep digits that an offset hides
     found = []
@@ -100,7 +100,7 @@ def _exact_slope(sides: list[Side], v: Array, prices: Array, moves: Array) -> Fr
     slope, used = -exact(prices) @ exact(moves), np.flatnonzero(v)
     for side in (side for side in sides if side.nu is not None):
         direction = exact(side.sign * v[used])
-        front = max(exact(np.unique(side.reference[:, used], axis=0)) @ direction)
+        front = max(exact(np.unique(side.reference.rows[:, used], axis=0)) @ direction)
         rows, counts = np.unique(
             np.column_stack([side.masses, side.rows[:, used]]), axis=0, return_counts=True
         )

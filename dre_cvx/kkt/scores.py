@@ -6,12 +6,13 @@ rows, and keeps either a share of them or those under a fixed threshold.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from .._utils import Array, SparseRows
+from ..objective import Sample
 
 EPSILON = float(np.finfo(float).eps)
 _ROUNDING = 1e-12  # taken off a share, so that rounding in ν·n cannot reach into the next row
@@ -19,15 +20,26 @@ _ROUNDING = 1e-12  # taken off a share, so that rounding in ν·n cannot reach i
 
 @dataclass(frozen=True)
 class Side:
-    rows: Array
-    masses: Array
-    reference: Array
-    reference_masses: Array
+    sample: Sample
+    reference: Sample
     sign: int  # +1 scores p against q; −1 scores q against p
     nu: float | None  # the share kept, or None under a fixed threshold
     t0: float | None
     uncentred: Array | None = None  # the rows as they were, if centring has rounded them
     centre: Array | float = 0.0
+
+    @property
+    def rows(self) -> Array:
+        return self.sample.rows
+
+    @property
+    def masses(self) -> Array:
+        return self.sample.masses
+
+    def mapped(self, change: Callable[[Array], Array]) -> Side:
+        """With a change to the rows of both samples."""
+        sample, reference = (Sample(change(each.rows), each.masses) for each in (self.sample, self.reference))
+        return replace(self, sample=sample, reference=reference)
 
     @property
     def nominal_mass(self) -> float:
@@ -52,9 +64,10 @@ class Scored:
 
     def centred(self, delta: Array) -> Scored:
         """The same side, measured from its heaviest reference row. That keeps the digits of a flat objective."""
-        side, centre = self.side, self.side.reference[self.u.argmax()]
-        rows, reference = side.rows - centre, side.reference - centre
-        return score(replace(side, rows=rows, reference=reference, uncentred=side.rows, centre=centre), delta)
+        side, centre = self.side, self.side.reference.rows[self.u.argmax()]
+        return score(
+            replace(side.mapped(lambda rows: rows - centre), uncentred=side.rows, centre=centre), delta
+        )
 
     def gradient(self, weights: Array) -> Array:
         return self.side.sign * (weights @ self.side.rows - weights.sum() * self.mean)
@@ -67,14 +80,14 @@ class Scored:
     def term_sizes(self, weights: Array) -> Array:
         """For each column, the summed size of the terms that cancel in the gradient."""
         kept = _absolute_moment(self.side.rows, weights, self.mean)
-        return kept + weights.sum() * _absolute_moment(self.side.reference, self.u, self.mean)
+        return kept + weights.sum() * _absolute_moment(self.side.reference.rows, self.u, self.mean)
 
 
 def score(side: Side, delta: Array) -> Scored:
-    log_ratios = side.reference.dot(side.sign * delta)
+    log_ratios = side.reference.rows.dot(side.sign * delta)
     peak = log_ratios.max()
     log_ratios -= peak
-    u = side.reference_masses * np.exp(log_ratios)
+    u = side.reference.masses * np.exp(log_ratios)
     total = u.sum()
     u /= total
     log_total = float(np.log(total)) if delta.any() else 0.0
@@ -84,7 +97,7 @@ def score(side: Side, delta: Array) -> Scored:
     cut = last_kept(margins, side.masses, side.nominal_mass) if side.t0 is None else side.t0 + log_normaliser
     margins -= cut
     threshold = cut - log_normaliser if side.t0 is None else side.t0
-    return Scored(side, margins, threshold, log_normaliser, log_ratios, u, u @ side.reference)
+    return Scored(side, margins, threshold, log_normaliser, log_ratios, u, u @ side.reference.rows)
 
 
 def last_kept(scores: Array, masses: Array, share: float) -> float:

@@ -25,7 +25,7 @@ class SideTerms:
         per_sum, per_score = (EPSILON * (4 + np.sqrt(n)) for n in (len(weights) + len(point.u), len(delta)))
         columns = np.array([per_score * np.abs(delta), 1 / stated.spread])
         own_sizes, (own_errors, own_distances) = _absolute(side.rows, weights, columns)
-        sizes, (self.errors, distances) = _absolute(side.reference, self.mass * point.u, columns)
+        sizes, (self.errors, distances) = _absolute(side.reference.rows, self.mass * point.u, columns)
         self.distances = [own_distances, distances]  # of each row from 0, summed over the columns in spreads
         self.rounding = per_sum * (own_sizes + sizes)
         self.sizes_about_mean = 2 * sizes  # at most
@@ -34,7 +34,9 @@ class SideTerms:
         )
         self.few = None
         if joint is not None:
-            self.few = np.arange(len(point.u)) if quick else _covering_rows(side.reference, point.u, joint)
+            self.few = (
+                np.arange(len(point.u)) if quick else _covering_rows(side.reference.rows, point.u, joint)
+            )
             self.most_rows = max(_QUICK_ROWS, 4 * int(joint.sum()))
         margins, spare = point.margins, side.masses - weights
         self.tied = np.flatnonzero((weights > 0) & (spare > 0) & (side.nu != 1))
@@ -52,7 +54,7 @@ class SideTerms:
 
     @property
     def varying(self) -> Array:
-        rows = self.point.side.reference
+        rows = self.point.side.reference.rows
         return rows[:0] if not self.mass else rows if self.few is None else rows[self.few]
 
     def curve(self, budget: float) -> Array:
@@ -61,14 +63,14 @@ class SideTerms:
             # The mean would fill in the zeros. But c y² + c' y'² ≥ (y − y')² cc'/(c + c'), with each row in two pairs.
             c, rows = (
                 self._curvatures(budget, self.point.u[self.few]) / 2,
-                as_csr(self.point.side.reference[self.few]),
+                as_csr(self.point.side.reference.rows[self.few]),
             )
             following = np.roll(np.arange(len(c)), 1)
             roots = np.sqrt(np.divide(c * c[following], c + c[following], out=0 * c, where=c > 0))
             return SparseRows(rows - rows[following], np.inf) * roots[:, None]
         part = self._thinned(len(self.point.u))
         roots = np.sqrt(self._curvatures(budget, self.point.u[part]))
-        return (self.point.side.reference[part] - self.point.mean) * roots[:, None]
+        return (self.point.side.reference.rows[part] - self.point.mean) * roots[:, None]
 
     def _curvatures(self, budget: float, u: Array) -> Array:
         if not self.mass:
@@ -83,7 +85,7 @@ class SideTerms:
         if self.most_rows is not None:  # column by column, which is looser and needs no pass over the rows
             largest = self.errors.max(where=point.u > 0, initial=0)
             return float(largest * self.sizes_about_mean @ shape.widths[: len(point.mean)])
-        return float(blur[blur > 0] @ shape.reach(point.side.reference[blur > 0], point.mean))
+        return float(blur[blur > 0] @ shape.reach(point.side.reference.rows[blur > 0], point.mean))
 
     def springs(self, spring: float) -> Array:
         """A tied row whose weight has room both ways loses that room times its distance from the threshold."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from .._utils import Array, Indices, Mask, SparseRows, rows_of
+from ..objective import Sample
 from ..penalties import MOST_VARIABLES, ConicForm, split
 from ..problems import Problem
 from .scores import Side
@@ -33,10 +34,10 @@ class Statement:
 
     @property
     def is_sparse(self) -> bool:
-        return any(isinstance(X, SparseRows) for X in (self.sides[0].rows, self.sides[0].reference))
+        return any(isinstance(X, SparseRows) for X in (self.sides[0].rows, self.sides[0].reference.rows))
 
     def densely(self) -> "Statement":
-        sides = [replace(s, rows=np.asarray(s.rows), reference=np.asarray(s.reference)) for s in self.sides]
+        sides = [side.mapped(np.asarray) for side in self.sides]
         return replace(self, sides=sides)
 
     def lengths(self, values: Array) -> Array:
@@ -56,15 +57,13 @@ class Statement:
 
 
 def statement_of(problem: Problem) -> Statement:
-    p: tuple[Array, Array]
-    q: tuple[Array, Array]
     p, q = (
-        (rows, masses) if masses.min() > 0 else (rows_of(rows, masses > 0), masses[masses > 0])
+        Sample(rows, masses) if masses.min() > 0 else Sample(rows_of(rows, masses > 0), masses[masses > 0])
         for rows, masses in [(problem.P, problem.a), (problem.Q, problem.b)]
     )
     sides = [
         Side(*samples, nu if t0 is None else None, t0)
-        for samples, (nu, t0) in zip([(*p, *q, 1), (*q, *p, -1)], problem.rules, strict=False)
+        for samples, (nu, t0) in zip([(p, q, 1), (q, p, -1)], problem.rules, strict=False)
     ]
     built_in, custom = split(problem.program.R, len(problem.spread))
     kind, unknown = type(problem), None

@@ -13,7 +13,7 @@ import numpy as np
 
 from .. import formulations
 from .._utils import Array, Mask, with_progress
-from ..problems import Program
+from ..objective import Program
 from . import Candidate, Options
 from .conditioning import on_all_rows, standardise
 from .conic import Setup, setups, value_of

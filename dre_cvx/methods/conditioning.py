@@ -1,14 +1,14 @@
 """Changes of variable that leave the problem the same and make it easier on floating point."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from scipy.linalg import block_diag
 
 from .._utils import Array, Mask, SparseRows, spaced_rows
+from ..objective import Program
 from ..penalties import Rescaled
-from ..problems import Program
 
 _COLLINEAR = 1e-7  # ratio of eigenvalues below which the free columns are rotated
 _NULL = 1e-12  # ratio of singular values below which a direction is dropped
@@ -70,19 +70,19 @@ def reduce(program: Program) -> Conditioned:
     P, Q = P @ basis, Q @ basis
     sizes = np.median(np.abs(Q[spaced_rows(program.b), whitened : whitened + spanned]), axis=0)
     spread = np.concatenate([np.ones(whitened), np.maximum(sizes, 1), program.spread[rest]])
-    return Conditioned(replace(program, P=P, Q=Q, R=R.rotated(whitened, spanned, rest), spread=spread), basis)
+    return Conditioned(program.with_rows(P, Q, R=R.rotated(whitened, spanned, rest), spread=spread), basis)
 
 
 def standardise(program: Program) -> Conditioned:
     """`reduce`, then centre and scale the columns, carrying the scale into the penalty."""
-    reduced = reduce(replace(program, P=np.asarray(program.P), Q=np.asarray(program.Q)))
+    reduced = reduce(program.with_rows(np.asarray(program.P), np.asarray(program.Q)))
     program = reduced.program
     # A heavily penalised column is scaled by its penalty instead, which keeps that near 1.
     scale = np.maximum(program.spread, getattr(program.R, "stiffness", 0.0))
     centre = np.median(program.Q[spaced_rows(program.b)], axis=0)
     P, Q = (program.P - centre) / scale, (program.Q - centre) / scale
     R = program.R.rescaled(scale) if hasattr(program.R, "rescaled") else Rescaled(program.R, scale)
-    return Conditioned(replace(program, P=P, Q=Q, R=R, spread=program.spread / scale), reduced.basis, scale)
+    return Conditioned(program.with_rows(P, Q, R=R, spread=program.spread / scale), reduced.basis, scale)
 
 
 def ordinary_sizes(program: Program) -> Array:
@@ -108,7 +108,7 @@ def _sentinels_pulled_in(program: Program) -> Program:
         rows * np.where(far > SENTINEL, _PULLED_IN / far, 1)
         for rows, far in zip(samples, distances, strict=True)
     )
-    return replace(program, P=P, Q=Q)
+    return program.with_rows(P, Q)
 
 
 def _central_row(program: Program) -> Array:

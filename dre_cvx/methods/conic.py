@@ -12,7 +12,7 @@ from .. import formulations
 from .._utils import Array
 from .._utils.quiet import solve_quietly
 from ..model import Model
-from ..problems import Program
+from ..objective import Program
 from . import Candidate, Options
 from .conditioning import on_all_rows, standardise
 from .history import Round

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from importlib import import_module
 
+from ..objective import Program
 from ..penalties import split
-from ..problems import Program
 from .proposals import Candidate, Options
 
 

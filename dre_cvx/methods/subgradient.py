@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._utils import with_progress
-from ..problems import Program
+from ..objective import Program
 from . import Candidate, Options
 from .conditioning import standardise
 from .history import Round

@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from .._utils import Array, Indices, Mask, spaced_rows
-from .._utils.quantiles import SD_PER_MAD
+from .._utils import SD_PER_MAD, Array, Indices, Mask, spaced_rows
 from ..inference import CoefficientTable
 from ..results import Solution
 from .style import ABOVE, DENOMINATOR, FIT, GREY, NUMERATOR, TRIMMED, TRIMMED_Q, axes, literal, with_legend

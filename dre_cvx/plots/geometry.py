@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from .._utils import Array
-from ..problems import Scores
+from ..objective import Scores
 from ..results import Solution
 from ..solving import certified
 from .style import FIT, GREY, TRIMMED, TRUTH, axes, literal, with_legend

@@ -47,7 +47,7 @@ def by_fate(solution: Solution) -> list[Layer]:
 
 def _set_aside(problem: Problem, k: int) -> tuple[Array, float]:
     """The masses of a sample's rows that δ's fit leaves out, and the share of the others."""
-    masses, given = (problem.a, problem.b)[k], problem.design.support.given
+    masses, given = (problem.a, problem.b)[k], problem.support.given
     aside = given[k] * (masses == 0) if given else 0 * masses
     return aside, float(1 - aside.sum())
 

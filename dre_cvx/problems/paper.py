@@ -7,10 +7,10 @@ from numpy.typing import ArrayLike
 
 from .._utils import as_number
 from ..errors import DataWarning, warn
+from ..objective import Rule
 from ..penalties import Hook, Penalty
-from ..tables import MAX_FEATURE_BYTES, fit_design
+from ..tables import MAX_FEATURE_BYTES
 from .problem import Problem
-from .sides import Rule
 
 
 class TrimmedProblem(Problem):
@@ -74,8 +74,10 @@ class TrimmedProblem(Problem):
         sample_weight_q: ArrayLike | None = None,
         max_feature_bytes: float = MAX_FEATURE_BYTES,
     ) -> None:
-        data = fit_design(X_p, X_q, features, sample_weight_p, sample_weight_q, max_feature_bytes)
-        self._build(*data, nu=nu, penalty=penalty, constraints=constraints)
+        weights = sample_weight_p, sample_weight_q
+        self._read(
+            X_p, X_q, features, weights, max_feature_bytes, nu=nu, penalty=penalty, constraints=constraints
+        )
 
     def _checked_level(self, name: str, value: Any) -> float:
         takes = "the share of the numerator to keep, in (0, 1] (dre.fit also takes 'auto')"
@@ -123,8 +125,10 @@ class ThresholdProblem(Problem):
         sample_weight_q: ArrayLike | None = None,
         max_feature_bytes: float = MAX_FEATURE_BYTES,
     ) -> None:
-        data = fit_design(X_p, X_q, features, sample_weight_p, sample_weight_q, max_feature_bytes)
-        self._build(*data, t0=t0, penalty=penalty, constraints=constraints)
+        weights = sample_weight_p, sample_weight_q
+        self._read(
+            X_p, X_q, features, weights, max_feature_bytes, t0=t0, penalty=penalty, constraints=constraints
+        )
 
     @property
     def rules(self) -> tuple[Rule, ...]:
@@ -174,8 +178,10 @@ class SymmetricProblem(Problem):
         sample_weight_q: ArrayLike | None = None,
         max_feature_bytes: float = MAX_FEATURE_BYTES,
     ) -> None:
-        data = fit_design(X_p, X_q, features, sample_weight_p, sample_weight_q, max_feature_bytes)
-        self._build(*data, t0=t0, penalty=penalty, constraints=constraints)
+        weights = sample_weight_p, sample_weight_q
+        self._read(
+            X_p, X_q, features, weights, max_feature_bytes, t0=t0, penalty=penalty, constraints=constraints
+        )
         if t0 is not None:
             self._warn_of_idle_thresholds()
 

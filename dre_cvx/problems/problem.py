@@ -1,26 +1,23 @@
-"""What every problem shares: checked samples, their names, and a penalty."""
+"""What every problem shares: it is `Samples` under rules and a penalty, whose numbers are its `program`."""
 
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, ClassVar, Self
 
-import numpy as np
 from numpy.typing import ArrayLike
 
-from .._utils import Array, Frozen, Indices, as_number, as_vector, listing
+from .._utils import Array, Indices, as_number, as_vector, listing
 from ..errors import DataWarning, warn
+from ..losses import Tilt
+from ..objective import Pieces, Program, Rule, origin_and_spread
 from ..penalties import Hook, Penalty, Snapshot, Sum, Tunable, fixed_constraints, fixed_penalty
-from ..tables import Design, LeftOut, Samples, Support, as_given, row_masses
-from .pieces import Pieces
-from .program import Program
-from .scales import origin_and_spread
-from .sides import Rule, tilt
+from ..tables import Reading, Samples, expanded, read_samples, weighted
 
 _LEAST_KERNEL_SPREAD = 0.01
 _WEIGHTS = ("sample_weight_p", "sample_weight_q")
 
 
-class Problem(Frozen):
+class Problem(Samples):
     """A tuple of sides and a penalty. A subclass names its parameters in `levels`, and makes its `rules` of them.
 
     Attributes
@@ -37,22 +34,30 @@ class Problem(Frozen):
         The mathematics alone: the `sides`, and the penalty with its constraints as one R.
     """
 
-    P: Array
-    Q: Array
-    a: Array
-    b: Array
     origin: Array
     penalty: Penalty | Hook | None
     constraints: Hook | None
-    design: Design
     spread: Array
     levels: ClassVar[tuple[str, ...]]
 
-    def _build(self, design: Design, P: Array, Q: Array, a: Array, b: Array, **parameters: Any) -> None:
-        origin, spread = _scales(design, P, Q, a, b)
+    @classmethod
+    def of(cls, samples: Samples, penalty: Any = None, constraints: Any = None, **levels: Any) -> Self:
+        """For a caller that reads the tables in its own way."""
+        problem = object.__new__(cls)
+        Problem._build(problem, samples, penalty=penalty, constraints=constraints, **levels)
+        return problem
+
+    def _read(
+        self, X_p: Any, X_q: Any, features: Any, weights: tuple[Any, Any], limit: float, **parameters: Any
+    ) -> None:
+        samples = read_samples(X_p, X_q, features, *weights, Reading(limit))
+        self._build(expanded(samples, features), **parameters)
+
+    def _build(self, samples: Samples, **parameters: Any) -> None:
+        (p, q), (origin, spread) = samples.pair, _scales(samples)
         if origin.any():
-            P, Q = P - origin, Q - origin
-        self._complete(P=P, Q=Q, a=a, b=b, origin=origin, design=design, spread=spread, **parameters)
+            p, q = replace(p, rows=p.rows - origin), replace(q, rows=q.rows - origin)
+        self._complete(**samples.changed(p=p, q=q).__getstate__(), origin=origin, spread=spread, **parameters)
 
     def _complete(self, **state: Any) -> None:
         """Every problem comes through here, so none escapes the checks of its levels and its penalty."""
@@ -62,9 +67,9 @@ class Problem(Frozen):
     def _checked_level(self, name: str, value: Any) -> Any:
         return as_number(value, name, "a finite threshold on the log-ratio")
 
-    def _changed(self, **changes: Any) -> Self:
+    def changed(self, **changes: Any) -> Self:
         """Terms that stay are not read again, so they keep their values and their compiled form."""
-        stale = {"program"}
+        stale = {"program", "given", "undecayed"}
         for argument in {"penalty", "constraints"} & changes.keys():
             stale |= {f"_fixed_{argument}", "_R"}
         other = object.__new__(type(self))
@@ -108,42 +113,12 @@ class Problem(Frozen):
 
     @cached_property
     def program(self) -> Program:
-        return Program(self.P, self.Q, self.a, self.b, self.rules, self._R, self.spread, self.design.limit)
-
-    @classmethod
-    def of(cls, samples: Samples, **parameters: Any) -> Self:
-        """For a caller that reads the tables in its own way."""
-        problem = object.__new__(cls)
-        Problem._build(problem, *samples, **parameters)
-        return problem
-
-    def without(self, *groups: LeftOut) -> Self:
-        """With a weight of 0 on these groups' rows."""
-        return self.on_support(self.design.without(groups, self.a, self.b).support)
-
-    def on_support(self, support: Support) -> Self:
-        a, b = support.masses()
-        return self._changed(a=a, b=b, design=replace(self.design, support=support))
-
-    def reweighted(self, a: Array, b: Array) -> Self:
-        """The same observations under other masses, as in a resample, with no memory of the rows left out."""
-        support = self.design.support
-        a, b = a / a.sum(), b / b.sum()
-        support = replace(support, left_out=(), given=(support.undecayed(a, 0), support.undecayed(b, 1)))
-        return self._changed(a=a, b=b, design=replace(self.design, support=support))
+        return Program(self.p, self.q, self.rules, self._R, self.spread, self.design.limit)
 
     def reordered(self, p: Indices, q: Indices) -> Self:
         """On these rows, in this order, and with scales that are measured on them."""
-        P, Q, a, b = self.P[p], self.Q[q], self.a[p], self.b[q]
-        design = self.design.on_rows(p, q)
-        return self._changed(P=P, Q=Q, a=a, b=b, design=design, spread=_scales(design, P, Q, a, b)[1])
-
-    def on_rows(self, p: Any, q: Any) -> Self:
-        """The same problem and fitted features on a share of each row, or on a mask of them."""
-        a, b = self.a * p, self.b * q
-        part = replace(self.program, a=a, b=b).on_rows(a > 0, b > 0)
-        design = self.design.on_rows(a > 0, b > 0)
-        return self._changed(P=part.P, Q=part.Q, a=part.a, b=part.b, design=design)
+        other = self.take(p, q)
+        return other.changed(spread=_scales(other)[1])
 
     def replace(self, **changes: Any) -> Self:
         """Return the same samples and fitted features, uncopied, under other parameters.
@@ -165,46 +140,31 @@ class Problem(Frozen):
         parameters = (*self.levels, "penalty", "constraints")
         if unknown := changes.keys() - parameters:
             raise TypeError(f"replace takes {', '.join(parameters)} and sample weights, not {min(unknown)}.")
-        return self._changed(**changes, **(self._under_weights(weights) if weights else {}))
+        return (self._under_weights(weights) if weights else self).changed(**changes)
 
-    def _under_weights(self, weights: dict[str, Any]) -> dict[str, Any]:
+    def _under_weights(self, weights: dict[str, Any]) -> Self:
         """All that follows from the sample weights: the counts, the groups' shares, the masses and the scales."""
-        design, support = self.design, self.design.support
-        stated = list(design.weights)
-        masses = list(support.given or (support.undecayed(self.a, 0), support.undecayed(self.b, 1)))
-        for sample, values in weights.items():
-            k = "pq".index(sample)
-            masses[k] = row_masses(values, design.indexes[k], len(masses[k]), sample)
-            stated[k] = as_given(values, len(masses[k]), sample, design.counted)
-        design, (a, b) = replace(design, weights=(stated[0], stated[1])), masses
-        if support.left_out or support.omega or support.given:
-            design = replace(design, support=support.measured((a, b), design.counts(a, b)))
-            a, b = design.support.masses()
-        design.require_known_levels(self.P, a)
-        design.require_known_levels(self.Q, b)
-        return {"a": a, "b": b, "design": design, "spread": _scales(design, self.P, self.Q, a, b)[1]}
+        p, q = (
+            weighted(given.rows, weights[name], given.counted, index, name) if name in weights else given
+            for given, index, name in zip(self.given, self.design.indexes, "pq", strict=True)
+        )
+        other = self.changed(p=p, q=q).on_support(self.support.measured(p, q))
+        for sample in other.pair:
+            self.design.require_known_levels(sample)
+        return other.changed(spread=_scales(other)[1])
 
     @property
     def feature_names(self) -> tuple[str, ...]:
         return self.design.names
-
-    @property
-    def counts(self) -> list[Array]:
-        """For each sample, how many observations each row stands for."""
-        return self.design.counts(self.a, self.b)
-
-    def effective_rows(self, weights: Array, sample: int) -> float:
-        """How many equally weighted observations a sample is worth under these weights."""
-        return float(weights.sum() ** 2 / np.sum(weights * self.design.per_observation(weights, sample)))
 
     def read(self, X: Any, lenient: bool = False) -> tuple[Array, Array]:
         """New rows as encoded columns, and as features in the coordinates of `P` and `Q`."""
         encoded = self.design.encoded(X, lenient)
         return encoded, self.design.features(encoded) - self.origin
 
-    def tilted(self, delta: Array) -> tuple[float, Array]:
+    def tilted(self, delta: Array) -> Tilt:
         """The ratio's log-normaliser, and the denominator's weights under it. Neither includes ω."""
-        return tilt(self.Q.dot(delta), self.design.support.undecayed(self.b, 1))
+        return self.program.divergence.tilt(self.Q.dot(delta), self.undecayed[1].masses)
 
     def objective(self, delta: ArrayLike) -> float:
         """The value that the problem maximises, at any δ. Constraints are not checked.
@@ -237,13 +197,8 @@ class Problem(Frozen):
         >>> at.weights.round(3), at.u.round(3), at.gradient.round(3), at.hessian.round(3)
         (array([0.333, 0.333, 0.   ]), array([0.333, 0.667]), array([1.222]), array([[-0.148]]))
         """
-        point = self.program.at(as_vector(delta, self.P.shape[1], "delta"))
-        held = (
-            [scores.weights() for scores in point.sides]
-            if weights is None
-            else self.program.feasible(weights)
-        )
-        return Pieces(point, held)
+        held = None if weights is None else self.program.feasible(weights)
+        return Pieces(self.program, as_vector(delta, self.P.shape[1], "delta"), held)
 
     def __repr__(self) -> str:
         levels = {name: getattr(self, name) for name in self.levels}
@@ -256,8 +211,8 @@ class Problem(Frozen):
         )
 
 
-def _scales(design: Design, P: Array, Q: Array, a: Array, b: Array) -> tuple[Array, Array]:
-    origin, spread = origin_and_spread(P, Q, a, b)
+def _scales(samples: Samples) -> tuple[Array, Array]:
+    design, (origin, spread) = samples.design, origin_and_spread(samples.p, samples.q)
     if design.basis is not None and design.basis.width:  # a narrow kernel is nearly 0 on most rows
         spread[: len(design.basis.names)] = spread[: len(design.basis.names)].clip(_LEAST_KERNEL_SPREAD)
     return origin, spread

@@ -5,10 +5,10 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from .._utils import as_number
+from ..objective import Rule
 from ..penalties import Hook, Penalty
-from ..tables import MAX_FEATURE_BYTES, fit_design
+from ..tables import MAX_FEATURE_BYTES
 from .problem import Problem
-from .sides import Rule
 
 
 class TwoSidedProblem(Problem):
@@ -55,8 +55,18 @@ class TwoSidedProblem(Problem):
         sample_weight_q: ArrayLike | None = None,
         max_feature_bytes: float = MAX_FEATURE_BYTES,
     ) -> None:
-        data = fit_design(X_p, X_q, features, sample_weight_p, sample_weight_q, max_feature_bytes)
-        self._build(*data, nu_p=nu_p, nu_q=nu_q, penalty=penalty, constraints=constraints)
+        weights = sample_weight_p, sample_weight_q
+        self._read(
+            X_p,
+            X_q,
+            features,
+            weights,
+            max_feature_bytes,
+            nu_p=nu_p,
+            nu_q=nu_q,
+            penalty=penalty,
+            constraints=constraints,
+        )
 
     def _checked_level(self, name: str, value: Any) -> float:
         sample = "numerator" if name == "nu_p" else "denominator"

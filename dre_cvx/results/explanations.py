@@ -8,9 +8,10 @@ from .._utils import Array, listing
 from ..errors import DataWarning, DREError, UnboundedError, warn
 from ..kkt import Ray, lambda_max_by_lp
 from ..methods.structured import zero
+from ..objective import Side, trimmed_sum
 from ..penalties import Separable
-from ..problems import Problem, Side, trimmed_sum
-from .words import on_levels
+from ..problems import Problem
+from ..tables import ROLES, Design
 
 _NEGLIGIBLE = 1e-9  # in spreads: a difference of means, or a lead, that is 0
 _INVOLVED = 1e-6  # of a ray's largest entry, for a column to be named
@@ -96,7 +97,7 @@ def no_maximiser(problem: Problem, ray: Ray) -> UnboundedError:
 
 def _leads(side: Side, direction: Array, rounding: float) -> Array:
     """How far each row lies past the foremost reference row."""
-    leads = side.rows @ (side.sign * direction) - (side.reference @ (side.sign * direction)).max()
+    leads = side.rows @ (side.sign * direction) - (side.reference.rows @ (side.sign * direction)).max()
     return np.where(np.abs(leads) > rounding, leads, 0)
 
 
@@ -136,3 +137,18 @@ def separating_column(problem: Problem, features: Iterable[int]) -> str | None:
         # No feature is used by both samples, so only rows of zeros could be in either.
         separates[k] = any((np.abs(X[:, which == k]) @ np.ones(sizes[k])).all() for X in (live.P, live.Q))
     return min((str(names[k]) for k in which[list(features)] if separates[k]), default=None)
+
+
+def on_identifiers(design: Design) -> list[str]:
+    return [
+        f"Column {name!r} is an identifier, as nearly every row has a value of its own; drop it."
+        for name in design.encoder.identifiers
+    ]
+
+
+def on_levels(problem: Problem) -> list[str]:
+    """The identifiers, and the levels that only one sample's rows in the fit have."""
+    return on_identifiers(problem.design) + [
+        f"{ROLES[sample]} lacks the level {listing(list(map(repr, levels)))} of column {column!r}."
+        for column, sample, levels in problem.lacking()
+    ]

@@ -5,10 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from .._utils import Array, Displayed, Frozen, Indices, Table
+from .._utils import Array, Displayed, Frozen, Indices, Mask, Table
 from ..problems import Problem
 from ..storage import stored
 from ..tables import LeftOut, Reason, Region, Support, log_share_ratios
+
+_AT_ONCE = 5000  # rows
+Range = tuple[Array, Array]
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,8 +79,10 @@ def _within(group: Group) -> str:
 
 def groups_of(problem: Problem, support: Support, fits: list[Any]) -> Groups:
     """`fits` has the bulk's solution, and then each group's own or None."""
-    given = support.given or (problem.a, problem.b)
-    p, q = (np.flatnonzero((w > 0) & ~support.mask(k, len(w))) for k, w in enumerate(given))
+    p, q = (
+        np.flatnonzero((each.masses > 0) & ~support.mask(k, len(each.rows)))
+        for k, each in enumerate(problem.given)
+    )
     shares, ratios = support.shares.tolist(), np.exp(log_share_ratios(support.shares)).tolist()
     found = [Group("the bulk", None, shares[0][0], shares[0][1], ratios[0], True, fits[0], p, q)]
     for each, ratio, fit in zip(support.left_out, ratios[1:], fits[1:], strict=True):
@@ -105,18 +110,39 @@ def _name(problem: Problem, group: LeftOut) -> str:
     return f"{name} {'>' if slope > 0 else '<'} {edge:z.6g}"
 
 
-def reweighted(problem: Problem, support: Support, groups: Groups) -> tuple[Array, Array]:
-    """The weights of the kept and matched numerator rows, and the denominator's under the ratio."""
-    (a, b), total = support.given or (problem.a, problem.b), 1 - support.unmatched
-    kept, u = np.zeros(len(a)), np.zeros(len(b))
-    for group in (group for group in groups if group.matched and group.share_p):
-        p, q = (slice(None), slice(None)) if group is groups[0] else (group.rows_p, group.rows_q)
-        top, bottom = a[p], b[q]
-        if fit := group.solution:
-            top, bottom = (
-                fit.problem.design.support.undecayed(fit.weights, 0),
-                fit.problem.tilted(fit.delta)[1],
-            )
-        kept[p] += group.share_p / total * top / (top.sum() or np.nan)
-        u[q] += group.share_p / total * bottom / bottom.sum()
-    return kept, u
+def supported(problem: Problem, support: Support, delta: Array, encoded: Array, rows: Array) -> Mask:
+    """Whether each new row is in a matched region, and within its rows' range in every feature and in the score."""
+    places, found = support.places(encoded, rows), np.zeros(len(rows), dtype=bool)
+    p = problem.P[(problem.a > 0) & ~support.mask(0, len(problem.a))]
+    q = problem.Q[problem.b > 0]
+    bulk = _shared(p, q)
+    for k in np.intersect1d(places, np.flatnonzero(support.matched & (support.shares[:, 0] > 0))):
+        low, high = _of_group(problem, support.left_out[k - 1].rows, bulk) if k else bulk
+        own = np.flatnonzero(places == k)
+        for part in np.array_split(own, len(own) // _AT_ONCE + 1):
+            values = np.asarray(rows[part])
+            found[part] = ((values >= low) & (values <= high)).all(axis=1)
+    (low, high), scores = _shared(p @ delta, q @ delta), rows @ delta
+    if support.mask(0, len(problem.a), Reason.BEYOND).any():  # the denominator is known to end there
+        high = np.max(q @ delta, keepdims=True)
+    return found & ((places > 0) | ((scores >= low) & (scores <= high)))
+
+
+def _range(rows: Array) -> Range:
+    """Widened by about what doubling the rows would add to it."""
+    low, high = rows.min(axis=0), rows.max(axis=0)
+    margin = (high - low) / np.log2(2 * len(rows))
+    return low - margin, high + margin
+
+
+def _shared(p: Array, q: Array) -> Range:
+    (p_low, p_high), (q_low, q_high) = _range(p), _range(q)
+    return np.maximum(p_low, q_low), np.minimum(p_high, q_high)
+
+
+def _of_group(problem: Problem, rows: tuple[Indices, ...], bulk: Range) -> Range:
+    """Its own range where it lies apart. A few rows say little about the other features, so the bulk's counts too."""
+    own = np.vstack([problem.P[rows[0]], problem.Q[rows[1]]])
+    low, high = own.min(axis=0), own.max(axis=0)
+    apart = (low > bulk[1]) | (high < bulk[0])
+    return np.where(apart, low, np.minimum(low, bulk[0])), np.where(apart, high, np.maximum(high, bulk[1]))

@@ -4,10 +4,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._utils import Array, Displayed, Indices, Mask, Table
-from ..problems import Problem, Scores
+from .._utils import Array, Displayed, Indices, Table
+from ..objective import Scores
+from ..problems import Problem
 from ..storage import stored
-from .diagnostics import by_source
+from .answer import Answer
+from .summary import by_source
 from .words import SAMPLES, why_left_out
 
 _TIED = "it ties on the threshold with rows that lose most of their weight"
@@ -31,17 +33,18 @@ class SetAside(Displayed, tuple[Row, ...]):
 
     def _blocks(self) -> list[str | Table]:
         rows = [[row.table, str(row.label), row.reason, row.column or ""] for row in self[: Table.limit]]
-        more = [f"{len(self) - len(rows)} more; index it, or make a data frame of it, for the rest."] * (
-            len(self) > len(rows)
-        )
+        rest = len(self) - len(rows)
+        more = [f"{rest} more; index it, or make a data frame of it, for the rest."] * bool(rest)
         return [f"{len(self)} rows set aside", Table(["table", "label", "reason", "column"], rows), *more]
 
 
-def set_aside(problem: Problem, delta: Array, trimmed: list[Mask], tied: Indices) -> SetAside:
-    """The rows that the problem leaves out, those that each side has `trimmed`, and the numerator's `tied` ones."""
+def set_aside(solution: Answer) -> SetAside:
+    """The rows that the problem leaves out, those that each side trims, and those that are tied and mostly trimmed."""
+    problem, delta, tied = solution.problem, solution.delta, _mostly_trimmed_tie(solution)
+    trimmed = solution.trimmed & (problem.a > 0), solution.trimmed_q & (problem.b > 0)
     groups = [
         (k, rows, why_left_out(group.reason, k), [group.column] * len(rows))
-        for group in problem.design.support.left_out
+        for group in problem.support.left_out
         for k, rows in enumerate(group.rows)
     ]
     sides = problem.program.at(delta).sides
@@ -59,6 +62,13 @@ def set_aside(problem: Problem, delta: Array, trimmed: list[Mask], tied: Indices
             for label, c, i in zip(labels.tolist(), columns, rows, strict=True)
         ]
     return SetAside(found)
+
+
+def _mostly_trimmed_tie(solution: Answer) -> Indices:
+    """A repeated code is trimmed as one: its rows sit on the threshold, and none is above it."""
+    problem, tied = solution.problem, solution.certificate.on
+    is_atom = solution.delta.any() and problem.p.counts[tied].sum() > len(solution.delta) + 1
+    return tied if is_atom and 2 * solution.weights[tied].sum() < problem.a[tied].sum() else tied[:0]
 
 
 def _largest(problem: Problem, delta: Array, scores: Scores, rows: Indices) -> list[Any]:

@@ -2,12 +2,22 @@
 
 from typing import Any
 
-from .._utils import listing
+import numpy as np
+
+from .._utils import Array, listing, spaced_rows
+from ..kkt import Certificate
 from ..problems import Problem
-from ..tables import ROLES, Design, Reason, Support
+from ..tables import Reason, Samples, Support
+from .answer import Answer
 from .decisions import Cause, Decisions, Outliers, Ridge
+from .explanations import on_levels, why_zero
 from .groups import Groups, percent
 
+_FEW = 0.01  # of the denominator
+_NO_WEIGHT, VISIBLE_WEIGHT = (
+    1e-7,
+    1e-6,
+)  # what a conic solver leaves of weights that are 0; and more than that
 SAMPLES = ("numerator", "denominator")
 
 
@@ -37,8 +47,8 @@ def unmatched(groups: Groups) -> list[str]:
     return [sentence] if lost else []
 
 
-def on_tables(design: Design) -> list[str]:
-    encoder, found = design.encoder, list(design.remarks)
+def on_tables(samples: Samples) -> list[str]:
+    design, encoder, found = samples.design, samples.design.encoder, list(samples.design.remarks)
     blank = [
         repr(name)
         for name, kind in zip(encoder.layout.columns, encoder.kinds, strict=True)
@@ -60,26 +70,9 @@ def on_tables(design: Design) -> list[str]:
         found.append(f"{listing(blank)} is empty in a whole sample, and is left out.")
     if design.exact_target:
         found.append("The numerator is known margins, so it adds no noise.")
-    if design.support.decay:
+    if samples.support.decay:
         found.append(
             "decay=True faded the far rows of both samples, so their means need not balance exactly."
-        )
-    return found
-
-
-def on_identifiers(design: Design) -> list[str]:
-    return [
-        f"Column {name!r} is an identifier, as nearly every row has a value of its own; drop it."
-        for name in design.encoder.identifiers
-    ]
-
-
-def on_levels(problem: Problem) -> list[str]:
-    """The identifiers, and the levels that only one sample's rows in the fit have."""
-    found = on_identifiers(problem.design)
-    for column, sample, levels in problem.design.lacking(problem.P, problem.Q, problem.a, problem.b):
-        found.append(
-            f"{ROLES[sample]} lacks the level {listing(list(map(repr, levels)))} of column {column!r}."
         )
     return found
 
@@ -101,7 +94,7 @@ def on_left_out(support: Support) -> list[str]:
     return notes
 
 
-def on_decisions(decisions: Decisions) -> list[str]:
+def _on_decisions(decisions: Decisions) -> list[str]:
     found, outliers, curve = list(decisions.remarks), decisions.outliers, decisions.nu_curve
     if decisions.support and any(group.matched and group.shares[0] for group in decisions.support.left_out):
         found.append(
@@ -139,3 +132,70 @@ def _why_ridge(ridge: Ridge) -> str | None:
         Cause.EFFECTIVE_ROWS: f"the reweighted denominator would be worth {ridge.rows:.1f} rows, {too_few}",
         Cause.NO_MAXIMISER: "there is no maximiser without one",
     }.get(ridge.cause)
+
+
+def notes(solution: Answer) -> tuple[str, ...]:
+    problem = solution.problem
+    found = [
+        *on_tables(problem),
+        *on_left_out(problem.support),
+        *["solution.set_aside lists them."] * bool(problem.support.left_out),
+        *_on_decisions(solution.decisions),
+        *_constant_columns(problem),
+    ]
+    given_up = 2 - solution.weights.sum() - solution.weights_q.sum()
+    if solution.certificate.ok and not solution.delta.any():
+        is_whole = solution.support.shares[0, 1] == 1
+        found.append(why_zero(problem) if is_whole else "δ = 0, so the ratio is flat within the bulk.")
+    elif problem.rules[0].t0 is not None and given_up < VISIBLE_WEIGHT:
+        found.append("No row exceeds t0, so this is the untrimmed fit. A lower t0 would trim.")
+    return tuple(found)
+
+
+def concerns(problem: Problem, delta: Array, certificate: Certificate, levels: bool = True) -> list[str]:
+    """What the user should know although the answer is certified."""
+    found = on_levels(problem) if levels else []
+    found += _constant_columns(problem) if len(problem.rules) == 2 else []  # people add one for an SVM's bias
+    mass = sum(w.sum() for w in (certificate.weights, certificate.weights_q) if w is not None)
+    if delta.any() and problem.rules[0].t0 is not None and mass < _NO_WEIGHT:
+        found.append(
+            "Every numerator row clears t0, so the data do not determine δ: others are as good. Raise t0, or add "
+            "an L2 penalty."
+        )
+    return found + _resting_on_few(problem, delta)
+
+
+def _resting_on_few(problem: Problem, delta: Array) -> list[str]:
+    u, b, counts = problem.tilted(delta).u, problem.undecayed[1].masses, problem.q.counts
+    few = min(_FEW * counts.sum(), 50)
+    if few < 0.2 or problem.q.effective_size(u) > 4 * max(few, 1):  # then so few rows cannot hold half of u
+        return []
+    top = np.argsort(-u / np.maximum(counts, 1))
+    top = top[: np.searchsorted(np.cumsum(u[top]), 0.5) + 1]
+    if counts[top].sum() > max(few, 1) or b[top].sum() >= 0.1:
+        return []
+    remedy = "if these rows are outliers, pass decay=True to dre.fit"
+    if problem.support.decay:
+        remedy = "if they lie in a long tail, which decay=True hides from the fit, take the column's log"
+    return [
+        f"Just {counts[top].sum():.0f} of the denominator's {counts.sum():.0f} rows (at position {listing(top, 5)}) "
+        f"carry {u[top].sum():.0%} of the normaliser, so the fit rests on them. If numerator outliers pull it there, "
+        f"lower nu; {remedy}; if the samples barely overlap, add or raise a penalty."
+    ]
+
+
+def _constant_columns(problem: Problem) -> list[str]:
+    """A sentence about them, if there are any."""
+    P, Q, first = problem.P, problem.Q, problem.P[problem.a.argmax()]
+    used = np.flatnonzero(first + problem.origin)
+    rows = np.vstack([P[spaced_rows(problem.a)][:, used], Q[spaced_rows(problem.b)][:, used]])
+    names = [
+        repr(problem.feature_names[k])
+        for k in used[(rows == first[used]).all(axis=0)]
+        if (P[problem.a > 0, k] == first[k]).all() and (Q[problem.b > 0, k] == first[k]).all()
+    ]
+    sentence = (
+        f"The feature {listing(names)} is constant, so the normaliser cancels it and it cannot act as a bias. The "
+        "ratio needs none: −log N(δ) is its intercept."
+    )
+    return [sentence] if names else []

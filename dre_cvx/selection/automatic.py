@@ -15,7 +15,7 @@ from ..errors import DataWarning, DREError, UnboundedError, warn
 from ..penalties import Hook, Penalty
 from ..results import Solution, concerns
 from ..solving import solve
-from ..tables import MAX_FEATURE_BYTES, WHICH_WEIGHTS, Reading, Samples, read_samples
+from ..tables import MAX_FEATURE_BYTES, WHICH_WEIGHTS, Reading, Samples, decayed, read_samples
 from .choices import Choice, Request, choose, is_auto
 from .far_rows import far_groups
 from .groups import after_levels, with_groups
@@ -136,7 +136,7 @@ def fit(
     bulk_of = partial(_bulk, screen=screen and is_auto(nu), levels=partial_overlap, decay=decay)
     bulk = bulk_of(samples)
     choice = choose(bulk, request)
-    if samples.design.may_be_counted and (choice.fit or choice.decisions.cv_curve):
+    if samples.may_be_counted and (choice.fit or choice.decisions.cv_curve):
         _warn_if_counts_disagree(samples, bulk_of, request, choice)
     return replace(_solved(choice, options), decisions=with_groups(choice, bulk))
 
@@ -145,7 +145,7 @@ def _bulk(samples: Samples, screen: bool, levels: bool, decay: bool) -> Samples:
     if screen:
         far = far_groups(samples)
         samples = samples.without(*(after_levels(samples, far) if levels else far))
-    return samples.decayed() if decay else samples
+    return decayed(samples) if decay else samples
 
 
 def _solved(choice: Choice, options: dict[str, Any]) -> Solution:
@@ -168,7 +168,7 @@ def _warn_if_counts_disagree(
     samples: Samples, bulk_of: Callable[[Samples], Samples], request: Request, choice: Choice
 ) -> None:
     with suppress(DREError, ValueError):
-        counted = samples._replace(design=replace(samples.design, counted=True))
+        counted = samples.changed(p=replace(samples.p, counted=True), q=replace(samples.q, counted=True))
         problems = choice.problem, choose(bulk_of(counted), request).problem
         lams = [getattr(each.penalty, "lam", None) for each in problems]
         kept = [each.nu * (samples.a @ (each.a > 0)) * (samples.b @ (each.b > 0)) for each in problems]

@@ -1,23 +1,32 @@
 """The choices that δ's fit needs, in their order: the penalty, the levels, ν, and then λ and the features."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from .._utils import Mask
-from ..errors import NotCertifiedError, UnboundedError
+from .._utils import Mask, scatter
+from ..errors import DREError, NotCertifiedError, UnboundedError
 from ..features import GaussianKernel, Quadratic, Splines
 from ..penalties import L2, Tunable
-from ..problems import TrimmedProblem
-from ..results import UNDECIDED, Cause, Decisions, Ridge, Solution, on_identifiers
+from ..problems import Problem, TrimmedProblem
+from ..results import UNDECIDED, Cause, Decisions, Ridge, Solution, on_identifiers, separating_column
 from ..solving import certified
-from ..tables import Samples, resolve_features
-from ..tuning import FEW, MOST_COLUMNS, ROWS_A_COEFFICIENT, WIDTHS
-from . import shrinkage
-from .cross_validation import cross_validate, pilot
+from ..tables import Samples, expanded, resolve_features
+from ..tuning import (
+    EFFECTIVE_ROWS_A_COEFFICIENT,
+    FEW,
+    LEAST_OVERLAP,
+    MOST_COLUMNS,
+    ROWS_A_COEFFICIENT,
+    WIDTHS,
+)
+from .cross_validation import cross_validate, deviations, in_fixed_order, part, pilot, rough_fit, splits
 from .nu import Trimming, as_trimming, choose_nu
 from .overlap import on_shared_columns
+
+_NULL = 1e-10  # an eigenvalue of the correlations that is rounding
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,19 +70,19 @@ def _penalised_if_needed(samples: Samples, request: Request) -> Choice:
     """With a ridge if the rows are too few, before or after reweighting. Disjoint samples get none, and raise."""
     problem = _problem(samples, request.features, None, request)
     shared = on_shared_columns(problem) if request.partial_overlap else problem
-    rows = min(k.sum() for k in problem.counts)
+    rows = min(problem.p.size, problem.q.size)
     can_tune = rows >= max(request.folds, ROWS_A_COEFFICIENT)
-    ridge = shrinkage.too_few_rows(problem) if can_tune else None
-    if not ridge or shrinkage.are_disjoint(problem, request.seed):
+    ridge = too_few_rows(problem) if can_tune else None
+    if not ridge or _are_disjoint(problem, request.seed):
         try:
             plain = _with_nu(shared, request)
-            if not can_tune or not (ridge := shrinkage.too_few_effective_rows(cast(Solution, plain.fit))):
+            if not can_tune or not (ridge := too_few_effective_rows(cast(Solution, plain.fit))):
                 return plain
         except (UnboundedError, NotCertifiedError):
-            if rows < FEW or not request.partial_overlap or shrinkage.are_disjoint(problem, request.seed):
+            if rows < FEW or not request.partial_overlap or _are_disjoint(problem, request.seed):
                 raise
             ridge = Ridge(Cause.NO_MAXIMISER)
-    return _under(shrinkage.ridge(problem) if can_tune else pilot(problem).penalty, ridge, samples, request)
+    return _under(_ridge(problem) if can_tune else pilot(problem).penalty, ridge, samples, request)
 
 
 def _under(penalty: Any, ridge: Ridge | None, samples: Samples, request: Request) -> Choice:
@@ -100,7 +109,7 @@ def _under(penalty: Any, ridge: Ridge | None, samples: Samples, request: Request
 def _problem(samples: Samples, features: Any, penalty: Any, request: Request) -> TrimmedProblem:
     if is_auto(request.nu) and request.partial_overlap and penalty is None and request.constraints is None:
         require_no_identifier(samples)
-    samples = samples.expanded(features, together=penalty is None or isinstance(penalty, L2))
+    samples = expanded(samples, features, together=penalty is None or isinstance(penalty, L2))
     nu = 1.0 if is_auto(request.nu) else request.nu
     return TrimmedProblem.of(samples, nu=nu, penalty=penalty, constraints=request.constraints)
 
@@ -125,7 +134,7 @@ def _with_nu(
     if not is_auto(request.nu):
         return Choice(problem, decisions)
     chosen = choose_nu(problem, request.partial_overlap, look)
-    support = chosen.fit.problem.design.support
+    support = chosen.fit.problem.support
     fit, outliers, curve, beyond = as_trimming(chosen)
     decisions = replace(decisions, outliers=outliers, nu_curve=curve, support=support)
     return Choice(cast(TrimmedProblem, fit.problem), decisions, fit, beyond)
@@ -143,7 +152,7 @@ def _feature_sets(samples: Samples, request: Request, tune: bool) -> list[tuple[
         features = GaussianKernel(seed=request.seed)
     features = resolve_features(features)
     if tune and isinstance(features, GaussianKernel) and features.width is None:
-        basis = samples.expanded(features).design.basis
+        basis = expanded(samples, features).design.basis
         if basis and basis.width:
             widths = basis.width * np.array(WIDTHS)
             return [*sets, *((f"kernel width {w:.3g}", replace(features, width=w)) for w in widths)]
@@ -152,3 +161,46 @@ def _feature_sets(samples: Samples, request: Request, tune: bool) -> list[tuple[
 
 def is_auto(value: Any) -> bool:
     return isinstance(value, str) and value == "auto"
+
+
+def too_few_rows(problem: TrimmedProblem) -> Ridge | None:
+    """The reason for a penalty, if there is one before any fit."""
+    return _too_few(problem, Cause.ROWS, min(problem.p.size, problem.q.size), ROWS_A_COEFFICIENT)
+
+
+def too_few_effective_rows(solution: Solution) -> Ridge | None:
+    problem = solution.problem
+    worth = problem.q.effective_size(problem.tilted(solution.delta).u)
+    return _too_few(problem, Cause.EFFECTIVE_ROWS, worth, EFFECTIVE_ROWS_A_COEFFICIENT)
+
+
+def _too_few(problem: Problem, cause: Cause, rows: float, each: int) -> Ridge | None:
+    """Coefficients after the first count. The rank tells how many there are, however the categories were coded."""
+    d = len(problem.spread)
+    if rows < each * (d - 1) and d <= MOST_COLUMNS:
+        sd = deviations(problem)
+        samples = (each.live for each in problem.pair)
+        moments = sum(scatter(each.rows / sd, each.masses, problem.q.mean / sd) for each in samples)
+        d = int(np.linalg.matrix_rank(moments, _NULL, hermitian=True)) if np.isfinite(moments).all() else d
+    return Ridge(cause, float(rows), d) if rows < each * (d - 1) else None
+
+
+def _ridge(problem: TrimmedProblem) -> L2:
+    """An L2 penalty on the standardised columns, whose strength is still to be chosen."""
+    return L2("auto", factors=None if problem.design.is_on_one_scale else deviations(problem) ** 2)
+
+
+def _are_disjoint(problem: TrimmedProblem, seed: int) -> bool:
+    """Whether one column, or a fit to the other rows, tells nearly every row's sample.
+
+    With many columns, some direction separates any two samples; but it fails on rows that it has not seen.
+    """
+    if separating_column(problem, range(len(problem.spread))):
+        return True
+    problem = in_fixed_order(problem.replace(nu=1.0))[0]
+    penalised, within = pilot(problem), []
+    with suppress(DREError):
+        for p, q in splits(problem, problem.a, 2, np.random.default_rng(seed)):
+            delta, test = rough_fit(part(penalised, 1 - p, 1 - q, problem.a)), part(problem, p, q, problem.a)
+            within.append(test.a @ (test.P @ delta <= (test.Q @ delta).max()))
+    return bool(within) and bool(np.mean(within) < LEAST_OVERLAP)

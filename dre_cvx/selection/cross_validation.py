@@ -7,7 +7,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from .._utils import Array, Indices, Mask, SparseRows, column_variances, with_progress
+from .._utils import Array, Indices, Mask, SparseRows, with_progress
 from ..errors import DREError, NotCertifiedError, UnboundedError
 from ..methods import Options, Status
 from ..methods.structured import structured
@@ -25,7 +25,7 @@ _DIGITS = 9  # of a row's key that are not rounding
 def pilot(problem: AnyProblem) -> AnyProblem:
     """The problem under a rule-of-thumb penalty of its own kind, for a fit that has a maximiser without tuning."""
     d, sd = len(problem.spread), deviations(problem)
-    noise = 1 / problem.effective_rows(problem.a, 0) + 1 / problem.effective_rows(problem.b, 1)
+    noise = 1 / problem.p.effective_size() + 1 / problem.q.effective_size()
     kinked = isinstance(problem.penalty, Tunable) and problem.penalty.unit(problem.design.sources).kinks > 0
     l1 = kinked * sd * np.sqrt(noise * np.log(2 * d))
     l2 = sd**2 * noise * (1 if l1.any() else d) / 2
@@ -43,7 +43,7 @@ def deviations(problem: Problem) -> Array:
     low = np.minimum(live.P.min(axis=0), live.Q.min(axis=0))
     high = np.maximum(live.P.max(axis=0), live.Q.max(axis=0))
     with np.errstate(over="ignore", invalid="ignore"):  # at a sentinel
-        sd = np.sqrt(column_variances(live.Q, live.b))
+        sd = np.sqrt(live.q.variances)
     coded = _all_at(live.P, low, high) & _all_at(live.Q, low, high)
     sd = np.where(coded | (live.Q.min(axis=0) == live.Q.max(axis=0)), (high - low) / 2, sd)
     return np.where((high > low) & np.isfinite(sd), sd, 1.0)
@@ -94,7 +94,7 @@ def cross_validate(
     for problem, grid, table in zip(problems, ladders, scores, strict=True):
         train = _on_kept_rows if len(problems) > 1 else part
         parts = [(train(problem, 1 - p, 1 - q, kept), part(problem, p, q, kept)) for p, q in dealt]
-        _score_along(parts, grid if tune else None, table, np.log(first.counts[1].sum()), show)
+        _score_along(parts, grid if tune else None, table, np.log(first.q.size), show)
 
     means = scores.mean(axis=2)
     if np.isnan(means).all():
@@ -153,17 +153,15 @@ def held_out_scores(problem: TrimmedProblem, start: Array, kept: Array) -> tuple
         top, bottom = ordered.P @ delta, ordered.Q @ delta
         centre = ordered.b @ bottom
         unit = np.sqrt(ordered.b @ (bottom - centre) ** 2) or 1.0
-        p[orders[0][k::FEW]], q[orders[1][k::FEW]] = (
-            (top[k::FEW] - centre) / unit,
-            (bottom[k::FEW] - centre) / unit,
-        )
+        p[orders[0][k::FEW]] = (top[k::FEW] - centre) / unit
+        q[orders[1][k::FEW]] = (bottom[k::FEW] - centre) / unit
     return p, q
 
 
 def splits(problem: Problem, kept: Array, folds: int, rng: np.random.Generator) -> list[tuple[Array, Array]]:
     """For each fold, the share of each numerator and denominator row that is in it."""
-    p, q = problem.counts
-    return list(zip(_folds(kept, p, folds, rng), _folds(problem.b, q, folds, rng), strict=True))
+    p, q = _folds(kept, problem.p.counts, folds, rng), _folds(problem.b, problem.q.counts, folds, rng)
+    return list(zip(p, q, strict=True))
 
 
 def _folds(kept: Array, counts: Array, folds: int, rng: np.random.Generator) -> Array:
@@ -176,21 +174,20 @@ def _folds(kept: Array, counts: Array, folds: int, rng: np.random.Generator) -> 
         return rng.multinomial(counts.astype(int), np.full(folds, 1 / folds)).T / np.maximum(counts, 1)
     rows = rng.permutation(np.repeat(np.arange(len(counts)), counts.astype(int)))
     rows = rows[np.argsort(kept[rows] == 0, kind="stable")]
-    return np.array([np.bincount(rows[k::folds], minlength=len(counts)) for k in range(folds)]) / np.maximum(
-        counts, 1
-    )
+    dealt = [np.bincount(rows[k::folds], minlength=len(counts)) for k in range(folds)]
+    return np.array(dealt) / np.maximum(counts, 1)
 
 
 def part(problem: TrimmedProblem, p: Array, q: Array, kept: Array) -> TrimmedProblem:
     """The problem on these shares of its rows."""
     nu = 1.0 if problem.nu == 1 else min(1.0, float(kept @ p / (problem.a @ p)))
-    return problem.on_rows(p, q).replace(nu=nu)
+    return problem.part(p, q).replace(nu=nu)
 
 
 def _on_kept_rows(problem: TrimmedProblem, p: Array, q: Array, kept: Array) -> TrimmedProblem:
     """As `part`, with the pilot's trimming held fixed. A basis ties many scores, which makes trimming slow."""
     share = np.divide(kept, problem.a, out=np.zeros_like(kept), where=problem.a > 0)
-    return problem.on_rows(p * share, q).replace(nu=1.0)
+    return problem.part(p * share, q).replace(nu=1.0)
 
 
 def _grid(problem: TrimmedProblem) -> Array:
@@ -201,8 +198,7 @@ def _grid(problem: TrimmedProblem) -> Array:
         raise
     except DREError:  # every λ gives δ = 0
         return np.geomspace(1, 0.01, LAMBDAS)
-    basis = problem.design.basis
-    if basis is not None and basis.nodes is None:  # splines and kernels are on one scale by design
+    if problem.design.is_on_one_scale:
         return grid
     unit = cast(Tunable, problem.penalty).unit(problem.design.sources)
     by_kink, by_curvature = unit.strengths(problem.spread)

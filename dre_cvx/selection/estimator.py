@@ -17,8 +17,8 @@ from ..errors import DataWarning, UnboundedError, warn
 from ..penalties import L2
 from ..problems import TrimmedProblem
 from ..storage import Stored
+from ..tables import without_weight_columns
 from ..tables.frames import as_frame
-from ..tables.weights import without_weight_columns
 from .automatic import fit
 
 
@@ -172,7 +172,7 @@ class TrimmedDensityRatio(Stored, BaseEstimator):
         X, sample_weight = _without_weight_column(X, sample_weight)
         X_p, X_q, weights = self._split(self._checked(X, reset=False), column_or_1d(y), sample_weight)
         problem, scores = self.solution_.problem, []
-        support = problem.design.support
+        support = problem.support
         for X_own, w in zip((X_p, X_q), weights.values(), strict=True):
             encoded, rows = problem.read(X_own)
             # As in the fit, the bulk alone.

@@ -4,8 +4,9 @@ import numpy as np
 from scipy.special import expit, ndtri_exp
 
 from .._utils import Array, reach
+from ..objective import Sample
 from ..tuning import BINS, CUTS, FALSE_ALARM, FAR, SAMPLED
-from .gaps import Tally
+from .far_rows import Tally
 
 _TIED = 1e-9  # scores this close, in standard deviations, differ by rounding
 _NEWTON_STEPS, _SETTLED = 25, 1e-2  # the latter in deviance
@@ -43,17 +44,18 @@ class _Sorted:
 
 
 class Comparison:
-    """The scores in standard units of the denominator's.
+    """Two samples of scores, in standard units of the denominator's.
 
     `beyond` marks the numerator's rows that score above all of those, and `covered` is the share within their `reach`.
     """
 
-    def __init__(self, p_scores: Array, q_scores: Array, a: Array, b: Array, counts: list[Array]) -> None:
-        q_scores = np.where(b > 0, q_scores, 0)  # a row that is left out may overflow
+    def __init__(self, top: Sample, bottom: Sample) -> None:
+        p_scores, a, b = top.rows, top.masses, bottom.masses
+        q_scores = np.where(b > 0, bottom.rows, 0)  # a row that is left out may overflow
         centre = b @ q_scores
         unit = np.sqrt(b @ (q_scores - centre) ** 2) or np.abs(p_scores[a > 0] - centre).max() or 1.0
-        self._p = p = _Sorted((p_scores - centre) / unit, a, counts[0])
-        self._q = q = _Sorted((q_scores - centre) / unit, b, counts[1])
+        self._p = p = _Sorted((p_scores - centre) / unit, a, top.counts)
+        self._q = q = _Sorted((q_scores - centre) / unit, b, bottom.counts)
         self._reach = reach(q.scores, q.counts) + _TIED
         within = (p_scores - centre) / unit <= self._reach
         self.covered = 1.0 if within[a > 0].all() else float(a @ within)
@@ -150,9 +152,8 @@ def _logistic(designs: Array, seen: Array, rows: Array) -> tuple[Array, Array]:
     coefficients, across = np.zeros((len(designs), designs.shape[2], 1)), designs.transpose(0, 2, 1)
     for _ in range(_NEWTON_STEPS):
         chance = expit(designs @ coefficients)
-        gram = across @ (rows[:, None] * chance * (1 - chance) * designs) + _SETTLED**2 * np.eye(
-            designs.shape[2]
-        )
+        gram = across @ (rows[:, None] * chance * (1 - chance) * designs)
+        gram += _SETTLED**2 * np.eye(designs.shape[2])
         gradient = across @ (seen[:, None] - rows[:, None] * chance)
         step = np.linalg.solve(gram, gradient)
         coefficients += step / np.maximum(np.abs(step).max(axis=1, keepdims=True), 1)

@@ -10,9 +10,10 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
-from .._utils import Array, Mask, column_variances, sampled_rows
+from .._utils import Array, Mask, sampled_rows
 from ..errors import DREError, UnboundedError
 from ..methods import Options
+from ..objective import Sample
 from ..problems import TrimmedProblem
 from ..results import NuCurve, Outliers, Solution
 from ..solving import certified
@@ -70,7 +71,7 @@ def choose_nu(
 
 def _evidence(problem: TrimmedProblem, delta: Array) -> tuple[Comparison, Outliers]:
     """A fit pushes down the denominator's highest rows. Unless it rests on very many, folds have to confirm it."""
-    worth, plenty = problem.effective_rows(problem.tilted(delta)[1], 1), ROWS_A_COEFFICIENT**2
+    worth, plenty = problem.q.effective_size(problem.tilted(delta).u), ROWS_A_COEFFICIENT**2
     for kept in (None, problem.a):
         scores = _compared(problem, delta, kept)
         outliers = Outliers(scores.has_gap(), scores.excess(), scores.shortfall())
@@ -89,7 +90,7 @@ def _settled(problem: TrimmedProblem, nu: float, scores: Comparison) -> tuple[So
     start = _from_a_part(problem, nu, scores)
     if start is not None and start.any():
         nu = _best(_curve(scores := _compared(problem, start, None)))
-    is_wide = _are_few(min(k.sum() for k in problem.counts), ROWS_A_COEFFICIENT, problem)
+    is_wide = _are_few(min(problem.p.size, problem.q.size), ROWS_A_COEFFICIENT, problem)
     for _ in range(MOST_FITS):
         try:
             fit = certified(problem.replace(nu=nu), options=Options(start=start, progress=False))
@@ -116,10 +117,9 @@ def _from_a_part(problem: TrimmedProblem, nu: float, scores: Comparison) -> Arra
     """δ as it settles on a part of a very long table, which saves most of the fits to the whole."""
     size = FEW * SAMPLED
     if min(np.count_nonzero(problem.a), np.count_nonzero(problem.b)) > FEW * size:
-        p, q = sampled_rows(problem.P, problem.a, size), sampled_rows(problem.Q, problem.b, size)
-        part = problem.reordered(p, q)
+        part = problem.reordered(*(sampled_rows(each.rows, each.masses, size) for each in problem.pair))
         with suppress(DREError):
-            return _settled(part.reweighted(part.a, part.b), nu, scores)[0].delta
+            return _settled(part, nu, scores)[0].delta
     return None
 
 
@@ -129,7 +129,7 @@ def _compared(problem: TrimmedProblem, delta: Array, kept: Array | None) -> Comp
     if kept is not None and min(np.count_nonzero(kept), np.count_nonzero(problem.b)) >= ROWS_A_COEFFICIENT:
         with suppress(DREError):
             scores = held_out_scores(problem, delta, kept)
-    return Comparison(*scores, problem.a, problem.b, problem.counts)
+    return Comparison(replace(problem.p, rows=scores[0]), replace(problem.q, rows=scores[1]))
 
 
 def _curve(scores: Comparison) -> NuCurve:
@@ -156,29 +156,29 @@ def _checked(fit: Solution, curve: NuCurve) -> NuCurve:
     problem = fit.problem
     if not curve.fits or (problem.design.basis is not None and problem.penalty is not None):
         return curve
-    rows, masses, counts, variances = [], [], [], []
-    weights = fit.weights, problem.tilted(fit.delta)[1]
-    for X, w, k in zip((problem.P, problem.Q), weights, problem.counts, strict=True):
-        some = sampled_rows(X, w * (w > w.max() / _NU_STEPS), SAMPLED)
-        rows.append(X[some])
-        masses.append(w[some] / w[some].sum())
-        counts.append(k[some])
-        with np.errstate(over="ignore"):
-            variances.append(column_variances(rows[-1], masses[-1]) + problem.spread**2 / _NU_STEPS)
+    p, q = _heavy_part(problem.p, fit.weights), _heavy_part(problem.q, problem.tilted(fit.delta).u)
+    with np.errstate(over="ignore"):
+        of_p, of_q = (each.variances + problem.spread**2 / _NU_STEPS for each in (p, q))
     # Their means are matched, so those whose variances differ most are the suspects.
-    for j in np.argsort(-np.abs(np.log(variances[0] / variances[1])))[:FEW]:
-        p, q = (X[:, j] for X in rows)
-        sign = 1 if masses[0] @ p >= masses[1] @ q else -1  # a comparison tilts upwards only
-        alone = Comparison(sign * p, sign * q, masses[0], masses[1], counts)
+    for j in np.argsort(-np.abs(np.log(of_p / of_q)))[:FEW]:
+        sign = (
+            1 if p.masses @ p.rows[:, j] >= q.masses @ q.rows[:, j] else -1
+        )  # a comparison tilts upwards only
+        alone = Comparison(*(replace(each, rows=sign * each.rows[:, j]) for each in (p, q)))
         if alone.misfit(np.ones(1))[0] > EVIDENCE * MISFIT_LIMIT:
             return replace(curve, fits=False, unmatched=problem.feature_names[j])
     return curve
 
 
+def _heavy_part(sample: Sample, weights: Array) -> Sample:
+    heavy = weights * (weights > weights.max() / _NU_STEPS)
+    return sample.reweighted(weights).take(sampled_rows(sample.rows, heavy, SAMPLED))
+
+
 def as_trimming(chosen: Trimming) -> Trimming:
     """If trimming would remove all the far rows, let it: the problem is then the paper's, and the proof covers that."""
     fit = chosen.fit
-    problem, support = cast(TrimmedProblem, fit.problem), fit.problem.design.support
+    problem, support = cast(TrimmedProblem, fit.problem), fit.problem.support
     far = support.mask(0, len(problem.a), Reason.FAR)
     others = tuple(group for group in support.left_out if group.reason is not Reason.FAR)
     if not far.any() or support.mask(1, len(problem.b), Reason.FAR).any() or not fit.delta.any():

@@ -53,22 +53,22 @@ def on_shared_rows(
         try:
             return shared, certified(shared, options=Options(start=start, progress=False))
         except UnboundedError as error:
-            sizes = np.abs(error.direction) * problem.spread
-            columns = np.flatnonzero(sizes > _INVOLVED * sizes.max())
-            face = partial_overlap and _on_face(
-                shared, columns, _levelled(shared, columns, error.direction[columns])
-            )
+            face = _face_along(shared, error.direction) if partial_overlap else None
             if not (face and _shares_enough(problem, face)):
                 return shared, error
             shared = face
 
 
-def _levelled(problem: Problem, columns: Indices, normal: Array) -> Array:
+def _face_along(problem: AnyProblem, ray: Array) -> AnyProblem | None:
     """A ray only has to rise. If the denominator is nearly level along it, take the nearest that is exactly so."""
+    sizes = np.abs(ray) * problem.spread
+    columns = np.flatnonzero(sizes > _INVOLVED * sizes.max())
+    spread = problem.spread[columns]
     rows = np.asarray(problem.Q[sampled_rows(problem.Q, problem.b, SAMPLED)][:, columns])
-    rows, scaled = (rows - rows[0]) / problem.spread[columns], normal * problem.spread[columns]
+    rows, scaled = (rows - rows[0]) / spread, ray[columns] * spread
     level = scaled - np.linalg.lstsq(rows, rows @ scaled, rcond=_LEVEL)[0]
-    return level / problem.spread[columns] if np.linalg.norm(level) > 0.9 * np.linalg.norm(scaled) else normal
+    is_near = np.linalg.norm(level) > 0.9 * np.linalg.norm(scaled)
+    return _on_face(problem, columns, level / spread if is_near else ray[columns])
 
 
 def _shares_enough(original: Problem, shared: Problem) -> bool:
@@ -77,7 +77,7 @@ def _shares_enough(original: Problem, shared: Problem) -> bool:
 
 def _may_be_chance(problem: Problem, smaller: Problem) -> bool:
     """Whether the rows that `smaller` lacks could all have fallen into one sample, in some column or other."""
-    sizes, left = (np.array([k.sum() for k in each.counts]) for each in (problem, smaller))
+    sizes, left = (np.array([each.p.size, each.q.size]) for each in (problem, smaller))
     return bool((sizes - left) @ np.log(sizes / sizes.sum()) > np.log(FALSE_ALARM / len(problem.spread)))
 
 
@@ -98,11 +98,8 @@ def _on_face(problem: AnyProblem, columns: Indices, normal: Array) -> AnyProblem
     p, q = (X[:, columns] @ normal for X in (problem.P, problem.Q))
     level, live_p, live_q = q[problem.b > 0].max(), problem.a > 0, problem.b > 0
     slack = 0.0 if len(columns) == 1 else _LEVEL * (abs(level) + np.abs(normal) @ problem.spread[columns])
-    past, short, behind = (
-        live_p & (p > level + slack),
-        live_p & (p < level - slack),
-        live_q & (q < level - slack),
-    )
+    past, short = live_p & (p > level + slack), live_p & (p < level - slack)
+    behind = live_q & (q < level - slack)
     sizes = np.abs(normal) * problem.spread[columns]
     named = columns[sizes > _INVOLVED * sizes.max()]
     sources = list(dict.fromkeys(problem.design.sources[problem.feature_names[k]] for k in named))

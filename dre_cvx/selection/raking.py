@@ -9,9 +9,8 @@ import numpy as np
 from .._utils import Array, Displayed, Frozen, Table, as_number, listing
 from ..errors import UnboundedError
 from ..problems import TrimmedProblem
-from ..tables import MISSING, Reading, read_samples
+from ..tables import MISSING, Reading, expanded, read_samples, without_weight_columns
 from ..tables.frames import Column, as_frame, as_labels, index_of, plain, read_column, select
-from ..tables.weights import without_weight_columns
 from .overlap import on_shared_columns
 
 _ADDS_UP = 1e-6
@@ -108,16 +107,11 @@ def raking_problem(
     if index is not None:
         tables[1].index = index
     as_given = replace(reading, counted=False, drop_empty=False)  # a gap has a share of its own
-    samples = read_samples(tables[0], tables[1], None, np.diff(cuts), weights, as_given).expanded(None)
-    design = replace(
-        samples.design,
-        encoder=replace(samples.design.encoder, gaps=None, identifiers=()),
-        exact_target=True,
-        counted=reading.counted,
-        weights=(None, samples.design.weights[1]),
-        indexes=(None, index),
-    )
-    problem = TrimmedProblem.of(samples._replace(design=design), nu=1.0, **terms)
+    samples = expanded(read_samples(tables[0], tables[1], None, np.diff(cuts), weights, as_given), None)
+    encoder = replace(samples.design.encoder, gaps=None, identifiers=())
+    design = replace(samples.design, encoder=encoder, exact_target=True, indexes=(None, index))
+    p, q = replace(samples.p, weights=None), replace(samples.q, counted=reading.counted)
+    problem = TrimmedProblem.of(samples.changed(p=p, q=q, design=design), nu=1.0, **terms)
     shared = on_shared_columns(problem)
     return shared if shared.a.all() else problem
 

@@ -11,7 +11,8 @@ from .._utils import Array, as_number, blas_threads_for
 from ..errors import NotCertifiedError, NotCertifiedWarning, TooLargeError, warn
 from ..kkt import Certificate, Overflow
 from ..methods import Attempt, Candidate, History, Method, Options, Status, plan
-from ..problems import Problem, Program
+from ..objective import Program
+from ..problems import Problem
 from ..results import Solution, no_maximiser
 from ..watching import watched
 from .judging import Judge

@@ -14,8 +14,10 @@ Make = Callable[[str, Any], Any]  # today's object of a kind, from its fields
 FORMER_MODULES = """
     _compat curves custom design diagnostics display encoding estimator history paths solution transformers
     fitting fitting.estimator fitting.raking solvers solvers.history
+    problems.pieces problems.program problems.sides results.curves results.diagnostics tables.decay
 """.split()  # noqa: SIM905
 _FORMER_KINDS = {"Summary": "FitSummary"}
+_PARTS_OF_PIECES = ("Point", "Side", "Scores")  # which are computed again
 
 # Format 0's attributes that lost their underscore, and those that are now derived when needed.
 _RENAMED = {"_design", "_spread", "_places", "_log_normaliser", "_ray", "_worst_feature", "_remarks"}
@@ -33,6 +35,8 @@ def stand_in_for_former_modules(package: str, class_of: Callable[[str], type]) -
     def named(name: str) -> Any:
         if name == "require_format":  # format 1 stored its number as a call of this
             return int
+        if name in _PARTS_OF_PIECES:
+            return type(name, (), {})
         try:
             if name[0].isupper() or name == "_Trees":
                 return class_of(_FORMER_KINDS.get(name, name))
@@ -57,7 +61,7 @@ def migrated(version: int, kinds: list[str], state: State, make: Make) -> State:
 
 def _basis(state: State, make: Make) -> State:
     """It held a function, and scikit-learn's transformers for splines."""
-    expand = state.pop("expand")
+    expand: Any = state.pop("expand")
     formula, settings = getattr(expand, "func", expand).__name__[1:], list(getattr(expand, "args", ()))
     if formula == "splines":
         settings[2] = [None if spline is None else spline.knots.ravel() for spline in settings[2]]
@@ -65,11 +69,31 @@ def _basis(state: State, make: Make) -> State:
 
 
 def _problem(state: State, make: Make) -> State:
+    """Its design held the sample weights, and the rows that were left out."""
+    design = dict(vars(state["design"]))
+    old, sizes = design.pop("support", None), (len(state["a"]), len(state["b"]))
+    state = _samples(state, make, design.pop("weights", (None, None)), design.pop("counted", False))
+    support = make("Support", _support(old, sizes, make) if old else {})
+    return state | {"design": make("Design", design), "support": support}
+
+
+def _samples(state: State, make: Make, weights: Any = (None, None), counted: Any = False) -> State:
+    for name, rows, masses, given in zip("pq", "PQ", "ab", weights, strict=True):
+        fields = {"rows": state.pop(rows), "masses": state.pop(masses), "weights": given, "counted": counted}
+        state[name] = make("Sample", fields)
+    return state
+
+
+def _pieces(state: State, make: Make) -> State:
+    point, program = state["_point"], vars(state["_point"].program)
+    fields = {name: program[name] for name in ("P", "Q", "a", "b", "rules", "R", "spread", "limit")}
+    program = make("Program", _samples(fields, make) | {"divergence": make("KL", {})})
+    return {"_program": program, "_delta": point.delta, "_given": state["_weights"]}
+
+
+def _support(old: Any, sizes: tuple[int, int], make: Make) -> State:
     """Format 1 took far rows for deleted ones, so they have no share. Only the one-sided groups had one."""
-    design, old = state["design"], state["design"].support
-    if "fences" not in vars(old):
-        return state
-    nobody, sizes = np.zeros(0, dtype=np.intp), (len(state["a"]), len(state["b"]))
+    nobody = np.zeros(0, dtype=np.intp)
     groups = [("far", (nobody, nobody), None, fence, (0.0, 0.0)) for fence in old.fences]
     faces = iter(old.regions)
     lost = sum(len(g.rows) for g in old.left_out if g.sample and g.reason not in _REASONS)
@@ -89,8 +113,7 @@ def _problem(state: State, make: Make) -> State:
         make("LeftOut", dict(zip(names, [make("Reason", reason), *rest], strict=True)))
         for reason, *rest in groups
     )
-    support = make("Support", {"left_out": left_out, "decay": old.decay, "omega": old.omega})
-    return state | {"design": make("Design", vars(design) | {"support": support})}
+    return {"left_out": left_out, "decay": old.decay, "omega": old.omega}
 
 
 def _solution(state: State, make: Make) -> State:
@@ -133,6 +156,7 @@ _MIGRATIONS = {
     "Basis": _basis,
     "Dataset": _dataset,
     "Problem": _problem,
+    "Pieces": _pieces,
     "Solution": _solution,
     "TwoSampleTest": _test,
     "TrimmedDensityRatio": _estimator,

@@ -1,7 +1,6 @@
 """The map from users' tables to the feature matrices P and Q, fitted once for both samples."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
@@ -11,14 +10,11 @@ import numpy as np
 
 from .._utils import Array, Indices, joined, require_room
 from ..features import Basis
+from ..objective import Sample
 from ..storage import Stored
 from .encoding import Encoder
-from .frames import MISSING
-from .matrices import require_finite
-from .support import LeftOut, Support
+from .frames import require_finite
 from .transformers import UserFeatures
-
-_WHOLE = Support()
 
 
 @dataclass(frozen=True)
@@ -31,19 +27,8 @@ class Design(Stored):
     basis: Basis | None
     indexes: tuple[Any, Any]  # each sample's row labels, if it had any
     inputs: tuple[Array, Array] | None  # samples of one or two numeric columns before expansion, for plots
-    support: Support = _WHOLE
     remarks: tuple[str, ...] = ()  # the words that a design of format 0 or 1 was stored with
-    weights: tuple[Array | None, Array | None] = (None, None)  # as they were given
-    counted: bool | None = False  # whether a weight of k is k rows; None if the user did not say
     exact_target: bool = False  # whether the numerator stands for known margins, and so has no noise
-
-    @property
-    def may_be_counted(self) -> bool:
-        """Whether the weights look like counts, and the user has not said what they are."""
-        given = [w for w in self.weights if w is not None]
-        return (
-            self.counted is None and any(w.max() > 1 for w in given) and not any((w % 1).any() for w in given)
-        )
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -71,42 +56,14 @@ class Design(Stored):
         """The normaliser cancels one indicator of each category."""
         return len(self.names) - len(self.categories)
 
-    def counts(self, a: Array, b: Array) -> list[Array]:
-        """How many observations each row stands for, under these masses."""
-        return [
-            np.where(masses > 0, given if self.counted and given is not None else 1.0, 0.0)
-            for masses, given in zip((a, b), self.weights, strict=True)
-        ]
+    @property
+    def is_on_one_scale(self) -> bool:
+        """Splines and kernels are, by design."""
+        return self.basis is not None and self.basis.nodes is None
 
-    def per_observation(self, values: Array, sample: int) -> Array:
-        """Each row's value, shared among the observations that it stands for."""
-        given = self.weights[sample]
-        return values / np.maximum(given, 1) if self.counted and given is not None else values
-
-    def without(self, groups: Sequence[LeftOut], a: Array, b: Array) -> Self:
-        """With these groups left out too, where the masses are now a and b."""
-        given = self.support.given or (a, b)
-        support = replace(self.support, left_out=(*self.support.left_out, *groups))
-        return replace(self, support=support.measured(given, self.counts(*given)))
-
-    def lacking(self, P: Array, Q: Array, a: Array, b: Array) -> Iterator[tuple[str, str, list[str]]]:
-        """Each category's name, a sample's, and the levels that only the other sample has under these masses."""
-        if not self.categories:
-            return
-        in_p, in_q = a @ P > 0, b @ Q > 0
-        for own in self.categories:
-            column = self.sources[self.names[own[0]]]
-            for sample, lacks in [("X_q", in_p & ~in_q), ("X_p", in_q & ~in_p)]:
-                levels = [self.names[k][len(column) + 1 :] for k in own[lacks[own]]]
-                levels = [level for level in levels if level != MISSING]
-                if levels and column not in self.encoder.identifiers:
-                    yield column, sample, levels
-
-    def on_rows(self, p: Any, q: Any) -> Self:
-        """For a part of each sample: the same features, and no memory of the other rows."""
-        first, second = (None if w is None else w[rows] for w, rows in zip(self.weights, (p, q), strict=True))
-        part = replace(self, encoder=replace(self.encoder, gaps=None), weights=(first, second))
-        return replace(part, indexes=(None, None), inputs=None, support=_WHOLE)
+    def unlabelled(self) -> Self:
+        """The same features, with nothing that describes the rows one by one."""
+        return replace(self, encoder=replace(self.encoder, gaps=None), indexes=(None, None), inputs=None)
 
     @cached_property
     def sources(self) -> dict[str, str]:
@@ -127,9 +84,9 @@ class Design(Stored):
             return self.expanded(matrix, "X")
         return np.where(unknown, np.nan, self.expanded(np.where(unknown, 0, matrix), "X"))
 
-    def require_known_levels(self, rows: Array, masses: Array) -> None:
+    def require_known_levels(self, sample: Sample) -> None:
         """A level that only rows of weight 0 had was given no indicator, so those rows cannot come back."""
-        if any(masses @ (rows[:, own].sum(axis=1) == 0) for own in self.categories):
+        if any(sample.masses @ (sample.rows[:, own].sum(axis=1) == 0) for own in self.categories):
             raise ValueError("These weights restore rows with a level that is new; build a new problem.")
 
     def expanded(self, matrix: Array, name: str) -> Array:

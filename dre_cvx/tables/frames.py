@@ -1,5 +1,6 @@
-"""Reading data frames through narwhals: whichever library made them, columns become numbers or labels."""
+"""Reading one table: arrays become float matrices, and narwhals makes any frame's columns numbers or labels."""
 
+import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -11,11 +12,11 @@ from typing import Any, Literal
 import numpy as np
 from scipy import sparse
 
-from .._utils import Mask, is_matrix, listing
-from .matrices import ROLES, require_entries
+from .._utils import Array, Mask, SparseRows, is_matrix, is_worth_keeping_sparse, listing, require_room
 
 Kind = Literal["numbers", "dates", "dates with a time zone", "durations", "labels", "nothing"]
 MISSING = "(missing)"  # the level that stands for no value
+ROLES = {"X_p": "X_p (the numerator)", "X_q": "X_q (the denominator)"}
 
 _MICROSECONDS_PER_DAY = 86_400e6
 
@@ -41,6 +42,66 @@ class Column:
         )
 
 
+def as_matrix(X: Any, name: str) -> Array:
+    """Return a new C-ordered float64 matrix. A vector is one column."""
+    label = ROLES.get(name, name)
+    if np.ma.isMaskedArray(X):
+        X = np.ma.filled(X.astype(float), np.nan)
+    try:
+        raw = np.asarray(X)
+        if raw.dtype.kind not in "biufO":
+            raise TypeError(f"its type is {raw.dtype}")
+        matrix = np.array(raw, dtype=np.float64, order="C")
+    except (TypeError, ValueError) as error:
+        raise ValueError(
+            f"{label} must be a rectangular table of real numbers, but {error}. "
+            "Pass a data frame to use categories or dates."
+        ) from error
+    if matrix.ndim not in (1, 2):
+        raise ValueError(f"{label} must have shape (rows,) or (rows, columns), not {matrix.shape}.")
+    _require_entries(matrix.shape, label)
+    return matrix.reshape(len(matrix), -1)
+
+
+def as_rows(X: Any, name: str, limit: float) -> Any:
+    """`as_matrix` that also takes a sparse matrix, which stays so if it is large."""
+    if isinstance(X, SparseRows):
+        return X
+    if sparse.issparse(X):
+        if is_worth_keeping_sparse(X.shape, X.nnz) and X.dtype.kind in "biuf":
+            rows = SparseRows(X.tocsr(copy=True), limit)
+            rows.csr.eliminate_zeros()
+            if np.isfinite(rows.csr.data).all():
+                return rows
+        columns = X.shape[-1] if X.ndim > 1 else 1
+        require_room(X.shape[0], columns, limit, f"Made dense, {ROLES.get(name, name)}")
+        X = X.toarray()
+    return as_matrix(X, name)
+
+
+def _require_entries(shape: tuple[int, ...], label: str) -> None:
+    if 0 in shape:
+        raise ValueError(f"{label} is empty (shape {shape}); it needs at least one row and one column.")
+
+
+def has_nan(matrix: Array) -> bool:
+    return math.isnan(matrix.min())  # one pass and no n×d temporary
+
+
+def require_finite(matrix: Array, name: str, columns: Sequence[str]) -> None:
+    """Raise an error that locates the first NaN or infinity."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        if math.isfinite(matrix.sum()):  # one pass and no n×d temporary
+            return
+    bad = np.argwhere(~np.isfinite(matrix))
+    if len(bad):
+        row, column = bad[0]
+        raise ValueError(
+            f"{ROLES.get(name, name)} holds {matrix[row, column]} in column {columns[column]!r}, first at "
+            f"row {row} ({len(bad)} such values in all). Fill or drop them; no row is dropped for you."
+        )
+
+
 def as_frame(X: Any, name: str) -> Any:
     """`X` as a narwhals frame with string column names, or None if it is not a frame or a Series."""
     if is_matrix(X) or isinstance(X, list | tuple) or sparse.issparse(X):
@@ -62,7 +123,7 @@ def as_frame(X: Any, name: str) -> Any:
         frame = frame.alias("x0" if frame.name in (None, "") else str(frame.name)).to_frame()
     if not isinstance(frame, nw.DataFrame):
         return None
-    require_entries(frame.shape, label)
+    _require_entries(frame.shape, label)
     return frame
 
 

@@ -9,10 +9,13 @@ from typing import Self
 
 import numpy as np
 
-from .._utils import Array, Indices, Mask
+from .._utils import SD_PER_MAD, Array, Indices, Mask
+from ..features import standard_units
+from ..objective import Sample
 from ..storage import Stored, stored
 from ..tuning import FEW
-from .decay import Decay
+
+_FADED = 25  # an exponent past which ω is exactly 0, as exp(δ·x) may be huge out there
 
 
 @stored
@@ -39,11 +42,43 @@ class Region(Stored):
 
 
 @dataclass(frozen=True, eq=False)
+class Decay(Stored):
+    """ω(x) = exp(−‖(x − median)/MAD‖₄⁴ / 50d) in d `columns`, after Nagumo and Fujisawa (ICML 2024).
+
+    It multiplies p and q alike, so the true δ stays.
+    """
+
+    columns: Indices
+    median: Array
+    mad: Array
+    expanded = False  # as a region, it is one of the encoded columns
+
+    @classmethod
+    def of(cls, p: Sample, q: Sample, columns: Indices) -> Self:
+        rows = np.vstack([p.rows[:, columns], q.rows[:, columns]])
+        median, spread = standard_units(rows, np.append(p.masses, q.masses) / 2)
+        return cls(columns, median, spread / SD_PER_MAD)
+
+    def weights(self, rows: Array) -> Array:
+        with np.errstate(over="ignore"):
+            distances = np.sum(((rows[:, self.columns] - self.median) / self.mad) ** 4, axis=1)
+        exponents = distances / (50 * max(len(self.columns), 1))
+        return np.where(exponents < _FADED, np.exp(-exponents), 0)
+
+    def holds(self, rows: Array) -> Mask:
+        """Whether each row has faded away."""
+        return self.weights(rows) == 0
+
+    def farthest(self, rows: Array) -> Indices:
+        return self.columns[np.abs((rows[:, self.columns] - self.median) / self.mad).argmax(axis=1)]
+
+
+@dataclass(frozen=True, eq=False)
 class LeftOut(Stored):
     """Each sample's `rows` that are left out for one reason, and their `shares` π and ρ."""
 
     reason: Reason
-    rows: tuple[Indices, Indices]
+    rows: tuple[Indices, ...]
     column: str | None = None
     region: Region | Decay | None = None
     shares: tuple[float, float] = (0.0, 0.0)
@@ -67,15 +102,15 @@ class Support(Stored):
     decay: Decay | None = None
     omega: tuple[Array, Array] | None = None  # its weights, which the bulk's masses include
 
-    def measured(self, masses: tuple[Array, Array], counts: list[Array]) -> Self:
-        """With the groups' shares of these masses. Empty and faded rows are no part of either population."""
-        given, (a, b) = (self._without(masses, *gone) for gone in ([Reason.EMPTY], _ABSENT))
-        groups = []
+    def measured(self, p: Sample, q: Sample) -> Self:
+        """With the groups' shares of these samples. Empty and faded rows are no part of either population."""
+        given = self._without((p.masses, q.masses), Reason.EMPTY)
+        a, b = self._without(given, Reason.EMPTY, Reason.FADED)
+        groups, counts = [], q.counts
         for group in self.left_out:
-            p, q = group.rows
-            share_p, share_q = float(a[p].sum()), float(b[q].sum())
+            share_p, share_q = float(a[group.rows[0]].sum()), float(b[group.rows[1]].sum())
             # A few rows can stand for about as many, but not for a population.
-            matched = counts[1][q].sum() >= FEW or share_p <= FEW * share_q
+            matched = counts[group.rows[1]].sum() >= FEW or share_p <= FEW * share_q
             groups.append(replace(group, shares=(share_p, share_q), matched=bool(matched and share_q)))
         return replace(self, left_out=tuple(groups), given=given)
 
@@ -127,9 +162,6 @@ class Support(Stored):
             if group.region is not None:
                 places[group.region.holds(features if group.region.expanded else encoded)] = k
         return np.where(np.isnan(features[:, 0]), 0, places)  # NaN marks a row that is not known
-
-
-_ABSENT = (Reason.EMPTY, Reason.FADED)
 
 
 def log_share_ratios(shares: Array) -> Array:

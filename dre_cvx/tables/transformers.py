@@ -11,8 +11,7 @@ from scipy import sparse
 from .._utils import Mask, SparseRows, is_matrix, joined, require_room, spaced_rows
 from ..storage import Stored
 from .encoding import Layout
-from .frames import as_frame
-from .matrices import as_rows
+from .frames import as_frame, as_rows
 
 _PROBE_ROWS, _COMPARED_ROWS = 3, 50
 # Loose enough for a map that computes in float32, where a batch's size changes the rounding.

@@ -11,7 +11,7 @@ from dre_cvx.claims import common, curvature, duality, outliers, steps, svm
 from dre_cvx.claims.suite import CHECKS
 from dre_cvx.datasets import diabetes, outlier_setting, truncated_cube
 from dre_cvx.formulations import Model, criterion, dual
-from dre_cvx.problems import Pieces
+from dre_cvx.objective import Pieces
 
 
 def table_d():

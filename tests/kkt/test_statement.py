@@ -4,13 +4,12 @@ import pytest
 from numpy.testing import assert_allclose
 
 import dre_cvx as dre
-from dre_cvx.problems import Rule
+from dre_cvx.objective import Rule
 
 
-@pytest.mark.parametrize("name", ["objective", "_fit_term"])
-def test_a_redefined_objective_is_never_certified(name, samples):
-    changed = type("Changed", (dre.TrimmedProblem,), {name: lambda self, delta: -sum(delta)})
-    with pytest.warns(dre.NotCertifiedWarning, match=f"Changed redefines {name}"):
+def test_a_redefined_objective_is_never_certified(samples):
+    changed = type("Changed", (dre.TrimmedProblem,), {"objective": lambda self, delta: -sum(delta)})
+    with pytest.warns(dre.NotCertifiedWarning, match="Changed redefines objective"):
         assert not dre.solve(changed(*samples, 0.8)).certificate.ok
     with pytest.raises(dre.NotCertifiedError):  # nor does a ray of the unchanged problem count
         dre.solve(changed([5, 6], [0, 1], 1))

@@ -48,7 +48,7 @@ def names_in(stored):
 def test_a_result_names_only_the_loader_and_the_users_own_objects():
     results = {name: pickle.loads(stored) for name, (stored, _) in write.results().items()}
     dirty = results["pandas dirty"]
-    parts = [dirty.summary(), dirty.groups, dirty.set_aside, dirty.history]
+    parts = [dirty.summary(), dirty.groups, dirty.set_aside, dirty.history, dirty.problem.at(dirty.delta)]
     others = [
         dre.margins({"x": 1.0}),
         dre.claims.kkt_conditions(n=60, d=2),

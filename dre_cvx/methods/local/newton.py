@@ -6,8 +6,8 @@ from typing import cast
 import numpy as np
 
 from ..._utils import Array
+from ...objective import Point, Program, Rule
 from ...penalties import MOST_VARIABLES, ConicForm, Witness, split
-from ...problems import Point, Program, Rule
 from ..conditioning import on_all_rows
 from .model import STRIDE, LocalModel
 from .sentinels import Walls

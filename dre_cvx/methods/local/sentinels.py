@@ -9,8 +9,8 @@ from dataclasses import replace
 import numpy as np
 
 from ..._utils import Array
+from ...objective import Point, Program, Sample
 from ...penalties import Cone, ConicForm, Witness
-from ...problems import Point, Program, tilt
 from ..conditioning import SENTINEL, ordinary_sizes
 
 _FIRM = 1e4  # a row's mass times its distance, for keeping it to be out of the question
@@ -33,7 +33,9 @@ class Walls:
         for side, rows in zip(program.sides, far, strict=False):  # rows that cannot all be trimmed stay
             rows &= side.t0 is not None or round(side.masses[~rows].sum() / side.nu, 12) >= 1
         self.far = p, q = [rows & ~rows.all() for rows in far]
-        self.inner = replace(program, P=program.P[~p], a=program.a[~p], Q=program.Q[~q], b=program.b[~q])
+        self.inner = replace(
+            program, p=Sample(program.P[~p], program.a[~p]), q=Sample(program.Q[~q], program.b[~q])
+        )
         self.distances = np.concatenate([distances[0][p], distances[1][q]])
         self.normals = np.vstack([program.P[p], -program.Q[q]]) / self.distances[:, None]
 
@@ -73,7 +75,9 @@ class Walls:
             nearest = sizes == sizes.min()
             others = np.delete(rows[nearest], k, axis=1) @ np.delete(delta, k) - log_normaliser
             wanted = u[columns == k] @ (sizes[columns == k] / sizes.min())
-            delta[k] = (np.log(wanted) - tilt(others, masses[nearest])[0]) / rows[nearest, k][0]
+            delta[k] = (np.log(wanted) - self.program.divergence.tilt(others, masses[nearest])[0]) / rows[
+                nearest, k
+            ][0]
 
     def _offsets(self, point: Point) -> Array:
         """How far past 0 each normal has to be for its row to clear any threshold, and to leave any normaliser."""

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..._utils import Array
-from ...problems import Scores
+from ...objective import Scores
 
 _CLOSE = 3e-4  # in log-ratio: every row this near to the threshold gets a hinge
 _FAINT = 10  # minus the log of a weight that adds no curvature to speak of
@@ -15,9 +15,9 @@ class SideModel:
 
     def __init__(self, scores: Scores, mass: float | None) -> None:
         self.side = side = scores.side
-        centre = side.reference[scores.u.argmax()]  # it keeps the digits of a flat objective
-        mean = scores.u @ (side.reference - centre)
-        rows, reference = (side.sign * (X - centre - mean) for X in (side.rows, side.reference))
+        centre = side.reference.rows[scores.u.argmax()]  # it keeps the digits of a flat objective
+        mean = scores.u @ (side.reference.rows - centre)
+        rows, reference = (side.sign * (X - centre - mean) for X in (side.rows, side.reference.rows))
         margins = scores.own - scores.threshold
         enough = 100 + 4 * rows.shape[1]  # up to d + 1 rows end up tied
         count = max(enough, 2 * np.count_nonzero(np.abs(margins) < _CLOSE))
@@ -30,7 +30,7 @@ class SideModel:
         self.mass = scores.weights().sum() if mass is None else mass
         self.root = reference * np.sqrt(self.mass * scores.u)[:, None]
         # The curvature knows nothing of rows that have almost no weight, so a hinge stops each from overtaking.
-        gaps = scores.log_normaliser - scores.reference - np.log(side.reference_masses)
+        gaps = scores.log_normaliser - scores.reference - np.log(side.reference.masses)
         faint = np.argsort(gaps)
         faint = faint[gaps[faint] > _FAINT][:enough]
         self.faint, self.faint_gaps = reference[faint], gaps[faint]

@@ -8,8 +8,8 @@ rows near its threshold. `model` writes down the small problem that is left, and
 from collections.abc import Iterator
 from dataclasses import replace
 
+from ...objective import Program
 from ...penalties import split
-from ...problems import Program
 from .. import Candidate, Options
 from ..conditioning import on_all_rows, reduce
 from ..history import Round

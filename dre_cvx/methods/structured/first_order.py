@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from ..._utils import Array
+from ...objective import Program, Sample
 from ...penalties import Separable
-from ...problems import Program
 from .passes import escapes
 
 _MOST_STEPS, _MEMORY = 400, 8
@@ -15,13 +15,13 @@ _ROUNDING = 1e-14  # in the objective
 
 def proximal_ascent(program: Program, R: Separable, start: Array, stationary: float) -> Array:
     """Steps of Barzilai and Borwein's length, on columns scaled by their variance, that may fall for a while."""
-    variances = program.nominal_mass * program.variances()
+    variances = program.nominal_mass * (program.p.variances + program.q.variances) / 2
     rates = 1 / (variances + 1e-9 * program.spread**2)
     enough = (
         stationary / 10 * np.minimum(1 / rates / program.spread, program.spread)
     )  # rare columns move δ most
     if len(program.rules) == 1:  # then only the numerator's mean matters
-        program = replace(program, P=(program.a @ program.P)[None], a=np.ones(1))
+        program = replace(program, p=Sample(program.p.mean[None], np.ones(1)))
     point, length = program.at(start), 1.0
     gradient, values = point.gradient(), [point.value]
     for _ in range(_MOST_STEPS):

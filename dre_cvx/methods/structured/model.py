@@ -8,8 +8,8 @@ import numpy as np
 from scipy.linalg import qr
 
 from ..._utils import Array, Indices
+from ...objective import Point, Scores
 from ...penalties import Grouped, Separable
-from ...problems import Point, Scores
 from .groups import Groups
 from .hinge_qp import HingeQP
 from .norms import Norms

@@ -14,8 +14,8 @@ from typing import cast
 import numpy as np
 
 from ..._utils import Array, Indices, blas_threads_for, with_progress
+from ...objective import Point, Program, Rule, Scores
 from ...penalties import ConicForm, Separable, Witness
-from ...problems import Point, Program, Rule, Scores
 from ..proposals import Status
 from .first_order import proximal_ascent
 from .model import Hinged, Step, StepModel
@@ -95,9 +95,10 @@ def _first_guess(program: Program, form: ConicForm | None) -> Array:
     ):  # a few rows would miss the rare columns
         return zero
     # An odd stride does not fall into step with rows that alternate.
-    thinned = program.on_rows(
-        *(slice(None, None, min(17, len(m) // 1000) | 1) for m in (program.a, program.b))
+    p, q = (
+        each.take(slice(None, None, min(17, len(each.rows) // 1000) | 1)) for each in (program.p, program.q)
     )
+    thinned = replace(program, p=p, q=q)
     run = _Newton(thinned, _first_guess(thinned, form), form)
     with blas_threads_for(thinned.entries), suppress(FloatingPointError):
         if program.trims:

@@ -4,8 +4,8 @@ from typing import Any, cast
 
 import numpy as np
 
-from ..._utils import Array, Indices, SparseRows, as_csr
-from ...problems import Point, Scores
+from ..._utils import Array, Indices
+from ...objective import Point, Scores
 
 _ROUNDING = 1e-14  # of the objective, relative to its terms
 _RISING = 1e-9  # a far slope, relative to the scores, that is not rounding
@@ -15,9 +15,6 @@ _STALE = 0.05  # scores that moved within a range r change the covariance by a f
 _VERY_STALE = 1.0  # for a step that is rough anyway
 _SECANT_TRUST = 1.25  # a secant that disagrees with the matrix by more than this factor is rounding
 _STILL = 1e-20  # a squared step that is too short for a secant
-_IN_CACHE = 30_000  # entries
-_NARROW = 40  # columns
-_CANCELLED = 1e-2  # a variance, over the squared mean, that has lost too many digits
 
 
 def escapes(point: Point) -> bool:
@@ -25,7 +22,10 @@ def escapes(point: Point) -> bool:
     program = cast(Any, point.program)
     if any(rule.t0 is not None for rule in program.rules):
         return False
-    far_value = sum(s.value - s.side.nu * (s.reference.max() - s.log_normaliser) for s in point.sides)
+    far_value = 0.0
+    for scores in point.sides:
+        far_normaliser = program.divergence.far_slope(scores.reference, scores.side.reference.masses)
+        far_value += scores.value - scores.side.nu * (far_normaliser - scores.log_normaliser)
     return far_value - program.R.far_slope(point.delta) > _RISING * (np.abs(point.delta) @ program.spread)
 
 
@@ -56,32 +56,6 @@ def line_search(
     return point, length
 
 
-def scatter(rows: Array, weights: Array, centre: Array, columns: Indices) -> Array:
-    """Σ w_i (x_i − centre)(x_i − centre)ᵀ in `columns`, in pieces that stay in cache."""
-    pick = slice(None) if len(columns) == rows.shape[1] else columns
-    if isinstance(rows, SparseRows):  # centred afterwards
-        part, total, centre = as_csr(rows[:, pick]), weights @ rows, centre[pick]
-        cross = np.outer(total[pick] - weights.sum() * centre / 2, centre)
-        return (part.T @ part.multiply(weights[:, None]).tocsr()).toarray() - cross - cross.T
-    total, step = np.zeros((len(columns), len(columns))), max(512, _IN_CACHE // max(len(columns), 1))
-    for start in range(0, len(rows), step):
-        piece = rows[start : start + step, pick] - centre[pick]
-        piece *= np.sqrt(weights[start : start + step])[:, None]
-        total += piece.T @ piece
-    return total
-
-
-def covariance(rows: Array, u: Array, mean: Array, columns: Indices) -> Array:
-    """`scatter` about the mean. Narrow data near 0 take half the time if they are centred afterwards."""
-    if len(columns) < len(mean) or len(mean) > _NARROW or isinstance(rows, SparseRows):
-        return scatter(rows, u, mean, columns)
-    total, step = -np.outer(mean, mean), _IN_CACHE // len(mean)
-    for start in range(0, len(rows), step):
-        piece = rows[start : start + step]
-        total += np.einsum("ij,i->ij", piece, u[start : start + step]).T @ piece
-    return total if (total.diagonal() > _CANCELLED * mean**2).all() else scatter(rows, u, mean, columns)
-
-
 class Curvature:
     """Cov_u of the reference rows. While u hardly moves, a secant (BFGS) update stands in for another pass."""
 
@@ -93,7 +67,7 @@ class Curvature:
         stale = _VERY_STALE if rough else _STALE
         if len(columns) != self._width or np.ptp(scores.reference - self._scores) > stale:
             self._width, self._scores = len(columns), scores.reference
-            self._matrix = covariance(scores.side.reference, scores.u, scores.mean, columns)
+            self._matrix = scores.hessian(columns)
         else:
             step = scores.side.sign * (delta - self._delta)[columns]
             change = (scores.mean - self._mean)[columns]

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from ..._utils import Array, Indices
-from ...problems import Scores, kept_weights
+from ..._utils import Array, Indices, scatter
+from ...objective import Scores, kept_weights
 from .groups import Groups, nearest
-from .passes import Curvature, scatter
+from .passes import Curvature
 
 _WIDEST_BAND = 20_000  # rows
 _NO_SLACK = 1e-14  # in the objective

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from ..._utils import Array
+from ...objective import Point, Program, Rule, Sample, trimmed_sum
 from ...penalties import Separable
-from ...problems import Point, Program, Rule, trimmed_sum
 from .newton import MOST_STEPS, maximise
 
 ACCURACY = 1e-6  # relative; the last step usually lands exactly
@@ -81,7 +81,7 @@ def largest_share(scores: Array, masses: Array, price: float) -> float:
 
 def _linearised(program: Program) -> Program:
     """(9) with log N replaced by its tangent at 0."""
-    return replace(program, Q=(program.b @ program.Q)[None], b=np.ones(1))
+    return replace(program, q=Sample(program.q.mean[None], np.ones(1)))
 
 
 def _best(program: Program, start: Array | None = None) -> Array:

@@ -1,12 +1,12 @@
 """The parts of the objective at one δ, for writing algorithms and proofs by hand."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from .._utils import Array, Displayed, Frozen, Table
-from .program import Point
-from .sides import Scores
+from .program import Point, Program, Scores
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -37,8 +37,17 @@ class Pieces(Frozen, Displayed):
         Side q's log-ratios y, its weights, and the numerator tilted by exp(−Pδ); None if there is no side q.
     """
 
-    _point: Point
-    _weights: list[Array]
+    _program: Program
+    _delta: Array
+    _given: list[Array] | None
+
+    @cached_property
+    def _point(self) -> Point:
+        return self._program.at(self._delta)
+
+    @cached_property
+    def _weights(self) -> list[Array]:
+        return self._given or [scores.weights() for scores in self._point.sides]
 
     @property
     def _p(self) -> Scores:
@@ -92,11 +101,8 @@ class Pieces(Frozen, Displayed):
 
     @property
     def hessian(self) -> Array:
-        roots = [
-            (s.side.reference - s.mean) * np.sqrt(w.sum() * s.u)[:, None]
-            for s, w in zip(self._point.sides, self._weights, strict=True)
-        ]
-        return -np.sum([root.T @ root for root in roots], axis=0)
+        sides = zip(self._point.sides, self._weights, strict=True)
+        return -np.sum([w.sum() * scores.hessian() for scores, w in sides], axis=0)
 
     def _blocks(self) -> list[str | Table]:
         return [

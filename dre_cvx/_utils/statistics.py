@@ -1,14 +1,17 @@
-"""Weighted quantiles, and the scale of a column that outliers cannot move."""
+"""Weighted quantiles and moments, and the scale of a column that outliers cannot move."""
 
 import math
 
 import numpy as np
 
 from .checks import Array, Indices
-from .sparse_rows import SparseRows
+from .sparse_rows import SparseRows, as_csr
 
 _ROUNDING = 1e-12  # taken off a share, so that rounding in ν·n cannot reach into the next row
 _TOP = 11
+_IN_CACHE = 30_000  # entries
+_NARROW = 40  # columns
+_CANCELLED = 1e-2  # a variance, over the squared mean, that has lost too many digits
 SD_PER_MAD = 1.4826  # for a Gaussian
 
 
@@ -68,8 +71,32 @@ def sampled_rows(X: Array, masses: Array, count: int) -> Indices:
     return order[spaced_rows(masses[order], count)]
 
 
-def column_variances(X: Array, masses: Array) -> Array:
-    if isinstance(X, SparseRows):
-        return X.moment(2, masses, masses @ X)
-    live = X if masses.min() > 0 else X[masses > 0]  # the others may overflow
-    return masses[masses > 0] @ (live - masses @ X) ** 2
+def scatter(rows: Array, weights: Array, centre: Array, columns: Indices | None = None) -> Array:
+    """Σ w_i (x_i − centre)(x_i − centre)ᵀ in some `columns` or in all, in pieces that stay in cache."""
+    pick = slice(None) if columns is None or len(columns) == len(centre) else columns
+    centre = centre[pick]
+    if isinstance(rows, SparseRows):  # centred afterwards
+        part = as_csr(rows[:, pick])
+        cross = np.outer((weights @ rows)[pick] - weights.sum() * centre / 2, centre)
+        return (part.T @ part.multiply(weights[:, None]).tocsr()).toarray() - cross - cross.T
+    total, step = np.zeros((len(centre), len(centre))), max(512, _IN_CACHE // max(len(centre), 1))
+    for start in range(0, len(rows), step):
+        piece = rows[start : start + step, pick] - centre
+        piece *= np.sqrt(weights[start : start + step])[:, None]
+        total += piece.T @ piece
+    return total
+
+
+def covariance(rows: Array, weights: Array, mean: Array, columns: Indices | None = None) -> Array:
+    """`scatter` about the mean. Narrow data near 0 take half the time if they are centred afterwards."""
+    if (
+        isinstance(rows, SparseRows)
+        or len(mean) > _NARROW
+        or (columns is not None and len(columns) < len(mean))
+    ):
+        return scatter(rows, weights, mean, columns)
+    total, step = -weights.sum() * np.outer(mean, mean), _IN_CACHE // len(mean)
+    for start in range(0, len(rows), step):
+        piece = rows[start : start + step]
+        total += np.einsum("ij,i->ij", piece, weights[start : start + step]).T @ piece
+    return total if (total.diagonal() > _CANCELLED * mean**2).all() else scatter(rows, weights, mean)

@@ -1,0 +1,5 @@
+"""The objective in NumPy: numbers only, with no table, label or sentence."""
+
+from .pieces import Pieces
+from .program import Point, Program, Rule, Scores, Side, kept_weights, trimmed_sum
+from .sample import Sample, origin_and_spread

@@ -1,0 +1,262 @@
+"""A problem's mathematics without its names: one or two sides, less a penalty.
+
+A side is a trimmed sum of scores, less a log-normaliser. The oracle has its own version of this arithmetic, so that a
+mistake here cannot certify itself.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from .._utils import (
+    FEWER_FEATURES,
+    Array,
+    Frozen,
+    Indices,
+    SparseRows,
+    as_vector,
+    covariance,
+    quantile,
+    require_working_room,
+)
+from ..losses import KL
+from ..penalties import Penalty
+from ..storage import stored
+from .sample import Sample
+
+_SOLVED = 1e-3  # relative: how far a first-order solver's weights may be off
+
+
+@stored
+class Rule(NamedTuple):
+    """Which rows a side keeps: the share `nu` with the lowest log-ratios or, given `t0`, all those below it."""
+
+    nu: float = 1.0
+    t0: float | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Side:
+    """Rows x_i of mass a_i, with log-ratios z_i = sign·δ·x_i − log Σ_j b_j exp(sign·δ·y_j).
+
+    Side p scores P against the reference Q, with sign +1. Side q scores Q against P, with sign −1.
+    """
+
+    sample: Sample
+    reference: Sample
+    sign: int
+    nu: float
+    t0: float | None
+    divergence: KL
+
+    @property
+    def rows(self) -> Array:
+        return self.sample.rows
+
+    @property
+    def masses(self) -> Array:
+        return self.sample.masses
+
+    @property
+    def trims(self) -> bool:
+        return self.nu < 1 or self.t0 is not None
+
+    def at(self, delta: Array) -> Scores:
+        return self.scored(self.rows.dot(self.sign * delta), self.reference.rows.dot(self.sign * delta))
+
+    def scored(self, own: Array, reference: Array) -> Scores:
+        log_normaliser, u, curvatures = self.divergence.tilt(reference, self.reference.masses)
+        if self.t0 is None:
+            kept, threshold = trimmed_sum(own, self.masses, self.nu)
+            value = kept - self.nu * log_normaliser
+        else:
+            threshold = self.t0 + log_normaliser
+            shortfall = own - threshold
+            value = float(self.masses @ np.minimum(shortfall, 0, out=shortfall))
+        return Scores(self, own, reference, threshold, log_normaliser, u, curvatures, value)
+
+
+@dataclass(frozen=True, eq=False)
+class Scores:
+    """A side at one δ. The scores and the threshold are log-ratios plus the log-normaliser."""
+
+    side: Side
+    own: Array
+    reference: Array
+    threshold: float
+    log_normaliser: float
+    u: Array  # the reference rows' weights: their masses times their ratios
+    curvatures: Array  # their weights in the normaliser's Hessian
+    value: float  # the side's term of the objective
+
+    @cached_property
+    def mean(self) -> Array:
+        """The reference rows' mean under u."""
+        return self.u @ self.side.reference.rows
+
+    @cached_property
+    def _centre(self) -> Array:
+        h = self.curvatures
+        return self.mean if h is self.u else h @ self.side.reference.rows / h.sum()
+
+    def hessian(self, columns: Indices | None = None) -> Array:
+        """Of the log-normaliser, in some `columns` of δ or in all."""
+        return covariance(self.side.reference.rows, self.curvatures, self._centre, columns)
+
+    def hessian_root(self, basis: Array) -> Array:
+        """Rows whose squares sum to that Hessian along the basis. They keep the digits that squaring would lose."""
+        return (self.side.reference.rows - self._centre) @ basis * np.sqrt(self.curvatures)[:, None]
+
+    def weights(self) -> Array:
+        """Each row's weight in the sum: its mass below the threshold, and 0 above."""
+        if self.side.t0 is not None:
+            return self.side.masses * (self.own < self.threshold)
+        return kept_weights(self.own, self.side.masses, self.side.nu, self.threshold)
+
+    def gradient(self, weights: Array | None = None) -> Array:
+        """A supergradient of `value` in δ."""
+        weights = self.weights() if weights is None else weights
+        return self.side.sign * (weights @ self.side.rows - weights.sum() * self.mean)
+
+
+def trimmed_sum(scores: Array, masses: Array, nu: float) -> tuple[float, float]:
+    """min Σ w_i z_i over 0 ≤ w ≤ a with Σ w = ν, and the threshold of the minimiser."""
+    if nu == 1:
+        return float(masses @ scores), float(scores.max())
+    threshold = quantile(scores, masses, nu)
+    shortfall = scores - threshold
+    return nu * threshold + float(masses @ np.minimum(shortfall, 0, out=shortfall)), threshold
+
+
+def kept_weights(scores: Array, masses: Array, nu: float, threshold: float | None = None) -> Array:
+    """The weights that attain `trimmed_sum`. Rows on the threshold share what is left equally."""
+    if nu == 1:
+        return masses
+    threshold = quantile(scores, masses, nu) if threshold is None else threshold
+    weights, tied = masses * (scores < threshold), np.flatnonzero(scores == threshold)
+    weights[tied] = masses[tied] * min(1.0, (nu - weights.sum()) / masses[tied].sum())
+    return weights
+
+
+@dataclass(frozen=True, eq=False)
+class Program(Frozen):
+    """Maximise the sum of the sides' terms, less R(δ).
+
+    The first of `rules` makes side p, and a second makes side q. `spread` is each column's typical size.
+    """
+
+    p: Sample
+    q: Sample
+    rules: tuple[Rule, ...]
+    R: Penalty
+    spread: Array
+    limit: float = np.inf  # bytes, for a method's working memory
+    divergence: KL = field(default_factory=KL)
+
+    def __post_init__(self) -> None:
+        if not self.P.shape[1] == self.Q.shape[1] == len(self.spread):
+            raise ValueError("The samples and the columns' spreads differ in size.")
+        shares_valid = all(0 < nu <= 1 if t0 is None else nu == 1 for nu, t0 in self.rules)
+        if not (shares_valid and len(self.rules) in (1, 2)):
+            raise ValueError(
+                f"A problem has one or two rules, each a share in (0, 1] or a t0, not {self.rules}."
+            )
+
+    @property
+    def P(self) -> Array:
+        return self.p.rows
+
+    @property
+    def Q(self) -> Array:
+        return self.q.rows
+
+    @property
+    def a(self) -> Array:
+        return self.p.masses
+
+    @property
+    def b(self) -> Array:
+        return self.q.masses
+
+    @cached_property
+    def sides(self) -> tuple[Side, ...]:
+        roles = zip([(self.p, self.q, +1), (self.q, self.p, -1)], self.rules, strict=False)
+        return tuple(Side(*role, *rule, self.divergence) for role, rule in roles)
+
+    @property
+    def share(self) -> float | None:
+        """ν if the only side keeps a share of its rows, as in (8) and (9); otherwise None."""
+        return self.rules[0].nu if len(self.rules) == 1 and self.rules[0].t0 is None else None
+
+    @property
+    def nominal_mass(self) -> float:
+        """The most weight that the sides can keep, which sets the objective's scale."""
+        return sum(rule.nu for rule in self.rules)
+
+    @property
+    def trims(self) -> bool:
+        return any(side.trims for side in self.sides)
+
+    @property
+    def entries(self) -> int:
+        return sum(X.csr.nnz if isinstance(X, SparseRows) else X.size for X in (self.P, self.Q))
+
+    def require_room(self, rows: int, columns: int, remedy: str = FEWER_FEATURES) -> None:
+        require_working_room(rows, columns, self.limit, remedy)
+
+    @property
+    def is_sparse(self) -> bool:
+        return isinstance(self.P, SparseRows) or isinstance(self.Q, SparseRows)
+
+    def at(self, delta: Array) -> Point:
+        first = self.sides[0].at(delta)
+        sides = (first, *(side.scored(-first.reference, -first.own) for side in self.sides[1:]))
+        return Point(self, delta, sides, sum(side.value for side in sides) - self.R.value(delta))
+
+    def per_side(self, values: Any, name: str) -> list[Array]:
+        """A user's number for each row: one array or, with two sides, a pair."""
+        if len(self.sides) == 2 and not (hasattr(values, "__len__") and len(values) == 2):
+            raise ValueError(f"With two sides, {name} takes the pair (numerator's, denominator's).")
+        parts = values if len(self.sides) == 2 else [values]
+        return [as_vector(part, len(side.rows), name) for part, side in zip(parts, self.sides, strict=True)]
+
+    def feasible(self, weights: Any) -> list[Array]:
+        """`per_side` for weights, which have to satisfy (18) and (19) about as well as a solver's do."""
+        parts = self.per_side(weights, "weights")
+        for w, side in zip(parts, self.sides, strict=True):
+            remedy = "Use those of a solution, or problem.at(delta).weights."
+            if (outside := np.abs(w - w.clip(0, side.masses))).sum() > _SOLVED * side.nu:
+                row = outside.argmax()
+                raise ValueError(
+                    f"weights must lie between 0 and the sample weights, but row {row} has {w[row]:.4g} and "
+                    f"at most {side.masses[row]:.4g} is allowed; a mask is not a weight. {remedy}"
+                )
+            if side.t0 is None and abs(w.sum() - side.nu) > _SOLVED * side.nu:
+                raise ValueError(f"weights must sum to ν = {side.nu:.6g}, not {w.sum():.6g}. {remedy}")
+        return parts
+
+    def with_rows(self, P: Array, Q: Array, **changes: Any) -> Self:
+        """In other coordinates."""
+        return replace(self, p=replace(self.p, rows=P), q=replace(self.q, rows=Q), **changes)
+
+    def without_weightless_rows(self) -> Self:
+        p, q = self.p.live, self.q.live
+        return self if p is self.p and q is self.q else replace(self, p=p, q=q)
+
+
+@dataclass(frozen=True, eq=False)
+class Point:
+    """A programme at one δ, where its objective is `value`."""
+
+    program: Program
+    delta: Array
+    sides: tuple[Scores, ...]
+    value: float
+
+    def gradient(self) -> Array:
+        """A supergradient of the sides' terms, without R."""
+        return np.sum([scores.gradient() for scores in self.sides], axis=0)

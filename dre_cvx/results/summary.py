@@ -1,0 +1,235 @@
+"""What is shown of a solution: its report, and the summary of what the fit did to the samples."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.special import rel_entr
+
+from .._utils import Array, Displayed, Frozen, Indices, Table, listing, spaced_rows
+from ..problems import Problem
+from .answer import Answer
+from .groups import Groups, percent
+from .words import VISIBLE_WEIGHT, concerns, notes, unmatched
+
+_LISTED, _NAMED = 8, 5  # rows, and columns
+_FAR = 6  # spreads
+_CONSTANT = 1e-12  # a standard deviation, in spreads, that is rounding
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class FitSummary(Frozen, Displayed):
+    """The result of `Solution.summary`.
+
+    Attributes
+    ----------
+    coefficients : dict
+        δ by feature name.
+    balance_before, balance_after : dict
+        By feature name, the numerator's mean minus the denominator's, in the denominator's standard deviations:
+        for the tables as given, and for the kept rows and the matched groups against the reweighted denominator.
+    trimmed_index, trimmed_index_q : array or pandas Index
+    effective_sample_size : float
+        1/Σu² for the reweighted denominator: how many equally weighted rows it is worth.
+    divergence : float
+        KL(p‖q) under the fitted ratio, groups included.
+    carried_by : dict
+        Each source column's part of that, largest first. The parts add up to it.
+    """
+
+    coefficients: dict[str, float]
+    balance_before: dict[str, float]
+    balance_after: dict[str, float]
+    trimmed_index: np.ndarray
+    effective_sample_size: float
+    _opening: tuple[str | Table, ...]
+    _closing: tuple[str, ...]
+    trimmed_index_q: Any = ()
+    _order: Indices | None = None
+    divergence: float = np.nan
+    carried_by: dict[str, float] | None = None
+
+    def _blocks(self) -> list[str | Table]:
+        rows = [
+            [name, value, f"{self.balance_before[name]:+z.3f}", f"{self.balance_after[name]:+z.3f}"]
+            for name, value in self.coefficients.items()
+        ]
+        cut = []
+        if len(rows) > 40 and self._order is not None:
+            rows = [rows[k] for k in self._order]
+            cut = [
+                "Those are the largest, per standard deviation; .coefficients and .balance_after have them all."
+            ]
+        header = ["feature", "δ", "mean difference before (sd)", "after"]
+        return [*self._opening, Table(header, rows, limit=40), *cut, *self._closing]
+
+
+def summarise(solution: Answer) -> FitSummary:
+    problem, groups, (p, q) = solution.problem, solution.groups, solution.problem.given
+    kept, u = _reweighted(solution)
+    with np.errstate(over="ignore", invalid="ignore"):  # at a sentinel
+        sd = np.sqrt(q.variances)
+    sd = np.where(sd > _CONSTANT * problem.spread, sd, problem.spread)
+    sd[np.isinf(sd)] = np.nan
+    before, after = (
+        dict(zip(problem.feature_names, (difference / sd).tolist(), strict=True))
+        for difference in (p.mean - q.mean, kept @ p.rows - u @ q.rows)
+    )
+    size, carried_by = q.effective_size(u), _divergence_by_column(groups)
+    worth = (
+        f"The reweighted denominator is worth {size:.1f} of its {q.size:.0f} rows (effective sample size)."
+    )
+    said = dict.fromkeys([*notes(solution), *concerns(problem, solution.delta, solution.certificate)])
+    *opening, stated = _opening(solution)
+    opening += _shift(problem, solution.delta, solution.weights, carried_by)
+    return FitSummary(
+        solution.coefficients,
+        before,
+        after,
+        solution.trimmed_index,
+        size,
+        (*opening, *_regions(groups), _trimming(solution), *said, worth),
+        (stated, _value(solution)),
+        solution.trimmed_index_q,
+        _by_effect(problem, solution.delta),
+        sum(carried_by.values()),
+        carried_by,
+    )
+
+
+def _reweighted(solution: Answer) -> tuple[Array, Array]:
+    """The weights of the kept and matched numerator rows, and the denominator's under the ratio."""
+    a, b = (each.masses for each in solution.problem.given)
+    kept, u = np.zeros(len(a)), np.zeros(len(b))
+    for group in (group for group in solution.groups if group.matched and group.share_p):
+        p, q = (slice(None), slice(None)) if group.solution is solution else (group.rows_p, group.rows_q)
+        top, bottom, share = a[p], b[q], group.share_p / (1 - solution.unmatched)
+        if fit := group.solution:
+            top, bottom = fit.problem.support.undecayed(fit.weights, 0), fit.problem.tilted(fit.delta).u
+        kept[p] += share * top / (top.sum() or np.nan)
+        u[q] += share * bottom / bottom.sum()
+    return kept, u
+
+
+def report(solution: Answer) -> list[str | Table]:
+    """The verdict, the coefficients and the trimmed rows."""
+    rows, cut = list(solution.coefficients.items()), []
+    if len(rows) > Table.limit:
+        rows = [rows[k] for k in _by_effect(solution.problem, solution.delta)]
+        cut = ["Those are the largest, per standard deviation; solution.coefficients has them all."]
+    return [
+        *_opening(solution),
+        Table(["feature", "δ"], rows),
+        *cut,
+        *_regions(solution.groups),
+        f"{_value(solution)} {_trimming(solution)}",
+    ]
+
+
+def _regions(groups: Groups) -> list[Table]:
+    return [groups.table()] if len(groups) > 1 else []
+
+
+def _opening(solution: Answer) -> list[str]:
+    how = f"{solution.method} with {solution.solver}" if solution.solver else solution.method
+    title = f"Density ratio p/q, {solution.certificate.verdict}"
+    return [*unmatched(solution.groups), title, f"{solution.problem!r}, method {how}."]
+
+
+def _value(solution: Answer) -> str:
+    return f"Objective {solution.objective:.6g}, threshold {solution.threshold:.4g}."
+
+
+def _trimming(solution: Answer) -> str:
+    rows, tied = solution.trimmed_index, solution.certificate.on
+    cut = np.sum(solution.problem.a[tied] - solution.weights[tied])
+    verb = "Left out" if solution.problem.support.mask(0, len(solution.weights)).any() else "Trimmed"
+    text = (
+        f"{verb} {len(rows)} of {len(solution.weights)} numerator rows{': ' * bool(len(rows))}{_some(rows)}."
+    )
+    if len(rows):
+        text += f" δ rests on {percent(solution.kept)} of the numerator."
+    if cut > VISIBLE_WEIGHT:
+        text += f" Rows on the threshold ({len(tied)}) give up {100 * cut:.3g}% of the total weight"
+        text += "; other ways to share that may be as good." if len(tied) > len(solution.delta) + 1 else "."
+    if (threshold := solution.threshold_q) is not None:
+        rows = solution.trimmed_index_q
+        text += (
+            f" At the threshold {threshold:.4g} on q/p, trimmed {len(rows)} of {len(solution.weights_q)} "
+            f"denominator rows{': ' * bool(len(rows))}{_some(rows)}."
+        )
+    return text
+
+
+def _some(rows: Any) -> str:
+    return listing(rows, _LISTED) + ", all in solution.set_aside" * (len(rows) > _LISTED)
+
+
+def _by_effect(problem: Problem, delta: Array) -> Indices:
+    """The features, largest first by |δ| times a standard deviation that outliers do not inflate."""
+    used, effects = np.flatnonzero(delta), np.zeros(len(delta))
+    rows = np.vstack(
+        [X[spaced_rows(w, 1000)][:, used] for X, w in [(problem.P, problem.a), (problem.Q, problem.b)]]
+    )
+    reach = _FAR * problem.spread[used]
+    effects[used] = np.abs(delta[used]) * (rows - np.median(rows, axis=0)).clip(-reach, reach).std(axis=0)
+    return np.argsort(-effects, kind="stable")
+
+
+def by_source(problem: Problem, delta: Array) -> tuple[list[str], Any]:
+    """The source columns that δ uses, and the matrix that takes a row to each one's part of its score."""
+    used = np.flatnonzero(delta)
+    names, which = np.unique(np.array(list(problem.design.sources.values()))[used], return_inverse=True)
+    return names.tolist(), sparse.csr_array((delta[used], (used, which)), shape=(len(delta), len(names)))
+
+
+def _divergence_by_column(groups: Groups) -> dict[str, float]:
+    """KL(p‖q) = KL(π‖ρ) + Σ π_k KL(p_k‖q_k) over the matched numerator, by column and largest first.
+
+    KL(π‖ρ) is split by the chain rule: each group in turn against the regions that are left.
+    """
+    parts = Counter[str]()
+    p = np.array([group.share_p * group.matched for group in groups])
+    p, q = p / p.sum(), np.array([group.share_q for group in groups])
+    for k, group in enumerate(groups):
+        if k and group.share_q:
+            split_p, split_q = (np.array([w[k], w[0] + w[k + 1 :].sum()]) for w in (p, q))
+            expected = split_q / split_q.sum() * split_p.sum()
+            parts[group.column or "the score"] += rel_entr(split_p, expected).sum()
+        if group.solution is not None:
+            parts.update({name: p[k] * part for name, part in _fitted_parts(group.solution).items()})
+    return {name: float(part) for name, part in parts.most_common() if part}
+
+
+def _fitted_parts(fit: Any) -> dict[str, float]:
+    """In proportion to δ_k times the move in feature k's mean; those products add up to KL(p‖q) + KL(q‖p)."""
+    problem = fit.problem
+    u, b = problem.tilted(fit.delta).u, problem.undecayed[1].masses
+    names, scores = by_source(problem, fit.delta)
+    parts = (u - b) @ problem.Q @ scores
+    return (
+        dict(zip(names, parts * rel_entr(u, b).sum() / parts.sum(), strict=True)) if parts.sum() > 0 else {}
+    )
+
+
+def _shift(problem: Problem, delta: Array, weights: Array, parts: dict[str, float]) -> list[str]:
+    """How large the fitted shift is, and which columns carry it."""
+    if not (parts and weights.any()):
+        return []
+    divergence = max(sum(parts.values()), 0)
+    noise = 1 / problem.p.effective_size(weights) + 1 / problem.q.effective_size()
+    free = max(min(int(np.count_nonzero(delta)), problem.design.free_coefficients), 1)
+    if problem.penalty is not None:
+        caveat = "; the penalty shrinks it, so the true one may be much larger"
+    else:
+        caveat = "" if problem.design.exact_target else f"; chance alone gives about {free * noise / 2:.2g}"
+    ranked = [f"{name} ({part:.3g})" for name, part in list(parts.items())[:_NAMED]]
+    if rest := list(parts.values())[_NAMED:]:
+        ranked.append(f"{len(rest)} more ({sum(rest):.3g})")
+    apart = np.sqrt(2 * divergence)
+    size = (
+        f"The shift is a KL divergence of {divergence:.3g}, as between normals {apart:.2g} sd apart{caveat}."
+    )
+    return [size, f"It is carried by {', '.join(ranked)}."] if len(problem.design.columns) > 1 else [size]
