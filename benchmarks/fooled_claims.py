@@ -16,9 +16,9 @@ from tqdm import tqdm
 
 import dre_cvx as dre
 from dre_cvx.claims import at_most, claim, control, equal
+from tests.kkt.exact import digits_for, exact, maximiser, objective, sides_of
+from tests.kkt.hostile import Case, hostile_case
 
-from .exact import digits_for, exact, maximiser, objective, sides_of
-from .hostile import Case, hostile_case
 from .timing import header, machine, row
 
 TOL = 1e-6

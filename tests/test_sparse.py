@@ -11,9 +11,9 @@ from scipy import sparse
 from sklearn.preprocessing import OneHotEncoder
 
 import dre_cvx as dre
-from benchmarks.fooling import FAULTS, trial
 from dre_cvx._utils import SparseRows, sparse_rows
 from dre_cvx.problems import Problem
+from tests.kkt.trials import FAULTS, trial
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""A slice of `benchmarks.fooling`: hostile problems, judged in arbitrary precision."""
+"""Hostile problems, judged in arbitrary precision."""
 
 from collections import Counter
 from dataclasses import replace
@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 import dre_cvx as dre
-from benchmarks.exact import digits_for, is_ray, maximiser, sides_of
-from benchmarks.fooling import FAULTS, breaks_its_bounds, trial
-from benchmarks.hostile import RELATIVES, Case
+from tests.kkt.exact import digits_for, is_ray, maximiser, sides_of
+from tests.kkt.hostile import RELATIVES, Case
+from tests.kkt.trials import FAULTS, breaks_its_bounds, trial
 
 
 @pytest.mark.parametrize(
