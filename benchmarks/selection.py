@@ -8,8 +8,8 @@ import numpy as np
 
 import dre_cvx as dre
 from dre_cvx._utils.parallel import monte_carlo
+from tests.selection.settings import SHAPES, contaminated, paper, truncated
 
-from .settings import SHAPES, contaminated, paper, truncated
 from .timing import header, machine, row, seconds
 
 AUTO_SETTINGS = {

@@ -50,7 +50,7 @@ class Instance:
     def whole(cls, source: Problem) -> Self:
         live = [(np.asarray(X)[w > 0], w[w > 0]) for X, w in [(source.P, source.a), (source.Q, source.b)]]
         samples = [np.column_stack([X + source.origin, w / w.min()]) for X, w in live]
-        return cls(source, samples, {name: getattr(source, name) for name in source.levels})
+        return cls(source, samples, {name: getattr(source, name) for name in source.parameters})
 
     def few_rows(self, rng: np.random.Generator) -> Self:
         """With each column rounded to a power of ten about the size of its spread, or a tenth of that."""

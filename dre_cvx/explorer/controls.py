@@ -116,7 +116,7 @@ def explore(
     for (share, t0), side in zip(problem.rules, sides, strict=True):
         if t0 is not None:
             sliders[f"t0{side}"] = stepped(f"t0{side}, threshold", float(t0), _stops(0, 6, 0.05))
-        elif f"nu{side}" in problem.levels:
+        elif f"nu{side}" in problem.parameters:
             sliders[f"nu{side}"] = stepped(f"ν{side}, share kept", float(share), shares)
     kind = _slider_penalty(problem.penalty)
     description = f"λ, {type(kind).__name__} penalty"
@@ -157,7 +157,7 @@ def _stops(first: float, last: float, step: float) -> list[float]:
 
 def _lambda_stops(problem: Problem, penalty: Tunable) -> list[float]:
     """0, then round numbers from where no feature feels λ to where nothing is left of δ."""
-    untrimmed = dict.fromkeys(problem.levels, 1.0)  # λ_max is largest at ν = 1, and at any t0 above 0
+    untrimmed = dict.fromkeys(problem.parameters, 1.0)  # λ_max is largest at ν = 1, and at any t0 above 0
     unit = problem.replace(**untrimmed, penalty=replace(penalty, lam=1.0))
     # The λ at which each feature's penalty is as large as its gradient (L1) or its curvature (L2).
     scales = np.concatenate(penalty.unit(problem.design.sources).strengths(problem.spread))

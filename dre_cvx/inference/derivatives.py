@@ -4,14 +4,14 @@ from dataclasses import dataclass
 from typing import Any, cast
 
 import numpy as np
+from scipy.linalg import null_space
 
-from .._utils import Array, Displayed, Frozen, Mask, Table, listing
+from .._utils import Array, Displayed, Frozen, Indices, Mask, Table, listing
 from ..methods import Options
 from ..objective import Scores
 from ..penalties import Separable, Tunable
 from ..results import SYMBOLS, Solution
 from ..solving import certified
-from .critical_cone import responses
 from .influence import require_solution
 
 _TIED = 1e-8  # in log-ratio
@@ -19,6 +19,9 @@ _WHOLE = 1e-7  # a share of a row's weight, or of a kink's slope, that is roundi
 _SAME = 1e-6  # relative: two one-sided derivatives that agree
 _COLLINEAR = 1e-11  # a singular value, over the largest
 _ROWS = ("sample_weight_p", "sample_weight_q")
+_SPRING = 1e-10  # holds a threshold between two rows, or a direction that collinear columns leave free
+_DEPENDENT = 1e-10  # a singular value, over the largest
+_SATISFIED = 1e-7  # relative
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -112,7 +115,7 @@ def sensitivity(solution: Solution, parameter: str) -> Sensitivity:
         raise ValueError(
             "sensitivity knows the built-in penalties only; for your own terms, difference a dre.path."
         )
-    levels = [name for name in problem.levels if getattr(problem, name) is not None]
+    levels = [name for name in problem.parameters if getattr(problem, name) is not None]
     names = [*dict.fromkeys([*(name.partition("_")[0] for name in levels), *levels]), *_ROWS]
     names += ["t0_p", "t0_q"] * ("t0" in levels and len(problem.rules) == 2)
     names += ["lam"] * isinstance(problem.penalty, Tunable)
@@ -170,7 +173,7 @@ class _Optimum:
             rows = (sign * needs.sum(axis=1) > _WHOLE**2) == up
             if rows.any() and (cuts := self._thresholds(up, needs[rows].any(axis=0))) is not None:
                 scaled = np.hstack([pulls[rows] @ self.basis, needs[rows]])
-                moves[rows] = sign * responses(self.H, *self._cone(cuts), sign * scaled, sign * shifts[rows])
+                moves[rows] = sign * _responses(self.H, *self._cone(cuts), sign * scaled, sign * shifts[rows])
                 normalisers = [scores.log_normaliser for scores in self.sides]
                 values[rows] += needs[rows] @ np.subtract(cuts, normalisers)
         if parameter == "lam" and sign < 0 and cast(Tunable, self.problem.penalty).lam == 0:
@@ -223,7 +226,7 @@ class _Optimum:
         return cuts
 
     def _cone(self, cuts: list[float]) -> tuple[Array, Array, Array, Array]:
-        """The equalities and the inequalities of `responses`. Repeats of a tied row count as one."""
+        """The equalities and the inequalities of `_responses`. Repeats of a tied row count as one."""
         count, width = len(self.sides), len(self.H)
         equal = [np.zeros((0, width + count))]
         at_most = [-np.eye(width, width + count)[self.rays]]
@@ -256,3 +259,56 @@ def _movable(R: Separable, delta: Array, subgradient: Array, spread: Array) -> t
         direction = used[block] / R.l1[block]
         basis[block, k] = direction / np.linalg.norm(direction * spread[block])
     return basis[:, : len(free)], basis[:, len(free) :]
+
+
+def _responses(H: Array, E: Array, e: Array, G: Array, h: Array, pulls: Array, shifts: Array) -> Array:
+    """For each row g of `pulls` and s of `shifts`, the best v with Ev + e·s = 0 and Gv + h·s ≤ 0; NaN if there is none.
+
+    Rows that share their binding inequalities are solved together, so thousands cost about as much as one.
+
+    Under a perturbation that adds g to the gradient, δ and the thresholds move by the v that maximises g·v − ½ vᵀHv
+    among the directions that cost nothing to first order. A tied row with a fractional weight has to stay on its
+    threshold. One at its full weight may sink below it, and one at no weight may rise above it.
+    """
+    found, left = np.full(pulls.shape, np.nan), np.arange(len(pulls))
+    starts, axes = _within(H, E, e, pulls, shifts)
+    normals, free = G @ axes, _allowed(E)
+    while len(left):
+        first = left[0]
+        excess = G @ starts[first] + h @ shifts[first]
+        binding = _binding(normals, excess)
+        tight, offsets = G[binding], h[binding]
+        v = _within(H, np.vstack([E, tight]), np.vstack([e, offsets]), pulls[left], shifts[left])[0]
+        sizes = _SATISFIED * (np.abs(v).max(axis=1, initial=0) + np.abs(pulls[left]).max(axis=1, initial=0))
+        sizes += _SATISFIED * np.abs(shifts[left]).max(axis=1)
+        misses = np.hstack([np.abs(v @ E.T + shifts[left] @ e.T), v @ G.T + shifts[left] @ h.T])
+        feasible = misses.max(axis=1, initial=0) <= sizes
+        prices = np.linalg.lstsq((tight @ free).T, ((pulls[left] - v @ H) @ free).T, rcond=_DEPENDENT)[0]
+        done = feasible & (prices.min(axis=0, initial=0) >= -sizes)
+        done[0] = feasible[0]
+        found[left[done]] = v[done]
+        left = left[1:][~done[1:]]
+    return found
+
+
+def _within(H: Array, E: Array, e: Array, pulls: Array, shifts: Array) -> tuple[Array, Array]:
+    """The maximisers under equalities alone, and axes of the directions that those allow, along which H is I."""
+    base = -shifts @ np.linalg.lstsq(E, e, rcond=_DEPENDENT)[0].T
+    free = _allowed(E)
+    curvatures, turn = np.linalg.eigh(free.T @ H @ free)
+    axes = free @ turn / np.sqrt(np.maximum(curvatures, _SPRING))
+    return base + (pulls - base @ H) @ axes @ axes.T, axes
+
+
+def _allowed(E: Array) -> Array:
+    return null_space(np.linalg.qr(E, mode="r"), _DEPENDENT) if E.size else np.eye(E.shape[1])
+
+
+def _binding(normals: Array, excess: Array) -> Indices:
+    """Which rows bind at the shortest z with normals·z + excess ≤ 0: Lawson and Hanson's least distance programme."""
+    from scipy.optimize import nnls
+
+    if excess.max(initial=0) <= 0 or not normals.size:
+        return np.zeros(0, dtype=int)
+    system = np.vstack([-normals.T, excess / np.abs(excess).max() * np.abs(normals).max()])
+    return np.flatnonzero(nnls(system, np.eye(len(system))[-1], maxiter=30 * len(excess) + 100)[0])

@@ -40,18 +40,10 @@ class Bootstrap(Frozen, Displayed):
     delta: Array
     held: Mask
     _log_normalisers: Array
-    _held_q: Mask | None = None
-    _failed: Mask | None = None
+    held_q: Mask
+    failed: Mask
     _offsets: Array | None = None  # each resample's log π/ρ in every region
     _groups: tuple["Bootstrap | None", ...] = ()  # of the groups' own fits
-
-    @property
-    def failed(self) -> Mask:
-        return np.zeros(len(self.delta), dtype=bool) if self._failed is None else self._failed
-
-    @property
-    def held_q(self) -> Mask:
-        return np.zeros(len(self.solution.weights_q), dtype=bool) if self._held_q is None else self._held_q
 
     def delta_interval(self, level: float = 0.95) -> Array:
         """Percentile intervals for δ, of shape (d, 2)."""

@@ -13,9 +13,8 @@ from ..problems import TrimmedProblem
 from ..results import Solution, on_left_out, on_tables, unmatched
 from ..selection import Margins, Request, after_levels, choose, far_groups, require_no_identifier, with_groups
 from ..tables import MISSING, WHICH_WEIGHTS, Reading, Samples, expanded, read_samples
-from .changes import Change, by_column
-from .divergence import Divergence, divergence
-from .pooled import MeanTest, Pooled, holm
+from .changes import Change, MeanTest, Pooled, by_column, holm
+from .estimates import Divergence, divergence
 
 _MEANS = 0.7  # of the level; the other kinds of change share the rest
 _LEVEL = 0.05  # for a change to be listed
@@ -106,10 +105,10 @@ def two_sample_test(
     frequency_weights: bool | None = None,
     seed: int = 0,
 ) -> TwoSampleTest:
-    """Test whether two tables differ: in their means, or in any column's spread, shape, gaps or far rows.
+    """Test whether two tables differ: in their means, or in any column's spread, shape, missing values or far rows.
 
     The means get 70% of the level. Their test is the score test of δ = 0 at ν = 1, on the rows that are not far out.
-    With Δ the gap between the features' means and S their covariance, ::
+    With Δ the difference between the features' means and S their covariance, ::
 
         statistic = ΔᵀS⁻¹Δ / (1/n_p + 1/n_q)
 
@@ -145,7 +144,7 @@ def two_sample_test(
             "two_sample_test needs rows. For margins, use dre.coefficient_table(dre.fit(margins, survey))."
         )
     rng = np.random.default_rng(as_count(seed, "seed", least=0))
-    reading = Reading(gaps=True, counted=frequency_weights, blind=True)
+    reading = Reading(allow_missing=True, counted=frequency_weights, blind=True)
     samples = read_samples(X_p, X_q, features, sample_weight_p, sample_weight_q, reading)
     require_no_identifier(samples)
     if samples.may_be_counted:
@@ -197,9 +196,9 @@ def _means(samples: Samples, rng: np.random.Generator) -> tuple[MeanTest, list[C
     live, sources = problem.program.without_weightless_rows(), np.array(list(design.sources.values()))
     live.require_room(min(len(live.P) + len(live.Q), len(sources)), len(sources))
     rows, names = np.vstack([live.P, live.Q]), list(dict.fromkeys(sources.tolist()))
-    # A column's own test leaves its gaps to the test of those.
-    gaps = np.isin(design.names, [f"{name}={MISSING}" for name in design.encoder.fills or ()])
-    blocks = [rows[:, (sources == name) & ~gaps] for name in names]
+    # A column's own test leaves its missing values to the test of those.
+    missing = np.isin(design.names, [f"{name}={MISSING}" for name in design.encoder.fills or ()])
+    blocks = [rows[:, (sources == name) & ~missing] for name in names]
     test = MeanTest(pooled, [rows, *blocks], rng)
     return test, [
         Change(name, *_size(block, pooled), float(p))
@@ -208,9 +207,9 @@ def _means(samples: Samples, rng: np.random.Generator) -> tuple[MeanTest, list[C
 
 
 def _size(block: Array, pooled: Pooled) -> tuple[str, float]:
-    gap, b = pooled.contrast @ block, (-pooled.contrast).clip(0)
+    difference, b = pooled.contrast @ block, (-pooled.contrast).clip(0)
     if block.shape[1] > 1 and np.isin(block, (0, 1)).all():
-        return "levels", float(np.abs(gap).sum() / 2)
+        return "levels", float(np.abs(difference).sum() / 2)
     sd_q, sd = (np.sqrt(w @ (block - w @ block) ** 2) for w in (b, pooled.masses))
-    sizes = gap / np.where(sd_q > sd / 1e6, sd_q, np.where(sd > 0, sd, 1))
+    sizes = difference / np.where(sd_q > sd / 1e6, sd_q, np.where(sd > 0, sd, 1))
     return ("mean", float(sizes[0])) if len(sizes) == 1 else ("features", float(np.abs(sizes).max(initial=0)))

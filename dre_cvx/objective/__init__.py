@@ -2,4 +2,4 @@
 
 from .pieces import Pieces
 from .program import Point, Program, Rule, Scores, Side, kept_weights, trimmed_sum
-from .sample import Sample, origin_and_spread
+from .sample import Pair, Sample, origin_and_spread

@@ -15,7 +15,6 @@ import numpy as np
 from .._utils import (
     FEWER_FEATURES,
     Array,
-    Frozen,
     Indices,
     SparseRows,
     as_vector,
@@ -26,7 +25,7 @@ from .._utils import (
 from ..losses import KL
 from ..penalties import Penalty
 from ..storage import stored
-from .sample import Sample
+from .sample import Pair, Sample
 
 _SOLVED = 1e-3  # relative: how far a first-order solver's weights may be off
 
@@ -143,7 +142,7 @@ def kept_weights(scores: Array, masses: Array, nu: float, threshold: float | Non
 
 
 @dataclass(frozen=True, eq=False)
-class Program(Frozen):
+class Program(Pair):
     """Maximise the sum of the sides' terms, less R(δ).
 
     The first of `rules` makes side p, and a second makes side q. `spread` is each column's typical size.
@@ -165,22 +164,6 @@ class Program(Frozen):
             raise ValueError(
                 f"A problem has one or two rules, each a share in (0, 1] or a t0, not {self.rules}."
             )
-
-    @property
-    def P(self) -> Array:
-        return self.p.rows
-
-    @property
-    def Q(self) -> Array:
-        return self.q.rows
-
-    @property
-    def a(self) -> Array:
-        return self.p.masses
-
-    @property
-    def b(self) -> Array:
-        return self.q.masses
 
     @cached_property
     def sides(self) -> tuple[Side, ...]:

@@ -77,6 +77,33 @@ class Sample(Frozen):
         return float(weights.sum() ** 2 / self.squares(weights).sum())
 
 
+class Pair(Frozen):
+    """The numerator `p` and the denominator `q`, with the paper's names for their rows and masses."""
+
+    p: Sample
+    q: Sample
+
+    @property
+    def pair(self) -> tuple[Sample, Sample]:
+        return self.p, self.q
+
+    @property
+    def P(self) -> Array:
+        return self.p.rows
+
+    @property
+    def Q(self) -> Array:
+        return self.q.rows
+
+    @property
+    def a(self) -> Array:
+        return self.p.masses
+
+    @property
+    def b(self) -> Array:
+        return self.q.masses
+
+
 def origin_and_spread(p: Sample, q: Sample) -> tuple[Array, Array]:
     """Each column's origin and typical size, which outliers and sentinels cannot move."""
     is_sparse = isinstance(p.rows, SparseRows) or isinstance(q.rows, SparseRows)

@@ -1,18 +1,18 @@
 """The paper's three problems."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from .._utils import as_number
 from ..errors import DataWarning, warn
 from ..objective import Rule
 from ..penalties import Hook, Penalty
-from ..tables import MAX_FEATURE_BYTES
 from .problem import Problem
 
 
+@dataclass(frozen=True, repr=False, eq=False)
 class TrimmedProblem(Problem):
     """Estimate p/q from the share ν of the numerator that has the lowest ratio: (8) and (9).
 
@@ -59,27 +59,9 @@ class TrimmedProblem(Problem):
     """
 
     nu: float
-    levels = ("nu",)
+    penalty: Penalty | Hook | None = None
 
-    def __init__(
-        self,
-        X_p: Any,
-        X_q: Any,
-        nu: float,
-        penalty: Penalty | Hook | None = None,
-        *,
-        constraints: Hook | None = None,
-        features: Any = None,
-        sample_weight_p: ArrayLike | None = None,
-        sample_weight_q: ArrayLike | None = None,
-        max_feature_bytes: float = MAX_FEATURE_BYTES,
-    ) -> None:
-        weights = sample_weight_p, sample_weight_q
-        self._read(
-            X_p, X_q, features, weights, max_feature_bytes, nu=nu, penalty=penalty, constraints=constraints
-        )
-
-    def _checked_level(self, name: str, value: Any) -> float:
+    def _checked(self, name: str, value: Any) -> float:
         takes = "the share of the numerator to keep, in (0, 1] (dre.fit also takes 'auto')"
         return as_number(value, name, takes, lambda v: 0 < v <= 1)
 
@@ -88,6 +70,7 @@ class TrimmedProblem(Problem):
         return (Rule(nu=self.nu),)
 
 
+@dataclass(frozen=True, repr=False, eq=False)
 class ThresholdProblem(Problem):
     """Ignore how far the log-ratio exceeds a fixed threshold: (6) and its slack form (7).
 
@@ -110,31 +93,14 @@ class ThresholdProblem(Problem):
     """
 
     t0: float
-    levels = ("t0",)
-
-    def __init__(
-        self,
-        X_p: Any,
-        X_q: Any,
-        t0: float,
-        penalty: Penalty | Hook | None = None,
-        *,
-        constraints: Hook | None = None,
-        features: Any = None,
-        sample_weight_p: ArrayLike | None = None,
-        sample_weight_q: ArrayLike | None = None,
-        max_feature_bytes: float = MAX_FEATURE_BYTES,
-    ) -> None:
-        weights = sample_weight_p, sample_weight_q
-        self._read(
-            X_p, X_q, features, weights, max_feature_bytes, t0=t0, penalty=penalty, constraints=constraints
-        )
+    penalty: Penalty | Hook | None = None
 
     @property
     def rules(self) -> tuple[Rule, ...]:
         return (Rule(t0=self.t0),)
 
 
+@dataclass(frozen=True, repr=False, eq=False)
 class SymmetricProblem(Problem):
     """Fit p/q and q/p with one δ, trimming both samples: (14)-(16), or the untrimmed (13).
 
@@ -162,30 +128,15 @@ class SymmetricProblem(Problem):
     array([0.5, 1.5])
     """
 
-    t0: float | tuple[float, float] | None
-    levels = ("t0",)
+    t0: float | tuple[float, float] | None = 1.0
+    penalty: Penalty | Hook | None = None
 
-    def __init__(
-        self,
-        X_p: Any,
-        X_q: Any,
-        t0: float | tuple[float, float] | None = 1.0,
-        penalty: Penalty | Hook | None = None,
-        *,
-        constraints: Hook | None = None,
-        features: Any = None,
-        sample_weight_p: ArrayLike | None = None,
-        sample_weight_q: ArrayLike | None = None,
-        max_feature_bytes: float = MAX_FEATURE_BYTES,
-    ) -> None:
-        weights = sample_weight_p, sample_weight_q
-        self._read(
-            X_p, X_q, features, weights, max_feature_bytes, t0=t0, penalty=penalty, constraints=constraints
-        )
-        if t0 is not None:
+    def __post_init__(self, *arguments: Any) -> None:
+        super().__post_init__(*arguments)
+        if self.t0 is not None:
             self._warn_of_idle_thresholds()
 
-    def _checked_level(self, name: str, value: Any) -> Any:
+    def _checked(self, name: str, value: Any) -> Any:
         takes = "a finite threshold on the log-ratio, a pair of them for the two samples, or None"
         if isinstance(value, tuple | list | np.ndarray) and np.array(value, dtype=object).shape == (2,):
             return tuple(as_number(t0, name, "a finite threshold for each sample in a pair") for t0 in value)

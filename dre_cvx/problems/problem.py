@@ -1,8 +1,8 @@
 """What every problem shares: it is `Samples` under rules and a penalty, whose numbers are its `program`."""
 
-from dataclasses import replace
+from dataclasses import KW_ONLY, InitVar, dataclass, fields, replace
 from functools import cached_property
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 from numpy.typing import ArrayLike
 
@@ -11,14 +11,32 @@ from ..errors import DataWarning, warn
 from ..losses import Tilt
 from ..objective import Pieces, Program, Rule, origin_and_spread
 from ..penalties import Hook, Penalty, Snapshot, Sum, Tunable, fixed_constraints, fixed_penalty
-from ..tables import Reading, Samples, expanded, read_samples, weighted
+from ..tables import MAX_FEATURE_BYTES, Reading, Samples, expanded, read_samples, weighted
 
 _LEAST_KERNEL_SPREAD = 0.01
 _WEIGHTS = ("sample_weight_p", "sample_weight_q")
 
 
-class Problem(Samples):
-    """A tuple of sides and a penalty. A subclass names its parameters in `levels`, and makes its `rules` of them.
+@dataclass(frozen=True, repr=False, eq=False)
+class _Arguments:
+    """What every problem takes. The tables come before its own fields, and the rest after them."""
+
+    X_p: InitVar[Any]
+    X_q: InitVar[Any]
+    _: KW_ONLY
+    constraints: Hook | None = None
+    features: InitVar[Any] = None
+    sample_weight_p: InitVar[Any] = None
+    sample_weight_q: InitVar[Any] = None
+    max_feature_bytes: InitVar[float] = MAX_FEATURE_BYTES
+
+
+for _name in ("features", *_WEIGHTS, "max_feature_bytes"):
+    delattr(_Arguments, _name)  # its default would read like the value that a problem was given
+
+
+class Problem(Samples, _Arguments):
+    """A subclass is a dataclass of its `parameters` and then its `penalty`, and makes its `rules` of the former.
 
     Attributes
     ----------
@@ -36,22 +54,19 @@ class Problem(Samples):
 
     origin: Array
     penalty: Penalty | Hook | None
-    constraints: Hook | None
     spread: Array
-    levels: ClassVar[tuple[str, ...]]
+
+    def __post_init__(self, *arguments: Any) -> None:
+        X_p, X_q, features, weight_p, weight_q, limit = arguments
+        samples = read_samples(X_p, X_q, features, weight_p, weight_q, Reading(limit))
+        self._build(expanded(samples, features), **vars(self))
 
     @classmethod
-    def of(cls, samples: Samples, penalty: Any = None, constraints: Any = None, **levels: Any) -> Self:
+    def of(cls, samples: Samples, penalty: Any = None, constraints: Any = None, **parameters: Any) -> Self:
         """For a caller that reads the tables in its own way."""
         problem = object.__new__(cls)
-        Problem._build(problem, samples, penalty=penalty, constraints=constraints, **levels)
+        Problem._build(problem, samples, penalty=penalty, constraints=constraints, **parameters)
         return problem
-
-    def _read(
-        self, X_p: Any, X_q: Any, features: Any, weights: tuple[Any, Any], limit: float, **parameters: Any
-    ) -> None:
-        samples = read_samples(X_p, X_q, features, *weights, Reading(limit))
-        self._build(expanded(samples, features), **parameters)
 
     def _build(self, samples: Samples, **parameters: Any) -> None:
         (p, q), (origin, spread) = samples.pair, _scales(samples)
@@ -60,11 +75,16 @@ class Problem(Samples):
         self._complete(**samples.changed(p=p, q=q).__getstate__(), origin=origin, spread=spread, **parameters)
 
     def _complete(self, **state: Any) -> None:
-        """Every problem comes through here, so none escapes the checks of its levels and its penalty."""
-        self._set(**state | {name: self._checked_level(name, state[name]) for name in self.levels})
+        """Every problem comes through here, so none escapes the checks of its parameters and its penalty."""
+        self._set(**state | {name: self._checked(name, state[name]) for name in self.parameters})
         _ = self.program
 
-    def _checked_level(self, name: str, value: Any) -> Any:
+    @property
+    def parameters(self) -> list[str]:
+        """The names of its shares or thresholds."""
+        return [field.name for field in fields(self) if field.name not in ("penalty", "constraints")]
+
+    def _checked(self, name: str, value: Any) -> Any:
         return as_number(value, name, "a finite threshold on the log-ratio")
 
     def changed(self, **changes: Any) -> Self:
@@ -137,9 +157,9 @@ class Problem(Samples):
         0.5
         """
         weights = {name[-1]: changes.pop(name) for name in _WEIGHTS if name in changes}
-        parameters = (*self.levels, "penalty", "constraints")
-        if unknown := changes.keys() - parameters:
-            raise TypeError(f"replace takes {', '.join(parameters)} and sample weights, not {min(unknown)}.")
+        known = (*self.parameters, "penalty", "constraints")
+        if unknown := changes.keys() - known:
+            raise TypeError(f"replace takes {', '.join(known)} and sample weights, not {min(unknown)}.")
         return (self._under_weights(weights) if weights else self).changed(**changes)
 
     def _under_weights(self, weights: dict[str, Any]) -> Self:
@@ -201,8 +221,7 @@ class Problem(Samples):
         return Pieces(self.program, as_vector(delta, self.P.shape[1], "delta"), held)
 
     def __repr__(self) -> str:
-        levels = {name: getattr(self, name) for name in self.levels}
-        stated = "".join(f"{name}={_short(v)}, " for name, v in levels.items())
+        stated = "".join(f"{name}={_short(getattr(self, name))}, " for name in self.parameters)
         penalty = self.penalty if self.penalty is None or isinstance(self.penalty, Tunable) else "custom"
         return (
             f"{type(self).__name__}(numerator {len(self.P)}×{self.P.shape[1]}, "
@@ -218,7 +237,7 @@ def _scales(samples: Samples) -> tuple[Array, Array]:
     return origin, spread
 
 
-def _short(level: Any) -> str:
-    if isinstance(level, tuple):
-        return f"({', '.join(map(_short, level))})"
-    return "None" if level is None else f"{level:.4g}"
+def _short(value: Any) -> str:
+    if isinstance(value, tuple):
+        return f"({', '.join(map(_short, value))})"
+    return "None" if value is None else f"{value:.4g}"

@@ -1,16 +1,15 @@
 """A share kept on each side."""
 
+from dataclasses import dataclass
 from typing import Any
-
-from numpy.typing import ArrayLike
 
 from .._utils import as_number
 from ..objective import Rule
 from ..penalties import Hook, Penalty
-from ..tables import MAX_FEATURE_BYTES
 from .problem import Problem
 
 
+@dataclass(frozen=True, repr=False, eq=False)
 class TwoSidedProblem(Problem):
     """Fit p/q and q/p with one δ, keeping a share of each sample. It extends (13), and is not in the paper. ::
 
@@ -39,36 +38,9 @@ class TwoSidedProblem(Problem):
 
     nu_p: float
     nu_q: float
-    levels = ("nu_p", "nu_q")
+    penalty: Penalty | Hook | None = None
 
-    def __init__(
-        self,
-        X_p: Any,
-        X_q: Any,
-        nu_p: float,
-        nu_q: float,
-        penalty: Penalty | Hook | None = None,
-        *,
-        constraints: Hook | None = None,
-        features: Any = None,
-        sample_weight_p: ArrayLike | None = None,
-        sample_weight_q: ArrayLike | None = None,
-        max_feature_bytes: float = MAX_FEATURE_BYTES,
-    ) -> None:
-        weights = sample_weight_p, sample_weight_q
-        self._read(
-            X_p,
-            X_q,
-            features,
-            weights,
-            max_feature_bytes,
-            nu_p=nu_p,
-            nu_q=nu_q,
-            penalty=penalty,
-            constraints=constraints,
-        )
-
-    def _checked_level(self, name: str, value: Any) -> float:
+    def _checked(self, name: str, value: Any) -> float:
         sample = "numerator" if name == "nu_p" else "denominator"
         return as_number(value, name, f"the share of the {sample} to keep, in (0, 1]", lambda v: 0 < v <= 1)
 

@@ -1,10 +1,10 @@
 """What comes back: immutable results, and the words that explain them."""
 
 from .decisions import UNDECIDED, Cause, CVCurve, Decisions, NuCurve, Outliers, Ridge
-from .explanations import no_maximiser, on_identifiers, separating_column, why_zero, zeroing_strength
+from .explanations import no_maximiser, separating_column, why_zero, zeroing_strength
 from .groups import Group, percent
 from .model_solution import ModelSolution
 from .path import SYMBOLS, Grid, Path
 from .solution import Solution
 from .summary import FitSummary, report
-from .words import concerns, on_left_out, on_tables, unmatched
+from .words import concerns, on_identifiers, on_left_out, on_tables, unmatched

@@ -119,8 +119,8 @@ class Answer(Frozen):
     def log_ratio(self, X: Any, unknown: Literal["raise", "nan"] = "raise") -> Array:
         """log r(x) = δ·f(x) − log N(δ) for each row of `X`: equation (5).
 
-        It is ∓inf in a group that only one sample has. A level or a gap that neither sample had is an error, or
-        with ``unknown="nan"`` gives NaN.
+        It is ∓inf in a group that only one sample has. A level or a missing value that neither sample had is an
+        error, or with ``unknown="nan"`` gives NaN.
 
         Examples
         --------
@@ -141,7 +141,8 @@ class Answer(Frozen):
         """Whether each row of `X` lies where both tables had data. Elsewhere its ratio is an extrapolation.
 
         The row has to be in a matched region, with every feature and its score within both samples' range there. A
-        range of n rows is widened by 1/log₂(2n) of its length. A level or a gap that a sample lacked is outside it.
+        range of n rows is widened by 1/log₂(2n) of its length. A level or a missing value that a sample lacked is
+        outside it.
 
         Examples
         --------

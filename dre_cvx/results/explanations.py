@@ -11,7 +11,7 @@ from ..methods.structured import zero
 from ..objective import Side, trimmed_sum
 from ..penalties import Separable
 from ..problems import Problem
-from ..tables import ROLES, Design
+from .words import on_levels
 
 _NEGLIGIBLE = 1e-9  # in spreads: a difference of means, or a lead, that is 0
 _INVOLVED = 1e-6  # of a ray's largest entry, for a column to be named
@@ -105,7 +105,7 @@ def _lower_share(problem: Problem, side: Side, leads: Array, price: float) -> li
     """It helps only if some row lies behind the front, or the penalty charges a `price` for the direction."""
     condition, behind = "if the rows out there are outliers", leads.min() < 0
     if problem.program.share is None:
-        return [f"lower nu_p and nu_q, {condition}"] if behind and "nu_p" in problem.levels else []
+        return [f"lower nu_p and nu_q, {condition}"] if behind and "nu_p" in problem.parameters else []
     price *= abs(price) > _NEGLIGIBLE * np.abs(leads).max()
     if not (price > 0 or (price == 0 and behind)):
         return []
@@ -137,18 +137,3 @@ def separating_column(problem: Problem, features: Iterable[int]) -> str | None:
         # No feature is used by both samples, so only rows of zeros could be in either.
         separates[k] = any((np.abs(X[:, which == k]) @ np.ones(sizes[k])).all() for X in (live.P, live.Q))
     return min((str(names[k]) for k in which[list(features)] if separates[k]), default=None)
-
-
-def on_identifiers(design: Design) -> list[str]:
-    return [
-        f"Column {name!r} is an identifier, as nearly every row has a value of its own; drop it."
-        for name in design.encoder.identifiers
-    ]
-
-
-def on_levels(problem: Problem) -> list[str]:
-    """The identifiers, and the levels that only one sample's rows in the fit have."""
-    return on_identifiers(problem.design) + [
-        f"{ROLES[sample]} lacks the level {listing(list(map(repr, levels)))} of column {column!r}."
-        for column, sample, levels in problem.lacking()
-    ]

@@ -12,6 +12,22 @@ from .solution import Solution
 SYMBOLS = {"nu": "ν", "lam": "λ", "t0": "t0", "nu_p": "ν_p", "nu_q": "ν_q", "t0_p": "t0_p", "t0_q": "t0_q"}
 
 
+def _stacked(name: str, fill: Any, sample: int | None = None) -> Any:
+    """A path's attribute: each solution's own, or `fill` where there is none; for every row, if of a `sample`."""
+
+    def stack(path: Any) -> Any:
+        values = [None if solution is None else getattr(solution, name) for solution in path]
+        shape = () if sample is None else path.rows[sample]
+        return np.array([np.full(shape, fill) if value is None else value for value in values])
+
+    return property(stack)
+
+
+def _across(name: str) -> Any:
+    """A grid's attribute: each path's own."""
+    return property(lambda grid: np.array([getattr(path, name) for path in grid.paths]))
+
+
 @dataclass(frozen=True, repr=False, eq=False)
 class Path(Frozen, Displayed):
     """The result of `path`: a sequence with a `Solution` for each value, or None where there is none.
@@ -37,8 +53,8 @@ class Path(Frozen, Displayed):
     values: Array
     solutions: tuple[Solution | None, ...]
     feature_names: tuple[str, ...]
-    _rows: tuple[int, int] = (0, 0)  # of each sample, for when no point has a solution
-    _failed: Mask | None = None
+    rows: tuple[int, int]  # of each sample
+    failed: Mask
 
     def __len__(self) -> int:
         return len(self.solutions)
@@ -50,10 +66,6 @@ class Path(Frozen, Displayed):
         return self.solutions[index]
 
     @property
-    def failed(self) -> Mask:
-        return np.zeros(len(self), dtype=bool) if self._failed is None else self._failed
-
-    @property
     def unbounded(self) -> Mask:
         return np.array([solution is None for solution in self]) & ~self.failed
 
@@ -61,38 +73,13 @@ class Path(Frozen, Displayed):
     def delta(self) -> Array:
         return np.array([np.full(len(self.feature_names), np.nan) if s is None else s.delta for s in self])
 
-    def _stacked(self, name: str, fill: Any, sample: int | None = None) -> Any:
-        values = [None if solution is None else getattr(solution, name) for solution in self]
-        shape = () if sample is None else next((v.shape for v in values if v is not None), self._rows[sample])
-        return np.array([np.full(shape, fill) if value is None else value for value in values])
-
-    @property
-    def objective(self) -> Array:
-        return self._stacked("objective", np.nan)
-
-    @property
-    def threshold(self) -> Array:
-        return self._stacked("threshold", np.nan)
-
-    @property
-    def threshold_q(self) -> Array:
-        return self._stacked("threshold_q", np.nan)
-
-    @property
-    def weights(self) -> Array:
-        return self._stacked("weights", np.nan, 0)
-
-    @property
-    def weights_q(self) -> Array:
-        return self._stacked("weights_q", np.nan, 1)
-
-    @property
-    def trimmed(self) -> Mask:
-        return self._stacked("trimmed", False, 0)
-
-    @property
-    def trimmed_q(self) -> Mask:
-        return self._stacked("trimmed_q", False, 1)
+    objective = _stacked("objective", np.nan)
+    threshold = _stacked("threshold", np.nan)
+    threshold_q = _stacked("threshold_q", np.nan)
+    weights = _stacked("weights", np.nan, sample=0)
+    weights_q = _stacked("weights_q", np.nan, sample=1)
+    trimmed = _stacked("trimmed", False, sample=0)
+    trimmed_q = _stacked("trimmed_q", False, sample=1)
 
     def _blocks(self) -> list[str | Table]:
         symbol = SYMBOLS[self.parameter]
@@ -134,21 +121,10 @@ class Grid(Frozen, Displayed):
     def lam(self) -> Array:
         return self.paths[0].values
 
-    @property
-    def delta(self) -> Array:
-        return np.array([path.delta for path in self.paths])
-
-    @property
-    def objective(self) -> Array:
-        return np.array([path.objective for path in self.paths])
-
-    @property
-    def unbounded(self) -> Mask:
-        return np.array([path.unbounded for path in self.paths])
-
-    @property
-    def failed(self) -> Mask:
-        return np.array([path.failed for path in self.paths])
+    delta = _across("delta")
+    objective = _across("objective")
+    unbounded = _across("unbounded")
+    failed = _across("failed")
 
     @property
     def zero(self) -> Mask:

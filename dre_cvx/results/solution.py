@@ -5,8 +5,7 @@ from functools import cached_property
 from .._utils import Displayed, Table
 from .answer import Answer
 from .set_aside import SetAside, set_aside
-from .summary import FitSummary, report, summarise
-from .words import notes
+from .summary import FitSummary, notes, report, summarise
 
 
 class Solution(Answer, Displayed):

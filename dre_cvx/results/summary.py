@@ -10,11 +10,13 @@ from scipy.special import rel_entr
 
 from .._utils import Array, Displayed, Frozen, Indices, Table, listing, spaced_rows
 from ..problems import Problem
+from . import words
 from .answer import Answer
+from .explanations import why_zero
 from .groups import Groups, percent
-from .words import VISIBLE_WEIGHT, concerns, notes, unmatched
 
 _LISTED, _NAMED = 8, 5  # rows, and columns
+_VISIBLE_WEIGHT = 1e-6  # less is a solver's noise
 _FAR = 6  # spreads
 _CONSTANT = 1e-12  # a standard deviation, in spreads, that is rounding
 
@@ -66,6 +68,24 @@ class FitSummary(Frozen, Displayed):
         return [*self._opening, Table(header, rows, limit=40), *cut, *self._closing]
 
 
+def notes(solution: Answer) -> tuple[str, ...]:
+    problem = solution.problem
+    found = [
+        *words.on_tables(problem),
+        *words.on_left_out(problem.support),
+        *["solution.set_aside lists them."] * bool(problem.support.left_out),
+        *words.on_decisions(solution.decisions),
+        *words.on_constant_columns(problem),
+    ]
+    given_up = 2 - solution.weights.sum() - solution.weights_q.sum()
+    if solution.certificate.ok and not solution.delta.any():
+        is_whole = solution.support.shares[0, 1] == 1
+        found.append(why_zero(problem) if is_whole else "δ = 0, so the ratio is flat within the bulk.")
+    elif problem.rules[0].t0 is not None and given_up < _VISIBLE_WEIGHT:
+        found.append("No row exceeds t0, so this is the untrimmed fit. A lower t0 would trim.")
+    return tuple(found)
+
+
 def summarise(solution: Answer) -> FitSummary:
     problem, groups, (p, q) = solution.problem, solution.groups, solution.problem.given
     kept, u = _reweighted(solution)
@@ -81,7 +101,7 @@ def summarise(solution: Answer) -> FitSummary:
     worth = (
         f"The reweighted denominator is worth {size:.1f} of its {q.size:.0f} rows (effective sample size)."
     )
-    said = dict.fromkeys([*notes(solution), *concerns(problem, solution.delta, solution.certificate)])
+    said = dict.fromkeys([*notes(solution), *words.concerns(problem, solution.delta, solution.certificate)])
     *opening, stated = _opening(solution)
     opening += _shift(problem, solution.delta, solution.weights, carried_by)
     return FitSummary(
@@ -135,7 +155,7 @@ def _regions(groups: Groups) -> list[Table]:
 def _opening(solution: Answer) -> list[str]:
     how = f"{solution.method} with {solution.solver}" if solution.solver else solution.method
     title = f"Density ratio p/q, {solution.certificate.verdict}"
-    return [*unmatched(solution.groups), title, f"{solution.problem!r}, method {how}."]
+    return [*words.unmatched(solution.groups), title, f"{solution.problem!r}, method {how}."]
 
 
 def _value(solution: Answer) -> str:
@@ -151,7 +171,7 @@ def _trimming(solution: Answer) -> str:
     )
     if len(rows):
         text += f" δ rests on {percent(solution.kept)} of the numerator."
-    if cut > VISIBLE_WEIGHT:
+    if cut > _VISIBLE_WEIGHT:
         text += f" Rows on the threshold ({len(tied)}) give up {100 * cut:.3g}% of the total weight"
         text += "; other ways to share that may be as good." if len(tied) > len(solution.delta) + 1 else "."
     if (threshold := solution.threshold_q) is not None:

@@ -7,17 +7,12 @@ import numpy as np
 from .._utils import Array, listing, spaced_rows
 from ..kkt import Certificate
 from ..problems import Problem
-from ..tables import Reason, Samples, Support
-from .answer import Answer
+from ..tables import ROLES, Design, Reason, Samples, Support
 from .decisions import Cause, Decisions, Outliers, Ridge
-from .explanations import on_levels, why_zero
 from .groups import Groups, percent
 
 _FEW = 0.01  # of the denominator
-_NO_WEIGHT, VISIBLE_WEIGHT = (
-    1e-7,
-    1e-6,
-)  # what a conic solver leaves of weights that are 0; and more than that
+_NO_WEIGHT = 1e-7  # what a conic solver leaves of weights that are 0
 SAMPLES = ("numerator", "denominator")
 
 
@@ -60,7 +55,9 @@ def on_tables(samples: Samples) -> list[str]:
             "So ratio() is for new rows: on the fitted ones it may flatter."
         )
     if counts := [
-        f"{k!r} ({len(p)} and {len(q)})" for k, (p, q) in (encoder.gaps or {}).items() if repr(k) not in blank
+        f"{k!r} ({len(p)} and {len(q)})"
+        for k, (p, q) in (encoder.missing or {}).items()
+        if repr(k) not in blank
     ]:
         found.append(
             f"Values are missing in {listing(counts)}, counting the numerator's and the denominator's. That is a level "
@@ -75,6 +72,21 @@ def on_tables(samples: Samples) -> list[str]:
             "decay=True faded the far rows of both samples, so their means need not balance exactly."
         )
     return found
+
+
+def on_identifiers(design: Design) -> list[str]:
+    return [
+        f"Column {name!r} is an identifier, as nearly every row has a value of its own; drop it."
+        for name in design.encoder.identifiers
+    ]
+
+
+def on_levels(problem: Problem) -> list[str]:
+    """The identifiers, and the levels that only one sample's rows in the fit have."""
+    return on_identifiers(problem.design) + [
+        f"{ROLES[sample]} lacks the level {listing(list(map(repr, levels)))} of column {column!r}."
+        for column, sample, levels in problem.lacking()
+    ]
 
 
 def on_left_out(support: Support) -> list[str]:
@@ -94,7 +106,7 @@ def on_left_out(support: Support) -> list[str]:
     return notes
 
 
-def _on_decisions(decisions: Decisions) -> list[str]:
+def on_decisions(decisions: Decisions) -> list[str]:
     found, outliers, curve = list(decisions.remarks), decisions.outliers, decisions.nu_curve
     if decisions.support and any(group.matched and group.shares[0] for group in decisions.support.left_out):
         found.append(
@@ -134,28 +146,12 @@ def _why_ridge(ridge: Ridge) -> str | None:
     }.get(ridge.cause)
 
 
-def notes(solution: Answer) -> tuple[str, ...]:
-    problem = solution.problem
-    found = [
-        *on_tables(problem),
-        *on_left_out(problem.support),
-        *["solution.set_aside lists them."] * bool(problem.support.left_out),
-        *_on_decisions(solution.decisions),
-        *_constant_columns(problem),
-    ]
-    given_up = 2 - solution.weights.sum() - solution.weights_q.sum()
-    if solution.certificate.ok and not solution.delta.any():
-        is_whole = solution.support.shares[0, 1] == 1
-        found.append(why_zero(problem) if is_whole else "δ = 0, so the ratio is flat within the bulk.")
-    elif problem.rules[0].t0 is not None and given_up < VISIBLE_WEIGHT:
-        found.append("No row exceeds t0, so this is the untrimmed fit. A lower t0 would trim.")
-    return tuple(found)
-
-
 def concerns(problem: Problem, delta: Array, certificate: Certificate, levels: bool = True) -> list[str]:
     """What the user should know although the answer is certified."""
     found = on_levels(problem) if levels else []
-    found += _constant_columns(problem) if len(problem.rules) == 2 else []  # people add one for an SVM's bias
+    found += (
+        on_constant_columns(problem) if len(problem.rules) == 2 else []
+    )  # people add one for an SVM's bias
     mass = sum(w.sum() for w in (certificate.weights, certificate.weights_q) if w is not None)
     if delta.any() and problem.rules[0].t0 is not None and mass < _NO_WEIGHT:
         found.append(
@@ -184,7 +180,7 @@ def _resting_on_few(problem: Problem, delta: Array) -> list[str]:
     ]
 
 
-def _constant_columns(problem: Problem) -> list[str]:
+def on_constant_columns(problem: Problem) -> list[str]:
     """A sentence about them, if there are any."""
     P, Q, first = problem.P, problem.Q, problem.P[problem.a.argmax()]
     used = np.flatnonzero(first + problem.origin)

@@ -6,19 +6,33 @@ from dataclasses import replace
 from difflib import get_close_matches
 from functools import partial
 from inspect import signature
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from .._utils import as_count
-from ..errors import DataWarning, DREError, UnboundedError, warn
+from ..errors import DataWarning, DREError, NotCertifiedError, UnboundedError, warn
 from ..penalties import Hook, Penalty
-from ..results import Solution, concerns
-from ..solving import solve
-from ..tables import MAX_FEATURE_BYTES, WHICH_WEIGHTS, Reading, Samples, decayed, read_samples
-from .choices import Choice, Request, choose, is_auto
+from ..problems import TrimmedProblem
+from ..results import Cause, Decisions, Ridge, Solution, concerns
+from ..solving import certified, solve
+from ..tables import (
+    MAX_FEATURE_BYTES,
+    WHICH_WEIGHTS,
+    LeftOut,
+    Reading,
+    Reason,
+    Region,
+    Samples,
+    decayed,
+    read_samples,
+)
+from ..tuning import ROWS_A_COEFFICIENT
+from .choices import Choice, Request, choose, is_auto, too_few_effective_rows, too_few_rows
+from .cross_validation import pilot
 from .far_rows import far_groups
-from .groups import after_levels, with_groups
+from .overlap import on_shared_columns
 from .raking import Margins, out_of_reach, raking_problem
 
 _OPTIONS = signature(solve).parameters.keys() - {"problem"}
@@ -71,7 +85,7 @@ def fit(
         By default each row is one observation, as with survey weights, and a warning says if that mattered.
     missing : {"indicate", "raise"}, default "indicate"
         NaN and null are a level of their own in a category. In a number they get an indicator, and the denominator's
-        median. Empty rows and columns are set aside, and so are rows whose gap the other sample never has.
+        median. Empty rows and columns are set aside, and so are rows that lack what the other sample never does.
     screen : bool, default True
         With ``nu="auto"``, set aside from δ's fit the rows that a gap, too wide for their column's tail, parts from
         the rest. They become `Solution.groups`, each with the ratio of the two samples' shares of it.
@@ -111,7 +125,7 @@ def fit(
         raise ValueError(f"missing takes 'indicate' or 'raise', not {missing!r}.")
     if frequency_weights not in (None, True, False):
         raise ValueError(f"frequency_weights takes True or False, not {frequency_weights!r}.")
-    reading = Reading(max_feature_bytes, gaps=missing == "indicate", counted=frequency_weights)
+    reading = Reading(max_feature_bytes, allow_missing=missing == "indicate", counted=frequency_weights)
     request = Request(
         nu=nu,
         penalty=penalty,
@@ -196,3 +210,54 @@ def _require_known(options: dict[str, Any]) -> None:
         known = {*signature(fit).parameters, *_OPTIONS} - {"options"}
         hint = "".join(f" Did you mean {near!r}?" for near in get_close_matches(name, known, n=1))
         raise TypeError(f"fit() got an unexpected keyword argument {name!r}.{hint}")
+
+
+def after_levels(samples: Samples, far: list[LeftOut]) -> list[LeftOut]:
+    """A level that the other table lacks has no counterpart in a far group either, so it comes first."""
+    if not any(all(map(len, group.rows)) for group in far):
+        return far
+    whole = TrimmedProblem.of(samples, nu=1.0)
+    levels: list[LeftOut] = []
+    for level in on_shared_columns(whole).support.left_out[len(samples.support.left_out) :]:
+        if any(np.isin(level.rows[k], group.rows[k]).any() for group in far for k in (0, 1)):
+            far = [replace(group, rows=tuple(map(np.setdiff1d, group.rows, level.rows))) for group in far]
+            face = cast(Region, level.region)
+            unshifted = face.level + float(face.normal @ whole.origin[face.columns])
+            levels.append(replace(level, region=Region(face.columns, face.normal, unshifted)))
+    return [*levels, *far]
+
+
+def with_groups(choice: Choice, samples: Samples) -> Decisions:
+    """The choice's record, completed. `samples` are the encoded ones that it was made from."""
+    decisions, bulk = choice.decisions, choice.problem
+    if decisions.support is None:
+        return decisions
+    if decisions.support.left_out:
+        bulk = bulk.on_support(decisions.support)
+    if choice.beyond is not None and choice.beyond.any():
+        bulk = bulk.without(LeftOut.of(0, choice.beyond, Reason.BEYOND))
+    if decisions.ridge:  # it gave the rare levels a finite ratio, but no weights can reach them
+        more = on_shared_columns(bulk).support.left_out[len(bulk.support.left_out) :]
+        rare = [replace(group, region=None) for group in more if len(group.rows[0])]
+        bulk = bulk.without(*rare)
+    support = bulk.support
+    fits = tuple(_own_fit(samples, group) if group.matched else None for group in support.left_out)
+    return replace(decisions, support=support, fits=fits)
+
+
+def _own_fit(samples: Samples, group: LeftOut) -> Solution | None:
+    """Linear in the columns and untrimmed; under a ridge where the bulk would get one. None for a few rows."""
+    if not all(map(len, group.rows)):
+        return None
+    p, q = samples.given
+    problem = TrimmedProblem.of(samples.changed(p=p, q=q).take(*group.rows), nu=1.0)
+    if min(problem.p.size, problem.q.size) < ROWS_A_COEFFICIENT:
+        return None
+    if not (ridge := too_few_rows(problem)):
+        with suppress(UnboundedError, NotCertifiedError):
+            if not (ridge := too_few_effective_rows(fit := certified(problem))):
+                return fit
+    with suppress(NotCertifiedError):
+        decisions = Decisions(ridge=ridge or Ridge(Cause.NO_MAXIMISER))
+        return replace(certified(pilot(problem)), decisions=decisions)
+    return None

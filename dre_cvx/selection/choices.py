@@ -125,7 +125,7 @@ def _on_shared_levels(problem: TrimmedProblem, ridge: Ridge | None, request: Req
         return problem
     if ridge or (is_auto(request.nu) and problem.penalty is None and problem.constraints is None):
         return on_shared_columns(problem, only_common=bool(ridge))
-    return on_shared_columns(problem, only_missing=True) if problem.design.encoder.gaps else problem
+    return on_shared_columns(problem, only_missing=True) if problem.design.encoder.missing else problem
 
 
 def _with_nu(

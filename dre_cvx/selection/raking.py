@@ -91,7 +91,7 @@ def raking_problem(
     names = list(target.targets)
     frame, columns, wanted = select(frame, names, "X_q", "the margins"), {}, {}
     for j, (name, margin) in enumerate(target.targets.items()):
-        column = read_column(frame, names, j, "X_q", gaps=isinstance(margin, dict))
+        column = read_column(frame, names, j, "X_q", allow_missing=isinstance(margin, dict))
         columns[name], wanted[name] = (
             _shares(name, column, margin) if isinstance(margin, dict) else _mean(name, column, margin)
         )
@@ -106,9 +106,9 @@ def raking_problem(
     ]
     if index is not None:
         tables[1].index = index
-    as_given = replace(reading, counted=False, drop_empty=False)  # a gap has a share of its own
+    as_given = replace(reading, counted=False, drop_empty=False)  # no answer has its own share
     samples = expanded(read_samples(tables[0], tables[1], None, np.diff(cuts), weights, as_given), None)
-    encoder = replace(samples.design.encoder, gaps=None, identifiers=())
+    encoder = replace(samples.design.encoder, missing=None, identifiers=())
     design = replace(samples.design, encoder=encoder, exact_target=True, indexes=(None, index))
     p, q = replace(samples.p, weights=None), replace(samples.q, counted=reading.counted)
     problem = TrimmedProblem.of(samples.changed(p=p, q=q, design=design), nu=1.0, **terms)
@@ -134,7 +134,7 @@ def _shares(name: str, column: Column, shares: dict[Any, float]) -> tuple[np.nda
     """The survey's column and the margin, with their levels spelt alike."""
     if column.kind not in ("labels", "numbers"):
         raise ValueError(f"The margin of {name!r} has levels, but the survey's column holds {column.kind}.")
-    labels = np.where(column.gaps, MISSING, as_labels(column.values.tolist()))
+    labels = np.where(column.missing, MISSING, as_labels(column.values.tolist()))
     coded = (int(k) if isinstance(k, bool | np.bool_) and column.kind == "numbers" else k for k in shares)
     wanted = dict(
         zip(as_labels([MISSING if k is None or k != k else k for k in coded]), shares.values(), strict=True)

@@ -178,7 +178,7 @@ def _default_grid(problem: Problem, points: int) -> tuple[str, Array]:
 def _level_grid(problem: Problem, points: int) -> tuple[str, Any]:
     return (
         ("t0", np.geomspace(5, 0.1, points))
-        if "t0" in problem.levels
+        if "t0" in problem.parameters
         else ("nu", np.linspace(1, 0.5, points))
     )
 
@@ -187,7 +187,7 @@ def varied(problem: Problem, parameter: str, value: float) -> Problem:
     """The problem with one parameter changed. "nu" stands for all of its shares."""
     if parameter == "lam" and problem.penalty is not None:
         return with_lambda(problem, value)
-    if levels := [name for name in problem.levels if parameter in (name, name.partition("_")[0])]:
+    if levels := [name for name in problem.parameters if parameter in (name, name.partition("_")[0])]:
         return problem.replace(**dict.fromkeys(levels, value))
     pair = [rule.t0 for rule in problem.rules]
     if parameter in ("t0_p", "t0_q") and len(pair) == 2 and None not in pair:
@@ -195,7 +195,7 @@ def varied(problem: Problem, parameter: str, value: float) -> Problem:
     if parameter == "lam":
         raise ValueError("A grid of lam needs a problem with a penalty, such as penalty=dre.L1(1).")
     raise ValueError(
-        f"A {type(problem).__name__} has no {parameter}; give a grid for {' or '.join(problem.levels)}."
+        f"A {type(problem).__name__} has no {parameter}; give a grid for {' or '.join(problem.parameters)}."
     )
 
 

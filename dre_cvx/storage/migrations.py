@@ -14,7 +14,8 @@ Make = Callable[[str, Any], Any]  # today's object of a kind, from its fields
 FORMER_MODULES = """
     _compat curves custom design diagnostics display encoding estimator history paths solution transformers
     fitting fitting.estimator fitting.raking solvers solvers.history
-    problems.pieces problems.program problems.sides results.curves results.diagnostics tables.decay
+    problems.pieces problems.program problems.sides results.curves results.diagnostics tables.decay tables.support
+    inference.divergence
 """.split()  # noqa: SIM905
 _FORMER_KINDS = {"Summary": "FitSummary"}
 _PARTS_OF_PIECES = ("Point", "Side", "Scores")  # which are computed again
@@ -125,6 +126,30 @@ def _solution(state: State, make: Make) -> State:
     return state | {"decisions": make("Decisions", decided)}
 
 
+def _path(state: State, make: Make) -> State:
+    """In format 0 no point could fail, and the samples' sizes were not kept."""
+    problems = [each.problem for each in state["solutions"] if each is not None]
+    rows, failed = state.pop("_rows", (0, 0)), state.pop("_failed", None)
+    rows = (len(problems[0].a), len(problems[0].b)) if problems else rows
+    return state | {
+        "rows": rows,
+        "failed": np.zeros(len(state["values"]), bool) if failed is None else failed,
+    }
+
+
+def _bootstrap(state: State, make: Make) -> State:
+    """In format 0 no resample could fail, and no denominator row was held."""
+    failed = state.pop("_failed", np.zeros(len(state["delta"]), bool))
+    return state | {
+        "failed": failed,
+        "held_q": state.pop("_held_q", np.zeros(len(state["solution"].weights_q), bool)),
+    }
+
+
+def _encoder(state: State, make: Make) -> State:
+    return {"missing" if name == "gaps" else name: value for name, value in state.items()}
+
+
 def _test(state: State, make: Make) -> State:
     """Only the bulk's means were tested."""
     changes = tuple(
@@ -155,6 +180,9 @@ def _dataset(state: State, make: Make) -> State:
 _MIGRATIONS = {
     "Basis": _basis,
     "Dataset": _dataset,
+    "Bootstrap": _bootstrap,
+    "Encoder": _encoder,
+    "Path": _path,
     "Problem": _problem,
     "Pieces": _pieces,
     "Solution": _solution,

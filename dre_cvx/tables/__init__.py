@@ -14,5 +14,4 @@ from .reading import (
     weighted,
     without_weight_columns,
 )
-from .samples import Samples
-from .support import LeftOut, Reason, Region, Support, log_share_ratios
+from .samples import LeftOut, Reason, Region, Samples, Support, log_share_ratios

@@ -63,7 +63,7 @@ class Design(Stored):
 
     def unlabelled(self) -> Self:
         """The same features, with nothing that describes the rows one by one."""
-        return replace(self, encoder=replace(self.encoder, gaps=None), indexes=(None, None), inputs=None)
+        return replace(self, encoder=replace(self.encoder, missing=None), indexes=(None, None), inputs=None)
 
     @cached_property
     def sources(self) -> dict[str, str]:

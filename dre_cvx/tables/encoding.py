@@ -114,8 +114,8 @@ class Layout(Stored):
 class Encoder(Stored):
     """Numbers stay as they are, and every level of a category gets an indicator.
 
-    No level is dropped as a baseline, so a penalty treats them all alike. A number that had gaps has the value in
-    `fills` there, and an indicator of them. A column of the kind "nothing" is left out.
+    No level is dropped as a baseline, so a penalty treats them all alike. A missing number gets the value in
+    `fills`, and an indicator says so. A column of the kind "nothing" is left out.
     """
 
     layout: Layout
@@ -123,7 +123,7 @@ class Encoder(Stored):
     levels: tuple[tuple[str, ...] | None, ...]
     fills: Mapping[str, float] | None = None
     had_empty_rows: bool = False  # if so, an empty row is no surprise, and gets NaN
-    gaps: Mapping[str, tuple[Indices, Indices]] | None = None  # each sample's rows with no value in a column
+    missing: Mapping[str, tuple[Indices, Indices]] | None = None  # each sample's rows, by column
     identifiers: tuple[str, ...] = ()  # the columns in which nearly every row has a label of its own
 
     @property
@@ -144,7 +144,7 @@ class Encoder(Stored):
         return np.array([level is not None for _, level in self.features])
 
     def transform(self, X: Any, lenient: bool = False) -> Array:
-        """A row with a level or a gap that neither sample had is an error or, if `lenient`, is all NaN."""
+        """A row with a level or a missing value that neither sample had is an error, or NaN if `lenient`."""
         table, names = self.layout.align(X), self.layout.columns
         if is_matrix(table) and not set(self.kinds) <= {"numbers", "nothing"}:
             raise ValueError("The samples had categories or dates, so X must be a data frame like them.")
@@ -158,10 +158,10 @@ class Encoder(Stored):
             require_finite(table, "X", names)
             return table
         columns = [self._read(table, j) for j in range(len(names))]
-        unknown = np.all([column.gaps for column in columns], axis=0) & self.had_empty_rows
+        unknown = np.all([column.missing for column in columns], axis=0) & self.had_empty_rows
         for name, column, levels in zip(names, columns, self.levels, strict=True):
             if levels is None:
-                unseen = column.gaps & (name not in (self.fills or ()) and column.kind != "nothing")
+                unseen = column.missing & (name not in (self.fills or ()) and column.kind != "nothing")
             else:
                 known = set(levels)
                 unseen = np.array([value not in known for value in column.values])
@@ -177,9 +177,9 @@ class Encoder(Stored):
         names, kind = self.layout.columns, self.kinds[j]
         if kind == "nothing":
             return Column(kind, np.full(len(table), np.nan))
-        column = read_column(table, names, j, "X", gaps=True).like(kind)
+        column = read_column(table, names, j, "X", allow_missing=True).like(kind)
         if kind == "labels":
-            labels = np.where(column.gaps, MISSING, as_labels(column.values.tolist()))
+            labels = np.where(column.missing, MISSING, as_labels(column.values.tolist()))
             if column.kind == "numbers" and set(self.levels[j] or ()) <= {*_TRUTHS.values(), MISSING}:
                 labels = np.array([_TRUTHS.get(label, label) for label in labels], dtype=object)
             return Column(kind, labels)
@@ -223,15 +223,15 @@ class Encoder(Stored):
                 start += len(levels)
             elif kind != "nothing":
                 fill = (self.fills or {}).get(name)
-                yield slice(None), start, np.where(column.gaps, fill or 0.0, column.values)
+                yield slice(None), start, np.where(column.missing, fill or 0.0, column.values)
                 if fill is not None:
-                    yield np.flatnonzero(column.gaps), start + 1, 1.0
+                    yield np.flatnonzero(column.missing), start + 1, 1.0
                 start += 1 + (fill is not None)
 
 
 def _unseen(name: str, column: Column, rows: Mask, levels: tuple[str, ...] | None) -> ValueError:
     what = f"a missing value, first at row {rows.argmax()}"
-    if new := sorted(set(column.values[rows & ~column.gaps])):
+    if new := sorted(set(column.values[rows & ~column.missing])):
         what = f"the level {listing(list(map(repr, new)))}"
     known = "" if levels is None else f" The levels are {listing(list(map(repr, levels)))}."
     return ValueError(
@@ -266,26 +266,29 @@ class Encoded(NamedTuple):
     empty: tuple[Mask, Mask]  # each sample's rows that have no value at all
 
 
-def fit_encoder(p: Any, q: Any, a: Array, b: Array, limit: float, gaps: bool, drop_empty: bool) -> Encoded:
+def fit_encoder(
+    p: Any, q: Any, a: Array, b: Array, limit: float, allow_missing: bool, drop_empty: bool
+) -> Encoded:
     """Encode two `matched` samples. Only rows of positive weight that are not dropped contribute levels."""
     layout = Layout.of(p, limit)
     names, width = layout.columns, len(layout.columns)
-    if not (layout.named or (gaps and (has_nan(p) or has_nan(q)))):
+    if not (layout.named or (allow_missing and (has_nan(p) or has_nan(q)))):
         require_finite(p, "X_p", names)
         require_finite(q, "X_q", names)
         numbers = cast(tuple[Kind, ...], ("numbers",) * width)
         return Encoded(Encoder(layout, numbers, (None,) * width), p, q, (a < 0, b < 0))
     of_p, of_q = (
-        [read_column(X, names, j, name, gaps) for j in range(width)] for X, name in [(p, "X_p"), (q, "X_q")]
+        [read_column(X, names, j, name, allow_missing) for j in range(width)]
+        for X, name in [(p, "X_p"), (q, "X_q")]
     )
     blank = [
-        drop_empty and (top.gaps[a > 0].all() or bottom.gaps[b > 0].all())
+        drop_empty and (top.missing[a > 0].all() or bottom.missing[b > 0].all())
         for top, bottom in zip(of_p, of_q, strict=True)
     ]
     if all(blank):
         raise ValueError("No column has values in both samples, so there is nothing to compare.")
     empty_p, empty_q = (
-        np.all([c.gaps for c, out in zip(of, blank, strict=True) if not out], axis=0) & drop_empty
+        np.all([c.missing for c, out in zip(of, blank, strict=True) if not out], axis=0) & drop_empty
         for of in (of_p, of_q)
     )
     live_p, live_q = (a > 0) & ~empty_p, (b > 0) & ~empty_q
@@ -299,11 +302,11 @@ def fit_encoder(p: Any, q: Any, a: Array, b: Array, limit: float, gaps: bool, dr
         )
         levels.append(found)
         identifiers += [name] * identifies
-        rows = np.flatnonzero(top.gaps & live_p), np.flatnonzero(bottom.gaps & live_q)
+        rows = np.flatnonzero(top.missing & live_p), np.flatnonzero(bottom.missing & live_q)
         if len(rows[0]) or len(rows[1]):
             missing[name] = rows
             if not left_out and found is None:
-                masses = b * ~bottom.gaps
+                masses = b * ~bottom.missing
                 fills[name] = quantile(np.nan_to_num(bottom.values), masses / masses.sum(), 0.5)
     had_empty_rows = bool(empty_p.any() or empty_q.any())
     encoder = Encoder(

@@ -23,14 +23,14 @@ _MICROSECONDS_PER_DAY = 86_400e6
 
 @dataclass(frozen=True)
 class Column:
-    """Numbers as floats, dates and durations in days, or labels as strings. A gap is NaN, or `MISSING`."""
+    """Numbers as floats, dates and durations in days, or labels as strings. No value is NaN, or `MISSING`."""
 
     kind: Kind
     values: np.ndarray
     declared: bool = False  # whether the user marked these labels as categorical
 
     @property
-    def gaps(self) -> Mask:
+    def missing(self) -> Mask:
         return self.values == MISSING if self.kind == "labels" else np.isnan(self.values)
 
     def like(self, kind: Kind) -> "Column":
@@ -170,8 +170,8 @@ def plain(text: str) -> str:
     return "".join(text.split()).casefold()
 
 
-def read_column(table: Any, layout: Sequence[str], j: int, name: str, gaps: bool) -> Column:
-    """Column j of a frame or a matrix. Missing values are an error, unless `gaps` are allowed; infinity always is."""
+def read_column(table: Any, layout: Sequence[str], j: int, name: str, allow_missing: bool) -> Column:
+    """Column j of a frame or a matrix. An infinite value is always an error."""
     where = f"Column {layout[j]!r} of {ROLES.get(name, name)}"
     if is_matrix(table):
         column = Column("numbers", table[:, j])
@@ -183,11 +183,11 @@ def read_column(table: Any, layout: Sequence[str], j: int, name: str, gaps: bool
             Column("nothing", np.full(len(null), np.nan)).like(known.kind), declared=known.declared
         )
         column.values[~null] = known.values
-    if not gaps and column.gaps.any():
-        raise _no_value(table, where, np.flatnonzero(column.gaps), "a missing value (NaN or null)")
+    if not allow_missing and column.missing.any():
+        raise _no_value(table, where, np.flatnonzero(column.missing), "a missing value (NaN or null)")
     if column.kind != "labels" and len(bad := np.flatnonzero(np.isinf(column.values))):
         raise _no_value(table, where, bad, str(column.values[bad[0]]))
-    return Column("nothing", np.full(len(column.values), np.nan)) if column.gaps.all() else column
+    return Column("nothing", np.full(len(column.values), np.nan)) if column.missing.all() else column
 
 
 def _read(series: Any, where: str) -> Column:
@@ -234,7 +234,7 @@ def _moments(values: list[Any], where: str) -> Column:
     return Column("dates with a time zone" if True in zoned else "dates", days)
 
 
-def rows_with_gaps(table: Any) -> Mask:
+def incomplete_rows(table: Any) -> Mask:
     if is_matrix(table):
         return np.isnan(table.min(axis=1))
     columns = [table.get_column(name) for name in table.columns]

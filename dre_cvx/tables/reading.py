@@ -19,9 +19,8 @@ from ..features import SHORT_NAMES, Expansion, standard_units
 from ..objective import Sample
 from .design import Design
 from .encoding import fit_encoder, matched
-from .frames import as_frame, as_matrix, has_nan, index_of, read_column, rows_with_gaps
-from .samples import Samples
-from .support import Decay, LeftOut, Reason
+from .frames import as_frame, as_matrix, has_nan, incomplete_rows, index_of, read_column
+from .samples import Decay, LeftOut, Reason, Samples
 from .transformers import fit_user_features
 
 MAX_FEATURE_BYTES = 2e9
@@ -36,7 +35,7 @@ class Reading:
     """What `fit` may do to the tables, beyond what a problem class does; see its arguments."""
 
     limit: float = MAX_FEATURE_BYTES
-    gaps: bool = False
+    allow_missing: bool = False
     counted: bool | None = False
     blind: bool = False  # whether features are learnt without knowing which sample a row is in
     drop_empty: bool = True  # rows and columns that have no value
@@ -47,7 +46,7 @@ def read_samples(
 ) -> Samples:
     """Check both tables, pass them through the user's own `features`, if any, and encode them as new matrices."""
     limit = as_number(reading.limit, "max_feature_bytes", "a number of bytes > 0", lambda v: v > 0)
-    features, gaps = resolve_features(features), reading.gaps
+    features, allow_missing = resolve_features(features), reading.allow_missing
     labels = {str(label): label for label in getattr(X_p, "columns", ())}
     X_p, X_q, weight_p, weight_q = without_weight_columns(X_p, X_q, weight_p, weight_q)
     top, bottom = matched(X_p, X_q, limit)
@@ -57,16 +56,20 @@ def read_samples(
     user, names, inputs = None, None, None if features is None else _plottable(top, bottom)
     if not isinstance(features, Expansion | None):
         own_labels = [labels.get(name, name) for name in getattr(top, "columns", ())]
-        live, had_gaps = (
+        live, was_incomplete = (
             np.append(p.masses, q.masses) > 0,
-            np.append(rows_with_gaps(top), rows_with_gaps(bottom)),
+            np.append(incomplete_rows(top), incomplete_rows(bottom)),
         )
         user, top, bottom, names = fit_user_features(
             features, top, bottom, own_labels, live, limit, reading.blind
         )
-        # A NaN that the function makes of a whole row, as a logarithm may, is its fault and not a gap.
-        gaps &= not (np.append(rows_with_gaps(top), rows_with_gaps(bottom)) & ~had_gaps).any()
-    encoder, P, Q, empty = fit_encoder(top, bottom, p.masses, q.masses, limit, gaps, reading.drop_empty)
+        # A NaN that the function makes of a whole row, as a logarithm may, is its fault and not a missing value.
+        allow_missing &= not (
+            np.append(incomplete_rows(top), incomplete_rows(bottom)) & ~was_incomplete
+        ).any()
+    encoder, P, Q, empty = fit_encoder(
+        top, bottom, p.masses, q.masses, limit, allow_missing, reading.drop_empty
+    )
     if user is None or encoder.layout.named:
         names = encoder.names
     else:
@@ -139,14 +142,16 @@ def resolve_features(features: Any) -> Any:
 
 
 def _plottable(p: Any, q: Any) -> tuple[Array, Array] | None:
-    """The tables as numbers, if they are one or two columns of them with no gap."""
+    """The tables as numbers, if they are one or two columns of them with none missing."""
     if p.shape[1] > 2:
         return None
     if not is_matrix(p):
         if not all(dtype.is_numeric() for frame in (p, q) for dtype in frame.schema.values()):
             return None
         p, q = (
-            np.column_stack([read_column(X, X.columns, j, "X", gaps=True).values for j in range(X.shape[1])])
+            np.column_stack(
+                [read_column(X, X.columns, j, "X", allow_missing=True).values for j in range(X.shape[1])]
+            )
             for X in (p, q)
         )
     return None if has_nan(p) or has_nan(q) else (np.asarray(p), np.asarray(q))
@@ -163,7 +168,7 @@ def without_weight_columns(X_p: Any, X_q: Any, weight_p: Any, weight_q: Any) -> 
             if frame is None or name not in frame.columns:
                 found = "has no column names" if frame is None else f"has {listing(frame.columns)}"
                 raise ValueError(f"sample_weight_{sample} names the column {name!r}, but X_{sample} {found}.")
-            column = read_column(frame, [name], 0, f"X_{sample}", gaps=False)
+            column = read_column(frame, [name], 0, f"X_{sample}", allow_missing=False)
             if column.kind != "numbers":
                 raise ValueError(
                     f"sample_weight_{sample} takes numbers, but column {name!r} holds {column.kind}."
@@ -196,10 +201,10 @@ def read_outcome(y: Any, own: Any, masses: Array, sample: str) -> Array:
         raise ValueError(
             f"{name} takes one number for each of X_{sample}'s {len(masses)} rows, but has shape {np.shape(y)}."
         )
-    column = read_column(table, getattr(table, "columns", [name]), 0, name, gaps=True)
+    column = read_column(table, getattr(table, "columns", [name]), 0, name, allow_missing=True)
     if column.kind not in ("numbers", "nothing"):
         raise ValueError(f"{name} takes numbers, but holds {column.kind}.")
-    if len(missing := np.flatnonzero(column.gaps & (masses > 0))):
+    if len(missing := np.flatnonzero(column.missing & (masses > 0))):
         raise ValueError(
             f"{name} has {len(missing)} missing values, first at row {missing[0]}. Fill them, or fit without them."
         )

@@ -1,23 +1,185 @@
-"""Two samples, with the design that made their features and the record of the rows that are left out."""
+"""Two samples, and the record of the groups of rows that δ's fit leaves out.
 
-from dataclasses import replace
+With π and ρ the samples' shares of a region, p/q there is π/ρ times the ratio within it.
+"""
+
+from dataclasses import dataclass, replace
+from enum import Enum
 from functools import cached_property
 from typing import Any, Self
 
-from .._utils import Array, Frozen
-from ..objective import Sample
+import numpy as np
+
+from .._utils import SD_PER_MAD, Array, Indices, Mask
+from ..features import standard_units
+from ..objective import Pair, Sample
+from ..storage import Stored, stored
+from ..tuning import FEW
 from .design import Design
 from .frames import MISSING
-from .support import LeftOut, Support
+
+_FADED = 25  # an exponent past which ω is exactly 0, as exp(δ·x) may be huge out there
+
+
+@stored
+class Reason(Enum):
+    EMPTY = "empty"  # no value at all
+    FADED = "faded"  # by decay=True
+    FAR = "far"  # past a gap
+    UNUSUAL = "unusual"  # off the value that most of a column holds
+    ONE_SIDED = "one-sided"  # of a level, or past a face, that the other sample lacks
+    BEYOND = "beyond"  # outliers that score higher than the denominator reaches
+
+
+@dataclass(frozen=True, eq=False)
+class Region(Stored):
+    """The rows with normal·x > level, where x is the encoded columns or, if `expanded`, the features."""
+
+    columns: Indices
+    normal: Array
+    level: float
+    expanded: bool = False
+
+    def holds(self, rows: Array) -> Mask:
+        return rows[:, self.columns] @ self.normal > self.level
+
+
+@dataclass(frozen=True, eq=False)
+class Decay(Stored):
+    """ω(x) = exp(−‖(x − median)/MAD‖₄⁴ / 50d) in d `columns`, after Nagumo and Fujisawa (ICML 2024).
+
+    It multiplies p and q alike, so the true δ stays.
+    """
+
+    columns: Indices
+    median: Array
+    mad: Array
+    expanded = False  # as a region, it is one of the encoded columns
+
+    @classmethod
+    def of(cls, p: Sample, q: Sample, columns: Indices) -> Self:
+        rows = np.vstack([p.rows[:, columns], q.rows[:, columns]])
+        median, spread = standard_units(rows, np.append(p.masses, q.masses) / 2)
+        return cls(columns, median, spread / SD_PER_MAD)
+
+    def weights(self, rows: Array) -> Array:
+        with np.errstate(over="ignore"):
+            distances = np.sum(((rows[:, self.columns] - self.median) / self.mad) ** 4, axis=1)
+        exponents = distances / (50 * max(len(self.columns), 1))
+        return np.where(exponents < _FADED, np.exp(-exponents), 0)
+
+    def holds(self, rows: Array) -> Mask:
+        """Whether each row has faded away."""
+        return self.weights(rows) == 0
+
+    def farthest(self, rows: Array) -> Indices:
+        return self.columns[np.abs((rows[:, self.columns] - self.median) / self.mad).argmax(axis=1)]
+
+
+@dataclass(frozen=True, eq=False)
+class LeftOut(Stored):
+    """Each sample's `rows` that are left out for one reason, and their `shares` π and ρ."""
+
+    reason: Reason
+    rows: tuple[Indices, ...]
+    column: str | None = None
+    region: Region | Decay | None = None
+    shares: tuple[float, float] = (0.0, 0.0)
+    matched: bool = False  # whether the denominator's rows can stand for the numerator's
+
+    @classmethod
+    def of(
+        cls, sample: int, rows: Mask, reason: Reason, column: str | None = None, region: Region | None = None
+    ) -> Self:
+        """Rows of one sample only."""
+        own, none = np.flatnonzero(rows), np.zeros(0, dtype=np.intp)
+        return cls(reason, (none, own) if sample else (own, none), column, region)
+
+
+@dataclass(frozen=True, eq=False)
+class Support(Stored):
+    """The groups that are `left_out`. All other rows are the bulk."""
+
+    left_out: tuple[LeftOut, ...] = ()
+    given: tuple[Array, Array] | None = None  # the masses before any row that has a value was left out
+    decay: Decay | None = None
+    omega: tuple[Array, Array] | None = None  # its weights, which the bulk's masses include
+
+    def measured(self, p: Sample, q: Sample) -> Self:
+        """With the groups' shares of these samples. Empty and faded rows are no part of either population."""
+        given = self._without((p.masses, q.masses), Reason.EMPTY)
+        a, b = self._without(given, Reason.EMPTY, Reason.FADED)
+        groups, counts = [], q.counts
+        for group in self.left_out:
+            share_p, share_q = float(a[group.rows[0]].sum()), float(b[group.rows[1]].sum())
+            # A few rows can stand for about as many, but not for a population.
+            matched = counts[group.rows[1]].sum() >= FEW or share_p <= FEW * share_q
+            groups.append(replace(group, shares=(share_p, share_q), matched=bool(matched and share_q)))
+        return replace(self, left_out=tuple(groups), given=given)
+
+    def _without(self, masses: tuple[Array, Array], *reasons: Reason) -> tuple[Array, Array]:
+        a, b = (w * ~self.mask(k, len(w), *reasons) for k, w in enumerate(masses))
+        if not (a.any() and b.any()):
+            raise ValueError("Every row that has a weight in one of the samples is set aside; fit again.")
+        return a / a.sum(), b / b.sum()
+
+    def mask(self, sample: int, rows: int, *reasons: Reason) -> Mask:
+        """The rows that are left out for these reasons, or for any."""
+        out = np.zeros(rows, dtype=bool)
+        for group in self.left_out:
+            out[group.rows[sample]] |= not reasons or group.reason in reasons
+        return out
+
+    def masses(self) -> tuple[Array, Array]:
+        """The bulk's, times any ω."""
+        assert self.given is not None
+        (a, b), (omega_p, omega_q) = self.given, self.omega or (1, 1)
+        return self._without((a * omega_p, b * omega_q))
+
+    def undecayed(self, weights: Array, sample: int) -> Array:
+        """A sample's weights without ω, with the same sum."""
+        if self.omega is None or not weights.any():
+            return weights
+        plain = np.divide(weights, self.omega[sample], out=np.zeros(len(weights)), where=weights > 0)
+        return plain * (weights.sum() / plain.sum())
+
+    @property
+    def shares(self) -> Array:
+        """A row (π, ρ) for the bulk, and then for each group."""
+        groups = np.reshape([group.shares for group in self.left_out], (-1, 2))
+        return np.vstack([1 - groups.sum(axis=0), groups])
+
+    @property
+    def matched(self) -> Mask:
+        """For the bulk, and then for each group."""
+        return np.array([True, *(group.matched for group in self.left_out)])
+
+    @property
+    def unmatched(self) -> float:
+        return float(self.shares[~self.matched, 0].sum())
+
+    def places(self, encoded: Array, features: Array) -> Indices:
+        """Each row's position in `shares`. Where regions overlap, the one that was found first decides."""
+        places = np.zeros(len(features), dtype=np.intp)
+        for k, group in reversed(list(enumerate(self.left_out, 1))):
+            if group.region is not None:
+                places[group.region.holds(features if group.region.expanded else encoded)] = k
+        return np.where(np.isnan(features[:, 0]), 0, places)  # NaN marks a row that is not known
+
+
+def log_share_ratios(shares: Array) -> Array:
+    """log π/ρ for each region, scaled to average 1 over the denominator. A region that both lack gets −inf."""
+    p, q = shares.T
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.where(p > 0, np.log(p / p[q > 0].sum()) - np.log(q), -np.inf)
+
 
 _WHOLE = Support()
 
 
-class Samples(Frozen):
+class Samples(Pair):
     """The numerator `p` and the denominator `q`. `without` is the one way to leave rows out."""
 
-    p: Sample
-    q: Sample
     design: Design
     support: Support
 
@@ -28,26 +190,6 @@ class Samples(Frozen):
         other = object.__new__(type(self))
         other._set(**self.__getstate__() | changes)
         return other
-
-    @property
-    def P(self) -> Array:
-        return self.p.rows
-
-    @property
-    def Q(self) -> Array:
-        return self.q.rows
-
-    @property
-    def a(self) -> Array:
-        return self.p.masses
-
-    @property
-    def b(self) -> Array:
-        return self.q.masses
-
-    @property
-    def pair(self) -> tuple[Sample, Sample]:
-        return self.p, self.q
 
     @cached_property
     def undecayed(self) -> tuple[Sample, Sample]:

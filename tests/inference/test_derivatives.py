@@ -46,7 +46,7 @@ def moved(problem, parameter, step, row=None):
         return problem.replace(**{parameter: masses})
     if parameter == "t0_q":
         return problem.replace(t0=np.add(problem.t0, [0, step]))
-    names = [name for name in problem.levels if name.startswith(parameter)]
+    names = [name for name in problem.parameters if name.startswith(parameter)]
     return problem.replace(**{name: np.add(getattr(problem, name), step) for name in names})
 
 
@@ -73,7 +73,7 @@ def test_against_differences(name, penalty, discrete):
     build, *levels = PROBLEMS[name]
     solution = dre.solve(build(*data(discrete), *levels, penalty))
     for parameter in [
-        *solution.problem.levels,
+        *solution.problem.parameters,
         *["lam"] * bool(penalty),
         *["nu"] * (len(levels) == 2),
         *["t0_q"] * (name == "symmetric"),

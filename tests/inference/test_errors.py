@@ -14,8 +14,8 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import dre_cvx as dre
-from benchmarks import inference as study
-from dre_cvx.inference.debiasing import approximate_inverse
+from dre_cvx.inference.coefficients import approximate_inverse
+from tests.inference import studies as study
 
 pytestmark = pytest.mark.filterwarnings("error::dre_cvx.DataWarning")
 COUNTS = np.array([[200, 500, 300], [600, 250, 150]])

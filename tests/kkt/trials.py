@@ -84,7 +84,7 @@ def twin(case, rng):
     return type(problem)(
         case.P[p],
         case.Q[q],
-        *(getattr(problem, name) for name in problem.levels),
+        *(getattr(problem, name) for name in problem.parameters),
         problem.penalty,
         constraints=problem.constraints,
         sample_weight_p=a,

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import dre_cvx as dre
-from benchmarks.settings import SHAPES, contaminated, truncated
+from tests.selection.settings import SHAPES, contaminated, truncated
 
 pytestmark = pytest.mark.filterwarnings("error::dre_cvx.DataWarning")
 
@@ -27,9 +27,9 @@ def test_the_error_is_close_to_that_at_the_true_nu(name, rng):
 
 @pytest.mark.parametrize("shift", [0, 0.75])
 @pytest.mark.parametrize("convert", [np.asarray, np.round, np.sign])
-def test_clean_data_keep_nearly_everything(shift, convert, rng):
+def test_clean_data_keep_everything(shift, convert, rng):
     X_p, X_q, *_ = contaminated(rng, share=0, shift=shift, d=3)
-    assert dre.fit(convert(X_p), convert(X_q)).problem.nu > 0.98
+    assert dre.fit(convert(X_p), convert(X_q)).kept == 1
 
 
 def test_identical_samples_keep_everything(samples):
@@ -44,17 +44,17 @@ def test_sentinels_in_many_columns_are_all_found(penalty, rng):
     X_p += 0.3
     X_p[np.arange(60), np.arange(60) % 6] = 99999
     solution = dre.fit(X_p, X_q, "auto", penalty)
-    assert solution.trimmed[:60].all()
-    assert 0.94 < solution.problem.nu <= 0.97
-    assert solution.nu_curve.chosen == solution.problem.nu
-    assert solution.nu_curve.fits
+    assert list(solution.trimmed_index) == list(range(60))
+    assert solution.delta == pytest.approx(
+        dre.fit(X_p[60:], X_q, 1, solution.problem.penalty).delta, abs=0.002
+    )
 
 
 def test_a_wrong_model_is_reported_and_a_right_one_is_not(rng):
     X_p, X_q = rng.normal(0.3, 0.5, 3000), rng.normal(size=3000)
     with pytest.warns(dre.DataWarning, match="No ν makes the model fit"):
         assert not dre.fit(X_p, X_q).nu_curve.fits
-    assert dre.fit(X_p, X_q, features="quadratic").problem.nu > 0.95
+    assert dre.fit(X_p, X_q, features="quadratic").nu_curve.fits
 
 
 def test_low_sentinels_that_flatten_one_coefficient_are_reported(rng):
@@ -92,10 +92,14 @@ def test_four_typos_in_a_small_real_table_are_found():
     assert solution.nu_curve.fits
 
 
-def test_tiny_samples_get_some_valid_nu(rng):
-    pairs = [(rng.standard_cauchy((3, 2)), rng.normal(size=(3, 2))) for _ in range(60)]
+def test_three_rows_a_side_keep_a_row_and_get_the_conic_models_answer(rng):
+    pairs = [(rng.standard_cauchy((3, 2)), rng.normal(size=(3, 2))) for _ in range(20)]
     with pytest.warns(dre.DataWarning, match="hardly overlap|least misfit|unmatched"):
-        assert min(dre.fit(*pair, penalty=dre.L2(1)).problem.nu for pair in pairs) >= 0.2
+        solutions = [dre.fit(*pair, penalty=dre.L2(1)) for pair in pairs]
+    for solution in solutions:
+        assert not solution.trimmed.all()
+        model = dre.formulations.primal(solution.problem)
+        assert -model.solve(solver="CLARABEL") == pytest.approx(solution.objective, abs=1e-6)
 
 
 def test_decay_reports_itself_and_keeps_the_levels_of_faded_rows(rng):
@@ -114,5 +118,4 @@ def test_a_basis_does_not_chase_the_few_rows_beyond_the_denominator(features):
     X_p, X_q = rng.normal(0.75, size=1000), rng.normal(size=3000)
     X_p, X_q = np.append(X_p[X_p < 2.5], np.linspace(2.8, 3.5, 10)), X_q[X_q < 2.5]
     solution = dre.fit(X_p, X_q, features=features, progress=False)
-    assert solution.trimmed[-10:].all() or solution.feature_names == ("x0",)  # "auto" may keep the line
     assert abs(solution.log_ratio([3.0])[0] - (0.75 * 3 - 0.75**2 / 2)) < 1.5

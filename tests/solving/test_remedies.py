@@ -48,7 +48,7 @@ def at_strength(problem, lam):
 
 
 def at_level(problem, level):
-    return problem.replace(**dict.fromkeys(problem.levels, level))
+    return problem.replace(**dict.fromkeys(problem.parameters, level))
 
 
 def is_zero(problem):

@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose
 
 import dre_cvx as dre
 from tests.stored.write import new_rows, readings
+from tests.stored.write_parts import PIECES
 
 HERE = Path(__file__).parent
 STORED = {
@@ -119,3 +120,11 @@ def test_an_old_pickle_opens_before_the_package_is_imported():
             subprocess.run([sys.executable, "-c", code], input=stored, capture_output=True).stdout
             == b"True\n"
         )
+
+
+def test_parts_of_a_result_stored_on_their_own():
+    pytest.importorskip("pandas", "3")
+    shown, texts, pieces, values = pickle.loads((HERE / "0.2.0.parts").read_bytes())
+    assert list(map(repr, shown)) == texts
+    for name, value in zip(PIECES, values, strict=True):
+        assert_allclose(getattr(pieces, name), value, atol=1e-12)

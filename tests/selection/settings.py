@@ -1,4 +1,4 @@
-"""Seeded settings with a known δ*, shared by the statistical benchmarks."""
+"""Seeded settings with a known δ*, which the benchmarks run at length."""
 
 import numpy as np
 
