@@ -2,6 +2,7 @@
 
 import sys
 import warnings
+from contextlib import suppress
 from functools import partial
 
 import numpy as np
@@ -49,9 +50,15 @@ def _auto_trial(setting, rng):
     X_p, X_q, delta, nu = setting(rng)
     with warnings.catch_warnings(action="ignore", category=dre.DataWarning):
         auto = dre.fit(X_p, X_q, "auto", progress=False)
-        known = dre.fit(X_p, X_q, nu, auto.problem.penalty)  # under any ridge that it added
-    errors = [np.sum((fit.delta - delta) ** 2) for fit in (auto, known)]
+        known = _at(X_p, X_q, nu, auto.problem.penalty)  # under any ridge that it added
+    errors = [np.sum((fit.delta - delta) ** 2) if known else np.nan for fit in (auto, known)]
     return *errors, auto.kept - nu, auto.kept < 1, not auto.nu_curve.fits
+
+
+def _at(X_p, X_q, nu, penalty=None):
+    """With little overlap, the true ν may have no maximiser. Such a draw has no error to compare."""
+    with suppress(dre.UnboundedError):
+        return dre.fit(X_p, X_q, nu, penalty)
 
 
 def auto(runs=200):
@@ -65,12 +72,12 @@ def auto(runs=200):
     )
     for name, setting in AUTO_SETTINGS.items():
         trials = monte_carlo(partial(_auto_trial, setting), runs, seed=1, n_jobs=-1, show=False)
-        ours, known, bias, trims, warned = np.mean(trials, axis=0)
+        ours, known, bias, trims, warned = np.nanmean(trials, axis=0)
         samples = [setting(np.random.default_rng(seed)) for seed in range(5)]
         with warnings.catch_warnings(action="ignore", category=dre.DataWarning):
             choosing, single = seconds(
                 lambda samples=samples: [dre.fit(P, Q, "auto", progress=False) for P, Q, _, _ in samples],
-                lambda samples=samples: [dre.fit(P, Q, nu) for P, Q, _, nu in samples],
+                lambda samples=samples: [_at(P, Q, nu) for P, Q, _, nu in samples],
                 budget=0.3,
             )
         shares = f"{bias:+z.3f}", f"{trims:.1%}", f"{warned:.0%}"
