@@ -127,6 +127,7 @@ def test_a_repeated_column_is_free_under_the_lasso(rng):
     assert list(np.isinf(errors)) == [True, False, False, True]
 
 
+@pytest.mark.slow
 def test_the_bootstrap_keeps_the_coefficients_that_a_lost_level_spares(rng):
     X_p, X_q = (
         pd.DataFrame({"x": rng.normal(m, size=400), "g": [*"ab"] * 199 + ["rare"] * 2}) for m in (0.5, 0)
@@ -142,6 +143,7 @@ def test_the_bootstrap_keeps_the_coefficients_that_a_lost_level_spares(rng):
     assert list(ends[1]) == [0, np.inf]
 
 
+@pytest.mark.slow
 def test_post_stratification_has_its_textbook_variance(levels, rng):
     y_p, y_q = (rng.normal(table.g.map({"a": 0, "b": 3, "c": 1})) for table in levels)
     shares, cells = COUNTS[0] / 1000, pd.Series(y_q).groupby(levels[1].g)

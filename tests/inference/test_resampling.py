@@ -6,6 +6,7 @@ import dre_cvx as dre
 
 
 @pytest.mark.parametrize("outliers", [0, 500])
+@pytest.mark.slow
 def test_the_width_is_that_of_a_log_odds_ratio_whatever_the_outliers(outliers):
     X_p, X_q = np.repeat([0, 1, 50], [600, 1400, outliers]), np.repeat([0, 1], 1000)
     intervals = dre.bootstrap(dre.fit(X_p, X_q, 2000 / len(X_p)), 300)

@@ -145,6 +145,7 @@ def test_features_widen_what_the_test_sees_and_leak_no_label(rng):
 
 
 @pytest.mark.parametrize("shift", [0, 0.3])
+@pytest.mark.slow
 def test_the_divergence_is_corrected_for_optimism(shift, rng):
     found = [
         dre.two_sample_test(*rng.normal([[[shift]], [[0]]], size=(2, 400, 10))).divergence for _ in range(40)

@@ -121,6 +121,7 @@ def test_the_bootstrap_holds_each_samples_outliers(dirty):
 
 
 @pytest.mark.parametrize("build", [dre.ThresholdProblem, dre.SymmetricProblem])
+@pytest.mark.slow
 def test_the_bootstrap_has_the_spread_of_fresh_samples(build, rng):
     fits = [dre.solve(build(rng.normal(1, size=400), rng.normal(size=400), 1.5)) for _ in range(80)]
     spread = np.mean([dre.bootstrap(fit, 30).delta.std() for fit in fits[:4]])

@@ -174,6 +174,7 @@ def ages(rng):
 
 
 @pytest.mark.parametrize("dirty", [False, True])
+@pytest.mark.slow
 def test_counts_are_rows(dirty, ages):
     rows, counts = ages
     if dirty:
@@ -246,6 +247,7 @@ def test_the_plot_shows_each_row_in_its_column(rng):
     assert "No row" in dre.plots.set_aside(dre.fit([0, 1, 1], [0, 1], 1)).texts[0].get_text()
 
 
+@pytest.mark.slow
 def test_a_wide_fit_does_not_trim_the_rows_that_it_pushed_out(rng):
     fits = [dre.fit(rng.normal(0.1, size=(200, 132)), rng.normal(size=(1000, 132))) for _ in range(8)]
     assert min(fit.problem.nu for fit in fits) >= 0.99

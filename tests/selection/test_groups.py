@@ -46,6 +46,7 @@ def test_a_shared_region_has_the_ratio_of_its_shares_times_its_own_fit(segments)
     assert far.name.startswith("spend > ")
 
 
+@pytest.mark.slow
 def test_the_bootstrap_allows_for_the_shares_and_for_a_groups_own_fit(segments):
     solution, rows = dre.fit(*segments), pd.DataFrame({"spend": [20, 3000, 3000], "age": [0, 0, -2]})
     ends = dre.bootstrap(solution, 150).ratio_interval(rows)
@@ -182,6 +183,7 @@ def test_the_default_ignores_the_rows_order_and_how_a_category_is_coded(n, d, di
 
 
 @pytest.mark.parametrize(("shift", "sd", "d"), [(2, 1, 1), (3, 1, 1), (2, 1, 10), (0.3, 1.5, 1)])
+@pytest.mark.slow
 def test_little_overlap_or_a_wider_numerator_is_not_trimmed(shift, sd, d, rng):
     fits = [dre.fit(rng.normal(shift / d**0.5, sd, (1000, d)), rng.normal(size=(1000, d))) for _ in range(25)]
     trimmed = sum(fit.kept < 1 for fit in fits)

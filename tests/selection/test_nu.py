@@ -16,6 +16,7 @@ SETTINGS["truncated"] = partial(truncated, n=2000)
 
 
 @pytest.mark.parametrize("name", SETTINGS)
+@pytest.mark.slow
 def test_the_error_is_close_to_that_at_the_true_nu(name, rng):
     errors = []
     for _ in range(25):
@@ -113,6 +114,7 @@ def test_decay_reports_itself_and_keeps_the_levels_of_faded_rows(rng):
 
 
 @pytest.mark.parametrize("features", ["splines", "auto"])
+@pytest.mark.slow
 def test_a_basis_does_not_chase_the_few_rows_beyond_the_denominator(features):
     rng = np.random.default_rng(0)
     X_p, X_q = rng.normal(0.75, size=1000), rng.normal(size=3000)

@@ -113,6 +113,7 @@ def _in_a_new_process(code, given=b""):
     return subprocess.run([sys.executable, "-c", code], input=given, capture_output=True, check=True).stdout
 
 
+@pytest.mark.slow
 def test_a_kind_that_loads_on_first_use_opens_in_a_new_process():
     stored = pickle.dumps(dre.TrimmedDensityRatio(0.75))
     assert (

@@ -112,6 +112,7 @@ def test_pickle_finds_each_class_that_a_release_stored(module, names):
         assert found.__name__ == ("FitSummary" if module == "diagnostics" else name)
 
 
+@pytest.mark.slow
 def test_an_old_pickle_opens_before_the_package_is_imported():
     code = "import pickle, sys; print(pickle.load(sys.stdin.buffer).certificate.ok)"
     for release in ("0.1.0", "0.2.0"):
