@@ -42,11 +42,12 @@ from .penalties import L1, L2, ElasticNet, GroupL1, Penalty
 from .problems import SymmetricProblem, ThresholdProblem, TrimmedProblem, TwoSidedProblem
 from .results import Decisions, Grid, Group, ModelSolution, Path, Solution
 from .selection import Margins, fit, margins
-from .solving import certify, grid, lambda_max, path, solve, solve_model
+from .solving import certify, grid, lambda_max, path, solve
 
 if TYPE_CHECKING:
     from . import claims, datasets, formulations, plots
     from .explorer import explore
+    from .model import solve_model
     from .selection.estimator import TrimmedDensityRatio
 
 __version__ = "0.2.0"
@@ -108,7 +109,7 @@ __all__ = [
 
 # Loaded on first use, as they bring in cvxpy, matplotlib or scikit-learn.
 _LAZY_MODULES = {"claims", "datasets", "formulations", "plots"}
-_LAZY_NAMES = {"TrimmedDensityRatio": "selection.estimator", "explore": "explorer"}
+_LAZY_NAMES = {"TrimmedDensityRatio": "selection.estimator", "explore": "explorer", "solve_model": "model"}
 
 
 def __getattr__(name: str) -> Any:

@@ -1,6 +1,7 @@
-"""The paper's problems in cvxpy. Each function returns an unsolved `Model` that reads like its equation.
+"""The paper's problems in cvxpy. Each function returns an unsolved `Model`, which you can change.
 
-Read them beside the paper. Scaling, retries and statuses are the business of `dre.solve` and `dre.solve_model`.
+Their few lines of cvxpy are in `dre_cvx/equations.py`: read them beside the paper. Scaling, retries and statuses are
+the business of `dre.solve` and `dre.solve_model`.
 
 P and Q are ``problem.P`` and ``problem.Q``: the features less ``problem.origin``, which is the median of a column
 that lies over 30 spreads from 0, and 0 for any other. Write your own terms on them too.
@@ -9,20 +10,19 @@ that lies over 30 spreads from 0, and 0 for any other. Write your own terms on t
 from dataclasses import replace
 from typing import Any, cast
 
-import cvxpy as cp
 import numpy as np
 
+from . import equations
+from ._utils import Array
 from .model import Model
-from .objective import Program, Side
+from .objective import Program
 from .penalties import following
 from .problems import Problem, TrimmedProblem
 
 __all__ = ["Model", "criterion", "primal", "delta_step", "dual", "fixed_threshold", "symmetric"]
 
-SUFFIXES = ("", "_q")  # of the names that belong to side p, and to side q
 
-
-def criterion(problem: Problem | Program) -> Model:
+def criterion(problem: Problem) -> Model:
     """Hinge losses under a threshold t that moves at the price ν: criterion (8), as printed. ::
 
         min_{δ, ε ≥ 0, t ≥ 0}  Σ a_i ε_i − ν t + R(δ)    subject to  δ·p_i − log N(δ) ≥ t − ε_i
@@ -38,24 +38,12 @@ def criterion(problem: Problem | Program) -> Model:
     >>> model.var_dict["delta"].value.round(2)
     array([1.1])
     """
-    if (nu := _program(problem).share) is None:
+    if problem.program.share is None:
         raise ValueError("criterion takes a TrimmedProblem; formulations.primal takes any problem.")
-    P, a, (side,) = problem.P, problem.a, _program(problem).sides
-    delta, R, custom = _coefficients(problem)
-    epsilon, t = cp.Variable(len(P), name="epsilon"), cp.Variable(name="t")
-    return Model(
-        cp.Minimize(a @ epsilon - nu * t + R),
-        {
-            "hinge": P @ delta - _log_N(side, delta) >= t - epsilon,
-            "slack": epsilon >= 0,
-            "threshold": t >= 0,
-            **custom,
-        },
-        problem,
-    )
+    return _model(equations.criterion(_live(problem)), problem)
 
 
-def primal(problem: Problem | Program) -> Model:
+def primal(problem: Problem) -> Model:
     """The criterion with its normaliser taken out of the n_p constraints: (8) with τ = t + log N(δ). ::
 
         min_{δ, ε ≥ 0, τ}  Σ a_i ε_i − ν (τ − log N(δ)) + R(δ)    subject to  δ·p_i ≥ τ − ε_i
@@ -71,10 +59,10 @@ def primal(problem: Problem | Program) -> Model:
     >>> model.constraint_dict["hinge"].dual_value.round(3)
     array([0.2, 0.2, 0.2, 0.2, 0. ])
     """
-    return sum_of_sides(problem, always_hinged=True)
+    return _model(equations.slack_form(_live(problem), always_hinged=True), problem)
 
 
-def delta_step(problem: Problem | Program, weights: Any, contested: Any = None) -> Model:
+def delta_step(problem: Problem, weights: Any, contested: Any = None) -> Model:
     """The best δ for fixed weights, whose value bounds the optimum from above: the δ-subproblem of (9). ::
 
         max_δ  (Pᵀw)·δ − m log N(δ) − R(δ),    where m = Σ w
@@ -97,30 +85,14 @@ def delta_step(problem: Problem | Program, weights: Any, contested: Any = None) 
     >>> round(float(dre.formulations.delta_step(problem, [0.2, 0.2, 0.2, 0.2, 0]).solve()), 4)
     0.1046
     """
-    program = _program(problem)
-    masks = (
-        program.per_side(contested, "contested")
-        if contested is not None
-        else [0 * s.masses for s in program.sides]
-    )
-    delta, R, constraints = _coefficients(problem)
-    value = -R
-    for (side, suffix), w, mask in zip(_sides(problem), program.feasible(weights), masks, strict=True):
-        X, a, log_N, free = side.sign * side.rows, side.masses, _log_N(side, delta), mask > 0
-        mass = w.sum() if side.t0 is None else w[~free].sum()
-        value += (w[~free] @ X[~free]) @ delta - mass * (log_N + (side.t0 or 0))
-        if free.any():
-            epsilon = cp.Variable(free.sum(), name=f"epsilon{suffix}")
-            cut = cp.Variable(name=f"tau{suffix}") if side.t0 is None else log_N + side.t0
-            value += (w[free].sum() * cut if side.t0 is None else 0) - a[free] @ epsilon
-            constraints |= {
-                f"hinge{suffix}": X[free] @ delta >= cut - epsilon,
-                f"slack{suffix}": epsilon >= 0,
-            }
-    return Model(cp.Maximize(value), constraints, None if masks[0].any() else _untrimmed(problem, weights))
+    program = _live(problem)
+    held = program.feasible(weights)
+    marks = [0 * w for w in held] if contested is None else program.per_side(contested, "contested")
+    step = equations.delta_step(program, held, [mark > 0 for mark in marks])
+    return _model(step, None if marks[0].any() else _untrimmed(problem, held[0]))
 
 
-def dual(problem: Problem | Program) -> Model:
+def dual(problem: Problem) -> Model:
     """The best weights on both samples, as one conic problem: (9) with max and min swapped. ::
 
         min_{w, u, m, g}  KL(u ‖ m·b) + R*(g)    subject to  Pᵀw − Qᵀu = g,  0 ≤ w ≤ a,  Σ u = Σ w = m,  Σ w = ν
@@ -137,25 +109,14 @@ def dual(problem: Problem | Program) -> Model:
     >>> model.constraint_dict["moments"].dual_value.round(2)
     array([1.1])
     """
-    if not hasattr(R := _program(problem).R, "conjugate"):
+    if not hasattr(problem.program.R, "conjugate"):
         raise ValueError(
             "The dual needs a built-in penalty and no constraints; use 'primal' or 'alternation'."
         )
-    g, cost, domain = R.conjugate()
-    moments, constraints = 0, dict[str, Any]()
-    for side, suffix in _sides(problem):
-        X, a, Y, b = side.rows, side.masses, side.reference.rows, side.reference.masses
-        w, u = cp.Variable(len(X), name=f"w{suffix}"), cp.Variable(len(Y), name=f"u{suffix}")
-        m = cp.Variable(name=("share" if side.t0 is None else "m") + suffix)
-        cost += side.divergence.divergence(u, m * b) - (side.t0 or 0) * m
-        moments += side.sign * (X.T @ w - Y.T @ u)
-        named = {"mass": cp.sum(w) == side.nu} if side.t0 is None else {}
-        named |= {"floor": w >= 0, "cap": w <= a, "total": cp.sum(w) == m, "simplex": cp.sum(u) == m}
-        constraints |= {name + suffix: constraint for name, constraint in named.items()}
-    return Model(cp.Minimize(cost), {"moments": moments == g, **constraints, **domain}, problem)
+    return _model(equations.dual(problem.program), problem)
 
 
-def fixed_threshold(problem: Problem | Program) -> Model:
+def fixed_threshold(problem: Problem) -> Model:
     """Hinge losses under a fixed threshold: (7).
 
     It is the slack form of (6), with minus its value::
@@ -170,12 +131,12 @@ def fixed_threshold(problem: Problem | Program) -> Model:
     >>> model.var_dict["delta"].value.round(2)
     array([1.1])
     """
-    if [rule.t0 is None for rule in _program(problem).rules] != [False]:
+    if [rule.t0 is None for rule in problem.rules] != [False]:
         raise ValueError("fixed_threshold takes a ThresholdProblem; formulations.primal takes any problem.")
-    return sum_of_sides(problem)
+    return _model(equations.slack_form(_live(problem)), problem)
 
 
-def symmetric(problem: Problem | Program) -> Model:
+def symmetric(problem: Problem) -> Model:
     """Hinge losses on both samples: (15) and (16), the slack form of (14), or (13) if t0 is None. ::
 
         min_{δ, ε ≥ 0}  Σ a_i ε_i + Σ b_j ε'_j + R(δ)
@@ -191,59 +152,26 @@ def symmetric(problem: Problem | Program) -> Model:
     >>> model.var_dict["delta"].value.round(2)
     array([1.1])
     """
-    program = _program(problem)
+    program = _live(problem)
     if program.share is not None or any(rule.nu < 1 for rule in program.rules):
         raise ValueError("symmetric takes a SymmetricProblem; formulations.primal takes any problem.")
-    if len(program.rules) == 1:  # its threshold serves both sides
-        problem = replace(program, rules=2 * program.rules, R=following(program.R))
-    return sum_of_sides(problem)
+    if len(program.rules) == 1:  # its threshold serves both sides, which makes it another problem
+        return _model(equations.slack_form(replace(program, rules=2 * program.rules)), None)
+    return _model(equations.slack_form(program), problem)
 
 
-def sum_of_sides(problem: Problem | Program, always_hinged: bool = False) -> Model:
-    """Any problem in slack form. A side that trims nothing needs no slacks, unless it is `always_hinged`."""
-    delta, loss, custom = _coefficients(problem)
-    hinges, slacks = {}, {}
-    for side, suffix in _sides(problem):
-        X, a, log_N = side.sign * side.rows, side.masses, _log_N(side, delta)
-        if not (side.trims or always_hinged):  # (13)
-            loss += log_N - (a @ X) @ delta
-            continue
-        epsilon = cp.Variable(len(X), name=f"epsilon{suffix}")
-        slacks[f"slack{suffix}"] = epsilon >= 0
-        if side.t0 is None:  # (8)
-            tau = cp.Variable(name=f"tau{suffix}")
-            loss += a @ epsilon - side.nu * (tau - log_N)
-            hinges[f"hinge{suffix}"] = X @ delta >= tau - epsilon
-        else:  # (7) and (16)
-            loss += a @ epsilon
-            hinges[f"hinge{suffix}"] = X @ delta - log_N >= side.t0 - epsilon
-    return Model(cp.Minimize(loss), hinges | slacks | custom, problem)
+def _live(problem: Problem) -> Program:
+    """With the user's own cvxpy parameters in it, so that a model follows their values."""
+    return replace(problem.program, R=following(problem.program.R))
 
 
-def _untrimmed(problem: Any, weights: Any) -> Problem | None:
+def _model(named: equations.Named, origin: Problem | None) -> Model:
+    return Model(named.objective, named.constraint_dict, origin)
+
+
+def _untrimmed(problem: Problem, weights: Array) -> Problem | None:
     """The δ-subproblem of (9) is ν times this problem, which the oracle knows."""
     if not (isinstance(problem, TrimmedProblem) and problem.program.share):
         return None
-    w, R = np.clip(np.asarray(weights, dtype=float), 0, problem.a), cast(Any, problem.terms[0])
+    w, R = np.clip(weights, 0, problem.a), cast(Any, problem.terms[0])
     return problem.reweighted(w, problem.b).replace(nu=1, penalty=R.times(getattr(R, "lam", 1) / w.sum()))
-
-
-def _log_N(side: Side, delta: Any) -> Any:
-    """Over the side's reference rows."""
-    reference = side.reference.live
-    return side.divergence.log_normaliser(side.sign * reference.rows @ delta, reference.masses)
-
-
-def _coefficients(problem: Problem | Program) -> tuple[Any, Any, dict[str, Any]]:
-    """The variable δ, its penalty R(δ), and the problem's own constraints on it."""
-    R = following(problem.program.R) if isinstance(problem, Problem) else problem.R  # parameters stay live
-    delta = cp.Variable(problem.P.shape[1], name="delta")
-    return delta, R.expression(delta), {f"custom{k}": c for k, c in enumerate(R.restrictions(delta))}
-
-
-def _sides(problem: Problem | Program) -> list[tuple[Side, str]]:
-    return list(zip(_program(problem).sides, SUFFIXES, strict=False))
-
-
-def _program(problem: Problem | Program) -> Program:
-    return problem if isinstance(problem, Program) else problem.program

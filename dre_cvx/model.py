@@ -1,17 +1,29 @@
-"""A cvxpy problem whose constraints have names, and keep them when it is changed."""
+"""A cvxpy model that keeps its names when it is changed, and `solve_model`, which checks what comes of that."""
 
 from collections import Counter
 from collections.abc import Mapping
-from importlib import import_module
+from copy import deepcopy
+from dataclasses import replace
 from typing import Any
 
 import cvxpy as cp
+import numpy as np
 
-from ._utils import listing
-from .penalties import integer_terms, keep_apart
+from ._utils import as_number, listing
+from .conic import Status, keep_apart
+from .equations import Named
+from .errors import DataWarning, DREError, NotCertifiedError, NotCertifiedWarning, UnboundedError, warn
+from .methods import Options
+from .penalties import integer_terms, require_continuous, require_values
+from .problems import Problem
+from .results import ModelSolution, Solution
+from .solving import certified
+from .solving.models import HOLD, Checked, not_solved, search
+
+_SAME_VALUE, _FLAT = 1e-5, 1e4  # a difference in the objective, and a log-ratio per spread
 
 
-class Model(cp.Problem):
+class Model(Named):
     """A ``cvxpy.Problem`` whose constraints have names, as its variables do.
 
     ``model.solve()`` with no arguments has the retries of `dre.solve_model`; with any, it is cvxpy's own.
@@ -33,22 +45,22 @@ class Model(cp.Problem):
     array([0.2 , 0.02])
     """
 
-    origin: Any = None  # the problem that it states, or did before it was `changed`
-    changed = False
-    factor = 1.0  # how many times its objective holds a formulation's, which scales the multipliers
-    written: Mapping[str, Any] = {}  # the constraints before any change
+    changed = False  # since it was built
+    factor = 1.0
+    written: Mapping[str, Any] = {}
 
-    def __init__(self, objective: Any, constraints: dict[str, Any], origin: Any = None) -> None:
-        super().__init__(objective, list(constraints.values()))
-        keep_apart(self.args)
-        self.constraint_dict, self.written = dict(constraints), dict(constraints)
-        self.origin, self.factor = origin, float(origin is not None or "moments" in constraints)
+    def __init__(self, objective: Any, constraints: dict[str, Any], origin: Problem | None = None) -> None:
+        super().__init__(objective, constraints)
+        self.origin = origin  # the problem that it states, or did before a change
+        self.written = dict(constraints)  # the constraints before any change
+        # How many times its objective holds a formulation's, which scales the multipliers.
+        self.factor = float(origin is not None or "moments" in constraints)
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"origin": None}  # its hooks may not pickle
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__ = dict(state)
+        self.__dict__.update(state)
         keep_apart(self.args)
         self._cache.invalidate()  # it goes by the old numbers
 
@@ -69,9 +81,8 @@ class Model(cp.Problem):
         named = dict(self.constraint_dict)
         for stem, given in constraints.items():
             several = isinstance(given, list | tuple)
-            for name, constraint in (
-                {f"{stem}{k}": c for k, c in enumerate(given)}.items() if several else [(stem, given)]
-            ):
+            added = {f"{stem}{k}": each for k, each in enumerate(given)} if several else {stem: given}
+            for name, constraint in added.items():
                 if name in named:
                     raise ValueError(f"The model has a constraint {name!r} already; see without_constraints.")
                 if not (isinstance(constraint, cp.Constraint) and constraint.is_dcp()):
@@ -93,9 +104,8 @@ class Model(cp.Problem):
             raise ValueError(
                 f"The model has no constraint {unknown[0]}, only {listing([*self.constraint_dict], 20)}."
             )
-        return self._derived(
-            self.objective, {k: c for k, c in self.constraint_dict.items() if k not in names}
-        )
+        kept = {name: constraint for name, constraint in self.constraint_dict.items() if name not in names}
+        return self._derived(self.objective, kept)
 
     def with_term(self, term: Any) -> "Model":
         """A new model with `term` added to the objective: convex if that is minimised, and concave if maximised.
@@ -111,21 +121,23 @@ class Model(cp.Problem):
             raise ValueError("with_term takes one scalar cvxpy expression; sum a vector first.")
         minimised = isinstance(self.objective, cp.Minimize)
         if not (term.is_convex() if minimised else term.is_concave()):
-            sense, shape = (
-                ("minimised", "convex") if minimised else ("maximised", "concave; subtract a penalty")
-            )
+            sense = "minimised" if minimised else "maximised"
+            shape = "convex" if minimised else "concave; subtract a penalty"
             raise ValueError(f"This objective is {sense}, so by cvxpy's rules a new term must be {shape}.")
         return self._derived(type(self.objective)(self.objective.expr + cp.sum(term)), self.constraint_dict)
 
     def _derived(self, objective: Any, constraints: dict[str, Any]) -> "Model":
         model = Model(objective, constraints, self.origin)
         model.changed, model.factor, model.written = True, self.factor, self.written
-        for name, count in Counter(variable.name() for variable in model.variables()).items():
+        model._require_distinct_names()
+        return model
+
+    def _require_distinct_names(self) -> None:
+        for name, count in Counter(variable.name() for variable in self.variables()).items():
             if count > 1:
                 raise ValueError(
                     f"Two variables are named {name!r}. Use this model's own, from its var_dict, or another name."
                 )
-        return model
 
     def __add__(self, other: Any) -> Any:
         """cvxpy's sum of two problems. Constraints without a name of their own are "added0", "added1", …"""
@@ -160,19 +172,168 @@ class Model(cp.Problem):
     def __truediv__(self, divisor: Any) -> Any:
         return self * (1 / divisor)
 
+    def take_up_edits(self) -> None:
+        """Hand cvxpy what `constraint_dict` holds now. It takes a problem for immutable, so its caches have to go."""
+        if list(map(id, self.constraint_dict.values())) != list(map(id, self.args[1])):
+            for cache in [name for name in vars(self) if name.endswith("__cache__")]:
+                delattr(self, cache)
+            super().__init__(self.objective, self.constraint_dict)
+            self.changed = True
+        self._require_distinct_names()
+
     @property
     def constraints(self) -> list[Any]:
-        """Whatever `constraint_dict` holds now. cvxpy caches by them, so an edit starts the problem afresh."""
-        current = list(self.constraint_dict.values())
-        if list(map(id, current)) != list(map(id, super().constraints)):
-            edited, named = self._derived(self.objective, self.constraint_dict), self.constraint_dict
-            self.__dict__ = vars(edited) | {"constraint_dict": named}
-        return current
+        return list(self.constraint_dict.values())
 
     def solve(self, *args: Any, **kwargs: Any) -> Any:
-        """Solve in place, and return the optimal value."""
-        _ = self.constraints
+        """Solve in place, and return the optimal value. As in cvxpy, where there is none it sets a status."""
+        self.take_up_edits()
         if args or kwargs or not self.is_dcp() or integer_terms(self):
             return super().solve(*args, **kwargs)
-        above = import_module(".solving.models", __package__)  # the one call upwards
-        return above.solve_in_place(self)
+        try:
+            _solved(self, _oracles_answer(self))
+        except DREError as error:
+            if isinstance(error, NotCertifiedError) and error.solution is None:
+                super().solve(solver="CLARABEL")
+            if self.status not in (Status.INFEASIBLE, Status.UNBOUNDED):
+                warn(str(error), NotCertifiedWarning)
+        return self.value
+
+
+def solve_model(
+    model: Model,
+    solver: str | None = None,
+    *,
+    tol: float = 1e-6,
+    solver_options: Mapping[str, Any] | None = None,
+) -> ModelSolution:
+    """Solve a model from `dre.formulations`, changed or not, and check the answer against its own KKT conditions.
+
+    cvxpy compiles it to  min ½ xᵀPx + c·x  with  s = b − Ax  in a cone K. A point x and multipliers y pass if ::
+
+        s ∈ K,    y ∈ K*,    y·s = 0,    Px + c + Aᵀy = 0
+
+    That is a check of the model, and not the oracle's certificate. Solvers, settings and scalings are tried in turn
+    until one passes, and the model's variables are left at that point.
+
+    Parameters
+    ----------
+    model : formulations.Model
+    solver : {"CLARABEL", "ECOS"}, optional
+    tol, solver_options
+        As for `solve`.
+
+    Returns
+    -------
+    ModelSolution
+
+    Raises
+    ------
+    InfeasibleError
+        If the constraints contradict each other. It names them.
+    UnboundedError
+        If the model is unbounded, or its optimum is not attained.
+    NotCertifiedError
+        If no attempt passes the check, the answer keeps running off as the tolerance falls, or an unchanged model
+        misses its problem's certified optimum.
+
+    Warns
+    -----
+    NotCertifiedWarning
+        If before the change the objective was so flat that small residuals say little.
+    DataWarning
+        If t ≥ 0 changes the answer of `formulations.criterion`.
+
+    Examples
+    --------
+    >>> import dre_cvx as dre
+    >>> model = dre.formulations.primal(dre.TrimmedProblem([0, 1, 1, 1, 5], [0, 1], nu=0.8))
+    >>> found = dre.solve_model(model.with_constraints(gentle=model.var_dict["delta"] <= 1))
+    >>> found.delta.round(4), found.multipliers["gentle"].round(4), found.check.ok  # 0.6 − 0.8e/(1 + e)
+    (array([1.]), array([0.0152]), True)
+    """
+    if not isinstance(model, Model):
+        raise TypeError(
+            f"solve_model takes a model from dre.formulations, not {type(model).__name__}. For a problem call "
+            "dre.solve, and for cvxpy's own write dre.formulations.Model(objective, {name: constraint})."
+        )
+    tol = as_number(tol, "tol", "a tolerance in (0, 1)", lambda v: 0 < v < 1)
+    model.take_up_edits()
+    require_continuous(model)
+    if not model.is_dcp():
+        raise ValueError("solve_model takes a model that is convex by cvxpy's rules.")
+    before = _oracles_answer(model)
+    if isinstance(before, UnboundedError) and not model.changed:
+        raise before
+    return _solved(model, before, solver, tol, solver_options)
+
+
+def _oracles_answer(model: Model) -> Solution | DREError | None:
+    """For the problem that the model came from, unless a parameter has changed since."""
+    if model.origin is None or any(getattr(term, "changed_parameters", ()) for term in model.origin.terms):
+        return None
+    try:
+        return certified(model.origin, "structured", Options(progress=False))
+    except DREError as error:
+        return error
+
+
+@np.errstate(all="ignore")  # the check rejects NaN
+def _solved(
+    model: Model, before: Any, solver: str | None = None, tol: float = 1e-6, options: Any = None
+) -> ModelSolution:
+    """`before` is the oracle's answer."""
+    require_values(model)
+    best = search(model, model.factor, solver, options, tol)
+    held_back = best.check.ok and model.is_as_written("threshold") and best.is_held_by_its_threshold()
+    is_attained = isinstance(before, Solution) and not (model.changed or held_back)
+    direction = None
+    if best.check.ok and not is_attained:
+        direction = best.receding_direction()
+        best = replace(best, check=replace(best.check, settled=direction is None and best.has_settled()))
+    found = _unpacked(model, best)
+    if isinstance(before, UnboundedError) and not model.changed:
+        raise before
+    if direction is not None and np.isfinite(direction).all():
+        cause = "The optimum is not attained: any δ is beaten by one further along the error's .direction."
+        raise UnboundedError(f"{cause} {HOLD}", direction, 0.0)
+    if not best.check.settled:
+        raise NotCertifiedError(f"The optimum may not be attained: δ keeps running off. {HOLD}", found)
+    if not best.check.ok:
+        raise not_solved(best.attempts, found)
+    if held_back:
+        warn(
+            "The constraint t ≥ 0 changes this answer, as it can unless R ≥ R(0) and δ = 0 is allowed. For the δ of "
+            "(9) and dre.solve, use formulations.primal, or without_constraints('threshold').",
+            DataWarning,
+        )
+    elif isinstance(before, Solution):
+        _doubt_if_flat(model, found, before)
+    return found
+
+
+def _unpacked(model: Model, best: Checked) -> ModelSolution:
+    best.compiled.unpack(best.point, Status.OPTIMAL if best.check else Status.INACCURATE)
+    variables = {variable.name(): np.array(variable.value) for variable in model.variables()}
+    multipliers = {name: deepcopy(each.dual_value) for name, each in model.constraint_dict.items()}
+    factor = model.factor * model.is_as_written("moments")
+    if model.origin and model.factor and not factor and "delta" not in variables:
+        variables |= best.implied_delta(model.origin.program)
+    return ModelSolution(
+        float(model.solution.opt_val), variables, multipliers, best.check, best.attempts, factor
+    )
+
+
+def _doubt_if_flat(model: Model, found: ModelSolution, before: Solution) -> None:
+    """Where the objective is all but flat, points far from the optimum meet the KKT conditions to any tolerance."""
+    if model.changed:
+        if np.abs(before.delta * before.problem.spread).max() > _FLAT:
+            doubt = "Before the change δ was huge, as with nearly collinear columns, so this may be far off."
+            warn(doubt, NotCertifiedWarning)
+        return
+    values = [found.value, -found.value]
+    if "delta" in model.var_dict:
+        values.append(before.problem.objective(found.delta))
+    if not np.isclose(values, before.objective, rtol=_SAME_VALUE, atol=_SAME_VALUE).any():
+        doubt = "The residuals are small, but the objective is so flat that this misses the optimum."
+        raise NotCertifiedError(f"{doubt} Use dre.solve.", found)

@@ -11,11 +11,10 @@ import numpy as np
 
 from .._utils import Array
 from ..losses import KL
-from ..model import Model
+from ..model import Model, solve_model
 from ..penalties import L1, L2
 from ..problems import TrimmedProblem
 from ..results import ModelSolution
-from ..solving import solve_model
 from ..watching import Watcher, watching
 from .report import Comparison, Control, Hypothesis, Report
 from .stating import claim, searched

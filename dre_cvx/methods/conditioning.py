@@ -24,6 +24,7 @@ _ROWS_AT_ONCE = 20_000
 class Conditioned:
     """An equivalent programme in β, where δ = basis · (β / scale), without the rows of weight 0."""
 
+    original: Program
     program: Program
     basis: Array | None
     scale: Array | float = 1.0
@@ -33,6 +34,10 @@ class Conditioned:
 
     def from_user(self, delta: Array) -> Array:
         return (delta if self.basis is None else np.linalg.lstsq(self.basis, delta)[0]) * self.scale
+
+    def on_all_rows(self, weights: list[Array]) -> list[Array]:
+        """Each side's weights, with the rows of sample weight 0 put back."""
+        return [on_all_rows(w, side.masses) for w, side in zip(weights, self.original.sides, strict=True)]
 
 
 def on_all_rows(weights: Array, masses: Array) -> Array:
@@ -49,16 +54,16 @@ def reduce(program: Program) -> Conditioned:
 
     Data that need neither are not copied.
     """
-    program = _sentinels_pulled_in(program.without_weightless_rows())
+    original, program = program, _sentinels_pulled_in(program.without_weightless_rows())
     R: Any = program.R
     if not hasattr(R, "rotatable") or program.is_sparse:  # a rotation would fill in the zeros
-        return Conditioned(program, None)
+        return Conditioned(original, program, None)
     free, ridge_roots = R.rotatable()
     free &= free.sum() > 1 and _looks_collinear(program, free)
     ridge = (ridge_roots > 0) & (np.count_nonzero(ridge_roots) > len(program.P) + len(program.Q))
     rest = ~(free | ridge)
     if rest.all():
-        return Conditioned(program, None)
+        return Conditioned(original, program, None)
 
     centre = _central_row(program)  # a point of the rows' affine hull, so that constant sums become zeros
     P, Q = program.P - centre, program.Q - centre
@@ -70,19 +75,23 @@ def reduce(program: Program) -> Conditioned:
     P, Q = P @ basis, Q @ basis
     sizes = np.median(np.abs(Q[spaced_rows(program.b), whitened : whitened + spanned]), axis=0)
     spread = np.concatenate([np.ones(whitened), np.maximum(sizes, 1), program.spread[rest]])
-    return Conditioned(program.with_rows(P, Q, R=R.rotated(whitened, spanned, rest), spread=spread), basis)
+    return Conditioned(
+        original, program.with_rows(P, Q, R=R.rotated(whitened, spanned, rest), spread=spread), basis
+    )
 
 
 def standardise(program: Program) -> Conditioned:
     """`reduce`, then centre and scale the columns, carrying the scale into the penalty."""
     reduced = reduce(program.with_rows(np.asarray(program.P), np.asarray(program.Q)))
-    program = reduced.program
+    original, program = program, reduced.program
     # A heavily penalised column is scaled by its penalty instead, which keeps that near 1.
     scale = np.maximum(program.spread, getattr(program.R, "stiffness", 0.0))
     centre = np.median(program.Q[spaced_rows(program.b)], axis=0)
     P, Q = (program.P - centre) / scale, (program.Q - centre) / scale
     R = program.R.rescaled(scale) if hasattr(program.R, "rescaled") else Rescaled(program.R, scale)
-    return Conditioned(program.with_rows(P, Q, R=R, spread=program.spread / scale), reduced.basis, scale)
+    return Conditioned(
+        original, program.with_rows(P, Q, R=R, spread=program.spread / scale), reduced.basis, scale
+    )
 
 
 def ordinary_sizes(program: Program) -> Array:

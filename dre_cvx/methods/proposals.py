@@ -2,11 +2,10 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from enum import StrEnum
 from typing import Any
 
 from .._utils import Array
-from ..penalties import Witness
+from ..conic import Setup, Status, Witness
 from .history import Round
 
 
@@ -22,20 +21,6 @@ class Options:
     progress: bool = True
 
 
-class Status(StrEnum):
-    """How a method says that it ended. It steers what is tried next, and proves nothing."""
-
-    OPTIMAL = "optimal"
-    INACCURATE = "optimal_inaccurate"
-    UNBOUNDED = "unbounded"
-    INFEASIBLE = "infeasible"
-    OUT_OF_STEPS = "user_limit"
-    FAILED = "solver_error"
-    CONVERGED = "converged"
-    STALLED = "stalled at the limit of rounding"
-    ESCAPED = "the iterates escape to infinity"  # such a δ is only a hint of the direction
-
-
 @dataclass(frozen=True)
 class Candidate:
     """What a method proposes, in the user's units. `delta` is None if the solver gave nothing."""
@@ -46,7 +31,6 @@ class Candidate:
     weights: list[Array] | None = None  # for each side
     exact_weights: bool = False  # False for a conic solver's multipliers, which the oracle can better
     witness: Witness | None = None  # the multipliers of custom terms, if the method has them
-    solver: str | None = None
-    settings: str = ""
+    setup: Setup | None = None  # of a cvxpy method
     rounds: list[Round] = field(default_factory=list)
     cycle: int | None = None

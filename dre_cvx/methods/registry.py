@@ -32,10 +32,10 @@ _CONIC, _ITERATIVE = {"solver", "solver_options"}, {"max_iter", "start"}
 
 METHODS = [  # "auto" tries the automatic ones in this order
     Method("structured", ".structured", _ITERATIVE, automatic=True),
-    Method("primal", ".conic", _CONIC, automatic=True),
-    Method("dual", ".conic", _CONIC, needs="conjugate"),
-    Method("alternation", ".alternation", _CONIC | _ITERATIVE),
-    Method("plain_alternation", ".alternation", _CONIC | _ITERATIVE, exact=False),
+    Method("primal", ".in_cvxpy", _CONIC, automatic=True),
+    Method("dual", ".in_cvxpy", _CONIC, needs="conjugate"),
+    Method("alternation", ".in_cvxpy", _CONIC | _ITERATIVE),
+    Method("plain_alternation", ".in_cvxpy", _CONIC | _ITERATIVE, exact=False),
     Method("subgradient", ".subgradient", _ITERATIVE | {"step_size"}, needs="prox", exact=False),
 ]
 

@@ -7,10 +7,9 @@ import numpy as np
 
 from .._utils import with_progress
 from ..objective import Program
-from . import Candidate, Options
 from .conditioning import standardise
 from .history import Round
-from .proposals import Status
+from .proposals import Candidate, Options, Status
 
 
 def subgradient(program: Program, options: Options) -> Iterator[Candidate]:

@@ -1,6 +1,6 @@
 """R(δ): the protocol, the built-in penalties, and users' cvxpy terms."""
 
-from .conic_form import MOST_VARIABLES, Cone, ConicForm, Witness, conic_form, sparse_form
+from ..conic import MOST_VARIABLES, Cone, ConicForm, Witness
 from .convexity import integer_terms, require_continuous, require_values
 from .custom import Custom, Hook, Rescaled, Sum, fixed_constraints, fixed_penalty, following, split
 from .elastic_net import L1, L2, ElasticNet, Tunable
@@ -8,4 +8,3 @@ from .group_lasso import Grouped, GroupL1
 from .protocol import Penalty
 from .separable import Separable
 from .snapshot import Snapshot
-from .trees import keep_apart

@@ -3,7 +3,7 @@
 from textwrap import shorten
 from typing import Any
 
-from .trees import nodes_of
+from ..conic import nodes_of
 
 _DISCRETE = ("boolean", "integer")
 

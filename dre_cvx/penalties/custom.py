@@ -9,8 +9,8 @@ import numpy as np
 from scipy import sparse
 
 from .._utils import Array
+from ..conic import ConicForm, conic_form
 from ..storage import Stored
-from .conic_form import ConicForm, conic_form
 from .group_lasso import Grouped
 from .protocol import Penalty
 from .separable import Separable

@@ -2,13 +2,12 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
 from .._utils import Array
-from .trees import keep_apart
+from ..conic import Status, clarabel_to, keep_apart
 
 
 @runtime_checkable
@@ -41,17 +40,13 @@ class Penalty(Protocol):
         """R at a vector of numbers. Variables of its own are minimised over; the constraints count only for them."""
         import cvxpy as cp
 
-        from .._utils.quiet import solve_quietly
-
         term = self.expression(cp.Constant(delta))
         if not term.variables() and term.value is not None:
             return float(np.sum(term.value))
         own = [constraint for constraint in self.restrictions(cp.Constant(delta)) if constraint.variables()]
-        with suppress(cp.SolverError):
-            keep_apart(least := cp.Problem(cp.Minimize(term), own))
-            solve_quietly(least, "CLARABEL", {"tol_gap_abs": 1e-11, "tol_gap_rel": 1e-11, "ignore_dpp": True})
-            return float(least.value)
-        return np.nan
+        keep_apart(least := cp.Problem(cp.Minimize(term), own))
+        status = clarabel_to(1e-11, tol_feas=1e-8, ignore_dpp=True).run(least)
+        return np.nan if status is Status.FAILED else float(least.value)
 
     def for_features(self, features: Mapping[str, str]) -> "Penalty":
         """This penalty for the `features`: their names, in order, and the column that each comes from.

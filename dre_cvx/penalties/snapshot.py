@@ -9,12 +9,11 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from ..conic import ConicForm, conic_form, forget_numbers, keep_apart, nodes_of
 from ..errors import DataWarning, warn
 from ..storage import Stored, stored
-from .conic_form import ConicForm, conic_form
 from .convexity import checked_terms, require_values
 from .protocol import Penalty
-from .trees import forget_numbers, keep_apart, nodes_of
 
 
 @stored

@@ -2,6 +2,5 @@
 
 from .attempts import certified
 from .judging import certify
-from .models import solve_model
 from .paths import grid, lambda_grid, lambda_max, path, varied, walk, with_lambda
 from .single import solve

@@ -105,7 +105,8 @@ class _Trial:
 
     def _record(self, method: Method, candidate: Candidate, verdict: str) -> None:
         said = candidate.detail or str(candidate.status)
-        self.attempts.append(Attempt(method.name, candidate.solver, candidate.settings, said, verdict))
+        solver, settings = (candidate.setup.solver, str(candidate.setup)) if candidate.setup else (None, "")
+        self.attempts.append(Attempt(method.name, solver, settings, said, verdict))
 
     def _solution(self, method: Method, candidate: Candidate) -> Solution | None:
         try:
@@ -118,7 +119,13 @@ class _Trial:
         self._record(method, candidate, certificate.verdict)
         history = History(tuple(candidate.rounds), candidate.cycle)
         solution = Solution(
-            self.problem, delta, certificate, method.name, candidate.solver, history, tuple(self.attempts)
+            self.problem,
+            delta,
+            certificate,
+            method.name,
+            self.attempts[-1].solver,
+            history,
+            tuple(self.attempts),
         )
         if certificate.ok:
             return watched(solution)

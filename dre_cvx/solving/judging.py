@@ -7,11 +7,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._utils import Array, as_number, as_vector, blas_threads_for
+from ..conic import Witness, conic_form
 from ..kkt import Certificate, Ray, examine, find_ray, statement_of
 from ..methods import Options
 from ..methods.conditioning import SENTINEL
 from ..methods.structured import structured
-from ..penalties import Separable, Witness, conic_form
+from ..penalties import Separable
 from ..problems import Problem
 
 

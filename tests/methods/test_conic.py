@@ -4,7 +4,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import dre_cvx as dre
-from dre_cvx.methods import conic
+from dre_cvx.conic import clarabel_to, solvers
 
 CVXPY_METHODS = ["primal", "dual", "alternation"]
 
@@ -47,12 +47,12 @@ def test_a_named_solver_is_the_only_one_used(solver, samples):
 def test_ecos_is_the_default_and_clarabel_stands_in(samples, monkeypatch):
     expected = "ECOS" if "ECOS" in cp.installed_solvers() else "CLARABEL"
     assert dre.fit(*samples, 0.8, method="primal").attempts[0].solver == expected
-    monkeypatch.setattr(conic, "_installed", lambda: ["CLARABEL", "SCS"])
+    monkeypatch.setattr(solvers, "_installed", lambda: ["CLARABEL", "SCS"])
     assert dre.fit(*samples, 0.8, method="primal").attempts[0].solver == "CLARABEL"
 
 
 def test_a_false_optimal_is_rejected_retried_and_recorded(samples, monkeypatch):
-    monkeypatch.setitem(conic._SETTINGS, "CLARABEL", [conic._clarabel(1e-2), *conic._SETTINGS["CLARABEL"]])
+    monkeypatch.setattr(solvers, "_SETUPS", [clarabel_to(1e-2), *solvers._SETUPS])
     first, *_, last = dre.fit(*samples, 0.8, solver="CLARABEL").attempts
     assert first.status == "optimal"
     assert first.verdict.startswith("NOT certified")
@@ -62,7 +62,7 @@ def test_a_false_optimal_is_rejected_retried_and_recorded(samples, monkeypatch):
 @pytest.mark.parametrize("method", CVXPY_METHODS)
 def test_a_large_model_is_refused_before_it_is_built(method, samples, monkeypatch):
     assert dre.fit(*samples, 0.8, method=method, max_conic_size=9200).certificate.ok
-    monkeypatch.setattr(dre.formulations, "Model", None)
+    monkeypatch.setattr("dre_cvx.equations.Named", None)
     with pytest.raises(dre.TooLargeError, match="max_conic_size"):
         dre.fit(*samples, 0.8, method=method, max_conic_size=9199)
     with pytest.raises(dre.TooLargeError):

@@ -34,7 +34,7 @@ def test_fit_path_and_bootstrap_compile_once_and_need_no_conic_model(name, six, 
     snapshot = import_module("dre_cvx.penalties.snapshot")
     honest = snapshot.conic_form
     monkeypatch.setattr(snapshot, "conic_form", lambda *a: compiled.append(1) or honest(*a))
-    monkeypatch.setattr(dre.formulations, "Model", None)
+    monkeypatch.setattr("dre_cvx.equations.Named", None)
     solution = dre.fit(*six, 0.9, **MODELS[name])
     assert_allclose(solution.delta, reference.delta, atol=1e-5)
     result = dre.path(solution.problem, nu=[0.95, 0.9, 0.7, 0.3])

@@ -10,8 +10,9 @@ from numpy.testing import assert_allclose
 import dre_cvx as dre
 from benchmarks.reliability import FORMULATIONS, model_outcome
 from dre_cvx import formulations
+from dre_cvx.conic import clarabel_to, solvers
 from dre_cvx.kkt import check_model
-from dre_cvx.methods import compiled, conic
+from dre_cvx.solving.models import search
 
 
 def table_d(seed=0):
@@ -88,8 +89,8 @@ def test_terms_on_slacks_and_new_variables(solver, samples):
 
 
 def test_the_check_names_what_a_point_breaks():
-    found = next(compiled.proposals(_by_method(formulations.dual(table_d())), None, None))
-    (rows, columns), x, y = found.compiled.names, found.x, found.y
+    found = search(_by_method(formulations.dual(table_d())), 1, None, None, 1e-6)
+    (rows, columns), x, y = found.compiled.names, found.point.x, found.point.y
 
     def failed(x, y):
         return check_model(found.compiled.form, (rows, columns), found.compiled.units, x, y, 1e-6).failed
@@ -106,7 +107,7 @@ def test_a_loose_answer_is_retried_and_a_stopped_solver_is_an_error(monkeypatch)
     with pytest.raises(dre.NotCertifiedError, match="KKT conditions") as caught:
         dre.solve_model(formulations.dual(table_d()), "CLARABEL", solver_options={"max_iter": 2})
     assert not caught.value.solution.check.ok
-    monkeypatch.setitem(conic._SETTINGS, "CLARABEL", [conic._clarabel(1e-2), *conic._SETTINGS["CLARABEL"]])
+    monkeypatch.setattr(solvers, "_SETUPS", [clarabel_to(1e-2), *solvers._SETUPS])
     first, *_, last = dre.solve_model(formulations.primal(table_d())).attempts
     assert (first.status, first.verdict[:10], "hold" in last.verdict) == ("optimal", "NOT solved", True)
 

@@ -10,10 +10,9 @@ from dataclasses import replace
 
 from ...objective import Program
 from ...penalties import split
-from .. import Candidate, Options
 from ..conditioning import on_all_rows, reduce
 from ..history import Round
-from ..proposals import Status
+from ..proposals import Candidate, Options, Status
 from .newton import MOST_STEPS, STATIONARY, cleared, maximise
 
 _MOST_CONIC_STEPS = 40  # after which the whole conic model is the better bet

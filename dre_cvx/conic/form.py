@@ -1,4 +1,4 @@
-"""Any penalty as matrices and cones, which cvxpy compiles and does not solve."""
+"""A penalty or a model as matrices and cones, which cvxpy compiles and does not solve."""
 
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
@@ -18,6 +18,10 @@ class Cone(NamedTuple):
     kind: str  # "zero", "nonneg", "soc", "psd", "exp" or "pow"
     rows: slice
     powers: tuple[float, ...] = ()
+
+    @property
+    def size(self) -> int:
+        return int(self.rows.stop - self.rows.start)
 
     @property
     def curved(self) -> bool:
@@ -52,6 +56,8 @@ class ConicForm:
                 b[rows][far[rows]] = 1
             elif kind == "soc" and b[rows][0] - np.abs(b[rows][1:]).sum() >= limit:
                 far[rows], b[rows], b[rows.start] = True, 0, 1
+        if not far.any():
+            return self, far
         return replace(self, A=sparse.csc_array(sparse.diags_array(1.0 * ~far) @ self.A), b=b), far
 
     @property
@@ -92,7 +98,9 @@ def conic_form(penalty: Any, width: int) -> ConicForm | None:
 def sparse_form(data: dict[str, Any]) -> Any:
     """The data that cvxpy compiles for Clarabel, without its infinite bounds."""
     P = sparse.csc_array(data.get("P", (len(data["c"]),) * 2))
-    form = ConicForm(P, data["c"], 0.0, data["A"], data["b"], _cones(data["dims"])).relaxed(np.inf)[0]
+    form = ConicForm(P, data["c"], 0.0, sparse.csc_array(data["A"]), data["b"], _cones(data["dims"])).relaxed(
+        np.inf
+    )[0]
     if not np.isfinite(form.b).all():
         raise ValueError(
             "A cvxpy term holds NaN, or inf other than as a bound that is always met. Remove it."

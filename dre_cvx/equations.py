@@ -1,0 +1,100 @@
+"""The paper's equations in cvxpy. `dre_cvx.formulations` states each one, and offers it as a model to change."""
+
+from typing import Any
+
+import cvxpy as cp
+
+from ._utils import Array, Mask
+from .conic import keep_apart
+from .objective import Program, Side
+
+SUFFIXES = ("", "_q")  # of the names that belong to side p, and to side q
+
+
+class Named(cp.Problem):
+    """A cvxpy problem whose constraints have names, as its variables do."""
+
+    def __init__(self, objective: Any, constraints: dict[str, Any]) -> None:
+        super().__init__(objective, list(constraints.values()))
+        keep_apart(self.args)
+        self.constraint_dict = dict(constraints)
+
+
+def criterion(program: Program) -> Named:
+    """(8), as printed."""
+    P, a, (side,) = program.P, program.a, program.sides
+    delta, R, custom = _coefficients(program)
+    epsilon, t = cp.Variable(len(P), name="epsilon"), cp.Variable(name="t")
+    hinge = P @ delta - _log_N(side, delta) >= t - epsilon
+    return Named(
+        cp.Minimize(a @ epsilon - side.nu * t + R),
+        {"hinge": hinge, "slack": epsilon >= 0, "threshold": t >= 0, **custom},
+    )
+
+
+def slack_form(program: Program, always_hinged: bool = False) -> Named:
+    """(7), (8) or (16). A side that trims nothing needs no slacks, unless it is `always_hinged`."""
+    delta, loss, custom = _coefficients(program)
+    hinges, slacks = {}, {}
+    for side, suffix in zip(program.sides, SUFFIXES, strict=False):
+        X, a, log_N = side.sign * side.rows, side.masses, _log_N(side, delta)
+        if not (side.trims or always_hinged):  # (13)
+            loss += log_N - (a @ X) @ delta
+            continue
+        epsilon = cp.Variable(len(X), name=f"epsilon{suffix}")
+        slacks[f"slack{suffix}"] = epsilon >= 0
+        if side.t0 is None:  # (8)
+            tau = cp.Variable(name=f"tau{suffix}")
+            loss += a @ epsilon - side.nu * (tau - log_N)
+            hinges[f"hinge{suffix}"] = X @ delta >= tau - epsilon
+        else:  # (7) and (16)
+            loss += a @ epsilon
+            hinges[f"hinge{suffix}"] = X @ delta - log_N >= side.t0 - epsilon
+    return Named(cp.Minimize(loss), hinges | slacks | custom)
+
+
+def delta_step(program: Program, weights: list[Array], contested: list[Mask]) -> Named:
+    """The δ-subproblem of (9). Each side's `contested` rows are treated as in the slack form."""
+    delta, R, constraints = _coefficients(program)
+    value = -R
+    for side, suffix, w, free in zip(program.sides, SUFFIXES, weights, contested, strict=False):
+        X, a, log_N = side.sign * side.rows, side.masses, _log_N(side, delta)
+        mass = w.sum() if side.t0 is None else w[~free].sum()
+        value += (w[~free] @ X[~free]) @ delta - mass * (log_N + (side.t0 or 0))
+        if free.any():
+            epsilon = cp.Variable(free.sum(), name=f"epsilon{suffix}")
+            cut = cp.Variable(name=f"tau{suffix}") if side.t0 is None else log_N + side.t0
+            value += (w[free].sum() * cut if side.t0 is None else 0) - a[free] @ epsilon
+            constraints[f"hinge{suffix}"] = X[free] @ delta >= cut - epsilon
+            constraints[f"slack{suffix}"] = epsilon >= 0
+    return Named(cp.Maximize(value), constraints)
+
+
+def dual(program: Program) -> Named:
+    """(9) with max and min swapped, for a penalty that has a `conjugate`."""
+    R: Any = program.R
+    g, cost, domain = R.conjugate()
+    moments, constraints = 0, dict[str, Any]()
+    for side, suffix in zip(program.sides, SUFFIXES, strict=False):
+        X, a, Y, b = side.rows, side.masses, side.reference.rows, side.reference.masses
+        w, u = cp.Variable(len(X), name=f"w{suffix}"), cp.Variable(len(Y), name=f"u{suffix}")
+        m = cp.Variable(name=("share" if side.t0 is None else "m") + suffix)
+        cost += side.divergence.divergence(u, m * b) - (side.t0 or 0) * m
+        moments += side.sign * (X.T @ w - Y.T @ u)
+        named = {"mass": cp.sum(w) == side.nu} if side.t0 is None else {}
+        named |= {"floor": w >= 0, "cap": w <= a, "total": cp.sum(w) == m, "simplex": cp.sum(u) == m}
+        constraints |= {name + suffix: constraint for name, constraint in named.items()}
+    return Named(cp.Minimize(cost), {"moments": moments == g, **constraints, **domain})
+
+
+def _log_N(side: Side, delta: Any) -> Any:
+    """Over the side's reference rows."""
+    reference = side.reference.live
+    return side.divergence.log_normaliser(side.sign * reference.rows @ delta, reference.masses)
+
+
+def _coefficients(program: Program) -> tuple[Any, Any, dict[str, Any]]:
+    """The variable δ, its penalty R(δ), and the problem's own constraints on it."""
+    delta = cp.Variable(len(program.spread), name="delta")
+    custom = {f"custom{k}": constraint for k, constraint in enumerate(program.R.restrictions(delta))}
+    return delta, program.R.expression(delta), custom
