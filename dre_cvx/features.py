@@ -222,10 +222,8 @@ def _spline(knots: Array, x: Array) -> Array:
     from scipy.interpolate import BSpline
 
     steps = np.arange(1, 4)
-    before, after = (
-        knots[0] - steps[::-1] * (knots[1] - knots[0]),
-        knots[-1] + steps * (knots[-1] - knots[-2]),
-    )
+    before = knots[0] - steps[::-1] * (knots[1] - knots[0])
+    after = knots[-1] + steps * (knots[-1] - knots[-2])
     basis = BSpline(np.concatenate([before, knots, after]), np.eye(len(knots) + 2)[:, :-1], k=3)
     nearest = x.clip(knots[0], knots[-1])
     return basis(nearest) + (x - nearest)[:, None] * basis(nearest, nu=1)

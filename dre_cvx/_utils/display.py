@@ -28,11 +28,8 @@ class Table(Stored):
         return "\n".join("  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
 
     def html(self) -> str:
-        rows = (
-            "<tr>" + "".join(f'<{tag} style="text-align:left">{literal(c)}</{tag}>' for c in row) + "</tr>"
-            for i, row in enumerate(self._cells())
-            for tag in ["td" if i else "th"]
-        )
+        header, *body = self._cells()
+        rows = [_row("th", header), *(_row("td", cells) for cells in body)]
         return f'<table style="margin-left:0">{"".join(rows)}</table>'
 
 
@@ -71,6 +68,10 @@ def _block(block: str | Table) -> str:
     if isinstance(block, Code):
         return f'<pre style="white-space:pre-wrap">{literal(block)}</pre>'
     return block.html() if isinstance(block, Table) else f"<p>{literal(block)}</p>"
+
+
+def _row(tag: str, cells: list[str]) -> str:
+    return "<tr>" + "".join(f'<{tag} style="text-align:left">{literal(c)}</{tag}>' for c in cells) + "</tr>"
 
 
 def _cell(value: Any) -> str:

@@ -22,9 +22,8 @@ class Frozen(Stored):
         self._set(**vars(self))
 
     def __getstate__(self) -> dict[str, Any]:
-        return {
-            k: v for k, v in vars(self).items() if not isinstance(getattr(type(self), k, 0), cached_property)
-        }
+        cached = {k for k in vars(self) if isinstance(getattr(type(self), k, None), cached_property)}
+        return {name: value for name, value in vars(self).items() if name not in cached}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)

@@ -62,9 +62,8 @@ class SparseRows(Stored, NDArrayOperatorsMixin):
             return np.asarray(self)[key]
         if isinstance(columns, slice) and columns == slice(None):
             return self.like(self.csr[rows])
-        return self.like(
-            self._csc[:, columns] if isinstance(rows, slice) and rows == slice(None) else self.csr[key]
-        )
+        every_row = isinstance(rows, slice) and rows == slice(None)
+        return self.like(self._csc[:, columns] if every_row else self.csr[key])
 
     def like(self, matrix: Any) -> Any:
         """A SciPy matrix as one of these, or as an ndarray if it is small or full."""
@@ -88,9 +87,8 @@ class SparseRows(Stored, NDArrayOperatorsMixin):
             del options["out"]  # it is immutable, so `x *= y` makes another
         if method == "__call__" and not options and (result := self._kept_sparse(ufunc, *inputs)) is not None:
             return result
-        return getattr(ufunc, method)(
-            *(np.asarray(x) if isinstance(x, SparseRows) else x for x in inputs), **options
-        )
+        dense = (np.asarray(x) if isinstance(x, SparseRows) else x for x in inputs)
+        return getattr(ufunc, method)(*dense, **options)
 
     def _kept_sparse(self, ufunc: Any, first: Any, second: Any = None) -> Any:
         if ufunc is np.matmul and isinstance(first, np.ndarray):
@@ -103,18 +101,13 @@ class SparseRows(Stored, NDArrayOperatorsMixin):
             return None
         second, (n, d) = np.asarray(second), self.shape
         if ufunc in (np.multiply, np.divide) and second.shape in ((), (d,), (n, 1)):
-            if second.ndim:
-                second = (
-                    second[self.csr.indices]
-                    if second.ndim == 1
-                    else second[:, 0].repeat(np.diff(self.csr.indptr))
-                )
+            if second.ndim == 1:  # a factor for each column
+                second = second[self.csr.indices]
+            elif second.ndim == 2:
+                second = second[:, 0].repeat(np.diff(self.csr.indptr))
             return self._with(ufunc(self.csr.data, second))
-        if (
-            ufunc in (np.add, np.subtract)
-            and second.shape == (d,)
-            and np.count_nonzero(second) < _DENSITY * d
-        ):
+        moves_few_columns = second.shape == (d,) and np.count_nonzero(second) < _DENSITY * d
+        if ufunc in (np.add, np.subtract) and moves_few_columns:
             shift = sparse.csr_array(np.ones((n, 1))) @ sparse.csr_array(ufunc(0, second)[None])
             return self.like(self.csr + shift)
         return None
@@ -135,15 +128,10 @@ class SparseRows(Stored, NDArrayOperatorsMixin):
 
     def moment(self, power: int, weights: Array, centre: Array) -> Array:
         """Σ_i w_i |x_i − centre|^power in each column, with the centring left implicit."""
-        centres, columns = centre[self.csr.indices], self.csr.indices
-        w = weights.repeat(np.diff(self.csr.indptr))
-        stored = np.bincount(
-            columns, w * np.abs(np.where(w > 0, self.csr.data - centres, 0)) ** power, len(centre)
-        )
-        return (
-            stored
-            + np.maximum(weights.sum() - np.bincount(columns, w, len(centre)), 0) * np.abs(centre) ** power
-        )
+        columns, w = self.csr.indices, weights.repeat(np.diff(self.csr.indptr))
+        distances = np.abs(np.where(w > 0, self.csr.data - centre[columns], 0))
+        on_zeros = np.maximum(weights.sum() - np.bincount(columns, w, len(centre)), 0)
+        return np.bincount(columns, w * distances**power, len(centre)) + on_zeros * np.abs(centre) ** power
 
 
 def is_matrix(X: Any) -> bool:

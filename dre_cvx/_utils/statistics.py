@@ -89,11 +89,8 @@ def scatter(rows: Array, weights: Array, centre: Array, columns: Indices | None 
 
 def covariance(rows: Array, weights: Array, mean: Array, columns: Indices | None = None) -> Array:
     """`scatter` about the mean. Narrow data near 0 take half the time if they are centred afterwards."""
-    if (
-        isinstance(rows, SparseRows)
-        or len(mean) > _NARROW
-        or (columns is not None and len(columns) < len(mean))
-    ):
+    is_whole = columns is None or len(columns) == len(mean)
+    if isinstance(rows, SparseRows) or len(mean) > _NARROW or not is_whole:
         return scatter(rows, weights, mean, columns)
     total, step = -weights.sum() * np.outer(mean, mean), _IN_CACHE // len(mean)
     for start in range(0, len(rows), step):

@@ -85,14 +85,11 @@ class MeanTest:
     def _permuted(self, rng: np.random.Generator) -> tuple[float, Array]:
         """Each column's p-value is set against the least of every permutation: Westfall and Young's method."""
         batches = min(PERMUTATIONS * len(self.axes) // _AT_ONCE + 1, PERMUTATIONS)
-        sizes = with_progress(
-            [len(each) for each in np.array_split(range(PERMUTATIONS), batches)], "permutations"
-        )
+        sizes = with_progress(list(map(len, np.array_split(range(PERMUTATIONS), batches))), "permutations")
         chance = np.vstack([self._statistics(self.pooled.contrasts(size, rng)) for size in sizes])
         least = self._tails(chance)[:, 1:].min(axis=1, keepdims=True)
-        beaten = np.column_stack(
-            [chance[:, 0] >= _TIED * self.observed[0], _TIED * least <= self._tails(self.observed)[1:]]
-        )
+        jointly = chance[:, 0] >= _TIED * self.observed[0]
+        beaten = np.column_stack([jointly, _TIED * least <= self._tails(self.observed)[1:]])
         pvalues = (1 + beaten.sum(axis=0)) / (1 + PERMUTATIONS)
         return pvalues[0], pvalues[1:]
 
@@ -139,9 +136,7 @@ def by_column(bulk: Samples) -> Iterator[Change]:
 
     for name, lacking in missing.items():
         yield _in_share(name, "missing", bulk.given, lacking)
-    if (
-        len(design.encoder.kinds) == 1 and design.encoder.had_empty_rows
-    ):  # in a single column, that is a missing value
+    if len(design.encoder.kinds) == 1 and design.encoder.had_empty_rows:  # an empty row is a missing value
         whole = [each.reweighted(as_masses(each.weights, len(each.rows), "")) for each in bulk.pair]
         empty = [np.flatnonzero(own == 0) for own in (a, b)]
         yield _in_share(design.encoder.layout.columns[0], "missing", whole, empty)
@@ -172,9 +167,7 @@ def _spread_and_shape(column: str, x: Array, pooled: Pooled) -> Iterator[Change]
     covariance = centred.T * noise @ centred
     if len(masses) > 2:
         scores = (np.cumsum(masses) - masses / 2 - 0.5) ** 2
-        sd_p, sd_q = (
-            np.sqrt(np.cov(x, aweights=w.clip(0), ddof=0)) for w in (pooled.contrast, -pooled.contrast)
-        )
+        sd_p, sd_q = (np.cov(x, aweights=(sign * pooled.contrast).clip(0), ddof=0) ** 0.5 for sign in (1, -1))
         statistic = (scores @ difference) ** 2 / (scores @ covariance @ scores)
         yield Change(column, "spread", float(sd_p / sd_q) if sd_q else np.inf, float(chdtrc(1, statistic)))
     if len(masses) > 1:

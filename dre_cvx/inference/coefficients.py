@@ -162,12 +162,10 @@ def coefficient_table(solution: Solution, level: float = 0.95) -> CoefficientTab
     pvalues, qvalues = np.full((2, len(names)), np.nan)
     pvalues[tested] = 2 * ndtr(-np.abs(estimates[tested]) / errors[tested])
     qvalues[tested] = false_discovery_control(pvalues[tested])
-    cells = np.column_stack(
-        [estimates, errors, estimates - z * errors, estimates + z * errors, pvalues, qvalues]
-    )
+    ends = estimates - z * errors, estimates + z * errors
+    cells = np.column_stack([estimates, errors, *ends, pvalues, qvalues]).tolist()
     rows = {
-        name: Coefficient._make([*row, note])
-        for name, row, note in zip(names, cells.tolist(), notes, strict=True)
+        name: Coefficient._make([*row, note]) for name, row, note in zip(names, cells, notes, strict=True)
     }
     return CoefficientTable(rows, level, tuple(fit.notes), tuple(unmatched(solution.groups)))
 

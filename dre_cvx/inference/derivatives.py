@@ -51,9 +51,8 @@ class Sensitivity(Frozen, Displayed):
     @property
     def delta(self) -> Array:
         size = np.abs(self.right * self._spread).max(axis=-1, keepdims=True)
-        return np.where(
-            np.abs(self.left - self.right) * self._spread <= _SAME * size + 1e-12, self.right, np.nan
-        )
+        agree = np.abs(self.left - self.right) * self._spread <= _SAME * size + 1e-12
+        return np.where(agree, self.right, np.nan)
 
     def _blocks(self) -> list[str | Table]:
         if self.parameter in _ROWS:
@@ -126,9 +125,8 @@ def sensitivity(solution: Solution, parameter: str) -> Sensitivity:
     optimum = _Optimum(solution)
     (left, below), (right, above) = (optimum.derivative(parameter, sign) for sign in (-1, 1))
     pick = slice(None) if parameter in _ROWS else 0
-    return Sensitivity(
-        parameter, left[pick], right[pick], below[pick], above[pick], problem.feature_names, problem.spread
-    )
+    derivatives = left[pick], right[pick], below[pick], above[pick]
+    return Sensitivity(parameter, *derivatives, problem.feature_names, problem.spread)
 
 
 class _Optimum:
@@ -233,9 +231,8 @@ class _Optimum:
         for k, (scores, w, cut) in enumerate(zip(self.sides, self.weights, cuts, strict=True)):
             side = scores.side
             tied = (np.abs(scores.own - cut) <= _TIED * (1 + abs(cut))) & (side.masses > 0)
-            distinct, which = np.unique(
-                (side.rows[tied] - scores.mean) @ self.basis, axis=0, return_inverse=True
-            )
+            images = (side.rows[tied] - scores.mean) @ self.basis
+            distinct, which = np.unique(images, axis=0, return_inverse=True)
             shares = np.bincount(which.ravel(), w[tied]) / np.bincount(which.ravel(), side.masses[tied])
             rows = np.pad(side.sign * distinct, [(0, 0), (0, 2 * count)])
             rows[:, width - count + k], rows[:, width + k] = -1.0 * (side.t0 is None), 1

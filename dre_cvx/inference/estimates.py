@@ -48,11 +48,14 @@ class Estimate(Frozen, Displayed):
         return [*self._lead, self.sentence, *self.notes]
 
 
+def tail_share(level: float) -> float:
+    """What an interval leaves out at each end."""
+    return (1 - as_number(level, "level", "a share in (0, 1), such as 0.95", lambda v: 0 < v < 1)) / 2
+
+
 def normal_quantile(level: float) -> float:
     """How many standard errors a two-sided interval reaches."""
-    return float(
-        ndtri((1 + as_number(level, "level", "a share in (0, 1), such as 0.95", lambda v: 0 < v < 1)) / 2)
-    )
+    return float(-ndtri(tail_share(level)))
 
 
 @dataclass(frozen=True, repr=False, eq=False)

@@ -186,9 +186,8 @@ class Influence:
         delta, spread = self.solution.delta, self.problem.spread
         moving = np.flatnonzero((self.R.kinks == 0) | (self.R.norms(delta) > 0))
         H = (self.curvature + np.diag(2 * self.R.l2 * ridge))[np.ix_(moving, moving)]
-        scale = np.sqrt(
-            np.where(H.diagonal() > _NULL * spread[moving] ** 2, H.diagonal(), spread[moving] ** 2)
-        )
+        usual = spread[moving] ** 2
+        scale = np.sqrt(np.where(H.diagonal() > _NULL * usual, H.diagonal(), usual))
         values, vectors = np.linalg.eigh(H / np.outer(scale, scale))
         axes, seen = np.zeros((len(delta), len(moving))), values > _NULL * values.max(initial=1)
         axes[moving] = vectors / scale[:, None]

@@ -61,10 +61,7 @@ def stratum_mean(stratum: Stratum, y_p: Array | None, y_q: Array, caller: str, b
     if not (by_shape and (better := _corrected(stratum, y_q))):
         return found
     new = [kept.moves[0] + sign * better.moves[0], sign * better.moves[1]]
-    new = [
-        each / np.sqrt(np.maximum(sample.counts, 1))
-        for each, sample in zip(new, at.problem.pair, strict=True)
-    ]
+    new = [new[k] / np.sqrt(at.problem.pair[k].counts.clip(1)) for k in (0, 1)]
     change = kept.value + sign * better.mean - found.value
     noise = _squares([after - before for after, before in zip(new, moves, strict=True)])
     if change**2 > NOISE**2 * noise + _ROUNDING * stratum.q.masses @ y_q**2:
@@ -107,9 +104,8 @@ def _kept(at: Influence, y: Array) -> _Term:
     mean = centre = float(w @ y / mass)
     slope, by_threshold = np.zeros(len(problem.spread)), 0 * scores.u
     if edge is not None:
-        (y_there, y_rest), (x_there, x_rest) = (
-            edge.at_threshold(values[edge.rows]) for values in (y, problem.P)
-        )
+        y_there, y_rest = edge.at_threshold(y[edge.rows])
+        x_there, x_rest = edge.at_threshold(problem.P[edge.rows])
         slope = -edge.density * y_rest @ x_rest
         if scores.side.t0 is None:
             centre = mean if at.follows_the_rows else y_there
@@ -134,9 +130,7 @@ def _corrected(stratum: Stratum, y: Array) -> _Corrected | None:
     curves = _curves(problem.P, problem.Q, a, b, min(problem.q.size / ROWS_A_COEFFICIENT, MOST_COLUMNS) - d)
     if curves is None:
         return None
-    P, Q = (
-        np.hstack([X[w > 0], more]) for X, w, more in zip((problem.P, problem.Q), (a, b), curves, strict=True)
-    )
+    P, Q = np.hstack([problem.P[a > 0], curves[0]]), np.hstack([problem.Q[b > 0], curves[1]])
     rows, bottom = (a > 0, b > 0), 1 / problem.q.counts[b > 0]
     a, u, y = a[rows[0]], u[rows[1]], y[rows[1]]
     w = (u + b[rows[1]]) / 2  # half of it as given, since the reweighted denominator may be worth few rows

@@ -111,9 +111,8 @@ def _nearly_balanced(solution: Solution, group: LeftOut, fit: Solution | None) -
         u = _tilted(q.rows[:, far[:1]], u, p.mean[far[:1]])
         imbalance = p.mean - u @ q.rows
         imbalance[far] = 0
-    return Stratum(
-        group.shares[0] / (1 - solution.unmatched), group.rows, p, q.reweighted(u), None
-    ), imbalance
+    share = group.shares[0] / (1 - solution.unmatched)
+    return Stratum(share, group.rows, p, q.reweighted(u), None), imbalance
 
 
 def _making_up(bulk: Stratum, missed: Array) -> Array | float:

@@ -6,12 +6,13 @@ from typing import Any, cast
 
 import numpy as np
 
-from .._utils import Array, Displayed, Frozen, Mask, Table, as_count, as_number, listing, monte_carlo
+from .._utils import Array, Displayed, Frozen, Mask, Table, as_count, listing, monte_carlo
 from ..errors import DataWarning, NotCertifiedError, NotCertifiedWarning, UnboundedError, warn
 from ..problems import Problem
 from ..results import Solution, unmatched
 from ..selection import on_shared_rows
 from ..tables import WHICH_WEIGHTS, Region, log_share_ratios
+from .estimates import tail_share
 from .influence import require_solution
 
 _BYTES_A_RUN = 32  # beside δ
@@ -140,9 +141,8 @@ def bootstrap(
     failed, lost = result.failed, np.isnan(result.delta)
     if count := np.count_nonzero(lost.any(axis=1) & ~failed):
         names = [solution.problem.feature_names[k] for k in np.flatnonzero(lost[~failed].any(axis=0))]
-        remedy = (
-            "Raise the penalty." if solution.problem.penalty else "Merge rare levels, or add an L2 penalty."
-        )
+        penalised = solution.problem.penalty is not None
+        remedy = "Raise the penalty." if penalised else "Merge rare levels, or add an L2 penalty."
         warn(
             f"{count} of {runs} resamples have no maximiser, which widens the intervals of {listing(names)}. {remedy}",
             DataWarning,
@@ -195,10 +195,9 @@ def _refit(problem: Problem, start: Array, held: tuple[Mask, Mask], rng: np.rand
         _resample(each.masses, each.counts * apart, rng) + _resample(each.masses, each.counts * ~apart, rng)
         for each, apart in zip(problem.pair, held, strict=True)
     )
+    a = problem.a if problem.design.exact_target else a
     try:
-        shared, fit = on_shared_rows(
-            problem.reweighted(problem.a if problem.design.exact_target else a, b), start=start
-        )
+        shared, fit = on_shared_rows(problem.reweighted(a, b), start=start)
     except NotCertifiedError:
         return np.append(1, np.full(len(start) + 1, np.nan))
     if isinstance(fit, UnboundedError):
@@ -226,14 +225,13 @@ def _resample(masses: Array, counts: Array, rng: np.random.Generator) -> Array:
     if counts.max() == 1:
         drawn = masses * np.bincount(rng.choice(rows, len(rows)), minlength=len(masses))
     else:
-        drawn[rows] = (
-            masses[rows] / counts[rows] * rng.multinomial(int(counts.sum()), counts[rows] / counts.sum())
-        )
+        times = rng.multinomial(int(counts.sum()), counts[rows] / counts.sum())
+        drawn[rows] = masses[rows] / counts[rows] * times
     return drawn * (masses[rows].sum() / drawn.sum())
 
 
 def _percentiles(draws: Array, level: float) -> Array:
-    tail = (1 - as_number(level, "level", "a share in (0, 1), such as 0.95", lambda v: 0 < v < 1)) / 2
+    tail = tail_share(level)
     if tail * (len(draws) + 1) < 0.5:
         warn(f"{len(draws)} resamples are too few for level={level}; this is just their range.", DataWarning)
     rank = max(round(tail * (len(draws) + 1)) - 1, 0)

@@ -89,10 +89,8 @@ def _p(pvalue: float, equals: str = "") -> str:
 def _described(changes: list[Change]) -> str:
     """The clear changes. Any other change alters the shape too, so that is named only if it stands out."""
     clear = [c for k, c in enumerate(changes) if c.pvalue <= _LEVEL and (c.kind != "shape" or k == 0)]
-    return (
-        "; ".join(f"{c.kind} {_SIZES[c.kind].format(c.size)}" if c.size == c.size else c.kind for c in clear)
-        or "none found"
-    )
+    said = [c.kind if np.isnan(c.size) else f"{c.kind} {_SIZES[c.kind].format(c.size)}" for c in clear]
+    return "; ".join(said) or "none found"
 
 
 def two_sample_test(
@@ -162,9 +160,8 @@ def two_sample_test(
         columns[change.column] = min(change.pvalue, columns.get(change.column, 1))
     pvalue = min([means.pvalue / share, 1, *(change.pvalue for change in others)])
 
-    size, lead = _divergence(
-        samples.without(*after_levels(samples, far)), Request(features=features, seed=seed)
-    )
+    request = Request(features=features, seed=seed)
+    size, lead = _divergence(samples.without(*after_levels(samples, far)), request)
     return TwoSampleTest(
         float(means.observed[0]),
         float(pvalue),
@@ -183,9 +180,8 @@ def _divergence(bulk: Samples, request: Request) -> tuple[Divergence, list[str]]
     try:
         choice = choose(bulk, request)
     except DREError:
-        return Divergence(
-            np.nan, np.nan, ("No ratio could be fitted; dre.fit says why.",), "KL divergence", 0, 0
-        ), []
+        reason = "No ratio could be fitted; dre.fit says why."
+        return Divergence(np.nan, np.nan, (reason,), "KL divergence", 0, 0), []
     solution = replace(cast(Solution, choice.fit), decisions=with_groups(choice, bulk))
     return divergence(solution), unmatched(solution.groups)
 
@@ -200,10 +196,8 @@ def _means(samples: Samples, rng: np.random.Generator) -> tuple[MeanTest, list[C
     missing = np.isin(design.names, [f"{name}={MISSING}" for name in design.encoder.fills or ()])
     blocks = [rows[:, (sources == name) & ~missing] for name in names]
     test = MeanTest(pooled, [rows, *blocks], rng)
-    return test, [
-        Change(name, *_size(block, pooled), float(p))
-        for name, block, p in zip(names, blocks, test.columns, strict=True)
-    ]
+    sizes = [_size(block, pooled) for block in blocks]
+    return test, [Change(names[k], *sizes[k], float(pvalue)) for k, pvalue in enumerate(test.columns)]
 
 
 def _size(block: Array, pooled: Pooled) -> tuple[str, float]:

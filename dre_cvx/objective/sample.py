@@ -27,11 +27,13 @@ class Sample(Frozen):
     counted: bool | None = False
 
     @property
+    def _repeats(self) -> Array | float:
+        return self.weights if self.counted and self.weights is not None else 1.0
+
+    @property
     def counts(self) -> Array:
         """How many observations each row stands for."""
-        return np.where(
-            self.masses > 0, self.weights if self.counted and self.weights is not None else 1.0, 0.0
-        )
+        return np.where(self.masses > 0, self._repeats, 0.0)
 
     @property
     def size(self) -> float:
@@ -65,11 +67,7 @@ class Sample(Frozen):
 
     def squares(self, weights: Array) -> Array:
         """Each row's part of Σ w², where a row's weight is shared among its observations."""
-        return (
-            weights**2 / np.maximum(self.weights, 1)
-            if self.counted and self.weights is not None
-            else weights**2
-        )
+        return weights**2 / np.maximum(self._repeats, 1)
 
     def effective_size(self, weights: Array | None = None) -> float:
         """How many equally weighted observations it is worth under these weights, or under its masses."""

@@ -4,6 +4,7 @@ from dataclasses import KW_ONLY, InitVar, dataclass, fields, replace
 from functools import cached_property
 from typing import Any, Self
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from .._utils import Array, Indices, as_number, as_vector, listing
@@ -14,6 +15,7 @@ from ..penalties import Hook, Penalty, Snapshot, Sum, Tunable, fixed_constraints
 from ..tables import MAX_FEATURE_BYTES, Reading, Samples, expanded, read_samples, weighted
 
 _LEAST_KERNEL_SPREAD = 0.01
+_INVOLVED = 1e-6  # of a direction's largest entry
 _WEIGHTS = ("sample_weight_p", "sample_weight_q")
 
 
@@ -176,6 +178,11 @@ class Problem(Samples, _Arguments):
     @property
     def feature_names(self) -> tuple[str, ...]:
         return self.design.names
+
+    def moved_by(self, direction: Array) -> Indices:
+        """The features that a direction moves by more than rounding."""
+        sizes = np.abs(direction) * self.spread
+        return np.flatnonzero(sizes > _INVOLVED * sizes.max())
 
     def read(self, X: Any, lenient: bool = False) -> tuple[Array, Array]:
         """New rows as encoded columns, and as features in the coordinates of `P` and `Q`."""

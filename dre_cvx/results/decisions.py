@@ -41,11 +41,9 @@ class NuCurve(Frozen, Displayed):
 
     def _blocks(self) -> list[str | Table]:
         if self.fits and self.chosen == 1:
+            is_rough = self.misfit[-1] > MISFIT_LIMIT
             rough = f" The model fits only roughly (misfit {self.misfit[-1]:.2g})."
-            return [
-                "There is no clear evidence for trimming, so ν = 1."
-                + rough * bool(self.misfit[-1] > MISFIT_LIMIT)
-            ]
+            return [f"There is no clear evidence for trimming, so ν = 1.{rough if is_rough else ''}"]
         if self.fits:
             text = f"ν = {self.chosen:.4g} was chosen by goodness of fit; the model fits there."
             if self.misfit[-1] <= MISFIT_LIMIT and self.chosen < 0.95:

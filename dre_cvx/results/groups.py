@@ -79,17 +79,14 @@ def _within(group: Group) -> str:
 
 def groups_of(problem: Problem, support: Support, fits: list[Any]) -> Groups:
     """`fits` has the bulk's solution, and then each group's own or None."""
-    p, q = (
-        np.flatnonzero((each.masses > 0) & ~support.mask(k, len(each.rows)))
-        for k, each in enumerate(problem.given)
-    )
+    a, b = (each.masses for each in problem.given)
+    p, q = np.flatnonzero(a * ~support.mask(0, len(a))), np.flatnonzero(b * ~support.mask(1, len(b)))
     shares, ratios = support.shares.tolist(), np.exp(log_share_ratios(support.shares)).tolist()
     found = [Group("the bulk", None, shares[0][0], shares[0][1], ratios[0], True, fits[0], p, q)]
     for each, ratio, fit in zip(support.left_out, ratios[1:], fits[1:], strict=True):
         if any(each.shares):
-            found.append(
-                Group(_name(problem, each), each.column, *each.shares, ratio, each.matched, fit, *each.rows)
-            )
+            name = _name(problem, each)
+            found.append(Group(name, each.column, *each.shares, ratio, each.matched, fit, *each.rows))
     return Groups(found)
 
 

@@ -50,9 +50,8 @@ def set_aside(solution: Answer) -> SetAside:
     sides = problem.program.at(delta).sides
     for k, (scores, mask) in enumerate(zip(sides, trimmed, strict=False)):
         rows = np.flatnonzero(mask)
-        groups.append(
-            (k, rows, f"its ratio is too {('high', 'low')[k]}", _largest(problem, delta, scores, rows))
-        )
+        reason = "its ratio is too low" if k else "its ratio is too high"
+        groups.append((k, rows, reason, _largest(problem, delta, scores, rows)))
     groups.append((0, tied, _TIED, _largest(problem, delta, sides[0], tied)))
     found = []
     for sample, rows, reason, columns in groups:

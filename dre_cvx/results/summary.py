@@ -166,33 +166,27 @@ def _trimming(solution: Answer) -> str:
     rows, tied = solution.trimmed_index, solution.certificate.on
     cut = np.sum(solution.problem.a[tied] - solution.weights[tied])
     verb = "Left out" if solution.problem.support.mask(0, len(solution.weights)).any() else "Trimmed"
-    text = (
-        f"{verb} {len(rows)} of {len(solution.weights)} numerator rows{': ' * bool(len(rows))}{_some(rows)}."
-    )
+    text = f"{verb} {_counted(rows, len(solution.weights), 'numerator')}."
     if len(rows):
         text += f" δ rests on {percent(solution.kept)} of the numerator."
     if cut > _VISIBLE_WEIGHT:
         text += f" Rows on the threshold ({len(tied)}) give up {100 * cut:.3g}% of the total weight"
         text += "; other ways to share that may be as good." if len(tied) > len(solution.delta) + 1 else "."
     if (threshold := solution.threshold_q) is not None:
-        rows = solution.trimmed_index_q
-        text += (
-            f" At the threshold {threshold:.4g} on q/p, trimmed {len(rows)} of {len(solution.weights_q)} "
-            f"denominator rows{': ' * bool(len(rows))}{_some(rows)}."
-        )
+        which = _counted(solution.trimmed_index_q, len(solution.weights_q), "denominator")
+        text += f" At the threshold {threshold:.4g} on q/p, trimmed {which}."
     return text
 
 
-def _some(rows: Any) -> str:
-    return listing(rows, _LISTED) + ", all in solution.set_aside" * (len(rows) > _LISTED)
+def _counted(rows: Any, total: int, sample: str) -> str:
+    some = listing(rows, _LISTED) + ", all in solution.set_aside" * (len(rows) > _LISTED)
+    return f"{len(rows)} of {total} {sample} rows" + f": {some}" * bool(some)
 
 
 def _by_effect(problem: Problem, delta: Array) -> Indices:
     """The features, largest first by |δ| times a standard deviation that outliers do not inflate."""
     used, effects = np.flatnonzero(delta), np.zeros(len(delta))
-    rows = np.vstack(
-        [X[spaced_rows(w, 1000)][:, used] for X, w in [(problem.P, problem.a), (problem.Q, problem.b)]]
-    )
+    rows = np.vstack([each.rows[spaced_rows(each.masses, 1000)][:, used] for each in problem.pair])
     reach = _FAR * problem.spread[used]
     effects[used] = np.abs(delta[used]) * (rows - np.median(rows, axis=0)).clip(-reach, reach).std(axis=0)
     return np.argsort(-effects, kind="stable")
@@ -229,9 +223,8 @@ def _fitted_parts(fit: Any) -> dict[str, float]:
     u, b = problem.tilted(fit.delta).u, problem.undecayed[1].masses
     names, scores = by_source(problem, fit.delta)
     parts = (u - b) @ problem.Q @ scores
-    return (
-        dict(zip(names, parts * rel_entr(u, b).sum() / parts.sum(), strict=True)) if parts.sum() > 0 else {}
-    )
+    total = parts.sum()
+    return dict(zip(names, parts * rel_entr(u, b).sum() / total, strict=True)) if total > 0 else {}
 
 
 def _shift(problem: Problem, delta: Array, weights: Array, parts: dict[str, float]) -> list[str]:

@@ -31,9 +31,8 @@ def why_left_out(reason: Reason, sample: int) -> str:
 
 def unmatched(groups: Groups) -> list[str]:
     """The sentence that leads every display, if it applies."""
-    lost = sorted(
-        (group for group in groups if group.share_p and not group.matched), key=lambda g: -g.share_p
-    )
+    lost = [group for group in groups if group.share_p and not group.matched]
+    lost.sort(key=lambda group: -group.share_p)
     share, where = sum(group.share_p for group in lost), listing([group.name for group in lost], 3)
     sentence = (
         f"{percent(share)} of the numerator has no counterpart in the denominator ({where}); "
@@ -44,27 +43,20 @@ def unmatched(groups: Groups) -> list[str]:
 
 def on_tables(samples: Samples) -> list[str]:
     design, encoder, found = samples.design, samples.design.encoder, list(samples.design.remarks)
-    blank = [
-        repr(name)
-        for name, kind in zip(encoder.layout.columns, encoder.kinds, strict=True)
-        if kind == "nothing"
-    ]
+    blank = [encoder.layout.columns[k] for k, kind in enumerate(encoder.kinds) if kind == "nothing"]
     if design.user and design.user.cross_fitted:
         found.append(
             "As in a Pipeline, the fitted rows' features come from fit_transform, which here differs from transform. "
             "So ratio() is for new rows: on the fitted ones it may flatter."
         )
-    if counts := [
-        f"{k!r} ({len(p)} and {len(q)})"
-        for k, (p, q) in (encoder.missing or {}).items()
-        if repr(k) not in blank
-    ]:
+    missing = {name: rows for name, rows in (encoder.missing or {}).items() if name not in blank}
+    if counts := [f"{name!r} ({len(p)} and {len(q)})" for name, (p, q) in missing.items()]:
         found.append(
             f"Values are missing in {listing(counts)}, counting the numerator's and the denominator's. That is a level "
             "of its own in a category; a number gets an indicator, and the denominator's median."
         )
     if blank:
-        found.append(f"{listing(blank)} is empty in a whole sample, and is left out.")
+        found.append(f"{listing(list(map(repr, blank)))} is empty in a whole sample, and is left out.")
     if design.exact_target:
         found.append("The numerator is known margins, so it adds no noise.")
     if samples.support.decay:
@@ -149,9 +141,8 @@ def _why_ridge(ridge: Ridge) -> str | None:
 def concerns(problem: Problem, delta: Array, certificate: Certificate, levels: bool = True) -> list[str]:
     """What the user should know although the answer is certified."""
     found = on_levels(problem) if levels else []
-    found += (
-        on_constant_columns(problem) if len(problem.rules) == 2 else []
-    )  # people add one for an SVM's bias
+    if len(problem.rules) == 2:  # people add one for an SVM's bias
+        found += on_constant_columns(problem)
     mass = sum(w.sum() for w in (certificate.weights, certificate.weights_q) if w is not None)
     if delta.any() and problem.rules[0].t0 is not None and mass < _NO_WEIGHT:
         found.append(

@@ -200,9 +200,8 @@ class _Bulk:
         left = np.array([k.sum() for k in self.counts]) - taken
         fewer, more = sorted(taken / self.sizes)
         second_mode = fewer > STRAGGLERS * more and gap.ratio < FAR**2  # both tables have it, and it is near
-        leaves_a_bulk = (
-            left.sum() >= (1 - MOST_FAR) * self.sizes.sum() and min(left / self.sizes) >= LEAST_SHARE
-        )
+        most_are_left = left.sum() >= (1 - MOST_FAR) * self.sizes.sum()
+        leaves_a_bulk = most_are_left and min(left / self.sizes) >= LEAST_SHARE
         if not taken.any() or taken.min() < least or second_mode or not leaves_a_bulk:
             return
         orders = comb(taken.sum(), taken.min())

@@ -72,6 +72,11 @@ class _Sorted:
         """The three sums within each bin."""
         return np.diff(self.sums[:, np.searchsorted(self.scores, tops + _TIED, side="right")], prepend=0)
 
+    def binned_in_rows(self, tops: Array) -> Array:
+        """Scaled to its effective size, a weighted sample counts like a plain one."""
+        size = 1 / self.sums[2, -1]
+        return self.binned(tops) * np.array([[size], [size], [size**2]])
+
 
 class _Comparison:
     """Two samples of scores, in standard units of the denominator's.
@@ -156,11 +161,8 @@ class _Comparison:
         """
         p, q, shares = self._p, self._q, np.linspace(0, 1, BINS + 1)[1:]
         tops = _distinct(np.append(p.quantiles(shares), q.quantiles(shares)))
-        # Scaled to their effective sizes, weighted samples count like plain ones.
-        sizes = [1 / each.sums[2, -1] for each in (p, q)]
-        (top, top_sum, top_square), (seen, seen_sum, seen_square) = (
-            each.binned(tops) * np.array([[n], [n], [n**2]]) for each, n in zip((p, q), sizes, strict=True)
-        )
+        top, top_sum, top_square = p.binned_in_rows(tops)
+        seen, seen_sum, seen_square = q.binned_in_rows(tops)
         rows = top + seen
         scores = ((top_sum + seen_sum) / rows).clip(-BINS, BINS)
         above = tops > np.append(p.quantiles(1 - np.array(CUTS)), q.scores[-1])[:, None] + _TIED
@@ -318,9 +320,8 @@ def _checked(fit: Solution, curve: NuCurve) -> NuCurve:
         of_p, of_q = (each.variances + problem.spread**2 / _NU_STEPS for each in (p, q))
     # Their means are matched, so those whose variances differ most are the suspects.
     for j in np.argsort(-np.abs(np.log(of_p / of_q)))[:FEW]:
-        sign = (
-            1 if p.masses @ p.rows[:, j] >= q.masses @ q.rows[:, j] else -1
-        )  # a comparison tilts upwards only
+        # A comparison tilts upwards only.
+        sign = 1 if p.masses @ p.rows[:, j] >= q.masses @ q.rows[:, j] else -1
         alone = _Comparison(*(replace(each, rows=sign * each.rows[:, j]) for each in (p, q)))
         if alone.misfit(np.ones(1))[0] > EVIDENCE * MISFIT_LIMIT:
             return replace(curve, fits=False, unmatched=problem.feature_names[j])

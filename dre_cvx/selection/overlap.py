@@ -21,7 +21,6 @@ from ..tuning import FALSE_ALARM, LEAST_SHARE, SAMPLED
 AnyProblem = TypeVar("AnyProblem", bound=Problem)
 
 _LEVEL = 1e-9  # relative: a distance from a face that is rounding
-_INVOLVED = 1e-6  # of a ray's largest entry
 
 
 def on_shared_columns(
@@ -61,8 +60,7 @@ def on_shared_rows(
 
 def _face_along(problem: AnyProblem, ray: Array) -> AnyProblem | None:
     """A ray only has to rise. If the denominator is nearly level along it, take the nearest that is exactly so."""
-    sizes = np.abs(ray) * problem.spread
-    columns = np.flatnonzero(sizes > _INVOLVED * sizes.max())
+    columns = problem.moved_by(ray)
     spread = problem.spread[columns]
     rows = np.asarray(problem.Q[sampled_rows(problem.Q, problem.b, SAMPLED)][:, columns])
     rows, scaled = (rows - rows[0]) / spread, ray[columns] * spread
@@ -100,10 +98,8 @@ def _on_face(problem: AnyProblem, columns: Indices, normal: Array) -> AnyProblem
     slack = 0.0 if len(columns) == 1 else _LEVEL * (abs(level) + np.abs(normal) @ problem.spread[columns])
     past, short = live_p & (p > level + slack), live_p & (p < level - slack)
     behind = live_q & (q < level - slack)
-    sizes = np.abs(normal) * problem.spread[columns]
-    named = columns[sizes > _INVOLVED * sizes.max()]
-    sources = list(dict.fromkeys(problem.design.sources[problem.feature_names[k]] for k in named))
-    column = listing(sources)
+    named = problem.moved_by(np.bincount(columns, normal, len(problem.spread)).astype(float))
+    column = listing(problem.design.sources_of(named))
     on = live_p & ~past & ~short
     if past.any() and on.any() and not (behind.any() and (short.any() or len(columns) == 1)):
         region = Region(columns, normal, level + slack, expanded=True)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -92,18 +92,15 @@ def raking_problem(
     frame, columns, wanted = select(frame, names, "X_q", "the margins"), {}, {}
     for j, (name, margin) in enumerate(target.targets.items()):
         column = read_column(frame, names, j, "X_q", allow_missing=isinstance(margin, dict))
-        columns[name], wanted[name] = (
-            _shares(name, column, margin) if isinstance(margin, dict) else _mean(name, column, margin)
-        )
+        read = _shares if isinstance(margin, dict) else _mean
+        columns[name], wanted[name] = read(name, column, cast(Any, margin))
     # Cut [0, 1] wherever some column passes to its next level. Each piece is a row.
     ends = {name: np.cumsum(list(shares.values())) for name, shares in wanted.items()}
     cuts = np.unique(np.concatenate([[0], *ends.values()]).round(14).clip(max=1))
     middles = (cuts[1:] + cuts[:-1]) / 2
     rows = {name: np.array(list(wanted[name]))[np.searchsorted(ends[name][:-1], middles)] for name in names}
-    tables = [
-        pd.DataFrame(table).astype({k: "category" for k, v in target.targets.items() if isinstance(v, dict)})
-        for table in (rows, columns)
-    ]
+    categories = {name: "category" for name in names if isinstance(target.targets[name], dict)}
+    tables = [pd.DataFrame(table).astype(categories) for table in (rows, columns)]
     if index is not None:
         tables[1].index = index
     as_given = replace(reading, counted=False, drop_empty=False)  # no answer has its own share
@@ -136,14 +133,12 @@ def _shares(name: str, column: Column, shares: dict[Any, float]) -> tuple[np.nda
         raise ValueError(f"The margin of {name!r} has levels, but the survey's column holds {column.kind}.")
     labels = np.where(column.missing, MISSING, as_labels(column.values.tolist()))
     coded = (int(k) if isinstance(k, bool | np.bool_) and column.kind == "numbers" else k for k in shares)
-    wanted = dict(
-        zip(as_labels([MISSING if k is None or k != k else k for k in coded]), shares.values(), strict=True)
-    )
+    levels = as_labels([MISSING if level is None or level != level else level for level in coded])
+    wanted = dict(zip(levels, shares.values(), strict=True))
     held = set(labels)
     if unknown := [level for level, share in wanted.items() if share and level not in held]:
-        alike = "".join(
-            f" It has {level!r}." for level in sorted(held) if plain(level) in map(plain, unknown)
-        )
+        lookalikes = sorted(level for level in held if plain(level) in map(plain, unknown))
+        alike = "".join(f" It has {level!r}." for level in lookalikes)
         raise ValueError(
             f"The survey has nobody with the level {listing(list(map(repr, unknown)))} of {name!r}.{alike} Spell it "
             f"as the survey does, or merge it with another; its levels are {listing(sorted(map(repr, held)))}."
@@ -157,10 +152,7 @@ def _shares(name: str, column: Column, shares: dict[Any, float]) -> tuple[np.nda
 
 
 def out_of_reach(problem: TrimmedProblem, error: UnboundedError) -> UnboundedError:
-    sizes = np.abs(error.direction) * problem.spread
-    names = dict.fromkeys(
-        np.array(list(problem.design.sources.values()))[sizes > 1e-6 * sizes.max()].tolist()
-    )
+    names = problem.design.sources_of(problem.moved_by(error.direction))
     return UnboundedError(
         f"The margins of {listing(list(map(repr, names)))} are out of reach: no positive weights on the survey's rows "
         "meet them all. Merge levels or drop a margin; or come near them, with penalty=dre.L2(0.01).",

@@ -5,6 +5,7 @@ So it names no other module of ours, and no class of another library. Only a use
 
 import sys
 from enum import Enum
+from functools import partial
 from typing import Any, TypeVar
 
 from ..errors import DREError
@@ -57,9 +58,7 @@ class Stored:
     def __setstate__(self, state: dict[str, Any]) -> None:
         state, kinds = dict(state), [cls.__name__ for cls in type(self).__mro__]
         if (version := state.pop("_format", 0)) < FORMAT:
-            state = migrations.migrated(
-                version, kinds, state, lambda kind, fields: load(FORMAT, kind, fields)
-            )
+            state = migrations.migrated(version, kinds, state, partial(load, FORMAT))
         vars(self).update(state)
 
 

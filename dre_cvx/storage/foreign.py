@@ -3,6 +3,7 @@
 from inspect import signature
 from typing import Any
 
+import numpy as np
 from scipy import sparse
 
 
@@ -24,9 +25,9 @@ def described(value: Any) -> tuple[str, dict[str, Any]] | None:
         return "pandas type", {"labels": pd.Index([], dtype=value)}
     if isinstance(value, pd.Timestamp | pd.Timedelta | pd.Period | pd.Interval):
         return "label", {"labels": pd.Index([value])}
-    return (
-        ("labels", _of_index(value) | {"names": list(value.names)}) if isinstance(value, pd.Index) else None
-    )
+    if isinstance(value, pd.Index):
+        return "labels", _of_index(value) | {"names": list(value.names)}
+    return None
 
 
 def _of_index(index: Any) -> dict[str, Any]:
@@ -35,9 +36,9 @@ def _of_index(index: Any) -> dict[str, Any]:
     if isinstance(index, pd.RangeIndex):
         return {"form": "range", "parts": [index.start, index.stop, index.step]}
     if isinstance(index, pd.MultiIndex):
-        return {"form": "levels", "parts": [list(index.levels), list(map(_codes, index.codes))]}
+        return {"form": "levels", "parts": [list(index.levels), list(map(np.array, index.codes))]}
     if isinstance(index, pd.CategoricalIndex):
-        return {"form": "categories", "parts": [_codes(index.codes), index.categories, index.ordered]}
+        return {"form": "categories", "parts": [index.codes, index.categories, index.ordered]}
     if isinstance(index, pd.IntervalIndex):
         return {"form": "intervals", "parts": [index.left, index.right, index.closed]}
     if isinstance(index, pd.PeriodIndex):
@@ -47,10 +48,6 @@ def _of_index(index: Any) -> dict[str, Any]:
     is_numpy = not isinstance(index.dtype, pd.api.extensions.ExtensionDtype)
     values = index.to_numpy() if is_numpy else index.to_numpy(object, na_value=None).tolist()
     return {"form": "values", "parts": [values, str(index.dtype)]}
-
-
-def _codes(codes: Any) -> Any:
-    return codes.astype(int)
 
 
 def _index(form: str, parts: list[Any], names: list[Any]) -> Any:

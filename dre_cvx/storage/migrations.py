@@ -94,26 +94,21 @@ def _pieces(state: State, make: Make) -> State:
 
 def _support(old: Any, sizes: tuple[int, int], make: Make) -> State:
     """Format 1 took far rows for deleted ones, so they have no share. Only the one-sided groups had one."""
-    nobody = np.zeros(0, dtype=np.intp)
-    groups = [("far", (nobody, nobody), None, fence, (0.0, 0.0)) for fence in old.fences]
-    faces = iter(old.regions)
-    lost = sum(len(g.rows) for g in old.left_out if g.sample and g.reason not in _REASONS)
+    nobody, faces = np.zeros(0, dtype=np.intp), iter(old.regions)
+    groups: list[State] = [
+        {"reason": "far", "rows": (nobody, nobody), "region": fence} for fence in old.fences
+    ]
+    lost = sum(len(group.rows) for group in old.left_out if group.sample and group.reason not in _REASONS)
     for group in old.left_out:
-        rows, region, shares = (
-            (nobody, group.rows) if group.sample else (group.rows, nobody),
-            None,
-            (0.0, 0.0),
+        rows, count = (nobody, group.rows) if group.sample else (group.rows, nobody), len(group.rows)
+        groups.append(
+            {"reason": _REASONS.get(group.reason, "one-sided"), "rows": rows, "column": group.column}
         )
         if group.reason not in _REASONS:
-            face, count = vars(next(faces)), len(group.rows)
-            region = make("Region", {k: face[k] for k in ("columns", "normal", "level")} | {"expanded": True})
+            face = vars(next(faces))
             shares = (0.0, (1 - old.share) * count / lost) if group.sample else (count / sizes[0], 0.0)
-        groups.append((_REASONS.get(group.reason, "one-sided"), rows, group.column, region, shares))
-    names = ("reason", "rows", "column", "region", "shares")
-    left_out = tuple(
-        make("LeftOut", dict(zip(names, [make("Reason", reason), *rest], strict=True)))
-        for reason, *rest in groups
-    )
+            groups[-1] |= {"region": make("Region", face | {"expanded": True}), "shares": shares}
+    left_out = tuple(make("LeftOut", each | {"reason": make("Reason", each["reason"])}) for each in groups)
     return {"left_out": left_out, "decay": old.decay, "omega": old.omega}
 
 
@@ -131,19 +126,15 @@ def _path(state: State, make: Make) -> State:
     problems = [each.problem for each in state["solutions"] if each is not None]
     rows, failed = state.pop("_rows", (0, 0)), state.pop("_failed", None)
     rows = (len(problems[0].a), len(problems[0].b)) if problems else rows
-    return state | {
-        "rows": rows,
-        "failed": np.zeros(len(state["values"]), bool) if failed is None else failed,
-    }
+    failed = np.zeros(len(state["values"]), dtype=bool) if failed is None else failed
+    return state | {"rows": rows, "failed": failed}
 
 
 def _bootstrap(state: State, make: Make) -> State:
     """In format 0 no resample could fail, and no denominator row was held."""
     failed = state.pop("_failed", np.zeros(len(state["delta"]), bool))
-    return state | {
-        "failed": failed,
-        "held_q": state.pop("_held_q", np.zeros(len(state["solution"].weights_q), bool)),
-    }
+    held_q = state.pop("_held_q", np.zeros(len(state["solution"].weights_q), bool))
+    return state | {"failed": failed, "held_q": held_q}
 
 
 def _encoder(state: State, make: Make) -> State:

@@ -74,6 +74,10 @@ class Design(Stored):
         transformed = self.user is not None and not self.encoder.layout.named
         return {name: _source(name, known, transformed) for name in self.names}
 
+    def sources_of(self, features: Indices) -> list[str]:
+        """Their columns, each once."""
+        return list(dict.fromkeys(self.sources[self.names[k]] for k in features))
+
     def encoded(self, X: Any, lenient: bool = False) -> Array:
         """New rows before any basis, as a new array. If `lenient`, those with an unknown level are NaN."""
         return self.encoder.transform(self.user(X) if self.user else X, lenient)

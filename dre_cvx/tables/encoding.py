@@ -148,13 +148,8 @@ class Encoder(Stored):
         table, names = self.layout.align(X), self.layout.columns
         if is_matrix(table) and not set(self.kinds) <= {"numbers", "nothing"}:
             raise ValueError("The samples had categories or dates, so X must be a data frame like them.")
-        plain = not (
-            self.fills
-            or (lenient and is_matrix(table) and has_nan(table))
-            or self.had_empty_rows
-            or "nothing" in self.kinds
-        )
-        if is_matrix(table) and plain:
+        is_plain = not (self.fills or self.had_empty_rows or "nothing" in self.kinds)
+        if is_matrix(table) and is_plain and not (lenient and has_nan(table)):
             require_finite(table, "X", names)
             return table
         columns = [self._read(table, j) for j in range(len(names))]
@@ -176,7 +171,7 @@ class Encoder(Stored):
         """Column j of new rows, as the kind that it was."""
         names, kind = self.layout.columns, self.kinds[j]
         if kind == "nothing":
-            return Column(kind, np.full(len(table), np.nan))
+            return Column.empty(len(table))
         column = read_column(table, names, j, "X", allow_missing=True).like(kind)
         if kind == "labels":
             labels = np.where(column.missing, MISSING, as_labels(column.values.tolist()))
@@ -189,19 +184,15 @@ class Encoder(Stored):
     def encode(self, columns: list[Column], unknown: Mask | None = None) -> Any:
         """`unknown` rows get a NaN in the first column."""
         shape, limit = (len(columns[0].values), len(self.indicators)), self.layout.limit
-        entries = [
-            *self._entries(columns),
-            *([] if unknown is None else [(np.flatnonzero(unknown), 0, np.nan)]),
-        ]
+        entries = list(self._entries(columns))
+        if unknown is not None:
+            entries.append((np.flatnonzero(unknown), 0, np.nan))
         if is_worth_keeping_sparse(shape, shape[0] * len(entries)):
-            parts = [
-                np.broadcast_arrays(np.arange(shape[0])[rows], places, values)
-                for rows, places, values in entries
-            ]
+            parts = [np.broadcast_arrays(np.arange(shape[0])[rows], *rest) for rows, *rest in entries]
             rows, places, values = map(np.concatenate, zip(*parts, strict=True))
+            filled = values != 0
             return SparseRows(
-                sparse.coo_array((values[values != 0], (rows[values != 0], places[values != 0])), shape),
-                limit,
+                sparse.coo_array((values[filled], (rows[filled], places[filled])), shape), limit
             )
         if shape[1] > len(columns):
             require_room(*shape, limit, "An indicator for each category level")
@@ -213,15 +204,14 @@ class Encoder(Stored):
     def _entries(self, columns: list[Column]) -> Iterator[tuple[Any, Any, Any]]:
         """The rows, the features and the values that each column fills."""
         start = 0
-        for name, kind, column, levels in zip(
-            self.layout.columns, self.kinds, columns, self.levels, strict=True
-        ):
+        for j, (name, column) in enumerate(zip(self.layout.columns, columns, strict=True)):
+            levels = self.levels[j]
             if levels is not None:
                 position = {level: k for k, level in enumerate(levels)}
                 codes = np.array([position.get(value, -1) for value in column.values])
                 yield np.flatnonzero(codes >= 0), start + codes[codes >= 0], 1.0
                 start += len(levels)
-            elif kind != "nothing":
+            elif self.kinds[j] != "nothing":
                 fill = (self.fills or {}).get(name)
                 yield slice(None), start, np.where(column.missing, fill or 0.0, column.values)
                 if fill is not None:
@@ -277,10 +267,8 @@ def fit_encoder(
         require_finite(q, "X_q", names)
         numbers = cast(tuple[Kind, ...], ("numbers",) * width)
         return Encoded(Encoder(layout, numbers, (None,) * width), p, q, (a < 0, b < 0))
-    of_p, of_q = (
-        [read_column(X, names, j, name, allow_missing) for j in range(width)]
-        for X, name in [(p, "X_p"), (q, "X_q")]
-    )
+    of_p = [read_column(p, names, j, "X_p", allow_missing) for j in range(width)]
+    of_q = [read_column(q, names, j, "X_q", allow_missing) for j in range(width)]
     blank = [
         drop_empty and (top.missing[a > 0].all() or bottom.missing[b > 0].all())
         for top, bottom in zip(of_p, of_q, strict=True)
@@ -297,9 +285,9 @@ def fit_encoder(
     for name, top, bottom, left_out in zip(names, of_p, of_q, blank, strict=True):
         kinds.append("nothing" if left_out else top.kind)
         require_same_kind(name, kinds[-1], "nothing" if left_out else bottom.kind, "X_p", "X_q")
-        found, identifies = (
-            _levels(name, top, bottom, live_p, live_q) if kinds[-1] == "labels" else (None, False)
-        )
+        found, identifies = None, False
+        if kinds[-1] == "labels":
+            found, identifies = _levels(name, top, bottom, live_p, live_q)
         levels.append(found)
         identifiers += [name] * identifies
         rows = np.flatnonzero(top.missing & live_p), np.flatnonzero(bottom.missing & live_q)
@@ -309,18 +297,10 @@ def fit_encoder(
                 masses = b * ~bottom.missing
                 fills[name] = quantile(np.nan_to_num(bottom.values), masses / masses.sum(), 0.5)
     had_empty_rows = bool(empty_p.any() or empty_q.any())
-    encoder = Encoder(
-        layout,
-        tuple(kinds),
-        tuple(levels),
-        fills or None,
-        had_empty_rows,
-        missing or None,
-        tuple(identifiers),
-    )
-    return Encoded(
-        encoder, encoder.encode(of_p), encoder.encode(of_q), (empty_p & (a > 0), empty_q & (b > 0))
-    )
+    learnt = fills or None, had_empty_rows, missing or None, tuple(identifiers)
+    encoder = Encoder(layout, tuple(kinds), tuple(levels), *learnt)
+    empty = empty_p & (a > 0), empty_q & (b > 0)
+    return Encoded(encoder, encoder.encode(of_p), encoder.encode(of_q), empty)
 
 
 def _levels(name: str, top: Column, bottom: Column, p: Mask, q: Mask) -> tuple[tuple[str, ...], bool]:
@@ -339,9 +319,7 @@ def _levels(name: str, top: Column, bottom: Column, p: Mask, q: Mask) -> tuple[t
 
 def _require_real_labels(name: str, counts: Counter[str]) -> None:
     written = [level for level in counts if _WRITTEN_NUMBER.fullmatch(level) and not _RANGE.fullmatch(level)]
-    words = [
-        level for level in counts if level.isalpha() and len(level) > 2 and level.lower() not in _NO_VALUE
-    ]
+    words = [each for each in counts if each.isalpha() and len(each) > 2 and each.lower() not in _NO_VALUE]
     if words and len(counts) <= _FEW_LEVELS and all(_PLAIN_NUMBER.fullmatch(level) for level in written):
         return  # such as 1, 2, 3 and "more"
     if 2 * sum(counts[level] for level in written) > counts.total() or 2 * len(written) > len(counts):

@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import UTC, date
 from decimal import Decimal
 from numbers import Real
@@ -33,13 +33,14 @@ class Column:
     def missing(self) -> Mask:
         return self.values == MISSING if self.kind == "labels" else np.isnan(self.values)
 
+    @classmethod
+    def empty(cls, rows: int, kind: Kind = "nothing", declared: bool = False) -> "Column":
+        values = np.full(rows, MISSING, dtype=object) if kind == "labels" else np.full(rows, np.nan)
+        return cls(kind, values, declared)
+
     def like(self, kind: Kind) -> "Column":
         """A column with no values at all can be of any kind."""
-        if self.kind != "nothing":
-            return self
-        return Column(
-            kind, np.full(len(self.values), MISSING, dtype=object) if kind == "labels" else self.values
-        )
+        return self.empty(len(self.values), kind) if self.kind == "nothing" else self
 
 
 def as_matrix(X: Any, name: str) -> Array:
@@ -179,15 +180,13 @@ def read_column(table: Any, layout: Sequence[str], j: int, name: str, allow_miss
         series = table.get_column(layout[j])
         null = series.is_null().to_numpy()
         known = _read(series.filter(~series.is_null()) if null.any() else series, where)
-        column = replace(
-            Column("nothing", np.full(len(null), np.nan)).like(known.kind), declared=known.declared
-        )
+        column = Column.empty(len(null), known.kind, known.declared)
         column.values[~null] = known.values
     if not allow_missing and column.missing.any():
         raise _no_value(table, where, np.flatnonzero(column.missing), "a missing value (NaN or null)")
     if column.kind != "labels" and len(bad := np.flatnonzero(np.isinf(column.values))):
         raise _no_value(table, where, bad, str(column.values[bad[0]]))
-    return Column("nothing", np.full(len(column.values), np.nan)) if column.missing.all() else column
+    return Column.empty(len(column.values)) if column.missing.all() else column
 
 
 def _read(series: Any, where: str) -> Column:
@@ -197,9 +196,8 @@ def _read(series: Any, where: str) -> Column:
         return Column("numbers", np.zeros(0))
     dtype = series.dtype
     if series.implementation.is_pandas_like() and getattr(series.to_native().dtype, "tz", None):
-        series = nw.from_native(
-            series.to_native().dt.tz_convert("UTC"), series_only=True
-        )  # whoever made the zone
+        # narwhals does not know every library's time zones.
+        series = nw.from_native(series.to_native().dt.tz_convert("UTC"), series_only=True)
         dtype = series.dtype
     if dtype == nw.Date:
         series, dtype = series.cast(nw.Datetime("us")), nw.Datetime("us")
@@ -214,9 +212,8 @@ def _read(series: Any, where: str) -> Column:
         values = series.to_list()
         if all(isinstance(value, str) for value in values):
             return Column("labels", as_labels(values))
-        if all(
-            isinstance(value, date) for value in values
-        ):  # pandas keeps plain dates and mixed zones as objects
+        # pandas keeps plain dates, and moments in mixed zones, as objects.
+        if all(isinstance(value, date) for value in values):
             return _moments(values, where)
         if not all(isinstance(value, Real | Decimal | np.bool_) for value in values):
             types = listing(sorted({type(value).__name__ for value in values}))
@@ -237,14 +234,11 @@ def _moments(values: list[Any], where: str) -> Column:
 def incomplete_rows(table: Any) -> Mask:
     if is_matrix(table):
         return np.isnan(table.min(axis=1))
-    columns = [table.get_column(name) for name in table.columns]
-    return np.any(
-        [
-            c.is_null().to_numpy() | (c.dtype.is_float() and np.isnan(c.to_numpy().astype(float)))
-            for c in columns
-        ],
-        axis=0,
-    )
+    incomplete = np.zeros(len(table), dtype=bool)
+    for series in table.iter_columns():
+        incomplete |= series.is_null().to_numpy()
+        incomplete |= series.dtype.is_float() and np.isnan(series.to_numpy().astype(float))
+    return incomplete
 
 
 def as_labels(values: Sequence[Any]) -> np.ndarray:

@@ -47,7 +47,7 @@ def read_samples(
     """Check both tables, pass them through the user's own `features`, if any, and encode them as new matrices."""
     limit = as_number(reading.limit, "max_feature_bytes", "a number of bytes > 0", lambda v: v > 0)
     features, allow_missing = resolve_features(features), reading.allow_missing
-    labels = {str(label): label for label in getattr(X_p, "columns", ())}
+    given = {str(label): label for label in getattr(X_p, "columns", ())}
     X_p, X_q, weight_p, weight_q = without_weight_columns(X_p, X_q, weight_p, weight_q)
     top, bottom = matched(X_p, X_q, limit)
     indexes = index_of(X_p), index_of(X_q)
@@ -55,18 +55,14 @@ def read_samples(
     q = weighted(bottom, weight_q, reading.counted, indexes[1], "q")
     user, names, inputs = None, None, None if features is None else _plottable(top, bottom)
     if not isinstance(features, Expansion | None):
-        own_labels = [labels.get(name, name) for name in getattr(top, "columns", ())]
-        live, was_incomplete = (
-            np.append(p.masses, q.masses) > 0,
-            np.append(incomplete_rows(top), incomplete_rows(bottom)),
-        )
+        labels = [given.get(name, name) for name in getattr(top, "columns", ())]
+        live = np.append(p.masses, q.masses) > 0
+        was_complete = ~np.append(incomplete_rows(top), incomplete_rows(bottom))
         user, top, bottom, names = fit_user_features(
-            features, top, bottom, own_labels, live, limit, reading.blind
+            features, top, bottom, labels, live, limit, reading.blind
         )
         # A NaN that the function makes of a whole row, as a logarithm may, is its fault and not a missing value.
-        allow_missing &= not (
-            np.append(incomplete_rows(top), incomplete_rows(bottom)) & ~was_incomplete
-        ).any()
+        allow_missing &= not np.append(incomplete_rows(top), incomplete_rows(bottom))[was_complete].any()
     encoder, P, Q, empty = fit_encoder(
         top, bottom, p.masses, q.masses, limit, allow_missing, reading.drop_empty
     )
@@ -75,9 +71,8 @@ def read_samples(
     else:
         own = dict(zip(encoder.layout.columns, names or (f"f{j}" for j in range(top.shape[1])), strict=True))
         names = tuple(own[column] + (f"={level}" if level else "") for column, level in encoder.features)
-    samples = Samples(
-        replace(p, rows=P), replace(q, rows=Q), Design(names, user, encoder, None, indexes, inputs)
-    )
+    design = Design(names, user, encoder, None, indexes, inputs)
+    samples = Samples(replace(p, rows=P), replace(q, rows=Q), design)
     return samples.without(*(LeftOut.of(k, rows, Reason.EMPTY) for k, rows in enumerate(empty) if rows.any()))
 
 
@@ -92,10 +87,8 @@ def expanded(samples: Samples, features: Any, blind: bool = False, together: boo
         p, q = (Sample(np.asarray(each.rows[:, numbers]), each.masses).live for each in samples.undecayed)
         rows = np.vstack([p.rows, q.rows]) if blind else q.rows
         masses = np.full(len(rows), 1 / len(rows)) if blind else q.masses
-        labels, units = (
-            np.array(design.names, dtype=object),
-            standard_units(rows, masses, beside=(p.rows, p.masses)),
-        )
+        labels = np.array(design.names, dtype=object)
+        units = standard_units(rows, masses, beside=(p.rows, p.masses))
         basis = features.basis(rows, masses, list(labels[numbers]), units)
         design = replace(design, names=(*basis.names, *labels[~numbers]), basis=basis)
     if len(set(names := design.names)) < len(names):
@@ -122,9 +115,8 @@ def decayed(samples: Samples) -> Samples:
         for column in np.unique(farthest[faded]):
             group = LeftOut.of(k, farthest == column, Reason.FADED, samples.design.names[column])
             groups.append(replace(group, region=decay) if k else group)
-    support = replace(
-        samples.support, left_out=(*samples.support.left_out, *groups), decay=decay, omega=omega
-    )
+    left_out = (*samples.support.left_out, *groups)
+    support = replace(samples.support, left_out=left_out, decay=decay, omega=omega)
     return samples.on_support(support.measured(*samples.given))
 
 
@@ -146,14 +138,11 @@ def _plottable(p: Any, q: Any) -> tuple[Array, Array] | None:
     if p.shape[1] > 2:
         return None
     if not is_matrix(p):
+        import narwhals as nw
+
         if not all(dtype.is_numeric() for frame in (p, q) for dtype in frame.schema.values()):
             return None
-        p, q = (
-            np.column_stack(
-                [read_column(X, X.columns, j, "X", allow_missing=True).values for j in range(X.shape[1])]
-            )
-            for X in (p, q)
-        )
+        p, q = (np.array(frame.select(nw.all().cast(nw.Float64)).to_numpy()) for frame in (p, q))
     return None if has_nan(p) or has_nan(q) else (np.asarray(p), np.asarray(q))
 
 

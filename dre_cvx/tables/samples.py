@@ -226,9 +226,8 @@ class Samples(Pair):
 
     def take(self, p: Any, q: Any) -> Self:
         """The rows that these masks or positions select, with the same features and no memory of the others."""
-        return self.changed(
-            p=self.p.take(p), q=self.q.take(q), design=self.design.unlabelled(), support=_WHOLE
-        )
+        design = self.design.unlabelled()
+        return self.changed(p=self.p.take(p), q=self.q.take(q), design=design, support=_WHOLE)
 
     def part(self, p: Array, q: Array) -> Self:
         """Likewise, with these shares of each row."""

@@ -57,9 +57,8 @@ def _kind_of_dates(dtype: Any) -> Any:
 def _moved(series: Any, backend: Any) -> Any:
     known, declared = ~series.is_null().to_numpy(), series.dtype in _CATEGORIES
     values = as_labels(series.to_list()) if declared and not backend.is_pandas_like() else series.to_list()
-    moved = nw.new_series(
-        series.name, [v if k else None for v, k in zip(values, known, strict=True)], backend=backend
-    )
+    values = [value if is_known else None for value, is_known in zip(values, known, strict=True)]
+    moved = nw.new_series(series.name, values, backend=backend)
     return moved.cast(nw.Categorical) if declared else moved
 
 
@@ -88,11 +87,7 @@ def _cast(series: Any, first: Any) -> Any:
     if series.is_null().all():
         return series.cast(first)
     if isinstance(first, nw.Enum):
-        own = (
-            second.categories
-            if isinstance(second, nw.Enum)
-            else series.drop_nulls().cast(nw.String).unique().sort()
-        )
+        own = getattr(second, "categories", None) or series.drop_nulls().cast(nw.String).unique().sort()
         return series.cast(nw.String).cast(nw.Enum(dict.fromkeys([*first.categories, *own])))
     if first in _CATEGORIES or second in _CATEGORIES:
         return series.cast(nw.String).cast(nw.Categorical)

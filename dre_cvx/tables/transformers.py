@@ -26,9 +26,7 @@ class UserFeatures(Stored):
     function: Any
     backend: Any  # the frame library, if there is one
     types: Mapping[str, Any] | None = None  # of the columns that it was fitted on
-    labels: tuple[Any, ...] | None = (
-        None  # pandas' own column labels, where it needs them and they are not text
-    )
+    labels: tuple[Any, ...] | None = None  # pandas' own for the columns, if they are not text
     cross_fitted: bool = False  # whether the fitted rows' features came from a fit_transform that differs
 
     def __call__(self, X: Any) -> Any:
