@@ -2,9 +2,6 @@
 
 import sys
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -77,24 +74,8 @@ class DataWarning(UserWarning):
     """The answer is certified, but something in the data makes it less useful than it looks."""
 
 
-_sink: ContextVar[list[Warning] | None] = ContextVar("sink", default=None)
-
-
-@contextmanager
-def collected() -> Iterator[list[Warning]]:
-    """Gather this package's warnings, in this thread. ``catch_warnings`` would change every thread's filters."""
-    token = _sink.set(caught := list[Warning]())
-    try:
-        yield caught
-    finally:
-        _sink.reset(token)
-
-
 def warn(message: str, category: type[Warning]) -> None:
     """Warn from the user's own line, however deep in the package the cause was found."""
-    if (caught := _sink.get()) is not None:
-        caught.append(category(message))
-        return
     if not is_shown(category):
         return
     frame, level = sys._getframe(), 1
