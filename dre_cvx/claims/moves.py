@@ -12,9 +12,9 @@ from ..methods import METHODS
 from ..results import Solution
 from ..watching import Watcher
 
-# In log-ratio: the error under which an exact zero is believed, and what stands for an error with no bound.
-_NEGLIGIBLE, _NO_BOUND = 1e-9, 1e7
-_CANCELLATION = 30 * np.finfo(float).eps  # in a score, for rows that lie up to so many spreads from 0
+_NEGLIGIBLE = 1e-9  # an exact zero is believed if it is proved within this, both as it is and in log-ratio
+_NO_BOUND = 1e7  # in log-ratio: what stands for an error that has no bound
+CANCELLATION = 30 * np.finfo(float).eps  # in a score, for rows that lie up to so many spreads from 0
 _WIDE = 500  # columns, past which each coefficient moves by its own bound alone
 
 
@@ -24,12 +24,12 @@ class Fits(Watcher):
     def __init__(self, amounts: Iterable[float] | None = None, warns: bool = False) -> None:
         self.amounts, self.warns = None if amounts is None else iter(amounts), warns
         self.axes, self.rounding = 0, 0.0
-        self.approximate = self.doubts = 0
+        self.approximate = self.rejected = self.doubts = 0
 
     @property
     def uncertified(self) -> bool:
         """Whoever names an approximate method means its answer as it stands. Any other doubt hides an error."""
-        return self.doubts > self.approximate
+        return max(self.rejected, self.doubts) > self.approximate
 
     def shows(self, category: type[Warning]) -> bool:
         self.doubts += issubclass(category, NotCertifiedWarning)
@@ -37,10 +37,11 @@ class Fits(Watcher):
 
     def fit_to_use(self, fit: Solution) -> Solution:
         if not fit.certificate.ok:
+            self.rejected += 1
             self.approximate += any(method.name == fit.method and not method.exact for method in METHODS)
             return fit
         self.axes += (axes := len(fit.delta) + 1)
-        self.rounding += _CANCELLATION * float(1 + np.abs(fit.delta) @ fit.problem.spread)
+        self.rounding += CANCELLATION * float(1 + np.abs(fit.delta) @ fit.problem.spread)
         return fit if self.amounts is None else moved(fit, np.fromiter(self.amounts, float, axes))
 
 
@@ -48,7 +49,7 @@ def moved(fit: Solution, amounts: Array) -> Solution:
     """The maximiser is among the results for amounts in [−1, 1]. The last amount moves everything but δ."""
     problem, proof = fit.problem, fit.certificate
     box = np.minimum(proof.delta_error, _NO_BOUND / problem.spread)
-    box[(fit.delta == 0) & (box * problem.spread < _NEGLIGIBLE)] = 0
+    box[(fit.delta == 0) & (box * np.maximum(problem.spread, 1) < _NEGLIGIBLE)] = 0
     if not box.any():
         return fit
     before, u = problem.tilted(fit.delta)[0], problem.at(fit.delta).u

@@ -19,6 +19,7 @@ ROUNDING = 1e-12  # a few thousand times the spacing of floats near 1
 _STATES = {(True, False): "holds", (False, True): "FAILS", (False, False): "UNDECIDED"}
 _BREAKS = {True: "breaks", False: "DOES NOT BREAK"}
 CASES = "cases that meet the hypotheses"
+_WEAK = "the control '{}' breaks no test, so these data cannot tell it from the claim"
 _FOUND = " A search found that on this case, which is not in the chart. If it is out of scope, add a given."
 
 
@@ -53,6 +54,7 @@ class Comparison(Stored):
     uncertainty: float = 0.0
     allowance: float = 0.0
     rate: Rate | None = None
+    size: float = field(default=0.0, repr=False, compare=False)  # of the numbers that were compared
     # All of an array's, until their errors show which is the tightest.
     entries: Sequence[Comparison] = field(default=(), repr=False, compare=False)
 
@@ -81,7 +83,9 @@ class Comparison(Stored):
         said = f"{self.quantity} is {self.cells[1]}, which cannot be told from {self.cells[2]}"
         if self.allowance == math.inf:
             return f"{said}, as its error is unknown: see that each fit is certified, and each rerun alike"
-        return said + f" with an error of {self.allowance:.0e}, so loosen the bound" * bool(self.allowance)
+        return (
+            f"{said} with an error of {self.allowance:.0e}, so loosen the bound" if self.allowance else said
+        )
 
     @property
     def tightness(self) -> float:
@@ -175,15 +179,17 @@ class Report(Stored, Displayed):
     def _judgement(self) -> tuple[str, str]:
         if self._error:
             return "error", self._error
-        if unmet := [h.text + f" ({h.evidence})" * bool(h.evidence) for h in self.hypotheses if not h.met]:
-            return "does not apply", f"The hypothesis is not met: {'; '.join(unmet)}."
+        if unmet := [h for h in self.hypotheses if not h.met]:
+            texts = (f"{h.text} ({h.evidence})" if h.evidence else h.text for h in unmet)
+            return "does not apply", f"The hypothesis is not met: {'; '.join(texts)}."
         if failed := [f"{t.quantity} is {t.cells[1]}, over {t.cells[2]}" for t in self.tests if t.fails]:
-            return "failed", f"A test fails: {'; '.join(failed)}." + _FOUND * bool(self.counterexample)
+            return "failed", f"A test fails: {'; '.join(failed)}.{_FOUND if self.counterexample else ''}"
         doubts = [*self._untested, *(test.doubt for test in self.tests if not test.holds)]
-        weak = "the control '{}' breaks no test, so these data cannot tell it from the claim"
-        doubts += [weak.format(control.text) for control in self.controls if not control.breaks]
-        doubts += ["nothing was tested"] * (not self.tests)
-        doubts += ["there is no control to show that the tests can fail"] * (not self.controls)
+        doubts += [_WEAK.format(control.text) for control in self.controls if not control.breaks]
+        if not self.tests:
+            doubts.append("nothing was tested")
+        if not self.controls:
+            doubts.append("there is no control to show that the tests can fail")
         if doubts:
             return "inconclusive", f"No test fails, but {'; and '.join(doubts)}."
         return "verified", ""
@@ -192,8 +198,8 @@ class Report(Stored, Displayed):
     def shown(self) -> str:
         count = self.measurements.get(CASES, 1)
         unit = "experiment" if any(test.rate for test in self.tests) else "case"
-        search = f", nor in a search of {self.searched} more" * bool(self.searched)
-        return f"not refuted in {count} {unit}{'s' * (count != 1)}{search}" * self.ok
+        search = f", nor in a search of {self.searched} more" if self.searched else ""
+        return f"not refuted in {count} {unit}{'s' * (count != 1)}{search}" if self.ok else ""
 
     @property
     def ok(self) -> bool:
@@ -219,7 +225,7 @@ class Report(Stored, Displayed):
 
     @property
     def _title(self) -> str:
-        return f"{self.claim}: {self.verdict}" + f" ({self.shown})" * self.ok
+        return f"{self.claim}: {self.verdict}" + (f" ({self.shown})" if self.ok else "")
 
     def _blocks(self) -> list[str | Table]:
         hypotheses = [[h.text, "met" if h.met else "NOT MET", h.evidence] for h in self.hypotheses]

@@ -71,9 +71,7 @@ def at_most(quantity: str, measured: ArrayLike, bound: ArrayLike, *, uncertainty
     >>> at_most("x", [1, 3], [2, 4]).tightness
     0.75
     """
-    pairs = np.broadcast(measured, bound)
-    tests = [Comparison(quantity, float(left), float(right), float(uncertainty)) for left, right in pairs]
-    return replace(tightest(tests), entries=tests) if tests else Comparison(quantity, np.nan, 0.0)
+    return _entrywise(quantity, measured, bound, abs(float(uncertainty)), size=np.abs(measured))
 
 
 def equal(quantity: str, left: ArrayLike, right: ArrayLike, *, tol: float = 1e-6) -> Comparison:
@@ -85,7 +83,7 @@ def equal(quantity: str, left: ArrayLike, right: ArrayLike, *, tol: float = 1e-6
     >>> equal("x", [1, 2], [1, 2 + 1e-9]).holds
     True
     """
-    return at_most(quantity, np.abs(np.subtract(left, right, dtype=float)), tol)
+    return _entrywise(quantity, np.abs(np.subtract(left, right, dtype=float)), tol, 0.0, size=np.abs(left))
 
 
 def rate(
@@ -176,6 +174,14 @@ def fitted_exponent(x: Array, errors: Array) -> tuple[float, float]:
     slope, *without_one = np.polyfit(np.log(x), np.log(totals).T / 2, 1)[0]
     halfwidth = stdtrit(runs - 1, 0.975) * np.sqrt((runs - 1) * np.var(without_one))
     return round(float(slope), 12), round(float(halfwidth), 12)  # so that a stalled error shows as 0
+
+
+def _entrywise(quantity: str, measured: Any, bound: Any, uncertainty: float, size: Any) -> Comparison:
+    entries = [
+        Comparison(quantity, float(left), float(right), uncertainty, size=float(each))
+        for left, right, each in np.broadcast(measured, bound, size)
+    ]
+    return replace(tightest(entries), entries=entries) if entries else Comparison(quantity, np.nan, 0.0)
 
 
 def _at_each(error: Callable[..., float], sizes: list[Any], rng: np.random.Generator) -> list[float]:

@@ -10,7 +10,7 @@ from .._utils import Array
 from ..errors import UnboundedError
 from ..watching import watching
 from .chart import Chart
-from .moves import Fits
+from .moves import CANCELLATION, Fits
 from .report import Comparison, Control, Hypothesis, tightest
 from .steps import Steps
 
@@ -61,14 +61,18 @@ class Trial:
         return [(t.holds, t.fails) for t in [*self.tests, *(tightest(c.tests) for c in self.of(Control))]]
 
     @property
-    def excesses(self) -> Array:
-        """Of every entry of every test, the controls' included, in order."""
+    def entries(self) -> list[Comparison]:
+        """Those of every test, the controls' included, in order."""
         tests = [*self.of(Comparison), *(test for control in self.of(Control) for test in control.tests)]
-        return np.array([entry.excess for test in tests for entry in test.entries or [test]])
+        return [entry for test in tests for entry in test.entries or [test]]
+
+    @property
+    def excesses(self) -> Array:
+        return np.array([entry.excess for entry in self.entries])
 
     def allowing(self, errors: Any) -> "Trial":
-        """With an error for each of the `excesses`."""
-        remaining = iter(np.broadcast_to(errors, self.excesses.shape).tolist())
+        """With an error for each of the `entries`."""
+        remaining = iter(np.broadcast_to(errors, len(self.entries)).tolist())
 
         def allowed(test: Comparison) -> Comparison:
             return tightest([replace(entry, allowance=next(remaining)) for entry in test.entries or [test]])
@@ -80,23 +84,31 @@ class Trial:
 
 def tried(start: Callable[[], Steps], *, raising: bool = False, to_refute: bool = False) -> Trial:
     """The steps that `start` gives, with their errors. A search `to_refute` needs those only where a test fails."""
-    trial = _run(start, fits := Fits(warns=raising), raising)
-    at_stake = [test for test in trial.tests if not test.rate and (test.fails or not to_refute)]
-    if fits.uncertified or not (fits.axes and at_stake):
-        return trial.allowing(np.inf if fits.uncertified else 0.0)
+    fits = Fits(warns=raising)
+    trial = _run(start, fits, raising)
+    if fits.uncertified:
+        return trial.allowing(np.inf)
+    if not (fits.axes and any(not test.rate and (test.fails or not to_refute) for test in trial.tests)):
+        return trial.allowing(0.0)
+    before = trial.excesses
 
     @np.errstate(all="ignore")
     def change(amounts: Array) -> Array:
-        after, before = _run(start, moved := Fits(amounts)).excesses, trial.excesses
+        moved = Fits(amounts)
+        after = _run(start, moved).excesses
         if moved.axes != fits.axes or after.shape != before.shape:  # it took another course
             return np.full(len(before), np.inf)
         return np.where(after == before, 0, np.nan_to_num(abs(after - before), nan=np.inf, posinf=np.inf))
 
-    rests_on_fits: Any = False  # whatever does may also lose digits in the scores, which no move of δ shows
+    # Whatever rests on a fit may also lose digits, in the scores and in itself. No small move shows that.
+    own_rounding = CANCELLATION * np.nan_to_num([entry.size for entry in trial.entries], posinf=0)
+    rests_on_fits = np.zeros(len(before), bool)
+    if (np.abs(before) < own_rounding).any():
+        rests_on_fits = change(np.full(fits.axes, 1 / CANCELLATION)) > 0
     for moves in _moves(fits.axes):
         errors = sum(np.maximum(change(move), change(-move)) for move in moves)
         rests_on_fits |= errors > 0
-        judged = trial.allowing(errors + rests_on_fits * fits.rounding)
+        judged = trial.allowing(errors + rests_on_fits * (fits.rounding + own_rounding))
         if judged.outcomes == trial.outcomes:
             break
     return judged

@@ -3,6 +3,7 @@
 from fractions import Fraction
 from functools import cache
 
+import cvxpy as cp
 import numpy as np
 import pytest
 import scipy.sparse
@@ -112,6 +113,37 @@ def test_exact_zeros_stay_exact():
     assert judged(lambda p: at_most("δ", dre.solve(p).delta, 0), problem.replace(penalty=dre.L1(10))).ok
 
 
+@pytest.mark.parametrize(
+    "problem",
+    [
+        dre.TrimmedProblem([-1e-12, (1 + 1e-10) * 1e-12], [-1e-12, 1e-12], 1),  # δ = 50
+        dre.TrimmedProblem([-1e-12, 1.5e-12], [-1e-12, 1e-12], 1, dre.L1(0.25e-12 * (1 - 1e-11))),  # δ = 2.5
+    ],
+    ids=["smooth", "just past a kink"],
+)
+def test_a_zero_that_is_negligible_only_in_log_ratio_is_not_believed(problem):
+    assert not judged(lambda p: at_most("δ", dre.solve(p).delta, 1e-3), problem).ok
+
+
+@pytest.mark.parametrize("read", [lambda fit: fit.objective, lambda fit: fit.problem.objective(fit.delta)])
+def test_a_large_quantity_is_allowed_its_own_rounding(read):
+    """Floats near 1e9 are 1e-7 apart, which hides any move of the fit within its bounds."""
+    problem = collinear(1).replace(penalty=lambda delta: 0.1 * cp.sum_squares(delta) + 1e9)
+    value = read(dre.solve(problem))
+    exact = Fraction(dre.solve(problem.replace(penalty=dre.L2(0.1))).objective) - 10**9
+    assert abs(exact - Fraction(value)) > 1e-8
+
+    def verdict(tol):
+        return judged(lambda p: equal("objective", read(dre.solve(p)), value, tol=tol), problem).verdict
+
+    assert (verdict(1e-8), verdict(1e-4)) == ("inconclusive", "verified")
+
+
+def test_a_number_that_no_fit_moves_may_equal_its_bound():
+    kept = dre.solve(collinear(1)).certificate.below
+    assert judged(lambda p: at_most("w", dre.solve(p).weights[kept], p.a[kept]), collinear(1)).ok
+
+
 def test_a_fit_in_the_cases_has_its_error_too():
     bound = dre.solve(collinear()).delta[0] + 1e-4
 
@@ -149,6 +181,14 @@ def test_an_approximate_method_is_judged_as_it_stands():
         return equal("δ", dre.solve(problem, "subgradient", max_iter=2).delta, dre.solve(problem).delta)
 
     assert judged(test, collinear(1), cases=collinear).verdict == "failed"
+
+
+def test_an_approximate_method_does_not_excuse_another_fits_doubt():
+    def test(problem):
+        dre.solve(collinear(1), "subgradient", max_iter=2)
+        return at_most("δ", dre.solve(problem).delta[0], 1e99)
+
+    assert "its error is unknown" in judged(test, collinear(1e-10), cases=collinear).reason
 
 
 def test_rounding_neither_fails_nor_passes_a_test():
