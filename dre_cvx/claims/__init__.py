@@ -14,14 +14,14 @@ reconstructed from the appendix's proofs and the authors' demo.
 
 from .curvature import lemma_1, theorem_1
 from .duality import footnote, kkt_conditions, no_duality_gap, proposition_1
-from .outliers import lemma_2, theorem_2
+from .rates import theorem_2, theorem_3
 from .report import Report
 from .search import Search
 from .stating import claim
 from .steps import at_most, control, equal, given, given_maximiser, plot, rate
 from .suite import Summary, counterexample, verify
 from .svm import proposition_2, proposition_2_exact
-from .truncation import lemma_3, lemma_4, theorem_3
+from .trimming import lemma_2, lemma_3, lemma_4
 
 __all__ = [
     "verify",

@@ -78,9 +78,14 @@ def own(**arguments: Any) -> bool:
     return not missing
 
 
+def tilted(rows: Array, delta: Array) -> tuple[float, Array]:
+    """log N(δ) over equally weighted rows, and their weights u ∝ exp(δ·x)."""
+    return KL().tilt(rows @ delta, np.full(len(rows), 1 / len(rows)))[:2]
+
+
 def log_ratios(Q: Array, delta: Array) -> Array:
     """log r(q_j; δ) for each row of the denominator."""
-    return Q @ delta - KL().tilt(Q @ delta, np.full(len(Q), 1 / len(Q)))[0]
+    return Q @ delta - tilted(Q, delta)[0]
 
 
 def sup(values: Any) -> float:

@@ -6,11 +6,10 @@ import numpy as np
 
 from .._utils import Array, as_number, as_vector
 from ..datasets import cube
-from ..losses import KL
 from ..penalties import L1
 from ..problems import TrimmedProblem
 from ..tables import as_matrix, require_finite
-from .common import VALUE_TOL, directions, general_claim, has_full_rank, log_ratios, own, sup
+from .common import VALUE_TOL, directions, general_claim, has_full_rank, log_ratios, own, sup, tilted
 from .report import ROUNDING, Comparison
 from .steps import Steps, at_most, control, equal, fitted, given, plot
 
@@ -154,7 +153,7 @@ def theorem_1(
 
 
 def _least_curvature(Q: Array, delta: Array) -> float:
-    u = KL().tilt(Q @ delta, np.full(len(Q), 1 / len(Q)))[1]
+    u = tilted(Q, delta)[1]
     centred = Q - u @ Q
     return float(np.linalg.eigvalsh(centred.T * u @ centred)[0])
 
@@ -162,9 +161,9 @@ def _least_curvature(Q: Array, delta: Array) -> float:
 def _curvatures(Q: Array, delta: Array, v: Array) -> tuple[Any, Any, Any]:
     """−∂²L/ν along v three ways: by differences, as Var_u(Qv), and as the sum over pairs without its ½."""
     Q = Q[:: -(-len(Q) // _PAIRED_ROWS)]
-    b, s, h = np.full(len(Q), 1 / len(Q)), Q @ v, _STEP / max(np.ptp(Q @ v), 1)
+    s, h = Q @ v, _STEP / max(np.ptp(Q @ v), 1)
     # L is linear in δ but for −ν log N(δ).
-    (below, *_), (middle, u, _), (above, *_) = (KL().tilt(Q @ (delta + step * v), b) for step in (-h, 0, h))
+    (below, _), (middle, u), (above, _) = (tilted(Q, delta + step * v) for step in (-h, 0, h))
     return (below - 2 * middle + above) / h**2, u @ (s - u @ s) ** 2, u @ np.subtract.outer(s, s) ** 2 @ u
 
 

@@ -9,11 +9,14 @@ import numpy as np
 
 from .._utils import Array, as_count
 from .._utils.parallel import monte_carlo
-from ..datasets import Dataset
+from ..datasets import Dataset, cube, truncated_cube
 from ..penalties import L1
 from ..problems import TrimmedProblem
 from .common import sup
-from .steps import Steps, control, fitted, plot, rate
+from .curvature import kappa
+from .stating import claim
+from .steps import Steps, control, fitted, given, plot, rate
+from .trimming import clearance, lemma_3
 
 Draw = Callable[..., Dataset]
 Axis = Literal["n", "k", "log d"]
@@ -21,6 +24,98 @@ Axis = Literal["n", "k", "log d"]
 # Each exponent with its margin. For n that shuts out the classical rate n^(−1/3). The ranges of k and log d
 # are short and the constants depend on k, so theirs only have to be nearer to ½ than to 0 or 1.
 _EXPONENTS: dict[Axis, tuple[float, float]] = {"n": (-0.5, 0.15), "k": (0.5, 0.25), "log d": (0.5, 0.25)}
+
+
+@claim(
+    "Rate with outliers",
+    "At λ = ν√(log d/|G|) the error has Theorem 2's order, √(k log d/n). The theorem itself needs a larger λ.",
+    deterministic=False,
+)
+def theorem_2(
+    *,
+    n: int = 8000,
+    d: int = 8,
+    runs: int = 48,
+    seed: int = 0,
+    n_jobs: int | None = None,
+    progress: bool = True,
+) -> Steps:
+    """The rate of Theorem 2: with outliers that clear the good rows G, ‖δ_fit − δ*‖ = O(√(k log d / n)).
+
+    This is no check of the theorem, which needs λ ≥ 2‖∇L(δ*, w*)‖∞: the report says how seldom that is met.
+
+    The data are `datasets.cube`, with ``ν = |G|/n`` and ``λ = ν √(log d / |G|)``. The exponents of n, k and log d are
+    fitted, and each 95% confidence interval must lie within a margin of ∓½: 0.15 for n, and 0.25 for the
+    others. The controls are ν = 0.7 and ν = 0.9, where the error stalls, and λ = 0, where it grows like √d.
+
+    Parameters
+    ----------
+    n : int
+        The most rows; at least 2000. The sweep over n starts at n/16; those over k and d use n/2 and n/8.
+    d : int
+        The columns in the sweeps over n and k; at least 8.
+    runs : int
+        Independent repeats of every sweep; the controls get a quarter as many. Too few leave the intervals
+        wider than the margins, and the verdict inconclusive.
+    seed : int
+    n_jobs : int, optional
+        Workers, as in joblib. The result does not depend on it.
+    progress : bool, default True
+
+    Examples
+    --------
+    >>> import dre_cvx as dre
+    >>> report = dre.claims.theorem_2(n=4000, runs=3)
+    >>> report.measurements["exponent of n"] < -0.25 < report.measurements["exponent of n with ν = 0.9"]
+    True
+    """
+    data = _checked_sample(cube, n, d, runs, seed)
+    yield clearance(data.X_p, data.delta, data.outliers)[0]
+    controls = [Sweep("n", cube, f"ν = {nu}", nu=nu) for nu in (0.7, 0.9)]
+    yield from _rates(cube, controls, n, d, runs, seed, n_jobs=n_jobs, show=progress)
+
+
+@claim(
+    "Rate under truncation",
+    "At λ = √(ν log d/n) the error has Theorem 3's order, √(k log d/n). The theorem needs a larger λ, and κ₁ > κ₂.",
+    deterministic=False,
+)
+def theorem_3(
+    *,
+    n: int = 16_000,
+    d: int = 8,
+    runs: int = 48,
+    seed: int = 0,
+    n_jobs: int | None = None,
+    progress: bool = True,
+) -> Steps:
+    """The rate of Theorem 3: if Q is cut at P's ν-quantile of δ*·x, ‖δ_fit − δ*‖ = O(√(k log d / n)).
+
+    This is no check of the theorem, which needs λ ≥ 2‖∇L(δ*, w*)‖∞ and κ₁ > κ₂: the report measures both.
+
+    The data are `datasets.truncated_cube`, with ν = 0.5 and λ = ν √(log d / (νn)). The exponents are fitted
+    and judged as in `theorem_2`. The controls are an uncut Q, where the error stays at ‖δ*‖, and λ = 0.
+
+    Parameters
+    ----------
+    n, d, runs, seed, n_jobs, progress
+        As for `theorem_2`.
+
+    Examples
+    --------
+    >>> import dre_cvx as dre
+    >>> report = dre.claims.theorem_3(n=8000, runs=3)
+    >>> report.measurements["exponent of n"] < -0.25 < report.measurements["exponent of n with an uncut Q"]
+    True
+    """
+    data = _checked_sample(truncated_cube, n, d, runs, seed)
+    leak = np.isnan(data.log_ratio(data.X_q)).mean()
+    yield given("Q does not leak past the cut", leak == 0, f"{leak:.0%} of its rows do")
+    A = lemma_3(data.X_p, delta=data.delta, nu=data.nu, seed=seed).measurements.get("A", np.nan)
+    floor, _ = kappa(TrimmedProblem(data.X_p, data.X_q, data.nu), data.delta, data.delta)
+    yield {"κ₁, Lemma 1's floor": floor, "κ₂ = √k A, from Lemma 3": np.count_nonzero(data.delta) ** 0.5 * A}
+    uncut = Sweep("n", partial(cube, outlier_share=0), "an uncut Q", nu=data.nu)
+    yield from _rates(truncated_cube, [uncut], n, d, runs, seed, n_jobs=n_jobs, show=progress)
 
 
 @dataclass(frozen=True)
@@ -62,7 +157,7 @@ def penalty_strength(n: int, d: int, nu: float) -> float:
     return float(nu * np.sqrt(np.log(d) / (nu * n)))
 
 
-def checked_sample(draw: Draw, n: int, d: int, runs: int, seed: int) -> Dataset:
+def _checked_sample(draw: Draw, n: int, d: int, runs: int, seed: int) -> Dataset:
     """Check a theorem's arguments, and draw the sample on which its setting is judged."""
     as_count(n, "n", least=2000)  # the smallest fits have n/16 rows, and n/8 rows for 128 columns
     as_count(d, "d", least=8)  # the largest k
@@ -70,7 +165,7 @@ def checked_sample(draw: Draw, n: int, d: int, runs: int, seed: int) -> Dataset:
     return draw(n, d, seed=as_count(seed, "seed", least=0))
 
 
-def rates(draw: Draw, controls: list[Sweep], n: int, d: int, runs: int, seed: int, **how: Any) -> Steps:
+def _rates(draw: Draw, controls: list[Sweep], n: int, d: int, runs: int, seed: int, **how: Any) -> Steps:
     """Test the three exponents on the data of `draw`. Beside the theorem's own `controls` there is λ = 0."""
     for rows in (n // 16, n):
         noise = np.array(monte_carlo(partial(_noise, draw, rows, d), 2 * runs, seed, label="λ", **how))
@@ -83,10 +178,11 @@ def rates(draw: Draw, controls: list[Sweep], n: int, d: int, runs: int, seed: in
         stream = np.random.SeedSequence([seed, group is controls])
         results = monte_carlo(partial(_run, group, n, d), count, stream, label=f"rates, {role}", **how)
         for sweep, errors in zip(group, zip(*results, strict=True), strict=True):
-            (rows, columns, k), (exponent, margin) = np.transpose(sweep.sizes(n, d)), _EXPONENTS[sweep.axis]
+            rows, columns, k = np.transpose(sweep.sizes(n, d))
+            exponent, margin = _EXPONENTS[sweep.axis]
             sizes = {"n": rows, "k": k, "log d": np.log(columns)}[sweep.axis]
             test = rate(sweep.axis, errors, sizes, exponent, margin=margin)
-            name = f"exponent of {sweep.axis}" + f" with {sweep.control}" * bool(sweep.control)
+            name = f"exponent of {sweep.axis}" + (f" with {sweep.control}" if sweep.control else "")
             assert test.rate is not None
             yield control(sweep.control, test) if sweep.control else test
             yield {name: test.rate.slope}

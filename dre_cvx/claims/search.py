@@ -58,15 +58,18 @@ class Search(Stored, Displayed):
 
     def _blocks(self) -> list[str | Table]:
         effort = f"Of {self.tries} cases in {self._seconds:.0f} s, {self.applicable} could be judged."
-        effort += f" {self.errors} had no verdict; the first: {self._first_error}" * bool(self.errors)
+        if self.errors:
+            effort += f" {self.errors} had no verdict; the first: {self._first_error}"
         if self.test is None:
             return [f"{self.claim}: nothing could be tested", effort]
         outcome = "{} is {} against {}.".format(*self.test.cells)
         if not self.found:
             title = f"{self.claim}: no counterexample found, which proves nothing"
             return [title, effort, f"At the nearest, {outcome}"]
-        rows = len(self.problem.P) + len(self.problem.Q) if isinstance(self.problem, Problem) else 0
-        return [f"{self.claim}: refuted" + f" by {rows} rows" * bool(rows), effort, outcome, Code(self.code)]
+        title = f"{self.claim}: refuted"
+        if isinstance(self.problem, Problem):
+            title += f" by {len(self.problem.P) + len(self.problem.Q)} rows"
+        return [title, effort, outcome, Code(self.code)]
 
 
 class Climb:

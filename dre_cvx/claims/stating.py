@@ -61,7 +61,7 @@ def claim(
     >>> from dre_cvx.claims import at_most, claim, control, given
     >>> def problems(rng):
     ...     return dre.TrimmedProblem(rng.normal(1, size=30), rng.normal(size=30), 0.8, dre.L2(0.1))
-    >>> @claim("Shrinkage", "A larger λ gives a shorter δ.", cases=problems)
+    >>> @claim("Shrinkage", "A larger λ gives a shorter δ.", cases=problems, tries=30)
     ... def shrinkage(problem):
     ...     before, after = (abs(dre.solve(problem.replace(penalty=dre.L2(lam))).delta[0]) for lam in (0.1, 0.2))
     ...     yield given("δ ≠ 0", before > 0)
@@ -114,34 +114,34 @@ def searched(report: Report, stated: Claim, seed: int, progress: bool = False) -
         return report
     climb = Climb(stated, seed)
     climb.search(stated.tries, progress)
-    if not (climb.best and climb.test and climb.test.fails):
-        lost = [
-            f"{len(climb.errors)} searched cases had no verdict; the first: {e}" for e in climb.errors[:1]
-        ]
-        return replace(report, searched=climb.applicable, remarks=[*report.remarks, *lost])
-    tests = [test for test in report.tests if test.quantity != climb.test.quantity]
-    return replace(report, tests=[climb.test, *tests], counterexample=climb.best.code())
+    if climb.best and climb.test and climb.test.fails:
+        others = [test for test in report.tests if test.quantity != climb.test.quantity]
+        return replace(report, tests=[climb.test, *others], counterexample=climb.best.code())
+    remarks = [*report.remarks]
+    if climb.errors:
+        remarks.append(f"{len(climb.errors)} searched cases had no verdict; the first: {climb.errors[0]}")
+    return replace(report, searched=climb.applicable, remarks=remarks)
 
 
 def _report(stated: Claim, trials: list[Trial]) -> Report:
     """One case speaks for itself. Of several, each test shows its tightest and each control its most broken."""
-    error = next((f"Case {k}: " * (len(trials) > 1) + t.error for k, t in enumerate(trials) if t.error), "")
     valid = [trial for trial in trials if trial.applies and not trial.error]
 
     def gathered(kind: type) -> list[Any]:
         return [step for trial in valid for step in trial.of(kind)]
 
-    hypotheses = trials[0].of(Hypothesis)
     tests = _grouped((test.quantity, test) for test in gathered(Comparison))
     controls = _grouped((c.text, c) for c in gathered(Control))
     numbers = _grouped(item for measured in gathered(dict) for item in measured.items())
     measured = {name: each[0] if len(each) == 1 else float(np.median(each)) for name, each in numbers.items()}
+    hypotheses, error = trials[0].of(Hypothesis), trials[0].error
     if len(trials) > 1:
         outcomes = _grouped((h.text, h.met) for trial in trials for h in trial.of(Hypothesis))
         hypotheses = [
             Hypothesis(text, bool(valid) or all(met), f"{met.count(False)} of {len(trials)} cases left out")
             for text, met in outcomes.items()
         ]
+        error = next((f"Case {k}: {trial.error}" for k, trial in enumerate(trials) if trial.error), "")
         measured[CASES] = len(valid)
     untested = Counter(trial.untested for trial in valid if trial.untested)
     doubts = [f"{count} of {len(trials)} cases {why}" for why, count in untested.items()]

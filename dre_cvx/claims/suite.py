@@ -13,12 +13,12 @@ from ..watching import Watcher, watching
 from .curvature import lemma_1, theorem_1
 from .duality import footnote, kkt_conditions, no_duality_gap, proposition_1
 from .instances import Drawn
-from .outliers import lemma_2, theorem_2
+from .rates import theorem_2, theorem_3
 from .report import Report, tightest
 from .search import Climb, Search
 from .svm import proposition_2, proposition_2_exact
 from .trial import Claim, described
-from .truncation import lemma_3, lemma_4, theorem_3
+from .trimming import lemma_2, lemma_3, lemma_4
 
 # Each claim in the appendix's order, with its sizes in a full run. A quick run uses the functions' defaults.
 CHECKS: dict[str, tuple[Callable[..., Report], dict[str, int]]] = {

@@ -8,12 +8,11 @@ import numpy as np
 from .._utils import Array, as_number
 from ..datasets import cube
 from ..errors import DREError
-from ..losses import KL
 from ..model import Model
 from ..penalties import L2
 from ..problems import SymmetricProblem
 from ..solving import certified
-from .common import VALUE_TOL, general_claim, own, same_delta, solved
+from .common import VALUE_TOL, general_claim, own, same_delta, solved, tilted
 from .report import Comparison
 from .steps import Steps, control, given, plot
 
@@ -89,7 +88,7 @@ def proposition_2_exact(
     """
     problem = _problem(X_p, X_q, lam, n, d, seed)
     P, Q, delta = problem.P, problem.Q, certified(problem).delta
-    (m_q, g_q), (m_p, g_p) = _tangent(Q, problem.b, delta), _tangent(P, problem.a, -delta)
+    (m_q, g_q), (m_p, g_p) = _tangent(Q, delta), _tangent(P, -delta)
     yield given("g_q > 0 and g_p > 0", min(g_q, g_p) > 0, f"g_q = {g_q:.3g}, g_p = {g_p:.3g}")
     C, weights = 1 / (2 * lam), np.concatenate([g_q * problem.a, g_p * problem.b])
     shifted = _SVM((P - m_q) / g_q, (Q - m_p) / g_p, C, weights)
@@ -104,9 +103,9 @@ def _problem(X_p: Any, X_q: Any, lam: float, n: int, d: int, seed: int) -> Symme
     return SymmetricProblem(X_p, X_q, t0=1, penalty=L2(lam))
 
 
-def _tangent(rows: Array, masses: Array, delta: Array) -> tuple[Array, float]:
+def _tangent(rows: Array, delta: Array) -> tuple[Array, float]:
     """The tilted mean m, and g = 1 − KL, where KL = δ·m − log N(δ)."""
-    log_normaliser, u, _ = KL().tilt(rows @ delta, masses)
+    log_normaliser, u = tilted(rows, delta)
     return u @ rows, float(1 - (u @ rows @ delta - log_normaliser))
 
 

@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 import dre_cvx as dre
 from dre_cvx import claims
-from dre_cvx.claims import common, curvature, duality, outliers, steps, svm
+from dre_cvx.claims import common, curvature, duality, steps, svm, trimming
 from dre_cvx.claims.suite import CHECKS
 from dre_cvx.datasets import diabetes, outlier_setting, truncated_cube
 from dre_cvx.formulations import Model, criterion, dual
@@ -26,10 +26,14 @@ def normal(n=80, d=3, shift=0.8, seed=0):
     return X_p + shift, X_q
 
 
-@pytest.mark.parametrize(
-    "name",
-    [pytest.param(name, marks=[pytest.mark.slow] * name.startswith("Rate")) for name in CHECKS],
-)
+@pytest.fixture(autouse=True)
+def _no_search(monkeypatch):
+    """A claim's search is the same whatever its samples, and `test_search.py` runs it."""
+    monkeypatch.setattr(common, "searched", lambda report, *_: report)
+
+
+# The two rates take seconds each, and lesson 7 asserts their verdicts.
+@pytest.mark.parametrize("name", [name for name in CHECKS if not name.startswith("Rate")])
 def test_every_claim_is_verified_and_drawn(name):
     report = claims.verify(name, quick=True, progress=False)[name]
     assert (report.claim, report.verdict) == (name, "verified"), report
@@ -135,8 +139,8 @@ def _with_a_ridge(model):
     return common.solved(model.with_term(0.1 * cp.sum_squares(model.var_dict["delta"])))
 
 
-def _wrong_g(rows, masses, delta, tangent=svm._tangent):
-    return tangent(rows, masses, delta)[0], 1.0
+def _wrong_g(rows, delta, tangent=svm._tangent):
+    return tangent(rows, delta)[0], 1.0
 
 
 def _keeps_the_top(problem, delta, at=dre.TrimmedProblem.at):
@@ -159,7 +163,7 @@ def _without_the_price(problem):
         (claims.proposition_1, duality, "dual", lambda problem: dual(problem.replace(nu=0.99 * problem.nu))),
         (claims.kkt_conditions, duality, "criterion", _reweighted),
         (claims.kkt_conditions, duality, "criterion", _rewarding_t),
-        (claims.footnote, duality, "lambda_max_by_lp", lambda *a: 0.9 * dre.kkt.lambda_max(*a)),
+        (claims.footnote, duality, "lambda_max_by_lp", lambda *a: 0.9 * dre.kkt.lambda_max_by_lp(*a)),
         (claims.proposition_2, svm, "solved", _with_a_ridge),
         (claims.proposition_2_exact, svm, "_tangent", _wrong_g),
         (claims.lemma_1, curvature, "log_ratios", lambda Q, delta: 0 * Q @ delta),
@@ -176,7 +180,7 @@ def test_a_planted_mistake_fails_the_claim(monkeypatch, check, module, name, mis
 
 
 def test_the_exact_radius_by_hand():
-    radius, direction = outliers._exact_radius(
+    radius, direction = trimming._exact_radius(
         np.array([[3.0, 4]]), np.array([[0.0, 0], [-9, 4]]), np.array([1, 0])
     )
     assert radius == pytest.approx(3 / 5)

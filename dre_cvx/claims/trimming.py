@@ -1,22 +1,97 @@
-"""Sections 8.6 to 8.8, the truncated setting: Q covers only the share ν of P that has the lowest ratio."""
+"""Sections 8.5 to 8.7: near δ*, the weights trim the right rows, under outliers or a truncated denominator."""
 
-from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
-from .._utils import Array, as_count, as_vector, quantile
+from .._utils import Array, Mask, as_count, as_vector, quantile
 from ..datasets import cube, truncated_cube
-from ..losses import KL
 from ..problems import TrimmedProblem
-from .common import directions, log_ratios, own, sup
-from .curvature import kappa
-from .rates import Sweep, checked_sample, rates
-from .report import ROUNDING
+from .common import directions, general_claim, log_ratios, own, sup, tilted
+from .report import ROUNDING, Comparison, Hypothesis
 from .stating import claim
 from .steps import Steps, at_most, control, equal, given, plot
 
+_WRONG_WEIGHT = 1e-6  # of a row's own; rounding in ν·n moves far less
 _SIGMAS = 5  # a normal error exceeds this many standard errors with probability 6e-7
+
+
+@general_claim("Lemma 2", "With ν = |G|/n, the weights trim exactly the bad rows on a ball about δ*.")
+def lemma_2(
+    X_p: Any = None,
+    X_q: Any = None,
+    *,
+    delta: Any = None,
+    outliers: Any = None,
+    n: int = 2000,
+    d: int = 10,
+    seed: int = 0,
+) -> Steps:
+    """Lemma 2: if the bad rows B clear the good rows G at δ*, exactly B is trimmed at every δ near δ*.
+
+    The lemma's radius is ρ = (min_B z − max_G z) / (3 C_lip), where C_lip bounds ‖∇z‖. The exact radius is ::
+
+        min δ*·(x_B − x_G) / ‖x_B − x_G‖
+
+    The weights are computed at ρ and at 0.99 times the exact radius, in the worst direction and 100 random
+    ones. The control is 1.01 times the exact radius.
+
+    Parameters
+    ----------
+    X_p, X_q, delta, outliers : optional
+        Your own samples, their δ* and a boolean mask of B: all four or none. The default is `datasets.cube`.
+    n, d : int
+        The rows and columns of the generated samples.
+    seed : int
+        For those samples, and for the directions.
+
+    Examples
+    --------
+    >>> import dre_cvx as dre
+    >>> data = dre.datasets.outlier_setting(b=1)  # the outliers lie among the good rows
+    >>> dre.claims.lemma_2(data.X_p, data.X_q, delta=data.delta, outliers=data.outliers).verdict
+    'does not apply'
+    """
+    rng = np.random.default_rng(seed)
+    if not own(X_p=X_p, X_q=X_q, delta=delta, outliers=outliers):
+        data = cube(n, d, seed=rng)
+        X_p, X_q, delta, outliers = data.X_p, data.X_q, data.delta, data.outliers
+    problem = TrimmedProblem(X_p, X_q, 1)
+    P, Q, bad = problem.P, problem.Q, np.asarray(outliers)
+    if bad.dtype != bool or bad.shape != (len(P),) or bad.all() or not bad.any():
+        raise ValueError(f"outliers takes {len(P)} booleans, one for each row of X_p, not all the same.")
+    truth, problem = as_vector(delta, P.shape[1], "delta"), problem.replace(nu=float(np.mean(~bad)))
+    clear, room = clearance(P, truth, bad)
+    yield clear
+    # ∇z is a numerator row less a weighted mean of denominator rows.
+    lipschitz = sum(np.linalg.norm(rows - Q.mean(axis=0), axis=1).max() for rows in (P, Q))
+    rho = float(room / (3 * lipschitz))
+    radius, worst = _exact_radius(P[bad], P[~bad], truth)
+    around = np.vstack([worst, directions(rng, 100, len(truth))])
+
+    def misweighted(distance: float, towards: Array) -> int:
+        shares = (problem.at(truth + distance * v).weights / problem.a for v in towards)
+        return max(int(np.sum(np.abs(share - ~bad) > _WRONG_WEIGHT)) for share in shares)
+
+    def test(name: str, distance: float) -> Comparison:
+        return at_most(f"rows with a wrong weight, at {name}", misweighted(distance, around), 0)
+
+    yield from (test("the lemma's radius", rho), test("0.99 × the exact radius", 0.99 * radius))
+    yield at_most("the lemma's radius against the exact one", rho, radius)
+    yield control("1.01 × the exact radius", test("that radius", 1.01 * radius))
+    yield {"‖δ*‖, the least radius of a ball about 0 that holds δ*": float(np.linalg.norm(truth))}
+    inside, outside = radius * np.linspace(0, 0.99, 12), radius * np.linspace(1.01, 1.2, 6)
+    counts = [misweighted(distance, around[:1]) for distance in (*inside, *outside)]
+    yield plot(
+        "‖δ − δ*‖, in the worst direction",
+        "rows with a wrong weight",
+        ("measured", "inside the exact radius", inside, counts[:12], "-"),
+        ("control", "outside it", outside, counts[12:], "-"),
+        ("bound", "the lemma's radius", [rho, rho], [0, max(counts)]),
+        ("bound", "the exact radius", [radius, radius], [0, max(counts)]),
+        yticks=np.unique(np.linspace(0, max(counts), 5).round()),
+    )
 
 
 @claim("Lemma 3", "At δ* + e, w_fit and w* give gradients within A‖e‖ + B/√n.", deterministic=False)
@@ -153,47 +228,19 @@ def lemma_4(
     )
 
 
-@claim(
-    "Rate under truncation",
-    "At λ = √(ν log d/n) the error has Theorem 3's order, √(k log d/n). The theorem needs a larger λ, and κ₁ > κ₂.",
-    deterministic=False,
-)
-def theorem_3(
-    *,
-    n: int = 16_000,
-    d: int = 8,
-    runs: int = 48,
-    seed: int = 0,
-    n_jobs: int | None = None,
-    progress: bool = True,
-) -> Steps:
-    """The rate of Theorem 3: if Q is cut at P's ν-quantile of δ*·x, ‖δ_fit − δ*‖ = O(√(k log d / n)).
+def clearance(P: Array, delta: Array, bad: Mask) -> tuple[Hypothesis, float]:
+    room = float((P[bad] @ delta).min() - (P[~bad] @ delta).max())
+    return given("the bad rows clear the good ones at δ*", room > 0, f"min_B z − max_G z = {room:.3g}"), room
 
-    This is no check of the theorem, which needs λ ≥ 2‖∇L(δ*, w*)‖∞ and κ₁ > κ₂: the report measures both.
 
-    The data are `datasets.truncated_cube`, with ν = 0.5 and λ = ν √(log d / (νn)). The exponents are fitted
-    and judged as in `theorem_2`. The controls are an uncut Q, where the error stays at ‖δ*‖, and λ = 0.
-
-    Parameters
-    ----------
-    n, d, runs, seed, n_jobs, progress
-        As for `theorem_2`.
-
-    Examples
-    --------
-    >>> import dre_cvx as dre
-    >>> report = dre.claims.theorem_3(n=8000, runs=3)
-    >>> report.measurements["exponent of n"] < -0.25 < report.measurements["exponent of n with an uncut Q"]
-    True
-    """
-    data = checked_sample(truncated_cube, n, d, runs, seed)
-    leak = np.isnan(data.log_ratio(data.X_q)).mean()
-    yield given("Q does not leak past the cut", leak == 0, f"{leak:.0%} of its rows do")
-    A = lemma_3(data.X_p, delta=data.delta, nu=data.nu, seed=seed).measurements.get("A", np.nan)
-    floor, _ = kappa(TrimmedProblem(data.X_p, data.X_q, data.nu), data.delta, data.delta)
-    yield {"κ₁, Lemma 1's floor": floor, "κ₂ = √k A, from Lemma 3": np.count_nonzero(data.delta) ** 0.5 * A}
-    uncut = Sweep("n", partial(cube, outlier_share=0), "an uncut Q", nu=data.nu)
-    yield from rates(truncated_cube, [uncut], n, d, runs, seed, n_jobs=n_jobs, show=progress)
+def _exact_radius(bad: Array, good: Array, delta: Array) -> tuple[float, Array]:
+    """How far δ must move before some bad row ties with a good one, and in which direction."""
+    nearest, scores = [], good @ delta
+    for row in bad:  # one at a time, as all the pairs may not fit in memory
+        radii = (row @ delta - scores) / cdist([row], good)[0]
+        nearest.append((float(radii.min()), good[radii.argmin()] - row))
+    radius, direction = min(nearest, key=lambda pair: pair[0])
+    return radius, direction / np.linalg.norm(direction)
 
 
 def _past_the_cut(problem: TrimmedProblem, truth: Array) -> Any:
@@ -205,7 +252,7 @@ def _sampling_error(problem: TrimmedProblem, truth: Array) -> tuple[float, float
     P, Q, w = problem.P, problem.Q[~_past_the_cut(problem, truth)], problem.at(truth).weights
     if len(Q) == 0:
         return np.inf, 0.0
-    u = problem.nu * KL().tilt(Q @ truth, np.ones(len(Q)))[1]
+    u = problem.nu * tilted(Q, truth)[1]
     variance = sum(mass**2 @ (rows - mass @ rows / problem.nu) ** 2 for mass, rows in [(w, P), (u, Q)])
     return sup(w @ P - u @ Q), float(_SIGMAS * np.sqrt(np.max(variance)))
 
