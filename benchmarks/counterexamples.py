@@ -4,9 +4,9 @@ import time
 
 from joblib import Parallel, delayed
 
-from benchmarks.false_claims import FALSE
 from dre_cvx.claims import counterexample
 from dre_cvx.claims.suite import CHECKS
+from tests.claims.statements import FALSE
 
 from .timing import header, machine, row, show
 

@@ -12,8 +12,8 @@ import numpy as np
 
 import dre_cvx as dre
 from notebooks.refresh import METADATA
+from tests.browser.driver import chromium, command, jupyterlab, opened
 
-from .browser import chromium, command, jupyterlab, opened
 from .handwritten import criterion_8
 from .timing import header, machine, row, seconds, show
 

@@ -18,8 +18,14 @@ LESSONS = sorted(FOLDER.glob("[01]*.ipynb"))[1:]
 PRIVATE = re.compile(r"\._[a-z]|\b(?:dre|dre_cvx)\.(?:kkt|methods)\b")
 
 
+def has_code(path):
+    return any(cell.cell_type == "code" for cell in nbformat.read(path, as_version=4).cells)
+
+
 @pytest.mark.slow
-@each_notebook
+@pytest.mark.parametrize(
+    "path", [*filter(has_code, sorted(FOLDER.glob("*.ipynb")))], ids=lambda path: path.stem
+)
 def test_runs_and_its_assertions_hold(path):
     assert faults(executed(path)) == []
 

@@ -1,6 +1,6 @@
 import pytest
 
-from benchmarks.browser import CHROMIUM, chromium
+from tests.browser.driver import CHROMIUM, chromium
 
 
 @pytest.fixture(scope="module")

@@ -7,9 +7,9 @@ import pytest
 from playwright.sync_api import expect
 
 import dre_cvx as dre
-from benchmarks.browser import command, jupyterlab, opened, wait_for_the_kernel
 from dre_cvx.cli import main
 from notebooks.refresh import METADATA
+from tests.browser.driver import command, jupyterlab, opened, wait_for_the_kernel
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("jupyterlab")]
 expect.set_options(timeout=60_000)
@@ -23,6 +23,7 @@ view.children[0].children[0].observe(lambda change: (fits.append(change.new), ti
 view"""
 EXTRA = {
     "typed": ["import dre_cvx as dre\ndre.explore()"],
+    "placed": ["import dre_cvx as dre\ndre.explore()"],
     "restarted": ["import dre_cvx as dre\ndre.explore()"],
     "slow": [SLOW_EXPLORER, "print(len(fits), 'fits')"],
     "progress": [
@@ -33,21 +34,36 @@ EXTRA = {
 
 
 @pytest.fixture(scope="module")
-def address(tmp_path_factory):
+def page(browser, tmp_path_factory):
+    """JupyterLab takes seconds to load, so the tests share it."""
     folder = tmp_path_factory.mktemp("course")
     assert main(["course", str(folder)]) == 0
     for name, sources in EXTRA.items():
         cells = list(map(nbformat.v4.new_code_cell, sources))
         nbformat.write(nbformat.v4.new_notebook(cells=cells, metadata=METADATA), folder / f"{name}.ipynb")
-    with jupyterlab(folder) as found:
+    with jupyterlab(folder) as address, opened(browser, address("typed.ipynb")) as found:
         yield found
 
 
 @pytest.fixture
-def visit(browser, address):
-    yield lambda name: opened(browser, address(f"{name}.ipynb"))
-    for context in browser.contexts:
-        context.close()
+def visit(page):
+    """Open a notebook in place of the open ones, on the same kernel."""
+
+    def alone(name):
+        page.evaluate(
+            """async path => {
+                const others = [...jupyterapp.shell.widgets("main")];
+                const kernel = {id: jupyterapp.shell.currentWidget.sessionContext.session.kernel.id};
+                const opened = await jupyterapp.commands.execute("docmanager:open", {path, kernel});
+                await opened.revealed;
+                others.filter(widget => widget !== opened).forEach(widget => widget.dispose());
+            }""",
+            f"{name}.ipynb",
+        )
+        wait_for_the_kernel(page)
+        return page
+
+    return alone
 
 
 def scrolled_to(page, text):
@@ -87,7 +103,7 @@ def test_a_typed_value_gives_a_new_fit(visit):
 
 
 def test_the_answer_stands_beside_the_picture(visit):
-    command(page := visit("typed"), "notebook:run-all-cells")
+    command(page := visit("placed"), "notebook:run-all-cells")
     view = page.locator(".dre-explorer")
     picture, words = view.locator("svg").first.bounding_box(), view.get_by_text("1000 of 5000").bounding_box()
     assert words["x"] > picture["x"] + picture["width"]

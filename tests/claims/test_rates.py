@@ -6,6 +6,7 @@ from scipy.special import softmax
 from dre_cvx import claims
 from dre_cvx.claims import rates, steps
 from dre_cvx.datasets import cube, truncated_cube
+from tests.plots.reading import legend
 
 X = np.array([1.0, 2, 4, 8])
 
@@ -35,10 +36,6 @@ def test_a_penalty_that_does_not_shrink_with_n_fails_the_theorem(monkeypatch, ch
     assert report.tests[0].fails
 
 
-def test_two_runs_are_too_few_to_say():
-    assert claims.theorem_2(n=2000, runs=2, progress=False).verdict == "inconclusive"
-
-
 @pytest.mark.slow
 def test_workers_and_a_dask_cluster_give_the_same_report():
     distributed = pytest.importorskip("distributed")
@@ -59,6 +56,8 @@ def test_workers_and_a_dask_cluster_give_the_same_report():
 def test_a_rate_is_not_called_a_theorem_whose_conditions_it_does_not_meet(check, draw):
     summary = claims.Summary((report := check(n=2000, runs=2, progress=False),))
     assert report.claim.startswith("Rate")
+    assert report.verdict == "inconclusive"  # two runs are too few to say
+    assert any(label.startswith("control") for label in legend(report.plot()))
     assert summary[check.__name__] is summary[check.__name__.replace("theorem_", "Theorem ")] is report
     met = []
     for stream in np.random.SeedSequence(0).spawn(4):

@@ -63,7 +63,7 @@ def test_a_claim_that_does_not_apply_says_why_it_has_no_plot():
 
 
 def test_a_report_survives_pickling():
-    report = claims.proposition_1(n=60, d=2)
+    report = claims.lemma_1()
     assert repr(pickle.loads(pickle.dumps(report))) == repr(report)
 
 

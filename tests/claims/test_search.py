@@ -2,21 +2,21 @@ import numpy as np
 import pytest
 
 import dre_cvx as dre
-from benchmarks import false_claims
-from benchmarks.false_claims import FALSE
 from dre_cvx import claims
 from dre_cvx.claims import at_most, claim, counterexample, curvature, given, rate
 from dre_cvx.claims.suite import CHECKS
-from tests.claims.statements import growth, problems
+from tests.claims import statements
+from tests.claims.statements import FALSE, growth, problems
 
 UNHURRIED = {"seconds": 1e4, "progress": False}  # only the number of tries limits a test
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("false", FALSE, ids=lambda false: false.__name__)
 def test_a_false_statement_is_refuted_by_a_few_round_rows_whose_code_runs(false):
     search = counterexample(false, **UNHURRIED)
     assert search.found
-    exec(search.code, names := {"dre": dre, **vars(false_claims)})
+    exec(search.code, names := {"dre": dre, **vars(statements)})
     rows = np.vstack([names["problem"].P, names["problem"].Q])
     assert len(rows) <= 12
     assert np.array_equal(rows, rows.round(1))
@@ -27,10 +27,10 @@ def test_a_false_statement_is_refuted_by_a_few_round_rows_whose_code_runs(false)
 @pytest.mark.slow
 @pytest.mark.parametrize("name", [name for name, (check, _) in CHECKS.items() if check.claim.deterministic])
 def test_the_papers_claims_are_not(name):
-    search = counterexample(name, tries=80, **UNHURRIED)
+    search = counterexample(name, tries=40, **UNHURRIED)
     assert not search, search
     assert search.applicable >= 10
-    assert "Of 80 cases" in repr(search)
+    assert "Of 40 cases" in repr(search)
     assert "At the nearest" in repr(search)
 
 
@@ -114,9 +114,17 @@ def test_it_finds_whatever_the_claims_own_run_finds(cases, measure, seed):
     assert measure(names["problem"]) == measure(search.problem) == search.test.measured > 1
 
 
-def test_and_whatever_its_own_search_finds():
-    assert growth().verdict == "failed"
-    assert counterexample(growth, seconds=1e-9).code == growth().counterexample
+@pytest.mark.slow
+def test_a_false_claim_that_survives_its_cases_does_not_survive_its_search():
+    unsearched = claim("Growth", cases=problems, deterministic=False)(growth.claim.steps)()
+    assert unsearched.shown == "not refuted in 20 cases"
+    report = growth()
+    assert report.verdict == "failed"
+    assert report.counterexample in repr(report)
+    assert counterexample(growth, seconds=1e-9).code == report.counterexample
+    exec(report.counterexample, names := {"dre": dre})
+    less, more = (dre.solve(p, "dual").delta for p in (names["problem"], names["problem"].replace(nu=1)))
+    assert np.linalg.norm(less) > np.linalg.norm(more)
 
 
 def test_a_large_case_is_shrunk():

@@ -7,10 +7,9 @@ import pytest
 from numpy.testing import assert_allclose
 
 import dre_cvx as dre
-from benchmarks import false_claims
 from dre_cvx.claims import at_most, claim, control, equal, given, given_maximiser, rate, verify
 from dre_cvx.cli import main
-from tests.claims.statements import growth, problems
+from tests.claims.statements import problems
 from tests.plots.reading import line
 
 
@@ -184,17 +183,6 @@ def test_the_report_says_what_its_search_could_not_judge():
     )
 
 
-def test_a_false_claim_that_survives_its_cases_does_not_survive_its_search():
-    unsearched = claim("Growth", cases=problems, deterministic=False)(growth.claim.steps)()
-    assert unsearched.shown == "not refuted in 20 cases"
-    report = growth()
-    assert report.verdict == "failed"
-    assert report.counterexample in repr(report)
-    exec(report.counterexample, names := {"dre": dre})
-    less, more = (dre.solve(p, "dual").delta for p in (names["problem"], names["problem"].replace(nu=1)))
-    assert np.linalg.norm(less) > np.linalg.norm(more)
-
-
 def test_a_claim_without_cases_raises_when_called_and_is_reported_by_verify():
     broken = claim("Broken")(_raises)
     with pytest.raises(KeyError):
@@ -217,12 +205,13 @@ def test_the_command_takes_a_file_and_writes_one_page(tmp_path, capsys):
         encoding="utf-8",
     )
     page = tmp_path / "out.html"
-    assert main(["verify", "--quick", str(file), "Lemma 1", "--html", str(page)]) == 0
+    assert main(["verify", "--quick", "--n-jobs", "1", str(file), "Lemma 1", "--html", str(page)]) == 0
     assert capsys.readouterr().out.startswith("2 of 2 claims verified")
     html = page.read_text(encoding="utf-8")
     assert [source[:15] for source in re.findall(r'(?:src|href)="(.*?)"', html)] == ["data:image/png;"] * 2
     assert "A &lt;b&gt;" in html
-    assert main(["verify", "--n-jobs", "1", false_claims.__file__]) == 1
+    file.write_text(file.read_text(encoding="utf-8").replace("x, 1)", "x, 0.7)"), encoding="utf-8")
+    assert main(["verify", "--n-jobs", "1", str(file)]) == 1
     for text, words in [("x = 1", "defines no function"), ("1 / 0", "raised ZeroDivisionError")]:
         file.write_text(text, encoding="utf-8")
         with pytest.raises(SystemExit):
