@@ -3,28 +3,29 @@
 For feasible weights, f(δ + v) ≤ f(δ) + g + r·v − Φ(v), where g is their slack, r the gradient's residual and Φ ≥ 0
 is convex. While Φ(v) ≤ E, v lies in an ellipsoid. If g + r·v < E all over that ellipsoid, no point outside it is as
 good as δ: so a maximiser exists, lies inside, and is better by less than E.
+
+Each term of Φ is a *curve*, which is at least a square, or a *kink*, whose square a budget E makes a *spring*.
 """
 
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
-from .._utils import Array, Mask, SparseRows, joined
-from ..penalties import ConicForm
-from .block_terms import BlockTerms
+from .._utils import Array, Indices, Mask, SparseRows, as_csr, joined
+from .arithmetic import EPSILON, Position, Scored, chunks
 from .ellipsoid import Ellipsoid, NullSpace, ellipsoid, null_space
-from .position import Position
-from .scores import EPSILON
-from .side_terms import STIFFEST, SideTerms
-from .statement import Statement
 
 _WIDE = 100  # columns, past which those that the penalty holds well are bounded one by one
 _ROOM = 1e-3  # of l1, for a kink to hold its column well
+_STIFFEST = 1e3  # the most that a kink counts for, per unit of log-ratio; more would only cost digits
 _CANCELS = 1e-10  # of the terms, for a slope along a null direction to count as 0
 _QUICK_BUDGET = 1e-14  # about the most that a converged fit needs
 _LEAST_BUDGET, _LEAST_CONIC_BUDGET = 1e-200, 1e-20  # where the search starts
+_MOST_BUDGETS = 8
+_QUICK_ROWS = 600  # or more; they bound the curvature from below as all the rows do, only less tightly
+_ROWS_A_COLUMN = 3
+_LONG_EPSILON = float(np.finfo(np.longdouble).eps)
 
 
 @dataclass(frozen=True)
@@ -45,13 +46,12 @@ class Bound:
         return self.radius * self.shape.reach(rows, centre)
 
     def is_free(self, rows: Array, centre: Array) -> Mask:
+        """Whether a null direction moves it."""
         if self.null is None or not self.null.free.any():
             return np.zeros(len(rows), dtype=bool)
         # A null direction is found about a reference row, and the sparse ones' mean has no part along it.
-        return (
-            np.count_nonzero(self.null.parts(rows if isinstance(rows, SparseRows) else rows - centre), axis=1)
-            > 0
-        )
+        parts = self.null.parts(rows if isinstance(rows, SparseRows) else rows - centre)
+        return np.count_nonzero(parts, axis=1) > 0
 
 
 class Inequality:
@@ -60,115 +60,244 @@ class Inequality:
     A `quick` one takes Φ from a sample of the rows, which proves less, and gives up on a singular problem.
     """
 
-    def __init__(self, stated: Statement, at: Position, weights: list[Array], quick: bool) -> None:
-        points, delta, penalty, conic = at.points, at.delta, at.penalty, at.conic
-        self.stated, self.points, self.weights, self.conic, self.quick = stated, points, weights, conic, quick
-        gradient = np.sum([point.gradient(w) for point, w in zip(points, weights, strict=True)], axis=0)
-        self.subgradient, self.kinks = penalty.nearest(gradient)
-        self.width = len(delta) if conic is None else len(conic.slope)
-        joint = ~self._lone_columns()[: len(delta)] if stated.is_sparse else None
-        self.terms = [
-            SideTerms(point, w, delta, stated, quick, joint) for point, w in zip(points, weights, strict=True)
-        ]
-        at_kink = np.clip(self.subgradient - penalty.smooth, -stated.l1, stated.l1)
-        lasso_slack = (penalty.halfwidth > 0) @ ((stated.lasso_slope(delta) - at_kink) * delta)
-        self.blocks = BlockTerms(stated, delta, at_kink, penalty.halfwidth > 0)
-        self.g: Any = sum(term.slack for term in self.terms) + lasso_slack
-        self.r = gradient - self.subgradient
-        self.sizes = 2 * stated.l2 * np.abs(delta) + np.abs(at_kink)
-        self.rounding = sum(term.rounding for term in self.terms)
-        if conic is not None:
-            self.g += conic.gap
-            self.r = np.concatenate([self.r, -conic.slope[len(delta) :]])
-            self.subgradient = np.concatenate([self.subgradient, conic.slope[len(delta) :]])
-            self.sizes = self._padded(self.sizes) + conic.sizes
-        self.rounding = self._padded(self.rounding) + 4 * EPSILON * self.sizes
+    def __init__(self, at: Position, weights: list[Array], quick: bool) -> None:
+        self.at, self.quick, gradient = at, quick, at.gradient(weights)
+        self.penalty = penalty = _PenaltyTerms(at, gradient)
+        joint = ~penalty.lone[: len(gradient)]
+        self.sides = [_SideTerms(at, *pair, quick, joint) for pair in zip(at.points, weights, strict=True)]
+        self.g: Any = sum(side.g for side in self.sides) + penalty.g
+        self.r = penalty.padded(gradient) - penalty.subgradient
+        self.rounding = (
+            penalty.padded(sum(side.rounding for side in self.sides)) + 4 * EPSILON * penalty.sizes
+        )
         self.estimate = self.g  # of the gap, for when nothing can be proved
 
     def bound(self) -> Bound | None:
         """Raise the budget E until the ellipsoid that it gives closes the argument."""
         if not np.isfinite([self.g, *self.r]).all():
             return None
-        lone = self._lone_columns()
-        null = None if self.quick else self._null_space(lone)
+        null = None if self.quick else self._null_space()
         if null is not None and not self._is_level(null):
             return None
-        basis = None if null is None else null.basis
-        least = _LEAST_BUDGET if self.conic is None else _LEAST_CONIC_BUDGET
-        ceiling = max(100 * self.g, _QUICK_BUDGET) if self.quick else max(4 * self.g, least)
-        for attempt in range(1 if self.quick else 8):
-            if not ceiling < np.inf or (shape := ellipsoid(*self._curvature(ceiling), lone, basis)) is None:
+        least = _LEAST_BUDGET if self.at.conic is None else _LEAST_CONIC_BUDGET
+        budget = max(100 * self.g, _QUICK_BUDGET) if self.quick else max(4 * self.g, least)
+        for attempt in range(1 if self.quick else _MOST_BUDGETS):
+            if not budget < np.inf or (shape := self._ellipsoid(budget, null)) is None:
                 return None
-            # Exponents that are off by rounding move u, and with it r.
-            pull = shape.reach(self.r[None], 0 * self.r)[0] + self.rounding @ shape.widths
-            pull += np.sum([term.pull_of_rounding(shape) for term in self.terms])
+            pull = shape.along(self.r) + self.rounding @ shape.widths
+            pull += sum(side.pull_of_rounding(shape) for side in self.sides)
             radius = 1.01 * (pull + np.sqrt(pull**2 + 2 * self.g))  # x, where g + pull·x < E = x²/2
             if attempt == 0:
                 self.estimate = self.g + pull**2 / 4
-            if radius**2 / 2 <= ceiling:
-                return Bound(radius**2 / 2, radius, shape, null) if self.blocks.hold(shape, radius) else None
-            ceiling = 2 * radius**2
+            if (gap := radius**2 / 2) <= budget:
+                return Bound(gap, radius, shape, null) if self.penalty.curves_hold(shape, radius) else None
+            budget = 4 * gap
         return None
 
-    def _curvature(self, budget: float) -> tuple[Array, Array]:
-        """Rows and a diagonal with ‖·v‖² ≤ 2E wherever Φ(v) ≤ E ≤ budget: E for the curves, and E for the kinks."""
-        spring = 1 / (2 * np.sqrt(budget))  # the kinks sum to at most 2E
-        rows = [
-            self._padded(block) for term in self.terms for block in (term.curve(budget), term.springs(spring))
-        ]
-        if self.conic is not None:
-            rows += [self._conic_root, spring * self.conic.kinks]
-        rows += self.blocks.curves
-        lone = self._lone_columns()[: len(self.kinks)]
-        springs = np.minimum(spring * self.kinks, np.where(lone, np.inf, STIFFEST * self.stated.spread))
-        return joined(rows, axis=0), self._padded(np.hypot(np.sqrt(self.stated.l2), springs))
+    def _ellipsoid(self, budget: float, null: NullSpace | None) -> Ellipsoid | None:
+        """Of rows whose squares sum to at most 2E wherever Φ(v) ≤ E ≤ budget: E for the curves, and E for the kinks."""
+        stiffness = 1 / (2 * np.sqrt(budget))  # the kinks sum to at most 2E
+        parts = [rows for side in self.sides for rows in (side.curves(budget), side.springs(stiffness))]
+        rows = self._stacked([*parts, *self.penalty.curves, stiffness * self.penalty.conic_kinks])
+        basis = None if null is None else null.basis
+        return ellipsoid(rows, self.penalty.diagonal(stiffness), self.penalty.lone, basis)
 
-    @cached_property
-    def _conic_root(self) -> Array:
-        """Rows whose squares sum to ½ zᵀPz."""
-        P = cast(ConicForm, self.stated.custom).P / 2
-        roots = np.sqrt(P.diagonal())
-        used = roots > 0
-        values, vectors = np.linalg.eigh(P[np.ix_(used, used)] / np.outer(roots[used], roots[used]))
-        real = values > _CANCELS
-        rows = np.zeros((real.sum(), len(P)))
-        rows[:, used] = (vectors[:, real] * np.sqrt(values[real])).T * roots[used]
-        return rows
-
-    def _lone_columns(self) -> Mask:
-        ridge = self.stated.l2 > 0
-        outnumber = ridge.sum() > sum(len(point.u) + len(point.margins) for point in self.points)
-        lone = (self.kinks > _ROOM * self.stated.l1) | (ridge & (outnumber or self.stated.is_sparse))
-        return self._padded(lone & (len(lone) > _WIDE))
-
-    def _null_space(self, lone: Mask) -> NullSpace:
+    def _null_space(self) -> NullSpace:
         """Of the rows as they are, unweighted: a row whose weight has all but vanished still varies."""
-        rows = [self._padded(block) for term in self.terms for block in (term.varying, term.springs(np.inf))]
-        if self.conic is not None:
-            rows += [self._conic_root, self.conic.kinks]
-        rows += self.blocks.curves
-        held = self._padded((self.stated.l2 > 0) | (self.kinks > 0))
-        scale = np.concatenate([self.stated.spread, np.ones(self.width - len(self.kinks))])
-        found = null_space(np.asarray(joined(rows, axis=0)[:, ~lone]), held[~lone], scale[~lone])
-        return found.among(~lone)
+        parts = [rows for side in self.sides for rows in (side.reference, side.springs(np.inf))]
+        rows = self._stacked([*parts, *self.penalty.curves, self.penalty.conic_kinks])
+        scale = self.penalty.padded(self.at.stated.spread, 1.0)
+        return null_space(rows, self.penalty.diagonal(1.0) > 0, self.penalty.lone, scale)
+
+    def _stacked(self, parts: list[Array]) -> Array:
+        return joined([self.penalty.padded(rows) for rows in parts], axis=0)
 
     def _is_level(self, null: NullSpace) -> bool:
         """Whether r·v = 0 along the null directions. Only the terms that see them count towards the tolerance."""
         if not null.free.any():
             return True
-        if any(
-            t.few is not None and t.mass and null.parts(t.point.side.reference.rows).any() for t in self.terms
-        ):
-            return False  # the few rows missed a direction
-        slope = -null.parts(self.subgradient[None])[0]
-        terms = np.concatenate([self.sizes[null.blank], self.sizes / null.scale @ np.abs(null.probes)])
-        for point, w in zip(self.points, self.weights, strict=True):
-            parts = null.parts(point.side.rows[w > 0], point.side.centre)
-            slope += point.side.sign * w[w > 0] @ parts
-            terms += w[w > 0] @ np.abs(parts)
+        slope, sizes = -null.parts(self.penalty.subgradient[None])[0], self.penalty.sizes
+        terms = np.concatenate([sizes[null.blank], sizes / null.scale @ np.abs(null.probes)])
+        for each in self.sides:
+            side, kept = each.point.side, each.weights > 0
+            if each.is_sparse and each.mass and null.parts(side.reference.rows).any():
+                return False  # the covering rows missed a direction
+            parts = null.parts(side.rows[kept], side.centre)
+            slope += side.sign * each.weights[kept] @ parts
+            terms += each.weights[kept] @ np.abs(parts)
         return bool((np.abs(slope) <= _CANCELS * terms).all())
 
-    def _padded(self, values: Any) -> Any:
-        """With zeros for the conic form's own variables."""
-        missing = self.width - values.shape[-1]
-        return np.pad(values, [(0, 0)] * (values.ndim - 1) + [(0, missing)]) if missing else values
+
+class _SideTerms:
+    """What one side adds to g, to the rounding in r, and to Φ."""
+
+    def __init__(self, at: Position, point: Scored, weights: Array, quick: bool, joint: Mask) -> None:
+        """The `joint` columns are those that are not lone."""
+        side, delta, reference = point.side, at.delta, point.side.reference.rows
+        self.point, self.weights, self.mass = point, weights, float(weights.sum())
+        self.is_sparse, self.by_columns = at.stated.is_sparse, quick or at.stated.is_sparse
+
+        # The rounding of a sum over the rows and of a score, relative to their terms.
+        per_sum, per_score = (EPSILON * (4 + np.sqrt(n)) for n in (len(weights) + len(point.u), len(delta)))
+        columns = np.array([per_score * np.abs(delta), 1 / at.stated.spread])
+        own_sizes, (own_errors, own_lengths) = _absolute_sums(side.rows, weights, columns)
+        self.sizes, (self.errors, lengths) = _absolute_sums(reference, self.mass * point.u, columns)
+        self.lengths = [own_lengths, lengths]  # of the rows and the reference rows, in the 1-norm of spreads
+        self.rounding = per_sum * (own_sizes + self.sizes)
+
+        margins, spare = point.margins, side.masses - weights
+        if side.nu is None and delta.any():  # the normaliser's error
+            own_errors += point.u @ self.errors + per_sum + EPSILON * abs(point.threshold)
+        if side.nu not in (None, 1):
+            last = int(np.abs(margins).argmin())
+            margins, own_errors = _margins_from(last, at, point, own_errors)
+            self.rounding += abs(self.mass - side.nominal_mass) * np.abs(side.rows[last] - point.mean)
+        self.g, self.tied = 0.0, np.zeros(0, dtype=int)
+        if side.nu != 1:
+            above, below = np.maximum(margins + own_errors, 0), np.maximum(own_errors - margins, 0)
+            self.g, self.tied = weights @ above + spare @ below, np.flatnonzero((weights > 0) & (spare > 0))
+
+        # Φ may leave out any rows. The null space is dense work, so of sparse rows it takes few.
+        used: Any = slice(None) if self.mass else slice(0)
+        if self.is_sparse:
+            self.tied = self.tied[_thinned(len(self.tied), 4 * joint.sum())]
+            used = _covering_rows(reference, point.u, joint) if self.mass and not quick else used
+        elif quick and self.mass:
+            enough = max(20 * np.count_nonzero(delta), len(point.u) // 32)
+            self.tied, used = self.tied[_thinned(len(self.tied), enough)], _thinned(len(point.u), enough)
+        self.reference, self.u = reference[used], point.u[used]
+
+    def curves(self, budget: float) -> Array:
+        """The normaliser's term of Φ is at least the sum of these rows' squares."""
+        if not self.mass:
+            return self.reference
+        c = self.mass * self.point.side.normaliser.curvatures(self.u, budget / self.mass)
+        if not self.is_sparse:
+            return (self.reference - self.point.mean) * np.sqrt(c)[:, None]
+        # The mean would fill in the zeros. But c y² + c' y'² ≥ (y − y')² cc'/(c + c'), with each row in two pairs.
+        rows, other = as_csr(self.reference), np.roll(np.arange(len(c)), 1)
+        paired = np.divide(c * c[other], c + c[other], out=np.zeros(len(c)), where=c > 0)
+        return SparseRows(rows - rows[other], np.inf) * np.sqrt(paired / 2)[:, None]
+
+    def springs(self, stiffness: float) -> Array:
+        """A tied row whose weight has room both ways loses that room times its distance from the threshold."""
+        side, tied, centre = self.point.side, self.tied, self.point.mean
+        room = np.minimum(self.weights[tied], side.masses[tied] - self.weights[tied])
+        if side.nu is not None and len(tied):  # the threshold moves too, so only differences are held
+            centre = side.rows[tied[room.argmax()]]
+            room = room / np.linalg.norm(room / room.max())
+        return (side.rows[tied] - centre) * np.minimum(stiffness * room, _STIFFEST)[:, None]
+
+    def pull_of_rounding(self, shape: Ellipsoid) -> float:
+        """Rounding in the scores moves u, and with it r. This bounds m Σ u_j error_j |y_j| over the ellipsoid."""
+        point = self.point
+        if self.by_columns:  # which is looser, and needs no pass over the rows
+            largest = self.errors.max(where=point.u > 0, initial=0)
+            return largest * 2 * self.sizes @ shape.widths[: len(point.mean)]
+        blur = self.mass * point.u * self.errors
+        return blur[blur > 0] @ shape.reach(point.side.reference.rows[blur > 0], point.mean)
+
+
+class _PenaltyTerms:
+    """What the penalty adds to g, to r and to Φ. Its columns are δ's, and then the conic form's own variables."""
+
+    def __init__(self, at: Position, gradient: Array) -> None:
+        stated, delta, conic, at_kink = at.stated, at.delta, at.conic, at.penalty.halfwidth > 0
+        self.stated, self.width = stated, len(delta) if conic is None else len(conic.slope)
+        self.subgradient, self.kinks = at.penalty.nearest(gradient)
+        self.lasso = np.clip(self.subgradient - at.penalty.smooth, -stated.l1, stated.l1)  # its part of that
+        self.g = at_kink @ ((stated.lasso_slope(delta) - self.lasso) * delta)
+        self.sizes = self.padded(2 * stated.l2 * np.abs(delta) + np.abs(self.lasso))
+        self.lasso_value = self.lasso @ delta
+        self.curves = [self._curves_of(block) for block in stated.blocks if not at_kink[block[0]]]
+        self.conic_kinks = np.zeros((0, self.width))
+        if conic is not None:
+            self.g += conic.gap
+            self.subgradient = np.concatenate([self.subgradient, conic.slope[len(delta) :]])
+            self.sizes += conic.sizes
+            self.curves.append(conic.curves)
+            self.conic_kinks = conic.kinks
+
+        ridge, rows = stated.l2 > 0, sum(len(point.u) + len(point.margins) for point in at.points)
+        well_held = (self.kinks > _ROOM * stated.l1) | (ridge & (ridge.sum() > rows or stated.is_sparse))
+        self.lone = self.padded(well_held & (len(delta) > _WIDE))
+
+    def diagonal(self, stiffness: float) -> Array:
+        """The ridge, and the springs of the coefficients at 0."""
+        most = np.where(self.lone[: len(self.kinks)], np.inf, _STIFFEST * self.stated.spread)
+        return self.padded(np.hypot(np.sqrt(self.stated.l2), np.minimum(stiffness * self.kinks, most)))
+
+    def _curves_of(self, block: Indices) -> Array:
+        """Where y = l1 ∘ δ is not 0, ‖y + h‖ exceeds its tangent by at least ‖h⊥‖² / (2‖y + h‖).
+
+        While all the L1 terms stay below twice their value at δ, so does each ‖y + h‖. That makes it a square.
+        For the unit vector e along y and its largest e_j, the squares of e_j h_k − e_k h_j sum to at most ‖h⊥‖².
+        """
+        l1 = self.stated.l1[block]
+        e = self.lasso[block] / l1
+        j = np.abs(e).argmax()
+        across = e[j] * np.eye(len(e))
+        across[:, j] = -e
+        rows = np.zeros((len(block) - 1, self.width))
+        rows[:, block] = np.delete(across, j, axis=0) * l1
+        return rows / np.sqrt(4 * self.lasso_value)
+
+    def curves_hold(self, shape: Ellipsoid, radius: float) -> bool:
+        """Whether the L1 terms do stay below that all over the ellipsoid, so that the curves were valid."""
+        if not (self.stated.blocks and self.curves):
+            return True
+        return bool(radius * shape.along(self.lasso) + radius**2 < self.lasso_value)
+
+    def padded(self, values: Any, fill: float = 0) -> Any:
+        """With entries for the conic form's own variables."""
+        if not (missing := self.width - values.shape[-1]):
+            return values
+        return np.pad(values, [(0, 0)] * (values.ndim - 1) + [(0, missing)], constant_values=fill)
+
+
+def _margins_from(last: int, at: Position, point: Scored, errors: Array) -> tuple[Array, Array]:
+    """The margins and their errors, with those in doubt measured afresh from the row `last`, on the threshold.
+
+    Its repeats are then exactly on it too. The bound goes with the square root of these errors, so they are worth
+    the longest float that the machine has.
+    """
+    side, margins, errors = point.side, point.margins.copy(), errors + errors[last]
+    rows = side.rows if side.uncentred is None else side.uncentred
+    in_doubt, used = np.flatnonzero(np.abs(margins) < errors), np.flatnonzero(at.delta)
+    last_row, delta, shifted = rows[last][used], at.delta[used], at.stated.shifted[used]
+    for part in np.array_split(in_doubt, 1 + len(in_doubt) * len(used) // 40_000):
+        offsets = np.asarray(rows[part][:, used], dtype=np.longdouble) - last_row
+        margins[part] = side.sign * offsets @ delta
+        from_product = _LONG_EPSILON * (4 + np.sqrt(len(delta))) * np.abs(offsets)
+        from_origin = EPSILON * (shifted & (offsets != 0)) * (np.abs(offsets) + np.abs(last_row))
+        errors[part] = (from_product + from_origin) @ np.abs(delta)
+    return margins, errors
+
+
+def _thinned(count: int, enough: Any) -> slice:
+    """An odd stride does not fall into step with rows that alternate."""
+    return slice(None, None, count // max(enough, _QUICK_ROWS) | 1)
+
+
+def _covering_rows(rows: Array, u: Array, columns: Mask) -> Indices:
+    """Some of the heaviest rows that are not 0 in each of `columns`, and some others, in no particular order."""
+    rng = np.random.default_rng(0)
+    order = np.argsort(-u * rng.uniform(0.5, 1, len(u)))
+    filled = as_csr(rows[:, np.flatnonzero(columns)])[order].tocsc()
+    starts, ends = filled.indptr[:-1, None], filled.indptr[1:, None]
+    places = starts + np.arange(_ROWS_A_COLUMN)
+    heaviest = order[filled.indices[places[places < ends]]]
+    return rng.permutation(np.union1d(heaviest, rng.choice(len(u), _QUICK_ROWS + columns.sum(), p=u)))
+
+
+def _absolute_sums(rows: Array, weights: Array, columns: Array) -> tuple[Array, Array]:
+    """The weighted sum of |rows|, and the product of |rows| with each of `columns`, in one pass."""
+    if isinstance(rows, SparseRows):
+        magnitudes = abs(rows)
+        return weights @ magnitudes, (magnitudes @ columns.T).T.copy()
+    down, across = np.zeros(rows.shape[1]), np.empty((len(columns), len(rows)))
+    for part in chunks(rows):
+        magnitudes = np.abs(rows[part])
+        down += weights[part] @ magnitudes
+        across[:, part] = columns @ magnitudes.T
+    return down, across

@@ -1,16 +1,71 @@
-"""The cones of a conic form, in the oracle's own arithmetic.
+"""Custom terms: the cones of their conic form in the oracle's own arithmetic, and what multipliers prove of them.
 
 For s in a cone and y in its dual, y·s ≥ 0 is that cone's share of the duality gap. `holding` says how far s can
 move while that share stays small.
 """
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from .._utils import Array
-from ..penalties import Cone
+from ..conic import Cone, ConicForm
 
-_DEPTH = 1e-13  # the least; the duality gap pays for it
+EPSILON = float(np.finfo(float).eps)
+_DEPTH = 1e-13  # relative: how far inside its cone a multiplier is put; the duality gap pays for it
+_FLAT = 1e-10  # an eigenvalue of a quadratic's correlations that may be rounding
 _HALVINGS = 30
+
+
+@dataclass(frozen=True)
+class ConicSubgradient:
+    """For every feasible x + z:  R(x + z) ≥ R(x) + slope·z + ‖curves·z‖² + ‖kinks·z‖ − 2 gap."""
+
+    slope: Array
+    sizes: Array  # of the terms that were summed for `slope`
+    gap: float
+    curves: Array
+    kinks: Array
+    violation: float  # how far x is outside the cones, in log-ratio
+    violation_cost: float  # at the multipliers' prices
+    is_curved: bool  # whether a curved cone has a multiplier
+
+
+def conic_subgradient(form: ConicForm, x: Array, y: Array, spread: Array) -> ConicSubgradient:
+    """What the multipliers y prove at x, once they have been moved into the dual cones."""
+    y, slack = y.copy(), form.b - form.A @ x
+    rounding = EPSILON * (np.abs(form.b) + abs(form.A) @ np.abs(x))
+    units = np.concatenate([1 / spread, np.ones(len(x) - len(spread))])
+    scale = abs(form.A) @ (units + np.abs(x)) + np.abs(form.b)  # what a unit of log-ratio does to each slack
+    gap = cost = violation = 0.0
+    kinks, is_curved = [np.zeros((0, len(x)))], any(y[cone.rows].any() for cone in form.cones if cone.curved)
+    for cone in form.cones:
+        rows = cone.rows
+        prices = y[rows] = inside_dual(cone, y[rows])
+        inside = lifted(cone, slack[rows])
+        outside, size = np.abs(inside - slack[rows]), scale[rows].max() if cone.curved else scale[rows]
+        violation = max(violation, np.divide(outside, size, out=0 * outside, where=outside > 0).max())
+        if cone.kind == "zero":  # an equality holds as stiffly as one likes, at the price of its violation
+            prices = np.maximum(np.abs(prices), 1 / np.where(size > 0, size, 1))
+        gap += abs(float(prices @ inside))
+        cost += float(np.abs(prices) @ (outside + rounding[rows]))
+        kinks.append(holding(cone, prices, inside) @ form.A[rows])
+    sizes = abs(form.P) @ np.abs(x) + np.abs(form.c) + abs(form.A.T) @ np.abs(y)
+    curves = _root(form.P / 2)
+    return ConicSubgradient(
+        form.slope(x, y), sizes, gap + cost, curves, np.vstack(kinks), violation, cost, is_curved
+    )
+
+
+def _root(P: Array) -> Array:
+    """Rows whose squares sum to zᵀPz."""
+    roots = np.sqrt(P.diagonal())
+    used = roots > 0
+    values, vectors = np.linalg.eigh(P[np.ix_(used, used)] / np.outer(roots[used], roots[used]))
+    real = values > _FLAT
+    rows = np.zeros((real.sum(), len(P)))
+    rows[:, used] = (vectors[:, real] * np.sqrt(values[real])).T * roots[used]
+    return rows
 
 
 def lifted(cone: Cone, s: Array) -> Array:
@@ -51,8 +106,8 @@ def lifted_dual(cone: Cone, y: Array) -> Array:
             return lifted(cone, y)
 
 
-def inside_dual(cone: Cone, y: Array, depth: float) -> Array:
-    """`lifted_dual`, and a relative `depth` further. On a curved cone's edge, y shows none of its curvature."""
+def inside_dual(cone: Cone, y: Array) -> Array:
+    """`lifted_dual`, and a little further. On a curved cone's edge, y shows none of its curvature."""
     match cone.kind:
         case "soc":
             inwards = np.eye(1, len(y))[0]
@@ -64,13 +119,13 @@ def inside_dual(cone: Cone, y: Array, depth: float) -> Array:
             inwards = np.append(cone.powers, 0)
         case _:
             inwards = np.zeros(len(y))
-    return lifted_dual(cone, y) + max(depth, _DEPTH) * np.abs(y).max() * inwards
+    return lifted_dual(cone, y) + _DEPTH * np.abs(y).max() * inwards
 
 
 def holding(cone: Cone, y: Array, s: Array) -> Array:
-    """A matrix D with ‖D s'‖ ≤ y·s' for every s' in the cone, which is tight near s. Not for the zero cone."""
+    """A matrix D with ‖D s'‖ ≤ y·s' for every s' in the cone, which is tight near s."""
     match cone.kind:
-        case "nonneg":
+        case "zero" | "nonneg":
             return np.diag(y)
         case "soc":  # y·s = α + β, with α, β ≥ 0 along y's two eigenvectors, and the rest of s is held by 2αβ
             length = np.linalg.norm(y[1:])

@@ -2,20 +2,23 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy.linalg import block_diag
 from scipy.linalg.lapack import dpotrf, dtrtri
 
-from .._utils import Array, Indices, Mask, SparseRows
-from .scores import EPSILON, chunks
+from .._utils import Array, Indices, Mask, SparseRows, as_csr
+from .arithmetic import EPSILON, chunks
 
 _TRUSTED = 1e-10  # the least eigenvalue, over the largest, that a Gram matrix gets right to a few digits
+_WIDER = 1.01  # room for those few digits
 _RESOLVED = 1e13  # the largest condition number at which the rows themselves still do
 _COLLINEAR = 1e-12  # a singular value, over the largest, that is rounding in the data
 _OFF_NULL = 1e-10  # a row's cosine with a null direction that is more than rounding
 _SAME = 1e-13  # relative: computed features, such as splines, that differ by rounding alone
 _PROBES = 3
+_TINY = float(np.finfo(float).tiny)
 
 
 @dataclass(frozen=True)
@@ -28,7 +31,7 @@ class Ellipsoid:
     spanned: Array | None = None  # orthonormal columns that γ has no part along
 
     def reach(self, rows: Array, centre: Array) -> Array:
-        """The largest value of (row − centre)·v, for each row."""
+        """The largest value of (row − centre)·v, for each row. They may stop short of the last columns."""
         count, lone = np.searchsorted(self.columns, len(centre)), self.lone[: len(centre)]
         used = slice(None) if count == len(centre) else self.columns[:count]
         axes, reach = self.axes[:count], np.empty(len(rows))
@@ -40,19 +43,94 @@ class Ellipsoid:
             reach[part] = np.sqrt(np.einsum("ij,ij->i", images, images))
             if self.spanned is not None:
                 rest, span = (np.asarray(piece) - centre) * lone, self.spanned[: len(centre)]
-                reach[part] += np.sqrt(np.square(rest - rest @ span @ span.T).sum(axis=1))
+                reach[part] += np.linalg.norm(rest - rest @ span @ span.T, axis=1)
             elif isinstance(piece, SparseRows):  # by the triangle inequality
                 reach[part] += np.sqrt(np.square(piece) @ lone**2) + np.linalg.norm(centre * lone)
             elif lone.any():
                 reach[part] += np.sqrt(np.square(piece - centre) @ lone**2)
         return reach
 
+    def along(self, form: Array) -> float:
+        """The largest value of form·v."""
+        return self.reach(form[None], np.zeros(len(form)))[0]
+
     @cached_property
     def widths(self) -> Array:
         """The largest value of each coordinate."""
-        widths, top = self.lone.copy(), np.abs(self.axes).max(axis=1, initial=np.finfo(float).tiny)
+        widths, top = self.lone.copy(), np.abs(self.axes).max(axis=1, initial=_TINY)
         widths[self.columns] += top * np.linalg.norm(self.axes / top[:, None], axis=1)
         return widths
+
+
+def ellipsoid(rows: Array, diagonal: Array, lone: Mask, basis: Array | None) -> Ellipsoid | None:
+    """A is `rows` over ``diag(diagonal)``; None if it is too near singular.
+
+    The `lone` columns need no square matrix, as their diagonal entries hold them. A `basis` spans the directions in the
+    other columns that A sees. Without one, A has to see them all, and the answer is quicker and looser.
+    """
+    widths = np.divide(1, diagonal, out=np.zeros(len(lone)), where=lone)
+    joint, own = rows[:, ~lone] if lone.any() else rows, diagonal[~lone]
+    if basis is None and isinstance(rows, SparseRows):
+        axes = _by_gram(as_csr(joint), own)
+    else:
+        joint = np.vstack([joint, np.diag(own)[own > 0]])
+        if basis is not None and lone.any() and not isinstance(rows, SparseRows):
+            return _with_span(rows, joint, widths, lone, basis)
+        axes = _by_whitening(joint, np.eye(len(own)) if basis is None else basis)
+    leak = np.sqrt(np.square(rows * widths).sum()) if lone.any() else 0  # what they can cancel of the others
+    return None if axes is None else Ellipsoid(_WIDER * (1 + leak) * axes, np.flatnonzero(~lone), widths)
+
+
+def _with_span(rows: Array, joint: Array, widths: Array, lone: Mask, basis: Array) -> Ellipsoid | None:
+    """The part of the lone columns that the rows span joins the other columns, so that nothing leaks."""
+    span, images = np.linalg.qr((rows * widths)[:, lone].T)
+    joint = block_diag(joint, np.eye(len(images)))
+    joint[: len(rows), len(basis) :] = images.T
+    if (found := _by_whitening(joint, block_diag(basis, np.eye(len(images))))) is None:
+        return None
+    spanned = np.zeros((len(lone), len(images)))
+    spanned[lone] = span
+    axes = widths[:, None] * spanned @ found[len(basis) :]
+    axes[~lone] = found[: len(basis)]
+    return Ellipsoid(_WIDER * axes, np.arange(len(lone)), widths, spanned)
+
+
+def _by_gram(rows: Any, diagonal: Array) -> Array | None:
+    """Axes for sparse rows, from a Cholesky factor; None unless that is sure to have some correct digits."""
+    gram = (rows.T @ rows).toarray()
+    if not len(gram):
+        return gram
+    gram[np.diag_indices_from(gram)] += diagonal**2
+    if not (np.isfinite(gram.diagonal()).all() and gram.diagonal().min() > _TINY / EPSILON):
+        return None
+    lengths = np.sqrt(gram.diagonal())
+    gram /= lengths
+    gram /= lengths[:, None]
+    factor, failed = dpotrf(gram.T, overwrite_a=True)
+    axes = dtrtri(factor, overwrite_c=True)[0]
+    # The largest eigenvalue is at most the trace, and the least at least 1/‖axes‖².
+    trusted = not failed and _TRUSTED * len(axes) * np.square(axes).sum() < 1
+    return axes / lengths[:, None] if trusted else None
+
+
+def _by_whitening(rows: Array, axes: Array) -> Array | None:
+    """Axes along which the rows are orthonormal. Each pass measures the last one's error on the rows themselves."""
+    if axes.shape[1] == 0:
+        return axes
+    for _ in range(3):
+        images = axes.T @ rows.T
+        sizes = np.abs(images).max(axis=1, initial=0)
+        if len(rows) < len(images) or not (np.isfinite(sizes).all() and sizes.all()):
+            return None
+        images /= sizes[:, None]
+        gram = images @ images.T
+        lengths = np.sqrt(gram.diagonal())
+        values, vectors = np.linalg.eigh(gram / np.outer(lengths, lengths))
+        axes = axes / (sizes * lengths) @ (vectors / np.sqrt(np.maximum(values, EPSILON * values[-1])))
+        if values[0] > _TRUSTED * values[-1]:
+            condition = np.abs(rows).sum(axis=0) / np.sqrt(len(rows)) @ np.abs(axes)
+            return axes if condition.max() < _RESOLVED else None
+    return None
 
 
 @dataclass(frozen=True)
@@ -68,124 +146,42 @@ class NullSpace:
     def free(self) -> Mask:
         return self.blank | self.probes.any(axis=1)
 
-    def among(self, columns: Mask) -> "NullSpace":
-        """The same, when these are the `columns` of a wider matrix whose others are held."""
-        blank, probes, scale = (
-            np.zeros(len(columns), dtype=bool),
-            np.zeros((len(columns), _PROBES)),
-            np.ones(len(columns)),
-        )
-        blank[columns], probes[columns], scale[columns] = self.blank, self.probes, self.scale
-        return NullSpace(self.basis, blank, probes, scale)
-
     def parts(self, forms: Array, centre: Array | float = 0.0) -> Array:
         """Each row's value along the null directions, with rounding set to 0: its own, and a subtracted `centre`'s."""
         width = forms.shape[1]
-        scaled = forms / self.scale[:width]
-        mixed = scaled @ self.probes[:width]
-        own = _OFF_NULL * (np.abs(scaled) @ (self.probes[:width] != 0))
-        mixed[
-            np.abs(mixed) <= own + _SAME * np.abs(centre / self.scale[:width]) @ np.abs(self.probes[:width])
-        ] = 0
+        probes, scaled = self.probes[:width], forms / self.scale[:width]
+        mixed = scaled @ probes
+        rounding = _OFF_NULL * (np.abs(scaled) @ (probes != 0))
+        rounding += _SAME * np.abs(centre / self.scale[:width]) @ np.abs(probes)
+        mixed[np.abs(mixed) <= rounding] = 0
         blank = np.pad(forms[:, self.blank[:width]], [(0, 0), (0, self.blank[width:].sum())])
         return np.hstack([blank, mixed])
 
 
-def null_space(rows: Array, held: Mask, scale: Array) -> NullSpace:
-    """The null space within the columns that are not `held`. No row's size or column's unit has a say."""
-    blank = ~held & ~rows.any(axis=0)
-    columns = ~held & ~blank
-    scale, balanced = scale.copy(), rows[:, columns][rows[:, columns].any(axis=1)]
-    balanced = balanced / np.abs(balanced).max(axis=1, keepdims=True, initial=0) / scale[columns]
-    basis, probes = np.eye(len(held))[:, held], np.zeros((len(held), _PROBES))
+def null_space(rows: Array, held: Mask, lone: Mask, scale: Array) -> NullSpace:
+    """The null space within the columns that are not `held`. No row's size or column's unit has a say.
+
+    The `lone` columns are among those held, and have no place in the basis.
+    """
+    rows, blank, scale = np.asarray(rows[:, ~held]), ~held, scale.copy()
+    blank[~held] = ~rows.any(axis=0)
+    columns, rows = ~held & ~blank, rows[np.ix_(rows.any(axis=1), rows.any(axis=0))]
+    basis, probes = np.eye(len(lone) - lone.sum())[:, held[~lone]], np.zeros((len(held), _PROBES))
     if not columns.any():
         return NullSpace(basis, blank, probes, scale)
+    balanced = rows / np.abs(rows).max(axis=1, keepdims=True) / scale[columns]
     for _ in range(2):
         balanced /= np.abs(balanced).max(axis=1, keepdims=True)
-        sizes = np.maximum(np.abs(balanced).max(axis=0), np.finfo(float).tiny)
+        sizes = np.maximum(np.abs(balanced).max(axis=0), _TINY)
         balanced /= sizes
         scale[columns] *= sizes
     _, singular, axes = np.linalg.svd(np.linalg.qr(balanced, mode="r"), full_matrices=False)
     axes = axes[singular > _COLLINEAR * singular[0]]
-    seen = np.zeros((len(held), len(axes)))
-    seen[columns] = np.eye(len(axes)) if len(axes) == columns.sum() else axes.T
+    seen = np.zeros((len(basis), len(axes)))
+    seen[columns[~lone]] = np.eye(len(axes)) if len(axes) == columns.sum() else axes.T
     if len(axes) < columns.sum():
         generic = np.random.default_rng(0).normal(size=(columns.sum(), _PROBES))
         for _ in range(2):  # the second projection removes the first one's rounding
             generic -= axes.T @ (axes @ generic)
         probes[columns] = generic * (np.abs(generic).max(axis=1, keepdims=True) > _COLLINEAR)
-    return NullSpace(np.hstack([basis, seen / scale[:, None]]), blank, probes, scale)
-
-
-def ellipsoid(rows: Array, diagonal: Array, lone: Mask, basis: Array | None) -> Ellipsoid | None:
-    """A is `rows` over ``diag(diagonal)``; None if it is too near singular on the span of `basis`.
-
-    The `lone` columns need no square matrix. Without a `basis` they are bounded by their diagonal entries alone,
-    which is quick. With one, the part of them that the rows span joins the other columns, which is tight.
-    """
-    widths = np.divide(1, diagonal, out=np.zeros(len(lone)), where=lone)
-    if basis is None and isinstance(rows, SparseRows):
-        return _by_gram(rows, diagonal, lone, widths)
-    joint = np.vstack([rows[:, ~lone] if lone.any() else rows, np.diag(diagonal[~lone])[diagonal[~lone] > 0]])
-    spanned, leak = None, 0.0
-    if basis is None or isinstance(rows, SparseRows):
-        basis = np.eye(joint.shape[1]) if basis is None else basis
-        # What the lone columns can cancel of the others.
-        leak = float(np.sqrt(np.square(rows * widths).sum())) if lone.any() else 0.0
-    elif lone.any():
-        spanned = np.zeros((len(lone), min(len(rows), int(lone.sum()))))
-        spanned[lone], images = np.linalg.qr((rows * widths)[:, lone].T)
-        joint = block_diag(joint, np.eye(len(images)))
-        joint[: len(rows), len(basis) :] = images.T
-        basis = block_diag(basis, np.eye(len(images)))
-    if (found := _whitening(joint, basis)) is None:
-        return None
-    others, along_span = np.split(found, [np.count_nonzero(~lone)])
-    if spanned is None:
-        return Ellipsoid((1 + leak) * others, np.flatnonzero(~lone), widths)
-    axes = widths[:, None] * spanned @ along_span
-    axes[~lone] = others
-    return Ellipsoid(axes, np.arange(len(lone)), widths, spanned)
-
-
-def _by_gram(rows: SparseRows, diagonal: Array, lone: Mask, widths: Array) -> Ellipsoid | None:
-    """The quick case for sparse rows, by a Cholesky factor; None unless that is sure to have some correct digits."""
-    joint = rows.csr[:, np.flatnonzero(~lone)]
-    gram = (joint.T @ joint).toarray()
-    gram.flat[:: len(gram) + 1] += diagonal[~lone] ** 2
-    if not (np.isfinite(lengths := np.sqrt(gram.diagonal())).all() and lengths.all()):
-        return None
-    gram /= lengths
-    gram /= lengths[:, None]
-    if len(gram):
-        gram, failed = dpotrf(gram.T, overwrite_a=True)
-        # The largest eigenvalue is at most the trace, and the least at least 1/‖inverse factor‖².
-        if (
-            failed
-            or not _TRUSTED * len(gram) * np.square(gram := dtrtri(gram, overwrite_c=True)[0]).sum() < 1
-        ):
-            return None
-    gram *= (1.01 * (1 + np.sqrt(np.square(rows * widths).sum())) / lengths)[:, None]
-    return Ellipsoid(gram, np.flatnonzero(~lone), widths)
-
-
-def _whitening(rows: Array, axes: Array) -> Array | None:
-    """Axes along which the rows are orthonormal. Each pass measures the last one's error on the rows themselves."""
-    if axes.shape[1] == 0:
-        return axes
-    if len(rows) < axes.shape[1]:
-        return None
-    for _ in range(3):
-        images = axes.T @ rows.T
-        sizes = np.abs(images).max(axis=1)
-        if not (np.isfinite(sizes).all() and sizes.all()):
-            return None
-        images /= sizes[:, None]
-        gram = images @ images.T
-        lengths = np.sqrt(gram.diagonal())
-        values, vectors = np.linalg.eigh(gram / np.outer(lengths, lengths))
-        axes = axes / (sizes * lengths) @ (vectors / np.sqrt(np.maximum(values, EPSILON * values[-1])))
-        if values[0] > _TRUSTED * values[-1]:
-            condition = np.ones(len(rows)) @ np.abs(rows) / np.sqrt(len(rows)) @ np.abs(axes)
-            return 1.01 * axes if condition.max() < _RESOLVED else None  # room for those few digits
-    return None
+    return NullSpace(np.hstack([basis, seen / scale[~lone, None]]), blank, probes, scale)

@@ -1,26 +1,38 @@
-"""Judge a candidate: the KKT conditions, and then the proof that it is near a maximiser."""
+"""Judge a candidate: the KKT conditions, and then the proof that its log-ratios are near a maximiser's."""
 
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from .._utils import Array
+from ..conic import Witness
 from ..errors import TooLargeError
-from ..penalties import Witness
-from .accuracy import Errors, prove
+from .arithmetic import EPSILON, Position, Scored, Statement, position
+from .bound import Bound, Inequality
 from .certificate import ACCURACY, Certificate, rounded_up
-from .existence import find_ray
-from .position import position
-from .rays import Ray
-from .scores import EPSILON, Scored
-from .statement import Statement
-from .ties import SAME_MASS, best_weights, even_weights, find_ties, with_exact_mass
+from .rays import find_ray
+from .weights import NARROW_TIE, WIDE_TIE, search_weights
 
-# Distances from the threshold, in units of the tolerance, within which rows may count as tied.
-_TIE_BANDS = (1e-3, 1.0, 10.0)
 _TOO_WIDE = 1000  # columns, for a bound to be sought for a δ that already fails
+_TIGHT = 1e-5  # a quick bound that is not worth improving
+_CARRIED = 1e-13  # the rounding in carrying a bound from one δ to another
+_MANY_ENTRIES = 50_000  # for a pass over them to be worth saving
+_FAR, _LIGHT = 1e4, 1e-7  # spreads, and a weight: a row that is both is a sentinel, and carries no weight
+_LIGHT_SHARE = 1e-3  # of an even weight; in a large sample, this is the lower limit
+
+
+@dataclass(frozen=True)
+class Errors:
+    """What is proved of one δ."""
+
+    gap: float
+    delta: Array
+    log_ratio: float  # the largest over the rows that carry weight, null directions apart
+    relative: float  # the same, with each row's error divided by its log-ratio where that exceeds 1
+    carried: float  # the part of `relative` that is the distance to where the bound was proved
+    ratios_fixed: bool  # False if a null direction moves such a row
 
 
 def examine(
@@ -37,203 +49,233 @@ def examine(
     their conic form's variables at δ, or at the nearest point that satisfies the constraints.
     """
     with np.errstate(all="ignore"):  # an absurd δ gives NaN residuals, which fail
-        certificate = _Examination(stated, delta, tol, witness, x).certificate(weights)
+        certificate = _examine(stated, delta, weights, tol, witness, x)
         in_doubt = certificate.unchecked and not certificate.failed
         if in_doubt and stated.is_sparse and len(delta) <= _TOO_WIDE:  # all the rows may prove more
             with suppress(TooLargeError):
-                return _Examination(stated.densely(), delta, tol, witness, x).certificate(weights)
+                dense = replace(stated, sides=[side.mapped(np.asarray) for side in stated.sides])
+                return _examine(dense, delta, weights, tol, witness, x)
         return certificate
 
 
-class _Examination:
-    """One δ under examination. Rows of sample weight 0 are left out until the certificate is written."""
+def _examine(
+    stated: Statement,
+    delta: Array,
+    given: list[Array] | None,
+    tol: float,
+    witness: Witness | None,
+    x: Array | None,
+) -> Certificate:
+    """Rows of sample weight 0 are left out until the certificate is written."""
+    here = there = position(stated, delta, tol, x, witness)
+    if witness is not None and not np.array_equal(witness.x, delta if x is None else x):
+        there = position(stated, witness.x[: len(delta)], tol, witness.x, witness)
+    residuals: dict[str, Any] = {}
+    unchecked = [stated.unknown] if stated.unknown else []
+    if here.conic and there.conic and x is not None:
+        moved = np.abs(x[: len(delta)] - delta) * stated.spread / (1 + np.abs(delta) * stated.spread)
+        residuals["constraints"] = max(moved.max(), here.conic.violation, there.conic.violation)
+    elif stated.custom is not None:
+        unchecked.append("the custom terms, for which the solver found no multipliers")
 
-    def __init__(
-        self, stated: Statement, delta: Array, tol: float, witness: Witness | None, x: Array | None
-    ) -> None:
-        self.stated, self.delta, self.tol, self.witness = stated, delta, tol, witness
-        self.here = self.there = position(stated, delta, tol, x, witness)
-        if witness is not None and not np.array_equal(witness.x, delta if x is None else x):
-            self.there = position(stated, witness.x[: len(delta)], tol, witness.x, witness)
-        self.points, self.penalty = self.here.points, self.here.penalty
-        self.mass = max(side.nominal_mass for side in stated.sides)
-        self.least_scale = self.mass * np.maximum(stated.spread, np.sqrt(stated.l2))
-        self.band = _TIE_BANDS[0] * tol
-        self.residuals: dict[str, Any] = {}
-        self.unchecked = [stated.unknown] if stated.unknown else []
-        if self.here.conic and self.there.conic and x is not None:
-            moved = np.abs(x[: len(delta)] - delta) * stated.spread / (1 + np.abs(delta) * stated.spread)
-            self.residuals["constraints"] = max(
-                moved.max(), self.here.conic.violation, self.there.conic.violation
-            )
-        elif stated.custom is not None:
-            self.unchecked.append("the custom terms, for which the solver found no multipliers")
-
-    def certificate(self, given: list[Array] | None) -> Certificate:
-        stated, first = self.stated, self.points[0]
-        weights = self._search_weights() if given is None else _live(given, stated.masses)
-        reported = given or [_scatter(w, a > 0, 0.0) for w, a in zip(weights, stated.masses, strict=True)]
-        # Neither a trimmed row nor a constant in the objective has a say in this size.
-        size = self.mass + sum(
-            w @ np.abs(p.margins + p.threshold) for p, w in zip(self.points, weights, strict=True)
-        )
-        if any(side.nu for side in stated.sides):
-            self.residuals["mass"] = _lost_mass(self.points, reported)
-        self.residuals["bounds"] = max(map(_outside_bounds, reported, stated.masses)) / self.mass
-        self.residuals["complementarity"] = sum(map(Scored.misplacement, self.points, weights)) / size
-        worst, errors = (0, None) if self.unchecked else self._check_delta(weights, size)
-        if errors and errors.relative > ACCURACY and self._is_held_by_a_curved_cone(weights):
-            errors = replace(errors, relative=errors.carried, ratios_fixed=False)
-        ray = self._settle(errors, weights) if self._passing and not self.unchecked else None
-        places = [
-            _scatter(self._places(point, w), masses > 0, 2)
-            for point, w, masses in zip(self.points, weights, stated.masses, strict=True)
-        ]
-        return Certificate(
-            tol=self.tol,
-            _residuals={name: abs(float(value)) for name, value in self.residuals.items()},
-            unchecked=tuple(self.unchecked),
-            objective=self.here.value - (stated.custom.offset if stated.custom else 0),
-            threshold=first.threshold,
-            weights=reported[0],
-            weights_q=reported[1] if len(reported) == 2 else None,
-            places=places[0],
-            places_q=places[1] if len(places) == 2 else None,
-            threshold_q=self.points[1].threshold if len(places) == 2 else None,
-            log_normaliser=first.log_normaliser,
-            worst_feature=stated.names[worst],
-            ray=ray,
-            **self._proved(None if ray else errors),
-        )
-
-    def _check_delta(self, weights: list[Array], size: Any) -> tuple[int, Errors | None]:
-        """Record stationarity and the gap. Return the least stationary column, and what could be proved."""
-        gradient, scale = self._gradient_and_scale(weights)
-        stationarity = np.abs(self.penalty.residual(gradient)) / scale
-        self.residuals["stationarity"] = stationarity.max()
-        errors, estimate = None, np.inf
-        if self._passing or len(scale) <= _TOO_WIDE:
-            if self.witness is not None:
-                weights = _live(self.witness.weights, self.stated.masses)
-            errors, estimate = prove(self.stated, self.here, self.there, weights)
-        self.residuals["gap"] = (errors.gap if errors else estimate) / size
-        return int(stationarity.argmax()), errors
-
-    def _proved(self, errors: Errors | None) -> dict[str, Any]:
-        """The certificate's bounds."""
-        if errors is None:
-            return {"gap": np.inf, "delta_error": np.full(len(self.delta), np.inf)}
-        feasible = self.residuals.get("constraints", 0) <= self.tol
-        return {
-            "gap": float(errors.gap) if feasible else np.inf,
-            "delta_error": errors.delta,
-            "log_ratio_error": errors.log_ratio if errors.ratios_fixed else np.inf,
-            "relative_error": errors.relative if errors.ratios_fixed else np.inf,
-            "free": tuple(self.stated.names[k] for k in np.flatnonzero(np.isinf(errors.delta))),
-        }
-
-    @property
-    def _passing(self) -> bool:
-        return all(value <= self.tol for value in self.residuals.values())
-
-    def _is_held_by_a_curved_cone(self, weights: list[Array]) -> bool:
-        """Whether δ is stationary against the terms' own sizes, with a curved cone among those terms.
-
-        No conic solver resolves such a cone well enough for a bound, if the data add no curvature of their own.
-        """
-        form, conic = self.stated.custom, self.here.conic
-        if not (
-            form
-            and conic
-            and self.witness
-            and any(c.curved and self.witness.y[c.rows].any() for c in form.cones)
-        ):
-            return False
-        gradient = self._gradient_and_scale(weights)[0]
-        sizes = sum(map(Scored.term_sizes, self.points, weights)) + conic.sizes[: len(gradient)]
-        return bool((np.abs(self.penalty.residual(gradient)) <= self.tol * sizes).all())
-
-    def _settle(self, errors: Errors | None, weights: list[Array]) -> Ray | None:
-        """With every residual small: say what keeps δ from being certified, or find that there is no maximiser."""
-        in_doubt = errors is None or not errors.ratios_fixed
-        if in_doubt and (ray := find_ray(self.stated, [self.delta], weights)):
-            return ray
-        if errors is None:
-            self.unchecked.append("that a maximiser exists")
-        elif not errors.relative <= ACCURACY:
-            self.unchecked.append(
-                f"that δ is near the maximiser: the objective is so flat that the log-ratios may be off by "
-                f"{rounded_up(errors.log_ratio)}"
-            )
-        return None
-
-    def _places(self, point: Scored, weights: Array) -> np.ndarray:
-        """−1, 0 or 1 for each row. A fractional weight close to the threshold marks a tie too."""
-        margins, masses = point.margins, point.side.masses
-        places = (margins > self.band).astype(np.int8) - (margins < -self.band)
-        close = np.flatnonzero(np.abs(margins) <= _TIE_BANDS[-1] * self.tol)
-        places[close[np.abs(weights[close] / masses[close] - 0.5) < 0.499]] = 0
-        return places
-
-    def _gradient_and_scale(self, weights: list[Array]) -> tuple[Array, Array]:
-        """The scale is each column's robust spread or, if that matters, the larger size of the summed terms.
-
-        Those come from the rows that carry weight, so a trimmed outlier cannot inflate either.
-        """
-        gradient = np.sum(list(map(Scored.gradient, self.points, weights)), axis=0)
-        if (np.abs(self.penalty.residual(gradient)) <= 1e-3 * self.tol * self.least_scale).all():
-            return gradient, self.least_scale
-        # Where the scores are huge, their last digits move the gradient by more than `tol` of its terms.
-        blur = 16 * EPSILON * max(np.abs(point.mean) @ np.abs(self.delta) for point in self.points)
-        sizes = sum(map(Scored.term_sizes, self.points, weights)) * max(blur / self.tol, 1)
-        return gradient, np.maximum(sizes, self.least_scale)
-
-    def _search_weights(self) -> list[Array]:
-        """The best weights under the narrowest notion of a tie that makes δ stationary."""
-        target, halfwidth, scale = self.penalty.centre, self.penalty.halfwidth, self.least_scale
-        best: tuple[float, float, list[Array]] = (np.inf, self.band, [])
-        searched = -1
-        bands = [(self.tol * band, None) for band in _TIE_BANDS]
-        for band, spread in [*bands, (bands[-1][0], self.stated.spread)]:
-            ties = find_ties(self.points, band, spread)
-            tied = sum(map(len, ties.rows))
-            if tied == searched:
-                continue
-            searched = tied
-            even = even_weights(ties, target, np.flatnonzero(halfwidth == 0), scale)
-            best = min(best, (self._miss(even), band, even), key=lambda entry: entry[0])
-            if best[0] > 0.1 * self.tol and tied and (exact := best_weights(ties, target, halfwidth, scale)):
-                exact = list(map(with_exact_mass, self.points, exact))  # the LP's own tolerance is coarser
-                best = min(best, (self._miss(exact), band, exact), key=lambda entry: entry[0])
-            if best[0] <= 0.1 * self.tol:
-                break
-        _, self.band, weights = best
-        return weights or even
-
-    def _miss(self, weights: list[Array]) -> float:
-        gradient, scale = self._gradient_and_scale(weights)
-        if _lost_mass(self.points, weights) > SAME_MASS:
-            return np.inf
-        return float(np.max(np.abs(self.penalty.residual(gradient)) / scale))
-
-
-def _live(weights: list[Array], masses: list[Array]) -> list[Array]:
-    return [np.clip(w, 0, a)[a > 0] for w, a in zip(weights, masses, strict=True)]
-
-
-def _lost_mass(points: list[Scored], weights: list[Array]) -> float:
-    return max(
-        (abs(w.sum() / p.side.nu - 1) for p, w in zip(points, weights, strict=True) if p.side.nu), default=0
+    # (18)-(20). Neither a trimmed row nor a constant in the objective has a say in their size.
+    weights = search_weights(here) if given is None else _live(given, stated)
+    reported = given or [_scatter(w, a, 0.0) for w, a in zip(weights, stated.masses, strict=True)]
+    size = here.mass + sum(
+        w @ np.abs(p.margins + p.threshold) for p, w in zip(here.points, weights, strict=True)
     )
+    if any(side.nu for side in stated.sides):
+        residuals["mass"] = max(map(Scored.lost_mass, here.points, reported))
+    residuals["bounds"] = max(map(_outside_bounds, reported, stated.masses)) / here.mass
+    residuals["complementarity"] = sum(map(Scored.misplacement, here.points, weights)) / size
+
+    # Stationarity, and the bound.
+    errors, worst = None, 0
+    if not unchecked:
+        stationarity = here.stationarity(weights)
+        residuals["stationarity"], worst, estimate = stationarity.max(), int(stationarity.argmax()), np.inf
+        if _all_within(residuals, tol) or len(delta) <= _TOO_WIDE:
+            errors, estimate = _prove(here, there, _live(witness.weights, stated) if witness else weights)
+        residuals["gap"] = (errors.gap if errors else estimate) / size
+    if errors and errors.relative > ACCURACY and _is_held_by_a_curved_cone(here, weights):
+        errors = replace(errors, relative=errors.carried, ratios_fixed=False)
+
+    # With every residual small, there may still be no maximiser, or δ may be far from it.
+    ray = None
+    if _all_within(residuals, tol) and not unchecked:
+        if errors is None or not errors.ratios_fixed:
+            ray = find_ray(stated, [delta], weights)
+        unchecked = [] if ray else _doubts(errors)
+
+    first, two_sided = here.points[0], len(here.points) == 2
+    places = [
+        _scatter(_places(point, w, tol), masses, 2)
+        for point, w, masses in zip(here.points, weights, stated.masses, strict=True)
+    ]
+    return Certificate(
+        tol=tol,
+        _residuals={name: abs(float(value)) for name, value in residuals.items()},
+        unchecked=tuple(unchecked),
+        objective=here.value - (stated.custom.offset if stated.custom else 0),
+        threshold=first.threshold,
+        weights=reported[0],
+        weights_q=reported[1] if two_sided else None,
+        places=places[0],
+        places_q=places[1] if two_sided else None,
+        threshold_q=here.points[1].threshold if two_sided else None,
+        log_normaliser=first.log_normaliser,
+        worst_feature=stated.names[worst],
+        ray=ray,
+        **_proved(stated, None if ray else errors, feasible=residuals.get("constraints", 0) <= tol),
+    )
+
+
+def _all_within(residuals: dict[str, Any], tol: float) -> bool:
+    return all(value <= tol for value in residuals.values())
 
 
 def _outside_bounds(weights: Array, masses: Array) -> float:
     return float(np.abs(weights - np.clip(weights, 0, masses)).sum())
 
 
-def _scatter(values: np.ndarray, live: np.ndarray, fill: float) -> np.ndarray:
-    if len(values) == len(live):
+def _live(weights: list[Array], stated: Statement) -> list[Array]:
+    return [np.clip(w, 0, a)[a > 0] for w, a in zip(weights, stated.masses, strict=True)]
+
+
+def _scatter(values: np.ndarray, masses: Array, fill: float) -> np.ndarray:
+    """The live rows' values among all the rows."""
+    if len(values) == len(masses):
         return values
-    full = np.full(len(live), fill, dtype=values.dtype)
-    full[live] = values
+    full = np.full(len(masses), fill, dtype=values.dtype)
+    full[masses > 0] = values
     return full
+
+
+def _places(point: Scored, weights: Array, tol: float) -> np.ndarray:
+    """−1, 0 or 1 for each row. Close to the threshold, a weight that (20) allows only on it marks a tie too."""
+    margins = point.margins
+    places = (margins > NARROW_TIE * tol).astype(np.int8) - (margins < -NARROW_TIE * tol)
+    close = np.flatnonzero(np.abs(margins) <= WIDE_TIE * tol)
+    shares = weights[close] / point.side.masses[close]
+    places[close[np.abs(shares - (margins[close] < 0)) > 1e-3]] = 0
+    return places
+
+
+def _is_held_by_a_curved_cone(at: Position, weights: list[Array]) -> bool:
+    """Whether δ is stationary against the terms' own sizes, with a curved cone among those terms.
+
+    No conic solver resolves such a cone well enough for a bound, if the data add no curvature of their own.
+    """
+    if at.conic is None or not at.conic.is_curved:
+        return False
+    sizes = at.term_sizes(weights) + at.conic.sizes[: len(at.delta)]
+    return bool((at.penalty.distance(at.gradient(weights)) <= at.tol * sizes).all())
+
+
+def _doubts(errors: Errors | None) -> list[str]:
+    if errors is None:
+        return ["that a maximiser exists"]
+    if errors.relative <= ACCURACY:
+        return []
+    flat = f"the objective is so flat that the log-ratios may be off by {rounded_up(errors.log_ratio)}"
+    return [f"that δ is near the maximiser: {flat}"]
+
+
+def _proved(stated: Statement, errors: Errors | None, feasible: bool) -> dict[str, Any]:
+    """The certificate's bounds."""
+    if errors is None:
+        return {"gap": np.inf, "delta_error": np.full(len(stated.spread), np.inf)}
+    return {
+        "gap": float(errors.gap) if feasible else np.inf,
+        "delta_error": errors.delta,
+        "log_ratio_error": errors.log_ratio if errors.ratios_fixed else np.inf,
+        "relative_error": errors.relative if errors.ratios_fixed else np.inf,
+        "free": tuple(stated.names[k] for k in np.flatnonzero(np.isinf(errors.delta))),
+    }
+
+
+def _prove(here: Position, there: Position, weights: list[Array]) -> tuple[Errors | None, float]:
+    """The errors `here`, by a bound at `there` with its `weights`; and an estimate of the gap, should that fail."""
+    same, errors = here is there, None
+    behind = 0.0 if same else (1 + _CARRIED) * max(there.value - here.value, 0) + there.doubt + here.doubt
+    weights = list(map(Scored.with_exact_mass, there.points, weights))
+    for quick in (True, False):
+        if not quick:
+            there = there.centred()
+            here = there if same else here.centred()
+        inequality = Inequality(there, weights, quick)
+        if (bound := inequality.bound()) is not None:
+            errors = _errors(bound, inequality, here, behind)
+            if errors.relative <= _TIGHT:
+                break
+    return errors, float(inequality.estimate if same else behind)
+
+
+def _errors(bound: Bound, proof: Inequality, here: Position, behind: float) -> Errors:
+    """The errors of a δ whose objective is `behind` that of the δ where `bound` was proved."""
+    point, candidate, offset = proof.at.points[0], here.points[0], here.delta - proof.at.delta
+    samples, moves = (point.side.rows, point.side.reference.rows), _moves(bound, proof)
+    drift = _normaliser_drift(bound, proof, moves[1])
+    log_ratios = np.abs(candidate.margins + candidate.threshold), np.abs(candidate.log_ratios)
+    kept, row_weights = log_ratios[0][proof.sides[0].weights > 0], _row_weights(proof, candidate, offset)
+    worst, relative, carried, ratios_fixed = 0.0, 0.0, 0.0, True
+    for rows, errors, z, weights in zip(samples, moves, log_ratios, row_weights, strict=True):
+        counted, sizes = weights > 0, np.maximum(z, 1)
+        light = np.flatnonzero(counted & (weights < min(_LIGHT, _LIGHT_SHARE / len(rows))))
+        if len(light):
+            counted[light] = np.abs((rows[light] - point.mean) / here.stated.spread).max(axis=1) < _FAR
+        if len(light) and len(kept) and z is log_ratios[1]:
+            # Where the samples lie far apart, a ratio of nearly 0 needs no more digits than the kept rows' have.
+            sizes[light] = np.maximum(sizes[light], np.median(kept))
+        errors += drift
+        if offset.any():
+            distances = _distances(rows, point, candidate, offset)
+            carried = np.max(distances / sizes, where=counted, initial=carried)
+            errors += distances
+        worst = np.max(errors, where=counted, initial=worst)
+        relative = np.max(errors / sizes, where=counted, initial=relative)
+        ratios_fixed &= not (counted & bound.is_free(rows, point.mean)).any()
+    delta_errors = bound.delta_errors(len(offset)) + (1 + _CARRIED) * np.abs(offset)
+    return Errors(bound.gap + behind, delta_errors, float(worst), float(relative), carried, ratios_fixed)
+
+
+def _moves(bound: Bound, proof: Inequality) -> list[Array]:
+    """How far each row's score can move against the mean, for the numerator and then the denominator."""
+    point, spread = proof.at.points[0], proof.at.stated.spread
+    if point.side.rows.size > _MANY_ENTRIES:  # a bound column by column needs no further pass over the rows
+        per_spread = bound.radius * np.max(bound.shape.widths[: len(spread)] * spread)
+        mean_length = np.abs(point.mean) @ (1 / spread)
+        rough = [per_spread * (lengths + mean_length) for lengths in proof.sides[0].lengths]
+        if max(map(np.max, rough)) <= _TIGHT / 10:
+            return rough
+    return [bound.score_errors(rows, point.mean) for rows in (point.side.rows, point.side.reference.rows)]
+
+
+def _normaliser_drift(bound: Bound, proof: Inequality, moves: Array) -> float:
+    """How far log N can rise above its tangent, which the rows' moves include. The gap caps that, and so do they."""
+    point, mass = proof.at.points[0], proof.sides[0].mass
+    by_gap = bound.gap / mass if mass else np.inf
+    if by_gap <= moves.min():
+        return by_gap
+    by_moves = point.side.normaliser.tilt(point.log_ratios + moves, point.side.reference.masses)[0]
+    return min(by_gap, by_moves + 4 * EPSILON * moves.any())
+
+
+def _row_weights(proof: Inequality, candidate: Scored, offset: Array) -> tuple[Array, Array]:
+    """Each numerator and denominator row's weight, in a sum or a normaliser. In a normaliser it is never 0."""
+    first, tiny = proof.sides[0], np.finfo(float).tiny
+    p, q = first.weights, first.point.u + tiny
+    for second in proof.sides[1:]:
+        p, q = p + second.point.u + tiny, q + second.weights
+    if offset.any():
+        p, q = np.maximum(p, candidate.side.masses * (candidate.margins < 0)), np.maximum(q, candidate.u)
+    return p, q
+
+
+def _distances(rows: Array, point: Scored, candidate: Scored, offset: Array) -> Array:
+    """How far the rows' log-ratios are apart at the two δs, measured from the row that has the least rounding."""
+    top = point.u.argmax()
+    differences = rows - point.side.reference.rows[top]
+    at_top = candidate.log_ratios[top] - point.log_ratios[top]
+    rounding = _CARRIED * (np.abs(differences) @ np.abs(offset) + abs(at_top) + 1)
+    return np.abs(differences @ offset + at_top) + rounding

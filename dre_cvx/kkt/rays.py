@@ -6,19 +6,27 @@ judged against its own rounding, so neither a small weight nor a large unit can 
 """
 
 import math
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from fractions import Fraction
+from itertools import compress
 
 import numpy as np
 
 from .._utils import Array
-from ..penalties import ConicForm
+from ..conic import ConicForm
+from ..objective import Sample
 from ..storage import Stored
+from .arithmetic import EPSILON, Side, Statement, last_kept, position, score
+from .bound import Inequality
 from .cones import contains
-from .scores import EPSILON, Side, last_kept
-from .statement import Statement
+from .weights import Weighable, weigh_rows
 
 _LEVEL = 1e-13  # of its terms: a lead that is made of several columns, and cancels to this, is 0
+_NOISE = 1e-6  # of the largest: an entry of a guess, or a lead, that is meant to be 0
+_MINOR = 1e-3  # of the largest entry of an iterate that is running away
+_DEPENDENT = 1e-9  # a singular value of the level rows, over the largest
+_FARTHEST = 1e6  # spreads, for the rows of a linear programme
 
 
 @dataclass(frozen=True)
@@ -27,7 +35,7 @@ class Ray(Stored):
     slope: float
 
 
-def checked_ray(stated: Statement, sides: list[Side], z: Array) -> Ray | None:
+def checked_ray(stated: Statement, z: Array) -> Ray | None:
     """The ray along z, if it is one. z is a direction for δ, and then for the conic form's own variables.
 
     Under a fixed threshold it shows only that no loss rises and some fall, unless they are all 0 already.
@@ -39,7 +47,7 @@ def checked_ray(stated: Statement, sides: list[Side], z: Array) -> Ray | None:
     moves = np.concatenate([v, [] if stated.custom is None else z])
     terms, doubts, varies = [-prices * moves], [EPSILON * np.abs(prices * moves)], False
     level = not (prices.astype(bool) & moves.astype(bool)).any()  # every term is 0, and not by underflow
-    for side in sides:
+    for side in stated.sides:
         (lead, doubt), (behind, _) = leads(side, v)
         varies |= bool((behind < 0).any())
         if side.nu is None and lead.min() < 0:
@@ -54,23 +62,25 @@ def checked_ray(stated: Statement, sides: list[Side], z: Array) -> Ray | None:
     unit = np.hypot.reduce(v)
     if slope > rounding:
         return Ray(v / unit, float(slope / unit))
-    rational = all(np.count_nonzero(v[block]) < 2 for block in stated.blocks)
-    if not level and not (rational and slope >= -rounding and _exact_slope(sides, v, prices, moves) >= 0):
-        return None
-    return Ray(v / unit, 0.0) if varies else None
+    is_rational = all(np.count_nonzero(v[block]) < 2 for block in stated.blocks)
+    if not level and is_rational and slope >= -rounding:
+        level = _exact_slope(stated.sides, v, prices, moves) >= 0
+    return Ray(v / unit, 0.0) if level and varies else None
 
 
 def leads(side: Side, v: Array) -> list[tuple[Array, Array]]:
     """For the rows, then the reference rows: how far each is past the foremost reference row, and the rounding."""
     used = np.flatnonzero(v)
     v, rows, reference = side.sign * v[used], side.rows[:, used], side.reference.rows[:, used]
-    front = reference[(reference @ v).argmax()]
-    front = reference[((reference - front) @ v).argmax()]  # differences keep digits that an offset hides
-    found = []
+    front, found = side.normaliser.front(reference, v), []
+    front_size = (
+        np.abs(front) @ np.abs(v) if len(used) > 1 else 0
+    )  # one column's differences have the right sign
     for offsets in (rows - front, reference - front):
         lead, sizes = offsets @ v, np.abs(offsets) @ np.abs(v)
-        level = _LEVEL * (sizes + (len(used) > 1) * np.abs(front * v) @ np.ones(len(used)) * (sizes > 0))
-        found.append((np.where(np.abs(lead) <= level, 0, lead), np.where(np.abs(lead) <= level, 0, level)))
+        rounding = _LEVEL * (sizes + front_size)
+        is_level = np.abs(lead) <= rounding
+        found.append((np.where(is_level, 0, lead), np.where(is_level, 0, rounding)))
     return found
 
 
@@ -88,9 +98,8 @@ def _lowest(lead: Array, masses: Array, nu: float) -> Array:
     """The weights of the share ν with the lowest leads."""
     cut = last_kept(lead, masses, nu)
     weights, tied = masses * (lead < cut), lead == cut
-    weights[tied] = masses[tied] * (
-        1 if nu == 1 else np.clip((nu - weights.sum()) / masses[tied].sum(), 0, 1)
-    )
+    share = 1 if nu == 1 else np.clip((nu - weights.sum()) / masses[tied].sum(), 0, 1)
+    weights[tied] = share * masses[tied]
     return weights
 
 
@@ -99,17 +108,138 @@ def _exact_slope(sides: list[Side], v: Array, prices: Array, moves: Array) -> Fr
     exact = np.vectorize(Fraction, otypes=[object])
     slope, used = -exact(prices) @ exact(moves), np.flatnonzero(v)
     for side in (side for side in sides if side.nu is not None):
-        direction = exact(side.sign * v[used])
-        front = max(exact(np.unique(side.reference.rows[:, used], axis=0)) @ direction)
-        rows, counts = np.unique(
-            np.column_stack([side.masses, side.rows[:, used]]), axis=0, return_counts=True
-        )
-        masses = exact(rows[:, 0]) * counts.astype(object)
+        direction, reference = exact(side.sign * v[used]), np.unique(side.reference.rows[:, used], axis=0)
+        front = side.normaliser.front(exact(reference), direction)
+        distinct, counts = np.unique(np.c_[side.masses, side.rows[:, used]], axis=0, return_counts=True)
+        masses = exact(distinct[:, 0]) * counts.astype(object)
+        lead = (exact(distinct[:, 1:]) - front) @ direction
         short = Fraction(side.nominal_mass).limit_denominator(10**6)
         left = short if float(short) == side.nu else Fraction(side.nominal_mass)
-        for lead, mass in sorted(
-            zip(exact(rows[:, 1:]) @ direction - front, masses / masses.sum(), strict=True)
-        ):
-            slope += min(mass, left) * lead
+        for value, mass in sorted(zip(lead, masses / masses.sum(), strict=True)):
+            slope += min(mass, left) * value
             left -= min(mass, left)
     return slope
+
+
+def _loss_must_fall(stated: Statement, v: Array, delta: Array, weights: list[Array]) -> bool:
+    """Whether any maximiser would have a loss that the ray lowers, so that there is none.
+
+    Without the reference rows that the ray leaves behind, every log-ratio is larger. That problem is bounded as
+    any other is, and its bound holds for every δ that is as good as this one.
+    """
+    faces, improves = [], []
+    for side in stated.sides:
+        level = leads(side, v)[1][0] == 0
+        stays = level & (score(side, delta).log_ratios > np.log(_NOISE))
+        if not stays.any():
+            return False
+        faces.append(
+            replace(side, reference=Sample(side.reference.rows[stays], side.reference.masses[stays]))
+        )
+        improves.append(not level.all())
+    whole, part = position(stated, delta, 0.0), position(replace(stated, sides=faces), delta, 0.0)
+    inequality = Inequality(part.centred(), weights, quick=False)
+    inequality.g += abs(part.value - whole.value) + whole.doubt
+    if (bound := inequality.bound()) is None:
+        return False
+    for point in compress(part.points, improves):
+        highest = point.margins + bound.score_errors(point.side.rows, point.mean)
+        if (~bound.is_free(point.side.rows, point.mean) & (highest < -_NOISE)).any():
+            return True
+    return False
+
+
+def find_ray(
+    stated: Statement,
+    hints: Sequence[Array],
+    weights: list[Array] | None = None,
+    complete: Callable[[Array], Array | None] = lambda v: None,
+) -> Ray | None:
+    """A checked ray, if one can be found. Nothing in the search is trusted.
+
+    Under a fixed threshold, that takes a near-optimal hint and its `weights`. Custom terms take a solver to
+    `complete` a direction with their own variables.
+    """
+    hinged = stated.sides[0].nu is None
+    prices = np.where(
+        (stated.l2 > 0) | (hinged & (stated.l1 > 0)), np.inf, stated.l1
+    )  # far along each column
+    if stated.unknown or np.isinf(prices).all() or (hinged and (weights is None or stated.custom)):
+        return None
+    with np.errstate(all="ignore"):
+        for guess in _guesses(stated, hints, prices):
+            for z in _sharpened(stated, np.where(np.isfinite(prices), guess, 0), complete):
+                ray = checked_ray(stated, z)
+                if ray and (not hinged or _loss_must_fall(stated, z, hints[0], weights or [])):
+                    return ray
+    return None
+
+
+def _guesses(stated: Statement, hints: Sequence[Array], prices: Array) -> Iterator[Array]:
+    """Single columns first, as they make the clearest message; then the hints; then linear programmes."""
+    for sign in (1, -1):
+        at_most = -prices
+        for side in stated.sides:  # the kept rows' mean lead is at most that of all the rows
+            way, reference = sign * side.sign, side.reference.rows
+            edge = reference.max(axis=0) if way > 0 else reference.min(axis=0)
+            at_most = at_most + way * side.nominal_mass * (side.masses @ side.rows - edge)
+        for k in np.flatnonzero(at_most >= -_NOISE * stated.spread):
+            yield sign * np.eye(1, len(prices), int(k))[0]
+    for hint in hints:
+        size = np.abs(hint * stated.spread)
+        yield np.where(size > _MINOR * size.max(), hint, 0)
+    for side in stated.sides:
+        yield _steepest([side] if side.nu is None else stated.sides, side, prices, stated.spread)
+
+
+def _steepest(sides: list[Side], probed: Side, prices: Array, spread: Array) -> Array:
+    """The direction in which the kept rows' mean is nearest to leaving the hull of `probed`'s reference rows.
+
+    Write the reference weights as u = η·b + u'. Measured from the mean under b, the first part adds nothing, so
+    the programme minimises Σ u' = 1 − η, and its prices are the direction.
+    """
+    sets, zero, farthest = [], np.zeros(len(prices)), _FARTHEST * spread
+    for side in sides:
+        middle = np.median(side.reference.rows, axis=0)
+        rows, reference = (np.clip(X - middle, -farthest, farthest) for X in (side.rows, side.reference.rows))
+        even = np.full(len(reference), 1 / len(reference))  # only the rows' hull matters, not their masses
+        centre, masses = even @ reference, side.masses / side.nominal_mass
+        sets.append(Weighable(rows, centre, side.sign, masses, capped=side.nu is not None, total=1.0))
+        total, cost = (None, 1.0) if side is probed else (1.0, 0.0)
+        sets.append(Weighable(reference, centre, -side.sign, even, capped=False, total=total, cost=cost))
+    halfwidth = prices / probed.nominal_mass
+    found = weigh_rows(sets, zero, halfwidth, spread, spread, stretch_cost=1e5, good_enough=0.9)
+    return zero if found is None else found.direction
+
+
+def _sharpened(stated: Statement, v: Array, complete: Callable[[Array], Array | None]) -> Iterator[Array]:
+    """Versions of a guess that may pass an exact check."""
+    if not (v.any() and np.isfinite(v).all()):
+        return
+    v = v / np.abs(v).max()
+    if stated.custom is None:
+        yield v
+        yield _levelled(stated, v)
+    elif (z := complete(v)) is not None:
+        yield _levelled(stated, z)
+
+
+def _levelled(stated: Statement, z: Array) -> Array:
+    """The nearest direction along which every row that is almost level is exactly so."""
+    v, own = np.split(z, [len(stated.spread)])
+    own_scale = np.abs(v * stated.spread).max() / (np.abs(own).max(initial=0) or 1)
+    scale = np.append(stated.spread, np.full(len(own), own_scale))
+    scaled = z * scale / np.abs(z * scale).max()
+    used = np.abs(scaled) > _NOISE
+    parts = [] if stated.custom is None else [stated.custom.P, stated.custom.A]
+    for side in stated.sides:
+        front = side.normaliser.front(side.reference.rows, side.sign * v)
+        parts += [np.pad(rows - front, [(0, 0), (0, len(own))]) for rows in (side.rows, side.reference.rows)]
+    rows = np.vstack(parts)[:, used] / scale[used]
+    rows = rows[rows.any(axis=1)]
+    rows /= np.abs(rows).max(axis=1, keepdims=True, initial=0)
+    level = rows[np.abs(rows @ scaled[used]) <= _NOISE]
+    for _ in range(2 * used.any()):  # the second projection removes the first one's rounding
+        scaled[used] -= np.linalg.lstsq(level, level @ scaled[used], rcond=_DEPENDENT)[0]
+    z = np.where(np.abs(scaled) > _NOISE, scaled, 0) / scale
+    return z / np.abs(z[: len(v)]).max()

@@ -5,10 +5,8 @@ import numpy as np
 from .._utils import Array
 from ..errors import DREError
 from ..problems import Problem
-from .pooled_lp import weigh_rows
-from .scores import Scored, score
-from .statement import statement_of
-from .ties import even_weights, find_ties
+from .arithmetic import Scored, score, statement_of
+from .weights import even_weights, find_ties, weigh_rows
 
 _NEAR = 1e-3  # λ_max over the LP's unit, for that unit to be small enough
 _RESOLVED, _FAR = 1e-8, 1e7  # in spreads: the range of entries that the LP solver takes
@@ -30,7 +28,7 @@ def lambda_max_by_lp(problem: Problem, factors: Array, delta: Array | None = Non
     halfwidth = np.where(factors > 0, 0, 1e-7 * spread)
     while np.max(unit * factors / spread) > _RESOLVED:
         scale = np.maximum(spread, unit * factors)  # so that the LP's tolerances are relative to λ
-        found = weigh_rows(ties.blocks, ties.gradient, halfwidth, unit * factors, scale, far=_FAR)
+        found = weigh_rows(ties.sets, ties.gradient, halfwidth, unit * factors, scale, far=_FAR)
         if found is None:
             raise DREError("The linear programme for λ_max failed. Look for columns with extreme values.")
         if found.stretch > _NEAR:

@@ -15,7 +15,7 @@ FORMER_MODULES = """
     _compat curves custom design diagnostics display encoding estimator history paths solution transformers
     fitting fitting.estimator fitting.raking solvers solvers.history
     problems.pieces problems.program problems.sides results.curves results.diagnostics tables.decay tables.support
-    inference.divergence
+    inference.divergence kkt.existence
 """.split()  # noqa: SIM905
 _FORMER_KINDS = {"Summary": "FitSummary"}
 _PARTS_OF_PIECES = ("Point", "Side", "Scores")  # which are computed again

@@ -41,11 +41,11 @@ def test_multipliers_bound_how_far_any_point_of_the_cone_can_lie(case):
     cone, _, points = case
     members = np.array([lifted(cone, s) for s in points])
     for raw, near in zip(points[::-5], members, strict=False):
-        y = inside_dual(cone, raw, 1e-3)
+        y = inside_dual(cone, raw)
         assert (np.linalg.norm(members @ holding(cone, y, near).T, axis=1) <= members @ y + 1e-12).all()
 
 
 def test_multipliers_that_are_in_the_dual_cone_stay_where_they_are(case):
     cone, _, points = case
-    for y in (inside_dual(cone, raw, 1e-3) for raw in points):
-        assert_allclose(inside_dual(cone, y, 0), y, atol=1e-9 * abs(y).max())
+    for y in (inside_dual(cone, raw) for raw in points):
+        assert_allclose(inside_dual(cone, y), y, atol=1e-9 * abs(y).max())

@@ -4,7 +4,7 @@ import pytest
 from scipy.optimize import linprog
 
 import dre_cvx as dre
-from dre_cvx.kkt import lambda_max_by_lp, pooled_lp
+from dre_cvx.kkt import lambda_max_by_lp, weights
 
 PROBLEMS = {
     "none": lambda p, q: dre.TrimmedProblem(p, q, 0.8),
@@ -108,7 +108,7 @@ def test_lambda_max_pools_rows_and_equals_the_full_lp(rng):
 
 @pytest.mark.parametrize(("shift", "penalty"), [(0.5, None), (0.5, dre.L1(0.05)), (0.0, None)])
 def test_a_common_fit_solves_no_lp(shift, penalty, rng, monkeypatch):
-    monkeypatch.setattr(pooled_lp, "_solve_pooled", None)
+    monkeypatch.setattr(weights, "_solve", None)
     X_p, X_q = rng.normal(size=(2, 50_000, 5))
     solution = dre.fit(X_p + shift, X_q, 0.8, penalty)
     assert solution.certificate.ok

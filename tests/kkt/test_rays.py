@@ -5,13 +5,12 @@ import numpy as np
 import pytest
 
 import dre_cvx as dre
-from dre_cvx.kkt import existence, statement_of
+from dre_cvx.kkt import rays, statement_of
 from dre_cvx.kkt.rays import checked_ray
 
 
 def ray(problem, direction):
-    stated = statement_of(problem)
-    return checked_ray(stated, stated.sides, np.array(direction, dtype=float))
+    return checked_ray(statement_of(problem), np.array(direction, dtype=float))
 
 
 @pytest.mark.parametrize("unit", [1e-200, 1, 1e200])
@@ -77,6 +76,6 @@ def test_a_custom_square_bars_every_ray():
 
 
 def test_a_single_level_column_is_found_without_a_linear_programme(monkeypatch):
-    monkeypatch.setattr(existence, "weigh_rows", None)
+    monkeypatch.setattr(rays, "weigh_rows", None)
     problem = dre.TrimmedProblem([[0, 1], [1, 1]], [[0, 0], [1, 1], [0, 1]], 1)
-    assert list(existence.find_ray(statement_of(problem), []).direction) == [0, 1]
+    assert list(rays.find_ray(statement_of(problem), []).direction) == [0, 1]
