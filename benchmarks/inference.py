@@ -146,7 +146,7 @@ def debiased():
 def hotelling(X_p, X_q):
     (m, d), n, gap = X_p.shape, len(X_q), X_p.mean(axis=0) - X_q.mean(axis=0)
     pooled = ((m - 1) * np.cov(X_p.T) + (n - 1) * np.cov(X_q.T)) / (m + n - 2)
-    t2 = gap @ np.linalg.solve(pooled, gap) * m * n / (m + n)
+    t2 = gap @ np.linalg.solve(np.atleast_2d(pooled), gap) * m * n / (m + n)
     return stats.f.sf(t2 * (m + n - d - 1) / (d * (m + n - 2)), d, m + n - d - 1)
 
 

@@ -46,9 +46,9 @@ class Pooled:
         return np.concatenate([p[self.live[0]], q[self.live[1]]])
 
     def contrasts(self, count: int, rng: np.random.Generator) -> Array:
-        """Drawn as if nothing had changed: the observations are dealt out again, or their signs flipped."""
+        """Drawn as if nothing had changed: the observations are dealt out again, or their noise gets signs."""
         if not self.exchangeable:
-            return self.contrast * rng.choice([-1.0, 1.0], (count, len(self.contrast)))
+            return np.sqrt(self.noise) * rng.choice([-1.0, 1.0], (count, len(self.noise)))
         counts, size = self.counts.astype(int), round(self.sizes[0])
         method: Any = "count" if counts.max() == 1 else "marginals"
         dealt = rng.multivariate_hypergeometric(counts, size, count, method=method)

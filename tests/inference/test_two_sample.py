@@ -112,11 +112,12 @@ def test_counts_are_tested_as_their_rows(rng):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("n", [60, 600])
-def test_survey_weights_undo_a_biased_draw(n, rng):
-    """The numerator is drawn half a deviation off centre, and its weights make it standard normal again."""
-    draws = [(rng.normal(0.5, size=n), rng.normal(size=n)) for _ in range(200)]
-    rejected = sum(dre.two_sample_test(p, q, sample_weight_p=np.exp(-p / 2)).pvalue < 0.05 for p, q in draws)
+@pytest.mark.parametrize(("n", "d", "bias"), [(60, 1, 0.5), (200, 5, 1.0)])
+def test_survey_weights_undo_a_biased_draw(n, d, bias, rng):
+    """The numerator is drawn off centre, and its weights make it standard normal again."""
+    draws = [(rng.normal(bias * np.eye(d)[0], size=(n, d)), rng.normal(size=(n, d))) for _ in range(200)]
+    tests = (dre.two_sample_test(p, q, sample_weight_p=np.exp(-bias * p[:, 0])) for p, q in draws)
+    rejected = sum(test.bulk_pvalue < 0.05 for test in tests)
     assert stats.binomtest(rejected, len(draws), 0.05, "greater").pvalue > 0.01
     assert np.median([dre.two_sample_test(p, q).pvalue for p, q in draws[:9]]) < 0.05
 
