@@ -14,7 +14,7 @@ from ..results import Solution, concerns, report
 from ..solving import certified
 from .canvas import INK, Canvas
 
-NEAREST, FARTHEST = -4, 10  # the outliers' positions: wide enough for δ = 0 and for no maximiser
+NEAREST, FARTHEST = -4.0, 10.0  # the outliers' positions: wide enough for δ = 0 and for no maximiser
 _DECADES = 3  # either side of 1. On a scale that followed the curve, every slope would look the same.
 _MOST_POINTS = 1000
 

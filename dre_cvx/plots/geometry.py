@@ -102,4 +102,4 @@ def _margins(scores: Scores) -> Array:
     kept = np.cumsum(side.masses[side.masses > 0][order])
     in_full, in_part = np.searchsorted(kept, side.nu + 1e-12), np.searchsorted(kept, side.nu - 1e-12) + 1
     cuts = np.concatenate([[own.min() - 1], (own[order[:-1]] + own[order[1:]]) / 2, [own.max() + 1]])
-    return np.concatenate([own - cuts[count] for count in (in_full, min(in_part, len(own)))])
+    return np.concatenate([own - cut for cut in cuts.take([in_full, in_part], mode="clip")])

@@ -45,20 +45,20 @@ def page(browser, tmp_path_factory):
         yield found
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def visit(page):
     """Open a notebook in place of the open ones, on the same kernel."""
+    kernel = page.evaluate("({id: jupyterapp.shell.currentWidget.sessionContext.session.kernel.id})")
 
     def alone(name):
         page.evaluate(
-            """async path => {
+            """async ([path, kernel]) => {
                 const others = [...jupyterapp.shell.widgets("main")];
-                const kernel = {id: jupyterapp.shell.currentWidget.sessionContext.session.kernel.id};
                 const opened = await jupyterapp.commands.execute("docmanager:open", {path, kernel});
                 await opened.revealed;
                 others.filter(widget => widget !== opened).forEach(widget => widget.dispose());
             }""",
-            f"{name}.ipynb",
+            [f"{name}.ipynb", kernel],
         )
         wait_for_the_kernel(page)
         return page
