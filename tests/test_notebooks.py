@@ -1,6 +1,7 @@
 """The course runs, its own assertions hold, and the committed files are fit to read without a kernel."""
 
 import re
+from functools import partial
 
 import matplotlib.pyplot as plt
 import nbformat
@@ -10,6 +11,7 @@ from nbclient.exceptions import CellExecutionError
 from nbformat.v4 import new_code_cell, new_notebook, new_output
 from trials import figure_faults
 
+import dre_cvx as dre
 from notebooks.refresh import FOLDER, WIDGET, executed, faults
 
 each_notebook = pytest.mark.parametrize("path", sorted(FOLDER.glob("*.ipynb")), ids=lambda path: path.stem)
@@ -18,16 +20,18 @@ LESSONS = sorted(FOLDER.glob("[01]*.ipynb"))[1:]
 PRIVATE = re.compile(r"\._[a-z]|\b(?:dre|dre_cvx)\.(?:kkt|methods)\b")
 
 
-def has_code(path):
-    return any(cell.cell_type == "code" for cell in nbformat.read(path, as_version=4).cells)
-
-
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    "path", [*filter(has_code, sorted(FOLDER.glob("*.ipynb")))], ids=lambda path: path.stem
-)
+@pytest.mark.parametrize("path", LESSONS, ids=lambda path: path.stem)
 def test_runs_and_its_assertions_hold(path):
     assert faults(executed(path)) == []
+
+
+def test_the_page_of_reports_runs(monkeypatch, capsys):
+    """On two claims, as `tests/claims` and lesson 7 run and draw every one."""
+    monkeypatch.setattr(dre.claims, "verify", partial(dre.claims.verify, "Lemma 1", "Lemma 4"))
+    others = [nbformat.read(path, as_version=4) for path in {*FOLDER.glob("*.ipynb")} - {*LESSONS}]
+    exec("\n".join(cell.source for page in others for cell in page.cells if cell.cell_type == "code"), {})
+    assert capsys.readouterr().out.count(": verified") == 2
 
 
 @each_notebook

@@ -77,13 +77,13 @@ def proposition_1(
     c = np.eye(P.shape[1])[0] * (1 if np.median(P[:, 0]) <= Q[:, 0].mean() else -1)
     broken = _agreement(TrimmedProblem(P, Q, 0.5, lambda delta: 5 * cp.sum_squares(delta - c)))
     yield control(off_centre := "R = 5‖δ − c‖², so R(0) > 0", *broken)
-    gaps, broken_gaps = ([entry.measured for entry in each[0].entries] for each in (tests, broken))
+    apart, broken_apart = ([entry.measured for entry in each[0].entries] for each in (tests, broken))
     yield plot(
         "coefficient",
         "relative difference of the two δs",
-        ("measured", "(8) against (9)", range(1, len(gaps) + 1), gaps),
-        ("bound", "tolerance", [0, len(gaps) + 1], [DELTA_TOL] * 2),
-        ("control", off_centre, range(1, len(gaps) + 1), broken_gaps),
+        ("measured", "(8) against (9)", range(1, len(apart) + 1), apart),
+        ("bound", "tolerance", [0, len(apart) + 1], [DELTA_TOL] * 2),
+        ("control", off_centre, range(1, len(apart) + 1), broken_apart),
         yscale="log",
     )
 
@@ -275,11 +275,11 @@ def _agreement(problem: TrimmedProblem) -> Tests:
 
 def _same_answer(label: str, problem: Problem, found: ModelSolution, delta: Array, value: float) -> Tests:
     """A minimised model against the maximiser `delta`. The threshold t is among the terms that cancel in its value."""
-    gaps = np.abs(found.delta - delta) / max(1, sup(found.delta))
+    apart = np.abs(found.delta - delta) / max(1, sup(found.delta))
     excess = problem.objective(found.delta) - problem.objective(delta)
     size = max(1, abs(value), sup(found.variables.get("t", 0)))
     return [
-        same_delta(f"{label}, relative difference in δ", gaps, excess),
+        same_delta(f"{label}, relative difference in δ", apart, excess),
         equal(f"{label}, in value", -found.value / size, value / size, tol=VALUE_TOL),
     ]
 

@@ -44,7 +44,7 @@ class Instance:
 
     source: Problem
     samples: list[Array]
-    levels: dict[str, Any]
+    parameters: dict[str, Any]
 
     @classmethod
     def whole(cls, source: Problem) -> Self:
@@ -67,7 +67,7 @@ class Instance:
         return replace(self, samples=samples)
 
     def simpler(self) -> Iterator[Self]:
-        """One step simpler, the largest gains first: fewer columns, fewer rows, rounder levels, rounder entries."""
+        """One step simpler, the largest gains first: fewer columns, fewer rows, rounder parameters, rounder entries."""
         P, Q = self.samples
         for k in range(P.shape[1] - 1) if P.shape[1] > 2 else ():
             yield replace(self, samples=[np.delete(X, k, axis=1) for X in (P, Q)])
@@ -75,10 +75,10 @@ class Instance:
             yield from (self._with(side, np.delete(X, rows, axis=0)) for rows in _blocks(len(X)))
         for rows in _blocks(len(P)) if len(P) == len(Q) else ():  # a claim may need samples of one size
             yield replace(self, samples=[np.delete(X, rows, axis=0) for X in (P, Q)])
-        for name, level in self.levels.items():
-            options = _SHARES if name.startswith("nu") else _THRESHOLDS * (level is not None)
-            for simpler in options[: options.index(level)] if level in options else options:
-                yield replace(self, levels=self.levels | {name: simpler})
+        for name, value in self.parameters.items():
+            options = _SHARES if name.startswith("nu") else _THRESHOLDS * (value is not None)
+            for simpler in options[: options.index(value)] if value in options else options:
+                yield replace(self, parameters=self.parameters | {name: simpler})
         for side, X in enumerate(self.samples):
             for place, entry in np.ndenumerate(X):
                 is_weight = place[1] == X.shape[1] - 1
@@ -95,7 +95,8 @@ class Instance:
         arguments = [_as_code(X[:, :-1], "") for X in self.samples]
         arguments += [f"{name}={_as_code(value, name)}" for name, value in self._arguments.items()]
         kind = type(self.source)
-        code = f"problem = {'dre.' * kind.__module__.startswith('dre_cvx')}{kind.__name__}({', '.join(arguments)})"
+        prefix = "dre." if kind.__module__.startswith("dre_cvx") else ""
+        code = f"problem = {prefix}{kind.__name__}({', '.join(arguments)})"
         return code + "  # search is what counterexample returned" * ("search.problem" in code)
 
     @property
@@ -103,7 +104,7 @@ class Instance:
         terms = {"penalty": self.source.penalty, "constraints": self.source.constraints}
         weights = {f"sample_weight_{s}": X[:, -1] for s, X in zip("pq", self.samples, strict=True)}
         terms = {name: term for name, term in terms.items() if term is not None}
-        return self.levels | terms | {name: w for name, w in weights.items() if np.ptp(w)}
+        return self.parameters | terms | {name: w for name, w in weights.items() if np.ptp(w)}
 
     @property
     def _units(self) -> Array:
@@ -136,7 +137,8 @@ def _as_code(value: Any, argument: str) -> str:
     if argument not in ("penalty", "constraints"):
         return repr(value)
     if isinstance(value, Tunable):
-        given = [f.name for f in fields(value)[1:] if getattr(value, f.name) != f.default]
-        return f"dre.{type(value).__name__}({value.lam!r}{''.join(f', {k}={getattr(value, k)!r}' for k in given)})"
+        changed = [f.name for f in fields(value)[1:] if getattr(value, f.name) != f.default]
+        settings = "".join(f", {name}={getattr(value, name)!r}" for name in changed)
+        return f"dre.{type(value).__name__}({value.lam!r}{settings})"
     name = getattr(value, "__name__", "")
     return name if name.isidentifier() else f"search.problem.{argument}"

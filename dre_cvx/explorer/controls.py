@@ -93,7 +93,7 @@ def explore(
     setting = partial(outlier_setting, seed=as_count(seed, "seed", least=0))
     sliders, caption = {}, ""
     if isinstance(X_p, Problem | Solution):
-        if nu not in ("auto", 0.8) or any(v is not None for v in (X_q, penalty, *options.values())):
+        if nu != "auto" or any(v is not None for v in (X_q, penalty, *options.values())):
             raise ValueError("explore takes a problem alone; change it first with problem.replace(...).")
         problem = X_p.problem if isinstance(X_p, Solution) else X_p
     elif (X_p is None) != (X_q is None):

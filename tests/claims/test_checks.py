@@ -44,6 +44,7 @@ def test_every_claim_is_verified_and_drawn(name):
     assert any(text.get_text().startswith("control") for text in ax.get_legend().get_texts())
 
 
+@pytest.mark.slow
 class TestOwnSamples:
     @pytest.mark.parametrize("check", [claims.proposition_1, claims.kkt_conditions, claims.footnote])
     def test_real_data_with_outliers(self, check):
@@ -195,6 +196,7 @@ def test_each_control_of_theorem_1_breaks_the_step_that_it_should():
     assert untrimmed.tests[0].fails
 
 
+@pytest.mark.slow
 def test_the_control_of_proposition_1_changes_delta_and_only_through_the_sign_of_t(monkeypatch):
     assert all(test.fails for test in claims.proposition_1(n=100).controls[0].tests)
 

@@ -147,6 +147,7 @@ def test_the_markov_change_is_the_fit_by_pair_of_nodes():
     assert_array_equal(line(ax, "true change"), changed)
 
 
+@pytest.mark.slow
 def test_the_roc_curves_count_the_pairs_that_separate_fits_report():
     ax, data = drawn(paper.markov_roc, n=100, seed=1), dre.datasets.markov_network(n=100, seed=1)
     changed, (i, j) = data.delta != 0, np.triu_indices(20)
