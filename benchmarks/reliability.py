@@ -2,45 +2,27 @@
 
 import sys
 import time
-import warnings
-from dataclasses import replace
 
 import numpy as np
 from joblib import Parallel, delayed
 
 import dre_cvx as dre
+from tests.methods.corpus import (
+    FAMILY,
+    FORMULATIONS,
+    METHODS,
+    SIZE,
+    awkward_problem,
+    awkward_relative,
+    model_outcome,
+    outcome,
+    wrong,
+)
 
-from .corpus import FAMILY, SIZE, awkward_problem, awkward_relative
 from .handwritten import criterion_8
 from .timing import header, machine, row, show
 
-METHODS = ("structured", "primal", "dual", "alternation")
 PEERS = ("ECOS", "CLARABEL")
-
-
-def outcome(problem, method):
-    """A certified δ, an UnboundedError, or None."""
-    try:
-        with warnings.catch_warnings(action="ignore", category=dre.DataWarning):
-            return dre.solve(problem, method, progress=False).delta
-    except dre.UnboundedError as error:
-        return error
-    except dre.NotCertifiedError:
-        return None
-
-
-def wrong(problem, claim, rivals):
-    """Judge a claim without the oracle: by the objective alone, and by what the other methods found."""
-    if isinstance(claim, dre.UnboundedError):
-        ray = claim.direction / np.abs(claim.direction * problem.spread).max()
-        values = [problem.objective(step * ray) for step in (0, 1, 1e2, 1e4)]
-        return not (np.diff(values) > -1e-7).all() or values[-1] <= values[0]
-    if any(isinstance(rival, dre.UnboundedError) for rival in rivals):
-        return True
-    value = problem.objective(claim)
-    return any(
-        problem.objective(r) > value + 1e-6 * (1 + abs(value)) for r in rivals if isinstance(r, np.ndarray)
-    )
 
 
 def examine(index):
@@ -94,43 +76,6 @@ def family(first=0, last=SIZE):
         row(kind + ", `GroupL1`" * grouped, *results.sum(axis=0))
         if len(missed := first + np.flatnonzero(~results.all(axis=1))):
             print("missed", missed, file=sys.stderr)
-
-
-def _even_step(problem):
-    return dre.formulations.delta_step(problem, problem.nu * problem.a)
-
-
-FORMULATIONS = {
-    "`criterion`": ("trimmed", dre.formulations.criterion),
-    "`primal`": ("trimmed", dre.formulations.primal),
-    "`dual`": ("trimmed", dre.formulations.dual),
-    "`delta_step`, even weights": ("trimmed", _even_step),
-    "`fixed_threshold`": ("threshold", dre.formulations.fixed_threshold),
-    "`symmetric`": ("symmetric", dre.formulations.symmetric),
-    "`dual`, symmetric": ("symmetric", dre.formulations.dual),
-    "`primal`, two-sided": ("two-sided", dre.formulations.primal),
-}
-
-
-def model_outcome(index, name):
-    """Whether `solve_model` is right, is wrong, had a maximiser to find, and gave a δ that the oracle passes."""
-    kind, build = FORMULATIONS[name]
-    problem = awkward_relative(index, kind)
-    model, scale = build(problem), 1
-    if build is _even_step:  # it is ν times the untrimmed problem under R/ν
-        penalty = problem.penalty and replace(problem.penalty, lam=problem.penalty.lam / problem.nu)
-        problem, scale = problem.replace(nu=1, penalty=penalty), problem.nu
-    truth = outcome(problem, "auto")
-    exists = isinstance(truth, np.ndarray)
-    try:
-        found = dre.solve_model(model)
-    except dre.NotCertifiedError:
-        return False, False, exists, False
-    except (dre.UnboundedError, dre.InfeasibleError):
-        return not exists, exists, exists, False
-    value = scale * problem.objective(truth) if exists else np.nan
-    right = abs(abs(found.value) - abs(value)) <= 1e-5 * (1 + abs(value))
-    return right, not right, exists, exists and dre.certify(problem, found.delta).ok
 
 
 def models(first=0, last=SIZE):

@@ -18,7 +18,6 @@ from .parallel import blas_threads_for, monte_carlo, with_progress
 from .sparse_rows import SparseRows, as_csr, is_matrix, is_worth_keeping_sparse, joined, rows_of
 from .statistics import (
     SD_PER_MAD,
-    covariance,
     quantile,
     reach,
     robust_scale,

@@ -10,8 +10,6 @@ from .sparse_rows import SparseRows, as_csr
 _ROUNDING = 1e-12  # taken off a share, so that rounding in ν·n cannot reach into the next row
 _TOP = 11
 _IN_CACHE = 30_000  # entries
-_NARROW = 40  # columns
-_CANCELLED = 1e-2  # a variance, over the squared mean, that has lost too many digits
 SD_PER_MAD = 1.4826  # for a Gaussian
 
 
@@ -85,15 +83,3 @@ def scatter(rows: Array, weights: Array, centre: Array, columns: Indices | None 
         piece *= np.sqrt(weights[start : start + step])[:, None]
         total += piece.T @ piece
     return total
-
-
-def covariance(rows: Array, weights: Array, mean: Array, columns: Indices | None = None) -> Array:
-    """`scatter` about the mean. Narrow data near 0 take half the time if they are centred afterwards."""
-    is_whole = columns is None or len(columns) == len(mean)
-    if isinstance(rows, SparseRows) or len(mean) > _NARROW or not is_whole:
-        return scatter(rows, weights, mean, columns)
-    total, step = -weights.sum() * np.outer(mean, mean), _IN_CACHE // len(mean)
-    for start in range(0, len(rows), step):
-        piece = rows[start : start + step]
-        total += np.einsum("ij,i->ij", piece, weights[start : start + step]).T @ piece
-    return total if (total.diagonal() > _CANCELLED * mean**2).all() else scatter(rows, weights, mean)

@@ -9,13 +9,12 @@ import numpy as np
 from .._utils import Array
 from ..datasets import cube
 from ..formulations import criterion, dual, primal
-from ..kkt import lambda_max_by_lp
 from ..methods.conditioning import standardise
 from ..model import Model
 from ..penalties import L1, L2, Hook, Penalty, Separable
 from ..problems import Problem, SymmetricProblem, ThresholdProblem, TrimmedProblem, TwoSidedProblem
 from ..results import ModelSolution
-from ..solving import certified, certify
+from ..solving import certified, certify, lambda_max
 from .common import DELTA_TOL, GAP, VALUE_TOL, general_claim, has_full_rank, own, same_delta, solved, sup
 from .report import Comparison, Hypothesis
 from .steps import Steps, at_most, control, equal, given, given_maximiser, plot
@@ -172,7 +171,7 @@ def footnote(
     'verified'
     """
     problem = _problem(X_p, X_q, nu, None, n, d, seed)
-    yield {"λ_max": (top := lambda_max_by_lp(problem, np.ones(problem.P.shape[1])))}
+    yield {"λ_max": (top := lambda_max(problem))}
     yield given("ν < 1, so that t is unique", problem.nu < 1, f"ν = {problem.nu:.4g}")
     yield given("λ_max > 0", top > VALUE_TOL * problem.spread.min(), f"λ_max = {top:.4g}")
     yield given_maximiser(problem.replace(penalty=L1(0.95 * top)))

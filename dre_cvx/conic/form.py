@@ -47,6 +47,21 @@ class ConicForm:
         """The Lagrangian's gradient: a subgradient of R in δ, and 0 in the other variables if y is optimal."""
         return self.P @ x + self.c + self.A.T @ y
 
+    def rescaled(self, scale: Array | float) -> Self:
+        """On scale·δ in place of δ."""
+        if np.ndim(scale) == 0:
+            return self
+        units = np.pad(1 / np.asarray(scale), (0, len(self.c) - np.size(scale)), constant_values=1)
+        return replace(self, P=self.P * units * units[:, None], c=self.c * units, A=self.A * units)
+
+    def shared_in_cones(self, sizes: Array) -> Array:
+        """With the largest size for all the rows of a curved cone, as only a common factor keeps it a cone."""
+        sizes = sizes.copy()
+        for cone in self.cones:
+            if cone.curved:
+                sizes[cone.rows] = sizes[cone.rows].max()
+        return sizes
+
     def relaxed(self, limit: float = _FAR) -> tuple[Self, Mask]:
         """The sparse form with 0 ≤ 1 for each bound of `limit` or more, which would swamp a solver; and their rows."""
         b, far = self.b.copy(), np.zeros(len(self.b), dtype=bool)

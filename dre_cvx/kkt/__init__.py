@@ -14,4 +14,3 @@ from .model_check import (
 )
 from .oracle import examine
 from .rays import Ray, find_ray
-from .zero import lambda_max_by_lp

@@ -1,5 +1,7 @@
 """The methods. Each is a generator of candidates, which `dre_cvx.solving` has the oracle judge in turn."""
 
+from ..conic import Status
 from .history import Attempt, History, Round
-from .proposals import Candidate, Options, Status
-from .registry import METHODS, Method, plan
+from .proposals import Candidate, Options
+from .registry import METHODS, Method
+from .structured import far_variables, polish, variables_at

@@ -1,7 +1,7 @@
 """Changes of variable that leave the problem the same and make it easier on floating point."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import block_diag
@@ -17,7 +17,15 @@ SENTINEL, _PULLED_IN = 1e10, 1e5  # spreads: a row too far for any method, and w
 _DECADES = (
     6  # orders of magnitude with far values in them, for a column to be a smooth tail and not a few codes
 )
+_NARROWEST = 1e-8  # of a column's spread: how far the rows that carry weight may shrink its unit
 _ROWS_AT_ONCE = 20_000
+
+
+class Walls(NamedTuple):
+    """Constraints normals·δ ≥ offsets, which stand for sentinels."""
+
+    normals: Array
+    offsets: Array
 
 
 @dataclass(frozen=True)
@@ -27,7 +35,8 @@ class Conditioned:
     original: Program
     program: Program
     basis: Array | None
-    scale: Array | float = 1.0
+    scale: Array | float
+    walls: Walls | None
 
     def to_user(self, beta: Array) -> Array:
         return beta / self.scale if self.basis is None else self.basis @ (beta / self.scale)
@@ -37,33 +46,33 @@ class Conditioned:
 
     def on_all_rows(self, weights: list[Array]) -> list[Array]:
         """Each side's weights, with the rows of sample weight 0 put back."""
-        return [on_all_rows(w, side.masses) for w, side in zip(weights, self.original.sides, strict=True)]
+        whole = [np.zeros(len(side.masses)) for side in self.original.sides]
+        for w, side, live in zip(whole, self.original.sides, weights, strict=True):
+            w[side.masses > 0] = live
+        return whole
+
+    def restored(self, beta: Array, weights: list[Array], forces: Array) -> tuple[Array, list[Array]]:
+        """δ and the weights in the original programme. The `forces` are the walls' multipliers."""
+        return self.to_user(beta), self.on_all_rows(weights)
 
 
-def on_all_rows(weights: Array, masses: Array) -> Array:
-    """Put back the rows of sample weight 0."""
-    if len(weights) == len(masses):
-        return weights
-    full = np.zeros(len(masses))
-    full[masses > 0] = weights
-    return full
+def reduce(original: Program, rotatable: Mask, near: Array | None = None) -> Conditioned:
+    """Among the `rotatable` columns, remove collinearity from the free ones, and put wide ridge ones in the rows' span.
 
-
-def reduce(program: Program) -> Conditioned:
-    """Remove collinearity among unpenalised columns, and move wide ridge columns into the rows' span.
-
-    Data that need neither are not copied.
+    Data that need neither are not copied. `near` a δ, the origin and units are those of the rows with weight there.
     """
-    original, program = program, _sentinels_pulled_in(program.without_weightless_rows())
+    program = original.without_weightless_rows()
+    program = _sentinels_pulled_in(program) if near is None else _in_units_at(program, near)
     R: Any = program.R
+    unrotated = Conditioned(original, program, None, 1.0, None)
     if not hasattr(R, "rotatable") or program.is_sparse:  # a rotation would fill in the zeros
-        return Conditioned(original, program, None)
-    free, ridge_roots = R.rotatable()
+        return unrotated
+    free, ridge_roots = (each * rotatable for each in R.rotatable())
     free &= free.sum() > 1 and _looks_collinear(program, free)
     ridge = (ridge_roots > 0) & (np.count_nonzero(ridge_roots) > len(program.P) + len(program.Q))
     rest = ~(free | ridge)
     if rest.all():
-        return Conditioned(original, program, None)
+        return unrotated
 
     centre = _central_row(program)  # a point of the rows' affine hull, so that constant sums become zeros
     P, Q = program.P - centre, program.Q - centre
@@ -75,22 +84,36 @@ def reduce(program: Program) -> Conditioned:
     P, Q = P @ basis, Q @ basis
     sizes = np.median(np.abs(Q[spaced_rows(program.b), whitened : whitened + spanned]), axis=0)
     spread = np.concatenate([np.ones(whitened), np.maximum(sizes, 1), program.spread[rest]])
-    return Conditioned(
-        original, program.with_rows(P, Q, R=R.rotated(whitened, spanned, rest), spread=spread), basis
-    )
+    rotated = program.with_rows(P, Q, R=R.rotated(whitened, spanned, rest), spread=spread)
+    return Conditioned(original, rotated, basis, 1.0, None)
 
 
-def standardise(program: Program) -> Conditioned:
+def standardise(original: Program) -> Conditioned:
     """`reduce`, then centre and scale the columns, carrying the scale into the penalty."""
-    reduced = reduce(program.with_rows(np.asarray(program.P), np.asarray(program.Q)))
-    original, program = program, reduced.program
+    dense = original.with_rows(np.asarray(original.P), np.asarray(original.Q))
+    reduced = reduce(dense, np.ones(len(dense.spread), dtype=bool))
+    program = reduced.program
     # A heavily penalised column is scaled by its penalty instead, which keeps that near 1.
     scale = np.maximum(program.spread, getattr(program.R, "stiffness", 0.0))
     centre = np.median(program.Q[spaced_rows(program.b)], axis=0)
     P, Q = (program.P - centre) / scale, (program.Q - centre) / scale
     R = program.R.rescaled(scale) if hasattr(program.R, "rescaled") else Rescaled(program.R, scale)
-    return Conditioned(
-        original, program.with_rows(P, Q, R=R, spread=program.spread / scale), reduced.basis, scale
+    return replace(reduced, program=program.with_rows(P, Q, R=R, spread=program.spread / scale), scale=scale)
+
+
+def distances(rows: Array, spread: Array) -> Array:
+    """How many spreads out each row lies."""
+    return np.abs(rows / spread).max(axis=1)
+
+
+def has_sentinels(program: Program) -> bool:
+    """One cheap pass rules them out of most data."""
+    stored = (rows.csr.data if isinstance(rows, SparseRows) else rows for rows in (program.P, program.Q))
+    if all(np.sqrt(np.vdot(values, values)) < SENTINEL * program.spread.min() for values in stored):
+        return False
+    return any(
+        (distances(each.rows, program.spread)[each.masses > 0] > SENTINEL).any()
+        for each in (program.p, program.q)
     )
 
 
@@ -99,25 +122,31 @@ def ordinary_sizes(program: Program) -> Array:
     sizes = program.spread.copy()
     largest = np.maximum(np.abs(program.P).max(axis=0), np.abs(program.Q).max(axis=0))
     for k in np.flatnonzero(largest > SENTINEL * sizes):
-        distances = np.abs(np.append(program.P[:, k], program.Q[:, k])) / sizes[k]
-        if len(np.unique(np.log10(distances[distances > _FAR]).round())) > _DECADES:
+        values = np.abs(np.append(program.P[:, k], program.Q[:, k])) / sizes[k]
+        if len(np.unique(np.log10(values[values > _FAR]).round())) > _DECADES:
             sizes[k] = largest[k]
     return sizes
 
 
 def _sentinels_pulled_in(program: Program) -> Program:
     """This changes no answer that trims such rows, or gives them no weight. Any other is left to the polish."""
-    samples = program.P, program.Q
-    stored = (rows.csr.data if isinstance(rows, SparseRows) else rows for rows in samples)
-    if all(np.sqrt(np.vdot(values, values)) < SENTINEL * program.spread.min() for values in stored):
+    if not has_sentinels(program):
         return program
     sizes = ordinary_sizes(program)
-    distances = [np.abs(rows / sizes).max(axis=1)[:, None] for rows in samples]
-    P, Q = (
-        rows * np.where(far > SENTINEL, _PULLED_IN / far, 1)
-        for rows, far in zip(samples, distances, strict=True)
-    )
-    return program.with_rows(P, Q)
+    lengths = (distances(rows, sizes)[:, None] for rows in (program.P, program.Q))
+    shrink_p, shrink_q = (np.where(length > SENTINEL, _PULLED_IN / length, 1) for length in lengths)
+    return program.with_rows(program.P * shrink_p, program.Q * shrink_q)
+
+
+def _in_units_at(program: Program, delta: Array) -> Program:
+    sides = program.at(delta).sides
+    variances = sum(each.weights().sum() * each.side.reference.reweighted(each.u).variances for each in sides)
+    typical = np.maximum(np.sqrt(variances / program.nominal_mass), _NARROWEST * program.spread)
+    spread = np.where(variances > 0, typical, program.spread)
+    centre = program.Q[sides[0].u.argmax()] * (
+        not program.is_sparse
+    )  # it keeps the digits of a flat objective
+    return program.with_rows(program.P - centre, program.Q - centre, spread=spread)
 
 
 def _central_row(program: Program) -> Array:
@@ -127,8 +156,8 @@ def _central_row(program: Program) -> Array:
 
 def _far_rows_shrunk(rows: Array) -> Array:
     """Shrink far rows towards zero. That keeps their span, and stops them from dominating it."""
-    distances = np.sqrt(np.einsum("ij,ij->i", rows, rows) / (_FAR**2 * rows.shape[1]))
-    return rows / np.maximum(distances, 1)[:, None]
+    lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows) / (_FAR**2 * rows.shape[1]))
+    return rows / np.maximum(lengths, 1)[:, None]
 
 
 def _looks_collinear(program: Program, columns: Mask) -> bool:

@@ -29,8 +29,7 @@ class Candidate:
     status: Status
     detail: str = ""  # shown in place of the status
     weights: list[Array] | None = None  # for each side
-    exact_weights: bool = False  # False for a conic solver's multipliers, which the oracle can better
-    witness: Witness | None = None  # the multipliers of custom terms, if the method has them
+    witness: Witness | None = None  # only from Newton's method, whose weights are exact
     setup: Setup | None = None  # of a cvxpy method
     rounds: list[Round] = field(default_factory=list)
     cycle: int | None = None

@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from .._utils import with_progress
+from ..conic import Status
 from ..objective import Program
 from .conditioning import standardise
 from .history import Round
-from .proposals import Candidate, Options, Status
+from .proposals import Candidate, Options
 
 
 def subgradient(program: Program, options: Options) -> Iterator[Candidate]:

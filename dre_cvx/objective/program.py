@@ -18,9 +18,9 @@ from .._utils import (
     Indices,
     SparseRows,
     as_vector,
-    covariance,
     quantile,
     require_working_room,
+    scatter,
 )
 from ..losses import KL
 from ..penalties import Penalty
@@ -104,7 +104,7 @@ class Scores:
 
     def hessian(self, columns: Indices | None = None) -> Array:
         """Of the log-normaliser, in some `columns` of δ or in all."""
-        return covariance(self.side.reference.rows, self.curvatures, self._centre, columns)
+        return scatter(self.side.reference.rows, self.curvatures, self._centre, columns)
 
     def hessian_root(self, basis: Array) -> Array:
         """Rows whose squares sum to that Hessian along the basis. They keep the digits that squaring would lose."""

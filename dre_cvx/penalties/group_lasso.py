@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
 from numbers import Integral
 from typing import Any, Self
 
@@ -103,14 +102,6 @@ class Grouped(Separable):
     """`Separable`, except that the L1 terms of each of the `blocks` join in one norm, ‖l1 ∘ δ‖₂."""
 
     blocks: tuple[Indices, ...] = ()
-
-    @cached_property
-    def labels(self) -> Indices:
-        """For each column, one column of its block."""
-        labels = np.arange(len(self.l1))
-        for block in self.blocks:
-            labels[block] = block[0]
-        return labels
 
     def norms(self, values: Any) -> Array:
         norms = np.zeros(len(values))

@@ -23,6 +23,14 @@ class Separable(Frozen, Penalty):
         return ()
 
     @cached_property
+    def labels(self) -> Indices:
+        """For each column, one column of its block."""
+        labels = np.arange(len(self.l1))
+        for block in self.blocks:
+            labels[block] = block[0]
+        return labels
+
+    @cached_property
     def single(self) -> Mask:
         """The columns in no block."""
         single = np.ones(len(self.l1), dtype=bool)

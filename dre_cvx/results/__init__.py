@@ -1,7 +1,7 @@
 """What comes back: immutable results, and the words that explain them."""
 
 from .decisions import UNDECIDED, Cause, CVCurve, Decisions, NuCurve, Outliers, Ridge
-from .explanations import no_maximiser, separating_column, why_zero, zeroing_strength
+from .explanations import no_maximiser, separating_column, why_zero
 from .groups import Group, percent
 from .model_solution import ModelSolution
 from .path import SYMBOLS, Grid, Path

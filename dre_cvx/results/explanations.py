@@ -5,9 +5,9 @@ from collections.abc import Iterable
 import numpy as np
 
 from .._utils import Array, listing
-from ..errors import DataWarning, DREError, UnboundedError, warn
-from ..kkt import Ray, lambda_max_by_lp
-from ..methods.structured import zero
+from ..errors import UnboundedError
+from ..kkt import Ray
+from ..methods import zero
 from ..objective import Side, trimmed_sum
 from ..penalties import Separable
 from ..problems import Problem
@@ -15,18 +15,6 @@ from .words import on_levels
 
 _NEGLIGIBLE = 1e-9  # in spreads: a difference of means, or a lead, that is 0
 _INVOLVED = 1e-6  # of a ray's largest entry, for a column to be named
-_FAR = 1e5  # spreads
-
-
-def zeroing_strength(problem: Problem, unit: Separable, held: Array | None = None) -> float:
-    """λ_max. Beside a far value the ascent's steps are too short to see, so there an LP has a say too."""
-    least = zero.lambda_max_by_ascent(problem.program, unit, held)
-    if max((np.abs(X).max(axis=0) / problem.spread).max() for X in (problem.P, problem.Q)) > _FAR:
-        try:
-            return max(least, lambda_max_by_lp(problem, unit.kinks, held))
-        except DREError:
-            warn("Extreme values cancel in the features' means, so λ_max may be too low.", DataWarning)
-    return least
 
 
 def why_zero(problem: Problem) -> str:
@@ -44,7 +32,7 @@ def why_zero(problem: Problem) -> str:
         level = "ν" if by_share else "t0"
         return f"{opening}: the samples have the same feature means, so no {level} or λ would change that."
     remedies = []
-    if R.kinks.any() and (limit := lam * zeroing_strength(problem, R)) > 0:
+    if R.kinks.any() and (limit := lam * zero.lambda_max(program, R)) > 0:
         reason = "the L1 penalty outweighs the difference between the samples' means"
         remedies.append(f"λ below λ_max = {limit:.4g}")
     elif nu is not None:

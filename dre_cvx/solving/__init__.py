@@ -1,6 +1,5 @@
 """Where the methods meet the oracle: one problem, or a grid of them."""
 
 from .attempts import certified
-from .judging import certify
 from .paths import grid, lambda_grid, lambda_max, path, varied, walk, with_lambda
-from .single import solve
+from .single import certify, solve

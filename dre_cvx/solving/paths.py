@@ -9,12 +9,11 @@ from numpy.typing import ArrayLike
 
 from .._utils import Array, Mask, as_count, as_number, as_vector, with_progress
 from ..errors import DREError, NotCertifiedError, NotCertifiedWarning, TooLargeError, UnboundedError, warn
-from ..methods import Options
-from ..methods.structured.zero import ACCURACY
+from ..methods import Options, zero
 from ..penalties import L1, Snapshot, Tunable
 from ..problems import Problem
-from ..results import Grid, Path, Solution, why_zero, zeroing_strength
-from .attempts import certified
+from ..results import Grid, Path, Solution, why_zero
+from .attempts import certified, require_problem
 
 _RIDGE_SPAN, _LASSO_SPAN = 1e-5, 1e-2  # a default grid's last λ over its first
 _BYTES_A_POINT, _ALWAYS_ALLOWED = 5000, 1000
@@ -71,8 +70,7 @@ def path(
     >>> result.unbounded, result.delta.round(4).ravel()
     (array([ True, False]), array([   nan, 1.0986]))
     """
-    if not isinstance(problem, Problem):
-        raise TypeError(f"path takes a problem, such as solution.problem, not {type(problem).__name__}.")
+    require_problem(problem, "path")
     grids = {"nu": nu, "lam": lam, "t0": t0, "nu_p": nu_p, "nu_q": nu_q, "t0_p": t0_p, "t0_q": t0_q}
     given = {name: grid for name, grid in grids.items() if grid is not None}
     if len(given) > 1:
@@ -147,8 +145,7 @@ def grid(
     >>> result.unbounded.tolist(), result.zero.tolist()
     ([[True, True], [False, False]], [[False, False], [False, True]])
     """
-    if not isinstance(problem, Problem):
-        raise TypeError(f"grid takes a problem, such as solution.problem, not {type(problem).__name__}.")
+    require_problem(problem, "grid")
     if problem.penalty is None or (lam is None and not isinstance(problem.penalty, Tunable)):
         raise ValueError(
             "grid needs a problem with a penalty, such as dre.L1(1); for your own, pass lam too."
@@ -239,10 +236,7 @@ def lambda_max(problem: Problem) -> float:
     >>> round(dre.lambda_max(dre.TrimmedProblem([0, 1, 1, 1], [0, 1], nu=1, penalty=dre.L1(1))), 6)  # ¾ − ½
     0.25
     """
-    if not isinstance(problem, Problem):
-        raise TypeError(
-            f"lambda_max takes a problem, such as solution.problem, not {type(problem).__name__}."
-        )
+    require_problem(problem, "lambda_max")
     penalty = L1(1) if problem.penalty is None else problem.penalty
     if not (isinstance(penalty, Tunable) and (unit := penalty.unit(problem.design.sources)).kinks.any()):
         raise ValueError(
@@ -256,7 +250,7 @@ def lambda_max(problem: Problem) -> float:
         extremes = np.vstack([end(X, axis=0) for X in (problem.P, problem.Q) for end in (np.min, np.max)])
         firm = L1(4.0, factors=np.ptp(extremes, axis=0) * (unit.kinks > 0))
         held = certified(problem.replace(penalty=firm)).delta
-    return zeroing_strength(problem, unit, held)
+    return zero.lambda_max(problem.program, unit, held)
 
 
 def _extrapolate(done: list[tuple[float, Array]], value: float) -> Array | None:
@@ -285,4 +279,4 @@ def lambda_grid(problem: Problem, points: int) -> Array:
     if top <= _NEGLIGIBLE * np.median(problem.spread):
         why = f" {why_zero(problem.replace(penalty=None, constraints=None))}" if unit.kinks.all() else ""
         raise DREError(f"λ_max is 0, so there is no default grid; pass one.{why}")
-    return np.geomspace(top, _LASSO_SPAN * top, points) * (1 + ACCURACY)  # δ = 0 at the first point
+    return np.geomspace(top, _LASSO_SPAN * top, points) * (1 + zero.ACCURACY)  # δ = 0 at the first point

@@ -1,18 +1,20 @@
-"""`solve`: check the arguments, find a certified answer, and say what else the user should know."""
+"""`solve` and `certify`: one problem, and one answer to it."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._utils import as_count, as_number, as_vector
+from .._utils import as_count, as_number, as_vector, blas_threads_for
 from ..errors import DataWarning, warn
-from ..methods import Options
+from ..kkt import Certificate
+from ..methods import Options, polish
 from ..penalties import following
 from ..problems import Problem
 from ..results import Solution, concerns
-from .attempts import MAX_CONIC_SIZE, certified
+from .attempts import MAX_CONIC_SIZE, Judge, certified, require_problem
 
 
 def solve(
@@ -86,23 +88,73 @@ def solve(
     >>> [dre.solve(problem, method).delta.round(4).item() for method in ("structured", "primal", "dual")]
     [1.0986, 1.0986, 1.0986]
     """
-    if not isinstance(problem, Problem):
-        raise TypeError(
-            f"solve takes a problem, not {type(problem).__name__}. For two samples, call dre.fit."
-        )
-    options = Options(
-        solver,
-        solver_options,
-        None if max_iter is None else as_count(max_iter, "max_iter"),
-        None if start is None else as_vector(start, problem.P.shape[1], "start"),
-        None
-        if step_size is None
-        else as_number(step_size, "step_size", "a size > 0", lambda v: 0 < v < np.inf),
-        progress,
-    )
+    require_problem(problem, "solve", "For two samples, call dre.fit.")
+    if max_iter is not None:
+        max_iter = as_count(max_iter, "max_iter")
+    if step_size is not None:
+        step_size = as_number(step_size, "step_size", "a size > 0", lambda v: 0 < v < np.inf)
+    first = None if start is None else as_vector(start, len(problem.spread), "start")
+    options = Options(solver, solver_options, max_iter, first, step_size, progress)
     R = problem.program.R if problem.warn_of_changed_parameters() else following(problem.program.R)
     solution = certified(problem, method, options, tol, max_conic_size)
     R.value(solution.delta)  # leaves a penalty's own cvxpy variables at their optimum
     for concern in concerns(problem, solution.delta, solution.certificate):
         warn(concern, DataWarning)
     return solution
+
+
+def certify(problem: Problem, delta: ArrayLike, weights: Any = None, *, tol: float = 1e-6) -> Certificate:
+    """Judge any candidate, from anywhere, against the optimality conditions.
+
+    With m the mean of the denominator's rows under u ∝ b·exp(Qδ), they are ::
+
+        (18)  Σ w_i = ν        (19)  0 ≤ w_i ≤ a_i
+        (20)  w_i = a_i where z_i < t,  w_i = 0 where z_i > t
+        stationarity:  Σ w_i (p_i − m) ∈ ∂R(δ)
+
+    Small residuals say little where the objective is flat. So it also proves that a maximiser exists, and bounds
+    how far δ and the log-ratios are from it.
+
+    Parameters
+    ----------
+    problem : any of the four problems
+    delta : array_like of shape (d,)
+    weights : array_like of shape (n_p,), optional
+        The weights of (9), which are the multipliers of (8) or (7). For a problem with two sides, the pair
+        (α, β). By default the oracle finds the best ones for this δ.
+    tol : float, default 1e-6
+        The largest residual that passes.
+
+    Returns
+    -------
+    Certificate
+
+    Examples
+    --------
+    >>> import numpy as np, dre_cvx as dre
+    >>> problem = dre.TrimmedProblem([0, 1, 1, 1, 50], [0, 1], nu=0.8)
+    >>> dre.certify(problem, [np.log(3)]).ok
+    True
+    >>> dre.certify(problem, [np.log(3) + 1e-7]).delta_error > 1e-7
+    array([ True])
+    >>> dre.certify(problem, [1.01 * np.log(3)]).failed
+    ('stationarity', 'gap')
+    """
+    require_problem(problem, "certify", "Build one, such as dre.TrimmedProblem(...).")
+    delta = as_vector(delta, problem.P.shape[1], "delta")
+    given = None if weights is None else problem.program.per_side(weights, "weights")
+    with blas_threads_for(problem.program.entries), np.errstate(all="ignore"):  # the oracle rejects NaN
+        judge = Judge(problem, tol)
+        if judge.stated.custom:  # its multipliers have to come from a solver
+            certificate = judge.certificate(delta, given, polish(problem.program, delta).witness)
+            return replace(certificate, ray=judge.ray([delta])) if certificate.gap == np.inf else certificate
+        certificate = judge.certificate(delta, given)
+        if (
+            certificate.unchecked and not certificate.failed
+        ):  # a bound is tighter at a better point, and carries back
+            return judge.certificate(delta, given, polish(problem.program, delta).witness)
+        # The oracle's own search for the tied rows' weights knows a block only by the box around it.
+        if not certificate and judge.stated.blocks and given is None:
+            better = polish(problem.program, delta)
+            return judge.certificate(delta, better.weights, better.witness) or certificate
+        return certificate

@@ -164,7 +164,7 @@ def _without_the_price(problem):
         (claims.proposition_1, duality, "dual", lambda problem: dual(problem.replace(nu=0.99 * problem.nu))),
         (claims.kkt_conditions, duality, "criterion", _reweighted),
         (claims.kkt_conditions, duality, "criterion", _rewarding_t),
-        (claims.footnote, duality, "lambda_max_by_lp", lambda *a: 0.9 * dre.kkt.lambda_max_by_lp(*a)),
+        (claims.footnote, duality, "lambda_max", lambda *a: 0.9 * dre.lambda_max(*a)),
         (claims.proposition_2, svm, "solved", _with_a_ridge),
         (claims.proposition_2_exact, svm, "_tangent", _wrong_g),
         (claims.lemma_1, curvature, "log_ratios", lambda Q, delta: 0 * Q @ delta),

@@ -1,10 +1,9 @@
 import cvxpy as cp
 import numpy as np
 import pytest
-from scipy.optimize import linprog
 
 import dre_cvx as dre
-from dre_cvx.kkt import lambda_max_by_lp, weights
+from dre_cvx.kkt import weights
 
 PROBLEMS = {
     "none": lambda p, q: dre.TrimmedProblem(p, q, 0.8),
@@ -93,17 +92,6 @@ def test_nearly_collinear_columns_cannot_hide_an_error(samples, rng):
     ignoring = np.append(dre.fit(X_p[:, 0], X_q[:, 0], 1).delta, 0)
     assert dre.certify(dre.TrimmedProblem(X_p, X_q, 1), ignoring).failed == ("gap",)
     assert dre.fit(X_p, X_q, 1).objective == pytest.approx(dre.fit(*(X[:, :2] for X in samples), 1).objective)
-
-
-def test_lambda_max_pools_rows_and_equals_the_full_lp(rng):
-    X_p, X_q = rng.normal(size=(2, 1500, 4))
-    X_p += 0.6
-    A, ones = (X_p - X_q.mean(axis=0)).T, np.ones((4, 1))
-    bounds = [(0, 1 / 1500)] * 1500 + [(0, None)]
-    full = linprog(
-        np.eye(1501)[-1], np.block([[A, -ones], [-A, -ones]]), np.zeros(8), [[1] * 1500 + [0]], [0.8], bounds
-    )
-    assert lambda_max_by_lp(dre.TrimmedProblem(X_p, X_q, 0.8), np.ones(4)) == pytest.approx(full.fun)
 
 
 @pytest.mark.parametrize(("shift", "penalty"), [(0.5, None), (0.5, dre.L1(0.05)), (0.0, None)])

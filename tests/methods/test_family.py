@@ -10,9 +10,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import dre_cvx as dre
-from benchmarks.corpus import FAMILY, SIZE, awkward_relative
-from benchmarks.reliability import METHODS, outcome, wrong
 from docs.methods_table import PENALTIES, PROBLEMS, cells, table
+from tests.methods.corpus import FAMILY, METHODS, SIZE, awkward_relative, outcome, wrong
 
 N = 60
 P, Q = np.random.default_rng(0).normal(size=(2, N, 4))
@@ -59,7 +58,7 @@ def test_the_manual_has_the_registrys_table():
 )
 def test_each_cell(method, penalty, problems):
     for problem in problems:
-        if not method.takes(problem.program):
+        if not hasattr(problem.program.R, method.needs):
             with pytest.raises(ValueError, match=f"not '{method.name}'"):
                 dre.solve(problem, method.name)
             continue

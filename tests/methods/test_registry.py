@@ -1,32 +1,27 @@
-import numpy as np
 import pytest
 
 import dre_cvx as dre
-from dre_cvx.methods import Options, plan
 
 
 @pytest.mark.parametrize(
-    ("model", "options", "expected"),
+    ("arguments", "method"),
     [
-        ({}, {}, ["structured", "primal"]),
-        ({}, {"start": [0]}, ["structured", "primal"]),
-        ({}, {"max_iter": 5}, ["structured"]),
-        ({}, {"solver": "SCS"}, ["primal"]),
-        ({"constraints": lambda d: [d >= 0]}, {}, ["structured", "primal"]),
+        ({}, "structured"),
+        ({"start": [0.0]}, "structured"),
+        ({"start": [0.0], "solver": "CLARABEL"}, "primal"),
+        ({"solver_options": {"verbose": False}}, "primal"),
+        ({"constraints": lambda d: [d >= 0]}, "structured"),
     ],
 )
-def test_auto_follows_from_what_the_methods_take(model, options, expected):
-    program = dre.TrimmedProblem([0, 1], [0, 1], 1, **model).program
-    assert [method.name for method in plan(program, "auto", Options(**options))] == expected
+def test_auto_takes_the_method_that_reads_the_options(arguments, method):
+    assert dre.fit([0, 1, 1, 1], [0, 1], 1, **arguments).attempts[0].method == method
 
 
-def test_wide_data_under_custom_terms_try_the_conic_model_first():
-    problem = dre.TrimmedProblem(np.eye(60), np.eye(60), 1, constraints=lambda d: [d >= 0])
-    for program, first in [
-        (problem.program, "primal"),
-        (problem.replace(constraints=None).program, "structured"),
-    ]:
-        assert plan(program, "auto", Options())[0].name == first
+def test_wide_data_under_custom_terms_try_the_conic_model_first_if_it_is_allowed(rng):
+    problem = dre.TrimmedProblem(*rng.normal(size=(2, 10, 60)), 1, dre.L2(1), constraints=lambda d: [d >= 0])
+    assert dre.solve(problem).attempts[0].method == "primal"
+    assert dre.solve(problem, max_conic_size=10).attempts[0].method == "structured"
+    assert dre.solve(problem.replace(constraints=None)).attempts[0].method == "structured"
 
 
 @pytest.mark.parametrize(

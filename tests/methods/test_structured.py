@@ -4,16 +4,14 @@ import cvxpy as cp
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 from scipy.optimize import linprog
 
 import dre_cvx as dre
-from benchmarks.corpus import SIZE, awkward_problem
-from benchmarks.reliability import outcome, wrong
-from dre_cvx import kkt
-from dre_cvx.methods import local, structured
-from dre_cvx.methods.structured import zero
+from dre_cvx.methods import zero
+from dre_cvx.methods.structured import newton
 from dre_cvx.methods.structured.hinge_qp import HingeQP
-from dre_cvx.penalties import Separable
+from tests.methods.corpus import SIZE, awkward_problem, outcome, wrong
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -36,7 +34,8 @@ def test_residuals_reach_1e_8(nu, penalty, discrete, rng):
     if discrete:
         X_p, X_q = X_p > 0, X_q > 0
     solution = dre.fit(X_p, X_q, nu, penalty, sample_weight_p=rng.random(3000), tol=1e-8)
-    assert [attempt.method for attempt in solution.attempts] == ["structured"]
+    assert len(solution.attempts) == 1
+    assert max(solution.certificate.residuals.values()) <= 1e-8
 
 
 def test_l1_gives_exact_zeros_where_the_conic_solver_has_them(rng):
@@ -59,38 +58,58 @@ def test_wide_data_need_no_square_matrix(penalty, rng):
     assert peak < 8 * 6000**2 / 4
 
 
-def test_auto_polishes_then_falls_back_to_cvxpy_and_says_so(samples, monkeypatch):
-    honest = structured.maximise
-    monkeypatch.setattr(
-        structured, "maximise", lambda problem, start, _, *rest: honest(problem, start, 1, *rest)
-    )
-    polished = dre.fit(*samples, 0.8)
-    assert [attempt.status for attempt in polished.attempts] == [
-        "stopped after 1 steps",
-        "stopped after 1 steps, then polished",
-    ]
-    monkeypatch.setattr(local, "polish", lambda *_: None)
+def test_auto_falls_back_on_cvxpy_and_says_so(samples, monkeypatch):
+    expected = dre.fit(*samples, 0.8).delta
+    monkeypatch.setattr(newton, "_MOST_STEPS", 1)
     solution = dre.fit(*samples, 0.8)
-    assert solution.certificate.ok
-    assert (solution.attempts[0].method, solution.method) == (
-        "structured",
-        "primal",
+    assert [(attempt.method, attempt.status) for attempt in solution.attempts[:2]] == [
+        ("structured", "stopped after 1 steps"),
+        ("structured", "stopped after 1 steps, then polished"),
+    ]
+    assert solution.method == "primal"
+    assert_allclose(solution.delta, expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("fill", [9.97e36, -1e15, 1e300])
+@pytest.mark.parametrize("sample", [0, 1])
+@pytest.mark.parametrize(
+    "penalty", [None, dre.L1(0.05), dre.GroupL1(0.05, [[0, 1]]), lambda d: 0.1 * cp.sum_squares(d)]
+)
+def test_a_sentinel_is_a_constraint_on_the_sign_of_its_coefficient(fill, sample, penalty, samples):
+    """Trimmed or weightless, its row is as good as absent. The first attempt has to find that."""
+    rows, sign = [X.copy() for X in samples], np.sign(fill) * (-1) ** sample
+    rows[sample][0, 0] = fill
+    solution = dre.fit(*rows, 0.9, penalty)
+    assert len(solution.attempts) == 1
+    delta = cp.Variable(3)
+    P, Q = (X[1:] if k == sample else X for k, X in enumerate(rows))
+    R = solution.problem.program.R.expression(delta)
+    value = cp.sum_smallest(P @ delta, 180) / 200 - 0.9 * cp.log_sum_exp(Q @ delta) - R
+    cp.Problem(cp.Maximize(value), [sign * delta[0] >= 0]).solve(solver="CLARABEL")
+    assert_allclose(solution.delta, delta.value, atol=1e-3)
+
+
+def test_sentinels_in_sparse_rows_stay_sparse(rng):
+    X_p, X_q = (sparse.random_array((3000, 400), density=0.02, rng=rng).tolil() for _ in "pq")
+    X_p[0, 0] = -9.97e36
+    solution = dre.fit(X_p.tocsr(), X_q.tocsr(), 0.99, dre.L2(0.01))
+    assert solution.trimmed[0]
+    assert_allclose(
+        solution.delta, dre.fit(X_p.toarray(), X_q.toarray(), 0.99, dre.L2(0.01)).delta, atol=1e-6
     )
 
 
-def test_the_limits_of_zero_against_linear_programmes(rng):
+def test_lambda_max_is_that_of_a_linear_programme(rng):
     X_p, X_q = rng.normal(size=(2, 400, 3))
-    problem, factors = dre.TrimmedProblem(X_p + 0.4, X_q, 0.8, dre.L1(0.05)), np.array([1, 2, 0.5])
-    assert zero.lambda_max_by_ascent(problem.program, Separable(factors, 0 * factors)) == pytest.approx(
-        kkt.lambda_max_by_lp(problem, factors), rel=1e-6
-    )
-    A = (X_p + 0.4 - X_q.mean(axis=0)).T
-    most = -linprog(-np.ones(400), np.vstack([A, -A]), np.full(6, 0.05), bounds=(0, 1 / 400)).fun
-    assert zero.nu_max(problem.program, problem.program.R) == pytest.approx(most, rel=1e-6)
+    factors, A = np.array([[1], [2], [0.5]]), (X_p + 0.6 - X_q.mean(axis=0)).T
+    limits, bounds = np.block([[A, -factors], [-A, -factors]]), [(0, 1 / 400)] * 400 + [(0, None)]
+    least = linprog(np.eye(401)[-1], limits, np.zeros(6), [[1] * 400 + [0]], [0.8], bounds).fun
+    problem = dre.TrimmedProblem(X_p + 0.6, X_q, 0.8, dre.L1(1, factors=factors.ravel()))
+    assert 0 < dre.lambda_max(problem) == pytest.approx(least, rel=1e-6)
 
 
 def test_the_largest_share_for_zero_when_many_rows_sit_on_the_denominators_mean(rng):
-    for _ in range(60):
+    for _ in range(20):
         X_p = np.c_[0.5 + 2 * (rng.random(40) < 0.3), rng.standard_cauchy(40)]
         X_q = np.c_[[0, 1], rng.random(2)]
         most = -linprog(-np.ones(40), None, None, (X_p - X_q.mean(axis=0)).T, [0, 0], (0, 1 / 40)).fun

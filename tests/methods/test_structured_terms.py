@@ -10,7 +10,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import dre_cvx as dre
-from dre_cvx.methods import local
+from dre_cvx.conic import Setup
 from dre_cvx.methods.structured.terms import Terms
 
 MODELS = {
@@ -58,12 +58,14 @@ def test_a_grid_of_lambda_multiplies_a_penalty_of_ones_own(six):
 
 
 def test_a_stall_falls_back_on_the_conic_model_and_is_recorded(six, monkeypatch):
+    """Newton's method is mended once the conic model has run, whose answer needs its multipliers."""
+    honest, run = Terms.solve, Setup.run
+
     def stall(*_):
         raise FloatingPointError
 
-    honest, calls = local.polish, []
     monkeypatch.setattr(Terms, "solve", stall)
-    monkeypatch.setattr(local, "polish", lambda *a: honest(*a) if calls or calls.append(1) else None)
+    monkeypatch.setattr(Setup, "run", lambda *a: monkeypatch.setattr(Terms, "solve", honest) or run(*a))
     solution = dre.fit(*six, 0.9, **MODELS["fused"])
     assert solution.certificate.ok
     assert (solution.attempts[0].method, solution.attempts[0].status) == ("structured", "solver_error")

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from sklearn.preprocessing import SplineTransformer
 
 import dre_cvx as dre
-from benchmarks.corpus import FAMILY
+from tests.methods.corpus import FAMILY
 
 
 @pytest.fixture

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.optimize import linprog
 
-from benchmarks.awkward import draw, study
+from tests.solving.awkward import draw, study
 
 
 def is_on_the_edge(point, rows):

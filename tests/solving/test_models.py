@@ -8,11 +8,11 @@ import pytest
 from numpy.testing import assert_allclose
 
 import dre_cvx as dre
-from benchmarks.reliability import FORMULATIONS, model_outcome
 from dre_cvx import formulations
 from dre_cvx.conic import clarabel_to, solvers
 from dre_cvx.kkt import check_model
 from dre_cvx.solving.models import search
+from tests.methods.corpus import FORMULATIONS, model_outcome
 
 
 def table_d(seed=0):

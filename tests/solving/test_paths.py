@@ -69,16 +69,16 @@ def test_a_parameter_that_the_problem_lacks_is_named(samples):
 
 
 @pytest.mark.parametrize("factors", [[1, 2, 0.5], [0, 1, 1]])
-def test_lambda_max_of_every_problem_against_the_oracles_linear_programme(factors, samples):
+def test_lambda_max_of_every_problem_is_where_the_first_coefficient_moves(factors, samples):
     penalty = dre.L1(1, factors=factors)
     for problem in (
         dre.TrimmedProblem(*samples, 0.9, penalty),
         dre.SymmetricProblem(*samples, (1, 0), penalty),
         dre.TwoSidedProblem(*samples, 0.9, 0.8, penalty),
     ):
-        held = dre.solve(problem.replace(penalty=dre.L1(99, factors=factors))).delta
-        expected = dre.kkt.lambda_max_by_lp(problem, np.array(factors, dtype=float), held)
-        assert dre.lambda_max(problem) == pytest.approx(expected, rel=1e-4)
+        for multiple, moves in [(0.9999, True), (1.0001, False)]:
+            near = dre.L1(multiple * dre.lambda_max(problem), factors=factors)
+            assert dre.solve(problem.replace(penalty=near)).delta[np.nonzero(factors)].any() == moves
 
 
 def test_a_path_gives_arrays_and_a_grid_marks_zero_and_no_maximiser():

@@ -8,7 +8,7 @@ hinges are on their kinks, and one linear system then gives the exact answer.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -30,7 +30,9 @@ _LEAST_PIVOT, _FIRST_JITTER = 1e-14, 1e-15  # added to a diagonal, and relative 
 class Answer:
     x: Array
     fractions: Array
-    tied: Mask
+    tied: Mask  # the hinges on their kinks
+    rise: float = 0.0  # of any other term that was taken off the objective
+    zeros: Sequence[int] = ()  # the coefficients that such a term holds at 0
 
 
 @dataclass(frozen=True)
@@ -52,11 +54,8 @@ class HingeQP:
             return Answer(self.c, (self.offset < 0).astype(float), self.offset == 0)
         if len(self.cap) == 0:
             return Answer(_solve(_factor(self.H), self.c), self.cap, self.cap > 0)
-        if guess is not None and (
-            answer := self._exact(0 * self.c, guess, (guess > 0) & (guess < 1), tries=4)
-        ):
-            return answer
-        return self._interior_point()
+        answer = None if guess is None else self._exact(0 * self.c, guess, (guess > 0) & (guess < 1), tries=4)
+        return answer or self._interior_point()
 
     def _exact(self, x: Array, fractions: Array, tied: Mask, tries: int) -> Answer | None:
         """Solve with the `tied` hinges held on their kinks; move those that object, and try again."""

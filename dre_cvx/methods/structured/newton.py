@@ -1,4 +1,4 @@
-"""The outer loop: replace log N by its quadratic model, keep the kinks exact, solve, search the line.
+"""The loop: replace log N by its quadratic model, keep the kinks exact, solve that, and search the line.
 
 Far from the optimum, the many kinks of the trimmed sum act like curvature, and `approach` treats them so. Near
 it, `finish` keeps the few that matter. Under L1, both work on the columns that are non-zero or want to be.
@@ -7,292 +7,363 @@ it, `finish` keeps the few that matter. Under L1, both work on the columns that 
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import reduce
-from operator import add
 from typing import cast
 
 import numpy as np
 
 from ..._utils import Array, Indices, blas_threads_for, with_progress
-from ...objective import Point, Program, Rule, Scores
-from ...penalties import ConicForm, Separable, Witness
-from ..proposals import Status
+from ...conic import ConicForm, Status, Witness
+from ...objective import Point, Program, Rule
+from ...penalties import Separable, split
+from ..conditioning import Walls, has_sentinels, reduce
+from ..history import Round
+from ..proposals import Candidate, Options
+from ..sentinels import behind_walls
 from .first_order import proximal_ascent
-from .model import Hinged, Step, StepModel
-from .passes import ENOUGH, escapes, line_search
-from .sides import SideState
+from .step import Groups, Step, StepModel, kink_curvature
+from .terms import Terms
 
-MOST_STEPS = 300
-_APPROACH_STEPS = 12
-STATIONARY = 5e-10  # in spreads; far below the oracle's tolerance, as a Newton step costs little
-_NO_GAIN = 1e-15  # relative to the objective: rounding
+_MOST_STEPS, _APPROACH_STEPS = 300, 12
+_MOST_CONIC_STEPS = 40  # after which the whole conic model is the better bet
+_STATIONARY = 5e-10  # in spreads; far below the oracle's tolerance, as a Newton step costs little
+_POLISHED = 1e-14  # likewise, where the objective may be flat
+_NO_GAIN, _ROUNDING = 1e-15, 1e-14  # of the objective, and of its terms
 _TIED, _CONIC_TIED = 1e-10, 1e-8  # a margin that the step's solver cannot tell from 0
-_STRAIGHT = 1e-14  # of a threshold: rounding
 _NO_MASS, _CLEARANCE = 1e-7, 3e-4  # weights that only the damping needs, and a margin in log-ratio
 _SHORT_OF = 0.4  # of a fixed threshold
+_RISING = 1e-9  # a far slope, relative to the scores, that is not rounding
 _RUN_OFF = 1e4  # a log-ratio per spread that custom terms do not hold
+_ENOUGH = 0.1  # of the gain that the model promises, for a step to be taken (Armijo's rule)
+_SHORTEN, _SHORTEST, _LONGEST = 0.3, 1e-12, 1e3  # step lengths
 _NEAR, _BLOCKED = 1e-2, 0.05  # a gain and a step length at which the kinks stop acting like curvature
 _COLD_DAMPING, _WARM_DAMPING, _LEAST_DAMPING = 1e-4, 1e-7, 1e-13  # in squared spreads
 _EASING = 0.03  # of the damping, after a full step
+_STALE, _VERY_STALE = (
+    0.05,
+    1.0,
+)  # scores that move within a range r change the Hessian by a factor under exp(r)
 _MANY_ROWS = 40_000  # from here on, a seventeenth of the rows gives the starting point
 _WIDEST = 3000  # columns, to be admitted at once
 _LONG_WORK = 10**7  # entries of the data, for a progress bar
 
 
-@dataclass(frozen=True)
-class Result:
-    status: Status
-    weights: list[Array]
-    trace: list[tuple[Array, float]]  # δ and the objective after each step
-    witness: Witness | None = None
+def structured(program: Program, options: Options, stationary: float = _STATIONARY) -> Iterator[Candidate]:
+    """From any start that was given, and then from none."""
+    if options.start is not None:
+        yield _solved(program, options, stationary)
+    yield _solved(program, replace(options, start=None), stationary)
 
 
-def maximise(
-    program: Program,
-    start: Array | None,
-    max_iter: int,
-    show: bool,
-    form: ConicForm | None = None,
-    stationary: float = STATIONARY,
-) -> Result:
-    """The programme's R is built in, and `form` holds any other terms."""
-    with blas_threads_for(program.entries), np.errstate(all="ignore"):  # a step that overflows is rejected
-        try:
-            start = _first_guess(program, form) if start is None else start
-            if program.is_sparse and not program.trims and form is None:
-                start = proximal_ascent(program, cast(Separable, program.R), start, stationary)
-            run = _Newton(program, start, form)
-        except FloatingPointError:
-            return Result(Status.FAILED, [], [])
-        try:
-            run.approach(min(max_iter - 1, _APPROACH_STEPS))
-            status = run.finish(
-                max_iter + 1 - len(run.trace), show and program.entries > _LONG_WORK, stationary
-            )
-        except FloatingPointError:
-            status = Status.FAILED
-    weights = [side.weights(scores) for side, scores in run.both()]
-    witness = None if run.terms is None else Witness(run.point.delta, weights, run.terms.x, run.terms.y)
-    return Result(status, weights, run.trace, witness)
+def polish(program: Program, delta: Array) -> Candidate:
+    """Newton's method from δ, in the origin and the units of the rows that carry weight there."""
+    return _solved(program, Options(start=delta, progress=False), _POLISHED, near=delta)
 
 
-def cleared(program: Program, result: Result) -> Result:
-    """Where no row has a loss, rounding can confirm that only at a δ which clears the fixed thresholds well."""
-    delta = result.trace[-1][0]
-    if sum(map(np.sum, result.weights)) > _NO_MASS or not delta.any():
-        return result
-    higher = tuple(Rule(t0=cast(float, rule.t0) + _CLEARANCE) for rule in program.rules)
-    point = program.at(maximise(replace(program, rules=higher), delta, MOST_STEPS, show=False).trace[-1][0])
-    if point.value < -_NO_GAIN:
-        return result
-    return Result(result.status, [0 * w for w in result.weights], [*result.trace, (point.delta, point.value)])
-
-
-def _first_guess(program: Program, form: ConicForm | None) -> Array:
-    zero = np.zeros(len(program.spread))
-    if (
-        len(program.P) + len(program.Q) < _MANY_ROWS or program.is_sparse
-    ):  # a few rows would miss the rare columns
-        return zero
-    # An odd stride does not fall into step with rows that alternate.
-    p, q = (
-        each.take(slice(None, None, min(17, len(each.rows) // 1000) | 1)) for each in (program.p, program.q)
+def _solved(program: Program, options: Options, stationary: float, near: Array | None = None) -> Candidate:
+    built_in, custom = split(program.R, len(program.spread))
+    if custom is not None and custom.form is None:
+        return Candidate(None, Status.FAILED, "the custom terms are too large")
+    rotatable = np.full(len(program.spread), custom is None)
+    condition = behind_walls if has_sentinels(program) else reduce
+    conditioned = condition(replace(program, R=built_in), rotatable, near)
+    form = None if custom is None else cast(ConicForm, custom.form).rescaled(conditioned.scale)
+    run_off = _RUN_OFF if near is None else np.inf  # the oracle has looked for a ray before any polish
+    task = _Task(conditioned.program, conditioned.walls, form, stationary, options.progress, run_off)
+    start = None if options.start is None else conditioned.from_user(options.start)
+    try:
+        run = _maximise(task, start, options.max_iter)
+    except FloatingPointError:
+        return Candidate(None, Status.FAILED)
+    if program.rules[0].t0 is not None and run.kept_mass <= _NO_MASS and run.point.delta.any():
+        run.clear_the_thresholds()
+    delta, weights = conditioned.restored(
+        run.point.delta, [groups.weights() for groups in run.groups], run.forces
     )
-    thinned = replace(program, p=p, q=q)
-    run = _Newton(thinned, _first_guess(thinned, form), form)
-    with blas_threads_for(thinned.entries), suppress(FloatingPointError):
-        if program.trims:
-            run.approach(_APPROACH_STEPS)
-        else:
-            run.finish(4, show=False)
+    x, y = (
+        (delta, np.zeros(0))
+        if run.terms is None
+        else (np.append(delta, run.terms.x[len(delta) :]), run.terms.y)
+    )
+    rounds = [Round(conditioned.to_user(beta), value) for beta, value in run.trace]
+    detail = f"stopped after {len(rounds) - 1} steps" if run.status is Status.OUT_OF_STEPS else ""
+    return Candidate(delta, run.status, detail, weights, Witness(delta, weights, x, y), rounds=rounds)
+
+
+@dataclass(frozen=True)
+class _Task:
+    """Maximise a programme whose R is built in, less the terms of any `form`, within any `walls`."""
+
+    program: Program
+    walls: Walls | None
+    form: ConicForm | None
+    stationary: float
+    show: bool
+    run_off: float
+
+
+def _maximise(task: _Task, start: Array | None = None, steps: int | None = None) -> "_Newton":
+    """The finished run. Raise FloatingPointError if it cannot even start."""
+    program, steps = task.program, steps or (_MOST_STEPS if task.form is None else _MOST_CONIC_STEPS)
+    with blas_threads_for(program.entries), np.errstate(all="ignore"):  # a step that overflows is rejected
+        start = _first_guess(task) if start is None else start
+        if program.is_sparse and not (program.trims or task.form or task.walls):
+            start = proximal_ascent(program, start, task.stationary, _escapes)
+        run = _Newton(task, start)
+        with suppress(FloatingPointError):
+            run.approach(min(steps - 1, _APPROACH_STEPS))
+        run.pool()
+        with suppress(FloatingPointError):
+            run.status = run.finish(steps + 1 - len(run.trace))
+    return run
+
+
+def _first_guess(task: _Task) -> Array:
+    """A few of many rows give it; but they would miss the rare columns of sparse data."""
+    program, zero = task.program, np.zeros(len(task.program.spread))
+    if len(program.P) + len(program.Q) < _MANY_ROWS or program.is_sparse or not program.trims:
+        return zero
+    strides = (
+        min(17, len(rows) // 1000) | 1 for rows in (program.P, program.Q)
+    )  # odd, as rows may alternate
+    p, q = (
+        sample.take(slice(None, None, k)) for sample, k in zip((program.p, program.q), strides, strict=True)
+    )
+    thinned = replace(task, program=replace(program, p=p, q=q))
+    run = _Newton(thinned, _first_guess(thinned))
+    with blas_threads_for(thinned.program.entries), suppress(FloatingPointError):
+        run.approach(_APPROACH_STEPS)
     return zero if run.has_escaped else run.point.delta
 
 
+def _escapes(point: Point) -> bool:
+    """Whether the objective grows without bound along δ itself. A fixed threshold caps its side's term."""
+    program, far_value = point.program, 0.0
+    if any(rule.t0 is not None for rule in program.rules):
+        return False
+    for scores in point.sides:
+        far_normaliser = program.divergence.far_slope(scores.reference, scores.side.reference.masses)
+        far_value += scores.value - scores.side.nu * (far_normaliser - scores.log_normaliser)
+    far_penalty = cast(Separable, program.R).far_slope(point.delta)
+    return bool(far_value - far_penalty > _RISING * (np.abs(point.delta) @ program.spread))
+
+
 class _Newton:
-    def __init__(self, program: Program, start: Array, form: ConicForm | None) -> None:
-        self.program, self.R, self.terms = program, cast(Separable, program.R), None
-        if form is not None:
-            from .terms import Terms
+    """One run. Its `trace` holds δ and the objective after each step."""
 
-            self.terms = Terms(form, start, program.spread)
+    def __init__(self, task: _Task, start: Array) -> None:
+        self.task, self.program, self.R = task, task.program, cast(Separable, task.program.R)
+        self.terms = None if task.form is None else Terms(task.form, start, self.program.spread)
+        self.point = self.program.at(start if self.terms is None else self.terms.x[: len(start)])
         self.damping = _WARM_DAMPING if start.any() else _COLD_DAMPING
-        self.point = program.at(start if self.terms is None else self.terms.x[: len(start)])
-        self.trace = [(self.point.delta, self.value)]
-        self.sides = [SideState(scores) for scores in self.point.sides]
-        self.working = (self.R.kinks == 0) | (self.R.norms(start) != 0) | (form is not None)
-        self.from_zero = not start.any()
-
-    def both(self) -> Iterator[tuple[SideState, Scores]]:
-        return zip(self.sides, self.point.sides, strict=True)
+        self.working = (self.R.kinks == 0) | (self.R.norms(start) != 0) | (self.terms is not None)
+        self.forces, self.groups = np.zeros(len(task.walls.offsets) if task.walls else 0), list[Groups]()
+        self._hessians = [(scores.reference, np.zeros((0, 0))) for scores in self.point.sides]
+        self.status, self.trace = Status.FAILED, [(self.point.delta, self.value)]
 
     @property
     def value(self) -> float:
-        custom = 0 if self.terms is None else self.terms.form.value(self.terms.x) + self.terms.form.offset
-        return self.point.value - custom
+        return self.point.value - (0 if self.terms is None else self.terms.value)
+
+    @property
+    def kept_mass(self) -> float:
+        return sum(groups.kept_mass for groups in self.groups)
 
     @property
     def singles(self) -> int:
         """How many rows near a threshold get a hinge of their own. Up to d + 1 end up on the thresholds."""
         free = int(np.count_nonzero((self.point.delta != 0) | (self.R.kinks == 0)))
-        return (30 + 4 * free) // len(self.sides)
-
-    @property
-    def _first_reach(self) -> float:
-        """In spreads. The model at δ = 0 knows nothing of a fixed threshold, so few scores should get that far."""
-        return min([1.0, *(_SHORT_OF * t0 for _, t0 in self.program.rules if t0 is not None and t0 > 0)])
+        return (30 + 4 * free) // len(self.point.sides)
 
     @property
     def has_escaped(self) -> bool:
-        if self.terms is None:
-            return escapes(self.point)
-        return bool(np.abs(self.point.delta * self.program.spread).max() > _RUN_OFF) and escapes(self.point)
+        may_be_held = (
+            self.terms is not None
+            and np.abs(self.point.delta * self.program.spread).max() <= self.task.run_off
+        )
+        return not may_be_held and _escapes(self.point)
 
     def approach(self, steps: int) -> None:
-        """Newton steps on the trimmed sums as if they were smooth, until few rows change sides."""
-        for _ in range(steps if self.program.trims else 0):
+        """Steps on the trimmed sums as if they were smooth, until few rows change sides."""
+        for k in range(steps):
             before, singles = self.point, self.singles
-            for side, scores in self.both():
-                side.sort(scores)
-            gradient = self._gradient()
-            columns = self._admit_columns(gradient)
             few_rows = all(len(side.masses) <= 2 * singles for side in self.program.sides if side.trims)
-            if len(columns) == 0 or self.has_escaped or few_rows:
+            if few_rows or self.has_escaped:
                 return
-            hessian = self._hessian(columns)
-            for side, scores in () if self.from_zero else self.both():
-                hessian += side.kink_curvature(scores, columns, singles)
-            step = StepModel(before, columns, hessian, self.damping, gradient, self.terms).step([])
-            if self.from_zero:  # δ = 0 is one great kink, which a line search might never leave
-                length = 1 / max(
-                    1, float(np.linalg.norm(step.delta * self.program.spread)) / self._first_reach
-                )
-                self._move(self.program.at(before.delta + length * step.delta), length)
-                length, self.from_zero = 1, False
-            else:
-                length = self._move(*line_search(before, step.delta, step.gain, cost=step.cost))
+            weights = [scores.weights() for scores in before.sides]
+            masses = [float(w.sum()) for w in weights]
+            gradient = np.sum(
+                [scores.gradient(w) for scores, w in zip(before.sides, weights, strict=True)], axis=0
+            )
+            if len(columns := self._admit_columns(gradient)) == 0:
+                return
+            hessian, from_zero = (
+                self._hessian(columns, masses, _VERY_STALE),
+                k == 0 and self.damping == _COLD_DAMPING,
+            )
+            for scores, mass in zip(before.sides, masses, strict=True):
+                if scores.side.trims and not from_zero:
+                    hessian += kink_curvature(scores, mass, columns, singles)
+            step = self._step(columns, gradient, hessian, [])
+            length = self._leave_zero(step) if from_zero else self._search(step)
             crossed = max(
                 np.count_nonzero((was.own > was.threshold) != (now.own > now.threshold))
                 for was, now in zip(before.sides, self.point.sides, strict=True)
             )
-            if (
-                length < _BLOCKED
-                or (crossed < self.singles / 2 and step.gain < _NEAR)
-                or not self.point.delta.any()
-            ):
+            has_arrived = crossed < self.singles / 2 and step.gain < _NEAR
+            if has_arrived or length < _BLOCKED or not self.point.delta.any():
                 return
 
-    def finish(self, steps: int, show: bool, stationary: float = STATIONARY) -> Status:
-        """Newton steps with exact kinks, until the weights make δ stationary."""
-        self.from_zero = False
-        for side, scores in self.both():
-            side.pool(scores, self.point.delta, self.singles)
-        exact = (
-            not self.program.trims and self.terms is None
-        )  # whether the weights satisfy (20) at the current δ
+    def pool(self) -> None:
+        self.groups = [Groups(scores, self.point.delta, self.singles) for scores in self.point.sides]
+
+    def finish(self, steps: int) -> Status:
+        """Steps with exact kinks, until the weights make δ stationary."""
+        weights_fit = not (self.program.trims or self.terms or self.task.walls)  # at this δ, as (20) asks
         idle_steps, least_residual = 0, np.inf
+        show = self.task.show and self.program.entries > _LONG_WORK
         for _ in with_progress(iter(range(steps)), "Newton steps", show=show):
-            value, gradient, width = self.value, self._gradient(), self.working.sum()
+            sides, value, width = (
+                list(zip(self.point.sides, self.groups, strict=True)),
+                self.value,
+                self.working.sum(),
+            )
+            gradients = [groups.gradient(scores) for scores, groups in sides]
+            gradient = np.sum(gradients, axis=0)
+            residual = self._residual(gradient).max() if weights_fit else np.inf
             if self.has_escaped:
                 return Status.ESCAPED
-            residual = self._residual(gradient).max() if exact else np.inf
-            if residual <= stationary:
+            if residual <= self.task.stationary:
                 return Status.CONVERGED
             if idle_steps >= 3:
                 return Status.STALLED
             columns = self._admit_columns(gradient)
-            step, ahead = self._exact_step(columns)
+            hessian = self._hessian(columns, [groups.kept_mass for groups in self.groups], _STALE)
+            pull = np.array([not side.trims for side in self.program.sides]) @ np.array(gradients)
+            step = self._step(columns, pull, hessian, [side for side in sides if side[0].side.trims])
+            ahead = self.program.at(self.point.delta + step.change)
             if self._adopt(step, ahead):  # the model was too coarse, so its step is only worth a try
-                exact = False
-                if self._is_enough(step, ahead):
+                weights_fit = False
+                if ahead.value - step.cost > self.point.value + _ENOUGH * step.gain:
                     self._move(ahead, 1.0)
                 continue
-            length = self._move(*line_search(self.point, step.delta, step.gain, ahead, step.cost))
-            trimming = (side for side in self.sides if side.groups)
-            exact = length == 1 and not any(map(SideState.is_bent, trimming, self._bends(step, ahead)))
-            gained = self.value - value > _NO_GAIN * (1 + abs(value))
+            weights_fit = self._search(step, ahead) == 1
+            gained = self.value - value > _NO_GAIN * (1 + abs(value)) - step.cost * (self.terms is None)
             progressed = gained or len(columns) > width or residual < least_residual / 2
             idle_steps = 0 if progressed else idle_steps + 1
             least_residual = min(least_residual, residual)
         return Status.OUT_OF_STEPS
 
-    def _exact_step(self, columns: Indices) -> tuple[Step, Point]:
-        """The step with the groups' kinks kept, and where it ends."""
-        pull = sum(
-            (side.gradient(scores) for side, scores in self.both() if not side.groups), 0 * self.point.delta
-        )
-        hinged = [Hinged(scores, side.groups, side.fractions) for side, scores in self.both() if side.groups]
-        model = StepModel(self.point, columns, self._hessian(columns), self.damping, pull, self.terms)
-        step = model.step(hinged)
-        ahead = self.program.at(self.point.delta + step.delta)
-        if self.terms is None and any(bends := self._bends(step, ahead)) and not self._is_enough(step, ahead):
-            # A fixed threshold bends away from the rows tied on it. Allowing for that saves many short steps.
-            bent = [
-                replace(side, guess=f, bend=b)
-                for side, f, b in zip(hinged, step.fractions, bends, strict=True)
-            ]
-            second = replace(model.step(bent), gain=step.gain)
-            if self._is_enough(second, further := self.program.at(self.point.delta + second.delta)):
-                return second, further
-        return step, ahead
-
-    def _bends(self, step: Step, ahead: Point) -> list[float]:
-        """For each side that trims, how far a fixed threshold ends above where the model put it."""
-        bends = []
-        for scores, threshold in zip((s for s in ahead.sides if s.side.trims), step.thresholds, strict=True):
-            bend = scores.threshold - threshold
-            bends.append(
-                bend if scores.side.t0 is not None and bend > _STRAIGHT * (1 + abs(threshold)) else 0.0
+    def clear_the_thresholds(self) -> None:
+        """Where no row has a loss, rounding can confirm that only at a δ which clears the fixed thresholds well."""
+        higher = tuple(Rule(t0=cast(float, rule.t0) + _CLEARANCE) for rule in self.program.rules)
+        with suppress(FloatingPointError):
+            clear = _maximise(
+                replace(self.task, program=replace(self.program, rules=higher)), self.point.delta
             )
-        return bends
+            point = self.program.at(clear.point.delta)
+            if (
+                all(scores.value == 0 for scores in point.sides)
+                and point.value >= self.point.value - _NO_GAIN
+            ):
+                self.point, self.terms, self.forces = point, clear.terms, 0 * self.forces
+                if self.terms is not None:
+                    self.terms.y[np.abs(self.terms.y) <= _NO_MASS] = 0
+                self.trace.append((point.delta, self.value))
+                self.pool()
 
-    def _is_enough(self, step: Step, ahead: Point) -> bool:
-        return ahead.value - (step.cost or 0) > self.point.value + ENOUGH * step.gain
+    def _step(self, columns: Indices, pull: Array, hessian: Array, grouped: list) -> Step:
+        step = StepModel(
+            self.point,
+            columns,
+            pull,
+            hessian,
+            grouped,
+            self.damping,
+            self.task.walls,
+            self.forces,
+            self.terms,
+        ).step()
+        self.forces = step.forces
+        return step
 
     def _adopt(self, step: Step, ahead: Point) -> bool:
         """Take the step's weights, and say whether any group had to split."""
-        trimming = (
-            (side, scores) for side, scores in zip(self.sides, ahead.sides, strict=True) if side.groups
-        )
-        tied, split = _TIED if self.terms is None else _CONIC_TIED, False
-        for (side, scores), threshold, fractions in zip(
+        trimming = [side for side in zip(ahead.sides, self.groups, strict=True) if side[0].side.trims]
+        tied, has_split = _TIED if self.terms is None else _CONIC_TIED, False
+        for (scores, groups), threshold, fractions in zip(
             trimming, step.thresholds, step.fractions, strict=True
         ):
-            split |= side.adopt(fractions, scores.own - threshold, tied)
-        return split
+            has_split |= groups.adopt(fractions, scores.own - threshold, tied)
+        return has_split
 
-    def _move(self, point: Point, length: float) -> float:
+    def _leave_zero(self, step: Step) -> float:
+        """δ = 0 is one great kink, which a line search might never leave. So go a spread, or short of any t0."""
+        reach = min([1.0, *(_SHORT_OF * t0 for _, t0 in self.program.rules if t0 is not None and t0 > 0)])
+        length = 1 / max(1, float(np.linalg.norm(step.change * self.program.spread)) / reach)
+        self._move(self.program.at(self.point.delta + length * step.change), length)
+        self.damping = _EASING * _COLD_DAMPING
+        return 1.0
+
+    def _search(self, step: Step, ahead: Point | None = None) -> float:
+        """Move along the step as far as it gains enough. A part of it has at most that part of its cost."""
+        start, wanted = self.point, _ENOUGH * step.gain + step.cost
+        sizes = sum(abs(scores.value + scores.side.nu * scores.log_normaliser) for scores in start.sides)
+        noise = _ROUNDING * (1 + sizes + abs(start.value))
+        point, length = ahead or self.program.at(start.delta + step.change), 1.0
+        while length and not point.value >= start.value + length * wanted - noise:
+            length = length * _SHORTEN if length > _SHORTEST else 0.0
+            point = self.program.at(start.delta + length * step.change) if length else start
+        # Far more than promised means that the curvature is falling away, as in an exponential tail.
+        may_go_on = (
+            not (self.terms or self.task.walls)
+            and point.value - start.value > 1.2 * step.gain > _LONGEST * noise
+        )
+        while may_go_on and 1 <= length < _LONGEST:
+            further = self.program.at(start.delta + 2 * length * step.change)
+            if may_go_on := further.value > point.value + noise:
+                point, length = further, 2 * length
+        self._move(point, length)
+        return length
+
+    def _move(self, point: Point, length: float) -> None:
         self.point = point
         if self.terms is not None:
             self.terms.move(point.delta, length)
         self.trace.append((point.delta, self.value))
-        self.damping *= _EASING if length >= 1 or self.from_zero else 3 / max(length, _EASING)
+        self.damping *= _EASING if length >= 1 else 3 / max(length, _EASING)
         self.damping = min(max(self.damping, _LEAST_DAMPING), 1)
-        return length
 
-    def _gradient(self) -> Array:
-        return reduce(add, (side.gradient(scores) for side, scores in self.both()))
-
-    def _hessian(self, columns: Indices) -> Array:
+    def _hessian(self, columns: Indices, masses: list[float], stale: float) -> Array:
+        """A pass over the rows is saved while their scores stay within `stale` of those at the last one."""
         self.program.require_room(len(columns), len(columns))
-        return reduce(add, (side.hessian(scores, self.point.delta, columns) for side, scores in self.both()))
+        total = np.zeros((len(columns), len(columns)))
+        for k, (scores, mass) in enumerate(zip(self.point.sides, masses, strict=True)):
+            then, hessian = self._hessians[k]
+            if len(hessian) != len(columns) or np.ptp(scores.reference - then) > stale:
+                then, hessian = self._hessians[k] = scores.reference, scores.hessian(columns)
+            total += mass * hessian
+        return total
 
     def _residual(self, gradient: Array) -> Array:
         """Each column's distance from stationarity, in units of its spread."""
-        delta, units = self.point.delta, self.program.nominal_mass * self.program.spread
+        delta = self.point.delta
+        if self.task.walls:
+            gradient = gradient + self.forces @ self.task.walls.normals
         if self.terms is not None:  # an interior point leaves a little where the kinks of R would have 0
             gradient = gradient - self.terms.slope[: len(delta)]
             delta = delta * (np.abs(delta) * self.program.spread > _CONIC_TIED)
-        return self.R.distance(gradient, delta) / units
+        return self.R.distance(gradient, delta) / (self.program.nominal_mass * self.program.spread)
 
     def _admit_columns(self, gradient: Array) -> Indices:
         """Add the zero coefficients that most want to move, at most doubling the non-zero ones."""
         if not self.working.all():
             wants = np.where(self.working, 0, self._residual(gradient))
-            count = min(np.count_nonzero(wants > STATIONARY), max(30, np.count_nonzero(self.point.delta)))
-            if len(wants) <= _WIDEST and self.R.newton_model(gradient)[1].all() and np.mean(wants > 0) > 0.5:
-                count = len(
-                    wants
-                )  # a dense elastic net; on a few columns, δ would run far out and have to come back
+            count = min(np.count_nonzero(wants > _STATIONARY), max(30, np.count_nonzero(self.point.delta)))
+            is_dense_net = self.R.newton_model(gradient)[1].all() and np.mean(wants > 0) > 0.5
+            if (
+                is_dense_net and len(wants) <= _WIDEST
+            ):  # on a few columns, δ would run far out and have to come back
+                count = len(wants)
             self.working[np.argsort(-wants)[:count]] = True
             self.working = self.R.norms(1.0 * self.working) > 0  # whole blocks
         return np.flatnonzero(self.working)

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..._utils import Array, Indices, Mask
+from ..._utils import Array, Indices
 from .hinge_qp import Answer, HingeQP
 
 _MOST_STEPS = 40
@@ -17,8 +17,15 @@ _FIRST_GIVE, _LEAST_GIVE = 1e-4, 1e-8  # of a spring, where the data's curvature
 _EXACT, _INEXACT = 1e-12, 1e-4  # an error that is rounding, and one per squared step that the next step mends
 
 
+def solve_with_norms(qp: HingeQP, guess: Array | None, labels: Indices, slopes: Array, at: Array) -> Answer:
+    """Less the norm of slopes ∘ (at + x) in each block of the first unknowns. A slope of 0 is in no block."""
+    places = np.flatnonzero(slopes)
+    blocks = np.unique(labels[places], return_inverse=True)[1]
+    return _Norms(places, blocks, slopes[places], (slopes * at)[places]).solve(qp, guess)
+
+
 @dataclass(frozen=True)
-class Norms:
+class _Norms:
     places: Indices  # in x
     labels: Indices  # each place's block, from 0
     slope: Array
@@ -37,8 +44,7 @@ class Norms:
         both = self.lengths(y) + self.lengths(self.offset)
         return float(change @ ((y + self.offset) / np.where(both > 0, both, 1)))
 
-    def solve(self, qp: HingeQP, guess: Array | None) -> tuple[Answer, Mask]:
-        """The maximiser, and which places are at 0."""
+    def solve(self, qp: HingeQP, guess: Array | None) -> Answer:
         places, slope = self.places, self.slope
         together, corner = self.labels == self.labels[:, None], np.ix_(places, places)
         softest = np.where(together, slope**2, np.inf).min(axis=1)
@@ -64,7 +70,7 @@ class Norms:
             if step >= 3:
                 mu = np.maximum(mu / 3, _LEAST_GIVE * softest)
         x[places[held]] = -(self.offset / slope)[held]
-        return answer, held
+        return replace(answer, rise=self.rise(x), zeros=list(places[held]))
 
     def _projected(self, y: Array, z: Array, mu: Array) -> tuple[Array, Array]:
         """Proj(z + y/μ), and what μ times that point was divided by."""

@@ -5,65 +5,57 @@ gradient, where it is small. The signs follow from the step's multipliers. Going
 the dual, which is smooth, so a line search there makes it converge.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.linalg import qr
 
-from ..._utils import Array, Mask
+from ..._utils import Array
 from .hinge_qp import Answer, HingeQP
 
-_MOST_ROUNDS, _SHORTEST = 50, 1e-6
+_MOST_ROUNDS, _LENGTHS = 50, 0.5 ** np.arange(20)
 _NULL = 1e-13  # an eigenvalue, over the largest
 
 
-@dataclass(frozen=True)
-class Wide:
-    """Maximise a hinge QP less Σ l1·|at + x| in its first unknowns, where its H is diag(`ridge`) + spanᵀ·core·span."""
+def solve_wide(qp: HingeQP, guess: Array | None, rows: Array, ridge: Array, l1: Array, at: Array) -> Answer:
+    """Less Σ l1·|at + x| in the first unknowns, where the QP's H is diag(`ridge`) plus a part in the `rows`' span."""
+    k, span = len(at), qr(rows.T, mode="economic", check_finite=False)[0].T
+    core = span @ qp.H[:k, :k] @ span.T - span * ridge @ span.T
+    return _Wide(qp, span, core, ridge, l1, at).solve(guess)
 
+
+@dataclass(frozen=True)
+class _Wide:
     qp: HingeQP
     span: Array
-    core: Array
+    core: Array  # H less the ridge is spanᵀ·core·span
     ridge: Array
     l1: Array
     at: Array
 
-    def rise(self, x: Array) -> float:
-        return float(self.l1 @ (np.abs(self.at + x[: len(self.at)]) - np.abs(self.at)))
-
-    def solve(self, guess: Array | None) -> tuple[Answer, Mask]:
-        """The answer, and the coefficients that end at 0."""
+    def solve(self, guess: Array | None) -> Answer:
         k, signs = len(self.at), np.sign(self.at)
         dual, value = None, np.inf
         for _ in range(_MOST_ROUNDS):
-            answer, held = self._with_signs(signs, guess), signs == 0
-            guess, ahead, length = (
-                answer.fractions,
-                np.append(self.span @ answer.x[:k], answer.fractions),
-                1.0,
-            )
+            answer, zeros = self._with_signs(signs, guess), np.flatnonzero(signs == 0)
+            guess, ahead = answer.fractions, np.append(self.span @ answer.x[:k], answer.fractions)
             if np.array_equal(self._signs(ahead), signs):
                 break
-            while (
-                dual is not None
-                and self._dual_value(dual + length * (ahead - dual)) > value
-                and length > _SHORTEST
-            ):
-                length /= 2
-            if length <= _SHORTEST:
+            if (dual := ahead if dual is None else self._no_worse(dual, ahead, value)) is None:
                 break
-            dual = ahead if dual is None else dual + length * (ahead - dual)
             value, signs = self._dual_value(dual), self._signs(dual)
-        return answer, held
+        rise = float(self.l1 @ (np.abs(self.at + answer.x[:k]) - np.abs(self.at)))
+        return replace(answer, rise=rise, zeros=list(zeros))
+
+    def _no_worse(self, dual: Array, ahead: Array, value: float) -> Array | None:
+        points = (dual + length * (ahead - dual) for length in _LENGTHS)
+        return next((point for point in points if self._dual_value(point) <= value), None)
 
     def _pull(self, dual: Array) -> Array:
         """On each coefficient at 0, for a dual point: the step's image in the span, and the hinges' fractions."""
         qp, k, (image, fractions) = self.qp, len(self.at), np.split(dual, [len(self.span)])
-        return (
-            qp.c[:k]
-            - (self.core @ image) @ self.span
-            + (qp.cap * fractions) @ qp.A[:, :k]
-            + self.ridge * self.at
-        )
+        of_hinges = (qp.cap * fractions) @ qp.A[:, :k]
+        return qp.c[:k] - (self.core @ image) @ self.span + of_hinges + self.ridge * self.at
 
     def _signs(self, dual: Array) -> Array:
         return np.sign(pull := self._pull(dual)) * (np.abs(pull) > self.l1)

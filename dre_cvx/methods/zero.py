@@ -10,16 +10,17 @@ from typing import Any
 
 import numpy as np
 
-from ..._utils import Array
-from ...objective import Point, Program, Rule, Sample, trimmed_sum
-from ...penalties import Separable
-from .newton import MOST_STEPS, maximise
+from .._utils import Array
+from ..objective import Point, Program, Rule, Sample, trimmed_sum
+from ..penalties import Separable
+from .proposals import Options
+from .structured import structured
 
 ACCURACY = 1e-6  # relative; the last step usually lands exactly
 _NEGLIGIBLE = 1e-9  # in spreads: a λ that counts as 0; and a tenth of it, a direction that does
 
 
-def lambda_max_by_ascent(program: Program, unit: Separable, held: Array | None = None) -> float:
+def lambda_max(program: Program, unit: Separable, held: Array | None = None) -> float:
     """The least λ at which λ times the kinks of `unit` zeroes every coefficient that has one.
 
     If some have none, `held` is the best δ with the others at 0.
@@ -31,23 +32,29 @@ def lambda_max_by_ascent(program: Program, unit: Separable, held: Array | None =
         program = _linearised(program)
     program = replace(program, R=replace(unit, l2=ridge))
     point = program.at(np.zeros(len(kinked)) if held is None else held)
+    pulls = np.divide(point.gradient(), unit.kinks, out=0 * ridge, where=kinked)
+    extents = np.maximum(*(np.abs(rows).max(axis=0) for rows in (program.P, program.Q)))
+
+    def bound_along(v: Array) -> float:
+        is_noise = np.abs(v * extents)[kinked].max() <= _NEGLIGIBLE / 10
+        return 0.0 if is_noise else _slope(point, v) / replace(unit, l2=0 * ridge).far_slope(v)
+
+    def bound_at(lam: float) -> float:
+        """Along the direction in which δ moves at this λ."""
+        return bound_along(
+            _best(replace(program, R=replace(unit, l1=lam * unit.l1, l2=ridge)), held) - point.delta
+        )
+
+    lam, shrink = unit.norms(pulls).max(), 0.5  # λ_max is no larger
     floor = _NEGLIGIBLE * np.min(program.spread[kinked] / unit.kinks[kinked])
-    lam: float = np.max(unit.norms(np.divide(point.gradient(), unit.kinks, out=0 * ridge, where=kinked)))
-
-    def ascent(lam: float) -> Array | None:
-        v = _best(replace(program, R=replace(unit, l1=lam * unit.l1, l2=ridge)), held) - point.delta
-        return v if np.abs(v * program.spread)[kinked].max() > _NEGLIGIBLE / 10 else None
-
-    shrink, v = 0.5, None
-    while v is None:  # from above, where directions are sparse
-        if lam <= floor:
-            return 0.0
-        lam, shrink = lam * shrink, shrink**1.5
-        v = ascent(lam)
-    while v is not None:
-        last, lam = lam, _slope(point, v) / replace(unit, l2=0 * ridge).far_slope(v)
-        v = ascent(lam * (1 + ACCURACY)) if lam > last * (1 + ACCURACY) else None
-    return float(max(lam, last))
+    steepest = np.divide(pulls, lam * unit.kinks, out=0 * ridge, where=(unit.norms(pulls) == lam) & (lam > 0))
+    least = max(bound_along(steepest), floor)
+    while True:
+        just_above = least * (1 + ACCURACY)
+        lam, shrink = max(lam * shrink, just_above), shrink**1.5  # from above, where directions are sparse
+        least = max(least, bound_at(lam))
+        if least <= lam == just_above:
+            return float(least) if least > 2 * floor else 0.0
 
 
 def nu_max(program: Program, R: Separable) -> float:
@@ -85,7 +92,8 @@ def _linearised(program: Program) -> Program:
 
 
 def _best(program: Program, start: Array | None = None) -> Array:
-    return maximise(program, start, MOST_STEPS, show=False).trace[-1][0]
+    found = next(structured(program, Options(start=start, progress=False)))
+    return 0 * program.spread if found.delta is None else found.delta
 
 
 def _slope(point: Point, v: Array) -> float:

@@ -1,6 +1,10 @@
-"""A seeded corpus of awkward problems: every kind of data, under every penalty, with ν from 0.5 to 1."""
+"""A seeded corpus of awkward problems: every kind of data, under every penalty, with ν from 0.5 to 1.
+
+The tests take slices of it, and `benchmarks.reliability` takes it all.
+"""
 
 import warnings
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -9,6 +13,7 @@ from sklearn import datasets
 import dre_cvx as dre
 
 SIZE = 360
+METHODS = ("structured", "primal", "dual", "alternation")
 
 
 def _gaussian(rng, shift=0.6):
@@ -141,3 +146,65 @@ def awkward_relative(index, kind, grouped=False):
         return build(
             problem.P, problem.Q, *levels, penalty, sample_weight_p=problem.a, sample_weight_q=problem.b
         )
+
+
+def outcome(problem, method):
+    """A certified δ, an UnboundedError, or None."""
+    try:
+        with warnings.catch_warnings(action="ignore", category=dre.DataWarning):
+            return dre.solve(problem, method, progress=False).delta
+    except dre.UnboundedError as error:
+        return error
+    except dre.NotCertifiedError:
+        return None
+
+
+def wrong(problem, claim, rivals):
+    """Judge a claim without the oracle: by the objective alone, and by what the other methods found."""
+    if isinstance(claim, dre.UnboundedError):
+        ray = claim.direction / np.abs(claim.direction * problem.spread).max()
+        values = [problem.objective(step * ray) for step in (0, 1, 1e2, 1e4)]
+        return not (np.diff(values) > -1e-7).all() or values[-1] <= values[0]
+    if any(isinstance(rival, dre.UnboundedError) for rival in rivals):
+        return True
+    value = problem.objective(claim)
+    return any(
+        problem.objective(r) > value + 1e-6 * (1 + abs(value)) for r in rivals if isinstance(r, np.ndarray)
+    )
+
+
+def _even_step(problem):
+    return dre.formulations.delta_step(problem, problem.nu * problem.a)
+
+
+FORMULATIONS = {
+    "`criterion`": ("trimmed", dre.formulations.criterion),
+    "`primal`": ("trimmed", dre.formulations.primal),
+    "`dual`": ("trimmed", dre.formulations.dual),
+    "`delta_step`, even weights": ("trimmed", _even_step),
+    "`fixed_threshold`": ("threshold", dre.formulations.fixed_threshold),
+    "`symmetric`": ("symmetric", dre.formulations.symmetric),
+    "`dual`, symmetric": ("symmetric", dre.formulations.dual),
+    "`primal`, two-sided": ("two-sided", dre.formulations.primal),
+}
+
+
+def model_outcome(index, name):
+    """Whether `solve_model` is right, is wrong, had a maximiser to find, and gave a δ that the oracle passes."""
+    kind, build = FORMULATIONS[name]
+    problem = awkward_relative(index, kind)
+    model, scale = build(problem), 1
+    if build is _even_step:  # it is ν times the untrimmed problem under R/ν
+        penalty = problem.penalty and replace(problem.penalty, lam=problem.penalty.lam / problem.nu)
+        problem, scale = problem.replace(nu=1, penalty=penalty), problem.nu
+    truth = outcome(problem, "auto")
+    exists = isinstance(truth, np.ndarray)
+    try:
+        found = dre.solve_model(model)
+    except dre.NotCertifiedError:
+        return False, False, exists, False
+    except (dre.UnboundedError, dre.InfeasibleError):
+        return not exists, exists, exists, False
+    value = scale * problem.objective(truth) if exists else np.nan
+    right = abs(abs(found.value) - abs(value)) <= 1e-5 * (1 + abs(value))
+    return right, not right, exists, exists and dre.certify(problem, found.delta).ok
