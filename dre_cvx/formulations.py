@@ -166,7 +166,9 @@ def _live(problem: Problem) -> Program:
 
 
 def _model(named: equations.Named, origin: Problem | None) -> Model:
-    return Model(named.objective, named.constraint_dict, origin)
+    model = Model(named.objective, named.constraint_dict, origin)
+    model.factor = 1.0
+    return model
 
 
 def _untrimmed(problem: Problem, weights: Array) -> Problem | None:

@@ -19,6 +19,7 @@ from .problems import Problem
 from .results import ModelSolution, Solution
 from .solving import certified
 from .solving.models import HOLD, Checked, not_solved, search
+from .watching import Watcher, watching
 
 _SAME_VALUE, _FLAT = 1e-5, 1e4  # a difference in the objective, and a log-ratio per spread
 
@@ -273,9 +274,11 @@ def _oracles_answer(model: Model) -> Solution | DREError | None:
     if model.origin is None or any(getattr(term, "changed_parameters", ()) for term in model.origin.terms):
         return None
     try:
-        return certified(model.origin, "structured", Options(progress=False))
+        with watching(Watcher()):  # it is not the user's fit, and its doubts are not about the model
+            solution = certified(model.origin, "structured", Options(progress=False))
     except DREError as error:
         return error
+    return solution if solution.certificate.ok else None
 
 
 @np.errstate(all="ignore")  # the check rejects NaN

@@ -92,6 +92,7 @@ def test_a_threaded_bootstrap_never_touches_the_warning_filters(monkeypatch):
     assert not [name for name in entered if name.startswith("dre_cvx")]
 
 
+@pytest.mark.slow
 def test_warnings_from_worker_processes_reach_the_caller_once():
     def task(rng):
         warnings.warn("from a worker", UserWarning, stacklevel=1)
@@ -102,6 +103,7 @@ def test_warnings_from_worker_processes_reach_the_caller_once():
     assert len(caught) == 1
 
 
+@pytest.mark.slow
 def test_a_progress_bar_leaves_the_start_method_free_and_needs_no_stderr():
     printed = run("""
         import multiprocessing, sys, threading, time

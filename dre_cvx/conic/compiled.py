@@ -26,7 +26,8 @@ _IN_CLARABELS_WORDS = {
 class Compiled:
     """A model with a `constraint_dict`, as `solver` takes it: for ECOS, cvxpy writes squares as cones.
 
-    A multiple of a formulation is divided by its `factor`, so that tolerances mean what they did.
+    Its objective is divided by its `factor`, and by its coefficients' sum if that is tiny, since tolerances assume a
+    size of about 1.
     """
 
     def __init__(self, model: Any, factor: float, solver: str) -> None:
@@ -35,8 +36,8 @@ class Compiled:
         data, self._chain, self._inverses = plain.get_problem_data(
             cp.CLARABEL, ignore_dpp=True, solver_opts=options
         )
-        self.model, self._layout, self.factor = model, data["param_prob"], factor or 1
-        form = sparse_form(data)
+        self.model, self._layout, form = model, data["param_prob"], sparse_form(data)
+        self.factor = min(factor or 1, (np.abs(form.c).sum() + abs(form.P).sum()) or 1)
         self.form = replace(form, P=form.P / self.factor, c=form.c / self.factor)
 
     @cached_property

@@ -17,6 +17,10 @@ from .separable import Separable
 from .snapshot import Snapshot
 
 Hook = Callable[[Any], Any]
+_BUILT_IN = (
+    Separable,
+    Grouped,
+)  # which the oracle has rules for; not even a subclass, as its mathematics may differ
 
 
 @dataclass(frozen=True)
@@ -87,18 +91,15 @@ class Rescaled(Penalty):
 
 def fixed_penalty(penalty: Any, features: Mapping[str, str]) -> Penalty:
     """What a problem's `penalty` stands for: built in, or a `Snapshot`. A mistake in it shows here."""
-    if isinstance(penalty, type) or not (
-        penalty is None or callable(penalty) or isinstance(penalty, Penalty)
-    ):
+    if penalty is None:
+        return Separable(np.zeros(len(features)), np.zeros(len(features)))
+    if isinstance(penalty, type) or not (callable(penalty) or isinstance(penalty, Penalty)):
         raise ValueError(
             "penalty takes None, dre.L1(λ), dre.L2(λ), dre.ElasticNet(λ), dre.GroupL1(λ), a dre.Penalty or a "
             f"function from δ to a cvxpy expression, not {penalty!r}."
         )
-    if penalty is None:
-        return Separable(np.zeros(len(features)), np.zeros(len(features)))
     R = penalty.for_features(features) if isinstance(penalty, Penalty) else Custom(penalty, None)
-    # Not even a subclass is built in, as its mathematics may differ.
-    return R if type(R) in (Separable, Grouped, Snapshot) else _snapshot(R, len(features))
+    return R if type(R) in (*_BUILT_IN, Snapshot) else _snapshot(R, len(features))
 
 
 def fixed_constraints(constraints: Any, width: int) -> Snapshot | None:
@@ -123,7 +124,7 @@ def following(R: Any) -> Any:
 
 def split(R: Any, width: int) -> tuple[Separable, Snapshot | Sum | None]:
     """A problem's R as a built-in part, and the terms that are known only by their conic `form`."""
-    if type(R) in (Separable, Grouped):
+    if type(R) in _BUILT_IN:
         return R, None
     if type(R) is Sum and type(R.parts[0]) is Separable:
         return R.parts[0], cast(Snapshot, R.parts[1])

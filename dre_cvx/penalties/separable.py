@@ -80,10 +80,6 @@ class Separable(Frozen, Penalty):
         """The x that minimises R(x) + Σ (x_k − δ_k)² / (2 rate_k)."""
         return np.sign(delta) * np.maximum(np.abs(delta) - rates * self.l1, 0) / (1 + 2 * rates * self.l2)
 
-    def newton_model(self, delta: Array) -> tuple[Array, Array, Array]:
-        """The gradient and the diagonal Hessian of R's smooth part at δ, and the slopes of its kinks at 0."""
-        return 2 * self.l2 * delta, 2 * self.l2, self.l1
-
     def distance(self, gradient: Array, delta: Array) -> Array:
         """In each column, how far `gradient` is from the subdifferential at δ."""
         excess = np.abs(gradient - 2 * self.l2 * delta - self.l1 * np.sign(delta))
@@ -102,6 +98,11 @@ class Separable(Frozen, Penalty):
     def kinks(self) -> Array:
         """R's slope on leaving 0 along each column. Where it is positive, δ can be exactly 0."""
         return self.l1
+
+    @property
+    def curvatures(self) -> Array:
+        """R's second derivative along each column, away from its kinks."""
+        return 2 * self.l2
 
     @property
     def stiffness(self) -> Array:

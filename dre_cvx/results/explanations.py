@@ -25,9 +25,7 @@ def why_zero(problem: Problem) -> str:
             f"{opening}: no direction that the custom penalty and constraints allow improves the objective."
         )
     nu, by_share, lam = program.share, program.rules[0].t0 is None, getattr(problem.penalty, "lam", 1.0)
-    pull = len(program.sides) * (
-        problem.a @ problem.P - problem.b @ problem.Q
-    )  # the slope, if nothing is trimmed
+    pull = len(program.sides) * (program.p.mean - program.q.mean)  # the slope, if nothing is trimmed
     if (np.abs(pull) <= _NEGLIGIBLE * problem.spread).all():
         level = "ν" if by_share else "t0"
         return f"{opening}: the samples have the same feature means, so no {level} or λ would change that."
@@ -41,7 +39,8 @@ def why_zero(problem: Problem) -> str:
         reason = "it already puts every score at or above t0"
     else:
         reason = "the rows to keep can be chosen to offset the difference between the samples' means"
-    untrimmed = "ν of 1" if nu else "larger share (a ν of 1 on both sides)" if by_share else "t0 above 0"
+    untrimmed = "larger share (a ν of 1 on both sides)" if by_share else "t0 above 0"
+    untrimmed = "ν of 1" if nu else untrimmed
     if (R.distance(pull, 0 * pull) > _NEGLIGIBLE * problem.spread).any():
         largest = "1" if nu is None else f"{zero.nu_max(program, R):.4g}"
         remedies.append(untrimmed if largest == "1" else f"ν above {largest}")
@@ -105,9 +104,8 @@ def _firmer_penalty(R: object) -> str:
     """A change of the penalty that is sure to give a maximiser."""
     ridge = "add an L2 penalty, as in penalty=dre.L2(0.01), which always gives a maximiser"
     if isinstance(R, Separable) and R.rotatable()[0].any() and not R.rotatable()[0].all():
-        return "give every column a positive penalty factor" + ", and raise λ if need be" * bool(
-            R.kinks.any()
-        )
+        stronger = ", and raise λ if need be" if R.kinks.any() else ""
+        return f"give every column a positive penalty factor{stronger}"
     return f"{ridge}; or raise λ" if isinstance(R, Separable) and R.kinks.all() else ridge
 
 
@@ -115,10 +113,8 @@ def separating_column(problem: Problem, features: Iterable[int]) -> str | None:
     """A source of one of these features that tells every row's sample by itself."""
     live, sources = problem.program.without_weightless_rows(), np.array(list(problem.design.sources.values()))
     (p_low, p_high), (q_low, q_high) = ((X.min(axis=0), X.max(axis=0)) for X in (live.P, live.Q))
-    apart, shared = (
-        (p_low > q_high) | (p_high < q_low),
-        ((p_low != 0) | (p_high != 0)) & ((q_low != 0) | (q_high != 0)),
-    )
+    apart = (p_low > q_high) | (p_high < q_low)
+    shared = ((p_low != 0) | (p_high != 0)) & ((q_low != 0) | (q_high != 0))
     names, which, sizes = np.unique(sources, return_inverse=True, return_counts=True)
     separates = np.bincount(which, apart) > 0
     for k in np.flatnonzero((sizes > 1) & (np.bincount(which, shared) == 0) & ~separates):

@@ -47,12 +47,9 @@ class ModelSolution(Frozen, Displayed):
 
     def _blocks(self) -> list[str | Table]:
         variables = [[name, _first_few(value)] for name, value in self.variables.items()]
+        worst = {name: max(residuals.values()) for name, residuals in self.check.constraints.items()}
         constraints = [
-            [
-                name,
-                _first_few(value),
-                f"{max(self.check.constraints.get(name, {}).values(), default=np.nan):.0e}",
-            ]
+            [name, _first_few(value), f"{worst.get(name, np.nan):.0e}"]
             for name, value in self.multipliers.items()
         ]
         return [

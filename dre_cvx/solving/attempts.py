@@ -230,7 +230,7 @@ class _Trial:
                 return watched(best)
         if stated.custom and self.statuses[-1] is Status.INFEASIBLE:
             advice = "The solver finds that no δ satisfies the constraints; check them."
-        elif isinstance(R, Separable) and R.rotatable()[1].any():
+        elif isinstance(R, Separable) and R.curvatures.any():
             advice = "It may help to raise λ, or to tame the features' extreme values, as with a logarithm."
         elif may_not_exist and not limited:
             advice = "Whether a maximiser exists could not be decided; an L2 penalty would make sure of one."
@@ -241,11 +241,18 @@ class _Trial:
 
 
 def _tidied(program: Program, delta: Array, by_newton: bool) -> Iterator[Array]:
-    """δ = 0 if that is as good, then δ without its noise at the penalty's kinks, then δ as it came."""
-    noise = np.abs(delta) * program.spread <= (_NEWTON_NOISE if by_newton else _CONIC_NOISE)
-    kinked = getattr(program.R, "kinks", np.inf) > 0  # an unknown penalty may have kinks anywhere
-    tidy, zero = np.where(noise & (kinked | noise.all()), 0.0, delta), np.zeros(len(delta))
-    may_be_zero = tidy.any() and not by_newton and isinstance(program.R, Separable)
+    """δ = 0 if that is as good, then δ without its noise at the penalty's kinks, then δ as it came.
+
+    A coefficient that a strong ridge keeps tiny is no noise, as the ridge's slope shows.
+    """
+    R, sizes, zero = program.R, np.abs(delta) * program.spread, np.zeros(len(delta))
+    slopes = np.abs(delta) * getattr(R, "curvatures", 0) / program.spread
+    noise = sizes + slopes <= (_NEWTON_NOISE if by_newton else _CONIC_NOISE)
+    kinked = getattr(R, "kinks", np.inf) > 0  # an unknown penalty may have kinks anywhere
+    tidy = np.where(noise & (kinked | noise.all()), 0.0, delta)
+    may_be_zero = (
+        tidy.any() and not by_newton and isinstance(R, Separable) and slopes.max() ** 2 <= _NO_BETTER
+    )
     if may_be_zero and program.at(zero).value >= program.at(delta).value - _NO_BETTER:
         yield zero
     yield tidy

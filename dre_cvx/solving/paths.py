@@ -76,12 +76,13 @@ def path(
     if len(given) > 1:
         raise ValueError(f"path takes a grid for one parameter, not for {' and '.join(given)}.")
     _require_room(problem, sum(map(np.size, given.values())) if given else as_count(points, "points"))
-    parameter, stops = given.popitem() if given else _default_grid(problem, points)
-    if np.ndim(stops) > 1:
-        raise ValueError(
-            f"{parameter} takes a list of numbers; to vary one side, use nu_p, nu_q, t0_p or t0_q."
-        )
-    result = _path(problem, parameter, as_vector(stops, max(np.size(stops), 1), parameter), tol, progress)
+    if given:
+        parameter, stops = given.popitem()
+    elif isinstance(problem.penalty, Tunable):
+        parameter, stops = "lam", lambda_grid(problem, points)
+    else:
+        parameter, stops = _trimming_grid(problem, points)
+    result = _path(problem, parameter, _as_grid(stops, parameter), tol, progress)
     _warn_of(result.failed)
     return result
 
@@ -153,31 +154,33 @@ def grid(
     if nu is not None and t0 is not None:
         raise ValueError("grid takes values for nu or for t0, not both.")
     points = as_count(points, "points")
-    sizes = [points if stops is None else np.size(stops) for stops in (t0 if nu is None else nu, lam)]
-    _require_room(problem, sizes[0] * sizes[1])
-    parameter, stops = _level_grid(problem, sizes[0])
-    parameter, stops = ("nu", nu) if nu is not None else ("t0", t0) if t0 is not None else (parameter, stops)
-    values = as_vector(stops, max(sizes[0], 1), parameter)
+    if nu is None and t0 is None:
+        _require_room(problem, points)
+        parameter, stops = _trimming_grid(problem, points)
+    else:
+        parameter, stops = ("nu", nu) if t0 is None else ("t0", t0)
+    _require_room(problem, np.size(stops) * (points if lam is None else np.size(lam)))
+    values = _as_grid(stops, parameter)
     problems = [varied(problem, parameter, value) for value in values]
-    lam = lambda_grid(problems[values.argmax()], points) if lam is None else lam
-    paths = (_path(row, "lam", as_vector(lam, max(sizes[1], 1), "lam"), tol, False) for row in problems)
+    strengths = lambda_grid(problems[values.argmax()], points) if lam is None else _as_grid(lam, "lam")
+    paths = (_path(row, "lam", strengths, tol, False) for row in problems)
     result = Grid(parameter, values, tuple(with_progress(paths, "grid", len(values), progress)))
     _warn_of(result.failed)
     return result
 
 
-def _default_grid(problem: Problem, points: int) -> tuple[str, Array]:
-    if isinstance(problem.penalty, Tunable):
-        return "lam", lambda_grid(problem, points)
-    return _level_grid(problem, points)
+def _as_grid(stops: ArrayLike, parameter: str) -> Array:
+    if np.ndim(stops) > 1:
+        raise ValueError(
+            f"{parameter} takes a list of numbers; to vary one side, use nu_p, nu_q, t0_p or t0_q."
+        )
+    return as_vector(stops, max(np.size(stops), 1), parameter)
 
 
-def _level_grid(problem: Problem, points: int) -> tuple[str, Any]:
-    return (
-        ("t0", np.geomspace(5, 0.1, points))
-        if "t0" in problem.parameters
-        else ("nu", np.linspace(1, 0.5, points))
-    )
+def _trimming_grid(problem: Problem, points: int) -> tuple[str, Any]:
+    if "t0" in problem.parameters:
+        return "t0", np.geomspace(5, 0.1, points)
+    return "nu", np.linspace(1, 0.5, points)
 
 
 def varied(problem: Problem, parameter: str, value: float) -> Problem:
@@ -218,10 +221,8 @@ def with_lambda(problem: Problem, lam: float) -> Any:
     """The problem with its penalty at the strength λ. A user's own counts as having the strength 1."""
     if isinstance(problem.penalty, Tunable):
         return problem.replace(penalty=replace(problem.penalty, lam=lam))
-    own = cast(Snapshot, problem.terms[0])
-    return problem.replace(
-        penalty=own.times(as_number(lam, "lam", "a finite λ ≥ 0", lambda v: 0 <= v < np.inf))
-    )
+    lam = as_number(lam, "lam", "a finite λ ≥ 0", lambda v: 0 <= v < np.inf)
+    return problem.replace(penalty=cast(Snapshot, problem.terms[0]).times(lam))
 
 
 def lambda_max(problem: Problem) -> float:

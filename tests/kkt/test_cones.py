@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+from dre_cvx.conic import Cone
 from dre_cvx.kkt.cones import contains, holding, inside_dual, lifted
-from dre_cvx.penalties import Cone
 
 pytestmark = pytest.mark.filterwarnings("ignore:overflow")  # the oracle runs with such warnings off
 

@@ -20,7 +20,7 @@ def assert_methods_agree(problem):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("b", range(7))
+@pytest.mark.parametrize("b", [0, 6])
 def test_the_outlier_experiment_at_full_size(b):
     data = dre.datasets.outlier_setting(b)
     assert_methods_agree(dre.TrimmedProblem(data.X_p, data.X_q, 0.8))

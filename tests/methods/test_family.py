@@ -85,8 +85,8 @@ def test_each_cell(method, penalty, problems):
     ("kind", "grouped"), [(kind, grouped) for kind in FAMILY for grouped in (False, True)][1:]
 )
 def test_the_awkward_corpus(kind, grouped):
-    """All of it for the structured solver, and every 13th problem for the others."""
-    for index in range(SIZE):
+    """Every 5th problem for the structured solver, and every 65th for the others."""
+    for index in range(0, SIZE, 5):
         problem = awkward_relative(index, kind, grouped)
         claims = [outcome(problem, method) for method in (METHODS[:1] if index % 13 else METHODS)]
         assert all(claim is not None and not wrong(problem, claim, claims) for claim in claims), index

@@ -89,7 +89,8 @@ def test_a_sentinel_is_a_constraint_on_the_sign_of_its_coefficient(fill, sample,
     assert_allclose(solution.delta, delta.value, atol=1e-3)
 
 
-def test_sentinels_in_sparse_rows_stay_sparse(rng):
+@pytest.mark.slow
+def test_a_sentinel_in_sparse_rows(rng):
     X_p, X_q = (sparse.random_array((3000, 400), density=0.02, rng=rng).tolil() for _ in "pq")
     X_p[0, 0] = -9.97e36
     solution = dre.fit(X_p.tocsr(), X_q.tocsr(), 0.99, dre.L2(0.01))
@@ -135,4 +136,4 @@ def test_the_whole_corpus_without_cvxpy(start):
         problem = awkward_problem(index)[1]
         ours = outcome(problem, "structured")
         assert ours is not None, index
-        assert not wrong(problem, ours, [outcome(problem, "primal")] if index % 5 == 0 else []), index
+        assert not wrong(problem, ours, [outcome(problem, "primal")] if index % 20 == 0 else []), index

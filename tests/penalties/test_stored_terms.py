@@ -40,6 +40,7 @@ def count_from():
     ID_COUNTER.count += 10_000
 
 
+@pytest.mark.slow
 def test_no_overlap_of_numbers_changes_a_stored_problem_or_model(count_from):
     count_from(60)
     problem = dre.TrimmedProblem(*ROWS, 1, partial(split_ridge, cp.Variable(1)))
@@ -73,6 +74,7 @@ for ID_COUNTER.count in range(20, 62):
 """
 
 
+@pytest.mark.slow
 def test_a_new_process_solves_it_again():
     output = b""
     for code in (STORE, SOLVE_AGAIN):

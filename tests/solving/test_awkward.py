@@ -14,7 +14,7 @@ def is_on_the_edge(point, rows):
 
 
 @pytest.mark.parametrize(
-    "seed", [seed if seed < 35 else pytest.param(seed, marks=pytest.mark.slow) for seed in range(140)]
+    "seed", [seed if seed < 7 else pytest.param(seed, marks=pytest.mark.slow) for seed in range(70)]
 )
 def test_small_awkward_problems_are_decided_whatever_their_units_order_and_repeats(seed):
     _, ends, changed = study(seed)

@@ -86,6 +86,27 @@ def test_arithmetic_scales_the_value_and_leaves_delta(build, combined, times, ro
     assert found.value / times == pytest.approx(model.solve(), rel=1e-6)
 
 
+@pytest.mark.parametrize("size", [1e-5, 1e-9, 1e-14])
+def test_a_tiny_objective_of_ones_own_is_not_solved_by_any_point(size, rows):
+    model = formulations.primal(problem := dre.TrimmedProblem(*rows, 0.9))
+    tiny = formulations.Model(size * model.objective, model.constraint_dict)
+    assert_allclose(dre.solve_model(tiny).delta, dre.solve(problem).delta, atol=1e-4)
+
+
+@pytest.mark.parametrize("times", [1e-9, 1e9])
+def test_a_multiple_of_a_model_that_the_oracle_does_not_know(times, rows):
+    model = formulations.symmetric(dre.ThresholdProblem(*rows, 1))
+    assert_allclose(
+        dre.solve_model(times * model).delta, dre.solve(dre.SymmetricProblem(*rows, 1)).delta, atol=1e-4
+    )
+
+
+def test_a_doubt_about_the_problem_before_the_edit_is_not_shown():
+    problem = dre.TrimmedProblem(*1e4 * np.array(EDGE), 1, constraints=lambda d: [d <= 2])
+    with pytest.raises(dre.UnboundedError, match="not attained"):
+        dre.solve_model(formulations.primal(problem).without_constraints("custom0"))
+
+
 @pytest.mark.parametrize("solver", SOLVERS)
 @pytest.mark.parametrize(
     ("build", "make", "level"),

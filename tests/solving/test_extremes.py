@@ -86,6 +86,7 @@ def test_lambda_max_with_one_far_value(far, sample, rows):
         assert dre.lambda_max(problem) == pytest.approx(expected, rel=1e-5)
 
 
+@pytest.mark.slow
 def test_lambda_max_with_a_far_value_that_is_trimmed(rng):
     """A speck of its weight lowers its column's gradient for nothing, so that is bounded only from below."""
     for _ in range(20):

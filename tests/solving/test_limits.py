@@ -26,6 +26,7 @@ def test_a_wide_elastic_net_needs_no_conic_solver():
     assert_allclose(dre.solve(narrower).delta, dre.solve(narrower, "primal").delta, atol=1e-4)
 
 
+@pytest.mark.slow
 def test_automatic_features_on_wide_data():
     assert dre.fit(*D(50, 300), features="auto").certificate.ok
 
@@ -77,9 +78,10 @@ def test_a_point_that_cannot_be_certified_is_reported_and_the_rest_are_kept(monk
         assert ("not certified" in labels, "no maximiser" in labels) == (True, unbounded)
 
 
-def test_the_advice_is_not_to_add_a_penalty_that_is_there():
+@pytest.mark.parametrize("penalty", [dre.L2(0.01), dre.ElasticNet(0.01)])
+def test_the_advice_is_not_to_add_a_penalty_that_is_there(penalty):
     with pytest.raises(dre.NotCertifiedError, match="raise λ") as caught:
-        dre.solve(lognormal(0), max_iter=1)
+        dre.solve(lognormal(0).replace(penalty=penalty), max_iter=1)
     assert "add an L2" not in str(caught.value)
 
 
@@ -92,7 +94,9 @@ def small():
     [
         (lambda: dre.fit(*D(2000, 200), features="pairwise"), "an L1 penalty"),
         (lambda: dre.fit(*D(2000, 200), 0.9, dre.L2(1), features="pairwise"), "an L1 penalty"),
-        (lambda: dre.fit(*D(5, 6000), features="pairwise"), "fewer rows or columns"),
+        pytest.param(
+            lambda: dre.fit(*D(5, 6000), features="pairwise"), "fewer rows or columns", marks=pytest.mark.slow
+        ),
         (lambda: dre.bootstrap(small(), 10**9), "fewer resamples"),
         (lambda: dre.path(small().problem, points=10**7), "fewer points"),
         (lambda: dre.grid(small().problem, points=10**4), "fewer points"),

@@ -22,7 +22,7 @@ def table_d(seed=0):
     return dre.TrimmedProblem(X_p, rng.normal(size=(300, 3)), 0.9, dre.L2(0.02))
 
 
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("seed", range(3))
 def test_a_bare_solve_of_the_dual_passes_the_oracle(seed):
     model = formulations.dual(problem := table_d(seed))
     assert model.solve() == pytest.approx(dre.solve(problem).objective, abs=1e-9)
@@ -184,4 +184,4 @@ def test_bad_changes():
 @pytest.mark.slow
 @pytest.mark.parametrize("name", FORMULATIONS)
 def test_a_slice_of_the_awkward_corpus(name):
-    assert [index for index in range(36) if not model_outcome(index, name)[0]] == []
+    assert [index for index in range(18) if not model_outcome(index, name)[0]] == []

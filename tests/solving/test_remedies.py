@@ -65,6 +65,15 @@ def test_where_neither_a_share_nor_a_strength_is_enough_alone():
     assert number("ν of 1 together with a λ below ", note) == pytest.approx(difference, rel=1e-3)
 
 
+@pytest.mark.parametrize("method", ["structured", "primal"])
+def test_a_ridge_in_tiny_units_is_not_said_to_match_the_means(method, samples):
+    X_p, X_q = (1e-7 * X for X in samples)
+    solution = dre.fit(X_p, X_q, 1, dre.L2(1), method=method)
+    assert not any("δ = 0" in note for note in solution.notes)
+    assert solution.delta == pytest.approx((X_p.mean(axis=0) - X_q.mean(axis=0)) / 2, abs=1e-8)
+
+
+@pytest.mark.slow
 def test_what_is_said_of_zero(rng):
     seen = Counter()
     for problem, found in problems(rng, 0.5, 300):
@@ -103,6 +112,7 @@ def falls(problem, direction):
     return problem.objective(1e7 * direction) < problem.objective(1e6 * direction) - 1e-3
 
 
+@pytest.mark.slow
 def test_what_is_said_of_no_maximiser(rng):
     seen = Counter()
     for problem, found in problems(rng, 2, 300):

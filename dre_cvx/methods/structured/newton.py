@@ -359,7 +359,7 @@ class _Newton:
         if not self.working.all():
             wants = np.where(self.working, 0, self._residual(gradient))
             count = min(np.count_nonzero(wants > _STATIONARY), max(30, np.count_nonzero(self.point.delta)))
-            is_dense_net = self.R.newton_model(gradient)[1].all() and np.mean(wants > 0) > 0.5
+            is_dense_net = self.R.curvatures.all() and np.mean(wants > 0) > 0.5
             if (
                 is_dense_net and len(wants) <= _WIDEST
             ):  # on a few columns, δ would run far out and have to come back

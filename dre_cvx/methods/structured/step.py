@@ -149,7 +149,7 @@ class StepModel:
     def step(self) -> Step:
         program, columns, k = self.point.program, self.columns, len(self.columns)
         R, mass, delta = cast(Separable, program.R), program.nominal_mass, self.point.delta[columns]
-        slope, curvature, kinks = (part[columns] / mass for part in R.newton_model(self.point.delta))
+        curvature, kinks = R.curvatures[columns] / mass, R.kinks[columns] / mass
         floor = program.spread[columns] ** 2
         if self.terms is not None:  # they may hold δ very far out, so its unit grows with it
             floor /= (1 + STRIDE * np.abs(delta) * program.spread[columns]) ** 2
@@ -162,7 +162,7 @@ class StepModel:
         lasso, ridge = np.flatnonzero(l1), curvature + self.damping * floor
 
         shares = [groups.side.nu / mass for _, groups in self.grouped if groups.side.t0 is None]
-        c = np.append((self.pull[columns] / mass - slope - l1) / scale, shares)
+        c = np.append((self.pull[columns] / mass - curvature * delta - l1) / scale, shares)
         H = np.eye(len(c)) * _THRESHOLD_SPRING / (1 + self.point.value**2)
         H[:k, :k] = (self.hessian / mass + np.diag(ridge)) / (scale * scale[:, None])
         moves = self._threshold_moves(len(shares))
