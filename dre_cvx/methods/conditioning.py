@@ -14,9 +14,6 @@ _COLLINEAR = 1e-7  # ratio of eigenvalues below which the free columns are rotat
 _NULL = 1e-12  # ratio of singular values below which a direction is dropped
 _FAR = 3  # spreads in each column, on average, past which a row is shrunk
 SENTINEL, _PULLED_IN = 1e10, 1e5  # spreads: a row too far for any method, and where it is put
-_DECADES = (
-    6  # orders of magnitude with far values in them, for a column to be a smooth tail and not a few codes
-)
 _NARROWEST = 1e-8  # of a column's spread: how far the rows that carry weight may shrink its unit
 _ROWS_AT_ONCE = 20_000
 
@@ -111,29 +108,15 @@ def has_sentinels(program: Program) -> bool:
     stored = (rows.csr.data if isinstance(rows, SparseRows) else rows for rows in (program.P, program.Q))
     if all(np.sqrt(np.vdot(values, values)) < SENTINEL * program.spread.min() for values in stored):
         return False
-    return any(
-        (distances(each.rows, program.spread)[each.masses > 0] > SENTINEL).any()
-        for each in (program.p, program.q)
-    )
-
-
-def ordinary_sizes(program: Program) -> Array:
-    """Each column's spread; but its largest value where sizes fade smoothly, as a narrow kernel's do."""
-    sizes = program.spread.copy()
-    largest = np.maximum(np.abs(program.P).max(axis=0), np.abs(program.Q).max(axis=0))
-    for k in np.flatnonzero(largest > SENTINEL * sizes):
-        values = np.abs(np.append(program.P[:, k], program.Q[:, k])) / sizes[k]
-        if len(np.unique(np.log10(values[values > _FAR]).round())) > _DECADES:
-            sizes[k] = largest[k]
-    return sizes
+    lengths = (distances(each.rows, program.spread)[each.masses > 0] for each in (program.p, program.q))
+    return any(length.max() > SENTINEL for length in lengths)
 
 
 def _sentinels_pulled_in(program: Program) -> Program:
     """This changes no answer that trims such rows, or gives them no weight. Any other is left to the polish."""
     if not has_sentinels(program):
         return program
-    sizes = ordinary_sizes(program)
-    lengths = (distances(rows, sizes)[:, None] for rows in (program.P, program.Q))
+    lengths = (distances(rows, program.spread)[:, None] for rows in (program.P, program.Q))
     shrink_p, shrink_q = (np.where(length > SENTINEL, _PULLED_IN / length, 1) for length in lengths)
     return program.with_rows(program.P * shrink_p, program.Q * shrink_q)
 
@@ -143,9 +126,8 @@ def _in_units_at(program: Program, delta: Array) -> Program:
     variances = sum(each.weights().sum() * each.side.reference.reweighted(each.u).variances for each in sides)
     typical = np.maximum(np.sqrt(variances / program.nominal_mass), _NARROWEST * program.spread)
     spread = np.where(variances > 0, typical, program.spread)
-    centre = program.Q[sides[0].u.argmax()] * (
-        not program.is_sparse
-    )  # it keeps the digits of a flat objective
+    # This origin keeps the digits of a flat objective, but would fill in sparse rows.
+    centre = 0 * spread if program.is_sparse else program.Q[sides[0].u.argmax()]
     return program.with_rows(program.P - centre, program.Q - centre, spread=spread)
 
 
@@ -164,9 +146,7 @@ def _looks_collinear(program: Program, columns: Mask) -> bool:
     k = int(columns.sum())
     if k >= len(program.P) + len(program.Q):
         return True
-    rows = np.vstack(
-        [program.Q[spaced_rows(program.b, 50 + 3 * k)], program.P[spaced_rows(program.a, 50 + 3 * k)]]
-    )
+    rows = np.vstack([each.rows[spaced_rows(each.masses, 50 + 3 * k)] for each in (program.q, program.p)])
     rows = _far_rows_shrunk((rows - rows[0])[:, columns] / program.spread[columns])
     values = np.linalg.eigvalsh(rows.T @ rows)
     return bool(values[0] <= _COLLINEAR * values[-1])

@@ -12,17 +12,14 @@ from .._utils import Array, Mask, with_progress
 from ..conic import Setup, Status, setups
 from ..equations import SUFFIXES, Named
 from ..objective import Program
-from .conditioning import standardise
+from .conditioning import Conditioned, standardise
 from .history import Round
 from .proposals import Candidate, Options
 
 _BOUNDS_MEET = 1e-9  # about the accuracy of a conic solve
 _MOVED = 1e-9  # of a row's mass; a smaller change in its weight is rounding
 _CLIP = 3  # spreads
-_STEP_BOX, _WIDE_BOX = (
-    10.0,
-    1e4,
-)  # in standardised units: far enough to show which way an unbounded model runs
+_STEP_BOX, _WIDE_BOX = 10.0, 1e4  # standardised: far enough to show which way an unbounded model runs
 _MOST_ROUNDS = 50
 
 
@@ -34,17 +31,7 @@ def primal(program: Program, options: Options) -> Iterator[Candidate]:
         beta = _usable(model.var_dict["delta"].value, status)
         if status is Status.UNBOUNDED and not hasattr(program.R, "far_slope"):
             beta = _best_in_box(model, setup, _WIDE_BOX)  # shows the oracle which way to look
-        if beta is None:
-            yield Candidate(None, status, setup=setup)
-            continue
-        weights = [
-            model.constraint_dict[f"hinge{suffix}"].dual_value if side.trims else side.masses
-            for side, suffix in zip(conditioned.program.sides, SUFFIXES, strict=False)
-        ]
-        delta, weights = conditioned.to_user(beta), conditioned.on_all_rows(weights)
-        yield Candidate(
-            delta, status, weights=weights, setup=setup, rounds=[Round(delta, program.at(delta).value)]
-        )
+        yield _proposed(conditioned, beta, status, setup)
 
 
 def dual(program: Program, options: Options) -> Iterator[Candidate]:
@@ -52,13 +39,18 @@ def dual(program: Program, options: Options) -> Iterator[Candidate]:
     model = equations.dual(conditioned.program)
     for setup in setups(options.solver, options.solver_options):
         status = setup.run(model)
-        if (beta := _usable(model.constraint_dict["moments"].dual_value, status)) is None:
-            yield Candidate(None, status, setup=setup)
-            continue
-        weights = [model.var_dict[f"w{suffix}"].value for suffix in SUFFIXES[: len(program.sides)]]
-        delta, weights = conditioned.to_user(beta), conditioned.on_all_rows(weights)
-        rounds = [Round(delta, program.at(delta).value, float(model.solution.opt_val))]
-        yield Candidate(delta, status, weights=weights, setup=setup, rounds=rounds)
+        beta = _usable(model.constraint_dict["moments"].dual_value, status)
+        yield _proposed(conditioned, beta, status, setup, np.inf if beta is None else model.solution.opt_val)
+
+
+def _proposed(
+    conditioned: Conditioned, beta: Array | None, status: Status, setup: Setup, upper: float = np.inf
+) -> Candidate:
+    if beta is None:
+        return Candidate(None, status, setup=setup)
+    delta = conditioned.to_user(beta)
+    only = Round(delta, conditioned.original.at(delta).value, float(upper))
+    return Candidate(delta, status, setup=setup, rounds=[only])
 
 
 def alternation(program: Program, options: Options) -> Iterator[Candidate]:
@@ -115,9 +107,8 @@ class _Loop:
         self.limit, self.show = options.max_iter or _MOST_ROUNDS, options.progress
         self.rounds: list[Round] = []
         if options.start is None:  # a difference of means that far outliers cannot turn
-            self.beta = standard.a @ standard.P.clip(-_CLIP, _CLIP) - standard.b @ standard.Q.clip(
-                -_CLIP, _CLIP
-            )
+            P, Q = (rows.clip(-_CLIP, _CLIP) for rows in (standard.P, standard.Q))
+            self.beta = standard.a @ P - standard.b @ Q
         else:
             self.beta = self.conditioned.from_user(options.start)
 
@@ -145,7 +136,7 @@ class _Loop:
         self.beta, delta, held = beta, self.conditioned.to_user(beta), self.conditioned.on_all_rows(held)
         lower = self.program.at(delta).value
         self.rounds.append(Round(delta, lower, upper, held[0], int(contested.sum()), *held[1:]))
-        return Candidate(delta, status, weights=held, setup=setup, rounds=list(self.rounds))
+        return Candidate(delta, status, setup=setup, rounds=list(self.rounds))
 
     def out_of_rounds(self, last: Candidate) -> Candidate:
         return replace(last, status=Status.OUT_OF_STEPS, detail=f"stopped after max_iter={self.limit} rounds")

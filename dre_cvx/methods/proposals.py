@@ -28,8 +28,7 @@ class Candidate:
     delta: Array | None
     status: Status
     detail: str = ""  # shown in place of the status
-    weights: list[Array] | None = None  # for each side
-    witness: Witness | None = None  # only from Newton's method, whose weights are exact
+    witness: Witness | None = None  # exact weights and multipliers, which only Newton's method has
     setup: Setup | None = None  # of a cvxpy method
     rounds: list[Round] = field(default_factory=list)
     cycle: int | None = None

@@ -12,7 +12,7 @@ import numpy as np
 from .._utils import Array, Mask, rows_of
 from ..objective import Program, Sample
 from ..penalties import Separable
-from .conditioning import SENTINEL, Conditioned, Walls, distances, ordinary_sizes, reduce
+from .conditioning import SENTINEL, Conditioned, Walls, distances, reduce
 
 _FIRM = 1e4  # a row's mass times its distance, for keeping it to be out of the question
 _CLEAR = 1e-14  # of δ's terms: how far from a wall rounding cannot cross it
@@ -22,10 +22,9 @@ _PAST_THRESHOLD = 1e-4  # in log-ratio
 def behind_walls(program: Program, rotatable: Mask, near: Array | None) -> "Walled":
     """`reduce` for a programme with sentinels. The other rows keep their masses, so the objective stays the same."""
     live = program.without_weightless_rows()
-    spread = ordinary_sizes(live)
-    units = _units_between_walls(
-        _outward(live, [distances(X, spread) > SENTINEL for X in (live.P, live.Q)]), spread
-    )
+    spread = live.spread
+    far_out = [distances(rows, spread) > SENTINEL for rows in (live.P, live.Q)]
+    units = _units_between_walls(_outward(live, far_out), spread)
     scale, live = np.where(units > 0, units, 1), replace(live, spread=np.maximum(spread, units))
     sentinels = _Sentinels(live, _walled_rows(live))
     inner, (normals, offsets) = sentinels.inner, sentinels.walls(0 * spread if near is None else near)
@@ -61,9 +60,8 @@ class _Sentinels:
     def walls(self, delta: Array) -> Walls:
         """Near δ, a sentinel behind its wall clears any threshold, and leaves any normaliser."""
         sides, normals = self.inner.at(delta).sides, self.rows / self.lengths[:, None]
-        scores = max(abs(each.threshold) + abs(each.log_normaliser) for each in sides) + 2 * np.log(
-            self.lengths
-        )
+        largest = max(abs(each.threshold) + abs(each.log_normaliser) for each in sides)
+        scores = largest + 2 * np.log(self.lengths)
         if len(sides) == 1:  # the numerator is in no normaliser
             scores[: self.far[0].sum()] = sides[0].threshold + _PAST_THRESHOLD
         return Walls(normals, scores / self.lengths + _CLEAR * np.abs(normals) @ np.abs(delta))

@@ -41,9 +41,8 @@ def lambda_max(program: Program, unit: Separable, held: Array | None = None) -> 
 
     def bound_at(lam: float) -> float:
         """Along the direction in which δ moves at this λ."""
-        return bound_along(
-            _best(replace(program, R=replace(unit, l1=lam * unit.l1, l2=ridge)), held) - point.delta
-        )
+        R = replace(unit, l1=lam * unit.l1, l2=ridge)
+        return bound_along(_best(replace(program, R=R), held) - point.delta)
 
     lam, shrink = unit.norms(pulls).max(), 0.5  # λ_max is no larger
     floor = _NEGLIGIBLE * np.min(program.spread[kinked] / unit.kinks[kinked])

@@ -30,7 +30,6 @@ from ..watching import watched
 MAX_CONIC_SIZE = 10_000_000
 _WIDE, _ROWS_A_COLUMN = 50, 5
 _NEWTON_NOISE, _CONIC_NOISE = 1e-11, 1e-6  # in log-ratio: what a method leaves of a coefficient that is 0
-_NO_BETTER = 1e-9  # a conic solver's accuracy in the objective
 _FINISHED = {Status.OPTIMAL, Status.INACCURATE, Status.CONVERGED, Status.STALLED}
 
 
@@ -43,9 +42,7 @@ def certified(
 ) -> Solution:
     """`solve` for the package's own loops: the same proof, without the advice about the data."""
     program, options = problem.program, options or Options()
-    limited = bool(
-        options.max_iter or options.solver_options
-    )  # then a method that stops short is not helped along
+    limited = bool(options.max_iter or options.solver_options)  # by the user, so no polish goes further
     _require_room(program)
     with blas_threads_for(program.entries), np.errstate(all="ignore"):  # the oracle rejects NaN
         trial, polished = _Trial(problem, tol), set[str]()
@@ -77,13 +74,11 @@ def require_problem(
 def _require_room(program: Program) -> None:
     """Columns with no penalty are worked on together, and so are dense ones under a ridge, in the rows' span."""
     R, d = program.R, len(program.spread)
-    free, ridge = (
-        (int(np.count_nonzero(each)) for each in R.rotatable()) if isinstance(R, Separable) else (0, 0)
-    )
+    free, ridge = map(np.count_nonzero, R.rotatable()) if isinstance(R, Separable) else (0, 0)
     if program.is_sparse:
-        program.require_room(free, free)
+        program.require_room(int(free), int(free))
     elif free + ridge:
-        program.require_room(min(free + ridge, len(program.P) + len(program.Q)), d)
+        program.require_room(min(int(free + ridge), len(program.P) + len(program.Q)), d)
 
 
 def _plan(program: Program, name: str, options: Options) -> list[Method]:
@@ -111,9 +106,7 @@ def _candidates(
 ) -> Iterator[tuple[Method, Candidate]]:
     size = (len(program.P) + len(program.Q)) * (len(program.spread) + 20)
     limit = as_number(limit, "max_conic_size", "a size > 0", lambda v: v > 0)
-    methods = [
-        method for method in _plan(program, name, options) if size <= limit or "solver" not in method.options
-    ]
+    methods = [each for each in _plan(program, name, options) if size <= limit or "solver" not in each.options]
     if not methods:
         raise TooLargeError(
             f"The conic model has size (n_p + n_q)·(d + 20) = {size:,}, over the limit of {limit:,.0f}. Use "
@@ -127,9 +120,7 @@ def _polished(program: Program, candidate: Candidate) -> Candidate:
     """Newton's answer from the candidate's, with the candidate's record."""
     better = polish(program, cast(Array, candidate.delta))
     detail = f"{candidate.detail or candidate.status}, then polished"
-    return replace(
-        candidate, delta=better.delta, weights=better.weights, witness=better.witness, detail=detail
-    )
+    return replace(candidate, delta=better.delta, witness=better.witness, detail=detail)
 
 
 class Judge:
@@ -145,11 +136,8 @@ class Judge:
         form, spread, x = self.stated.custom, self.stated.spread, None
         if form is not None and witness is not None:
             slope = np.abs(form.slope(witness.x, witness.y)[: len(delta)] / spread).max()
-            x = (
-                witness.x
-                if np.array_equal(delta, witness.delta)
-                else variables_at(form, delta, spread, slope)
-            )
+            is_there = np.array_equal(delta, witness.delta)
+            x = witness.x if is_there else variables_at(form, delta, spread, slope)
             weights = weights or witness.weights
         return examine(self.stated, delta, weights, self.tol, witness, x)
 
@@ -169,14 +157,13 @@ class _Trial:
     def judged(self, method: Method, candidate: Candidate) -> Solution | None:
         """The solution if this candidate is certified. Raise if it shows that there is no maximiser."""
         try:
-            best, verdict = self._best_version(candidate), "no answer"
+            best = self._best_version(candidate)
+            verdict = best[1].verdict if best else "no answer"
         except Overflow:
             best, verdict = None, "the log-ratio overflows"
         solver, settings = (candidate.setup.solver, str(candidate.setup)) if candidate.setup else (None, "")
         said = candidate.detail or str(candidate.status)
-        self.attempts.append(
-            Attempt(method.name, solver, settings, said, best[1].verdict if best else verdict)
-        )
+        self.attempts.append(Attempt(method.name, solver, settings, said, verdict))
         self.statuses.append(candidate.status)
         if best is None:
             return None
@@ -190,25 +177,19 @@ class _Trial:
         return None
 
     def _best_version(self, candidate: Candidate) -> tuple[Array, Certificate] | None:
-        """Certify the tidiest version that passes: exact zeros, and exact weights off the threshold.
-
-        Newton's weights come first. The oracle's own search can better a conic solver's multipliers.
-        """
-        if candidate.delta is None:
+        """δ without its noise if that passes, and otherwise the better of the two. A sentinel may hold δ near 0."""
+        if (delta := candidate.delta) is None:
             return None
-        program, by_newton = self.problem.program, candidate.witness is not None
-        witness = None
-        if self.judge.stated.custom:
-            witness = candidate.witness or polish(program, candidate.delta).witness
-        weightings = [None] if candidate.weights is None else [None, candidate.weights]
-        tried = []
-        for delta in _tidied(program, candidate.delta, by_newton):
-            for weights in weightings[::-1] if by_newton else weightings:
-                certificate = self.judge.certificate(delta, weights, witness)
-                if certificate.ok or certificate.ray or candidate.status is Status.ESCAPED:
-                    return delta, certificate
-                tried.append((delta, certificate))
-        return min(tried, key=lambda pair: _shortfall(pair[1]))
+        program, witness = self.problem.program, candidate.witness
+        tidy = _without_noise(program, delta, _NEWTON_NOISE if witness else _CONIC_NOISE)
+        weights = witness.weights if witness else None  # the oracle finds better ones than a conic solver's
+        witness = (witness or polish(program, delta).witness) if self.judge.stated.custom else None
+        first = self.judge.certificate(tidy, weights, witness)
+        if first.ok or first.ray or candidate.status is Status.ESCAPED or np.array_equal(tidy, delta):
+            return tidy, first
+        second = self.judge.certificate(delta, weights, witness)
+        is_better = second.ok or second.ray or _shortfall(second) < _shortfall(first)
+        return (delta, second) if is_better else (tidy, first)
 
     def raise_if_unbounded(self, hints: list[Array]) -> None:
         if ray := self.judge.ray(hints):
@@ -223,9 +204,8 @@ class _Trial:
         if best is not None:
             best = replace(best, attempts=tuple(self.attempts))
             is_only_unchecked = _FINISHED & {*self.statuses} and not best.certificate.failed
-            if not method.exact or (
-                is_only_unchecked and (stated.custom or stated.unknown or not may_not_exist)
-            ):
+            may_be_right = stated.custom or stated.unknown or not may_not_exist
+            if not method.exact or (is_only_unchecked and may_be_right):
                 warn(f"This answer is not certified.{log}", NotCertifiedWarning)
                 return watched(best)
         if stated.custom and self.statuses[-1] is Status.INFEASIBLE:
@@ -240,24 +220,12 @@ class _Trial:
         raise NotCertifiedError(f"No answer could be certified. {advice}{log}", best)
 
 
-def _tidied(program: Program, delta: Array, by_newton: bool) -> Iterator[Array]:
-    """δ = 0 if that is as good, then δ without its noise at the penalty's kinks, then δ as it came.
-
-    A coefficient that a strong ridge keeps tiny is no noise, as the ridge's slope shows.
-    """
-    R, sizes, zero = program.R, np.abs(delta) * program.spread, np.zeros(len(delta))
-    slopes = np.abs(delta) * getattr(R, "curvatures", 0) / program.spread
-    noise = sizes + slopes <= (_NEWTON_NOISE if by_newton else _CONIC_NOISE)
-    kinked = getattr(R, "kinks", np.inf) > 0  # an unknown penalty may have kinks anywhere
-    tidy = np.where(noise & (kinked | noise.all()), 0.0, delta)
-    may_be_zero = (
-        tidy.any() and not by_newton and isinstance(R, Separable) and slopes.max() ** 2 <= _NO_BETTER
-    )
-    if may_be_zero and program.at(zero).value >= program.at(delta).value - _NO_BETTER:
-        yield zero
-    yield tidy
-    if not np.array_equal(tidy, delta):  # a sentinel may be what holds it so near to 0
-        yield delta
+def _without_noise(program: Program, delta: Array, noise: float) -> Array:
+    """With exact zeros at the penalty's kinks. A coefficient that a strong ridge keeps tiny is no noise."""
+    ridge_slopes = np.abs(delta) * getattr(program.R, "curvatures", 0) / program.spread
+    tiny = np.abs(delta) * program.spread + ridge_slopes <= noise
+    kinked = getattr(program.R, "kinks", np.inf) > 0  # an unknown penalty may have kinks anywhere
+    return np.where(tiny & (kinked | tiny.all()), 0.0, delta)
 
 
 def _shortfall(certificate: Certificate) -> tuple[float, float]:

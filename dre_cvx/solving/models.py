@@ -40,11 +40,8 @@ class Checked:
 
     def receding_direction(self) -> Array | None:
         """A direction in which δ, or some variable, gains for ever. It is NaN if that is not quite proved."""
-        (rows, columns), variables, moments = (
-            self.compiled.units,
-            self.compiled.names[1],
-            self.compiled.moments,
-        )
+        rows, columns = self.compiled.units
+        variables, moments = self.compiled.names[1], self.compiled.moments
         scaled = self.compiled.scaled, self.point.x / columns, self.point.y * rows
         if found := kkt.receding_point(*scaled):
             step = found.step * columns
@@ -72,14 +69,9 @@ class Checked:
         t = self.point.x[compiled.names[1] == "t"]
         if not (len(t) == 1 and abs(t[0]) < _AT_ZERO):
             return False
+        unheld = _without(compiled.model, "threshold")
         try:
-            free = search(
-                _without(compiled.model, "threshold"),
-                compiled.factor,
-                self.setup.solver,
-                None,
-                self.check.tol,
-            )
+            free = search(unheld, compiled.factor, self.setup.solver, None, self.check.tol)
         except DREError as error:
             return isinstance(error, UnboundedError)
         held, freed = (each.compiled.form.value(each.point.x) for each in (self, free))
@@ -94,9 +86,8 @@ class Checked:
         rows = np.vstack([X - X[0] for X in (np.asarray(program.P), -np.asarray(program.Q))]) / program.spread
         scores = np.concatenate([pull[variables == name] - pull[variables == name][0] for name in "wu"])
         beta, _, rank, _ = np.linalg.lstsq(rows, scores)
-        return (
-            {"delta": beta / program.spread} if rank == len(beta) and np.allclose(rows @ beta, scores) else {}
-        )
+        is_implied = rank == len(beta) and np.allclose(rows @ beta, scores)
+        return {"delta": beta / program.spread} if is_implied else {}
 
 
 def search(
@@ -124,9 +115,8 @@ def search(
         else:
             runs.append(Checked(compiled, setup, scaled, point, _check(compiled, point, tol)))
             verdict = runs[-1].check.verdict
-        attempts.append(
-            Attempt("model", setup.solver, f"{setup}{', scaled' * scaled}", str(point.status), verdict)
-        )
+        settings = f"{setup}, scaled" if scaled else str(setup)
+        attempts.append(Attempt("model", setup.solver, settings, str(point.status), verdict))
         passed = [run.check.worst for run in runs if run.check]
         if len(passed) >= _PATIENCE or min(passed, default=1) <= _AIM * tol:
             break
@@ -173,6 +163,5 @@ def _contradicting(model: Named) -> tuple[str, ...]:
 
 
 def _without(model: Named, name: str) -> Named:
-    return Named(
-        model.objective, {other: each for other, each in model.constraint_dict.items() if other != name}
-    )
+    kept = {other: constraint for other, constraint in model.constraint_dict.items() if other != name}
+    return Named(model.objective, kept)

@@ -155,6 +155,6 @@ def certify(problem: Problem, delta: ArrayLike, weights: Any = None, *, tol: flo
             return judge.certificate(delta, given, polish(problem.program, delta).witness)
         # The oracle's own search for the tied rows' weights knows a block only by the box around it.
         if not certificate and judge.stated.blocks and given is None:
-            better = polish(problem.program, delta)
-            return judge.certificate(delta, better.weights, better.witness) or certificate
+            witness = polish(problem.program, delta).witness
+            return (witness and judge.certificate(delta, witness.weights, witness)) or certificate
         return certificate

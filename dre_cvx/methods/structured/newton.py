@@ -13,7 +13,7 @@ import numpy as np
 
 from ..._utils import Array, Indices, blas_threads_for, with_progress
 from ...conic import ConicForm, Status, Witness
-from ...objective import Point, Program, Rule
+from ...objective import Point, Program, Rule, Sample, Scores
 from ...penalties import Separable, split
 from ..conditioning import Walls, has_sentinels, reduce
 from ..history import Round
@@ -76,17 +76,14 @@ def _solved(program: Program, options: Options, stationary: float, near: Array |
         return Candidate(None, Status.FAILED)
     if program.rules[0].t0 is not None and run.kept_mass <= _NO_MASS and run.point.delta.any():
         run.clear_the_thresholds()
-    delta, weights = conditioned.restored(
-        run.point.delta, [groups.weights() for groups in run.groups], run.forces
-    )
-    x, y = (
-        (delta, np.zeros(0))
-        if run.terms is None
-        else (np.append(delta, run.terms.x[len(delta) :]), run.terms.y)
-    )
+    kept = [groups.weights() for groups in run.groups]
+    delta, weights = conditioned.restored(run.point.delta, kept, run.forces)
+    witness = Witness(delta, weights, delta, np.zeros(0))
+    if run.terms is not None:
+        witness = replace(witness, x=np.append(delta, run.terms.x[len(delta) :]), y=run.terms.y)
     rounds = [Round(conditioned.to_user(beta), value) for beta, value in run.trace]
     detail = f"stopped after {len(rounds) - 1} steps" if run.status is Status.OUT_OF_STEPS else ""
-    return Candidate(delta, run.status, detail, weights, Witness(delta, weights, x, y), rounds=rounds)
+    return Candidate(delta, run.status, detail, witness, rounds=rounds)
 
 
 @dataclass(frozen=True)
@@ -122,17 +119,18 @@ def _first_guess(task: _Task) -> Array:
     program, zero = task.program, np.zeros(len(task.program.spread))
     if len(program.P) + len(program.Q) < _MANY_ROWS or program.is_sparse or not program.trims:
         return zero
-    strides = (
-        min(17, len(rows) // 1000) | 1 for rows in (program.P, program.Q)
-    )  # odd, as rows may alternate
-    p, q = (
-        sample.take(slice(None, None, k)) for sample, k in zip((program.p, program.q), strides, strict=True)
-    )
-    thinned = replace(task, program=replace(program, p=p, q=q))
+    thinned = replace(task, program=replace(program, p=_thinned(program.p), q=_thinned(program.q)))
     run = _Newton(thinned, _first_guess(thinned))
     with blas_threads_for(thinned.program.entries), suppress(FloatingPointError):
         run.approach(_APPROACH_STEPS)
     return zero if run.has_escaped else run.point.delta
+
+
+def _thinned(sample: Sample) -> Sample:
+    stride = (
+        min(17, len(sample.masses) // 1000) | 1
+    )  # an odd one does not fall into step with rows that alternate
+    return sample.take(slice(None, None, stride))
 
 
 def _escapes(point: Point) -> bool:
@@ -176,35 +174,28 @@ class _Newton:
 
     @property
     def has_escaped(self) -> bool:
-        may_be_held = (
-            self.terms is not None
-            and np.abs(self.point.delta * self.program.spread).max() <= self.task.run_off
-        )
-        return not may_be_held and _escapes(self.point)
+        reach = np.abs(self.point.delta * self.program.spread).max()
+        return (self.terms is None or reach > self.task.run_off) and _escapes(self.point)
 
     def approach(self, steps: int) -> None:
         """Steps on the trimmed sums as if they were smooth, until few rows change sides."""
-        for k in range(steps):
+        from_zero = self.damping == _COLD_DAMPING
+        for _ in range(steps):
             before, singles = self.point, self.singles
             few_rows = all(len(side.masses) <= 2 * singles for side in self.program.sides if side.trims)
             if few_rows or self.has_escaped:
                 return
             weights = [scores.weights() for scores in before.sides]
             masses = [float(w.sum()) for w in weights]
-            gradient = np.sum(
-                [scores.gradient(w) for scores, w in zip(before.sides, weights, strict=True)], axis=0
-            )
+            gradient = np.sum(list(map(Scores.gradient, before.sides, weights)), axis=0)
             if len(columns := self._admit_columns(gradient)) == 0:
                 return
-            hessian, from_zero = (
-                self._hessian(columns, masses, _VERY_STALE),
-                k == 0 and self.damping == _COLD_DAMPING,
-            )
+            hessian = self._hessian(columns, masses, _VERY_STALE)
             for scores, mass in zip(before.sides, masses, strict=True):
                 if scores.side.trims and not from_zero:
                     hessian += kink_curvature(scores, mass, columns, singles)
             step = self._step(columns, gradient, hessian, [])
-            length = self._leave_zero(step) if from_zero else self._search(step)
+            length, from_zero = self._leave_zero(step) if from_zero else self._search(step), False
             crossed = max(
                 np.count_nonzero((was.own > was.threshold) != (now.own > now.threshold))
                 for was, now in zip(before.sides, self.point.sides, strict=True)
@@ -222,13 +213,9 @@ class _Newton:
         idle_steps, least_residual = 0, np.inf
         show = self.task.show and self.program.entries > _LONG_WORK
         for _ in with_progress(iter(range(steps)), "Newton steps", show=show):
-            sides, value, width = (
-                list(zip(self.point.sides, self.groups, strict=True)),
-                self.value,
-                self.working.sum(),
-            )
-            gradients = [groups.gradient(scores) for scores, groups in sides]
-            gradient = np.sum(gradients, axis=0)
+            value, width = self.value, self.working.sum()
+            gradients = np.array(list(map(Groups.gradient, self.groups, self.point.sides)))
+            gradient = gradients.sum(axis=0)
             residual = self._residual(gradient).max() if weights_fit else np.inf
             if self.has_escaped:
                 return Status.ESCAPED
@@ -238,8 +225,8 @@ class _Newton:
                 return Status.STALLED
             columns = self._admit_columns(gradient)
             hessian = self._hessian(columns, [groups.kept_mass for groups in self.groups], _STALE)
-            pull = np.array([not side.trims for side in self.program.sides]) @ np.array(gradients)
-            step = self._step(columns, pull, hessian, [side for side in sides if side[0].side.trims])
+            pull = gradients[[not side.trims for side in self.program.sides]].sum(axis=0)
+            step = self._step(columns, pull, hessian, self._trimming(self.point))
             ahead = self.program.at(self.point.delta + step.change)
             if self._adopt(step, ahead):  # the model was too coarse, so its step is only worth a try
                 weights_fit = False
@@ -247,7 +234,7 @@ class _Newton:
                     self._move(ahead, 1.0)
                 continue
             weights_fit = self._search(step, ahead) == 1
-            gained = self.value - value > _NO_GAIN * (1 + abs(value)) - step.cost * (self.terms is None)
+            gained = self.value - value > _NO_GAIN * (1 + abs(value))
             progressed = gained or len(columns) > width or residual < least_residual / 2
             idle_steps = 0 if progressed else idle_steps + 1
             least_residual = min(least_residual, residual)
@@ -256,44 +243,32 @@ class _Newton:
     def clear_the_thresholds(self) -> None:
         """Where no row has a loss, rounding can confirm that only at a δ which clears the fixed thresholds well."""
         higher = tuple(Rule(t0=cast(float, rule.t0) + _CLEARANCE) for rule in self.program.rules)
+        task = replace(self.task, program=replace(self.program, rules=higher))
         with suppress(FloatingPointError):
-            clear = _maximise(
-                replace(self.task, program=replace(self.program, rules=higher)), self.point.delta
-            )
+            clear = _maximise(task, self.point.delta)
             point = self.program.at(clear.point.delta)
-            if (
-                all(scores.value == 0 for scores in point.sides)
-                and point.value >= self.point.value - _NO_GAIN
-            ):
+            has_loss = any(scores.value < 0 for scores in point.sides)
+            if not has_loss and point.value >= self.point.value - _NO_GAIN:
                 self.point, self.terms, self.forces = point, clear.terms, 0 * self.forces
                 if self.terms is not None:
                     self.terms.y[np.abs(self.terms.y) <= _NO_MASS] = 0
                 self.trace.append((point.delta, self.value))
                 self.pool()
 
+    def _trimming(self, point: Point) -> list[tuple[Scores, Groups]]:
+        return [pair for pair in zip(point.sides, self.groups, strict=True) if pair[0].side.trims]
+
     def _step(self, columns: Indices, pull: Array, hessian: Array, grouped: list) -> Step:
-        step = StepModel(
-            self.point,
-            columns,
-            pull,
-            hessian,
-            grouped,
-            self.damping,
-            self.task.walls,
-            self.forces,
-            self.terms,
-        ).step()
+        limits = self.task.walls, self.forces, self.terms
+        step = StepModel(self.point, columns, pull, hessian, grouped, self.damping, *limits).step()
         self.forces = step.forces
         return step
 
     def _adopt(self, step: Step, ahead: Point) -> bool:
         """Take the step's weights, and say whether any group had to split."""
-        trimming = [side for side in zip(ahead.sides, self.groups, strict=True) if side[0].side.trims]
         tied, has_split = _TIED if self.terms is None else _CONIC_TIED, False
-        for (scores, groups), threshold, fractions in zip(
-            trimming, step.thresholds, step.fractions, strict=True
-        ):
-            has_split |= groups.adopt(fractions, scores.own - threshold, tied)
+        for k, (scores, groups) in enumerate(self._trimming(ahead)):
+            has_split |= groups.adopt(step.fractions[k], scores.own - step.thresholds[k], tied)
         return has_split
 
     def _leave_zero(self, step: Step) -> float:
@@ -314,10 +289,8 @@ class _Newton:
             length = length * _SHORTEN if length > _SHORTEST else 0.0
             point = self.program.at(start.delta + length * step.change) if length else start
         # Far more than promised means that the curvature is falling away, as in an exponential tail.
-        may_go_on = (
-            not (self.terms or self.task.walls)
-            and point.value - start.value > 1.2 * step.gain > _LONGEST * noise
-        )
+        is_free = not (self.terms or self.task.walls)
+        may_go_on = is_free and point.value - start.value > 1.2 * step.gain > _LONGEST * noise
         while may_go_on and 1 <= length < _LONGEST:
             further = self.program.at(start.delta + 2 * length * step.change)
             if may_go_on := further.value > point.value + noise:
@@ -359,10 +332,8 @@ class _Newton:
         if not self.working.all():
             wants = np.where(self.working, 0, self._residual(gradient))
             count = min(np.count_nonzero(wants > _STATIONARY), max(30, np.count_nonzero(self.point.delta)))
-            is_dense_net = self.R.curvatures.all() and np.mean(wants > 0) > 0.5
-            if (
-                is_dense_net and len(wants) <= _WIDEST
-            ):  # on a few columns, δ would run far out and have to come back
+            # On a few of its columns, a dense elastic net would run far out and have to come back.
+            if self.R.curvatures.all() and np.mean(wants > 0) > 0.5 and len(wants) <= _WIDEST:
                 count = len(wants)
             self.working[np.argsort(-wants)[:count]] = True
             self.working = self.R.norms(1.0 * self.working) > 0  # whole blocks

@@ -33,10 +33,8 @@ class Groups:
 
     def __init__(self, scores: Scores, delta: Array, singles: int) -> None:
         self.side = side = scores.side
-        self._singles, self.from_a_step = (
-            singles,
-            False,
-        )  # only a step's fractions are a good guess for the next
+        self._singles = singles
+        self.from_a_step = False  # only then are its fractions a good guess for the next step
         if not side.trims:
             self.labels = np.zeros(len(side.masses), dtype=np.intp)
             self.masses, self.means = np.ones(1), side.sample.mean[None]
@@ -45,12 +43,10 @@ class Groups:
         margins = scores.own - scores.threshold
         self._regroup((margins > 0).astype(np.intp), _nearest(margins, singles))
         own = self.means @ (side.sign * delta)
-        by_share = side.t0 is None
-        self.fractions = (
-            kept_weights(own, self.masses, side.nu) / self.masses
-            if by_share
-            else 1.0 * (own < scores.threshold)
-        )
+        if side.t0 is None:
+            self.fractions = kept_weights(own, self.masses, side.nu) / self.masses
+        else:
+            self.fractions = 1.0 * (own < scores.threshold)
 
     def _regroup(self, keys: Indices, singles: Indices) -> None:
         rows, masses, n = self.side.rows, self.side.masses, len(keys)
@@ -154,10 +150,8 @@ class StepModel:
         if self.terms is not None:  # they may hold δ very far out, so its unit grows with it
             floor /= (1 + STRIDE * np.abs(delta) * program.spread[columns]) ** 2
         scale = np.sqrt(self.hessian.diagonal() / mass + curvature + floor)
-        is_plain_net = R.single[columns].all() and kinks.all() and curvature.all()
-        is_wide = (
-            k > 2 * (len(program.P) + len(program.Q)) and is_plain_net and not (self.terms or self.walls)
-        )
+        is_net = R.single[columns].all() and kinks.all() and curvature.all()
+        is_wide = is_net and k > 2 * (len(program.P) + len(program.Q)) and not (self.terms or self.walls)
         l1 = kinks * R.single[columns] * (not is_wide)  # the kinks that become hinges
         lasso, ridge = np.flatnonzero(l1), curvature + self.damping * floor
 
@@ -166,9 +160,7 @@ class StepModel:
         H = np.eye(len(c)) * _THRESHOLD_SPRING / (1 + self.point.value**2)
         H[:k, :k] = (self.hessian / mass + np.diag(ridge)) / (scale * scale[:, None])
         moves = self._threshold_moves(len(shares))
-        hinges = [
-            self._row_hinges(*side, scale, move) for side, move in zip(self.grouped, moves, strict=True)
-        ]
+        hinges = [self._row_hinges(*self.grouped[j], scale, move) for j, move in enumerate(moves)]
         at_zero = np.zeros((len(lasso), len(c)))
         at_zero[np.arange(len(lasso)), lasso] = 1
         hinges.append(_Hinges(at_zero, (delta * scale)[lasso], (2 * l1 / scale)[lasso]))
@@ -206,9 +198,8 @@ class StepModel:
         if not all(groups.from_a_step for _, groups in self.grouped):
             return None
         of_rows = [groups.fractions for _, groups in self.grouped]
-        return np.concatenate(
-            [*of_rows, (1 - np.sign(lasso_coefficients)) / 2, (self.forces > 0) / _WALL_PRICE]
-        )
+        of_lasso, of_walls = (1 - np.sign(lasso_coefficients)) / 2, (self.forces > 0) / _WALL_PRICE
+        return np.concatenate([*of_rows, of_lasso, of_walls])
 
     def _threshold_moves(self, count: int) -> list[Array]:
         """Which of the last `count` unknowns moves each grouped side's threshold. None moves a fixed one."""
@@ -232,10 +223,8 @@ class StepModel:
             return _Hinges(np.zeros((0, len(c))), c[:0], c[:0]), c[:0]
         rows = self.walls.normals[:, self.columns] / scale
         lengths = np.maximum(np.hypot.reduce(rows, axis=1), _SHORTEST)
-        rows, margins = (
-            rows / lengths[:, None],
-            (self.walls.normals @ self.point.delta - self.walls.offsets) / lengths,
-        )
+        rows /= lengths[:, None]
+        margins = (self.walls.normals @ self.point.delta - self.walls.offsets) / lengths
         steepest = (np.abs(c) + sum(each.caps @ np.abs(each.rows) for each in others))[: len(scale)] + kinks
         prices = _WALL_PRICE * (1 + np.abs(rows) @ steepest)
         return _Hinges(np.pad(rows, [(0, 0), (0, len(c) - len(scale))]), margins, prices), lengths

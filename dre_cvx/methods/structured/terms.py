@@ -77,11 +77,9 @@ def _maximum(
     width = n + len(qp.c) - d
     units, of_qp = _units(form, x, delta_units), np.r_[:d, n:width]
     P, c, A = np.zeros((width, width)), np.zeros(width), np.zeros((limits + m, width))
-    P[:n, :n], c[:n], A[:limits, :n] = (
-        form.P * units * units[:, None],
-        (form.P @ x + form.c) * units,
-        form.A * units,
-    )
+    P[:n, :n] = form.P * units * units[:, None]
+    c[:n] = (form.P @ x + form.c) * units
+    A[:limits, :n] = form.A * units
     P[np.ix_(of_qp, of_qp)] += worth * qp.H
     c[of_qp] -= worth * qp.c
     A[limits:, of_qp] = -qp.A
@@ -102,12 +100,9 @@ def _maximum(
         [*form.cones, Cone("nonneg", slice(limits, limits + 2 * m))],
     )
     is_finite = all(np.isfinite(values).all() for values in (whole.A.data, whole.b, whole.P.data, whole.c))
-    found = _most_accurate(form.cones).solve(whole) if is_finite else None
-    if (
-        not found
-        or found.status in (Status.INFEASIBLE, Status.UNBOUNDED)
-        or not np.isfinite([*found.x, *found.y]).all()
-    ):
+    found: Any = _most_accurate(form.cones).solve(whole) if is_finite else None
+    has_no_point = not found or found.status in (Status.INFEASIBLE, Status.UNBOUNDED)
+    if has_no_point or not np.isfinite(np.append(found.x, found.y)).all():
         return None
 
     unknowns, moved = found.x[of_qp], x + units * found.x[:n]
