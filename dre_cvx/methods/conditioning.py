@@ -14,6 +14,7 @@ _COLLINEAR = 1e-7  # ratio of eigenvalues below which the free columns are rotat
 _NULL = 1e-12  # ratio of singular values below which a direction is dropped
 _FAR = 3  # spreads in each column, on average, past which a row is shrunk
 SENTINEL, _PULLED_IN = 1e10, 1e5  # spreads: a row too far for any method, and where it is put
+_DECADES = 6  # with far values in them, for a column to be a smooth tail and not a few codes
 _NARROWEST = 1e-8  # of a column's spread: how far the rows that carry weight may shrink its unit
 _ROWS_AT_ONCE = 20_000
 
@@ -112,11 +113,23 @@ def has_sentinels(program: Program) -> bool:
     return any(length.max() > SENTINEL for length in lengths)
 
 
+def ordinary_sizes(program: Program) -> Array:
+    """Each column's spread; but its largest value where sizes fade smoothly, as a narrow kernel's do."""
+    sizes = program.spread.copy()
+    largest = np.maximum(np.abs(program.P).max(axis=0), np.abs(program.Q).max(axis=0))
+    for k in np.flatnonzero(largest > SENTINEL * sizes):
+        values = np.abs(np.append(program.P[:, k], program.Q[:, k])) / sizes[k]
+        if len(np.unique(np.log10(values[values > _FAR]).round())) > _DECADES:
+            sizes[k] = largest[k]
+    return sizes
+
+
 def _sentinels_pulled_in(program: Program) -> Program:
     """This changes no answer that trims such rows, or gives them no weight. Any other is left to the polish."""
     if not has_sentinels(program):
         return program
-    lengths = (distances(rows, program.spread)[:, None] for rows in (program.P, program.Q))
+    sizes = ordinary_sizes(program)
+    lengths = (distances(rows, sizes)[:, None] for rows in (program.P, program.Q))
     shrink_p, shrink_q = (np.where(length > SENTINEL, _PULLED_IN / length, 1) for length in lengths)
     return program.with_rows(program.P * shrink_p, program.Q * shrink_q)
 

@@ -12,7 +12,7 @@ import numpy as np
 from .._utils import Array, Mask, rows_of
 from ..objective import Program, Sample
 from ..penalties import Separable
-from .conditioning import SENTINEL, Conditioned, Walls, distances, reduce
+from .conditioning import SENTINEL, Conditioned, Walls, distances, ordinary_sizes, reduce
 
 _FIRM = 1e4  # a row's mass times its distance, for keeping it to be out of the question
 _CLEAR = 1e-14  # of δ's terms: how far from a wall rounding cannot cross it
@@ -22,7 +22,7 @@ _PAST_THRESHOLD = 1e-4  # in log-ratio
 def behind_walls(program: Program, rotatable: Mask, near: Array | None) -> "Walled":
     """`reduce` for a programme with sentinels. The other rows keep their masses, so the objective stays the same."""
     live = program.without_weightless_rows()
-    spread = live.spread
+    spread = ordinary_sizes(live)
     far_out = [distances(rows, spread) > SENTINEL for rows in (live.P, live.Q)]
     units = _units_between_walls(_outward(live, far_out), spread)
     scale, live = np.where(units > 0, units, 1), replace(live, spread=np.maximum(spread, units))

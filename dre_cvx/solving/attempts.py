@@ -106,7 +106,9 @@ def _candidates(
 ) -> Iterator[tuple[Method, Candidate]]:
     size = (len(program.P) + len(program.Q)) * (len(program.spread) + 20)
     limit = as_number(limit, "max_conic_size", "a size > 0", lambda v: v > 0)
-    methods = [each for each in _plan(program, name, options) if size <= limit or "solver" not in each.options]
+    methods = [
+        each for each in _plan(program, name, options) if size <= limit or "solver" not in each.options
+    ]
     if not methods:
         raise TooLargeError(
             f"The conic model has size (n_p + n_q)·(d + 20) = {size:,}, over the limit of {limit:,.0f}. Use "

@@ -58,6 +58,12 @@ def test_wide_data_need_no_square_matrix(penalty, rng):
     assert peak < 8 * 6000**2 / 4
 
 
+def test_a_fixed_threshold_that_bends_away_from_many_tied_rows_takes_few_steps(rng):
+    X_p, X_q = rng.normal(size=(2, 30, 100))
+    solution = dre.solve(dre.ThresholdProblem(X_p + (np.arange(100) < 4), X_q, 1, dre.L2(0.001)))
+    assert (len(solution.attempts), len(solution.history) < 100) == (1, True)
+
+
 def test_auto_falls_back_on_cvxpy_and_says_so(samples, monkeypatch):
     expected = dre.fit(*samples, 0.8).delta
     monkeypatch.setattr(newton, "_MOST_STEPS", 1)

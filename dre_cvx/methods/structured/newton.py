@@ -30,6 +30,7 @@ _POLISHED = 1e-14  # likewise, where the objective may be flat
 _NO_GAIN, _ROUNDING = 1e-15, 1e-14  # of the objective, and of its terms
 _TIED, _CONIC_TIED = 1e-10, 1e-8  # a margin that the step's solver cannot tell from 0
 _NO_MASS, _CLEARANCE = 1e-7, 3e-4  # weights that only the damping needs, and a margin in log-ratio
+_STRAIGHT = 1e-12  # of a threshold: a bend that costs the objective only rounding
 _SHORT_OF = 0.4  # of a fixed threshold
 _RISING = 1e-9  # a far slope, relative to the scores, that is not rounding
 _RUN_OFF = 1e4  # a log-ratio per spread that custom terms do not hold
@@ -194,7 +195,8 @@ class _Newton:
             for scores, mass in zip(before.sides, masses, strict=True):
                 if scores.side.trims and not from_zero:
                     hessian += kink_curvature(scores, mass, columns, singles)
-            step = self._step(columns, gradient, hessian, [])
+            step = self._model(columns, gradient, hessian, []).step([])
+            self.forces = step.forces
             length, from_zero = self._leave_zero(step) if from_zero else self._search(step), False
             crossed = max(
                 np.count_nonzero((was.own > was.threshold) != (now.own > now.threshold))
@@ -226,14 +228,13 @@ class _Newton:
             columns = self._admit_columns(gradient)
             hessian = self._hessian(columns, [groups.kept_mass for groups in self.groups], _STALE)
             pull = gradients[[not side.trims for side in self.program.sides]].sum(axis=0)
-            step = self._step(columns, pull, hessian, self._trimming(self.point))
-            ahead = self.program.at(self.point.delta + step.change)
+            step, ahead = self._exact_step(self._model(columns, pull, hessian, self._trimming(self.point)))
             if self._adopt(step, ahead):  # the model was too coarse, so its step is only worth a try
                 weights_fit = False
-                if ahead.value - step.cost > self.point.value + _ENOUGH * step.gain:
+                if self._gains_enough(step, ahead):
                     self._move(ahead, 1.0)
                 continue
-            weights_fit = self._search(step, ahead) == 1
+            weights_fit = self._search(step, ahead) == 1 and not any(self._bends(step, ahead))
             gained = self.value - value > _NO_GAIN * (1 + abs(value))
             progressed = gained or len(columns) > width or residual < least_residual / 2
             idle_steps = 0 if progressed else idle_steps + 1
@@ -258,14 +259,40 @@ class _Newton:
     def _trimming(self, point: Point) -> list[tuple[Scores, Groups]]:
         return [pair for pair in zip(point.sides, self.groups, strict=True) if pair[0].side.trims]
 
-    def _step(self, columns: Indices, pull: Array, hessian: Array, grouped: list) -> Step:
+    def _model(self, columns: Indices, pull: Array, hessian: Array, grouped: list) -> StepModel:
         limits = self.task.walls, self.forces, self.terms
-        step = StepModel(self.point, columns, pull, hessian, grouped, self.damping, *limits).step()
-        self.forces = step.forces
-        return step
+        return StepModel(self.point, columns, pull, hessian, grouped, self.damping, *limits)
+
+    def _exact_step(self, model: StepModel) -> tuple[Step, Point]:
+        """And where it ends. A fixed threshold bends away from its tied rows, and a second try allows for that."""
+        step = model.step([0.0] * len(model.grouped))
+        ahead = self.program.at(self.point.delta + step.change)
+        if (
+            self.terms is None
+            and any(bends := self._bends(step, ahead))
+            and not self._gains_enough(step, ahead)
+        ):
+            second = replace(model.step(bends), gain=step.gain)
+            if self._gains_enough(second, further := self.program.at(self.point.delta + second.change)):
+                return second, further
+        return step, ahead
+
+    def _bends(self, step: Step, ahead: Point) -> list[float]:
+        """For each side that trims, how far a fixed threshold ends above where the step put it."""
+        bends = []
+        for (scores, _), expected in zip(self._trimming(ahead), step.thresholds, strict=True):
+            bend = scores.threshold - expected
+            bends.append(
+                bend if scores.side.t0 is not None and bend > _STRAIGHT * (1 + abs(expected)) else 0.0
+            )
+        return bends
+
+    def _gains_enough(self, step: Step, ahead: Point) -> bool:
+        return ahead.value - step.cost > self.point.value + _ENOUGH * step.gain
 
     def _adopt(self, step: Step, ahead: Point) -> bool:
         """Take the step's weights, and say whether any group had to split."""
+        self.forces = step.forces
         tied, has_split = _TIED if self.terms is None else _CONIC_TIED, False
         for k, (scores, groups) in enumerate(self._trimming(ahead)):
             has_split |= groups.adopt(step.fractions[k], scores.own - step.thresholds[k], tied)

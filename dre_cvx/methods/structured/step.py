@@ -142,7 +142,8 @@ class StepModel:
     forces: Array  # their multipliers in the last step
     terms: Terms | None
 
-    def step(self) -> Step:
+    def step(self, bends: list[float]) -> Step:
+        """Each grouped side's log N is expected to end one of the `bends` above its tangent."""
         program, columns, k = self.point.program, self.columns, len(self.columns)
         R, mass, delta = cast(Separable, program.R), program.nominal_mass, self.point.delta[columns]
         curvature, kinks = R.curvatures[columns] / mass, R.kinks[columns] / mass
@@ -160,7 +161,7 @@ class StepModel:
         H = np.eye(len(c)) * _THRESHOLD_SPRING / (1 + self.point.value**2)
         H[:k, :k] = (self.hessian / mass + np.diag(ridge)) / (scale * scale[:, None])
         moves = self._threshold_moves(len(shares))
-        hinges = [self._row_hinges(*self.grouped[j], scale, move) for j, move in enumerate(moves)]
+        hinges = [self._row_hinges(*self.grouped[j], scale, move, bends[j]) for j, move in enumerate(moves)]
         at_zero = np.zeros((len(lasso), len(c)))
         at_zero[np.arange(len(lasso)), lasso] = 1
         hinges.append(_Hinges(at_zero, (delta * scale)[lasso], (2 * l1 / scale)[lasso]))
@@ -185,8 +186,11 @@ class StepModel:
         change[columns] = answer.x[:k] / scale
         change[columns[zeros]] = -delta[zeros]
         thresholds = [
-            scores.threshold + scores.side.sign * float(scores.mean @ change) + float(move @ answer.x[k:])
-            for (scores, _), move in zip(self.grouped, moves, strict=True)
+            scores.threshold
+            + scores.side.sign * float(scores.mean @ change)
+            + bend
+            + float(move @ answer.x[k:])
+            for (scores, _), move, bend in zip(self.grouped, moves, bends, strict=True)
         ]
         forces = mass * walls.caps * wall_fractions / wall_lengths
         gain = max(qp.gain(answer.x) - answer.rise, 0.0)
@@ -206,13 +210,13 @@ class StepModel:
         unknowns = iter(np.eye(count))
         return [next(unknowns) if groups.side.t0 is None else np.zeros(count) for _, groups in self.grouped]
 
-    def _row_hinges(self, scores: Scores, groups: Groups, scale: Array, move: Array) -> _Hinges:
+    def _row_hinges(self, scores: Scores, groups: Groups, scale: Array, move: Array, bend: float) -> _Hinges:
         """The groups' margins are linear in the unknowns, once log N is replaced by its tangent."""
         sign, columns = scores.side.sign, self.columns
         rows = np.empty((len(groups.masses), len(scale) + len(move)))
         rows[:, : len(scale)] = (groups.means[:, columns] - scores.mean[columns]) / (sign * scale)
         rows[:, len(scale) :] = -move
-        margins = groups.means @ (sign * self.point.delta) - scores.threshold
+        margins = groups.means @ (sign * self.point.delta) - scores.threshold - bend
         return _Hinges(rows, margins, groups.masses / self.point.program.nominal_mass)
 
     def _wall_hinges(
