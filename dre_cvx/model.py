@@ -19,7 +19,7 @@ from .problems import Problem
 from .results import ModelSolution, Solution
 from .solving import certified
 from .solving.models import HOLD, Checked, not_solved, search
-from .watching import Watcher, watching
+from .watching import Watcher, watched, watching
 
 _SAME_VALUE, _FLAT = 1e-5, 1e4  # a difference in the objective, and a log-ratio per spread
 
@@ -266,7 +266,7 @@ def solve_model(
     before = _oracles_answer(model)
     if isinstance(before, UnboundedError) and not model.changed:
         raise before
-    return _solved(model, before, solver, tol, solver_options)
+    return watched(_solved(model, before, solver, tol, solver_options))
 
 
 def _oracles_answer(model: Model) -> Solution | DREError | None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from scipy.linalg import solve_triangular
@@ -9,12 +10,13 @@ from scipy.linalg import solve_triangular
 from .._utils import Array
 from ..errors import NotCertifiedWarning
 from ..methods import METHODS
-from ..results import Solution
+from ..results import ModelSolution, Solution
 from ..watching import Watcher
 
 _NEGLIGIBLE = 1e-9  # an exact zero is believed if it is proved within this, both as it is and in log-ratio
 _NO_BOUND = 1e7  # in log-ratio: what stands for an error that has no bound
 CANCELLATION = 30 * np.finfo(float).eps  # in a score, for rows that lie up to so many spreads from 0
+_SUMMED = 100  # residuals that may add up in the value of a model
 _WIDE = 500  # columns, past which each coefficient moves by its own bound alone
 
 
@@ -35,7 +37,10 @@ class Fits(Watcher):
         self.doubts += issubclass(category, NotCertifiedWarning)
         return self.warns
 
-    def fit_to_use(self, fit: Solution) -> Solution:
+    def fit_to_use(self, fit: Solution | ModelSolution) -> Solution | ModelSolution:
+        if isinstance(fit, ModelSolution):
+            self.axes += 1
+            return fit if self.amounts is None else _moved_model(fit, next(self.amounts))
         if not fit.certificate.ok:
             self.rejected += 1
             self.approximate += any(method.name == fit.method and not method.exact for method in METHODS)
@@ -72,3 +77,20 @@ def moved(fit: Solution, amounts: Array) -> Solution:
     changes = {k: getattr(proof, k) + amounts[-1] * e * uneven(1, 2, np.shape(e)) for k, e in errors.items()}
     changes["log_normaliser"] = proof.log_normaliser + problem.tilted(delta)[0] - before
     return replace(fit, delta=delta, certificate=replace(proof, **changes))
+
+
+def _moved_model(found: ModelSolution, amount: float) -> ModelSolution:
+    """Its check bounds nothing. But the value errs as the residuals do, and a point as their square root."""
+    residual, uneven = max(found.check.worst, CANCELLATION), np.random.default_rng(0).uniform
+
+    def shifted(values: Any) -> Any:
+        if values is None or isinstance(values, list):
+            return values and list(map(shifted, values))
+        return values + amount * np.sqrt(residual) * np.abs(values).max(initial=0) * uneven(
+            1, 2, np.shape(values)
+        )
+
+    variables = {name: shifted(values) for name, values in found.variables.items()}
+    multipliers = {name: shifted(values) for name, values in found.multipliers.items()}
+    value = found.value + amount * _SUMMED * residual * (1 + abs(found.value))
+    return replace(found, value=value, variables=variables, multipliers=multipliers)

@@ -236,3 +236,16 @@ def test_the_digits_that_a_huge_delta_costs_are_allowed_for(seed):
     exact = dre.TrimmedProblem(*scores, 0.9).objective([1])
     (test,) = judged(lambda p: at_most("objective", p.objective(dre.solve(p).delta), exact), problem).tests
     assert abs(test.excess) < test.allowance < 1e-4
+
+
+@pytest.mark.parametrize(
+    ("margin", "verdict"), [(1e-3, "verified"), (1e-9, "inconclusive"), (-1e-3, "failed")]
+)
+def test_a_models_answer_has_an_error_too(margin, verdict):
+    @dre.claims.claim("δ is log 3")
+    def near():
+        model = dre.formulations.dual(dre.TrimmedProblem([0, 1, 1, 1, 5], [0, 1], nu=0.8))
+        yield dre.claims.at_most("δ", dre.solve_model(model).delta[0], np.log(3) + margin)
+        yield dre.claims.control("one that breaks", dre.claims.at_most("1", 1, 0))
+
+    assert near().verdict == verdict
