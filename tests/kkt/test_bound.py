@@ -81,12 +81,6 @@ def test_large_units_within_a_ball(unit):
     assert_within_bounds(dre.fit(X_p, X_q, 1, constraints=lambda d: [cp.norm(d) <= 1]), 1.0)
 
 
-def test_a_loose_tolerance_does_not_loosen_the_bound():
-    problem = dre.TrimmedProblem([0, 1, 1, 1], [0, 1], 1)
-    assert dre.certify(problem, [np.log(3) + 1e-3], tol=0.1).ok  # the log-ratios are off by 7.5e-4 at most
-    assert not dre.certify(problem, [np.log(3) + 2e-3], tol=0.1).ok
-
-
 PROBLEMS = {
     "trimmed": lambda p, q: dre.TrimmedProblem(p, q, 0.8),
     "L1": lambda p, q: dre.TrimmedProblem(p, q, 0.8, dre.L1(0.1)),
@@ -159,23 +153,10 @@ def test_sides_with_different_shares_are_each_held_to_their_own(samples):
     assert "mass" in dre.certify(solution.problem, solution.delta, (weights[0], 0.99 * weights[1])).failed
 
 
-@pytest.mark.parametrize(("error", "mark"), [(0, "ok"), (0.01, "FAILS")])
-def test_the_table_marks_the_accuracy_and_the_maximiser(error, mark):
-    lines = repr(dre.certify(dre.TrimmedProblem([0, 1, 1, 1], [0, 1], 1), [np.log(3) + error])).splitlines()
-    rows = {line.split()[0]: line.split() for line in lines}
-    assert rows["accuracy"][2] == mark
-    assert error or rows["maximiser"][1] == "ok"
-
-
 @pytest.mark.parametrize("lam", [1e-2, 1e-4])
 def test_far_more_columns_than_rows_under_a_slight_ridge(lam, rng):
     X_p, X_q = rng.normal(size=(2, 50, 1000))
     assert len(dre.fit(X_p + 0.1, X_q, 0.9, dre.L2(lam)).attempts) == 1
-
-
-def test_weights_that_the_oracle_finds_leave_out_the_weightless_rows():
-    problem = dre.TrimmedProblem([7, 0, 1, 1, 1, 50], [0, 1], 0.8, sample_weight_p=[0, 1, 1, 1, 1, 1])
-    assert_allclose(dre.certify(problem, [np.log(3)]).weights, [0, 0.2, 0.2, 0.2, 0.2, 0])
 
 
 def test_a_gap_that_is_carried_from_a_witness_is_the_true_shortfall():

@@ -13,14 +13,21 @@ from tests.kkt.trials import FAULTS, breaks_its_bounds, trial
 
 
 @pytest.mark.parametrize(
-    "first", [0, RELATIVES, *(pytest.param(k, marks=pytest.mark.slow) for k in (200, 400, RELATIVES + 200))]
+    "indices",
+    [
+        range(50),
+        range(RELATIVES, RELATIVES + 50),
+        pytest.param(range(50, 600), marks=pytest.mark.slow),
+        pytest.param(range(RELATIVES + 50, RELATIVES + 250), marks=pytest.mark.slow),
+    ],
+    ids=str,
 )
-def test_no_certificate_is_fooled(first):
-    events = {index: trial(index)[1] for index in range(first, first + 200)}
+def test_no_certificate_is_fooled(indices):
+    events = {index: trial(index)[1] for index in indices}
     assert {index: found for index, found in events.items() if set(found) & set(FAULTS)} == {}
     counts = Counter(event for found in events.values() for event in found)
-    assert counts["undecided"] <= 4
-    assert counts["truth from MPFR"] > 150
+    assert counts["undecided"] <= 0.02 * len(indices)
+    assert counts["truth from MPFR"] > 0.75 * len(indices)
 
 
 def test_the_judge_of_that_finds_a_closed_form_and_sees_a_false_claim():

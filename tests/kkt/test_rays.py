@@ -1,5 +1,7 @@
 """`UnboundedError` is raised only with a proof."""
 
+from dataclasses import replace
+
 import cvxpy as cp
 import numpy as np
 import pytest
@@ -7,10 +9,11 @@ import pytest
 import dre_cvx as dre
 from dre_cvx.kkt import rays, statement_of
 from dre_cvx.kkt.rays import checked_ray
+from tests.kkt.planted import array, form, judged
 
 
-def ray(problem, direction):
-    return checked_ray(statement_of(problem), np.array(direction, dtype=float))
+def ray(problem, direction, **changes):
+    return checked_ray(replace(statement_of(problem), **changes), array(direction))
 
 
 @pytest.mark.parametrize("unit", [1e-200, 1, 1e200])
@@ -79,3 +82,91 @@ def test_a_single_level_column_is_found_without_a_linear_programme(monkeypatch):
     monkeypatch.setattr(rays, "weigh_rows", None)
     problem = dre.TrimmedProblem([[0, 1], [1, 1]], [[0, 0], [1, 1], [0, 1]], 1)
     assert list(rays.find_ray(statement_of(problem), []).direction) == [0, 1]
+
+
+def test_the_slope_is_for_a_unit_step_and_sums_over_the_sides():
+    found = ray(
+        dre.TwoSidedProblem([[5, 0], [6, 1], [9, 9]], [[0, 0], [1, 0], [-9, 0]], 0.5, 0.4, dre.L1(0.1)),
+        [3, 4],
+    )
+    first, second = (15 - 3) / 3 + (22 - 3) / 6, (15 - 3) / 3 + 15 * (0.4 - 1 / 3)
+    assert found.slope == pytest.approx((first + second - 0.7) / 5)
+    assert found.direction == pytest.approx([0.6, 0.8])
+
+
+@pytest.mark.parametrize("direction", [[0, 0], [1, np.nan], [np.inf, 0], [1, 1e-9], [-1, 0]])
+def test_what_is_no_direction_or_meets_a_ridge_is_no_ray(direction):
+    problem = dre.TrimmedProblem([[2, 0]], [[0, 0], [1, 0]], 1, dre.L2(1, factors=[0, 1]))
+    assert ray(problem, [1, 0])
+    assert ray(problem, direction) is None
+
+
+@pytest.mark.parametrize(("short", "is_ray"), [(0, True), (1e-15, True), (1e-11, False)])
+@pytest.mark.parametrize("problem", [dre.TrimmedProblem, dre.ThresholdProblem])
+def test_a_lead_over_several_columns_is_level_only_within_its_rounding(problem, short, is_ray):
+    found = ray(problem([[0.3, 0.1 - short], [0.1, 0.3]], [[0, 0], [0.2, 0.2]], 1), [1, 1])
+    assert (found is not None) == is_ray
+
+
+def test_a_lead_in_one_column_is_exact():
+    assert ray(dre.TrimmedProblem([1 - 2e-16, 1], [-1, 0, 1], 1), [1]) is None
+
+
+def test_the_front_is_found_behind_an_offset():
+    rows = array([[1e17, 0], [1e17, 1], [1e17, -1]])
+    assert list(
+        statement_of(dre.TrimmedProblem([0], [0], 1)).sides[0].normaliser.front(rows, np.ones(2))
+    ) == [1e17, 1]
+
+
+@pytest.mark.parametrize(("l1", "slope"), [(0.9, 0.1), (1, None), (1.1, None)])
+def test_a_group_is_paid_for_and_never_taken_as_exactly_level(l1, slope):
+    problem = dre.TrimmedProblem([[0.6, 0.8]], [[0, 0], [-1, -1]], 1, dre.GroupL1(1, [[0, 1]]))
+    found = ray(problem, [3, 4], l1=np.full(2, float(l1)))
+    assert found is None if slope is None else found.slope == pytest.approx(slope)
+
+
+@pytest.mark.parametrize(
+    ("price", "z", "slope"),
+    [
+        (1, [1, 1], 0.5),
+        (1.5, [2, 2], 0),
+        (1.6, [1, 1], None),
+        (1, [1, 1 - 1e-11], None),
+        (1, [1, 1 - 1e-15], 0.5),
+    ],
+)
+def test_a_forms_own_variables_are_paid_for(price, z, slope):
+    size = form([0, price], [[1, -1], [-1, -1]], [0, 0], [("nonneg", 2)])
+    found = ray(dre.TrimmedProblem([2, 3], [0, 1], 1), z, custom=size)
+    assert found is None if slope is None else found.slope == pytest.approx(slope)
+
+
+@pytest.mark.parametrize(
+    ("z", "is_ray"), [([1, 1], True), ([1, 1 + 1e-15], True), ([1, 1 + 1e-11], False), ([1, 0], False)]
+)
+def test_a_ray_runs_only_where_a_square_is_flat(z, is_ray):
+    square = form([0, 0, 0], P=[[9, -9, 0], [-9, 9, 0], [0, 0, 0]])
+    assert (ray(dre.TrimmedProblem([2, 3], [0, 1], 1), [*z, 0], custom=square) is not None) == is_ray
+
+
+@pytest.mark.parametrize(("t0", "is_ray"), [(0.7, True), (0.69, False)])
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_loss_has_to_remain_at_the_end_of_the_ray(sign, t0, is_ray):
+    found = judged(dre.ThresholdProblem([sign, sign, 3 * sign], [0, sign], t0), [40 * sign])
+    assert (found.direction is not None) == is_ray
+
+
+@pytest.mark.parametrize("delta", [0.0, 0.5, 3.0])
+def test_a_hint_that_is_not_near_the_end_proves_no_loss(delta):
+    stated = statement_of(dre.ThresholdProblem([1, 2], [0, 1], 0.69))
+    assert rays.find_ray(stated, [array([delta])], [array([0.5, 0.5])]) is None
+
+
+@pytest.mark.parametrize("far", [1, 1e300])
+def test_an_oblique_face_is_found_with_no_hint(far):
+    Q = [[0, 0], [3, 0], [0, 1], [1, 0]]
+    found = rays.find_ray(
+        statement_of(dre.TrimmedProblem([[3, 0], [0, 1], [1.5, 0.5], [2, 5 * far]], Q, 0.75)), []
+    )
+    assert found.direction @ [3, -1] == pytest.approx(0, abs=1e-9)

@@ -1,0 +1,305 @@
+"""The bound's size, against the argument of docs/methods.md worked by hand.
+
+A bound that covers one known error may still have lost the margin that another problem needs. So these tests hold it to
+the argument's own figure. Where Φ is the curve ½ vᵀHv and δ is off by e, the pull is √2‖e‖ in H's norm, and the radius
+is twice that. Where Φ is a kink s|v| and the slack is g, the radius is √(2g) and the spring s/(4√g).
+"""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy.linalg import pinvh
+
+import dre_cvx as dre
+from dre_cvx.kkt import statement_of
+from dre_cvx.kkt.arithmetic import position
+from dre_cvx.kkt.bound import Inequality
+from tests.kkt.planted import AXES, RADIUS, array, form, judged, log_ratios, planted, tilted, witness_at
+
+pytestmark = pytest.mark.filterwarnings("ignore::dre_cvx.DataWarning")
+BEST, ERROR = array([0.3, -0.2, 0.1]), array([1, 2, -3])
+
+
+def length(rows, matrix):
+    return np.sqrt(np.einsum("...j,jk,...k", rows, matrix, rows))
+
+
+def assert_curved(certificate, problem, best, error, H, rtol=2e-3):
+    radius = RADIUS * 2 * np.sqrt(2) * AXES * length(error, H)
+    inverse, centre = 2 * AXES**2 * pinvh(H), tilted(problem.Q, problem.b, best)[0]
+    rows = np.vstack([problem.P[certificate.weights > 0], problem.Q]) - centre
+    assert certificate.gap == pytest.approx(radius**2 / 2, rel=2 * rtol, abs=0)
+    assert_allclose(certificate.delta_error, radius * np.sqrt(inverse.diagonal()), rtol)
+    assert_allclose(certificate.log_ratio_error, radius * length(rows, inverse).max(), rtol)
+    sizes = np.abs(log_ratios(problem, best))[np.r_[certificate.weights, problem.b] > 0].clip(1)
+    assert_allclose(certificate.relative_error, (radius * length(rows, inverse) / sizes).max(), rtol)
+
+
+@pytest.mark.parametrize("size", [1e-9, 3e-6])  # the quick bound, and the thorough one
+@pytest.mark.parametrize(("l1", "l2"), [(0, 0), (0.3, 0), (0, 0.7), (0.4, 0.4)])
+def test_a_smooth_maximum(l1, l2, size):
+    penalty = dre.ElasticNet(2 * l1) if l1 and l2 else dre.L1(l1) if l1 else dre.L2(l2)
+    problem, w = planted(BEST, penalty, l1 * np.sign(BEST) + 2 * l2 * BEST)
+    H = tilted(problem.Q, problem.b, BEST)[1] + 2 * l2 * np.eye(3)
+    assert_curved(judged(problem, BEST + size * ERROR, [w]), problem, BEST, size * ERROR, H)
+
+
+def test_a_share_scales_the_curve():
+    problem, w = planted(BEST, nu=0.6)
+    H = 0.6 * tilted(problem.Q, problem.b, BEST)[1]
+    assert_curved(judged(problem, BEST + 3e-6 * ERROR, [w]), problem, BEST, 3e-6 * ERROR, H)
+
+
+@pytest.mark.parametrize("size", [1e-9, 3e-6])
+def test_two_sides_add_their_curves(size):
+    problem = dre.SymmetricProblem([0, 1, 1, 1], [0, 0, 0, 1], None)  # each side is greatest at log 9
+    H, best = array([[2 * 3 / 16]]), np.log([9])
+    assert_curved(judged(problem, best + size), problem, best, array([size]), H)
+
+
+def test_a_custom_square_is_a_curve():
+    P = array([[4, 1, 0], [1, 0.25, 0], [0, 0, 0]])
+    problem, w = planted(BEST, slope=P @ BEST + 0.2)
+    delta, custom = BEST + 3e-6 * ERROR, form([0.2] * 3, P=P, offset=7)
+    found = judged(problem, delta, [w], witness=witness_at(delta, [w]), x=delta, custom=custom)
+    assert_curved(found, problem, BEST, 3e-6 * ERROR, tilted(problem.Q, problem.b, BEST)[1] + P)
+    assert found.objective == pytest.approx(
+        problem.objective(delta) - delta @ P @ delta / 2 - 0.2 * sum(delta) - 7
+    )
+
+
+@pytest.mark.parametrize("best", [[3.0, 4.0], [-4.0, 3.0], [2.0, 0.0]])
+def test_a_group_curves_across_its_direction(best):
+    """With Q constant the group and a slight square are all that curve. The proof gives the group ‖h⊥‖²/4R."""
+    best, unit = array(best), array(best) / np.linalg.norm(best)
+    problem = dre.TrimmedProblem([0.5 * unit + 2e-3 * best], [[0, 0]], 1, dre.GroupL1(0.5, [[0, 1]]))
+    l1 = statement_of(problem).l1[0]
+    problem = dre.TrimmedProblem([l1 * unit + 2e-3 * best], [[0, 0]], 1, problem.penalty)
+    across = np.eye(2) - np.outer(unit, unit)
+    true, proved = (2e-3 * np.eye(2) + share * l1 * across / np.linalg.norm(best) for share in (1, 0.5))
+    error = array([1e-6, 2e-6])
+    found = judged(problem, best + error, l2=np.full(2, 1e-3))
+    pull = AXES * length(true @ error, 2 * np.linalg.inv(proved))
+    assert_allclose(
+        found.delta_error, 2 * RADIUS * pull * AXES * np.sqrt(2 * np.linalg.inv(proved).diagonal()), 1e-3
+    )
+
+
+def test_a_groups_curve_is_not_trusted_far_out():
+    problem = dre.TrimmedProblem([[1, 0]], [[0, 0]], 1, dre.GroupL1(1, [[0, 1]]))
+    changes = {
+        "l1": np.full(2, 0.8),
+        "l2": np.full(2, 0.1),
+    }  # δ* = (1, 0), and the radius along it is about 4 errors
+    assert judged(problem, [1.25, 0], **changes).gap < np.inf
+    assert judged(problem, [1.28, 0], **changes).gap == np.inf
+
+
+def assert_kinked(certificate, slack, kink):
+    assert certificate.gap == pytest.approx(RADIUS**2 * slack, rel=1e-4)
+    assert certificate.delta_error[0] == pytest.approx(
+        RADIUS * AXES * 4 * np.sqrt(2) * slack / kink, rel=1e-4
+    )
+
+
+@pytest.mark.parametrize("delta", [1e-3, -1e-3])
+@pytest.mark.parametrize("pull", [0.3, -0.3])
+def test_a_zero_under_l1_is_a_kink(delta, pull):
+    problem = dre.TrimmedProblem([pull], [0], 1, dre.L1(2))
+    assert_kinked(judged(problem, [delta], tol=0.1), -problem.objective([delta]), 1.7)
+
+
+def test_a_group_at_zero_is_a_kink():
+    problem = dre.TrimmedProblem([[0.3, 0.4]], [[0, 0]], 1, dre.GroupL1(2, [[0, 1]]))
+    found = judged(problem, [1e-3, 0], tol=0.1)
+    assert_kinked(found, -problem.objective([1e-3, 0]), statement_of(problem).l1[0] - 0.5)
+
+
+@pytest.mark.parametrize("delta", [1e-3, -1e-3])
+def test_rows_tied_under_a_share_are_a_kink(delta):
+    """Their rooms are 0.2 and 0.1 about the row with the most, and are shared out as the threshold moves too."""
+    problem = dre.TrimmedProblem([-2, 1], [0], 0.6)
+    assert_kinked(
+        judged(problem, [delta], [[0.2, 0.4]]), -problem.objective([delta]), 3 * 0.1 / np.sqrt(1.25)
+    )
+
+
+@pytest.mark.parametrize("delta", [1e-3, -1e-3])
+def test_a_row_on_a_fixed_threshold_is_a_kink(delta):
+    problem = dre.ThresholdProblem([2], [0], 1.0, dre.L1(1.5))  # min(2δ − 1, 0) − 1.5|δ| peaks at 1/2
+    slack = problem.objective([0.5]) - problem.objective([0.5 + delta])
+    assert_kinked(judged(problem, [0.5 + delta], [[0.75]]), slack, 2 * 0.25)
+
+
+def test_a_constraint_is_a_kink():
+    problem, at_most_one = dre.TrimmedProblem([3], [0], 1), form([0], [2], [2], [("nonneg", 1)])
+    found = judged(problem, [0.999], witness=witness_at([0.999], [[1]], [1.5]), x=[0.999], custom=at_most_one)
+    assert_kinked(found, 3e-3, 3)
+
+
+def test_a_forms_own_variables_have_to_be_stationary_too():
+    """R = min s² over s = δ, and the objective is 2δ − δ²."""
+    problem, custom = (
+        dre.TrimmedProblem([2], [0], 1),
+        form([0, 0], [1, -1], [0], [("zero", 1)], [[0, 0], [0, 2]]),
+    )
+    for delta in (1, 1 + 1e-5, 0.99):
+        found = judged(
+            problem, [delta], witness=witness_at([delta] * 2, [[1]], [2], 1), x=[delta] * 2, custom=custom
+        )
+        assert abs(delta - 1) <= found.delta_error[0] <= 5 * abs(delta - 1) + 1e-6
+        assert found.ok == (delta > 0.999)
+
+
+@pytest.mark.parametrize("delta", [-30, -3, 0, 1, 1.2, 2, 5, 30])
+def test_far_from_the_maximiser_a_bound_is_true_or_absent(delta):
+    problem, best = dre.TrimmedProblem([0, 1, 1, 1], [0, 1], 1), np.log([3])
+    found = judged(problem, [delta])
+    assert found.delta_error[0] >= abs(delta - best[0])
+    assert (
+        found.log_ratio_error >= np.abs(log_ratios(problem, array([delta])) - log_ratios(problem, best)).max()
+    )
+    assert found.gap >= problem.objective(best) - problem.objective([delta])
+    assert (found.gap < np.inf) == (delta in (1, 1.2))
+    assert not found
+
+
+def test_the_normaliser_drifts_by_no_more_than_the_gap_or_the_moves_allow():
+    for ridge in (1e-4, 1, 300):
+        problem, w = planted([0.4], dre.L2(ridge), 0.8 * ridge, nu=0.5, Q=array([[0], [1]]))
+        found, mean = judged(problem, [0.402], [w]), tilted(problem.Q, problem.b, array([0.402]))[0]
+        moves = found.delta_error * np.abs(np.r_[problem.P[w > 0, 0], problem.Q[:, 0]] - mean)
+        heads = mean[0] - problem.Q[0, 0]
+        drift = min(found.gap / 0.5, np.log(np.exp(moves[-2:]) @ [1 - heads, heads]))
+        assert found.log_ratio_error - moves.max() == pytest.approx(drift, rel=1e-6)
+
+
+@pytest.mark.parametrize("size", [1e-5, -0.3])
+def test_a_bound_is_carried_from_a_witness(size):
+    problem, w = planted(BEST)
+    delta = BEST + size * ERROR
+    found = judged(problem, delta, [w], witness=witness_at(BEST, [w]))
+    errors = np.abs(log_ratios(problem, delta) - log_ratios(problem, BEST))
+    for bound, truth in [
+        (found.delta_error, np.abs(delta - BEST)),
+        (found.gap, problem.objective(BEST) - problem.objective(delta)),
+        (found.log_ratio_error, errors.max()),
+        (found.relative_error, (errors / np.abs(log_ratios(problem, delta)).clip(1)).max()),
+    ]:
+        assert np.all(truth < bound)
+        assert np.all(bound < truth + 1e-11)
+
+
+def test_a_worse_witness_takes_nothing_off_the_gap():
+    problem, w = planted(BEST)
+    worse = BEST + 1e-4 * ERROR
+    carried, there = judged(problem, BEST, [w], witness=witness_at(worse, [w])), judged(problem, worse, [w])
+    assert there.gap < carried.gap < there.gap + 1e-12
+    assert_allclose(carried.delta_error, there.delta_error + 1e-4 * np.abs(ERROR))
+    assert carried.log_ratio_error > there.log_ratio_error
+
+
+def test_collinear_columns_are_bounded_in_what_they_share():
+    single, w = planted(BEST)
+    problem = dre.TrimmedProblem(
+        *(np.c_[X, 3 * X[:, 0], 0 * X[:, 0]] for X in (single.P, single.Q)), 1, sample_weight_q=single.b
+    )
+    delta = BEST + 3e-6 * ERROR
+    found, expected = judged(problem, np.r_[delta - [3, 0, 0], 1, 5]), judged(single, delta)
+    assert found.free == ("x0", "x3", "x4")
+    assert_allclose(found.delta_error[1:3], expected.delta_error[1:], 1e-4)
+    assert_allclose([found.gap, found.log_ratio_error], [expected.gap, expected.log_ratio_error], 1e-4)
+
+
+@pytest.mark.parametrize("sparse", [False, True])
+@pytest.mark.parametrize("mixed", [0, 1])
+@pytest.mark.parametrize(("tilt", "level"), [(0, True), (1e-8, False), (-1e-8, False)])
+def test_a_direction_that_nothing_holds_has_to_be_level(tilt, level, mixed, sparse):
+    P, Q = array([[0, -3], [1, 1], [1, 1], [1, 1 + tilt]]), array([[0, 0], [1, 0]])
+    turn = array([[1, mixed], [0, 1]])
+    found = judged(dre.TrimmedProblem(P @ turn, Q @ turn, 1), [np.log(3), 0], sparse=sparse)
+    assert found.ok == level
+    assert found.log_ratio_error == found.relative_error == np.inf
+
+
+@pytest.mark.parametrize(("l1", "level"), [(0.5, True), (0.5 + 1e-8, False)])
+def test_the_penaltys_slope_counts_along_such_a_direction(l1, level):
+    assert (judged(dre.TrimmedProblem([0.5], [0], 1, dre.L1(l1)), [2]).gap < np.inf) == level
+
+
+def wide(penalty, slope_at_zero, l2=0.0, n=20):
+    best = np.r_[BEST, np.zeros(101)]
+    slope = np.where(best, 0.3 * np.sign(best) * bool(slope_at_zero), slope_at_zero) + 2 * l2 * best
+    return *planted(best, penalty, slope, n=n), best
+
+
+@pytest.mark.parametrize("size", [1e-10, 1e-7])
+def test_columns_that_l1_holds_leave_the_others_bound_as_it_was(size):
+    problem, w, best = wide(dre.L1(0.3), 0.1)
+    found, H = (
+        judged(problem, best + size * np.pad(ERROR, (0, 101)), [w]),
+        tilted(problem.Q, problem.b, best)[1][:3, :3],
+    )
+    alone = 4 * RADIUS * AXES**2 * length(size * ERROR, H) * np.sqrt(np.linalg.inv(H).diagonal())
+    assert_allclose(found.delta_error[:3], alone, 1e-3)
+    assert found.delta_error[3:].max() < 1e-3 * alone.min()
+
+
+@pytest.mark.parametrize("size", [1e-13, 1e-6])
+def test_more_columns_than_rows_under_a_ridge(size):
+    problem, w, best = wide(dre.L2(0.1), 0, 0.1, n=8)
+    error = size * np.cos(np.arange(104))
+    found, H = judged(problem, best + error, [w]), tilted(problem.Q, problem.b, best)[1] + 0.2 * np.eye(104)
+    assert found.ok or size > 1e-9
+    least = 4 * length(error, H) * np.sqrt(np.linalg.inv(H).diagonal())
+    assert (least <= found.delta_error).all()
+    assert size < 1e-9 or (found.delta_error <= 3 * least).all()
+
+
+@pytest.mark.parametrize("quick", [True, False])
+@pytest.mark.parametrize("n", [2, 3, 40])
+def test_sparse_rows_give_no_more_curvature_than_there_is(n, quick, monkeypatch):
+    """Two rows of equal weight give all of it."""
+    monkeypatch.setattr("dre_cvx._utils.sparse_rows.SMALL_PART", 0)
+    Q = (np.arange(n) % 3 == 1)[:, None] * 2.0
+    problem = dre.TrimmedProblem(Q, Q, 1)
+    size = 1e-9 if quick else 1e-5
+    dense, sparse = (judged(problem, [size], sparse=each).delta_error[0] for each in (False, True))
+    assert dense * (1 - 1e-4) <= sparse <= dense * (1.001 if n == 2 else 2)
+
+
+@pytest.mark.parametrize("size", [1e-10, 1e-7])
+def test_many_rows_are_sampled_and_bounded_column_by_column(size):
+    best = np.resize(BEST, 20) / 4
+    problem, w = planted(best, n=2600)
+    error, (mean, H) = size * np.cos(np.arange(20)), tilted(problem.Q, problem.b, best)
+    found = judged(problem, best + error, [w])
+    radius, rows = 4 * length(error, H), np.vstack([problem.P, problem.Q]) - mean
+    least = radius * np.sqrt(np.linalg.inv(H).diagonal())
+    assert (least <= found.delta_error).all()
+    assert (found.delta_error <= 20 * least).all()
+    assert radius * length(rows, np.linalg.inv(H)).max() <= found.log_ratio_error < 1e-4
+    assert size > 1e-9 or found.log_ratio_error >= (np.abs(rows) @ found.delta_error).max()
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda p, q: dre.TrimmedProblem(p, q, 0.7, dre.ElasticNet(0.4)),
+        lambda p, q: dre.ThresholdProblem(p, q, 0.2, dre.GroupL1(0.2, [[0, 1]])),
+        lambda p, q: dre.TwoSidedProblem(p, q, 0.7, 0.7, dre.L1(0.1)),
+    ],
+)
+def test_the_inequality_holds_for_any_weights_and_any_step(build, rng):
+    problem = build(*rng.normal(size=(2, 10, 3)))
+    at = position(statement_of(problem), BEST, 1e-6)
+    weights = [np.full(10, 0.07)] * len(problem.rules)
+    proof = Inequality(at, weights, quick=False)
+    room = [
+        at.value + proof.g + proof.r @ v - problem.objective(BEST + v) for v in rng.normal(0, 0.3, (12, 3))
+    ]
+    assert min(room) >= 0
+    kept = sum(
+        w @ (p.margins + p.threshold * bool(p.side.nu)) for w, p in zip(weights, at.points, strict=True)
+    )
+    assert proof.g == pytest.approx(kept - problem.replace(penalty=None).objective(BEST))
