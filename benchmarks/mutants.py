@@ -1,8 +1,8 @@
 """Mutation testing of the oracle: python -m benchmarks.mutants KILLED.txt [PYTEST ARGUMENTS]
 
-Each mutant changes one operator, constant or statement of `dre_cvx.kkt`. It runs in a fork, against the quick tests that
-reach its line, until one fails. Survivors cost the most, so those that pass the likeliest tests meet the rest in groups.
-A mutant counts as killed only if a test fails with it alone.
+Each mutant changes one operator, constant or statement of `dre_cvx.kkt`. It runs in a fork, against the quick tests
+that reach its line, until one fails. Survivors cost the most, so those that pass the likeliest tests meet the rest in
+groups. A mutant counts as killed only if a test fails with it alone.
 
 Survivors are printed. The others are added to KILLED.txt, and later runs skip them while their function is unchanged.
 """

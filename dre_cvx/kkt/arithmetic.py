@@ -321,7 +321,7 @@ def position(
     conic, doubt = None, 0.0
     if stated.custom is not None and witness is not None and x is not None:
         conic = conic_subgradient(stated.custom, x, witness.y, stated.spread)
-        terms.append(-stated.custom.value(x))
+        terms.append(-conic.value)
         doubt = 2 * float(conic.violation_cost + conic.sizes[:width] @ np.abs(x[:width] - delta))
     sizes = np.abs(terms).sum() + sum(1 + abs(point.log_normaliser) for point in points)
     for point in points if witness else ():  # only then are two positions' values compared

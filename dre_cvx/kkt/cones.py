@@ -21,6 +21,7 @@ _HALVINGS = 30
 class ConicSubgradient:
     """For every feasible x + z:  R(x + z) ≥ R(x) + slope·z + ‖curves·z‖² + ‖kinks·z‖ − 2 gap."""
 
+    value: float  # R(x), without its constant
     slope: Array
     sizes: Array  # of the terms that were summed for `slope`
     gap: float
@@ -51,9 +52,9 @@ def conic_subgradient(form: ConicForm, x: Array, y: Array, spread: Array) -> Con
         cost += float(np.abs(prices) @ (outside + rounding[rows]))
         kinks.append(holding(cone, prices, inside) @ form.A[rows])
     sizes = abs(form.P) @ np.abs(x) + np.abs(form.c) + abs(form.A.T) @ np.abs(y)
-    curves = _root(form.P / 2)
+    value, slope = float(x @ form.P @ x / 2 + form.c @ x), form.P @ x + form.c + form.A.T @ y
     return ConicSubgradient(
-        form.slope(x, y), sizes, gap + cost, curves, np.vstack(kinks), violation, cost, is_curved
+        value, slope, sizes, gap + cost, _root(form.P / 2), np.vstack(kinks), violation, cost, is_curved
     )
 
 

@@ -207,7 +207,7 @@ def _raising(
 
 
 def _rows(form: ConicForm, kind: str) -> Mask:
-    return np.repeat([c.kind == kind for c in form.cones], [c.rows.stop - c.rows.start for c in form.cones])
+    return np.repeat([cone.kind == kind for cone in form.cones], [cone.size for cone in form.cones])
 
 
 def _first_rows(form: ConicForm) -> Any:

@@ -254,11 +254,9 @@ def _moves(bound: Bound, proof: Inequality) -> list[Array]:
 def _normaliser_drift(bound: Bound, proof: Inequality, moves: Array) -> float:
     """How far log N can rise above its tangent, which the rows' moves include. The gap caps that, and so do they."""
     point, mass = proof.at.points[0], proof.sides[0].mass
-    by_gap = bound.gap / mass if mass else np.inf
-    if by_gap <= moves.min():
-        return by_gap
     by_moves = point.side.normaliser.tilt(point.log_ratios + moves, point.side.reference.masses)[0]
-    return min(by_gap, by_moves + 4 * EPSILON * moves.any())
+    rounding = 4 * EPSILON * (1 + point.log_ratios.max()) * moves.any()
+    return min(bound.gap / mass if mass else np.inf, by_moves + rounding)
 
 
 def _row_weights(proof: Inequality, candidate: Scored, offset: Array) -> tuple[Array, Array]:

@@ -49,7 +49,10 @@ def checked_ray(stated: Statement, z: Array) -> Ray | None:
     level = not (prices.astype(bool) & moves.astype(bool)).any()  # every term is 0, and not by underflow
     for side in stated.sides:
         (lead, doubt), (behind, _) = leads(side, v)
-        varies |= bool((behind < 0).any())
+        if (
+            side.nu is not None or stated.sides[0].nu is None
+        ):  # beside a share, nobody asks whether a loss remains
+            varies |= bool((behind < 0).any())
         if side.nu is None and lead.min() < 0:
             return None
         if side.nu is not None:
@@ -73,9 +76,7 @@ def leads(side: Side, v: Array) -> list[tuple[Array, Array]]:
     used = np.flatnonzero(v)
     v, rows, reference = side.sign * v[used], side.rows[:, used], side.reference.rows[:, used]
     front, found = side.normaliser.front(reference, v), []
-    front_size = (
-        np.abs(front) @ np.abs(v) if len(used) > 1 else 0
-    )  # one column's differences have the right sign
+    front_size = np.abs(front) @ np.abs(v) if len(used) > 1 else 0  # in one column, signs are exact
     for offsets in (rows - front, reference - front):
         lead, sizes = offsets @ v, np.abs(offsets) @ np.abs(v)
         rounding = _LEVEL * (sizes + front_size)
@@ -161,14 +162,13 @@ def find_ray(
     `complete` a direction with their own variables.
     """
     hinged = stated.sides[0].nu is None
-    prices = np.where(
-        (stated.l2 > 0) | (hinged & (stated.l1 > 0)), np.inf, stated.l1
-    )  # far along each column
-    if stated.unknown or np.isinf(prices).all() or (hinged and (weights is None or stated.custom)):
+    barred = (stated.l2 > 0) | (hinged & (stated.l1 > 0))
+    prices = np.where(barred, np.inf, stated.l1)  # of a step far along each column
+    if stated.unknown or barred.all() or (hinged and (weights is None or stated.custom)):
         return None
     with np.errstate(all="ignore"):
         for guess in _guesses(stated, hints, prices):
-            for z in _sharpened(stated, np.where(np.isfinite(prices), guess, 0), complete):
+            for z in _sharpened(stated, np.where(barred, 0, guess), complete):
                 ray = checked_ray(stated, z)
                 if ray and (not hinged or _loss_must_fall(stated, z, hints[0], weights or [])):
                     return ray
@@ -208,7 +208,7 @@ def _steepest(sides: list[Side], probed: Side, prices: Array, spread: Array) -> 
         total, cost = (None, 1.0) if side is probed else (1.0, 0.0)
         sets.append(Weighable(reference, centre, -side.sign, even, capped=False, total=total, cost=cost))
     halfwidth = prices / probed.nominal_mass
-    found = weigh_rows(sets, zero, halfwidth, spread, spread, stretch_cost=1e5, good_enough=0.9)
+    found = weigh_rows(sets, zero, halfwidth, spread, good_enough=0.9, t_cost=1e5)
     return zero if found is None else found.direction
 
 

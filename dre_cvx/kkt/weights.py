@@ -5,14 +5,14 @@ rows. They are gathered in pools that share a weight, and a pool is split while 
 members; columns join as they are violated. When neither happens, the answer is the full LP's.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from .._utils import Array, Indices, Mask
+from .._utils import Array, Indices
 from .arithmetic import SAME_MASS, Position, Scored, chunks
 
 NARROW_TIE, WIDE_TIE = 1e-3, 10.0  # distances from the threshold, in units of the tolerance
@@ -49,63 +49,45 @@ def search_weights(at: Position) -> list[Array]:
 def _tries(at: Position) -> Iterator[list[Array]]:
     """With a narrow notion of a tie and then a wide one, by least squares and then by the linear programme."""
     searched, box = -1, at.penalty
-    for band, spread in [(NARROW_TIE, None), (WIDE_TIE, at.stated.spread)]:
-        ties = find_ties(at.points, band * at.tol, spread)
-        if (count := sum(map(len, ties.tied))) == searched:
+    for is_wide in (False, True):
+        settled, tied, sets = zip(*(_ties(at, point, is_wide) for point in at.points), strict=True)
+        if (count := sum(map(len, tied))) == searched:
             return
-        searched, offset = count, ties.gradient - box.centre
-        yield even_weights(ties, box.centre, np.flatnonzero(box.halfwidth == 0), at.scale)
-        if count and (
-            found := weigh_rows(ties.sets, offset, box.halfwidth, at.scale, at.scale, good_enough=1e-12)
-        ):
-            yield list(map(Scored.with_exact_mass, at.points, ties.completed(found.weights)))
+        searched, offset = count, at.gradient(list(settled)) - box.centre
+        even = _even_weights(sets, -offset, np.flatnonzero(box.halfwidth == 0), at.scale)
+        yield list(map(_completed, at.points, settled, tied, even))
+        if count and (found := weigh_rows(sets, offset, box.halfwidth, at.scale, good_enough=1e-12)):
+            weights = map(_completed, at.points, settled, tied, found.weights)
+            yield list(map(Scored.with_exact_mass, at.points, weights))  # the LP's own tolerance is coarser
 
 
-@dataclass(frozen=True)
-class Ties:
-    """Weights that satisfy (18)-(20), and the rows on which they may still move."""
-
-    settled: list[Array]  # for each side, the weights off the threshold, with 0 on it
-    tied: list[Indices]  # for each side, the rows on the threshold
-    sets: list[Weighable]  # what those rows can add to the gradient
-    gradient: Array  # of the settled weights
-
-    def completed(self, tied_weights: list[Array]) -> list[Array]:
-        weights = [settled.copy() for settled in self.settled]
-        for w, tied, rows, found in zip(weights, self.tied, self.sets, tied_weights, strict=True):
-            w[tied] = np.clip(found, 0, rows.masses)
-        return weights
+def _ties(at: Position, point: Scored, is_wide: bool) -> tuple[Array, Indices, Weighable]:
+    """The weights off the threshold, with 0 on it; the rows on it; and what those can add to the gradient."""
+    side, band = point.side, np.array(NARROW_TIE * at.tol)
+    if is_wide:  # and wider for far rows, whose scores magnify any error in δ
+        distances = (np.abs((side.rows[k] - point.mean) / at.stated.spread).max(1) for k in chunks(side.rows))
+        band = WIDE_TIE * at.tol * np.maximum(np.concatenate(list(distances)) / 10, 1)
+    tied = np.flatnonzero((np.abs(point.margins) <= band) & (side.nu != 1))
+    settled, masses = side.masses * ((point.margins < -band) | (side.nu == 1)), side.masses[tied]
+    left = None if side.nu is None else float(np.clip(side.nu - settled.sum(), 0, masses.sum()))
+    rows = side.rows if len(tied) == len(settled) else side.rows[tied]
+    return settled, tied, Weighable(rows, point.mean, side.sign, masses, total=left)
 
 
-def find_ties(points: list[Scored], band: float, spread: Array | None = None) -> Ties:
-    """Count rows within `band` of the threshold as tied.
-
-    Given the columns' `spread`, the band widens for far rows, whose scores magnify any error in δ.
-    """
-    settled, ties, sets = [], [], []
-    for point in points:
-        side, bands = point.side, np.array(band)
-        if spread is not None:
-            sizes = [np.abs((side.rows[part] - point.mean) / spread).max(1) for part in chunks(side.rows)]
-            bands = band * np.maximum(np.concatenate(sizes) / 10, 1)
-        tied = np.flatnonzero((np.abs(point.margins) <= bands) & (side.nu != 1))
-        weights, masses = side.masses * ((point.margins < -bands) | (side.nu == 1)), side.masses[tied]
-        left = None if side.nu is None else float(np.clip(side.nu - weights.sum(), 0, masses.sum()))
-        rows = side.rows if len(tied) == len(weights) else side.rows[tied]
-        settled.append(weights)
-        ties.append(tied)
-        sets.append(Weighable(rows, point.mean, side.sign, masses, total=left))
-    return Ties(settled, ties, sets, np.sum(list(map(Scored.gradient, points, settled)), axis=0))
+def _completed(point: Scored, settled: Array, tied: Indices, tie_weights: Array) -> Array:
+    weights = settled.copy()
+    weights[tied] = np.clip(tie_weights, 0, point.side.masses[tied])
+    return weights
 
 
-def even_weights(ties: Ties, target: Array, columns: Indices, scale: Array) -> list[Array]:
-    """The most even tie weights, by least squares, whose gradient is `target` in `columns`.
+def _even_weights(sets: Sequence[Weighable], target: Array, columns: Indices, scale: Array) -> list[Array]:
+    """The most even weights, by least squares, whose sum is `target` in `columns`.
 
     This settles rows in general position, and gives equal rows equal weights. It ignores the bounds on the
     weights, so the caller has to check the result.
     """
-    weights, slopes, wanted = [], [], (target - ties.gradient)[columns]
-    for each in ties.sets:
+    weights, slopes, wanted = [], [], target[columns]
+    for each in sets:
         mass, rows = each.masses.sum(), each.sign * (each.rows[:, columns] - each.centre[columns])
         weights.append(each.masses * (0.5 if each.total is None or not mass else each.total / mass))
         wanted -= weights[-1] @ rows
@@ -114,52 +96,48 @@ def even_weights(ties: Ties, target: Array, columns: Indices, scale: Array) -> l
             rows -= each.masses @ rows / mass  # a change that keeps Σ w
         slopes.append(rows * np.sqrt(each.masses)[:, None] / scale[columns])
     system, right = np.vstack(slopes).T, wanted / scale[columns]
-    if np.isfinite(system).all() and np.isfinite(right).all():
-        changes = np.split(np.linalg.lstsq(system, right)[0], [len(weights[0])])
-        weights = [
-            w + np.sqrt(each.masses) * c for w, each, c in zip(weights, ties.sets, changes, strict=False)
-        ]
-    return ties.completed(weights)
+    if not (np.isfinite(system).all() and np.isfinite(right).all()):
+        return weights
+    changes = np.split(np.linalg.lstsq(system, right)[0], [len(weights[0])])
+    return [w + np.sqrt(each.masses) * c for w, each, c in zip(weights, sets, changes, strict=False)]
 
 
 class Weighing(NamedTuple):
     value: float
-    stretch: float
+    t: float
     weights: list[Array]
     direction: Array  # the columns' prices: the way in which the sum presses against the box
     total_prices: Array  # of each set's Σ w
 
 
 def weigh_rows(
-    sets: list[Weighable],
+    sets: Sequence[Weighable],
     offset: Array,
     halfwidth: Array,
-    stretch: Array,
     scale: Array,
-    *,
-    stretch_cost: float = 1.0,
-    good_enough: float = -np.inf,
-    far: float = np.inf,
+    good_enough: float,
+    t_cost: float = 1.0,
 ) -> Weighing | None:
-    """Minimise ``stretch_cost·t + Σ cost·w`` subject to ``|offset + sum| ≤ halfwidth + t·stretch``.
+    """Minimise ``t_cost·t + Σ cost·w`` subject to ``|offset + sum| ≤ halfwidth + t·scale``.
 
-    `scale` is each column's typical size. An infinite `halfwidth` leaves a column free. The search stops
-    early at a value of `good_enough`, and returns None if the LP solver fails. That refuses extreme
-    entries, so the weight of a row that is more than `far` scales out is measured in a smaller unit.
+    An infinite `halfwidth` leaves a column free. The search stops early at a value of `good_enough`, and returns
+    None if the LP solver fails.
     """
     labels = [np.arange(n) * min(n, _FIRST_POOLS) // max(n, 1) for n in (len(each.rows) for each in sets)]
     columns = np.isfinite(halfwidth) & (np.isfinite(halfwidth).sum() <= _FIRST_COLUMNS)
-    offset, halfwidth, stretch = offset / scale, halfwidth / scale, stretch / scale
+    offset, halfwidth = offset / scale, halfwidth / scale
     while True:
         masses, means = zip(*map(_pooled, sets, labels), strict=True)
         A = np.vstack(means).T / scale[:, None]
-        if (found := _solve(sets, masses, A, offset, halfwidth, stretch, columns, stretch_cost, far)) is None:
+        if (found := _solve(sets, masses, A[columns], offset[columns], halfwidth[columns], t_cost)) is None:
             return None
-        achieved, direction = offset + A @ np.concatenate(found.weights), found.direction / scale
-        excess = np.where(columns, 0, np.abs(achieved) - halfwidth - found.stretch * stretch)
+        achieved = offset + A @ np.concatenate(found.weights)
+        excess = np.where(columns, 0, np.abs(achieved) - halfwidth - found.t)
         if violated := np.count_nonzero(excess > _NEGLIGIBLE):
             columns[np.argsort(-excess)[: min(violated, max(_FIRST_COLUMNS, columns.sum()))]] = True
             continue
+        direction = np.zeros(len(scale))
+        direction[columns] = found.direction / scale[columns]
         finer = [_split(*each, direction) for each in zip(sets, labels, found.total_prices, strict=True)]
         if found.value <= good_enough or all(map(np.array_equal, finer, labels)):
             shares = map(np.divide, found.weights, masses)
@@ -184,40 +162,35 @@ def _split(each: Weighable, labels: Indices, total_price: float, direction: Arra
 
 
 def _solve(
-    sets: list[Weighable],
-    masses: tuple[Array, ...],
+    sets: Sequence[Weighable],
+    masses: Sequence[Array],
     A: Array,
     offset: Array,
     halfwidth: Array,
-    stretch: Array,
-    columns: Mask,
-    stretch_cost: float,
-    far: float,
+    t_cost: float,
 ) -> Weighing | None:
-    """The LP in some `columns`, with a variable for each pool and a last one for t."""
+    """The LP with a variable for each pool, and a last one for t."""
     from scipy.optimize import linprog
 
-    A, give, counts = A[columns], stretch[columns, None], [len(mass) for mass in masses]
     if not (np.isfinite(A).all() and np.isfinite(offset).all()):
         return None
+    counts, ones = [len(mass) for mass in masses], np.ones((len(A), 1))
     owner = np.append(np.repeat(np.arange(len(sets)), counts), -1)
     unit = float(max(1, sum(counts)))  # brings the weights near 1, where the solver's tolerances apply
     fixed = [k for k, each in enumerate(sets) if each.total is not None]
     caps = [np.where(each.capped, unit * mass, np.inf) for each, mass in zip(sets, masses, strict=True)]
-    stride = np.append(1 / np.maximum(np.abs(A).max(axis=0, initial=0) / far, 1), 1)
     result = linprog(
-        stride * np.append(np.repeat([each.cost for each in sets], counts), stretch_cost),
-        A_ub=stride * np.block([[A, -give], [-A, -give]]),
-        b_ub=unit * np.concatenate([(halfwidth - offset)[columns], (halfwidth + offset)[columns]]),
-        A_eq=stride * (owner == np.array(fixed)[:, None]),
+        np.append(np.repeat([each.cost for each in sets], counts), t_cost),
+        A_ub=np.block([[A, -ones], [-A, -ones]]),
+        b_ub=unit * np.concatenate([halfwidth - offset, halfwidth + offset]),
+        A_eq=owner == np.array(fixed)[:, None],
         b_eq=unit * np.array([sets[k].total for k in fixed]),
-        bounds=np.column_stack([np.zeros(len(owner)), np.concatenate([*caps, [np.inf]]) / stride]),
+        bounds=np.column_stack([np.zeros(len(owner)), np.concatenate([*caps, [np.inf]])]),
         options={"primal_feasibility_tolerance": 1e-9, "dual_feasibility_tolerance": 1e-9, "presolve": False},
     )
     if not result.success:
         return None
-    upper, lower = np.split(result.ineqlin.marginals, 2)
-    direction, total_prices = np.zeros(len(columns)), np.zeros(len(sets))
-    direction[columns], total_prices[fixed] = lower - upper, result.eqlin.marginals
-    weights = np.split(np.maximum(stride * result.x, 0)[:-1] / unit, np.cumsum(counts)[:-1])
-    return Weighing(result.fun / unit, result.x[-1] / unit, weights, direction, total_prices)
+    (upper, lower), total_prices = np.split(result.ineqlin.marginals, 2), np.zeros(len(sets))
+    total_prices[fixed] = result.eqlin.marginals
+    weights = np.split(np.maximum(result.x[:-1], 0) / unit, np.cumsum(counts)[:-1])
+    return Weighing(result.fun / unit, result.x[-1] / unit, weights, lower - upper, total_prices)

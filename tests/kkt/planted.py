@@ -18,11 +18,14 @@ def array(values):
     return np.array(values, dtype=float)
 
 
+def sparsely(stated):
+    return replace(stated, sides=[side.mapped(lambda X: SparseRows(X, 1e9)) for side in stated.sides])
+
+
 def judged(problem, delta, weights=None, tol=1e-6, *, witness=None, x=None, sparse=False, **changes):
     """`weights` has one entry for each side. The `changes` are to the oracle's statement of the problem."""
     stated = replace(statement_of(problem), **changes)
-    if sparse:
-        stated = replace(stated, sides=[side.mapped(lambda X: SparseRows(X, 1e9)) for side in stated.sides])
+    stated = sparsely(stated) if sparse else stated
     weights = weights and [array(w) for w in weights]
     return examine(stated, array(delta), weights, tol, witness, None if x is None else array(x))
 

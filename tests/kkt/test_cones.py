@@ -52,7 +52,7 @@ def test_multipliers_that_are_in_the_dual_cone_stay_where_they_are(case):
         assert_allclose(inside_dual(cone, y), y, atol=1e-9 * abs(y).max())
 
 
-T = np.linspace(-3, 3, 61)
+T = np.r_[-np.geomspace(3, 1e-8, 30), 0, np.geomspace(1e-8, 3, 30)]
 EDGES = {  # the powers, the cone's extreme rays, and a multiplier that touches the middle one
     "soc": ((), np.c_[1 + 0 * T, np.cos(T), np.sin(T)], [2, -2, 0]),
     "psd": ((), np.c_[(1 + T) ** 2, ROOT * (1 - T**2), (1 - T) ** 2], [2, -2 * ROOT, 2]),
@@ -68,7 +68,7 @@ def test_a_multiplier_on_the_edge_goes_strictly_inside(kind):
     assert 1e-14 < (rays @ moved).min() < 1e-11
 
 
-@pytest.mark.parametrize("depth", [1e-6, 1e-2, 1])
+@pytest.mark.parametrize("depth", [1e-12, 1e-6, 1e-2, 1])
 @pytest.mark.parametrize("kind", EDGES)
 def test_the_hold_along_the_edge_is_true_and_not_far_from_the_most(kind, depth):
     """A multiplier that is `depth` inside holds a step along the edge by about √depth."""
@@ -76,7 +76,7 @@ def test_the_hold_along_the_edge_is_true_and_not_far_from_the_most(kind, depth):
     y = y + depth * {"exp": array([-1, 1, 1]), "psd": array([1, 0, 1])}.get(kind, array([1, 0, 0]))
     D = holding(Cone(kind, slice(0, 3), powers), y, rays[30])
     shares = np.linalg.norm(rays @ D.T, axis=1) / (rays @ y)
-    assert 0.7 < shares.max() <= 1 + 1e-9
+    assert 0.7 < shares.max() <= 1 + 1e-15 / depth
     assert np.linalg.svd(D)[1][1] > 0.02 * np.sqrt(depth)
 
 
@@ -94,6 +94,7 @@ def test_the_hold_along_the_edge_is_true_and_not_far_from_the_most(kind, depth):
         ("psd", [0, 0, 0], True),
         ("exp", [0, 1, 1 + 2e-12], False),
         ("exp", [0, 1, 1 + 1e-11], True),
+        ("exp", [1, 1, np.e + 4e-12], False),
         ("exp", [0, 0, 1], True),
         ("exp", [1, 0, 1], False),
         ("exp", [-1, -1, 1], False),
@@ -126,3 +127,25 @@ def test_what_multipliers_prove_of_a_form():
     assert idle.violation == pytest.approx((np.sqrt(82) - 4.5) / 9.5)
     assert_allclose(idle.kinks[0], [0, 2 / 6])
     assert not idle.is_curved
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_point_on_its_constraints_still_pays_for_their_rounding(sign):
+    line = form([0, 0], [[sign * 2, -1]], [-7 * sign], [("zero", 1)])
+    found = conic_subgradient(line, array([-2, 3 * sign]), array([-5]), np.ones(2))
+    assert found.gap == pytest.approx(5 * 14 * 2.0**-52, rel=1e-9, abs=0)
+
+
+def test_a_violation_is_priced_whatever_the_multipliers_signs():
+    ball = form([0, 0], [[0, 0], [-1, 0], [0, -1]], [-1, 0, 0], [("pow", 3, (0.5, 0.5))])
+    found = conic_subgradient(ball, array([0, 2]), array([1, 1, -2]), np.ones(2))
+    assert found.violation_cost == pytest.approx(1 * 1 + 2 * 2)
+    at_least = conic_subgradient(form([0], [-1], [-4], [("nonneg", 1)]), array([1]), array([1]), np.ones(1))
+    assert at_least.violation == pytest.approx(3 / (1 + 1 + 4))
+
+
+def test_a_square_that_is_rounding_curves_nothing():
+    found = conic_subgradient(
+        form([0, 0], P=[[2, 2 - 4e-12], [2 - 4e-12, 2]]), np.zeros(2), np.zeros(0), np.ones(2)
+    )
+    assert len(found.curves) == 1

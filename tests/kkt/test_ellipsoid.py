@@ -10,7 +10,7 @@ from tests.kkt.planted import AXES, array
 
 
 @pytest.fixture(params=[False, True], ids=["dense", "sparse"])
-def held_as(request):
+def held_as(request, stays_sparse):
     return (lambda X: SparseRows(X, 1e9)) if request.param else np.asarray
 
 
@@ -50,8 +50,10 @@ def test_a_lone_column_may_cancel_another(held_as):
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 def test_a_nearly_singular_matrix_is_bounded_truly_or_not_at_all(power, unit, held_as):
     small = 2.0**-power
-    rows = array([[1, 1 + small], [1, 1 - small], [1, 1]])  # the second coordinate is within 1/(√2 small)
-    shape = ellipsoid(held_as(rows * unit), np.zeros(2), np.zeros(2, dtype=bool), None)
+    rows = array(
+        [[1, 1 + small, 0], [-1, small - 1, 0], [0, 0, 1]]
+    )  # the second coordinate is within 1/(√2 small)
+    shape = ellipsoid(held_as(rows * unit), np.zeros(3), np.zeros(3, dtype=bool), None)
     assert (shape is not None) == (power <= 40 if held_as is np.asarray else power == 10 and unit == 1)
     assert shape is None or 1 <= shape.widths[1] * unit * np.sqrt(2) * small <= 1.02
 
@@ -79,6 +81,22 @@ def test_no_size_or_unit_has_a_say_in_the_null_space(units, row_sizes, noise, co
 
 
 @pytest.mark.parametrize(("centre", "is_seen"), [(0, True), (1e5, True), (1e8, False)])
-def test_a_subtracted_centres_rounding_is_no_part_along_a_null_direction(centre, is_seen):
-    null = null_space(array([[5, 5]]), np.zeros(2, dtype=bool), np.zeros(2, dtype=bool), np.ones(2))
-    assert null.parts(array([[1e-6, 0]]), array([centre, -centre])).any() == is_seen
+@pytest.mark.parametrize("unit", [1, 1e6])
+def test_a_subtracted_centres_rounding_is_no_part_along_a_null_direction(unit, centre, is_seen):
+    null = null_space(
+        array([[5, 5]]) * unit, np.zeros(2, dtype=bool), np.zeros(2, dtype=bool), np.full(2, float(unit))
+    )
+    assert null.parts(unit * array([[1e-6, 0]]), unit * array([centre, -centre])).any() == is_seen
+
+
+def test_a_column_whose_squares_underflow_is_not_trusted(held_as):
+    shape = ellipsoid(held_as(array([[1, 0], [0, 3e-162]])), np.zeros(2), np.zeros(2, dtype=bool), None)
+    assert shape is None or shape.widths == pytest.approx([AXES, AXES / 3e-162])
+
+
+def test_only_the_columns_of_a_null_direction_can_hide_a_part_along_it():
+    null = null_space(
+        array([[5, 5, 0], [0, 0, 1]]), np.zeros(3, dtype=bool), np.zeros(3, dtype=bool), np.ones(3)
+    )
+    assert null.parts(array([[1e-6, 0, 1e20]])).any()
+    assert not null.parts(array([[1 + 1e-11, 1, 0]])).any()

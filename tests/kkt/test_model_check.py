@@ -1,5 +1,8 @@
 """The conic KKT conditions, on forms small enough to work by hand."""
 
+from dataclasses import replace
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from scipy import sparse
@@ -86,7 +89,7 @@ def exponential(c=(0, 1), extra=(), bound=(), kind="nonneg", P=None):
     made = form(
         c, [*extra, -1, 0, 0, 0, 0, -1], [*bound, 0, 1, 0], [(kind, 1)] * len(bound) + [("exp", 3)], P
     )
-    return type(made)(**vars(made) | {"A": sparse.csr_array(made.A)})
+    return replace(made, A=sparse.csr_array(made.A))
 
 
 @pytest.mark.parametrize(
@@ -118,7 +121,7 @@ def test_an_exponential_that_can_fall_for_ever_is_not_attained(model, x, recedes
 def test_a_weight_that_the_moments_hold_at_zero_has_no_multiplier(kind, sign, target, weight, rows, recedes):
     """Minimise t with u log u ≤ t, and u at the target."""
     made = form([0, 1], [sign, 0, 0, 1, -1, 0, 0, 0], [sign * target, 0, 0, 1], [(kind, 1), ("exp", 3)])
-    model = type(made)(**vars(made) | {"A": sparse.csr_array(made.A)})
+    model = replace(made, A=sparse.csr_array(made.A))
     found = kkt.receding_multipliers(
         model, array([weight, 0]), array([20, -1, 20, weight]), np.isin(range(4), rows)
     )
@@ -132,3 +135,59 @@ def test_a_weight_that_the_moments_hold_at_zero_has_no_multiplier(kind, sign, ta
 def test_a_slack_that_grows_by_a_twentieth_has_not_settled(earlier, later, runs):
     model = exponential(extra=(0, 1), bound=[0])
     assert kkt.runs_off(model, np.full(4, 2.0), array([earlier, 0]), array([later, 0])) == runs
+
+
+def test_a_quadratics_terms_count_by_their_sizes():
+    square = form([1, 0], [0, 0], [1], [("nonneg", 1)], [[1, -1], [-1, 1]])
+    check = checked([0.1, 0.1], [0], square, ["idle"], (np.ones(1), np.ones(2)))
+    assert check.stationarity["a"] == pytest.approx(1 / (0.2 + 1 + 1))
+
+
+def two_cones(rows, b, c):
+    """An exponential cone that stays at (0, 1, 2), then this one, then three rows that are always met."""
+    idle = np.zeros((3, len(c)))
+    made = form(
+        c, np.vstack([idle, rows, idle]), [0, 1, 2, *b, 1, 1, 1], [("exp", 3), ("exp", 3), ("nonneg", 3)]
+    )
+    return replace(made, A=sparse.csr_array(made.A))
+
+
+@pytest.mark.parametrize(
+    ("t", "price", "s1", "recedes"),
+    [(5e-3, 100, 1e3, True), (5e-3, 1e3, 100, True), (5e-3, 10, 1e3, False), (5e-3, 1e3, 10, False)],
+)
+def test_an_exponential_has_vanished_beside_both_its_price_and_its_scale(t, price, s1, recedes):
+    model = two_cones([[-1], [0], [0]], [0, s1, t], [0])
+    assert (kkt.receding_point(model, array([-20]), np.eye(9)[5] * price) is not None) == recedes
+
+
+def test_the_bound_on_an_exponential_may_rise_as_it_falls():
+    model = two_cones([[-1], [0], [1]], [0, 1, -20], [0])
+    assert kkt.receding_point(model, array([-20]), np.eye(9)[5])
+
+
+@pytest.mark.parametrize(("s1", "price", "recedes"), [(5e-3, 5e-3, True), (0.05, 0, False), (0, 0.05, False)])
+def test_a_weight_has_vanished_if_it_and_its_price_have(s1, price, recedes):
+    """The weight is x, its cone's bound is 100, and the row after the cones says that x ≤ 0."""
+    model = two_cones([[0, 0], [-1, 0], [0, -1]], [0, 0, 0], [0, 0])
+    model = replace(
+        model, A=model.A + sparse.csr_array(np.outer(np.eye(9)[6], [1, 0])), b=model.b - np.eye(9)[6]
+    )
+    found = kkt.receding_multipliers(model, array([s1, 100]), np.eye(9)[5] * price, np.arange(9) == 6)
+    assert (found is not None) == recedes
+
+
+def test_one_cone_that_runs_off_is_enough():
+    model = two_cones([[-1], [0], [0]], [-10, 1, 0], [0])
+    assert kkt.runs_off(model, np.ones(9), array([0]), array([-0.6]))
+    assert not kkt.runs_off(model, np.ones(9), array([0]), array([0.6]))
+
+
+@pytest.mark.parametrize(
+    ("step", "exact"),
+    [(None, False), ([-1, -1e-10], False), ([-1 - 1e-10, 0], False), ([-1 - 1e-13, 0], True)],
+)
+def test_a_step_that_holds_only_to_the_solvers_tolerance_is_marked(step, exact, monkeypatch):
+    answer = SimpleNamespace(x=step and array(step), fun=-1)
+    monkeypatch.setattr("scipy.optimize.milp", lambda *_, **__: answer)
+    assert kkt.receding_point(exponential(), array([-20, 0]), np.eye(3)[2]).exact == exact

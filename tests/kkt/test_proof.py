@@ -11,10 +11,21 @@ from numpy.testing import assert_allclose
 from scipy.linalg import pinvh
 
 import dre_cvx as dre
-from dre_cvx.kkt import statement_of
+from dre_cvx.kkt import bound, oracle, statement_of
 from dre_cvx.kkt.arithmetic import position
 from dre_cvx.kkt.bound import Inequality
-from tests.kkt.planted import AXES, RADIUS, array, form, judged, log_ratios, planted, tilted, witness_at
+from tests.kkt.planted import (
+    AXES,
+    RADIUS,
+    array,
+    form,
+    judged,
+    log_ratios,
+    planted,
+    sparsely,
+    tilted,
+    witness_at,
+)
 
 pytestmark = pytest.mark.filterwarnings("ignore::dre_cvx.DataWarning")
 BEST, ERROR = array([0.3, -0.2, 0.1]), array([1, 2, -3])
@@ -105,8 +116,8 @@ def assert_kinked(certificate, slack, kink):
 @pytest.mark.parametrize("delta", [1e-3, -1e-3])
 @pytest.mark.parametrize("pull", [0.3, -0.3])
 def test_a_zero_under_l1_is_a_kink(delta, pull):
-    problem = dre.TrimmedProblem([pull], [0], 1, dre.L1(2))
-    assert_kinked(judged(problem, [delta], tol=0.1), -problem.objective([delta]), 1.7)
+    problem = dre.TrimmedProblem([pull], [0], 1, dre.L1(0.8))
+    assert_kinked(judged(problem, [delta], tol=0.1), -problem.objective([delta]), 0.5)
 
 
 def test_a_group_at_zero_is_a_kink():
@@ -174,20 +185,21 @@ def test_the_normaliser_drifts_by_no_more_than_the_gap_or_the_moves_allow():
         assert found.log_ratio_error - moves.max() == pytest.approx(drift, rel=1e-6)
 
 
-@pytest.mark.parametrize("size", [1e-5, -0.3])
-def test_a_bound_is_carried_from_a_witness(size):
+@pytest.mark.parametrize("size", [1e-8, 1e-5, -0.3])
+@pytest.mark.parametrize("error", [ERROR, ERROR * [1, 0, 1]])
+def test_a_bound_is_carried_from_a_witness(error, size):
     problem, w = planted(BEST)
-    delta = BEST + size * ERROR
+    delta = BEST + size * error
     found = judged(problem, delta, [w], witness=witness_at(BEST, [w]))
     errors = np.abs(log_ratios(problem, delta) - log_ratios(problem, BEST))
-    for bound, truth in [
+    for proved, truth in [
         (found.delta_error, np.abs(delta - BEST)),
         (found.gap, problem.objective(BEST) - problem.objective(delta)),
         (found.log_ratio_error, errors.max()),
         (found.relative_error, (errors / np.abs(log_ratios(problem, delta)).clip(1)).max()),
     ]:
-        assert np.all(truth < bound)
-        assert np.all(bound < truth + 1e-11)
+        assert np.all(truth < proved)
+        assert np.all(proved < truth + 1e-11)
 
 
 def test_a_worse_witness_takes_nothing_off_the_gap():
@@ -200,7 +212,7 @@ def test_a_worse_witness_takes_nothing_off_the_gap():
 
 
 def test_collinear_columns_are_bounded_in_what_they_share():
-    single, w = planted(BEST)
+    single = planted(BEST)[0]
     problem = dre.TrimmedProblem(
         *(np.c_[X, 3 * X[:, 0], 0 * X[:, 0]] for X in (single.P, single.Q)), 1, sample_weight_q=single.b
     )
@@ -258,9 +270,8 @@ def test_more_columns_than_rows_under_a_ridge(size):
 
 @pytest.mark.parametrize("quick", [True, False])
 @pytest.mark.parametrize("n", [2, 3, 40])
-def test_sparse_rows_give_no_more_curvature_than_there_is(n, quick, monkeypatch):
+def test_sparse_rows_give_no_more_curvature_than_there_is(n, quick, stays_sparse):
     """Two rows of equal weight give all of it."""
-    monkeypatch.setattr("dre_cvx._utils.sparse_rows.SMALL_PART", 0)
     Q = (np.arange(n) % 3 == 1)[:, None] * 2.0
     problem = dre.TrimmedProblem(Q, Q, 1)
     size = 1e-9 if quick else 1e-5
@@ -303,3 +314,114 @@ def test_the_inequality_holds_for_any_weights_and_any_step(build, rng):
         w @ (p.margins + p.threshold * bool(p.side.nu)) for w, p in zip(weights, at.points, strict=True)
     )
     assert proof.g == pytest.approx(kept - problem.replace(penalty=None).objective(BEST))
+
+
+@pytest.mark.parametrize("sparse", [False, True])
+@pytest.mark.parametrize("unit", [1e-6, 1e6])
+@pytest.mark.parametrize("mixed", [0, 1])
+@pytest.mark.parametrize(("tilt", "level"), [(1e-12, True), (1e-8, False)])
+def test_being_level_is_relative_to_the_terms_in_any_unit(tilt, level, mixed, unit, sparse):
+    P, Q = array([[0, -3], [1, 1], [1, 1], [1, 1 + tilt]]), array([[0, 0], [1, 0]])
+    turn = unit * array([[1, mixed], [0, 1]])
+    problem = dre.TrimmedProblem(P @ turn, Q @ turn, 1)
+    assert (judged(problem, [np.log(3) / unit, 0], tol=1e-30, sparse=sparse).gap < np.inf) == level
+
+
+@pytest.mark.parametrize("unit", [1e-6, 1e6])
+@pytest.mark.parametrize(("tilt", "level"), [(1e-12, True), (1e-8, False)])
+def test_so_it_is_where_only_the_penalty_sees_the_direction(tilt, level, unit):
+    rows, delta = unit * array([[0, 0], [1, 1]]), np.full(2, np.log(0.65 / 0.35) / 2 / unit)
+    problem = dre.TrimmedProblem(rows, rows, 1, sample_weight_p=[1, 3])
+    assert (judged(problem, delta, tol=1e-30, l1=unit * array([0.1, 0.1 + tilt])).gap < np.inf) == level
+
+
+def test_an_exact_ray_outranks_a_slope_that_counts_as_level():
+    found = judged(dre.TrimmedProblem([-1, 1 + 1e-11], [0], 1), [0])
+    assert found.failed == ("maximiser",)
+
+
+def test_a_side_that_keeps_nothing_holds_nothing():
+    found = judged(dre.ThresholdProblem([[5, 5], [6, 7]], [[0, 0], [1, 0], [0, 1]], 0.1), [-0.1, 1])
+    assert found.free == ("x0", "x1")
+
+
+def test_a_direction_that_the_covering_rows_miss_is_not_free(monkeypatch, stays_sparse):
+    monkeypatch.setattr(bound, "_covering_rows", lambda *_: np.arange(2))
+    Q = array([[0, 0], [1, 1], [1, 0], [0, 1]])
+    at = position(sparsely(statement_of(dre.TrimmedProblem(Q, Q, 1))), np.zeros(2), 1e-6)
+    assert Inequality(at, [np.full(4, 0.25)], quick=False).bound() is None
+
+
+@pytest.mark.parametrize("excess", [-1e-9, 0, 1e-9, 1e-5, 0.5])
+@pytest.mark.parametrize("grouped", [False, True])
+def test_a_zero_at_the_edge_of_its_range_is_held_by_the_curves_alone(grouped, excess):
+    """Under λ‖δ‖ + ‖δ‖²/2 the maximiser is the gradient's excess over λ."""
+    pull = array([0.6, 0.8] if grouped else [1, 0])
+    problem = dre.TrimmedProblem(
+        [(1 + excess) * pull], [[0, 0]], 1, dre.GroupL1(1, [[0, 1]]) if grouped else None
+    )
+    found = judged(problem, [0, 0], l1=np.ones(2), l2=np.full(2, 0.5))
+    assert found.delta_error[0] == pytest.approx(4 * RADIUS * AXES**2 * abs(excess), rel=1e-3, abs=1e-13)
+
+
+def test_a_custom_slope_moves_the_range_of_a_zero():
+    problem, at_zero = (
+        dre.TrimmedProblem([1.5], [0], 1, dre.L1(1)),
+        {"witness": witness_at([0], [[1]]), "x": [0]},
+    )
+    assert judged(problem, [0], custom=form([1]), **at_zero)
+    assert not judged(problem, [0], custom=form([-1]), **at_zero)
+
+
+def test_a_larger_group_curves_by_no_more_than_that():
+    best = array([1, -2, 2])
+    problem = dre.TrimmedProblem([best / 3 + 2e-3 * best], [[0, 0, 0]], 1, dre.GroupL1(1, [[0, 1, 2]]))
+    across, error = (np.eye(3) - np.outer(best, best) / 9) / 3, 1e-7 * ERROR
+    found = judged(problem, best + error, l1=np.ones(3), l2=np.full(3, 1e-3))
+    inverse = 2 * np.linalg.inv(2e-3 * np.eye(3) + across / 2)
+    least = 2 * length((2e-3 * np.eye(3) + across) @ error, inverse) * np.sqrt(inverse.diagonal())
+    assert (least <= found.delta_error).all()
+    assert (found.delta_error <= 2 * least).all()
+
+
+@pytest.mark.parametrize("unit", [1e-3, 1e3])
+def test_the_bound_by_columns_covers_the_farthest_corner(unit, monkeypatch):
+    monkeypatch.setattr(oracle, "_MANY_ENTRIES", 0)
+    made = planted(BEST)[0]
+    problem = dre.TrimmedProblem(unit * (made.P - 9), unit * (made.Q - 9), 1, sample_weight_q=made.b)
+    found, mean = judged(problem, (BEST + 1e-11 * ERROR) / unit), tilted(problem.Q, problem.b, BEST / unit)[0]
+    corners = (np.abs(np.vstack([problem.P, problem.Q])) + np.abs(mean)) @ (1 / problem.spread)
+    assert_allclose(found.log_ratio_error, corners.max() * max(found.delta_error * problem.spread), 1e-3)
+
+
+def test_a_flat_objective_keeps_its_digits_about_the_heaviest_row():
+    problem = dre.TrimmedProblem([0, 1], [0, 1], 1, sample_weight_p=[1e-15, 1])
+    assert judged(problem, [np.log(1e15)]).log_ratio_error < 1e-9
+
+
+@pytest.mark.parametrize(
+    ("price", "turn", "tol", "ok"),
+    [
+        (1, 0, 1e-4, True),
+        (1, 1e-4, 0.1, True),
+        (1, 1e-2, 0.1, False),
+        (0.999, 0, 1e-4, False),
+        (0.999, 0, 1e-3, True),
+    ],
+)
+def test_a_curved_cone_excuses_the_bound_only_near_a_stationary_witness(price, turn, tol, ok):
+    """Within the unit ball, the first column pulls by a mere 1e-3, and the second not at all."""
+    ball, x = form([0, 0], [[0, 0], [-1, 0], [0, -1]], [1, 0, 0], [("soc", 3)]), array([1 - 1e-6, 0])
+    problem, delta = dre.TrimmedProblem([[1e-3, 1], [1e-3, -1]], [[0, 0]], 1), x - turn
+    witness = witness_at(x, [[0.5, 0.5]], 1e-3 * price * array([1, -1, 0]))
+    found = judged(problem, delta, tol=tol, witness=witness, x=delta, custom=ball, spread=np.ones(2))
+    assert (found.ok, found.failed) == (ok, ())
+    assert not ok or found.log_ratio_error == np.inf
+
+
+def test_a_flat_cone_excuses_nothing():
+    at_most_one, witness = form([0], [1], [1], [("nonneg", 1)]), witness_at([0.99], [[1]], [1])
+    found = judged(
+        dre.TrimmedProblem([1], [0], 1), [0.99], tol=0.1, witness=witness, x=[0.99], custom=at_most_one
+    )
+    assert (found.ok, found.failed) == (False, ())

@@ -9,6 +9,7 @@ import pytest
 import dre_cvx as dre
 from dre_cvx.kkt import rays, statement_of
 from dre_cvx.kkt.rays import checked_ray
+from dre_cvx.problems import Rule
 from tests.kkt.planted import array, form, judged
 
 
@@ -103,13 +104,16 @@ def test_what_is_no_direction_or_meets_a_ridge_is_no_ray(direction):
 
 @pytest.mark.parametrize(("short", "is_ray"), [(0, True), (1e-15, True), (1e-11, False)])
 @pytest.mark.parametrize("problem", [dre.TrimmedProblem, dre.ThresholdProblem])
-def test_a_lead_over_several_columns_is_level_only_within_its_rounding(problem, short, is_ray):
-    found = ray(problem([[0.3, 0.1 - short], [0.1, 0.3]], [[0, 0], [0.2, 0.2]], 1), [1, 1])
+@pytest.mark.parametrize("signs", [[1, 1], [1, -1]])
+@pytest.mark.parametrize("offset", [0, -0.2])
+def test_a_lead_over_several_columns_is_level_only_within_its_rounding(offset, signs, problem, short, is_ray):
+    P, Q = ((array(X) + offset) * signs for X in ([[0.3, 0.1 - short], [0.1, 0.3]], [[0, 0], [0.2, 0.2]]))
+    found = ray(problem(P, Q, 1), signs)
     assert (found is not None) == is_ray
 
 
 def test_a_lead_in_one_column_is_exact():
-    assert ray(dre.TrimmedProblem([1 - 2e-16, 1], [-1, 0, 1], 1), [1]) is None
+    assert ray(dre.TrimmedProblem([1 - 2e-16, 1], [-9, -7, -5, -1, 0, 1], 1), [1]) is None
 
 
 def test_the_front_is_found_behind_an_offset():
@@ -136,9 +140,10 @@ def test_a_group_is_paid_for_and_never_taken_as_exactly_level(l1, slope):
         (1, [1, 1 - 1e-15], 0.5),
     ],
 )
-def test_a_forms_own_variables_are_paid_for(price, z, slope):
-    size = form([0, price], [[1, -1], [-1, -1]], [0, 0], [("nonneg", 2)])
-    found = ray(dre.TrimmedProblem([2, 3], [0, 1], 1), z, custom=size)
+@pytest.mark.parametrize(("sign", "unit"), [(1, 1), (-1, 1e-6)])
+def test_a_forms_own_variables_are_paid_for(sign, unit, price, z, slope):
+    size = form([0, price], unit * array([[1, -1], [-1, -1]]), [0, 0], [("nonneg", 2)])
+    found = ray(dre.TrimmedProblem([2 * sign, 3 * sign], [0, sign], 1), z * array([sign, 1]), custom=size)
     assert found is None if slope is None else found.slope == pytest.approx(slope)
 
 
@@ -170,3 +175,85 @@ def test_an_oblique_face_is_found_with_no_hint(far):
         statement_of(dre.TrimmedProblem([[3, 0], [0, 1], [1.5, 0.5], [2, 5 * far]], Q, 0.75)), []
     )
     assert found.direction @ [3, -1] == pytest.approx(0, abs=1e-9)
+
+
+def test_a_square_bars_a_ray_in_either_sense():
+    assert ray(dre.TrimmedProblem([-2, -3], [0, -1], 1), [-1], custom=form([0], P=[[1]])) is None
+
+
+def test_level_rows_do_not_pay_for_a_penalty():
+    problem = dre.TrimmedProblem([[1, 0]], [[0, 0], [1, 0]], 1, dre.L1(1e-20))
+    assert ray(problem, [1, 0]) is None
+    assert list(ray(problem.replace(penalty=None), [2, 0]).direction) == [1, 0]
+
+
+@pytest.mark.parametrize(("short", "is_ray"), [(0, True), (2.0**-50, False)])
+@pytest.mark.parametrize(("kept", "copies"), [(7, 1), (7, 3), (61, 1)])
+def test_terms_that_cancel_are_summed_in_fractions(kept, copies, short, is_ray):
+    """The kept leads are 1, …, 1 and 1 − kept, and two far rows are trimmed."""
+    leads = np.tile([1 - short, *[1] * (kept - 2), 1 - kept, 900, 900], copies)
+    problem = dre.TrimmedProblem(np.c_[leads, 0 * leads], [[0, 0], [-2, 1], [-1, -5]], kept / (kept + 2))
+    assert (ray(problem, [1, 1]) is not None) == is_ray
+
+
+def test_a_share_that_is_no_short_fraction_is_taken_as_it_is():
+    problem = dre.TrimmedProblem([-1, 1, 1], [0, -1], 2 / 3 - 1e-14)
+    assert ray(problem, [1]) is None
+    assert ray(problem.replace(nu=2 / 3), [1])
+
+
+@pytest.mark.parametrize(
+    ("offset", "gain", "shown"), [(0, 2.0**-40, 0), (0, 2.0**-30, 1), (2**20, 2.0**-30, 0)]
+)
+def test_a_slope_within_its_rounding_is_shown_as_none(offset, gain, shown):
+    problem = dre.TrimmedProblem(
+        [[offset - 1, -offset], [offset + 1 + gain, -offset]], [[0, 0], [-1, 0], [-2, 0]], 1
+    )
+    assert ray(problem, [1, 1]).slope == pytest.approx(shown * gain / 2 / np.sqrt(2), rel=1e-9, abs=0)
+
+
+def test_beside_a_share_a_threshold_without_a_loss_gains_nothing():
+    """The share's rows are level, and the other side has no loss left from δ = 1 on. So there are maximisers."""
+    mixed = type("Mixed", (dre.TrimmedProblem,), {"rules": (Rule(nu=2 / 3), Rule(t0=0.1))})
+    problem = mixed([0, 0, 5], [0], 2 / 3)
+    assert problem.objective([1]) == problem.objective([100]) == 0
+    assert ray(problem, [1]) is None
+
+
+def loss_must_fall(problem, hint, weights):
+    return rays._loss_must_fall(statement_of(problem), np.eye(len(hint))[0], array(hint), [array(weights)])
+
+
+@pytest.mark.parametrize(("t0", "hint"), [(0.69, -40), (np.log(2) - 1e-7, 40)])
+def test_no_loss_is_claimed_where_none_remains(t0, hint):
+    assert not loss_must_fall(dre.ThresholdProblem([1, 1], [0, 1], t0), [hint], [0, 0])
+
+
+@pytest.mark.parametrize(("excess", "remains"), [(-1e-4, False), (0.1, True)])
+def test_a_loss_that_another_coefficient_can_remove_is_not_the_rays(excess, remains):
+    problem = dre.ThresholdProblem([[1, 1], [1, -1]], [[1, 1], [1, -1], [0, 0]], np.log(1.5) + excess)
+    assert loss_must_fall(problem, [40, 1e-3], [0.5, 0.5] if remains else [0.25, 0.25]) == remains
+
+
+def test_nor_is_one_claimed_from_a_hint_that_is_short_of_the_end():
+    """The bound has to hold for every δ as good as the hint, and those have too much room."""
+    problem = dre.ThresholdProblem([[1, 1], [1, -1]], [[1, 1], [1, -1], [0, 0]], np.log(1.5) + 0.01)
+    assert loss_must_fall(problem, [40, 0], [0.5, 0.5])
+    assert not loss_must_fall(problem, [5, 0], [0.5, 0.5])
+
+
+def test_under_a_threshold_custom_terms_get_no_ray():
+    stated = replace(statement_of(dre.ThresholdProblem([1, 1], [0, 1], 0.7)), custom=form([0]))
+    assert rays.find_ray(stated, [array([40])], [array([0.5, 0.5])], complete=lambda v: v) is None
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_hint_is_sharpened_onto_an_oblique_face(sign, monkeypatch):
+    monkeypatch.setattr(rays, "weigh_rows", None)
+    units = array([sign * 1e4, 1e-3, 1])
+    P, Q = (
+        units * (array(X) + 1)
+        for X in ([[3, 0, 0], [0, 1, 1]], [[0, 0, 1], [3, 0, 0], [0, 1, 1], [3, 0, 1], [0, 1, 0]])
+    )
+    found = rays.find_ray(statement_of(dre.TrimmedProblem(P, Q, 1)), [array([1e4, 3e4 + 1e-3, 1]) / units])
+    assert found.direction * units / (found.direction[0] * units[0]) == pytest.approx([1, 3, 0])

@@ -6,9 +6,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import logsumexp, softmax
 
 import dre_cvx as dre
-from dre_cvx.kkt import Overflow
-from dre_cvx.kkt.arithmetic import KLNormaliser, last_kept
+from dre_cvx.kkt import Overflow, statement_of
+from dre_cvx.kkt.arithmetic import KLNormaliser, last_kept, position, score
 from dre_cvx.kkt.certificate import rounded_up
+from dre_cvx.problems import Rule
 from tests.kkt.planted import array, form, judged, log_ratios, planted, tilted, witness_at
 
 pytestmark = pytest.mark.filterwarnings("ignore::dre_cvx.DataWarning")
@@ -235,31 +236,163 @@ def test_only_a_row_that_is_both_far_and_light_is_left_out_of_the_bound(sample, 
     assert (found.log_ratio_error > 100 * found.delta_error[0]) == counts
 
 
-def test_the_verdicts():
-    off = judged(COIN, 1.01 * LOG_3)
+def marks(certificate):
+    """The table's verdict on each condition."""
+    rows = (line.split() for line in repr(certificate).splitlines() if line.startswith("  "))
+    return {row[0]: mark for row in rows for mark in ("ok", "FAILS") if mark in row[1:3]}
+
+
+def test_a_rejection_names_what_fails():
+    off = judged(COIN, 1.01 * LOG_3, [[0.2, 0.2, 0.2, 0.2, 0]])
     sizes = [f"{name} fails at {off.residuals[name]:.1e}" for name in ("stationarity", "gap")]
     assert off.verdict == "NOT certified: " + "; ".join(sizes)
-    marks = {line.split()[0]: line.split()[2] for line in repr(off).splitlines()[2:7]}
-    assert [name for name, mark in marks.items() if mark == "FAILS"] == ["stationarity", "gap"]
-    assert "Numerator rows below, on and above the threshold t = 0.4055: 1, 3, 1." in repr(
-        judged(COIN, LOG_3)
+    assert [name for name, mark in marks(off).items() if mark == "FAILS"] == [
+        "stationarity",
+        "gap",
+        "accuracy",
+    ]
+    assert "Numerator rows below, on and above the threshold t = 0.4082: 1, 3, 1." in repr(off)
+
+
+def test_no_maximiser_is_a_failure_with_no_accuracy():
+    found = judged(dre.TrimmedProblem([1, 1], [0, 1], 1), [40])
+    assert found.verdict == "NOT certified: there is no maximiser"
+    assert (marks(found)["maximiser"], marks(found).get("accuracy")) == ("FAILS", None)
+
+
+def test_huge_log_ratios_are_bounded_relatively():
+    found = judged(dre.TrimmedProblem([3e6], [0], 1, dre.L2(1)), [1.5e6])
+    assert found.verdict.startswith("certified: log-ratios within a relative")
+
+
+def test_a_level_objective_has_no_bound():
+    found = judged(dre.TrimmedProblem([-1, 1], [0], 1), [2])
+    assert found.verdict.startswith(
+        "certified optimal, but no bound on the log-ratios is known; the coefficients of x0"
     )
-    none = judged(dre.TrimmedProblem([1, 1], [0, 1], 1), [40])
-    assert none.verdict == "NOT certified: there is no maximiser"
-    assert ["maximiser", "FAILS"] in [line.split()[:2] for line in repr(none).splitlines()]
-    assert "accuracy" not in repr(none)
-    huge = judged(dre.TrimmedProblem([3e6], [0], 1, dre.L2(1)), [1.5e6])
-    assert huge.verdict.startswith("certified: log-ratios within a relative")
-    level = judged(dre.TrimmedProblem([-1, 1], [0], 1), [2])
-    assert (
-        level.verdict
-        == "certified optimal, but no bound on the log-ratios is known; the coefficients of x0 are free"
-    )
-    lost = judged(dre.TrimmedProblem([0, 2, 0], [0, 1], 1, sample_weight_p=[1, 1, 1e-17]), [39])
-    assert not lost.ok
-    assert lost.direction is None
+
+
+def test_one_free_row_is_enough_to_lose_the_bound():
+    assert judged(dre.TrimmedProblem([-1, 0, 1], [0], 1), [2]).log_ratio_error == np.inf
 
 
 @pytest.mark.parametrize(("bound", "shown"), [(0.0, "0"), (1.01e-7, "2e-7"), (0.5, "5e-1"), (9.1, "1e+1")])
 def test_a_bound_is_shown_rounded_up(bound, shown):
     assert rounded_up(bound) == shown
+
+
+@pytest.mark.parametrize("n", [7, 10, 49])
+def test_the_ratio_at_zero_is_exactly_one(n):
+    assert judged(dre.TrimmedProblem([0], np.arange(n), 1), [0]).log_normaliser == 0
+
+
+def test_a_share_beside_a_threshold_still_has_its_mass_checked():
+    mixed = type("Mixed", (dre.TrimmedProblem,), {"rules": (Rule(nu=0.5), Rule(t0=1))})
+    found = judged(mixed([0, 1], [0, 1], 0.5), [0], [[0.2, 0.2], [0.6, 0.5]])
+    assert (found.residuals["mass"], found.residuals["bounds"]) == pytest.approx((0.2, 0.1))
+
+
+@pytest.mark.parametrize(
+    ("given", "expected"),
+    [([0.2, 0.1, 0.15, 0, 0], [0.2, 0.15, 0.2, 0, 0]), ([0.2, 0.2, 0.05, 0.2, 0], [0.2, 0.15, 0, 0.2, 0])],
+)
+def test_mass_is_put_right_from_the_threshold_outwards(given, expected):
+    point = score(statement_of(dre.TrimmedProblem([0, 2, 3, 5, 9], [0], 0.55)).sides[0], np.ones(1))
+    assert_allclose(point.with_exact_mass(array(given)), expected, atol=1e-16)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_huge_scores_widen_the_scale_by_their_last_digits(sign):
+    problem = dre.TrimmedProblem([[3 * sign, 3]], [[2 * sign, 2]], 1)
+    at = position(statement_of(problem), array([-1e12, -1e12]), 1e-6)
+    blur = 16 * 2.0**-52 * np.abs(problem.Q[0]).sum() * 1e12
+    assert at.stationarity([np.ones(1)]) == pytest.approx(1e-6 / blur)
+
+
+def test_the_worst_move_to_feasibility_counts():
+    free, x = form([0, 0]), array([-2.5, 1])
+    found = judged(
+        dre.TrimmedProblem([[0, 0]], [[0, 0]], 1), [-2, 1], witness=witness_at(x, [[1]]), x=x, custom=free
+    )
+    assert found.residuals["constraints"] == pytest.approx(0.5 / 3)
+
+
+def test_a_row_close_to_the_threshold_is_on_it_if_its_weight_says_so():
+    rows = array([-1, -5e-6, -5e-6, -5e-10, 0, 0, 5e-6, 5e-6, 2e-5, 1])
+    found = judged(
+        dre.TrimmedProblem(rows, [0], 0.5), [1], [array([1, 1, 0.9, 1, 0, 1, 0.05, 0, 0.05, 0]) / 10]
+    )
+    assert list(found.places) == [-1, -1, 0, 0, 0, 0, 0, 1, 1, 1]
+
+
+def proved_error(problem, delta, weights, **options):
+    """The largest distance from the mean among the rows that count, as the bound shows it."""
+    found = judged(problem, delta, weights, **options)
+    return found.log_ratio_error / found.delta_error[0]
+
+
+@pytest.mark.parametrize("unit", [1e-3, 1e3])
+@pytest.mark.parametrize(("far", "counts"), [([9e3, 0], True), ([2e4, 0], False), ([2e4, 9e3], False)])
+def test_a_light_row_is_far_by_its_farthest_column(far, counts, unit):
+    rows = unit * array([[0, 0], [0, 0], far]) - 4e3 * unit
+    problem = dre.TrimmedProblem(rows[:2], rows, 1, dre.L1(unit), sample_weight_q=[1, 1, 1e-9])
+    stated = statement_of(problem)
+    sides = [side.mapped(lambda X: X - problem.Q[0] + 4e3 * unit) for side in stated.sides]
+    error = proved_error(problem, [1e-12 / unit, 0], None, spread=np.full(2, unit), sides=sides)
+    assert (error > 100 * unit) == counts
+
+
+@pytest.mark.parametrize(("weight", "counts"), [(7e-8, True), (3e-8, False)])
+def test_in_a_large_sample_a_light_row_has_to_be_lighter(weight, counts):
+    Q, b = np.r_[np.zeros(19_999), 1e5], np.r_[np.ones(19_999), 2e4 * weight]
+    problem = dre.TrimmedProblem([0], Q, 1, dre.L1(1), sample_weight_q=b)
+    assert (proved_error(problem, [1e-12], [[1]], spread=np.ones(1)) > 1e4) == counts
+
+
+def test_a_denominator_row_counts_though_its_weight_underflows():
+    problem = dre.TrimmedProblem([1], [0, -100], 1, dre.L2(0.05))
+    assert proved_error(problem, [10 + 1e-9], [[1]]) == pytest.approx(100, rel=1e-3)
+
+
+def test_with_two_sides_a_trimmed_numerator_row_counts_for_the_other_normaliser():
+    problem = dre.TwoSidedProblem([1, 1, 1, 500], [0, 0], 0.75, 1, dre.L2(0.0875))
+    assert proved_error(problem, [10 + 1e-9], [[0.25, 0.25, 0.25, 0], [0.5, 0.5]]) == pytest.approx(
+        500, rel=1e-3
+    )
+
+
+def test_and_a_light_denominator_row_counts_if_the_other_side_keeps_it():
+    problem = dre.TwoSidedProblem([1], [0, -1e5], 1, 1, dre.L2(2500.1))
+    assert proved_error(problem, [10 + 1e-9], [[1], [0.5, 0.5]], spread=np.ones(1)) == pytest.approx(
+        1e5, rel=1e-3
+    )
+
+
+@pytest.mark.parametrize("other", [0, 1e-9])
+def test_a_row_that_only_the_candidate_keeps_counts(other):
+    problem, weights = (
+        dre.TrimmedProblem([[1, 0], [2, 0], [900, 0]], [[0, 0]], 2 / 3, dre.L2(1)),
+        [[1 / 3, 1 / 3, 0]],
+    )
+    witness = witness_at([0.5, 0], weights)
+    assert proved_error(problem, [-0.5, other], weights, witness=witness) == pytest.approx(900)
+    assert proved_error(problem, [0.6, other], weights, witness=witness) == pytest.approx(2)
+
+
+def test_and_so_does_a_sentinel_that_only_the_candidate_weighs():
+    problem = dre.TrimmedProblem([0], [0, 1e5], 1, dre.L1(1), sample_weight_q=[1, 1e-9])
+    found = judged(problem, [1e-4], [[1]], witness=witness_at([0], [[1]]), spread=np.ones(1))
+    assert found.log_ratio_error == pytest.approx(10, rel=1e-3)
+
+
+@pytest.mark.parametrize(("sample", "size"), [("p", 1), ("q", 200)])
+def test_only_a_light_denominator_row_borrows_the_kept_rows_median(sample, size):
+    """The light row is at (0, 50), with a log-ratio of 0. The kept rows' are 100, 200 and 300."""
+    rows = {"p": [[10, 0], [20, 0], [30, 0], [900, 0], [900, 0], [900, 0]], "q": [[0, 0]]}
+    weights = {name: np.ones(len(X)) for name, X in rows.items()}
+    rows[sample], weights[sample] = [*rows[sample], [0, 5e3]], np.r_[weights[sample], 1e-18]
+    problem = dre.TrimmedProblem(
+        *rows.values(), 0.5, dre.L2(0.5), sample_weight_p=weights["p"], sample_weight_q=weights["q"]
+    )
+    found = judged(problem, [10, 1e-9], [problem.a * (problem.P[:, 0] < 100)], spread=np.ones(2))
+    assert found.log_ratio_error / found.relative_error == pytest.approx(size, rel=1e-3)

@@ -17,15 +17,20 @@ def test_pools_and_columns_that_join_late_give_the_whole_programmes_answer(pools
         rng.normal(size=(2, 3)),
         rng.uniform(0.1, 0.2, 12),
     )
-    halfwidth, stretch, scale = rng.uniform(0.2, 0.5, (3, 3))
+    halfwidth, scale = rng.uniform(0.2, 0.5, (2, 3))
     found = weigh_rows(
-        [Weighable(rows, centre, -1, masses, total=0.9, cost=0.5)], offset, halfwidth, stretch, scale
+        [Weighable(rows, centre, -1, masses, total=0.9, cost=0.5)],
+        offset,
+        halfwidth,
+        scale,
+        -np.inf,
+        t_cost=3,
     )
-    A, give = (centre - rows).T, -stretch[:, None]
+    A, give = (centre - rows).T, -scale[:, None]
     limits, bounds = np.r_[halfwidth - offset, halfwidth + offset], [*((0, m) for m in masses), (0, None)]
     whole = linprog(
-        [0.5] * 12 + [1], np.block([[A, give], [-A, give]]), limits, [[1] * 12 + [0]], [0.9], bounds
+        [0.5] * 12 + [3], np.block([[A, give], [-A, give]]), limits, [[1] * 12 + [0]], [0.9], bounds
     )
-    assert (found.value, found.stretch) == pytest.approx((whole.fun, whole.x[-1]))
+    assert (found.value, found.t) == pytest.approx((whole.fun, whole.x[-1]))
     assert found.weights[0] == pytest.approx(whole.x[:-1])
     assert found.direction == pytest.approx(np.diff(whole.ineqlin.marginals.reshape(2, 3), axis=0)[0])
