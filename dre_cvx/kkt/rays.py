@@ -17,7 +17,7 @@ from .._utils import Array
 from ..conic import ConicForm
 from ..objective import Sample
 from ..storage import Stored
-from .arithmetic import EPSILON, Side, Statement, last_kept, position, score
+from .arithmetic import Side, Statement, last_kept, position, score
 from .bound import Inequality
 from .cones import contains
 from .weights import Weighable, weigh_rows
@@ -45,7 +45,7 @@ def checked_ray(stated: Statement, z: Array) -> Ray | None:
         return None
     prices = np.concatenate([stated.lasso_slope(v), [] if stated.custom is None else stated.custom.c])
     moves = np.concatenate([v, [] if stated.custom is None else z])
-    terms, doubts, varies = [-prices * moves], [EPSILON * np.abs(prices * moves)], False
+    terms, doubt_of_leads, varies = [-prices * moves], 0.0, False
     level = not (prices.astype(bool) & moves.astype(bool)).any()  # every term is 0, and not by underflow
     for side in stated.sides:
         (lead, doubt), (behind, _) = leads(side, v)
@@ -59,9 +59,9 @@ def checked_ray(stated: Statement, z: Array) -> Ray | None:
             weights = _lowest(lead, side.masses, side.nu)
             level &= not lead[weights > 0].any()
             terms.append(weights[weights > 0] * lead[weights > 0])
-            doubts.append(weights[weights > 0] * doubt[weights > 0])
+            doubt_of_leads += float(weights[weights > 0] @ doubt[weights > 0])
     slope, sizes = math.fsum(np.concatenate(terms)), np.abs(np.concatenate(terms)).sum()
-    rounding = np.concatenate(doubts).sum() + 10 * _LEVEL * sizes
+    rounding = doubt_of_leads + 10 * _LEVEL * sizes
     unit = np.hypot.reduce(v)
     if slope > rounding:
         return Ray(v / unit, float(slope / unit))
@@ -188,6 +188,7 @@ def _guesses(stated: Statement, hints: Sequence[Array], prices: Array) -> Iterat
     for hint in hints:
         size = np.abs(hint * stated.spread)
         yield np.where(size > _MINOR * size.max(), hint, 0)
+        yield hint  # beside nearly collinear columns, its minor entries matter
     for side in stated.sides:
         yield _steepest([side] if side.nu is None else stated.sides, side, prices, stated.spread)
 

@@ -149,3 +149,8 @@ def test_a_square_that_is_rounding_curves_nothing():
         form([0, 0], P=[[2, 2 - 4e-12], [2 - 4e-12, 2]]), np.zeros(2), np.zeros(0), np.ones(2)
     )
     assert len(found.curves) == 1
+
+
+@pytest.mark.parametrize(("s", "near"), [([1, -1, -1], [0, 0, 0]), ([-0.1, -1, 0.5], [-0.1, 0, 0.5])])
+def test_below_the_exponential_cone_lies_its_flat_face(s, near):
+    assert list(lifted(Cone("exp", slice(0, 3)), array(s))) == near

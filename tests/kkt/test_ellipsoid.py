@@ -100,3 +100,21 @@ def test_only_the_columns_of_a_null_direction_can_hide_a_part_along_it():
     )
     assert null.parts(array([[1e-6, 0, 1e20]])).any()
     assert not null.parts(array([[1 + 1e-11, 1, 0]])).any()
+
+
+@pytest.mark.parametrize(("small", "trusted"), [(2e-5, False), (3e-5, True)])
+def test_a_gram_matrix_is_trusted_to_a_condition_number_of_ten_digits(small, trusted):
+    """Its trace is 3, and its inverse's about 2/small²."""
+    rows = SparseRows(array([[1, 1, 0], [0, small, 0], [0, 0, 1]]), 1e9)
+    assert (ellipsoid(rows, np.zeros(3), np.zeros(3, dtype=bool), None) is not None) == trusted
+
+
+def test_many_nearly_equal_columns_are_measured_again():
+    small = 2.0**-16
+    shape = ellipsoid(1 + small * np.eye(60), np.zeros(60), np.zeros(60, dtype=bool), None)
+    assert_allclose(shape.widths, AXES * np.sqrt(59 / 60) / small, 1e-6)
+
+
+def test_a_large_unit_in_some_rows_hides_nothing_else_in_them():
+    nothing, rows = np.zeros(3, dtype=bool), array([[1e40, 1, 0], [1e40, -1, 0], [0, 1, 1]])
+    assert not null_space(rows, nothing, nothing, array([1e40, 1, 1])).free.any()

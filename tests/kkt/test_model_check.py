@@ -191,3 +191,20 @@ def test_a_step_that_holds_only_to_the_solvers_tolerance_is_marked(step, exact, 
     answer = SimpleNamespace(x=step and array(step), fun=-1)
     monkeypatch.setattr("scipy.optimize.milp", lambda *_, **__: answer)
     assert kkt.receding_point(exponential(), array([-20, 0]), np.eye(3)[2]).exact == exact
+
+
+@pytest.mark.parametrize(
+    ("held", "recedes"), [([0, 0, 0, 0, 1, 1], True), ([0, 1, 0, 0, 1, 0], True), ([0, 0, 0, 1, 1, 0], False)]
+)
+def test_a_weight_is_held_at_zero_only_together_with_what_cannot_be_negative(held, recedes):
+    """x fills two exponential cones, and held·x ≤ 0. The second cone's weight has vanished."""
+    cones = [("exp", 3), ("exp", 3), ("nonneg", 1)]
+    made = form(np.zeros(6), np.vstack([-np.eye(6), held]), np.zeros(7), cones)
+    model, x = replace(made, A=sparse.csr_array(made.A)), array([0, 1, 1, 0, 0, 1])
+    assert (kkt.receding_multipliers(model, x, np.zeros(7), np.arange(7) == 6) is not None) == recedes
+
+
+def test_a_failure_of_the_solver_is_not_taken_for_attainment(monkeypatch):
+    monkeypatch.setattr("scipy.optimize.milp", lambda *_, **__: SimpleNamespace(x=None))
+    model = two_cones([[0], [-1], [0]], [0, 0, 1], [0])
+    assert not kkt.receding_multipliers(model, np.zeros(1), np.zeros(9), np.arange(9) == 6).exact

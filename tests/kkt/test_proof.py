@@ -425,3 +425,9 @@ def test_a_flat_cone_excuses_nothing():
         dre.TrimmedProblem([1], [0], 1), [0.99], tol=0.1, witness=witness, x=[0.99], custom=at_most_one
     )
     assert (found.ok, found.failed) == (False, ())
+
+
+@pytest.mark.parametrize(("weights", "level"), [([1, 2], True), ([2, 1], False)])
+def test_rows_pull_along_a_free_direction_by_their_weights(weights, level):
+    problem = dre.TrimmedProblem([-2, 1], [0], 1, sample_weight_p=weights)
+    assert (judged(problem, [0]).gap < np.inf) == level

@@ -257,3 +257,32 @@ def test_a_hint_is_sharpened_onto_an_oblique_face(sign, monkeypatch):
     )
     found = rays.find_ray(statement_of(dre.TrimmedProblem(P, Q, 1)), [array([1e4, 3e4 + 1e-3, 1]) / units])
     assert found.direction * units / (found.direction[0] * units[0]) == pytest.approx([1, 3, 0])
+
+
+@pytest.mark.parametrize("signs", [[1, 1], [-1, -1]])
+def test_a_far_fronts_rounding_counts_towards_a_level_lead(signs):
+    P, Q = array([[-1000 - 1e-10, -1000]]), array([[-1000, -1000], [-3000, -3000], [-5000, -5000]])
+    assert ray(dre.TrimmedProblem(P * signs, Q * signs, 1), signs).slope == 0
+
+
+@pytest.mark.parametrize(("short", "is_ray"), [(0, True), (2.0**-50, False)])
+def test_the_front_is_exact_too(short, is_ray):
+    problem = dre.TrimmedProblem([[0, 0], [2 - short, 0]], [[1, 0], [-9, -9]], 1)
+    assert (ray(problem, [1, 0.5]) is not None) == is_ray
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_single_column_is_named_among_many_rays(sign, monkeypatch):
+    monkeypatch.setattr(rays, "weigh_rows", None)
+    problem = dre.TrimmedProblem(
+        [[0, 5 * sign, 1], [1, 6 * sign, 1]], [[0, 0, 0], [2, sign, 2]], 1, dre.L2(1, factors=[0, 0, 1])
+    )
+    assert list(rays.find_ray(statement_of(problem), [array([0.1, sign, 0])]).direction) == [0, sign, 0]
+
+
+def test_a_hints_minor_entries_may_be_what_makes_it_a_ray(monkeypatch):
+    """The first two columns differ by 1e-7 of their size, and that difference plus the third parts the samples."""
+    monkeypatch.setattr(rays, "weigh_rows", None)
+    turn = array([[1, 1, 0], [0, 1e-7, 0], [0, 0, 1]])
+    P, Q = array([[0, 1, 1], [1, 1, 1]]) @ turn, array([[-1, 3, -2], [2, -2, 3], [0, 0, 0]]) @ turn
+    assert rays.find_ray(statement_of(dre.TrimmedProblem(P, Q, 1)), [array([-1e7, 1e7, 1])]).slope > 0

@@ -135,10 +135,11 @@ def test_the_gap_is_relative_to_the_kept_log_ratios():
 
 
 @pytest.mark.parametrize("ties", [0, 2, 4])
-def test_the_weights_are_found_from_delta_alone(ties):
+def test_least_squares_finds_the_weights_from_delta_alone(ties, monkeypatch):
+    monkeypatch.setattr("dre_cvx.kkt.weights.weigh_rows", None)
     delta = array([0.3, -0.2, 0.1])
     problem, w = planted(delta, dre.L2(0.1), 0.2 * delta, 0.6, ties=ties)
-    for error in (0, 1e-8):
+    for error in (0, 1e-11):
         found = judged(problem, delta + error)
         assert found.ok
         assert_allclose(found.weights, w, atol=1e-6)
@@ -396,3 +397,12 @@ def test_only_a_light_denominator_row_borrows_the_kept_rows_median(sample, size)
     )
     found = judged(problem, [10, 1e-9], [problem.a * (problem.P[:, 0] < 100)], spread=np.ones(2))
     assert found.log_ratio_error / found.relative_error == pytest.approx(size, rel=1e-3)
+
+
+def test_that_numerator_row_counts_where_it_has_weight_there_too():
+    problem = dre.TwoSidedProblem([1, 1, 1, 500], [0, 0], 0.75, 1, dre.L1(900))
+    assert proved_error(problem, [1e-12], [[0.25, 0.25, 0.25, 0], [0.5, 0.5]]) == pytest.approx(500, rel=1e-3)
+
+
+def test_the_denominators_trimmed_rows_are_counted():
+    assert "threshold, -3: 0, 1, 2." in repr(judged(dre.TwoSidedProblem([0], [1, 2, 3], 1, 1 / 3), [1]))

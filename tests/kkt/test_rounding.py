@@ -5,6 +5,7 @@ terms is off by at most (4 + √n)ε times the sum of their sizes.
 """
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 import gmpy2
 import numpy as np
@@ -12,8 +13,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import dre_cvx as dre
-from dre_cvx.kkt import statement_of
-from dre_cvx.kkt.arithmetic import position
+from dre_cvx.kkt import oracle, statement_of
+from dre_cvx.kkt.arithmetic import position, score
 from dre_cvx.kkt.bound import Inequality
 from dre_cvx.kkt.ellipsoid import ellipsoid
 from tests.kkt.exact import exact, sides_of
@@ -139,3 +140,31 @@ def test_a_carried_bound_pays_for_both_doubts_and_for_the_step():
     assert found.log_ratio_error == pytest.approx(1e-13 * 6e6, rel=1e-3)
     at = [position(statement_of(problem), delta, 1e-6, witness=witness) for delta in (0 * step, step)]
     assert found.gap == pytest.approx(at[0].doubt + at[1].doubt, rel=1e-9, abs=0)
+
+
+def test_the_normalisers_error_counts_beside_a_coefficient_of_zero():
+    at = position(statement_of(dre.ThresholdProblem([[0, 0]], [[-1, 0]], 1)), array([1, 0]), 1e-6)
+    assert Inequality(at, [array([0.5])], quick=False).g > SCORE_ERROR
+
+
+def test_the_normalisers_drift_allows_for_its_largest_log_ratio():
+    problem = dre.TrimmedProblem([1], [0, 1], 1, sample_weight_q=[1, 1e-15])
+    proof = Inequality(position(statement_of(problem), array([100]), 1e-6), [np.ones(1)], quick=True)
+    drift = oracle._normaliser_drift(SimpleNamespace(gap=1), proof, array([0, 1e-300]))
+    assert drift == pytest.approx(4 * EPS * (1 + np.log(1e15)), rel=0.25, abs=0)
+
+
+def test_the_distance_between_log_ratios_allows_for_each_of_its_terms():
+    side = statement_of(dre.TrimmedProblem([0], [0, -1], 1)).sides[0]
+    point, candidate = score(side, array([2])), score(side, array([-2]))
+    (distance,) = oracle._distances(
+        array([[-0.5]]), point, candidate, array([-4])
+    )  # its log-ratio is as it was
+    assert distance == pytest.approx(1e-13 * (2 + 2 + 1), rel=0.01, abs=0)
+
+
+def test_a_carried_bound_keeps_its_digits_behind_an_offset():
+    problem, best = dre.TrimmedProblem([0, 1, 1, 1], [0, 1], 1), np.log([3])
+    sides = [side.mapped(lambda X: X + 1e9) for side in statement_of(problem).sides]
+    found = judged(problem, best + 1e-3, witness=witness_at(best, [problem.a]), sides=sides)
+    assert found.log_ratio_error == pytest.approx(np.log((1 + 3 * np.exp(1e-3)) / 4), rel=0, abs=1e-12)
