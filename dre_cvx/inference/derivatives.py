@@ -114,9 +114,9 @@ def sensitivity(solution: Solution, parameter: str) -> Sensitivity:
         raise ValueError(
             "sensitivity knows the built-in penalties only; for your own terms, difference a dre.path."
         )
-    levels = [name for name in problem.parameters if getattr(problem, name) is not None]
-    names = [*dict.fromkeys([*(name.partition("_")[0] for name in levels), *levels]), *_ROWS]
-    names += ["t0_p", "t0_q"] * ("t0" in levels and len(problem.rules) == 2)
+    stated = [name for name in problem.parameters if getattr(problem, name) is not None]
+    names = [*dict.fromkeys([*(name.partition("_")[0] for name in stated), *stated]), *_ROWS]
+    names += ["t0_p", "t0_q"] * ([rule.t0 is not None for rule in problem.rules] == [True, True])
     names += ["lam"] * isinstance(problem.penalty, Tunable)
     if parameter not in names:
         raise ValueError(f"parameter takes one of {listing(list(map(repr, names)))} here, not {parameter!r}.")
@@ -192,9 +192,11 @@ class _Optimum:
             pulls[0], values[0] = -kinked - 2 * unit.l2 * self.delta, -unit.value(self.delta)
         for k, (scores, w) in enumerate(zip(self.sides, self.weights, strict=True)):
             side, mass = scores.side, w.sum()
-            if parameter in ("nu", f"nu_{'pq'[k]}"):
+            moved = "nu" if side.t0 is None else "t0"
+            is_moved = parameter in (moved, f"{moved}_{'pq'[k]}")
+            if is_moved and side.t0 is None:
                 needs[0, k] = 1
-            elif parameter in ("t0", f"t0_{'pq'[k]}"):
+            elif is_moved:
                 shifts[0, k], values[0] = -1, values[0] - mass
             elif parameter == _ROWS[k]:  # a row's mass grows, and all the masses shrink to make room
                 pulls += side.sign * w[:, None] * (side.rows - scores.mean)

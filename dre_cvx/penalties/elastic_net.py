@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, fields
 from typing import Any, Literal
 
 import numpy as np
@@ -35,7 +35,7 @@ class Tunable(Frozen, Penalty):
 
     @property
     def _l1_share(self) -> float:
-        raise NotImplementedError
+        return 0.0
 
     def value(self, delta: Array) -> float:
         return self._separable(_unnamed(len(delta))).value(np.asarray(delta, dtype=float))
@@ -68,8 +68,9 @@ class Tunable(Frozen, Penalty):
 
     def __repr__(self) -> str:
         lam = repr(self.lam) if isinstance(self.lam, str) else f"{self.lam:.4g}"
-        mix = f", l1_ratio={self._l1_share:g}" if isinstance(self, ElasticNet) else ""
-        return f"{type(self).__name__}({lam}{mix}{'' if self.factors is None else ', factors=…'})"
+        own = [(field.name, getattr(self, field.name)) for field in fields(self)[1:]]
+        settings = "".join(f", {name}={value:g}" for name, value in own if isinstance(value, int | float))
+        return f"{type(self).__name__}({lam}{settings}{'' if self.factors is None else ', factors=…'})"
 
 
 def _unnamed(width: int) -> dict[str, str]:
@@ -110,8 +111,6 @@ class L2(Tunable):
     >>> dre.fit([3.0], [1.0], nu=1, penalty=dre.L2(0.5)).delta.round(6)  # maximises 2δ − δ²/2
     array([2.])
     """
-
-    _l1_share = 0.0
 
 
 @dataclass(frozen=True, repr=False)

@@ -99,7 +99,7 @@ def _name(problem: Problem, group: LeftOut) -> str:
     if not isinstance(region, Region) or len(region.columns) > 1:
         return f"{'far out' if group.reason is Reason.FAR else 'apart'} in {group.column}"
     (k,), (slope,) = region.columns, region.normal
-    name, edge = group.column, region.level / slope + (problem.origin[k] if region.expanded else 0)
+    name, edge = group.column, region.offset / slope + (problem.origin[k] if region.expanded else 0)
     if group.reason is Reason.ONE_SIDED:
         name = problem.feature_names[k] if region.expanded else problem.design.encoder.names[k]
         if name.startswith(f"{group.column}="):  # an indicator

@@ -137,8 +137,8 @@ class Grid(Frozen, Displayed):
             for value, flat, none in zip(self.values, zero, unbounded, strict=True)
         ]
         return [
-            f"Grid of {len(self.values)} × {len(self.lam)} values of {symbol} and λ: δ = 0 at {zero.sum()}, and no "
-            f"maximiser at {unbounded.sum()}{_failures(self.failed)}",
+            f"Grid of {len(self.values)} × {len(self.lam)} values of {symbol} and λ: δ = 0 at {zero.sum()} of them, "
+            f"and no maximiser at {unbounded.sum()}{_failures(self.failed)}",
             Table([symbol, "δ = 0 from λ", "no maximiser up to λ"], rows),
         ]
 

@@ -222,7 +222,7 @@ def after_levels(samples: Samples, far: list[LeftOut]) -> list[LeftOut]:
         if any(np.isin(level.rows[k], group.rows[k]).any() for group in far for k in (0, 1)):
             far = [replace(group, rows=tuple(map(np.setdiff1d, group.rows, level.rows))) for group in far]
             face = cast(Region, level.region)
-            unshifted = face.level + float(face.normal @ whole.origin[face.columns])
+            unshifted = face.offset + float(face.normal @ whole.origin[face.columns])
             levels.append(replace(level, region=Region(face.columns, face.normal, unshifted)))
     return [*levels, *far]
 

@@ -51,8 +51,8 @@ class Tally:
         self.counts = np.bincount(which, counts[counts > 0]).astype(float)
         self.median = float(self.values[_middle(self.counts)])
 
-    def gaps(self, level: float, least: float = FAR) -> Iterator[Gap]:
-        """Those of at `least` that ratio which chance would give less often than `level`, outermost first."""
+    def gaps(self, chance: float, least: float = FAR) -> Iterator[Gap]:
+        """Those of at `least` that ratio which luck would give with less than this `chance`, outermost first."""
         if len(self.values) < 3:
             return
         offsets, off_median = self.values - self.median, self.values != self.median
@@ -65,7 +65,7 @@ class Tally:
             distances_here = np.append(np.maximum(sign * offsets[::-sign][end], usual), usual)
             tail = _Tail(distances_here, self.counts[::-sign][end], rounding=distances[order[0]])
             room = MOST_FAR * self.counts.sum()
-            while found := tail.outermost(room, least, level):
+            while found := tail.outermost(room, least, chance):
                 beyond, distance, ratio = found
                 yield Gap(sign, sign * self.median + distance, ratio)
                 room -= tail.ranks[beyond - 1]
@@ -79,7 +79,7 @@ class _Tail:
         self.distances, self.counts, self.rounding = distances, counts, rounding
         self.ranks = np.cumsum(counts)
 
-    def outermost(self, room: float, least: float, level: float) -> tuple[int, float, float] | None:
+    def outermost(self, room: float, least: float, chance: float) -> tuple[int, float, float] | None:
         """How many values lie beyond the first gap, a distance within it, and its ratio."""
         distances, ranks = self.distances, self.ranks
         inner = np.searchsorted(ranks, ranks + 1 + np.floor(STRAGGLERS * ranks))
@@ -93,7 +93,7 @@ class _Tail:
             first = run[best]
             index, rows = self._index(inner[first], ranks[first])
             excess = spacings[best] / index
-            if excess > EVIDENCE and fdtrc(2 * spanned[best], 2 * rows, excess) < level:
+            if excess > EVIDENCE and fdtrc(2 * spanned[best], 2 * rows, excess) < chance:
                 return *self._cut(first, inner[first]), float(ratios[first])
         return None
 
@@ -122,14 +122,14 @@ def far_groups(samples: Samples) -> list[LeftOut]:
     bulk, encoder = _Bulk(samples), samples.design.encoder
     with np.errstate(all="ignore"):  # sentinels may overflow
         tallies = bulk.tallies(np.flatnonzero(~encoder.indicators))
-        level = FALSE_ALARM / (2 * len(tallies) + 2)
-        bulk.take_ends(tallies, level)
+        chance = FALSE_ALARM / (2 * len(tallies) + 2)
+        bulk.take_ends(tallies, chance)
         if bulk.groups:  # errors may hide lesser ones, and make more of them likely
-            bulk.take_ends(tallies := bulk.tallies(np.array(list(tallies))), ONCE_DIRTY * level)
+            bulk.take_ends(tallies := bulk.tallies(np.array(list(tallies))), ONCE_DIRTY * chance)
         # A column of a few values makes clusters of its own, so it has no say.
         measured = {k: tally for k, tally in tallies.items() if len(tally.values) > TAIL_ROWS}
         spread_out = [k for k, tally in measured.items() if tally.counts.max() < tally.counts.sum() / 2]
-        while 1 < len(spread_out) <= MOST_COLUMNS and bulk.take_cluster(np.array(spread_out), level):
+        while 1 < len(spread_out) <= MOST_COLUMNS and bulk.take_cluster(np.array(spread_out), chance):
             pass
         features = encoder.features
         mostly = [k for k, tally in measured.items() if tally.counts.max() >= MOSTLY * tally.counts.sum()]
@@ -157,9 +157,9 @@ class _Bulk:
         pooled = (Tally(*map(np.append, top, bottom)) for top, bottom in zip(p, q, strict=True))
         return {int(k): tally for k, tally in zip(columns, pooled, strict=True) if len(tally.values) > 2}
 
-    def take_ends(self, tallies: dict[int, Tally], level: float) -> None:
+    def take_ends(self, tallies: dict[int, Tally], chance: float) -> None:
         """Where regions cross, a row goes to the one that a table lacks, or else to the smaller."""
-        found = [(k, gap) for k, tally in tallies.items() for gap in tally.gaps(level)]
+        found = [(k, gap) for k, tally in tallies.items() for gap in tally.gaps(chance)]
 
         def priority(each: tuple[int, Gap]) -> tuple[bool, float]:
             k, gap = each
@@ -170,7 +170,7 @@ class _Bulk:
         for k, gap in sorted(found, key=priority) if len(found) > 1 else found:
             self.take(np.array([k]), np.ones(1), gap)
 
-    def take_cluster(self, columns: Indices, level: float) -> bool:
+    def take_cluster(self, columns: Indices, chance: float) -> bool:
         """Look for a gap along the direction in which the farthest rows lie."""
         parts = zip(self.matrices, self.counts, self.sampled, strict=True)
         some = np.vstack([X[rows[k[rows] > 0]][:, columns] for X, k, rows in parts])
@@ -184,7 +184,7 @@ class _Bulk:
         scores = [(X @ np.bincount(columns, normal, X.shape[1]))[:, None] for X in self.matrices]
         (p,), (q,) = map(_values, scores, self.counts, self.sampled, [np.zeros(1, dtype=int)] * 2)
         tally, before = Tally(*map(np.append, p, q)), len(self.groups)
-        for gap in tally.gaps(level):
+        for gap in tally.gaps(chance):
             # In many columns, any few rows stand apart along their own direction; but not past their radius.
             many = tally.counts[gap.sign * tally.values > gap.cut].sum() >= FEW
             if many and gap.cut - gap.sign * tally.median > np.median(radii):

@@ -20,7 +20,7 @@ from ..tuning import FALSE_ALARM, LEAST_SHARE, SAMPLED
 
 AnyProblem = TypeVar("AnyProblem", bound=Problem)
 
-_LEVEL = 1e-9  # relative: a distance from a face that is rounding
+_ON_FACE = 1e-9  # relative: a distance from a face that is rounding
 
 
 def on_shared_columns(
@@ -59,14 +59,14 @@ def on_shared_rows(
 
 
 def _face_along(problem: AnyProblem, ray: Array) -> AnyProblem | None:
-    """A ray only has to rise. If the denominator is nearly level along it, take the nearest that is exactly so."""
+    """A ray only has to rise. If the denominator is nearly flat along it, take the nearest that is exactly so."""
     columns = problem.moved_by(ray)
     spread = problem.spread[columns]
     rows = np.asarray(problem.Q[sampled_rows(problem.Q, problem.b, SAMPLED)][:, columns])
     rows, scaled = (rows - rows[0]) / spread, ray[columns] * spread
-    level = scaled - np.linalg.lstsq(rows, rows @ scaled, rcond=_LEVEL)[0]
-    is_near = np.linalg.norm(level) > 0.9 * np.linalg.norm(scaled)
-    return _on_face(problem, columns, level / spread if is_near else ray[columns])
+    flat = scaled - np.linalg.lstsq(rows, rows @ scaled, rcond=_ON_FACE)[0]
+    is_near = np.linalg.norm(flat) > 0.9 * np.linalg.norm(scaled)
+    return _on_face(problem, columns, flat / spread if is_near else ray[columns])
 
 
 def _shares_enough(original: Problem, shared: Problem) -> bool:
@@ -94,17 +94,17 @@ def _range(rows: Array) -> Array:
 def _on_face(problem: AnyProblem, columns: Indices, normal: Array) -> AnyProblem | None:
     """The face is where normal·x is largest in the denominator. One sample has to lie on it whole."""
     p, q = (X[:, columns] @ normal for X in (problem.P, problem.Q))
-    level, live_p, live_q = q[problem.b > 0].max(), problem.a > 0, problem.b > 0
-    slack = 0.0 if len(columns) == 1 else _LEVEL * (abs(level) + np.abs(normal) @ problem.spread[columns])
-    past, short = live_p & (p > level + slack), live_p & (p < level - slack)
-    behind = live_q & (q < level - slack)
+    offset, live_p, live_q = q[problem.b > 0].max(), problem.a > 0, problem.b > 0
+    slack = 0.0 if len(columns) == 1 else _ON_FACE * (abs(offset) + np.abs(normal) @ problem.spread[columns])
+    past, short = live_p & (p > offset + slack), live_p & (p < offset - slack)
+    behind = live_q & (q < offset - slack)
     named = problem.moved_by(np.bincount(columns, normal, len(problem.spread)).astype(float))
     column = listing(problem.design.sources_of(named))
     on = live_p & ~past & ~short
     if past.any() and on.any() and not (behind.any() and (short.any() or len(columns) == 1)):
-        region = Region(columns, normal, level + slack, expanded=True)
+        region = Region(columns, normal, offset + slack, expanded=True)
         return problem.without(LeftOut.of(0, past, Reason.ONE_SIDED, column, region))
     if behind.any() and not (past.any() or short.any()):
-        region = Region(columns, -normal, slack - level, expanded=True)
+        region = Region(columns, -normal, slack - offset, expanded=True)
         return problem.without(LeftOut.of(1, behind, Reason.ONE_SIDED, column, region))
     return None

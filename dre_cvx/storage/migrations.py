@@ -137,6 +137,10 @@ def _bootstrap(state: State, make: Make) -> State:
     return state | {"failed": failed, "held_q": held_q}
 
 
+def _region(state: State, make: Make) -> State:
+    return {"columns": state["columns"], "normal": state["normal"], "offset": state["level"]}
+
+
 def _encoder(state: State, make: Make) -> State:
     return {"missing" if name == "gaps" else name: value for name, value in state.items()}
 
@@ -176,6 +180,7 @@ _MIGRATIONS = {
     "Path": _path,
     "Problem": _problem,
     "Pieces": _pieces,
+    "Region": _region,
     "Solution": _solution,
     "TwoSampleTest": _test,
     "TrimmedDensityRatio": _estimator,

@@ -33,15 +33,15 @@ class Reason(Enum):
 
 @dataclass(frozen=True, eq=False)
 class Region(Stored):
-    """The rows with normal·x > level, where x is the encoded columns or, if `expanded`, the features."""
+    """The rows with normal·x > offset, where x is the encoded columns or, if `expanded`, the features."""
 
     columns: Indices
     normal: Array
-    level: float
+    offset: float
     expanded: bool = False
 
     def holds(self, rows: Array) -> Mask:
-        return rows[:, self.columns] @ self.normal > self.level
+        return rows[:, self.columns] @ self.normal > self.offset
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,6 +1,6 @@
 """Derivatives from the KKT conditions, against one-sided differences of certified fits."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import cvxpy as cp
 import numpy as np
@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import dre_cvx as dre
+from dre_cvx.problems import Problem, Rule
 
 STEP = 1e-6
 
@@ -141,3 +142,27 @@ def test_what_it_cannot_do_is_named():
         dre.sensitivity(dre.fit(*data(), 0.9), "lam")
     with pytest.raises(ValueError, match="built-in penalties only"):
         dre.sensitivity(dre.fit(*data(), 0.9, lambda d: 0.1 * cp.norm(d)), "nu")
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Mixed(Problem):
+    """A share on side p, and a threshold on side q."""
+
+    nu: float
+    t0: float
+    penalty: object = None
+
+    @property
+    def rules(self):
+        return Rule(nu=self.nu), Rule(t0=self.t0)
+
+
+@pytest.mark.parametrize("parameter", ["nu", "t0"])
+def test_a_parameter_moves_only_the_side_whose_rule_has_it(parameter, samples):
+    problem, step = Mixed(*samples, 0.903, 1.0), 1e-6
+    here, there = (
+        dre.solve(problem),
+        dre.solve(problem.replace(**{parameter: getattr(problem, parameter) + step})),
+    )
+    slope = (there.objective - here.objective) / step
+    assert dre.sensitivity(here, parameter).objective_right == pytest.approx(slope, rel=1e-3)

@@ -1,11 +1,14 @@
 """A class of the user's own is a penalty like any other."""
 
+from dataclasses import dataclass
+
 import cvxpy as cp
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
 import dre_cvx as dre
+from dre_cvx.penalties import Tunable
 
 
 class Ridge(dre.Penalty):
@@ -73,3 +76,20 @@ def test_a_built_in_penalty_with_new_mathematics_is_not_taken_for_the_old(sample
     problem = dre.TrimmedProblem(*samples, 0.8, Disguised(0.1))
     assert not dre.certify(problem, dre.fit(*samples, 0.8, dre.L1(0.1)).delta).ok
     assert dre.certify(problem, dre.fit(*samples, 0.8, dre.L2(0.1)).delta).ok
+
+
+@dataclass(frozen=True, repr=False)
+class Huber(Tunable):
+    width: float = 1.0
+
+    def expression(self, delta):
+        return self.lam * cp.sum(cp.huber(delta, self.width))
+
+
+def test_a_tunable_penalty_shows_its_name_and_has_its_strength_set(samples):
+    problem = dre.TrimmedProblem(*samples, 0.9, Huber(0.05, width=50))  # so wide that it is a ridge
+    assert "Huber(0.05, width=50)" in repr(problem)
+    ridge = dre.fit(*samples, 0.9, dre.L2(1))
+    assert dre.path(problem, lam=[1]).delta[0] == pytest.approx(ridge.delta, abs=1e-6)
+    few = [X[10:50] for X in samples]
+    assert dre.fit(*few, 1, Huber("auto", width=50), folds=2).problem.penalty.lam > 0
