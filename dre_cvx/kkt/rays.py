@@ -7,6 +7,7 @@ judged against its own rounding, so neither a small weight nor a large unit can 
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from itertools import compress
@@ -15,6 +16,7 @@ import numpy as np
 
 from .._utils import Array
 from ..conic import ConicForm
+from ..errors import TooLargeError
 from ..objective import Sample
 from ..storage import Stored
 from .arithmetic import Side, Statement, last_kept, position, score
@@ -166,7 +168,7 @@ def find_ray(
     prices = np.where(barred, np.inf, stated.l1)  # of a step far along each column
     if stated.unknown or barred.all() or (hinged and (weights is None or stated.custom)):
         return None
-    with np.errstate(all="ignore"):
+    with np.errstate(all="ignore"), suppress(TooLargeError):  # later guesses need sparse rows dense
         for guess in _guesses(stated, hints, prices):
             for z in _sharpened(stated, np.where(barred, 0, guess), complete):
                 ray = checked_ray(stated, z)

@@ -194,7 +194,13 @@ def test_a_step_that_holds_only_to_the_solvers_tolerance_is_marked(step, exact, 
 
 
 @pytest.mark.parametrize(
-    ("held", "recedes"), [([0, 0, 0, 0, 1, 1], True), ([0, 1, 0, 0, 1, 0], True), ([0, 0, 0, 1, 1, 0], False)]
+    ("held", "recedes"),
+    [
+        ([0, 0, 0, 0, 1, 1], True),
+        ([0, 1, 0, 0, 1, 0], True),
+        ([0, 0, 1, 0, 1, 0], True),
+        ([0, 0, 0, 1, 1, 0], False),
+    ],
 )
 def test_a_weight_is_held_at_zero_only_together_with_what_cannot_be_negative(held, recedes):
     """x fills two exponential cones, and held·x ≤ 0. The second cone's weight has vanished."""

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import dre_cvx as dre
+from dre_cvx._utils import SparseRows
 from dre_cvx.kkt import rays, statement_of
 from dre_cvx.kkt.rays import checked_ray
 from dre_cvx.problems import Rule
@@ -286,3 +287,9 @@ def test_a_hints_minor_entries_may_be_what_makes_it_a_ray(monkeypatch):
     turn = array([[1, 1, 0], [0, 1e-7, 0], [0, 0, 1]])
     P, Q = array([[0, 1, 1], [1, 1, 1]]) @ turn, array([[-1, 3, -2], [2, -2, 3], [0, 0, 0]]) @ turn
     assert rays.find_ray(statement_of(dre.TrimmedProblem(P, Q, 1)), [array([-1e7, 1e7, 1])]).slope > 0
+
+
+def test_the_search_ends_quietly_where_sparse_rows_have_no_room_to_be_dense(stays_sparse):
+    stated = statement_of(dre.TrimmedProblem([[1, 0], [0, 1]], [[0, 0], [3, 0], [0, 3]], 1))
+    sides = [side.mapped(lambda X: SparseRows(X, limit=1)) for side in stated.sides]
+    assert rays.find_ray(replace(stated, sides=sides), []) is None
