@@ -37,7 +37,14 @@ def draw(rng, truth, d, share):
 
 
 def trimmed(X_p, X_q):
-    return dre.fit(X_p, X_q, nu="auto", features="auto", progress=False).ratio
+    """A fresh row may fall where only the numerator had any. Its infinite ratio becomes the largest finite one."""
+    solution = dre.fit(X_p, X_q, nu="auto", features="auto", progress=False)
+
+    def ratio(X):
+        found = solution.ratio(X)
+        return found.clip(max=found[np.isfinite(found)].max())
+
+    return ratio
 
 
 def kernel(method, X_p, X_q):

@@ -304,7 +304,7 @@ def _allowed(E: Array) -> Array:
 
 
 def _binding(normals: Array, excess: Array) -> Indices:
-    """Which rows bind at the shortest z with normals·z + excess ≤ 0: Lawson and Hanson's least distance programme."""
+    """Which rows bind at the shortest z with normals·z + excess ≤ 0: Lawson and Hanson's least distance program."""
     from scipy.optimize import nnls
 
     if excess.max(initial=0) <= 0 or not normals.size:

@@ -2,7 +2,7 @@
 
 Residuals cannot say whether the optimum is attained: far out they are small even if it is not. An exponential cone
 holds s₁ exp(s₀/s₁) ≤ s₂. Its directions without end form a polyhedron, as do its dual's. So with every other curved
-cone held still, a linear programme finds any direction in which the optimum recedes.
+cone held still, a linear program finds any direction in which the optimum recedes.
 """
 
 from collections.abc import Callable

@@ -28,7 +28,7 @@ _LEVEL = 1e-13  # of its terms: a lead that is made of several columns, and canc
 _NOISE = 1e-6  # of the largest: an entry of a guess, or a lead, that is meant to be 0
 _MINOR = 1e-3  # of the largest entry of an iterate that is running away
 _DEPENDENT = 1e-9  # a singular value of the level rows, over the largest
-_FARTHEST = 1e6  # spreads, for the rows of a linear programme
+_FARTHEST = 1e6  # spreads, for the rows of a linear program
 
 
 @dataclass(frozen=True)
@@ -178,7 +178,7 @@ def find_ray(
 
 
 def _guesses(stated: Statement, hints: Sequence[Array], prices: Array) -> Iterator[Array]:
-    """Single columns first, as they make the clearest message; then the hints; then linear programmes."""
+    """Single columns first, as they make the clearest message; then the hints; then linear programs."""
     for sign in (1, -1):
         at_most = -prices
         for side in stated.sides:  # the kept rows' mean lead is at most that of all the rows
@@ -199,7 +199,7 @@ def _steepest(sides: list[Side], probed: Side, prices: Array, spread: Array) -> 
     """The direction in which the kept rows' mean is nearest to leaving the hull of `probed`'s reference rows.
 
     Write the reference weights as u = η·b + u'. Measured from the mean under b, the first part adds nothing, so
-    the programme minimises Σ u' = 1 − η, and its prices are the direction.
+    the program minimises Σ u' = 1 − η, and its prices are the direction.
     """
     sets, zero, farthest = [], np.zeros(len(prices)), _FARTHEST * spread
     for side in sides:

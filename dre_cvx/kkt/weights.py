@@ -1,6 +1,6 @@
 """Find weights. Given δ alone, (20) fixes all but those of the rows on the threshold.
 
-The oracle has one linear programme: weight some rows so that their sum lands in a box. It is never built over all the
+The oracle has one linear program: weight some rows so that their sum lands in a box. It is never built over all the
 rows. They are gathered in pools that share a weight, and a pool is split while the LP's prices disagree about its
 members; columns join as they are violated. When neither happens, the answer is the full LP's.
 """
@@ -47,7 +47,7 @@ def search_weights(at: Position) -> list[Array]:
 
 
 def _tries(at: Position) -> Iterator[list[Array]]:
-    """With a narrow notion of a tie and then a wide one, by least squares and then by the linear programme."""
+    """With a narrow notion of a tie and then a wide one, by least squares and then by the linear program."""
     searched, box = -1, at.penalty
     for is_wide in (False, True):
         settled, tied, sets = zip(*(_ties(at, point, is_wide) for point in at.points), strict=True)

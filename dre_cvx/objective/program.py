@@ -233,7 +233,7 @@ class Program(Pair):
 
 @dataclass(frozen=True, eq=False)
 class Point:
-    """A programme at one δ, where its objective is `value`."""
+    """A program at one δ, where its objective is `value`."""
 
     program: Program
     delta: Array
