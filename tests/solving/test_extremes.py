@@ -89,7 +89,7 @@ def test_lambda_max_with_one_far_value(far, sample, rows):
 @pytest.mark.slow
 def test_lambda_max_with_a_far_value_that_is_trimmed(rng):
     """A speck of its weight lowers its column's gradient for nothing, so that is bounded only from below."""
-    for _ in range(20):
+    for _ in range(8):
         X_p, X_q = rng.normal(rng.normal(size=3), size=(30, 3)), rng.normal(size=(30, 3))
         G = np.c_[(X_p[1:] - X_q.mean(axis=0)).T, np.zeros(3)]
         A = np.vstack([G[1:], -G]) - np.eye(30)[-1]

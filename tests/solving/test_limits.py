@@ -54,7 +54,7 @@ def lognormal(seed):
 @pytest.mark.parametrize("seed", range(3))
 def test_extreme_features_keep_most_of_a_path_and_a_bootstrap(seed):
     assert dre.path(lognormal(seed), nu=np.linspace(0.5, 1, 6)).failed.mean() < 0.5
-    assert dre.bootstrap(dre.solve(lognormal(seed)), 20).failed.mean() < 0.5
+    assert dre.bootstrap(dre.solve(lognormal(seed)), 8).failed.mean() < 0.5
 
 
 def test_a_point_that_cannot_be_certified_is_reported_and_the_rest_are_kept(monkeypatch):

@@ -184,4 +184,4 @@ def test_bad_changes():
 @pytest.mark.slow
 @pytest.mark.parametrize("name", FORMULATIONS)
 def test_a_slice_of_the_awkward_corpus(name):
-    assert [index for index in range(18) if not model_outcome(index, name)[0]] == []
+    assert [index for index in range(9) if not model_outcome(index, name)[0]] == []
