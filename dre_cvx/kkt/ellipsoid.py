@@ -8,7 +8,7 @@ import numpy as np
 from scipy.linalg import block_diag
 from scipy.linalg.lapack import dpotrf, dtrtri
 
-from .._utils import Array, Indices, Mask, SparseRows, as_csr
+from .._utils import Array, Indices, Mask, SparseRows
 from .arithmetic import EPSILON, chunks
 
 _TRUSTED = 1e-10  # the least eigenvalue, over the largest, that a Gram matrix gets right to a few digits
@@ -69,16 +69,19 @@ def ellipsoid(rows: Array, diagonal: Array, lone: Mask, basis: Array | None) -> 
     other columns that A sees. Without one, A has to see them all, and the answer is quicker and looser.
     """
     widths = np.divide(1, diagonal, out=np.zeros(len(lone)), where=lone)
-    joint, own = rows[:, ~lone] if lone.any() else rows, diagonal[~lone]
+    own = diagonal[~lone]
     if basis is None and isinstance(rows, SparseRows):
-        axes = _by_gram(as_csr(joint), own)
+        axes = _by_gram(rows.csr[:, np.flatnonzero(~lone)], own)
     else:
-        joint = np.vstack([joint, np.diag(own)[own > 0]])
+        joint = np.vstack([rows[:, ~lone] if lone.any() else rows, np.diag(own)[own > 0]])
         if basis is not None and lone.any() and not isinstance(rows, SparseRows):
             return _with_span(rows, joint, widths, lone, basis)
         axes = _by_whitening(joint, np.eye(len(own)) if basis is None else basis)
+    if axes is None:
+        return None
     leak = np.sqrt(np.square(rows * widths).sum()) if lone.any() else 0  # what they can cancel of the others
-    return None if axes is None else Ellipsoid(_WIDER * (1 + leak) * axes, np.flatnonzero(~lone), widths)
+    axes *= _WIDER * (1 + leak)
+    return Ellipsoid(axes, np.flatnonzero(~lone), widths)
 
 
 def _with_span(rows: Array, joint: Array, widths: Array, lone: Mask, basis: Array) -> Ellipsoid | None:
@@ -110,7 +113,8 @@ def _by_gram(rows: Any, diagonal: Array) -> Array | None:
     axes = dtrtri(factor, overwrite_c=True)[0]
     # The largest eigenvalue is at most the trace, and the least at least 1/‖axes‖².
     trusted = not failed and _TRUSTED * len(axes) * np.square(axes).sum() < 1
-    return axes / lengths[:, None] if trusted else None
+    axes /= lengths[:, None]
+    return axes if trusted else None
 
 
 def _by_whitening(rows: Array, axes: Array) -> Array | None:
