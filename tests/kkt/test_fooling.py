@@ -18,7 +18,7 @@ from tests.kkt.trials import FAULTS, breaks_its_bounds, trial
         range(50),
         range(RELATIVES, RELATIVES + 50),
         pytest.param(range(50, 600), marks=pytest.mark.slow),
-        pytest.param(range(RELATIVES + 50, RELATIVES + 250), marks=pytest.mark.slow),
+        pytest.param(range(RELATIVES + 50, RELATIVES + 400), marks=pytest.mark.slow),
     ],
     ids=str,
 )
