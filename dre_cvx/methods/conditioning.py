@@ -28,7 +28,7 @@ class Walls(NamedTuple):
 
 @dataclass(frozen=True)
 class Conditioned:
-    """An equivalent programme in β, where δ = basis · (β / scale), without the rows of weight 0."""
+    """An equivalent program in β, where δ = basis · (β / scale), without the rows of weight 0."""
 
     original: Program
     program: Program
@@ -50,7 +50,7 @@ class Conditioned:
         return whole
 
     def restored(self, beta: Array, weights: list[Array], forces: Array) -> tuple[Array, list[Array]]:
-        """δ and the weights in the original programme. The `forces` are the walls' multipliers."""
+        """δ and the weights in the original program. The `forces` are the walls' multipliers."""
         return self.to_user(beta), self.on_all_rows(weights)
 
 

@@ -20,7 +20,7 @@ _PAST_THRESHOLD = 1e-4  # in log-ratio
 
 
 def behind_walls(program: Program, rotatable: Mask, near: Array | None) -> "Walled":
-    """`reduce` for a programme with sentinels. The other rows keep their masses, so the objective stays the same."""
+    """`reduce` for a program with sentinels. The other rows keep their masses, so the objective stays the same."""
     live = program.without_weightless_rows()
     spread = ordinary_sizes(live)
     far_out = [distances(rows, spread) > SENTINEL for rows in (live.P, live.Q)]
@@ -48,7 +48,7 @@ class Walled(Conditioned):
 
 
 class _Sentinels:
-    """The `far` rows of each sample, and the `inner` programme without them."""
+    """The `far` rows of each sample, and the `inner` program without them."""
 
     def __init__(self, program: Program, far: list[Mask]) -> None:
         self.program, self.far, self.rows = program, far, _outward(program, far)

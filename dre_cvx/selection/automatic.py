@@ -6,9 +6,8 @@ from dataclasses import replace
 from difflib import get_close_matches
 from functools import partial
 from inspect import signature
-from typing import Any, Literal, cast
+from typing import Any, Literal
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from .._utils import as_count
@@ -23,7 +22,6 @@ from ..tables import (
     LeftOut,
     Reading,
     Reason,
-    Region,
     Samples,
     decayed,
     read_samples,
@@ -31,9 +29,8 @@ from ..tables import (
 from ..tuning import ROWS_A_COEFFICIENT
 from .choices import Choice, Request, choose, is_auto, too_few_effective_rows, too_few_rows
 from .cross_validation import pilot
-from .far_rows import far_groups
-from .overlap import on_shared_columns
 from .raking import Margins, out_of_reach, raking_problem
+from .regions import after_levels, far_groups, on_shared_columns
 
 _OPTIONS = signature(solve).parameters.keys() - {"problem"}
 _SAME_SHARE = 0.005  # of the numerator's weight
@@ -210,21 +207,6 @@ def _require_known(options: dict[str, Any]) -> None:
         known = {*signature(fit).parameters, *_OPTIONS} - {"options"}
         hint = "".join(f" Did you mean {near!r}?" for near in get_close_matches(name, known, n=1))
         raise TypeError(f"fit() got an unexpected keyword argument {name!r}.{hint}")
-
-
-def after_levels(samples: Samples, far: list[LeftOut]) -> list[LeftOut]:
-    """A level that the other table lacks has no counterpart in a far group either, so it comes first."""
-    if not any(all(map(len, group.rows)) for group in far):
-        return far
-    whole = TrimmedProblem.of(samples, nu=1.0)
-    levels: list[LeftOut] = []
-    for level in on_shared_columns(whole).support.left_out[len(samples.support.left_out) :]:
-        if any(np.isin(level.rows[k], group.rows[k]).any() for group in far for k in (0, 1)):
-            far = [replace(group, rows=tuple(map(np.setdiff1d, group.rows, level.rows))) for group in far]
-            face = cast(Region, level.region)
-            unshifted = face.offset + float(face.normal @ whole.origin[face.columns])
-            levels.append(replace(level, region=Region(face.columns, face.normal, unshifted)))
-    return [*levels, *far]
 
 
 def with_groups(choice: Choice, samples: Samples) -> Decisions:

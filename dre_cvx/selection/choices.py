@@ -24,7 +24,7 @@ from ..tuning import (
 )
 from .cross_validation import cross_validate, deviations, in_fixed_order, part, pilot, rough_fit, splits
 from .nu import Trimming, as_trimming, choose_nu
-from .overlap import on_shared_columns
+from .regions import on_shared_columns
 
 _NULL = 1e-10  # an eigenvalue of the correlations that is rounding
 

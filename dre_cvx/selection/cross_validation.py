@@ -16,7 +16,7 @@ from ..problems import Problem, TrimmedProblem
 from ..results import CVCurve
 from ..solving import certified, lambda_grid, with_lambda
 from ..tuning import FEW, LAMBDAS, PATIENCE, SAMPLED
-from .overlap import AnyProblem
+from .regions import AnyProblem
 
 _ROUGH = 1e-3  # a gradient, in spreads, that is far below a fold's noise
 _DIGITS = 9  # of a row's key that are not rounding

@@ -34,8 +34,7 @@ from ..tuning import (
     SAMPLED,
 )
 from .cross_validation import held_out_scores, pilot, rough_fit
-from .far_rows import Tally
-from .overlap import on_shared_rows
+from .regions import Tally, on_shared_rows
 
 _TIED = 1e-9  # scores this close, in standard deviations, differ by rounding
 _NEWTON_STEPS, _SETTLED = 25, 1e-2  # the latter in deviance

@@ -11,7 +11,7 @@ from ..errors import UnboundedError
 from ..problems import TrimmedProblem
 from ..tables import MISSING, Reading, expanded, read_samples, without_weight_columns
 from ..tables.frames import Column, as_frame, as_labels, index_of, plain, read_column, select
-from .overlap import on_shared_columns
+from .regions import on_shared_columns
 
 _ADDS_UP = 1e-6
 

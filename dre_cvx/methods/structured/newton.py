@@ -89,7 +89,7 @@ def _solved(program: Program, options: Options, stationary: float, near: Array |
 
 @dataclass(frozen=True)
 class _Task:
-    """Maximise a programme whose R is built in, less the terms of any `form`, within any `walls`."""
+    """Maximise a program whose R is built in, less the terms of any `form`, within any `walls`."""
 
     program: Program
     walls: Walls | None
