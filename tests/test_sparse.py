@@ -94,6 +94,7 @@ def test_everything_else_takes_it(matrices):
 
 
 @pytest.mark.usefixtures("always")
+@pytest.mark.slow
 def test_the_oracle_is_not_fooled(monkeypatch):
     complete = Problem._complete
     monkeypatch.setattr(

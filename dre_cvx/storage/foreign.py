@@ -26,7 +26,8 @@ def described(value: Any) -> tuple[str, dict[str, Any]] | None:
     if isinstance(value, pd.Timestamp | pd.Timedelta | pd.Period | pd.Interval):
         return "label", {"labels": pd.Index([value])}
     if isinstance(value, pd.Index):
-        return "labels", _of_index(value) | {"names": list(value.names)}
+        is_regular = isinstance(value, pd.DatetimeIndex | pd.TimedeltaIndex) and value.freq is not None
+        return "labels", _of_index(value) | {"names": list(value.names), "is_regular": is_regular}
     return None
 
 
@@ -50,7 +51,7 @@ def _of_index(index: Any) -> dict[str, Any]:
     return {"form": "values", "parts": [values, str(index.dtype)]}
 
 
-def _index(form: str, parts: list[Any], names: list[Any]) -> Any:
+def _index(form: str, parts: list[Any], names: list[Any], is_regular: bool) -> Any:
     import pandas as pd
 
     build: Any = {
@@ -62,7 +63,8 @@ def _index(form: str, parts: list[Any], names: list[Any]) -> Any:
         "moments": lambda values, zone: pd.DatetimeIndex(values, tz="UTC").tz_convert(zone),
         "values": lambda values, dtype: pd.Index(values, dtype=dtype, tupleize_cols=False),
     }[form]
-    return build(*parts).set_names(names)
+    index = build(*parts).set_names(names)
+    return type(index)(index, freq="infer") if is_regular else index
 
 
 def _of_narwhals(name: str) -> Any:

@@ -1,5 +1,6 @@
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import dre_cvx as dre
@@ -19,6 +20,7 @@ def test_only_small_work_is_held_to_one_thread():
             assert blas_threads() == before
 
 
+@pytest.mark.slow
 def test_fits_on_a_pool_of_threads_leave_the_limit_as_it_was(rng):
     X_p, X_q = rng.normal(size=(2, 3000, 5))
     with threadpool_limits(2, "blas"):

@@ -45,6 +45,7 @@ def names_in(stored):
     return {name for name in found if not name.startswith(("numpy.", "builtins.", "zoneinfo."))}
 
 
+@pytest.mark.filterwarnings("ignore::dre_cvx.DataWarning")
 def test_a_result_names_only_the_loader_and_the_users_own_objects():
     results = {name: pickle.loads(stored) for name, (stored, _) in write.results().items()}
     dirty = results["pandas dirty"]
@@ -66,6 +67,7 @@ def test_row_labels_come_back_as_they_were(index):
     stored = pickle.dumps((solution, solution.set_aside))
     again, rows = pickle.loads(stored)
     pd.testing.assert_index_equal(dre.balancing_weights(again).index, index, exact=True)
+    assert getattr(dre.balancing_weights(again).index, "freq", None) == getattr(index, "freq", None)
     assert rows[0].label == index[3]
     assert names_in(stored) == {"dre_cvx.storage.load"}
 
