@@ -14,7 +14,6 @@ from ..problems import Problem
 from .words import on_levels
 
 _NEGLIGIBLE = 1e-9  # in spreads: a difference of means, or a lead, that is 0
-_INVOLVED = 1e-6  # of a ray's largest entry, for a column to be named
 
 
 def why_zero(problem: Problem) -> str:
@@ -53,7 +52,7 @@ def why_zero(problem: Problem) -> str:
 def no_maximiser(problem: Problem, ray: Ray) -> UnboundedError:
     """The error for a checked ray: the cause, the columns at fault and the remedies."""
     sizes = np.abs(ray.direction) * problem.spread
-    columns = [j for j in np.argsort(-sizes) if sizes[j] > _INVOLVED * sizes.max()]
+    columns = sorted(problem.moved_by(ray.direction).tolist(), key=lambda j: -sizes[j])
     names = listing([f"{problem.feature_names[j]!r} ({ray.direction[j]:+.3g})" for j in columns])
     sides = problem.program.without_weightless_rows().sides
     leads = [_leads(side, ray.direction, _NEGLIGIBLE * sizes.max()) for side in sides]
