@@ -32,7 +32,7 @@ def cells(X_p, X_q):
 def table():
     rows = {method.name: [] for method in METHODS}
     for method, _, problems in cells([[0, 1, 2, 3]] * 9, [[1, 2, 3, 4]] * 9):
-        taken = [type(problem).__name__ for problem in problems if hasattr(problem.program.R, method.needs)]
+        taken = [type(problem).__name__ for problem in problems if method.takes(problem.program)]
         text = "all four" if len(taken) == len(problems) else ", ".join(taken) or "no"
         rows[method.name].append(text + " ≈" * bool(taken and not method.exact))
     lines = [["`method=`", *PENALTIES], ["---"] * (len(PENALTIES) + 1)]

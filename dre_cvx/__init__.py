@@ -12,7 +12,7 @@ and `lam` is λ. What is in no ``__all__``, and an attribute that no docstring n
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from . import features
+from . import features, losses
 from .errors import (
     DataWarning,
     DREError,
@@ -104,6 +104,7 @@ __all__ = [
     "datasets",
     "plots",
     "features",
+    "losses",
     "formulations",
 ]
 

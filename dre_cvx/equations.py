@@ -1,11 +1,12 @@
 """The paper's equations in cvxpy. `dre_cvx.formulations` states each one, and offers it as a model to change."""
 
-from typing import Any
+from typing import Any, cast
 
 import cvxpy as cp
 
 from ._utils import Array, Mask
 from .conic import keep_apart
+from .losses import KL
 from .objective import Program, Side
 
 SUFFIXES = ("", "_q")  # of the names that belong to side p, and to side q
@@ -25,30 +26,30 @@ def criterion(program: Program) -> Named:
     P, a, (side,) = program.P, program.a, program.sides
     delta, R, custom = _coefficients(program)
     epsilon, t = cp.Variable(len(P), name="epsilon"), cp.Variable(name="t")
-    hinge = P @ delta - _log_N(side, delta) >= t - epsilon
+    hinge, (paid, slack) = P @ delta - _log_N(side, delta) >= t - epsilon, _paid(side, a, epsilon)
     return Named(
-        cp.Minimize(a @ epsilon - side.nu * t + R),
-        {"hinge": hinge, "slack": epsilon >= 0, "threshold": t >= 0, **custom},
+        cp.Minimize(paid - side.nu * t + R), {"hinge": hinge, **slack, "threshold": t >= 0, **custom}
     )
 
 
 def slack_form(program: Program, always_hinged: bool = False) -> Named:
     """(7), (8) or (16). A side that trims nothing needs no slacks, unless it is `always_hinged`."""
     delta, loss, custom = _coefficients(program)
-    hinges, slacks = {}, {}
+    hinges, slacks = {}, dict[str, Any]()
     for side, suffix in zip(program.sides, SUFFIXES, strict=False):
         X, a, log_N = side.sign * side.rows, side.masses, _log_N(side, delta)
-        if not (side.trims or always_hinged):  # (13)
+        if not (side.trims or (always_hinged and side.trimming.is_kinked)):  # (13)
             loss += log_N - (a @ X) @ delta
             continue
         epsilon = cp.Variable(len(X), name=f"epsilon{suffix}")
-        slacks[f"slack{suffix}"] = epsilon >= 0
+        paid, slack = _paid(side, a, epsilon)
+        slacks |= slack
         if side.t0 is None:  # (8)
             tau = cp.Variable(name=f"tau{suffix}")
-            loss += a @ epsilon - side.nu * (tau - log_N)
+            loss += paid - side.nu * (tau - log_N)
             hinges[f"hinge{suffix}"] = X @ delta >= tau - epsilon
         else:  # (7) and (16)
-            loss += a @ epsilon
+            loss += paid
             hinges[f"hinge{suffix}"] = X @ delta - log_N >= side.t0 - epsilon
     return Named(cp.Minimize(loss), hinges | slacks | custom)
 
@@ -64,33 +65,42 @@ def delta_step(program: Program, weights: list[Array], contested: list[Mask]) ->
         if free.any():
             epsilon = cp.Variable(free.sum(), name=f"epsilon{suffix}")
             cut = cp.Variable(name=f"tau{suffix}") if side.t0 is None else log_N + side.t0
-            value += (w[free].sum() * cut if side.t0 is None else 0) - a[free] @ epsilon
-            constraints[f"hinge{suffix}"] = X[free] @ delta >= cut - epsilon
-            constraints[f"slack{suffix}"] = epsilon >= 0
+            paid, slack = _paid(side, a[free], epsilon)
+            value += (w[free].sum() * cut if side.t0 is None else 0) - paid
+            constraints |= {f"hinge{suffix}": X[free] @ delta >= cut - epsilon, **slack}
     return Named(cp.Maximize(value), constraints)
 
 
 def dual(program: Program) -> Named:
-    """(9) with max and min swapped, for a penalty that has a `conjugate`."""
-    R: Any = program.R
+    """(9) with max and min swapped, for a penalty that has a `conjugate` and a loss that has a `dual`."""
+    R, f, psi = cast(Any, (program.R, program.divergence, program.trimming))
     g, cost, domain = R.conjugate()
     moments, constraints = 0, dict[str, Any]()
     for side, suffix in zip(program.sides, SUFFIXES, strict=False):
         X, a, Y, b = side.rows, side.masses, side.reference.rows, side.reference.masses
         w, u = cp.Variable(len(X), name=f"w{suffix}"), cp.Variable(len(Y), name=f"u{suffix}")
         m = cp.Variable(name=("share" if side.t0 is None else "m") + suffix)
-        cost += side.divergence.divergence(u, m * b) - (side.t0 or 0) * m
+        cost += f.dual(u, m, b) + (psi.dual(w, a) if side.trims else 0) - (side.t0 or 0) * m
         moments += side.sign * (X.T @ w - Y.T @ u)
         named = {"mass": cp.sum(w) == side.nu} if side.t0 is None else {}
         named |= {"floor": w >= 0, "cap": w <= a, "total": cp.sum(w) == m, "simplex": cp.sum(u) == m}
+        if not isinstance(f, KL):  # whose logarithm says as much
+            named |= {"positive": u >= 0} | ({} if b.all() else {"absent": u[b == 0] == 0})
         constraints |= {name + suffix: constraint for name, constraint in named.items()}
     return Named(cp.Minimize(cost), {"moments": moments == g, **constraints, **domain})
 
 
 def _log_N(side: Side, delta: Any) -> Any:
     """Over the side's reference rows."""
-    reference = side.reference.live
-    return side.divergence.log_normaliser(side.sign * reference.rows @ delta, reference.masses)
+    reference, suffix = side.reference.live, SUFFIXES[side.sign < 0]
+    return side.divergence.log_normaliser(side.sign * reference.rows @ delta, reference.masses, suffix)
+
+
+def _paid(side: Side, a: Array, epsilon: Any) -> tuple[Any, dict[str, Any]]:
+    """−Σ a ψ(−ε), for rows that fall ε short of the threshold. Under the hinge that is Σ a ε, with ε ≥ 0."""
+    if side.trimming.is_kinked:
+        return a @ epsilon, {f"slack{SUFFIXES[side.sign < 0]}": epsilon >= 0}
+    return -a @ side.trimming.expression(-epsilon), {}
 
 
 def _coefficients(program: Program) -> tuple[Any, Any, dict[str, Any]]:

@@ -5,6 +5,9 @@ the business of `dre.solve` and `dre.solve_model`.
 
 P and Q are ``problem.P`` and ``problem.Q``: the features less ``problem.origin``, which is the median of a column
 that lies over 30 spreads from 0, and 0 for any other. Write your own terms on them too.
+
+Under another of `dre.losses`, log N(δ) becomes Σ b_j f*(δ·q_j + c) − c with a variable c, and Σ a_i ε_i becomes
+−Σ a_i ψ(−ε_i) with no "slack" constraint. In the dual, KL becomes Σ m b_j f(u_j/m b_j).
 """
 
 from dataclasses import replace
@@ -109,9 +112,9 @@ def dual(problem: Problem) -> Model:
     >>> model.constraint_dict["moments"].dual_value.round(2)
     array([1.1])
     """
-    if not hasattr(problem.program.R, "conjugate"):
+    if not problem.program.has_dual:
         raise ValueError(
-            "The dual needs a built-in penalty and no constraints; use 'primal' or 'alternation'."
+            "The dual needs a built-in penalty, no constraints, and a loss with a dual; use the primal."
         )
     return _model(equations.dual(problem.program), problem)
 

@@ -2,4 +2,4 @@
 
 from .form import MOST_VARIABLES, Cone, ConicForm, Witness, conic_form, sparse_form
 from .solvers import Outcome, Setup, Status, clarabel_to, setups, unpack
-from .trees import forget_numbers, keep_apart, nodes_of
+from .trees import cp, elementwise, forget_numbers, keep_apart, nodes_of

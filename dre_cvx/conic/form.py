@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from .._utils import Array, Mask
-from .trees import keep_apart
+from .trees import cp, keep_apart
 
 MOST_VARIABLES = 5000  # the matrices are dense, and the oracle factors a square one
 _FAR = 1e8  # a slack, in a row whose entries are about 1
@@ -95,8 +95,6 @@ class Witness:
 
 def conic_form(penalty: Any, width: int) -> ConicForm | None:
     """Of a penalty's `expression` and `restrictions`; None if it has more than `MOST_VARIABLES`."""
-    import cvxpy as cp
-
     delta = cp.Variable(width, name="delta")
     objective = cp.Minimize(penalty.expression(delta) + 0 * cp.sum(delta))
     keep_apart(model := cp.Problem(objective, penalty.restrictions(delta)))

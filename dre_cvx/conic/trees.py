@@ -1,6 +1,42 @@
-"""A walk over cvxpy's expression trees, and the numbers by which cvxpy tells their nodes apart."""
+"""cvxpy's expression trees: their values, a walk over them, and the numbers by which it tells their nodes apart."""
 
+from collections.abc import Callable
+from importlib import import_module
 from typing import Any
+
+import numpy as np
+
+from .._utils import Array
+
+
+class _OnFirstUse:
+    """cvxpy takes a second to import, and most fits never need it."""
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(import_module("cvxpy"), name)
+
+
+cp: Any = _OnFirstUse()
+
+
+@np.errstate(all="ignore")
+def elementwise(function: Callable[[Any], Any], points: Array) -> tuple[Array, Array]:
+    """A cvxpy function's value and slope at each point. Outside its domain, they are infinite."""
+    x = cp.Variable(points.size)
+    x.value, expression = np.nan_to_num(points.ravel()), function(x)
+    if getattr(expression, "shape", None) != x.shape or len(expression.variables()) != 1:
+        raise ValueError(
+            f"{function.__qualname__} has to give a cvxpy expression of each entry, and of nothing else."
+        )
+    values = expression.value
+    inside = np.all(
+        [np.isfinite(values), *(each.residual + 0 * x.value == 0 for each in expression.domain)], axis=0
+    )
+    x.value = np.where(inside, x.value, 0)
+    slopes = np.full(x.size, np.nan) if (jacobian := expression.grad[x]) is None else jacobian
+    slopes = slopes.diagonal() if np.ndim(slopes) == 2 else slopes
+    found = np.where(inside, values, np.inf), np.where(inside, slopes, np.copysign(np.inf, points.ravel()))
+    return found[0].reshape(points.shape), found[1].reshape(points.shape)
 
 
 def nodes_of(kind: Any, tree: Any) -> list[Any]:
@@ -20,8 +56,7 @@ def keep_apart(tree: Any) -> None:
 
     It counts from 1 in each process, so the number of an unpickled node may be in use here, or be yet to come.
     """
-    from cvxpy.lin_ops.lin_utils import get_id
-
+    get_id = cp.lin_ops.lin_utils.get_id
     newest, taken = get_id(), set()
     for node in (node for node in nodes_of(object, tree) if hasattr(node, "id")):
         if node.id > newest or node.id in taken:

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from .._utils import as_count
 from ..datasets import Dataset, outlier_setting
 from ..errors import DREError, UnboundedError
+from ..losses import KL, Divergence, Hinge, Soft, Trimming
 from ..penalties import L1, Tunable
 from ..problems import Problem, TrimmedProblem
 from ..results import Solution
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 
 _MOST_OUTLIERS = 0.5  # enough for no maximiser
 _LAMBDA_STOPS = 50
+_PAPERS = {"divergence": KL(), "trimming": Hinge()}
 
 
 def explore(
@@ -33,6 +35,8 @@ def explore(
     *,
     nu: float | Literal["auto"] = "auto",
     penalty: Tunable | None = None,
+    divergence: Divergence = KL(),
+    trimming: Trimming = Hinge(),
     features: Any = None,
     sample_weight_p: ArrayLike | None = None,
     sample_weight_q: ArrayLike | None = None,
@@ -57,8 +61,8 @@ def explore(
     penalty : L1, L2, ElasticNet or GroupL1, optional
         The kind of penalty, and where the slider for λ starts. The default is `fit`'s, or ``dre.L1(0)``.
         The slider has a stop at 0, then rises geometrically until the penalty leaves nothing of δ.
-    features, sample_weight_p, sample_weight_q
-        As for `TrimmedProblem`.
+    divergence, trimming, features, sample_weight_p, sample_weight_q
+        As for `TrimmedProblem`. `losses.Soft` gets a slider for its width.
     seed : int, default 0
         For the outlier setting.
 
@@ -90,10 +94,11 @@ def explore(
 
     _slider_penalty(penalty)
     options = {"features": features, "sample_weight_p": sample_weight_p, "sample_weight_q": sample_weight_q}
+    loss: dict[str, Any] = {"divergence": divergence, "trimming": trimming}
     setting = partial(outlier_setting, seed=as_count(seed, "seed", least=0))
     sliders, caption = {}, ""
     if isinstance(X_p, Problem | Solution):
-        if nu != "auto" or any(v is not None for v in (X_q, penalty, *options.values())):
+        if nu != "auto" or any(v is not None for v in (X_q, penalty, *options.values())) or loss != _PAPERS:
             raise ValueError("explore takes a problem alone; change it first with problem.replace(...).")
         problem = X_p.problem if isinstance(X_p, Solution) else X_p
     elif (X_p is None) != (X_q is None):
@@ -102,13 +107,15 @@ def explore(
         if sample_weight_p is not None or sample_weight_q is not None:
             raise ValueError("Sample weights need your own samples: pass X_p and X_q too.")
         extreme = setting(FARTHEST, outlier_share=_MOST_OUTLIERS)  # it needs the largest λ
-        problem = TrimmedProblem(extreme.X_p, extreme.X_q, 0.8 if nu == "auto" else nu, penalty, **options)
+        problem = TrimmedProblem(
+            extreme.X_p, extreme.X_q, 0.8 if nu == "auto" else nu, penalty, **options | loss
+        )
         sliders["b"] = stepped("outliers' position", 6.0, _stops(NEAREST, FARTHEST, 0.1))
         sliders["outlier_share"] = stepped("outliers' share", 0.2, _stops(0, _MOST_OUTLIERS, 0.01))
     elif nu == "auto":
-        problem, caption = _as_fitted(X_p, X_q, penalty, options, seed)
+        problem, caption = _as_fitted(X_p, X_q, penalty, options | loss, seed)
     else:
-        problem = TrimmedProblem(X_p, X_q, nu, penalty, **options)
+        problem = TrimmedProblem(X_p, X_q, nu, penalty, **options | loss)
 
     # Real data may have only a few bad rows in a thousand.
     shares = _stops(0.01, 1, 0.01) + ([] if X_p is None else _stops(0.97, 1, 0.001))
@@ -121,13 +128,16 @@ def explore(
     kind = _slider_penalty(problem.penalty)
     description = f"λ, {type(kind).__name__} penalty"
     sliders["lam"] = stepped(description, float(kind.lam), _lambda_stops(problem, kind))
+    if isinstance(problem.trimming, Soft):
+        sliders["width"] = stepped("τ, trimming's width", problem.trimming.width, _stops(0.02, 2, 0.02))
 
-    def posed(lam: float, **values: Any) -> tuple[Problem, Dataset | None]:
+    def posed(lam: float, width: float | None = None, **values: Any) -> tuple[Problem, Dataset | None]:
         outliers = {name: values.pop(name) for name in ("b", "outlier_share") if name in values}
         data = setting(**outliers) if outliers else None
-        samples = TrimmedProblem(data.X_p, data.X_q, 1, features=features) if data else problem
+        samples = TrimmedProblem(data.X_p, data.X_q, 1, features=features, **loss) if data else problem
         for name, value in values.items():
             samples = varied(samples, name, value)
+        samples = samples if width is None else samples.replace(trimming=Soft(width))
         return samples.replace(penalty=replace(kind, lam=lam)), data
 
     return Explorer(sliders, posed, caption)

@@ -82,7 +82,7 @@ def _curve(solution: Solution, p: Array, q: Array, truth: Dataset | None) -> str
     scale = 1.1 * _DECADES / max(tops.max() for *_, tops in stacks)
     for layer, label, feet, tops in stacks:
         canvas.bars(edges, scale * feet - _DECADES, scale * tops - _DECADES, layer, label)
-    canvas.line(x, solution.log_ratio(x) / np.log(10), FIT, "estimated ratio", width=2.5)
+    canvas.line(x, solution.log_ratio(x).clip(-99, 99) / np.log(10), FIT, "estimated ratio", width=2.5)
     if truth:
         canvas.line(x, truth.log_ratio(x) / np.log(10), INK, "true ratio", dash="5 3")
     ticks = [(k, f"{10.0**k:g}") for k in range(-_DECADES, _DECADES + 1)]
@@ -114,4 +114,4 @@ def _scores(solution: Solution) -> str:
     canvas.line(edges.repeat(2)[1:-1], outline.repeat(2), FIT, "denominator × ratio")
     for (at, label), dash in zip(layers.thresholds(solution, span), ("5 3", "2 2"), strict=False):
         canvas.line([at, at], [0, top], INK, label, dash=dash)
-    return canvas.html("score: log-ratio", "density")
+    return canvas.html(layers.score_label(solution), "density")

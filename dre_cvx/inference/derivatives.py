@@ -150,6 +150,17 @@ class _Optimum:
         self.basis = np.hstack([free @ axes[real].T / sizes[real], one_way])
         self.rays, root = np.arange(real.sum(), self.basis.shape[1]), self._root(self.basis)
         self.H = np.pad(root.T @ root, (0, len(self.sides)))
+        for k, scores in enumerate(self.sides):
+            if scores.smooth:
+                margins = self._margins(k, slice(None))
+                self.H += margins.T * scores.densities @ margins
+
+    def _margins(self, k: int, rows: Any) -> Array:
+        """How some rows of side k move against its threshold."""
+        scores, side = self.sides[k], self.sides[k].side
+        images = side.sign * (side.rows[rows] - scores.mean) @ self.basis
+        threshold = -np.eye(len(self.sides))[k] * (side.t0 is None)
+        return np.hstack([images, np.tile(threshold, (len(images), 1))])
 
     def _root(self, basis: Array) -> Array:
         """Rows whose squares sum to the curvature of the normalisers and of R, along the basis."""
@@ -171,9 +182,15 @@ class _Optimum:
             rows = (sign * needs.sum(axis=1) > _WHOLE**2) == up
             if rows.any() and (cuts := self._thresholds(up, needs[rows].any(axis=0))) is not None:
                 scaled = np.hstack([pulls[rows] @ self.basis, needs[rows]])
+                for k in (k for k, scores in enumerate(self.sides) if scores.smooth):
+                    scaled -= np.outer(
+                        shifts[rows, k], self.sides[k].densities @ self._margins(k, slice(None))
+                    )
                 moves[rows] = sign * _responses(self.H, *self._cone(cuts), sign * scaled, sign * shifts[rows])
-                normalisers = [scores.log_normaliser for scores in self.sides]
-                values[rows] += needs[rows] @ np.subtract(cuts, normalisers)
+                counted = [
+                    each.threshold if parameter in _ROWS else each.log_normaliser for each in self.sides
+                ]
+                values[rows] += needs[rows] @ np.subtract(cuts, counted)
         if parameter == "lam" and sign < 0 and cast(Tunable, self.problem.penalty).lam == 0:
             moves[:] = np.nan
         possible = np.where(np.isnan(moves).any(axis=1), np.nan, 1)
@@ -201,13 +218,19 @@ class _Optimum:
             elif parameter == _ROWS[k]:  # a row's mass grows, and all the masses shrink to make room
                 pulls += side.sign * w[:, None] * (side.rows - scores.mean)
                 pulls -= np.outer(side.masses, self.gradients[k])
-                gains = w * (scores.own - scores.log_normaliser - (side.t0 or 0))
+                margins = np.where(w > 0, scores.own - scores.threshold, 0)
+                gains = (
+                    side.masses * side.trimming.value(scores.own - scores.threshold)
+                    if scores.smooth
+                    else w * margins
+                )
                 values += gains - side.masses * gains.sum()
                 needs[:, k] = (side.masses * mass - w) * (side.t0 is None and side.trims)
             elif parameter == _ROWS[1 - k]:  # the same in the normaliser
-                pulls -= side.sign * mass * scores.u[:, None] * (side.reference.rows - scores.mean)
-                shifts[:, k] = (side.reference.masses - scores.u) * (side.t0 is not None)
-                values += mass * (side.reference.masses - scores.u)
+                pulls -= side.sign * mass * scores.u[:, None] * (side.reference.rows - scores.centre)
+                pulls += side.sign * mass * np.outer(side.reference.masses, scores.mean - scores.centre)
+                shifts[:, k] = -scores.normaliser_moves() * (side.t0 is not None)
+                values -= mass * scores.normaliser_moves()
         return pulls, needs, shifts, values
 
     def _thresholds(self, up: bool, moved: Mask) -> list[float] | None:
@@ -215,8 +238,10 @@ class _Optimum:
         cuts = []
         for scores, w, moves in zip(self.sides, self.weights, moved, strict=True):
             masses = scores.side.masses
-            if scores.side.t0 is not None:
+            if scores.side.t0 is not None or scores.smooth:
                 cuts.append(scores.threshold)
+            elif moves and not scores.side.trimming.is_kinked:  # at ν = 1, where the threshold is infinite
+                return None
             elif not (up and moves):
                 cuts.append(scores.own[w > _WHOLE * masses].max())
             elif (room := w < (1 - _WHOLE) * masses).any():
@@ -232,12 +257,12 @@ class _Optimum:
         at_most = [-np.eye(width, width + count)[self.rays]]
         for k, (scores, w, cut) in enumerate(zip(self.sides, self.weights, cuts, strict=True)):
             side = scores.side
-            tied = (np.abs(scores.own - cut) <= _TIED * (1 + abs(cut))) & (side.masses > 0)
-            images = (side.rows[tied] - scores.mean) @ self.basis
-            distinct, which = np.unique(images, axis=0, return_inverse=True)
+            tied = (
+                (np.abs(scores.own - cut) <= _TIED * (1 + abs(cut))) & (side.masses > 0) & (not scores.smooth)
+            )
+            distinct, which = np.unique(self._margins(k, tied), axis=0, return_inverse=True)
             shares = np.bincount(which.ravel(), w[tied]) / np.bincount(which.ravel(), side.masses[tied])
-            rows = np.pad(side.sign * distinct, [(0, 0), (0, 2 * count)])
-            rows[:, width - count + k], rows[:, width + k] = -1.0 * (side.t0 is None), 1
+            rows = np.hstack([distinct, np.tile(np.eye(count)[k], (len(distinct), 1))])
             equal.append(rows[(shares > _WHOLE) & (shares < 1 - _WHOLE)])
             at_most += [rows[shares >= 1 - _WHOLE], -rows[shares <= _WHOLE]]
         (E, e), (G, h) = (np.hsplit(np.vstack(rows), [width]) for rows in (equal, at_most))

@@ -98,7 +98,9 @@ class Influence:
             self.shares[0].scale *= 0
         self._allow_for_leverage()
         if self.undoes_ridge:  # the step multiplies each denominator row's weight by this
-            factors = 1 + problem.Q @ self.step - self.sides[0].mean @ self.step
+            first = self.sides[0]
+            slopes = np.divide(first.curvatures, first.u, out=0 * first.u, where=first.u > 0)
+            factors = 1 + slopes * (problem.Q @ self.step - first.centre @ self.step)
             self.shares[1].scale *= np.where(problem.b > 0, factors, 0) ** 2
 
     @property
@@ -123,6 +125,14 @@ class Influence:
         side, w, counts = scores.side, self.weights[k], scores.side.sample.counts
         if not side.trims or not w.any():
             return None
+        if scores.smooth:
+            densities = scores.densities
+            rows = np.flatnonzero(densities > _NULL * densities.max())
+            return (
+                Edge(rows, densities[rows] / densities.sum(), np.zeros(len(rows)), densities.sum())
+                if densities.any()
+                else None
+            )
         live = np.flatnonzero(counts)
         margins = scores.own[live] - scores.threshold
         sd = np.sqrt(np.cov(scores.own[w > 0], aweights=w[w > 0], ddof=0))
@@ -141,7 +151,10 @@ class Influence:
         sign, total = side.sign, w @ side.rows
         H = smooth = mass * scores.hessian()
         centre = scores.mean if side.t0 is not None else total / mass
-        other.add(mass * scores.u, sign * scores.mean, -sign * mass * scores.u)
+        other.add(mass * scores.u, sign * scores.centre, -sign * mass * scores.u)
+        other.add(
+            mass * side.reference.masses, sign * (scores.mean - scores.centre)
+        )  # the intercept moves too
         if edge is not None:
             mean, residuals = edge.at_threshold(side.rows[edge.rows])
             H = H + edge.density * residuals.T @ residuals
@@ -149,7 +162,7 @@ class Influence:
                 centre = centre if self.follows_the_rows else mean
             else:  # the threshold moves with the normaliser
                 H += edge.density * np.outer(mean - centre, mean - centre)
-                other.add(scores.u - side.reference.masses, sign * edge.density * (mean - centre))
+                other.add(scores.normaliser_moves(), sign * edge.density * (mean - centre))
         own.add(w, -sign * centre, sign * w)
         own.add(side.masses, -sign * (total - mass * centre))
         return smooth, H
@@ -160,10 +173,10 @@ class Influence:
             rows, share = scores.side.reference.rows, self.shares[1 - k]
             if isinstance(rows, SparseRows) or self.R.kinks.any():
                 continue
-            live = np.flatnonzero(scores.u)
-            images = rows @ self.root - scores.mean @ self.root
+            live, h = np.flatnonzero(scores.curvatures), scores.curvatures
+            images = rows @ self.root - scores.centre @ self.root
             distances = np.einsum("ij,ij->i", images, images)[live]
-            leverage = scores.u[live] * share.scale[live] * (1 + w.sum() * distances)
+            leverage = h[live] * share.scale[live] * (1 / h.sum() + w.sum() * distances)
             share.scale[live] /= (1 - leverage.clip(max=_MOST_LEVERAGE)) ** 1.5
 
     @cached_property
@@ -214,7 +227,9 @@ class Influence:
     @property
     def is_stuck(self) -> bool:
         """Whether δ is 0 under trimming. Every score ties there, so nothing says which rows go."""
-        return not self.solution.delta.any() and any(self.edges)
+        return (
+            not self.solution.delta.any() and any(self.edges) and not any(each.smooth for each in self.sides)
+        )
 
     def doubts(self) -> list[str]:
         """Why the normal approximation may be poor."""

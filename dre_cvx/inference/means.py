@@ -41,9 +41,11 @@ def stratum_mean(stratum: Stratum, y_p: Array | None, y_q: Array, caller: str, b
     if stratum.fit is None:
         return _flat(stratum, y_p, y_q)
     at, mean = Influence(stratum.fit, caller), float(stratum.q.masses @ y_q)
-    own = stratum.q.masses * (y_q - mean)
+    _, u, h, _ = at.problem.tilted(stratum.fit.delta)
+    centre = h @ y_q / h.sum()
+    own = u * (y_q - centre) - at.problem.undecayed[1].masses * (mean - centre)
     kept, sign = (_Term(0, 0 * at.gradient, [0, 0]), 1) if y_p is None else (_kept(at, y_p), -1)
-    value, slope = kept.value + sign * mean, kept.slope + sign * own @ at.problem.Q
+    value, slope = kept.value + sign * mean, kept.slope + sign * (h * (y_q - centre)) @ at.problem.Q
     moves = at.moves(slope, [kept.moves[0], kept.moves[1] + sign * own])
     doubts = at.doubts() if stratum.share > _MINOR else []
     found = Mean(value, np.nan if at.is_stuck else _squares(moves), [], doubts)
@@ -111,7 +113,7 @@ def _kept(at: Influence, y: Array) -> _Term:
             centre = mean if at.follows_the_rows else y_there
         else:
             slope -= edge.density * (y_there - mean) * (x_there - scores.mean)
-            by_threshold = edge.density * (y_there - mean) * (scores.u - problem.b)
+            by_threshold = edge.density * (y_there - mean) * scores.normaliser_moves()
     own = w * (y - centre) - a * mass * (mean - centre)
     return _Term(mean, slope / mass, [own / mass, by_threshold / mass])
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from .._utils import Array, Displayed, Frozen, Mask, Table, as_count, listing, monte_carlo
 from ..errors import DataWarning, NotCertifiedError, NotCertifiedWarning, UnboundedError, warn
+from ..losses import KL
 from ..problems import Problem
 from ..results import Solution, unmatched
 from ..selection import on_shared_rows
@@ -40,7 +41,7 @@ class Bootstrap(Frozen, Displayed):
     solution: Solution
     delta: Array
     held: Mask
-    _log_normalisers: Array
+    _log_normalisers: Array  # minus the intercepts
     held_q: Mask
     failed: Mask
     _offsets: Array | None = None  # each resample's log π/ρ in every region
@@ -67,7 +68,8 @@ class Bootstrap(Frozen, Displayed):
 
     def _log_ratios(self, rows: Array) -> Array:
         known, lost = np.nan_to_num(self.delta).T, 1.0 * np.isnan(self.delta).T
-        return np.where(abs(rows) @ lost > 0, np.nan, rows @ known - self._log_normalisers)
+        log_ratios = self.solution.problem.divergence.log_ratio(rows @ known - self._log_normalisers)
+        return np.where(abs(rows) @ lost > 0, np.nan, log_ratios)
 
     def _blocks(self) -> list[str | Table]:
         problem = self.solution.problem
@@ -197,7 +199,7 @@ def _refit(problem: Problem, start: Array, held: tuple[Mask, Mask], rng: np.rand
     )
     a = problem.a if problem.design.exact_target else a
     try:
-        shared, fit = on_shared_rows(problem.reweighted(a, b), start=start)
+        shared, fit = on_shared_rows(problem.reweighted(a, b), problem.divergence == KL(), start)
     except NotCertifiedError:
         return np.append(1, np.full(len(start) + 1, np.nan))
     if isinstance(fit, UnboundedError):
@@ -205,7 +207,7 @@ def _refit(problem: Problem, start: Array, held: tuple[Mask, Mask], rng: np.rand
     delta, lost, support = fit.delta.copy(), np.zeros(len(start), dtype=bool), shared.support
     for face in support.left_out:
         lost[cast(Region, face.region).columns] = True
-    log_normaliser = fit.log_normaliser + np.log(support.shares[0, 1])
+    log_normaliser = np.log(support.shares[0, 1]) - fit.intercept
     if problem.penalty is None and problem.constraints is None:
         # Only the differences between levels mean anything, so line up those that remain.
         for levels in problem.design.categories:

@@ -6,6 +6,7 @@ reference rows, and keeps either a share of them or those under a fixed threshol
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -15,6 +16,7 @@ from ..conic import MOST_VARIABLES, ConicForm, Witness
 from ..objective import Program, Sample
 from ..penalties import split
 from .cones import EPSILON, ConicSubgradient, conic_subgradient
+from .losses import Curve, curve_of
 
 SAME_MASS = 1e-11  # relative: weights whose sum is further from ν are not feasible
 _ROUNDING = 1e-12  # taken off a share, so that rounding in ν·n cannot reach into the next row
@@ -25,37 +27,6 @@ class Overflow(ValueError):
     """δ cannot be examined at all."""
 
 
-class KLNormaliser:
-    """log N = log Σ b_j exp(s_j), for the reference rows' scores s: all that the oracle knows of a divergence."""
-
-    def tilt(self, scores: Array, masses: Array) -> tuple[float, Array, Array]:
-        """log N, the rows' log-ratios, and their weights u, which are the gradient of log N."""
-        peak = scores.max()
-        log_ratios = scores - peak
-        u = masses * np.exp(log_ratios)
-        total = u.sum()
-        u /= total
-        log_ratios -= np.log(total)
-        return float(peak + np.log(total)), log_ratios, u
-
-    def curvatures(self, u: Array, limit: float) -> Array:
-        """Numbers c with Σ c y² ≤ E, for all moves y of the scores that raise log N by E ≤ `limit` above its tangent.
-
-        Each row's u (eʸ − 1 − y) is at most e^limit − 1, which caps |y|. And eʸ − 1 − y ≥ y²/(2 + |y|).
-        """
-        excess = np.expm1(limit)
-        farthest = excess / u + np.sqrt(2 * excess / u)
-        return limit / excess * u / (2 + farthest)
-
-    def front(self, rows: Array, v: Array) -> Array:
-        """The point whose product with v is the slope of log N far along v."""
-        front = rows[(rows @ v).argmax()]
-        return rows[((rows - front) @ v).argmax()]  # differences keep digits that an offset hides
-
-
-NORMALISERS = {"KL": KLNormaliser()}  # by the name of the divergence
-
-
 @dataclass(frozen=True)
 class Side:
     sample: Sample
@@ -63,7 +34,8 @@ class Side:
     sign: int  # +1 scores p against q; −1 scores q against p
     nu: float | None  # the share kept, or None under a fixed threshold
     t0: float | None
-    normaliser: KLNormaliser
+    normaliser: Curve
+    trimming: Curve | None  # None under the hinge, and where nothing is trimmed
     uncentred: Array | None = None  # the rows as they were, if centring has rounded them
     centre: Array | float = 0.0
 
@@ -126,9 +98,10 @@ class Statement:
 def statement_of(problem: Any) -> Statement:
     """It reads the fields of a problem's `program`, its `origin` and its names. No method has a say in the verdict."""
     program: Program = problem.program
-    p, q, normaliser = _live(program.p), _live(program.q), NORMALISERS[type(program.divergence).__name__]
+    p, q = _live(program.p), _live(program.q)
+    normaliser, trimming = curve_of(program.divergence, +1), curve_of(program.trimming, -1)
     sides = [
-        Side(*roles, nu if t0 is None else None, t0, normaliser)
+        Side(*roles, nu if t0 is None else None, t0, normaliser, None if (nu, t0) == (1, None) else trimming)
         for roles, (nu, t0) in zip([(p, q, 1), (q, p, -1)], program.rules, strict=False)
     ]
     masses = [program.p.masses, program.q.masses][: len(sides)]
@@ -158,13 +131,21 @@ class Scored:
     margins: Array  # log-ratio minus threshold
     threshold: float
     log_normaliser: float
-    log_ratios: Array  # of the reference rows
+    intercept: float
+    points: Array  # the reference rows' scores plus that; for KL, their log-ratios
     u: Array  # their tilted weights
     mean: Array  # their mean under u
 
     @property
     def value(self) -> float:
-        return (self.side.nu or 0.0) * self.threshold + float(self.side.masses @ np.minimum(self.margins, 0))
+        curve = self.side.trimming
+        gains = -curve.value(-self.margins) if curve else np.minimum(self.margins, 0)
+        return (self.side.nu or 0.0) * self.threshold + float(self.side.masses @ gains)
+
+    @cached_property
+    def smooth_weights(self) -> Array | None:
+        """Without a kink, (20) leaves no choice: w = a ψ′(margin)."""
+        return self.side.masses * self.side.trimming.slopes(-self.margins) if self.side.trimming else None
 
     def centred(self, delta: Array) -> "Scored":
         """The same side, measured from its heaviest reference row. That keeps the digits of a flat objective."""
@@ -177,6 +158,8 @@ class Scored:
 
     def misplacement(self, weights: Array) -> float:
         """Σ w_i z_i minus its least value. It is zero exactly when (20) holds, and needs no tie tolerance."""
+        if self.smooth_weights is not None:
+            return float(np.abs(weights - self.smooth_weights).sum())
         above = weights @ np.maximum(self.margins, 0)
         return float(above - (self.side.masses - weights) @ np.minimum(self.margins, 0))
 
@@ -186,6 +169,8 @@ class Scored:
 
     def with_exact_mass(self, weights: Array) -> Array:
         """The weights with their sum put right, on the rows nearest to the threshold."""
+        if self.smooth_weights is not None:
+            return self.smooth_weights
         if self.lost_mass(weights) <= SAME_MASS:
             return weights
         missing, order = self.side.nominal_mass - weights.sum(), np.argsort(np.abs(self.margins))
@@ -202,17 +187,18 @@ class Scored:
 
 
 def score(side: Side, delta: Array) -> Scored:
-    reference = side.reference
-    log_normaliser, log_ratios, u = side.normaliser.tilt(
+    reference, margins = side.reference, side.rows.dot(side.sign * delta)
+    log_normaliser, c, points, u = side.normaliser.tilt(
         reference.rows.dot(side.sign * delta), reference.masses
     )
     if not delta.any():  # exactly, however the masses' sum rounds
-        log_normaliser, log_ratios = 0.0, np.zeros(len(u))
-    margins = side.rows.dot(side.sign * delta)
+        log_normaliser, c, points = 0.0, 0.0, np.zeros(len(u))
     cut = last_kept(margins, side.masses, side.nominal_mass) if side.t0 is None else side.t0 + log_normaliser
+    if side.trimming and side.nu:
+        cut = side.trimming.shift(-margins, side.masses, side.nu * (1 - _ROUNDING), cut)
     margins -= cut
     threshold = cut - log_normaliser if side.t0 is None else side.t0
-    return Scored(side, margins, threshold, log_normaliser, log_ratios, u, u @ reference.rows)
+    return Scored(side, margins, threshold, log_normaliser, c, points, u, u @ reference.rows)
 
 
 def last_kept(scores: Array, masses: Array, share: float) -> float:

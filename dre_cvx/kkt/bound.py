@@ -7,6 +7,7 @@ good as δ: so a maximiser exists, lies inside, and is better by less than E.
 Each term of Φ is a *curve*, which is at least a square, or a *kink*, whose square a budget E makes a *spring*.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +16,7 @@ import numpy as np
 from .._utils import Array, Indices, Mask, SparseRows, as_csr, joined
 from .arithmetic import EPSILON, Position, Scored, chunks
 from .ellipsoid import Ellipsoid, NullSpace, ellipsoid, null_space
+from .losses import Exponential
 
 _WIDE = 100  # columns, past which those that the penalty holds well are bounded one by one
 _ROOM = 1e-3  # of l1, for a kink to hold its column well
@@ -97,14 +99,14 @@ class Inequality:
     def _ellipsoid(self, budget: float, null: NullSpace | None) -> Ellipsoid | None:
         """Of rows whose squares sum to at most 2E wherever Φ(v) ≤ E ≤ budget: E for the curves, and E for the kinks."""
         stiffness = 1 / (2 * np.sqrt(budget))  # the kinks sum to at most 2E
-        parts = [rows for side in self.sides for rows in (side.curves(budget), side.springs(stiffness))]
+        parts = [rows for side in self.sides for rows in (*side.curves(budget), side.springs(stiffness))]
         rows = self._stacked([*parts, *self.penalty.curves, stiffness * self.penalty.conic_kinks])
         basis = None if null is None else null.basis
         return ellipsoid(rows, self.penalty.diagonal(stiffness), self.penalty.lone, basis)
 
     def _null_space(self) -> NullSpace:
         """Of the rows as they are, unweighted: a row whose weight has all but vanished still varies."""
-        parts = [rows for side in self.sides for rows in (side.reference, side.springs(np.inf))]
+        parts = [rows for side in self.sides for rows in (*side.seen(), side.springs(np.inf))]
         rows = self._stacked([*parts, *self.penalty.curves, self.penalty.conic_kinks])
         scale = self.penalty.padded(self.at.stated.spread, 1.0)
         return null_space(rows, self.penalty.diagonal(1.0) > 0, self.penalty.lone, scale)
@@ -139,6 +141,7 @@ class _SideTerms:
 
         # The rounding of a sum over the rows and of a score, relative to their terms.
         per_sum, per_score = (EPSILON * (4 + np.sqrt(n)) for n in (len(weights) + len(point.u), len(delta)))
+        per_sum += abs(point.u.sum() - 1)
         columns = np.array([per_score * np.abs(delta), 1 / at.stated.spread])
         own_sizes, (own_errors, own_lengths) = _absolute_sums(side.rows, weights, columns)
         self.sizes, (self.errors, lengths) = _absolute_sums(reference, self.mass * point.u, columns)
@@ -150,34 +153,58 @@ class _SideTerms:
             own_errors += point.u @ self.errors + per_sum + EPSILON * abs(point.threshold)
         if side.nu not in (None, 1):
             last = int(np.abs(margins).argmin())
-            margins, own_errors = _margins_from(last, at, point, own_errors)
+            if not side.trimming:
+                margins, own_errors = _margins_from(last, at, point, own_errors)
             self.rounding += abs(self.mass - side.nominal_mass) * np.abs(side.rows[last] - point.mean)
-        self.g, self.tied = 0.0, np.zeros(0, dtype=int)
-        if side.nu != 1:
+        self.g = self.mass * side.normaliser.slack(point.points, side.reference.masses, self.errors)
+        self.tied, self.own_errors = np.zeros(0, dtype=int), own_errors
+        if side.trimming:
+            self.g += side.trimming.slack(-margins, side.masses, own_errors)
+        elif side.nu != 1:
             above, below = np.maximum(margins + own_errors, 0), np.maximum(own_errors - margins, 0)
-            self.g, self.tied = weights @ above + spare @ below, np.flatnonzero((weights > 0) & (spare > 0))
+            self.g += weights @ above + spare @ below
+            self.tied = np.flatnonzero((weights > 0) & (spare > 0))
 
         # Φ may leave out any rows. The null space is dense work, so of sparse rows it takes few.
-        used: Any = slice(None) if self.mass else slice(0)
+        self.used: Any = slice(None) if self.mass else slice(0)
+        self.own: Any = self.used if side.trimming else slice(0)
         if self.is_sparse:
             self.tied = self.tied[_thinned(len(self.tied), 4 * joint.sum())]
-            used = _covering_rows(reference, point.u, joint) if self.mass and not quick else used
+            if self.mass and not quick:
+                self.used = _covering_rows(reference, point.u, joint)
+                self.own = _covering_rows(side.rows, side.masses, joint) if side.trimming else self.own
         elif quick and self.mass:
             enough = max(20 * np.count_nonzero(delta), len(point.u) // 32)
-            self.tied, used = self.tied[_thinned(len(self.tied), enough)], _thinned(len(point.u), enough)
-        self.reference, self.u = reference[used], point.u[used]
+            self.tied, self.used = self.tied[_thinned(len(self.tied), enough)], _thinned(len(point.u), enough)
+            self.own = _thinned(len(weights), enough) if side.trimming else self.own
 
-    def curves(self, budget: float) -> Array:
-        """The normaliser's term of Φ is at least the sum of these rows' squares."""
+    def curves(self, budget: float) -> Iterator[Array]:
+        """The normaliser's term of Φ, and a smooth trimming's, are at least the sum of these rows' squares."""
+        point, side, used, own = self.point, self.point.side, self.used, self.own
         if not self.mass:
-            return self.reference
-        c = self.mass * self.point.side.normaliser.curvatures(self.u, budget / self.mass)
-        if not self.is_sparse:
-            return (self.reference - self.point.mean) * np.sqrt(c)[:, None]
-        # The mean would fill in the zeros. But c y² + c' y'² ≥ (y − y')² cc'/(c + c'), with each row in two pairs.
-        rows, other = as_csr(self.reference), np.roll(np.arange(len(c)), 1)
-        paired = np.divide(c * c[other], c + c[other], out=np.zeros(len(c)), where=c > 0)
-        return SparseRows(rows - rows[other], np.inf) * np.sqrt(paired / 2)[:, None]
+            return
+        c = side.normaliser.curvatures(
+            point.points[used], side.reference.masses[used], self.errors[used], budget / self.mass
+        )
+        centre = point.mean if isinstance(side.normaliser, Exponential) else None  # else c moves as it likes
+        yield _centred(side.reference.rows[used], self.mass * c, centre)
+        if side.trimming:
+            c = side.trimming.curvatures(-point.margins[own], side.masses[own], self.own_errors[own], budget)
+            if (
+                side.nu is None
+            ):  # a fixed threshold moves with the normaliser, which tops its tangent by E/m at most
+                c /= 2 + 200 * budget * c.sum() / self.mass**2
+            yield _centred(side.rows[own], c, None if side.nu else point.mean)
+
+    def seen(self) -> Iterator[Array]:
+        """The rows of those curves, as they are: all but those that are known to lie on a straight part."""
+        point, side = self.point, self.point.side
+        reference, rows = side.reference.rows[self.used], side.rows[self.own]
+        yield reference[point.u[self.used] > 0] if side.normaliser.stops else reference
+        if side.trimming and side.trimming.stops:
+            rows = rows[(self.weights > 0)[self.own] & (self.weights < side.masses)[self.own]]
+        if len(rows):
+            yield np.asarray(rows) - (rows[0] if side.nu else point.mean)
 
     def springs(self, stiffness: float) -> Array:
         """A tied row whose weight has room both ways loses that room times its distance from the threshold."""
@@ -253,6 +280,16 @@ class _PenaltyTerms:
         if not (missing := self.width - values.shape[-1]):
             return values
         return np.pad(values, [(0, 0)] * (values.ndim - 1) + [(0, missing)], constant_values=fill)
+
+
+def _centred(rows: Array, c: Array, centre: Array | None) -> Array:
+    """Rows whose squares sum to at most Σ c y², with y measured from the `centre`; or else from any point."""
+    if not isinstance(rows, SparseRows):
+        return (rows - (c @ rows / (c.sum() or 1) if centre is None else centre)) * np.sqrt(c)[:, None]
+    # The mean would fill in the zeros. But c y² + c' y'² ≥ (y − y')² cc'/(c + c'), with each row in two pairs.
+    other = np.roll(np.arange(len(c)), 1)
+    paired = np.divide(c * c[other], c + c[other], out=np.zeros(len(c)), where=c > 0)
+    return SparseRows(rows.csr - rows.csr[other], np.inf) * np.sqrt(paired / 2)[:, None]
 
 
 def _margins_from(last: int, at: Position, point: Scored, errors: Array) -> tuple[Array, Array]:

@@ -36,7 +36,8 @@ class Certificate(Frozen, Displayed):
     delta_error : ndarray of shape (d,)
         A bound on ``|δ_k − δ*_k|`` for every maximiser δ*, in the features' units; infinite where there is none.
     log_ratio_error : float
-        Likewise for the log-ratios of the rows that carry weight: the kept rows and the denominator's.
+        Likewise for the log-ratios of the rows that carry weight: the kept rows and the denominator's. Under
+        another divergence than KL, it is for their scores δ·x + c, of which the ratio is a function.
     free : tuple of str
         The features whose coefficients nothing was found to hold, as with collinear columns.
     residuals : dict
@@ -79,6 +80,7 @@ class Certificate(Frozen, Displayed):
     free: tuple[str, ...] = ()
     places_q: NDArray[np.int8] | None = None
     threshold_q: float | None = None
+    intercept: float | None = None  # c, unless the divergence is KL
 
     @property
     def residuals(self) -> dict[str, float]:
@@ -116,12 +118,13 @@ class Certificate(Frozen, Displayed):
     def verdict(self) -> str:
         """One line: certified, or which conditions fail or went unchecked."""
         if self.ok:
+            what = "log-ratios" if self.intercept is None else "scores"
             free = f"; the coefficients of {listing(self.free)} are free" if self.free else ""
             if self.log_ratio_error == np.inf:
-                return f"certified optimal, but no bound on the log-ratios is known{free}"
+                return f"certified optimal, but no bound on the {what} is known{free}"
             if self.log_ratio_error > ACCURACY:
-                return f"certified: log-ratios within a relative {rounded_up(self.relative_error)}{free}"
-            return f"certified: log-ratios within {rounded_up(self.log_ratio_error)}{free}"
+                return f"certified: {what} within a relative {rounded_up(self.relative_error)}{free}"
+            return f"certified: {what} within {rounded_up(self.log_ratio_error)}{free}"
         reasons = [
             "there is no maximiser" if name == "maximiser" else f"{name} fails at {self._residuals[name]:.1e}"
             for name in self.failed

@@ -9,9 +9,10 @@ import numpy as np
 from .._utils import Array
 from ..conic import Witness
 from ..errors import TooLargeError
-from .arithmetic import EPSILON, Position, Scored, Statement, position
+from .arithmetic import Position, Scored, Statement, position
 from .bound import Bound, Inequality
 from .certificate import ACCURACY, Certificate, rounded_up
+from .losses import Exponential
 from .rays import find_ray
 from .weights import NARROW_TIE, WIDE_TIE, search_weights
 
@@ -124,6 +125,7 @@ def _examine(
         places_q=places[1] if two_sided else None,
         threshold_q=here.points[1].threshold if two_sided else None,
         log_normaliser=first.log_normaliser,
+        intercept=None if isinstance(first.side.normaliser, Exponential) else first.intercept,
         worst_feature=stated.names[worst],
         ray=ray,
         **_proved(stated, None if ray else errors, feasible=residuals.get("constraints", 0) <= tol),
@@ -155,7 +157,7 @@ def _places(point: Scored, weights: Array, tol: float) -> np.ndarray:
     """−1, 0 or 1 for each row. Close to the threshold, a weight that (20) allows only on it marks a tie too."""
     margins = point.margins
     places = (margins > NARROW_TIE * tol).astype(np.int8) - (margins < -NARROW_TIE * tol)
-    close = np.flatnonzero(np.abs(margins) <= WIDE_TIE * tol)
+    close = np.flatnonzero((np.abs(margins) <= WIDE_TIE * tol) & (point.side.trimming is None))
     shares = weights[close] / point.side.masses[close]
     places[close[np.abs(shares - (margins[close] < 0)) > 1e-3]] = 0
     return places
@@ -215,8 +217,11 @@ def _errors(bound: Bound, proof: Inequality, here: Position, behind: float) -> E
     """The errors of a δ whose objective is `behind` that of the δ where `bound` was proved."""
     point, candidate, offset = proof.at.points[0], here.points[0], here.delta - proof.at.delta
     samples, moves = (point.side.rows, point.side.reference.rows), _moves(bound, proof)
-    drift = _normaliser_drift(bound, proof, moves[1])
-    log_ratios = np.abs(candidate.margins + candidate.threshold), np.abs(candidate.log_ratios)
+    curve, mass = point.side.normaliser, proof.sides[0].mass
+    drift = curve.drift(
+        point.points, point.side.reference.masses, moves[1], bound.gap / mass if mass else np.inf
+    )
+    log_ratios = np.abs(candidate.margins + candidate.threshold), np.abs(candidate.points)
     kept, row_weights = log_ratios[0][proof.sides[0].weights > 0], _row_weights(proof, candidate, offset)
     worst, relative, carried, ratios_fixed = 0.0, 0.0, 0.0, True
     for rows, errors, z, weights in zip(samples, moves, log_ratios, row_weights, strict=True):
@@ -233,6 +238,7 @@ def _errors(bound: Bound, proof: Inequality, here: Position, behind: float) -> E
             carried = np.max(distances / sizes, where=counted, initial=carried)
             errors += distances
         worst = np.max(errors, where=counted, initial=worst)
+        errors = curve.in_ratio(candidate.points, errors) if z is log_ratios[1] else errors
         relative = np.max(errors / sizes, where=counted, initial=relative)
         ratios_fixed &= not (counted & bound.is_free(rows, point.mean)).any()
     delta_errors = bound.delta_errors(len(offset)) + (1 + _CARRIED) * np.abs(offset)
@@ -251,17 +257,10 @@ def _moves(bound: Bound, proof: Inequality) -> list[Array]:
     return [bound.score_errors(rows, point.mean) for rows in (point.side.rows, point.side.reference.rows)]
 
 
-def _normaliser_drift(bound: Bound, proof: Inequality, moves: Array) -> float:
-    """How far log N can rise above its tangent, which the rows' moves include. The gap caps that, and so do they."""
-    point, mass = proof.at.points[0], proof.sides[0].mass
-    by_moves = point.side.normaliser.tilt(point.log_ratios + moves, point.side.reference.masses)[0]
-    rounding = 4 * EPSILON * (1 + point.log_ratios.max()) * moves.any()
-    return min(bound.gap / mass if mass else np.inf, by_moves + rounding)
-
-
 def _row_weights(proof: Inequality, candidate: Scored, offset: Array) -> tuple[Array, Array]:
-    """Each numerator and denominator row's weight, in a sum or a normaliser. In a normaliser it is never 0."""
-    first, tiny = proof.sides[0], np.finfo(float).tiny
+    """Each numerator and denominator row's weight, in a sum or a normaliser. In the latter, 0 may be underflow."""
+    first = proof.sides[0]
+    tiny = 0 if first.point.side.normaliser.stops else np.finfo(float).tiny
     p, q = first.weights, first.point.u + tiny
     for second in proof.sides[1:]:
         p, q = p + second.point.u + tiny, q + second.weights
@@ -274,6 +273,6 @@ def _distances(rows: Array, point: Scored, candidate: Scored, offset: Array) -> 
     """How far the rows' log-ratios are apart at the two δs, measured from the row that has the least rounding."""
     top = point.u.argmax()
     differences = rows - point.side.reference.rows[top]
-    at_top = candidate.log_ratios[top] - point.log_ratios[top]
+    at_top = candidate.points[top] - point.points[top]
     rounding = _CARRIED * (np.abs(differences) @ np.abs(offset) + abs(at_top) + 1)
     return np.abs(differences @ offset + at_top) + rounding

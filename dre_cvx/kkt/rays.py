@@ -3,6 +3,9 @@
 Far along v, the objective's slope is S(v) = (trimmed sum of the leads p_i·v − max_j q_j·v) − R's far slope. If
 S(v) > 0 the problem is unbounded. If S(v) = 0 and Qv is not constant, every δ is beaten by δ + v. Each lead is
 judged against its own rounding, so neither a small weight nor a large unit can tip the verdict.
+
+Under bounds on the ratio, the largest mean that they allow takes the place of max_j. S(v) = 0 proves nothing if the
+ratio can reach its limits, as χ²'s does; but under soft trimming it is enough that Pv is not constant.
 """
 
 import math
@@ -14,7 +17,7 @@ from itertools import compress
 
 import numpy as np
 
-from .._utils import Array
+from .._utils import Array, Indices
 from ..conic import ConicForm
 from ..errors import TooLargeError
 from ..objective import Sample
@@ -22,6 +25,7 @@ from ..storage import Stored
 from .arithmetic import Side, Statement, last_kept, position, score
 from .bound import Inequality
 from .cones import contains
+from .losses import Exponential
 from .weights import Weighable, weigh_rows
 
 _LEVEL = 1e-13  # of its terms: a lead that is made of several columns, and cancels to this, is 0
@@ -50,16 +54,17 @@ def checked_ray(stated: Statement, z: Array) -> Ray | None:
     terms, doubt_of_leads, varies = [-prices * moves], 0.0, False
     level = not (prices.astype(bool) & moves.astype(bool)).any()  # every term is 0, and not by underflow
     for side in stated.sides:
-        (lead, doubt), (behind, _) = leads(side, v)
-        if (
-            side.nu is not None or stated.sides[0].nu is None
-        ):  # beside a share, nobody asks whether a loss remains
-            varies |= bool((behind < 0).any())
-        if side.nu is None and lead.min() < 0:
+        (lead, doubt), (behind, doubt_behind) = leads(side, v)
+        is_soft = side.trimming is not None and side.trimming.is_strict
+        # Beside a share, nobody asks whether a hinge has any loss left.
+        if side.nu is not None or stated.sides[0].nu is None or is_soft:
+            varies |= side.normaliser.is_strict and bool((behind < -doubt_behind).any())
+        varies |= is_soft and bool((lead - doubt).max() > ((lead + doubt).min() if side.nu else 0))
+        if side.nu is None and (lead < doubt).any():
             return None
         if side.nu is not None:
             weights = _lowest(lead, side.masses, side.nu)
-            level &= not lead[weights > 0].any()
+            level &= not (lead[weights > 0].any() or doubt[weights > 0].any())
             terms.append(weights[weights > 0] * lead[weights > 0])
             doubt_of_leads += float(weights[weights > 0] @ doubt[weights > 0])
     slope, sizes = math.fsum(np.concatenate(terms)), np.abs(np.concatenate(terms)).sum()
@@ -77,12 +82,17 @@ def leads(side: Side, v: Array) -> list[tuple[Array, Array]]:
     """For the rows, then the reference rows: how far each is past the foremost reference row, and the rounding."""
     used = np.flatnonzero(v)
     v, rows, reference = side.sign * v[used], side.rows[:, used], side.reference.rows[:, used]
-    front, found = side.normaliser.front(reference, v), []
-    front_size = np.abs(front) @ np.abs(v) if len(used) > 1 else 0  # in one column, signs are exact
+    u, found, is_mixed = (
+        side.normaliser.foremost(reference, side.reference.masses, v),
+        [],
+        side.normaliser.is_bounded,
+    )
+    front = u @ reference
+    front_size = u @ np.abs(reference) @ np.abs(v) if len(used) > 1 or is_mixed else 0  # else signs are exact
     for offsets in (rows - front, reference - front):
         lead, sizes = offsets @ v, np.abs(offsets) @ np.abs(v)
         rounding = _LEVEL * (sizes + front_size)
-        is_level = np.abs(lead) <= rounding
+        is_level = (np.abs(lead) <= rounding) & (not is_mixed)
         found.append((np.where(is_level, 0, lead), np.where(is_level, 0, rounding)))
     return found
 
@@ -107,21 +117,39 @@ def _lowest(lead: Array, masses: Array, nu: float) -> Array:
 
 
 def _exact_slope(sides: list[Side], v: Array, prices: Array, moves: Array) -> Fraction:
-    """S(v) in rational arithmetic, for when its terms cancel. ν is read as the short fraction that it stands for."""
+    """S(v) in rational arithmetic, for when its terms cancel."""
     exact = np.vectorize(Fraction, otypes=[object])
     slope, used = -exact(prices) @ exact(moves), np.flatnonzero(v)
     for side in (side for side in sides if side.nu is not None):
-        direction, reference = exact(side.sign * v[used]), np.unique(side.reference.rows[:, used], axis=0)
-        front = side.normaliser.front(exact(reference), direction)
-        distinct, counts = np.unique(np.c_[side.masses, side.rows[:, used]], axis=0, return_counts=True)
-        masses = exact(distinct[:, 0]) * counts.astype(object)
-        lead = (exact(distinct[:, 1:]) - front) @ direction
-        short = Fraction(side.nominal_mass).limit_denominator(10**6)
-        left = short if float(short) == side.nu else Fraction(side.nominal_mass)
-        for value, mass in sorted(zip(lead, masses / masses.sum(), strict=True)):
+        direction, curve = exact(side.sign * v[used]), side.normaliser
+        (masses, rows), (b, reference) = (
+            _distinct(each, used, exact) for each in (side.sample, side.reference)
+        )
+        curve = (
+            replace(curve, low=_short(curve.low), high=_short(min(curve.high, 1e300)))
+            if curve.is_bounded
+            else curve
+        )
+        lead, left = (
+            (rows - curve.foremost(reference, b, direction) @ reference) @ direction,
+            _short(side.nominal_mass),
+        )
+        for value, mass in sorted(zip(lead, masses, strict=True)):
             slope += min(mass, left) * value
             left -= min(mass, left)
     return slope
+
+
+def _distinct(sample: Sample, columns: Indices, exact: Callable[[Array], Array]) -> tuple[Array, Array]:
+    distinct, counts = np.unique(np.c_[sample.masses, sample.rows[:, columns]], axis=0, return_counts=True)
+    masses = exact(distinct[:, 0]) * counts.astype(object)
+    return masses / masses.sum(), exact(distinct[:, 1:])
+
+
+def _short(number: float) -> Fraction:
+    """The short fraction that a share or a bound stands for."""
+    short = Fraction(number).limit_denominator(10**6)
+    return short if float(short) == number else Fraction(number)
 
 
 def _loss_must_fall(stated: Statement, v: Array, delta: Array, weights: list[Array]) -> bool:
@@ -133,7 +161,7 @@ def _loss_must_fall(stated: Statement, v: Array, delta: Array, weights: list[Arr
     faces, improves = [], []
     for side in stated.sides:
         level = leads(side, v)[1][0] == 0
-        stays = level & (score(side, delta).log_ratios > np.log(_NOISE))
+        stays = level & (score(side, delta).points > np.log(_NOISE))
         if not stays.any():
             return False
         faces.append(
@@ -166,13 +194,16 @@ def find_ray(
     hinged = stated.sides[0].nu is None
     barred = (stated.l2 > 0) | (hinged & (stated.l1 > 0))
     prices = np.where(barred, np.inf, stated.l1)  # of a step far along each column
-    if stated.unknown or barred.all() or (hinged and (weights is None or stated.custom)):
+    first = stated.sides[0]
+    may_clear = hinged and not (first.trimming and first.trimming.is_strict)  # a finite δ may have no loss
+    can_tell = weights and not stated.custom and isinstance(first.normaliser, Exponential)
+    if stated.unknown or barred.all() or (may_clear and not can_tell):
         return None
     with np.errstate(all="ignore"), suppress(TooLargeError):  # later guesses need sparse rows dense
         for guess in _guesses(stated, hints, prices):
             for z in _sharpened(stated, np.where(barred, 0, guess), complete):
                 ray = checked_ray(stated, z)
-                if ray and (not hinged or _loss_must_fall(stated, z, hints[0], weights or [])):
+                if ray and (not may_clear or _loss_must_fall(stated, z, hints[0], weights or [])):
                     return ray
     return None
 
@@ -184,6 +215,7 @@ def _guesses(stated: Statement, hints: Sequence[Array], prices: Array) -> Iterat
         for side in stated.sides:  # the kept rows' mean lead is at most that of all the rows
             way, reference = sign * side.sign, side.reference.rows
             edge = reference.max(axis=0) if way > 0 else reference.min(axis=0)
+            edge = side.reference.masses @ reference if side.normaliser.is_bounded else edge
             at_most = at_most + way * side.nominal_mass * (side.masses @ side.rows - edge)
         for k in np.flatnonzero(at_most >= -_NOISE * stated.spread):
             yield sign * np.eye(1, len(prices), int(k))[0]
@@ -205,11 +237,26 @@ def _steepest(sides: list[Side], probed: Side, prices: Array, spread: Array) -> 
     for side in sides:
         middle = np.median(side.reference.rows, axis=0)
         rows, reference = (np.clip(X - middle, -farthest, farthest) for X in (side.rows, side.reference.rows))
-        even = np.full(len(reference), 1 / len(reference))  # only the rows' hull matters, not their masses
-        centre, masses = even @ reference, side.masses / side.nominal_mass
-        sets.append(Weighable(rows, centre, side.sign, masses, capped=side.nu is not None, total=1.0))
-        total, cost = (None, 1.0) if side is probed else (1.0, 0.0)
-        sets.append(Weighable(reference, centre, -side.sign, even, capped=False, total=total, cost=cost))
+        curve, b = side.normaliser, side.reference.masses
+        if curve.is_bounded:  # then any direction that parts the mean from all that the bounds allow
+            others = Weighable(
+                reference,
+                b @ reference,
+                -side.sign,
+                np.minimum((curve.high - curve.low) * b, 1),
+                total=1 - curve.low,
+            )
+        else:  # only the rows' hull matters, not their masses
+            even = np.full(len(b), 1 / len(b))
+            total, cost = (None, 1.0) if side is probed else (1.0, 0.0)
+            others = Weighable(
+                reference, even @ reference, -side.sign, even, capped=False, total=total, cost=cost
+            )
+        masses = side.masses / side.nominal_mass
+        sets += [
+            Weighable(rows, others.centre, side.sign, masses, capped=side.nu is not None, total=1.0),
+            others,
+        ]
     halfwidth = prices / probed.nominal_mass
     found = weigh_rows(sets, zero, halfwidth, spread, good_enough=0.9, t_cost=1e5)
     return zero if found is None else found.direction
@@ -236,7 +283,10 @@ def _levelled(stated: Statement, z: Array) -> Array:
     used = np.abs(scaled) > _NOISE
     parts = [] if stated.custom is None else [stated.custom.P, stated.custom.A]
     for side in stated.sides:
-        front = side.normaliser.front(side.reference.rows, side.sign * v)
+        front = (
+            side.normaliser.foremost(side.reference.rows, side.reference.masses, side.sign * v)
+            @ side.reference.rows
+        )
         parts += [np.pad(rows - front, [(0, 0), (0, len(own))]) for rows in (side.rows, side.reference.rows)]
     rows = np.vstack(parts)[:, used] / scale[used]
     rows = rows[rows.any(axis=1)]

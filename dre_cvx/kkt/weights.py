@@ -67,8 +67,9 @@ def _ties(at: Position, point: Scored, is_wide: bool) -> tuple[Array, Indices, W
     if is_wide:  # and wider for far rows, whose scores magnify any error in δ
         distances = (np.abs((side.rows[k] - point.mean) / at.stated.spread).max(1) for k in chunks(side.rows))
         band = WIDE_TIE * at.tol * np.maximum(np.concatenate(list(distances)) / 10, 1)
-    tied = np.flatnonzero((np.abs(point.margins) <= band) & (side.nu != 1))
+    tied = np.flatnonzero((np.abs(point.margins) <= band) & (side.nu != 1 and not side.trimming))
     settled, masses = side.masses * ((point.margins < -band) | (side.nu == 1)), side.masses[tied]
+    settled = settled if point.smooth_weights is None else point.smooth_weights
     left = None if side.nu is None else float(np.clip(side.nu - settled.sum(), 0, masses.sum()))
     rows = side.rows if len(tied) == len(settled) else side.rows[tied]
     return settled, tied, Weighable(rows, point.mean, side.sign, masses, total=left)

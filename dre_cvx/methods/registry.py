@@ -1,4 +1,4 @@
-"""Which penalties each method takes and which options it reads. "auto" and the errors follow from that."""
+"""Which programs each method takes and which options it reads. "auto" and the errors follow from that."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ class Method:
     name: str
     run: Generator
     options: set[str]
-    needs: str = "expression"  # what it asks of the penalty
+    takes: Callable[[Program], bool] = lambda program: True
     exact: bool = True  # an approximate method's answer comes back with a warning
     automatic: bool = False
 
@@ -32,8 +32,14 @@ _CONIC, _ITERATIVE = {"solver", "solver_options"}, {"max_iter", "start"}
 METHODS = [  # "auto" tries the automatic ones in this order
     Method("structured", structured, _ITERATIVE, automatic=True),
     Method("primal", _in_cvxpy("primal"), _CONIC, automatic=True),
-    Method("dual", _in_cvxpy("dual"), _CONIC, needs="conjugate"),
+    Method("dual", _in_cvxpy("dual"), _CONIC, lambda program: program.has_dual),
     Method("alternation", _in_cvxpy("alternation"), _CONIC | _ITERATIVE),
     Method("plain_alternation", _in_cvxpy("plain_alternation"), _CONIC | _ITERATIVE, exact=False),
-    Method("subgradient", subgradient, _ITERATIVE | {"step_size"}, needs="prox", exact=False),
+    Method(
+        "subgradient",
+        subgradient,
+        _ITERATIVE | {"step_size"},
+        lambda program: hasattr(program.R, "prox"),
+        exact=False,
+    ),
 ]

@@ -62,7 +62,7 @@ class _Sentinels:
         sides, normals = self.inner.at(delta).sides, self.rows / self.lengths[:, None]
         largest = max(abs(each.threshold) + abs(each.log_normaliser) for each in sides)
         scores = largest + 2 * np.log(self.lengths)
-        if len(sides) == 1:  # the numerator is in no normaliser
+        if len(sides) == 1 and not sides[0].smooth:  # the numerator is in no normaliser
             scores[: self.far[0].sum()] = sides[0].threshold + _PAST_THRESHOLD
         return Walls(normals, scores / self.lengths + _CLEAR * np.abs(normals) @ np.abs(delta))
 

@@ -58,6 +58,9 @@ def lambda_max(program: Program, unit: Separable, held: Array | None = None) -> 
 
 def nu_max(program: Program, R: Separable) -> float:
     """For (9): the largest ν at which δ = 0 is optimal."""
+    if not program.trimming.is_kinked:  # every row keeps the share ν at 0, so the slope there is ν times this
+        pulls = np.divide(program.p.mean - program.q.mean, R.kinks, out=0 * R.kinks, where=R.kinks > 0)
+        return 1 / R.norms(pulls).max() if R.kinks.all() else 0.0
     flat, R = _linearised(program.without_weightless_rows()), replace(R, l2=0 * R.l2)
     gaps = (flat.a @ flat.P - flat.Q[0]) / flat.spread  # a first direction that costs no solve
     nu = _nu_bound(flat, R, np.where(np.abs(gaps) > _NEGLIGIBLE, gaps / flat.spread, 0))
@@ -102,7 +105,9 @@ def _slope(point: Point, v: Array) -> float:
         side, margins = scores.side, scores.own - scores.threshold
         moves = side.sign * (side.rows @ v - scores.mean @ v)
         below, tied = margins < -_NEGLIGIBLE, np.abs(margins) <= _NEGLIGIBLE
-        slope += side.masses[below] @ moves[below]
+        slope += scores.weights() @ moves if scores.smooth else side.masses[below] @ moves[below]
+        if scores.smooth:
+            continue
         if side.t0 is not None:
             slope += side.masses[tied] @ np.minimum(moves[tied], 0)
         else:

@@ -30,7 +30,7 @@ class Pieces(Frozen, Displayed):
     log_normaliser : float
         log N(δ), for the problem's `P` and `Q`.
     gradient, hessian : ndarray
-        ∇L and ∇²L for those weights. Neither includes the penalty.
+        ∇L and ∇²L for those weights. Neither includes the penalty. Smooth weights that were not given move with δ.
     objective : float
         The problem's objective at δ, penalty included.
     scores_q, weights_q, u_q
@@ -68,7 +68,11 @@ class Pieces(Frozen, Displayed):
     @property
     def threshold(self) -> float:
         # A row of weight 0 may be the highest, but is not the last one kept.
-        top = self._p.own[self._p.side.masses > 0].max() if self._p.side.t0 is None else np.inf
+        top = (
+            self._p.own[self._p.side.masses > 0].max()
+            if self._p.side.t0 is None and not self._p.smooth
+            else np.inf
+        )
         return min(self._p.threshold, top) - self._p.log_normaliser
 
     @property
@@ -102,7 +106,10 @@ class Pieces(Frozen, Displayed):
     @property
     def hessian(self) -> Array:
         sides = zip(self._point.sides, self._weights, strict=True)
-        return -np.sum([w.sum() * scores.hessian() for scores, w in sides], axis=0)
+        total = np.sum([w.sum() * scores.hessian() for scores, w in sides], axis=0)
+        for scores in () if self._given else self._point.sides:
+            total += scores.trimming_hessian(scores.side.rows, scores.densities)
+        return -total
 
     def _blocks(self) -> list[str | Table]:
         return [

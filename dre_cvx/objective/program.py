@@ -6,7 +6,7 @@ mistake here cannot certify itself.
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
@@ -22,7 +22,7 @@ from .._utils import (
     require_working_room,
     scatter,
 )
-from ..losses import KL
+from ..losses import KL, Divergence, Hinge, Trimming
 from ..penalties import Penalty
 from ..storage import stored
 from .sample import Pair, Sample
@@ -40,7 +40,7 @@ class Rule(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Side:
-    """Rows x_i of mass a_i, with log-ratios z_i = sign·δ·x_i − log Σ_j b_j exp(sign·δ·y_j).
+    """Rows x_i of mass a_i, with scores z_i = sign·δ·x_i − A(sign·δ·y); for KL, A = log Σ_j b_j exp(sign·δ·y_j).
 
     Side p scores P against the reference Q, with sign +1. Side q scores Q against P, with sign −1.
     """
@@ -50,7 +50,8 @@ class Side:
     sign: int
     nu: float
     t0: float | None
-    divergence: KL
+    divergence: Divergence
+    trimming: Trimming
 
     @property
     def rows(self) -> Array:
@@ -64,19 +65,28 @@ class Side:
     def trims(self) -> bool:
         return self.nu < 1 or self.t0 is not None
 
+    @property
+    def is_kinked(self) -> bool:
+        return self.trims and self.trimming.is_kinked
+
     def at(self, delta: Array) -> Scores:
         return self.scored(self.rows.dot(self.sign * delta), self.reference.rows.dot(self.sign * delta))
 
     def scored(self, own: Array, reference: Array) -> Scores:
-        log_normaliser, u, curvatures = self.divergence.tilt(reference, self.reference.masses)
-        if self.t0 is None:
-            kept, threshold = trimmed_sum(own, self.masses, self.nu)
-            value = kept - self.nu * log_normaliser
+        tilt, smooth = self.divergence.tilt(reference, self.reference.masses), None
+        threshold = (self.t0 or 0) + tilt.log_normaliser
+        if self.trims and not self.is_kinked:
+            if self.t0 is None:
+                threshold, smooth = self.trimming.threshold(own, self.masses, self.nu)
+            smooth = smooth or self.trimming.derivatives(own - threshold)
+        elif self.t0 is None:
+            threshold = float(own.max()) if self.nu == 1 else quantile(own, self.masses, self.nu)
+        if self.trims:
+            value = self.masses @ self.trimming.value(own - threshold)
+            value += self.nu * (threshold - tilt.log_normaliser) * (self.t0 is None)
         else:
-            threshold = self.t0 + log_normaliser
-            shortfall = own - threshold
-            value = float(self.masses @ np.minimum(shortfall, 0, out=shortfall))
-        return Scores(self, own, reference, threshold, log_normaliser, u, curvatures, value)
+            value = self.masses @ own - tilt.log_normaliser
+        return Scores(self, own, reference, threshold, *tilt, smooth, float(value))
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,6 +100,8 @@ class Scores:
     log_normaliser: float
     u: Array  # the reference rows' weights: their masses times their ratios
     curvatures: Array  # their weights in the normaliser's Hessian
+    intercept: float
+    smooth: tuple[Array, Array] | None  # ψ′ and −ψ″ of each row, if it trims without a kink
     value: float  # the side's term of the objective
 
     @cached_property
@@ -98,20 +110,43 @@ class Scores:
         return self.u @ self.side.reference.rows
 
     @cached_property
-    def _centre(self) -> Array:
+    def centre(self) -> Array:
+        """Their mean under the curvatures."""
         h = self.curvatures
-        return self.mean if h is self.u else h @ self.side.reference.rows / h.sum()
+        return self.mean if h is self.u else h @ self.side.reference.rows / (h.sum() or 1)
 
     def hessian(self, columns: Indices | None = None) -> Array:
         """Of the log-normaliser, in some `columns` of δ or in all."""
-        return scatter(self.side.reference.rows, self.curvatures, self._centre, columns)
+        return scatter(self.side.reference.rows, self.curvatures, self.centre, columns)
 
     def hessian_root(self, basis: Array) -> Array:
         """Rows whose squares sum to that Hessian along the basis. They keep the digits that squaring would lose."""
-        return (self.side.reference.rows - self._centre) @ basis * np.sqrt(self.curvatures)[:, None]
+        return (self.side.reference.rows - self.centre) @ basis * np.sqrt(self.curvatures)[:, None]
+
+    @property
+    def densities(self) -> Array:
+        """How fast each row's weight falls as its score rises; 0 but for a kink, under the hinge."""
+        return self.side.masses * (self.smooth[1] if self.smooth else 0)
+
+    def trimming_hessian(
+        self, rows: Array, densities: Array, columns: Indices | None = None
+    ) -> Array | float:
+        """The curvature of rows that pass the threshold. A share's moves with them, and a fixed one with A."""
+        if not densities.any():
+            return 0.0
+        centre = densities @ rows / densities.sum() if self.side.t0 is None else self.mean
+        return scatter(rows, densities, centre, columns)
+
+    def normaliser_moves(self) -> Array:
+        """The derivative of the log-normaliser in the logarithm of each reference row's mass."""
+        b = self.side.reference.masses
+        values = b * self.side.divergence.value(np.where(b > 0, self.reference + self.intercept, 0))
+        return values - b * values.sum()
 
     def weights(self) -> Array:
         """Each row's weight in the sum: its mass below the threshold, and 0 above."""
+        if self.smooth:
+            return self.side.masses * self.smooth[0]
         if self.side.t0 is not None:
             return self.side.masses * (self.own < self.threshold)
         return kept_weights(self.own, self.side.masses, self.side.nu, self.threshold)
@@ -119,7 +154,8 @@ class Scores:
     def gradient(self, weights: Array | None = None) -> Array:
         """A supergradient of `value` in δ."""
         weights = self.weights() if weights is None else weights
-        return self.side.sign * (weights @ self.side.rows - weights.sum() * self.mean)
+        total = self.side.sample.mean if weights is self.side.masses else weights @ self.side.rows
+        return self.side.sign * (total - weights.sum() * self.mean)
 
 
 def trimmed_sum(scores: Array, masses: Array, nu: float) -> tuple[float, float]:
@@ -154,7 +190,8 @@ class Program(Pair):
     R: Penalty
     spread: Array
     limit: float = np.inf  # bytes, for a method's working memory
-    divergence: KL = field(default_factory=KL)
+    divergence: Divergence = KL()
+    trimming: Trimming = Hinge()
 
     def __post_init__(self) -> None:
         if not self.P.shape[1] == self.Q.shape[1] == len(self.spread):
@@ -168,7 +205,7 @@ class Program(Pair):
     @cached_property
     def sides(self) -> tuple[Side, ...]:
         roles = zip([(self.p, self.q, +1), (self.q, self.p, -1)], self.rules, strict=False)
-        return tuple(Side(*role, *rule, self.divergence) for role, rule in roles)
+        return tuple(Side(*role, *rule, self.divergence, self.trimming) for role, rule in roles)
 
     @property
     def share(self) -> float | None:
@@ -183,6 +220,14 @@ class Program(Pair):
     @property
     def trims(self) -> bool:
         return any(side.trims for side in self.sides)
+
+    @property
+    def has_dual(self) -> bool:
+        return (
+            hasattr(self.R, "conjugate")
+            and hasattr(self.divergence, "dual")
+            and hasattr(self.trimming, "dual")
+        )
 
     @property
     def entries(self) -> int:

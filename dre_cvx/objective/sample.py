@@ -1,6 +1,7 @@
 """Rows with their weights, and the scales of their columns."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -40,7 +41,7 @@ class Sample(Frozen):
         """How many observations there are."""
         return float(self.counts.sum())
 
-    @property
+    @cached_property
     def mean(self) -> Array:
         return self.masses @ self.rows
 

@@ -3,15 +3,13 @@
 from textwrap import shorten
 from typing import Any
 
-from ..conic import nodes_of
+from ..conic import cp, nodes_of
 
 _DISCRETE = ("boolean", "integer")
 
 
 def checked_terms(term: Any, given: Any) -> list[Any]:
     """A convex scalar, and then the convex constraints, from one or several."""
-    import cvxpy as cp
-
     if not isinstance(term, cp.Expression) or term.size != 1:
         raise ValueError(f"penalty must return one scalar cvxpy expression of δ, not {_outline(term)}.")
     if not term.is_convex():
@@ -30,8 +28,6 @@ def checked_terms(term: Any, given: Any) -> list[Any]:
 
 def integer_terms(trees: Any) -> list[str]:
     """Their names. cvxpy's rules pass them as convex, and its cones would relax them without a word."""
-    import cvxpy as cp
-
     variables = nodes_of(cp.Variable, trees)
     found = [f"the {kind} variable {v}" for v in variables for kind in _DISCRETE if v.attributes[kind]]
     return found + [f"the integer constraint {_outline(c)}" for c in nodes_of(cp.FiniteSet, trees)]
@@ -45,8 +41,6 @@ def require_continuous(trees: Any) -> None:
 
 
 def require_values(trees: Any) -> None:
-    import cvxpy as cp
-
     if unset := [parameter.name() for parameter in nodes_of(cp.Parameter, trees) if parameter.value is None]:
         raise ValueError(f"The cvxpy parameter {unset[0]} needs a value first.")
 

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from .._utils import Array
-from ..conic import ConicForm, conic_form
+from ..conic import ConicForm, conic_form, cp
 from ..storage import Stored
 from .group_lasso import Grouped
 from .protocol import Penalty
@@ -31,8 +31,6 @@ class Custom(Stored, Penalty):
     constraints: Hook | None
 
     def expression(self, delta: Any) -> Any:
-        import cvxpy as cp
-
         return cp.Constant(0.0) if self.penalty is None else self.penalty(delta)
 
     def restrictions(self, delta: Any) -> Any:

@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from .._utils import Array, Indices, Mask, listing
+from ..conic import cp
 from .elastic_net import Tunable
 from .separable import Separable
 
@@ -115,15 +116,11 @@ class Grouped(Separable):
         return super().times(lam) if lam else Separable(0 * self.l1, 0 * self.l2)
 
     def expression(self, delta: Any) -> Any:
-        import cvxpy as cp
-
         norms = [cp.norm(cp.multiply(self.l1[block], delta[block])) for block in self.blocks]
         return Separable(self.l1 * self.single, self.l2).expression(delta) + cp.sum(cp.hstack(norms))
 
     def conjugate(self) -> tuple[Any, Any, dict[str, Any]]:
         """As for `Separable`, with ‖s‖₂ ≤ 1 in each block."""
-        import cvxpy as cp
-
         g, cost, domain = super().conjugate()
         (s,) = domain["subgradient_cap"].variables()
         balls = cp.hstack([cp.norm(s[block]) for block in self.blocks]) <= 1

@@ -7,7 +7,7 @@ from typing import Any, Protocol, runtime_checkable
 import numpy as np
 
 from .._utils import Array
-from ..conic import Status, clarabel_to, keep_apart
+from ..conic import Status, clarabel_to, cp, keep_apart
 
 
 @runtime_checkable
@@ -38,8 +38,6 @@ class Penalty(Protocol):
 
     def value(self, delta: Array) -> float:
         """R at a vector of numbers. Variables of its own are minimised over; the constraints count only for them."""
-        import cvxpy as cp
-
         term = self.expression(cp.Constant(delta))
         if not term.variables() and term.value is not None:
             return float(np.sum(term.value))

@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from .._utils import Array, Frozen, Indices, Mask
+from ..conic import cp
 from .protocol import Penalty
 
 
@@ -52,8 +53,6 @@ class Separable(Frozen, Penalty):
         return replace(self, l1=lam * self.l1, l2=lam * self.l2)
 
     def expression(self, delta: Any) -> Any:
-        import cvxpy as cp
-
         R, lasso, ridge = cp.Constant(0.0), self.l1 > 0, self.l2 > 0
         if lasso.any():
             R += cp.norm1(cp.multiply(self.l1[lasso], delta[lasso]))
@@ -63,8 +62,6 @@ class Separable(Frozen, Penalty):
 
     def conjugate(self) -> tuple[Any, Any, dict[str, Any]]:
         """g, R*(g) and the domain of R*, in cvxpy: g = l1·s + 2√l2·v with |s| ≤ 1, at the cost ‖v‖²."""
-        import cvxpy as cp
-
         g, cost, domain = cp.Constant(0 * self.l1), cp.Constant(0.0), {}
         if self.l1.any():
             s = cp.Variable(len(self.l1), name="s")

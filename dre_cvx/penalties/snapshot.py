@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from ..conic import ConicForm, conic_form, forget_numbers, keep_apart, nodes_of
+from ..conic import ConicForm, conic_form, cp, forget_numbers, keep_apart, nodes_of
 from ..errors import DataWarning, warn
 from ..storage import Stored, stored
 from .convexity import checked_terms, require_values
@@ -27,8 +27,6 @@ class _Trees(NamedTuple):
 
     @classmethod
     def of(cls, source: Penalty, width: int, values: Sequence[Any] = ()) -> Self:
-        import cvxpy as cp
-
         delta = cp.Variable(width, name="delta")
         return cls.freezing(
             delta, checked_terms(source.expression(delta), source.restrictions(delta)), values
@@ -37,8 +35,6 @@ class _Trees(NamedTuple):
     @classmethod
     def freezing(cls, delta: Any, live: list[Any], values: Sequence[Any]) -> Self:
         """With the parameters at these `values` if they fit, and otherwise at their own."""
-        import cvxpy as cp
-
         keep_apart([delta, live])
         parameters, variables = nodes_of(cp.Parameter, live), nodes_of(cp.Variable, live)
         if [np.shape(value) for value in values] != [p.shape for p in parameters]:
@@ -51,8 +47,6 @@ class _Trees(NamedTuple):
 
     def adopting(self, source: Penalty) -> Self:
         """The same terms on the variables and parameters that `source` takes from outside, and other code shares."""
-        import cvxpy as cp
-
         calls = [self, *(self.of(source, self.delta.size, self.values) for _ in range(2))]
         leaves = (nodes_of(cp.Variable | cp.Parameter, call.live) for call in calls)
         outside = {id(old): new for old, new, again in zip(*leaves, strict=True) if new is again}
@@ -61,8 +55,6 @@ class _Trees(NamedTuple):
 
     @property
     def values(self) -> list[Any]:
-        import cvxpy as cp
-
         held = {id(p): constant for p, constant in self.parameters}
         return [held.get(id(p), p).value for p in nodes_of(cp.Parameter, self.live)]
 

@@ -49,7 +49,7 @@ def scores(solution: Solution, *, ax: Axes | None = None) -> Axes:
     ax.stairs(layers.reweighted(solution, edges), edges, color=FIT, lw=1.5, label="denominator × ratio")
     for (at, label), style in zip(layers.thresholds(solution, span), ("--", ":"), strict=False):
         ax.axvline(at, color=TRUTH, ls=style, lw=1, label=label)
-    ax.set(xlabel="score: log-ratio", ylabel="density", xlim=span)
+    ax.set(xlabel=layers.score_label(solution), ylabel="density", xlim=span)
     return with_legend(ax)
 
 
@@ -60,7 +60,8 @@ def _curve(ax: Axes, solution: Solution, p: Array, q: Array) -> Axes:
     _histograms(back, solution, (p, q), span)
     back.margins(y=0.8)
     x = np.linspace(*span, 300)
-    heights = np.exp(solution.log_ratio(x).clip(-50, 50))
+    logs = solution.log_ratio(x)
+    heights = np.where(np.isfinite(logs), np.exp(logs.clip(-50, 50)), np.nan)  # a log scale has no 0
     if len(solution.groups) > 1:  # between the groups there are no rows, and nothing to draw
         heights[~solution.supported(x)] = np.nan
     curve = ax.plot(x, heights, color=FIT, lw=2, label="estimated ratio")

@@ -87,7 +87,7 @@ def bounds(solution: Solution, *, ax: Axes | None = None) -> Axes:
 def _kinks(mesh: Sequence[Scores]) -> list[Array]:
     """From one side's scores at each point, the margins that change sign within the picture."""
     side = mesh[0].side
-    if not side.trims or len(side.masses) > _MOST_ROWS:
+    if not side.is_kinked or len(side.masses) > _MOST_ROWS:
         return []
     margins = np.transpose([_margins(scores) for scores in mesh]).reshape(-1, _POINTS, _POINTS)
     return [margin for margin in margins if margin.min() < 0 < margin.max()]

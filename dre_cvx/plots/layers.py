@@ -54,7 +54,7 @@ def _set_aside(problem: Problem, k: int) -> tuple[Array, float]:
 
 def _undecided(solution: Solution, k: int, masses: Array, weights: Array) -> Mask:
     sides = solution.problem.program.at(solution.delta).sides
-    if k >= len(sides) or not sides[k].side.trims:
+    if k >= len(sides) or not sides[k].side.is_kinked:
         return np.zeros(len(masses), bool)
     tied = (np.abs(sides[k].own - sides[k].threshold) <= _TIED) & (masses > 0)
     are_many, lose_weight = tied.sum() > len(solution.delta) + 1, (masses - weights) @ tied > 1e-6
@@ -108,9 +108,13 @@ def at_the_edge(rows: Array, *spans: Window) -> str:
 
 
 def log_ratios(solution: Solution) -> tuple[Array, Array]:
-    """Of the numerator's rows, and of the denominator's."""
+    """The scores of the numerator's rows, and of the denominator's. Under KL they are the log-ratios."""
     problem, shift = solution.problem, solution.certificate.log_normaliser
     return problem.P @ solution.delta - shift, problem.Q @ solution.delta - shift
+
+
+def score_label(solution: Solution) -> str:
+    return "score: log-ratio" if solution.certificate.intercept is None else "score"
 
 
 def log_ratio_map(solution: Solution, spans: list[Window], size: int) -> tuple[Array, Array, Array, float]:
@@ -119,15 +123,16 @@ def log_ratio_map(solution: Solution, spans: list[Window], size: int) -> tuple[A
     design, points = solution.problem.design, np.column_stack([x.ravel(), y.ravel()])
     is_named = (design.user or design.encoder).layout.named
     table = dict(zip(design.columns, points.T, strict=True)) if is_named else points
-    limit = max(np.quantile(np.abs(log_ratios(solution)[1]), 0.99), _FLATTEST)
-    return x, y, solution.log_ratio(table).reshape(x.shape), float(limit)
+    seen = np.abs(solution.problem.log_ratios(solution.problem.Q, solution.delta))
+    limit = max(np.quantile(seen[seen < np.inf], 0.99), _FLATTEST)
+    return x, y, solution.log_ratio(table).clip(-2 * limit, 2 * limit).reshape(x.shape), float(limit)
 
 
 def reweighted(solution: Solution, edges: Array) -> Array:
     """The density of the denominator's log-ratios under the ratio, with the kept rows' total."""
-    b, z_q = solution.problem.b, log_ratios(solution)[1]
+    u = solution.problem.program.sides[0].at(solution.delta).u
     total = solution.weights.sum() * _set_aside(solution.problem, 0)[1]
-    return _density(z_q, total * b * np.exp(np.where(b > 0, z_q, 0)), edges)
+    return _density(log_ratios(solution)[1], total * u, edges)
 
 
 def thresholds(solution: Solution, span: Window) -> list[tuple[float, str]]:

@@ -32,6 +32,8 @@ class TrimmedProblem(Problem):
         R(δ). A callable takes δ and returns a convex cvxpy expression.
     constraints : callable, optional
         Takes δ and returns a list of cvxpy constraints.
+    divergence, trimming : from `dre_cvx.losses`, default KL() and Hinge()
+        Another normaliser in place of log N, and smooth weights in place of the minimum over w.
     features : str, callable or scikit-learn transformer, optional
         The features that the log-ratio is linear in; by default the columns themselves. The short names are
         "quadratic", "pairwise", "splines" and "gaussian"; see `dre_cvx.features`.
@@ -80,7 +82,7 @@ class ThresholdProblem(Problem):
 
     Parameters
     ----------
-    X_p, X_q, penalty, constraints, features, sample_weight_p, sample_weight_q, max_feature_bytes
+    X_p, X_q, penalty, constraints, divergence, trimming, features, sample_weight_p, sample_weight_q, max_feature_bytes
         As for `TrimmedProblem`; `X_p` is the numerator.
     t0 : float
         The threshold on the log-ratio. At or below 0, δ = 0 is optimal.
@@ -110,7 +112,7 @@ class SymmetricProblem(Problem):
 
     Parameters
     ----------
-    X_p, X_q, penalty, constraints, features, sample_weight_p, sample_weight_q, max_feature_bytes
+    X_p, X_q, penalty, constraints, divergence, trimming, features, sample_weight_p, sample_weight_q, max_feature_bytes
         As for `TrimmedProblem`; `X_p` is the numerator.
     t0 : float, pair of floats or None, default 1.0
         The threshold on both log-ratios, or the one on z and the one on y. None gives (13),
@@ -133,7 +135,7 @@ class SymmetricProblem(Problem):
 
     def __post_init__(self, *arguments: Any) -> None:
         super().__post_init__(*arguments)
-        if self.t0 is not None:
+        if self.t0 is not None and self.has_the_papers_loss:
             self._warn_of_idle_thresholds()
 
     def _checked(self, name: str, value: Any) -> Any:

@@ -9,13 +9,14 @@ from numpy.typing import ArrayLike
 
 from .._utils import Array, Indices, as_number, as_vector, listing
 from ..errors import DataWarning, warn
-from ..losses import Tilt
+from ..losses import KL, Divergence, Hinge, Tilt, Trimming
 from ..objective import Pieces, Program, Rule, origin_and_spread
 from ..penalties import Hook, Penalty, Snapshot, Sum, Tunable, fixed_constraints, fixed_penalty
 from ..tables import MAX_FEATURE_BYTES, Reading, Samples, expanded, read_samples, weighted
 
 _LEAST_KERNEL_SPREAD = 0.01
 _INVOLVED = 1e-6  # of a direction's largest entry
+_TERMS = ("penalty", "constraints", "divergence", "trimming")
 _WEIGHTS = ("sample_weight_p", "sample_weight_q")
 
 
@@ -27,6 +28,8 @@ class _Arguments:
     X_q: InitVar[Any]
     _: KW_ONLY
     constraints: Hook | None = None
+    divergence: Divergence = KL()
+    trimming: Trimming = Hinge()
     features: InitVar[Any] = None
     sample_weight_p: InitVar[Any] = None
     sample_weight_q: InitVar[Any] = None
@@ -74,7 +77,8 @@ class Problem(Samples, _Arguments):
         (p, q), (origin, spread) = samples.pair, _scales(samples)
         if origin.any():
             p, q = replace(p, rows=p.rows - origin), replace(q, rows=q.rows - origin)
-        self._complete(**samples.changed(p=p, q=q).__getstate__(), origin=origin, spread=spread, **parameters)
+        state = samples.changed(p=p, q=q).__getstate__() | _with_checked_loss(parameters)
+        self._complete(**state, origin=origin, spread=spread)
 
     def _complete(self, **state: Any) -> None:
         """Every problem comes through here, so none escapes the checks of its parameters and its penalty."""
@@ -84,7 +88,7 @@ class Problem(Samples, _Arguments):
     @property
     def parameters(self) -> list[str]:
         """The names of its shares or thresholds."""
-        return [field.name for field in fields(self) if field.name not in ("penalty", "constraints")]
+        return [field.name for field in fields(self) if field.name not in _TERMS]
 
     def _checked(self, name: str, value: Any) -> Any:
         return as_number(value, name, "a finite threshold on the log-ratio")
@@ -135,7 +139,16 @@ class Problem(Samples, _Arguments):
 
     @cached_property
     def program(self) -> Program:
-        return Program(self.p, self.q, self.rules, self._R, self.spread, self.design.limit)
+        return Program(
+            self.p,
+            self.q,
+            self.rules,
+            self._R,
+            self.spread,
+            self.design.limit,
+            self.divergence,
+            self.trimming,
+        )
 
     def reordered(self, p: Indices, q: Indices) -> Self:
         """On these rows, in this order, and with scales that are measured on them."""
@@ -150,7 +163,7 @@ class Problem(Samples, _Arguments):
         Parameters
         ----------
         **changes
-            Any of the problem's shares or its `t0`, `penalty`, `constraints`, `sample_weight_p` and `sample_weight_q`.
+            Any of its shares, `t0`, `penalty`, `constraints`, `divergence`, `trimming` and sample weights.
 
         Examples
         --------
@@ -159,10 +172,10 @@ class Problem(Samples, _Arguments):
         0.5
         """
         weights = {name[-1]: changes.pop(name) for name in _WEIGHTS if name in changes}
-        known = (*self.parameters, "penalty", "constraints")
+        known = (*self.parameters, *_TERMS)
         if unknown := changes.keys() - known:
             raise TypeError(f"replace takes {', '.join(known)} and sample weights, not {min(unknown)}.")
-        return (self._under_weights(weights) if weights else self).changed(**changes)
+        return (self._under_weights(weights) if weights else self).changed(**_with_checked_loss(changes))
 
     def _under_weights(self, weights: dict[str, Any]) -> Self:
         """All that follows from the sample weights: the counts, the groups' shares, the masses and the scales."""
@@ -191,7 +204,16 @@ class Problem(Samples, _Arguments):
 
     def tilted(self, delta: Array) -> Tilt:
         """The ratio's log-normaliser, and the denominator's weights under it. Neither includes ω."""
-        return self.program.divergence.tilt(self.Q.dot(delta), self.undecayed[1].masses)
+        return self.divergence.tilt(self.Q.dot(delta), self.undecayed[1].masses)
+
+    def log_ratios(self, rows: Array, delta: Array, intercept: float | None = None) -> Array:
+        """Of rows of features, as `read` gives them."""
+        c = self.tilted(delta).intercept if intercept is None else intercept
+        return self.divergence.log_ratio(rows @ delta + c)
+
+    @property
+    def has_the_papers_loss(self) -> bool:
+        return (self.divergence, self.trimming) == (KL(), Hinge())
 
     def objective(self, delta: ArrayLike) -> float:
         """The value that the problem maximises, at any δ. Constraints are not checked.
@@ -230,11 +252,19 @@ class Problem(Samples, _Arguments):
     def __repr__(self) -> str:
         stated = "".join(f"{name}={_short(getattr(self, name))}, " for name in self.parameters)
         penalty = self.penalty if self.penalty is None or isinstance(self.penalty, Tunable) else "custom"
+        loss = "".join(
+            f", {each!r}" for each in (self.divergence, self.trimming) if each not in (KL(), Hinge())
+        )
         return (
             f"{type(self).__name__}(numerator {len(self.P)}×{self.P.shape[1]}, "
             f"denominator {len(self.Q)}×{self.Q.shape[1]}, "
-            f"{stated}penalty={penalty}{', constrained' if self.constraints else ''})"
+            f"{stated}penalty={penalty}{loss}{', constrained' if self.constraints else ''})"
         )
+
+
+def _with_checked_loss(given: dict[str, Any]) -> dict[str, Any]:
+    kinds: dict[str, Any] = {"divergence": Divergence, "trimming": Trimming}
+    return given | {name: kind.checked(given[name]) for name, kind in kinds.items() if name in given}
 
 
 def _scales(samples: Samples) -> tuple[Array, Array]:

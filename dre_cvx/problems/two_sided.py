@@ -23,7 +23,7 @@ class TwoSidedProblem(Problem):
 
     Parameters
     ----------
-    X_p, X_q, penalty, constraints, features, sample_weight_p, sample_weight_q, max_feature_bytes
+    X_p, X_q, penalty, constraints, divergence, trimming, features, sample_weight_p, sample_weight_q, max_feature_bytes
         As for `TrimmedProblem`; `X_p` is the numerator.
     nu_p, nu_q : float
         The shares of the numerator and of the denominator that are **kept**, each in (0, 1].

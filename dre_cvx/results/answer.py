@@ -73,6 +73,10 @@ class Answer(Frozen):
         return self.problem.tilted(self.delta).log_normaliser if decayed else self.certificate.log_normaliser
 
     @property
+    def intercept(self) -> float:
+        return -self.log_normaliser if self.certificate.intercept is None else self.certificate.intercept
+
+    @property
     def trimmed(self) -> Mask:
         return (self.certificate.places == 1) | self.problem.support.mask(0, len(self.weights))
 
@@ -117,7 +121,7 @@ class Answer(Frozen):
         return matrix
 
     def log_ratio(self, X: Any, unknown: Literal["raise", "nan"] = "raise") -> Array:
-        """log r(x) = δ·f(x) − log N(δ) for each row of `X`: equation (5).
+        """log r(x) = δ·f(x) − log N(δ) for each row of `X`: equation (5); or log f*′(δ·f(x) + c).
 
         It is ∓inf in a group that only one sample has. A level or a missing value that neither sample had is an
         error, or with ``unknown="nan"`` gives NaN.
@@ -131,10 +135,17 @@ class Answer(Frozen):
         if unknown not in ("raise", "nan"):
             raise ValueError(f"unknown takes 'raise' or 'nan', not {unknown!r}.")
         encoded, rows = self.problem.read(X, lenient=unknown == "nan")
-        places, found = self.support.places(encoded, rows), rows @ self.delta - self.log_normaliser
+        places, found = (
+            self.support.places(encoded, rows),
+            self.problem.log_ratios(rows, self.delta, self.intercept),
+        )
         for k in np.unique(places[places > 0]):
             fit, own = self.decisions.fits and self.decisions.fits[k - 1], places == k
-            found[own] = (encoded[own] - fit.problem.origin) @ fit.delta - fit.log_normaliser if fit else 0
+            found[own] = (
+                fit.problem.log_ratios(encoded[own] - fit.problem.origin, fit.delta, fit.intercept)
+                if fit
+                else 0
+            )
         return found + log_share_ratios(self.support.shares)[places]
 
     def supported(self, X: Any) -> Mask:
@@ -150,7 +161,8 @@ class Answer(Frozen):
         >>> dre.fit([0, 1, 1, 1], [0, 1], nu=1).supported([0.5, 30])
         array([ True, False])
         """
-        return supported(self.problem, self.support, self.delta, *self.problem.read(X, lenient=True))
+        within = supported(self.problem, self.support, self.delta, *self.problem.read(X, lenient=True))
+        return within & (self.log_ratio(X, "nan") < np.inf)
 
     def ratio(self, X: Any, unknown: Literal["raise", "nan"] = "raise") -> Array:
         """The estimate of p(x)/q(x) for each row of `X`. Where it overflows to inf, use `log_ratio`.

@@ -58,14 +58,23 @@ def no_maximiser(problem: Problem, ray: Ray) -> UnboundedError:
     leads = [_leads(side, ray.direction, _NEGLIGIBLE * sizes.max()) for side in sides]
     kept = [trimmed_sum(lead, side.masses, side.nu)[0] for side, lead in zip(sides, leads, strict=True)]
     ahead, behind = ("numerator", "denominator")[:: sides[np.argmax(kept)].sign]
-    if max(kept) > _NEGLIGIBLE * sizes.max():
+    is_bounded, is_soft = (
+        problem.divergence.is_bounded,
+        any(side.trims and not side.is_kinked for side in sides),
+    )
+    if is_bounded and max(kept) >= -_NEGLIGIBLE * sizes.max():
+        low, high = problem.divergence.limits
+        cause = f"no ratios between {low:g} and {high:g} bring the {behind}'s mean to that of the {ahead}'s kept rows"
+    elif ray.slope == 0 and is_soft and max(map(np.max, leads)) > 0:
+        cause = f"soft trimming never takes all the weight of the rows that lie beyond every {behind} row"
+    elif max(kept) > _NEGLIGIBLE * sizes.max():
         cause = f"the {ahead}'s kept rows lie, on average, beyond every {behind} row"
     elif max(kept) >= -_NEGLIGIBLE * sizes.max():
         cause = f"the {ahead}'s kept rows lie, on average, at the very edge of the {behind}'s rows"
     else:
         cause = "the penalty falls at least as fast as the fit worsens"
     closers = _lower_share(problem, sides[0], leads[0], price=kept[0] - ray.slope)
-    closers += ["drop those columns"] * (len(columns) < len(sizes))
+    closers += ["widen the bounds"] * is_bounded + ["drop those columns"] * (len(columns) < len(sizes))
     alone = separating_column(problem, columns) or separating_column(problem, range(len(sizes)))
     sentences = [
         "No maximiser exists.",
@@ -82,8 +91,9 @@ def no_maximiser(problem: Problem, ray: Ray) -> UnboundedError:
 
 
 def _leads(side: Side, direction: Array, rounding: float) -> Array:
-    """How far each row lies past the foremost reference row."""
-    leads = side.rows @ (side.sign * direction) - (side.reference.rows @ (side.sign * direction)).max()
+    """How far each row lies past the farthest that the reweighted reference rows can reach."""
+    v = side.sign * direction
+    leads = side.rows @ v - side.divergence.far_slope(side.reference.rows @ v, side.reference.masses)
     return np.where(np.abs(leads) > rounding, leads, 0)
 
 

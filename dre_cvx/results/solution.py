@@ -19,6 +19,8 @@ class Solution(Answer, Displayed):
     problem : TrimmedProblem, ThresholdProblem, SymmetricProblem or TwoSidedProblem
     delta : ndarray of shape (d,)
         The coefficients, in the units of the features.
+    intercept : float
+        The c of r(x) = f*′(δ·(f(x) − origin) + c), under any of `dre_cvx.losses`. For KL it is −log N(δ).
     coefficients : dict
         δ by feature name.
     edges : ndarray

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from .._utils import as_count
 from ..errors import DataWarning, DREError, NotCertifiedError, UnboundedError, warn
+from ..losses import KL, Divergence, Hinge, Trimming
 from ..penalties import Hook, Penalty
 from ..problems import TrimmedProblem
 from ..results import Cause, Decisions, Ridge, Solution, concerns
@@ -43,6 +44,8 @@ def fit(
     penalty: Penalty | Hook | Literal["auto"] | None = "auto",
     *,
     constraints: Hook | None = None,
+    divergence: Divergence = KL(),
+    trimming: Trimming = Hinge(),
     features: Any = None,
     sample_weight_p: ArrayLike | str | None = None,
     sample_weight_q: ArrayLike | str | None = None,
@@ -75,6 +78,9 @@ def fit(
     features : str, callable or scikit-learn transformer, optional
         As for `TrimmedProblem`. Also "auto", which cross-validates linear, quadratic, spline and kernel
         features, under ``dre.L2("auto")`` unless a penalty is given.
+    divergence, trimming : from `dre_cvx.losses`, default KL() and Hinge()
+        "auto" chooses ν under the paper's loss, so that the outliers are the same for all. No group could keep to
+        the bounds of `losses.Bounded`, so that turns `screen` and `partial_overlap` off.
     constraints, sample_weight_p, sample_weight_q, max_feature_bytes
         As for `TrimmedProblem`.
     frequency_weights : bool, optional
@@ -123,10 +129,19 @@ def fit(
     if frequency_weights not in (None, True, False):
         raise ValueError(f"frequency_weights takes True or False, not {frequency_weights!r}.")
     reading = Reading(max_feature_bytes, allow_missing=missing == "indicate", counted=frequency_weights)
+    divergence, trimming = Divergence.checked(divergence), Trimming.checked(trimming)
+    if decay and divergence != KL():
+        raise ValueError(
+            "decay=True needs KL: only an exponential ratio keeps its δ when both samples are faded."
+        )
+    if divergence.is_bounded:
+        screen = partial_overlap = False
     request = Request(
         nu=nu,
         penalty=penalty,
         constraints=constraints,
+        divergence=divergence,
+        trimming=trimming,
         features=features,
         partial_overlap=partial_overlap,
         folds=as_count(folds, "folds", least=2),
@@ -135,7 +150,8 @@ def fit(
     )
     if isinstance(X_p, Margins) or isinstance(X_q, Margins):
         _require_none_for_rows(request, sample_weight_p, decay)
-        terms = {"penalty": None if is_auto(penalty) else penalty, "constraints": constraints}
+        terms: dict[str, Any] = {"penalty": None if is_auto(penalty) else penalty, "constraints": constraints}
+        terms |= {"divergence": divergence, "trimming": trimming}
         problem = raking_problem(X_p, X_q, sample_weight_q, reading, **terms)
         try:
             return solve(problem, **options)
@@ -170,8 +186,9 @@ def _solved(choice: Choice, options: dict[str, Any]) -> Solution:
         solution.problem.program.R.value(solution.delta)  # as in `solve`
         for concern in concerns(solution.problem, solution.delta, solution.certificate, not decisions.ridge):
             warn(concern, DataWarning)
-    if decisions.nu_curve and not decisions.nu_curve.fits:
-        warn(repr(decisions.nu_curve), DataWarning)
+    curve = decisions.nu_curve  # of the exponential model, so it concerns another only through its ν
+    if curve and not curve.fits and (curve.chosen < 1 or solution.problem.divergence == KL()):
+        warn(repr(curve), DataWarning)
     return solution
 
 
@@ -223,16 +240,18 @@ def with_groups(choice: Choice, samples: Samples) -> Decisions:
         rare = [replace(group, region=None) for group in more if len(group.rows[0])]
         bulk = bulk.without(*rare)
     support = bulk.support
-    fits = tuple(_own_fit(samples, group) if group.matched else None for group in support.left_out)
+    fits = tuple(
+        _own_fit(samples, group, bulk.divergence) if group.matched else None for group in support.left_out
+    )
     return replace(decisions, support=support, fits=fits)
 
 
-def _own_fit(samples: Samples, group: LeftOut) -> Solution | None:
+def _own_fit(samples: Samples, group: LeftOut, divergence: Divergence) -> Solution | None:
     """Linear in the columns and untrimmed; under a ridge where the bulk would get one. None for a few rows."""
     if not all(map(len, group.rows)):
         return None
     p, q = samples.given
-    problem = TrimmedProblem.of(samples.changed(p=p, q=q).take(*group.rows), nu=1.0)
+    problem = TrimmedProblem.of(samples.changed(p=p, q=q).take(*group.rows), nu=1.0, divergence=divergence)
     if min(problem.p.size, problem.q.size) < ROWS_A_COEFFICIENT:
         return None
     if not (ridge := too_few_rows(problem)):

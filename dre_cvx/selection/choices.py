@@ -9,6 +9,7 @@ import numpy as np
 from .._utils import Mask, scatter
 from ..errors import DREError, NotCertifiedError, UnboundedError
 from ..features import GaussianKernel, Quadratic, Splines
+from ..losses import KL, Divergence, Hinge, Trimming
 from ..penalties import L2, Tunable
 from ..problems import Problem, TrimmedProblem
 from ..results import UNDECIDED, Cause, Decisions, Ridge, Solution, on_identifiers, separating_column
@@ -23,7 +24,7 @@ from ..tuning import (
     WIDTHS,
 )
 from .cross_validation import cross_validate, deviations, in_fixed_order, part, pilot, rough_fit, splits
-from .nu import Trimming, as_trimming, choose_nu
+from .nu import Trimmed, as_trimming, choose_nu
 from .regions import on_shared_columns
 
 _NULL = 1e-10  # an eigenvalue of the correlations that is rounding
@@ -36,6 +37,8 @@ class Request:
     nu: Any = "auto"
     penalty: Any = "auto"
     constraints: Any = None
+    divergence: Divergence = KL()
+    trimming: Trimming = Hinge()
     features: Any = None
     partial_overlap: bool = True
     folds: int = 5
@@ -97,7 +100,7 @@ def _under(penalty: Any, ridge: Ridge | None, samples: Samples, request: Request
     if not (tune or is_auto(request.features)):
         return _with_nu(simplest, request, Decisions(ridge=ridge))
     # The simplest features say which rows to distrust, as richer ones would bend towards them.
-    look = choose_nu(pilot(simplest)) if is_auto(request.nu) else None
+    look = choose_nu(_under_the_papers_loss(pilot(simplest))) if is_auto(request.nu) else None
     first = look.fit if look else certified(pilot(simplest))
     candidates = [(label, each.replace(nu=first.problem.rules[0].nu)) for label, each in candidates]
     problem, curve = cross_validate(
@@ -111,7 +114,12 @@ def _problem(samples: Samples, features: Any, penalty: Any, request: Request) ->
         require_no_identifier(samples)
     samples = expanded(samples, features, together=penalty is None or isinstance(penalty, L2))
     nu = 1.0 if is_auto(request.nu) else request.nu
-    return TrimmedProblem.of(samples, nu=nu, penalty=penalty, constraints=request.constraints)
+    loss = {"divergence": request.divergence, "trimming": request.trimming}
+    return TrimmedProblem.of(samples, penalty, request.constraints, nu=nu, **loss)
+
+
+def _under_the_papers_loss(problem: TrimmedProblem) -> TrimmedProblem:
+    return problem if problem.has_the_papers_loss else problem.changed(divergence=KL(), trimming=Hinge())
 
 
 def require_no_identifier(samples: Samples) -> None:
@@ -129,13 +137,15 @@ def _on_shared_levels(problem: TrimmedProblem, ridge: Ridge | None, request: Req
 
 
 def _with_nu(
-    problem: TrimmedProblem, request: Request, decisions: Decisions = UNDECIDED, look: Trimming | None = None
+    problem: TrimmedProblem, request: Request, decisions: Decisions = UNDECIDED, look: Trimmed | None = None
 ) -> Choice:
     if not is_auto(request.nu):
         return Choice(problem, decisions)
-    chosen = choose_nu(problem, request.partial_overlap, look)
+    chosen = choose_nu(_under_the_papers_loss(problem), request.partial_overlap, look)
     support = chosen.fit.problem.support
     fit, outliers, curve, beyond = as_trimming(chosen)
+    if not problem.has_the_papers_loss:
+        fit = certified(fit.problem.changed(divergence=problem.divergence, trimming=problem.trimming))
     decisions = replace(decisions, outliers=outliers, nu_curve=curve, support=support)
     return Choice(cast(TrimmedProblem, fit.problem), decisions, fit, beyond)
 

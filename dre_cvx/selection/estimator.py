@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._utils import Array, as_masses
 from ..errors import DataWarning, UnboundedError, warn
+from ..losses import Divergence, Trimming
 from ..penalties import L2
 from ..problems import TrimmedProblem
 from ..storage import Stored
@@ -38,7 +39,7 @@ class TrimmedDensityRatio(Stored, BaseEstimator):
     numerator : label, optional
         The value of `y` that marks the numerator. By default it is the greater of the two: 1, True, or the later
         in the alphabet, which gets a `DataWarning`.
-    features, frequency_weights, missing, screen, partial_overlap, decay, seed, method
+    divergence, trimming, features, frequency_weights, missing, screen, partial_overlap, decay, seed, method
         As for `dre_cvx.fit`.
 
     Attributes
@@ -65,6 +66,8 @@ class TrimmedDensityRatio(Stored, BaseEstimator):
         penalty: Any = "if_needed",
         *,
         numerator: Any = None,
+        divergence: Divergence | None = None,
+        trimming: Trimming | None = None,
         features: Any = None,
         frequency_weights: bool | None = None,
         missing: str = "indicate",
@@ -77,6 +80,8 @@ class TrimmedDensityRatio(Stored, BaseEstimator):
         self.nu = nu
         self.penalty = penalty
         self.numerator = numerator
+        self.divergence = divergence
+        self.trimming = trimming
         self.features = features
         self.frequency_weights = frequency_weights
         self.missing = missing
@@ -98,8 +103,8 @@ class TrimmedDensityRatio(Stored, BaseEstimator):
             )
         self.classes_ = self._ordered(np.unique(y))
         X_p, X_q, weights = self._split(X, y, sample_weight)
-        options = self.get_params(deep=False)
-        del options["penalty"], options["numerator"]
+        options = {name: value for name, value in self.get_params(deep=False).items() if value is not None}
+        options = {name: options[name] for name in options.keys() - {"penalty", "numerator"}}
         run = partial(fit, X_p, X_q, **options, **weights)
         try:
             self.solution_ = run(penalty="auto" if self.penalty == "if_needed" else self.penalty)
@@ -137,7 +142,7 @@ class TrimmedDensityRatio(Stored, BaseEstimator):
         return super().set_params(**params)
 
     def _records(self) -> dict[str, Any]:
-        given = {"penalty": self.penalty, "features": self.features}
+        given = {name: getattr(self, name) for name in ("penalty", "features", "divergence", "trimming")}
         return {k: v for k, v in given.items() if is_dataclass(v) and not hasattr(v, "set_params")}
 
     def _ordered(self, labels: np.ndarray) -> np.ndarray:
@@ -179,7 +184,8 @@ class TrimmedDensityRatio(Stored, BaseEstimator):
             in_fit = (support.places(encoded, rows) == 0) & ~np.isnan(rows[:, 0])
             w *= in_fit * (support.decay.weights(encoded) if support.decay else 1)
             scores.append(np.where(in_fit, rows @ self.coef_, 0))
-        return TrimmedProblem(scores[0], scores[1], self.nu_, **weights).objective([1.0])
+        loss: dict[str, Any] = {"divergence": problem.divergence, "trimming": problem.trimming}
+        return TrimmedProblem(scores[0], scores[1], self.nu_, **weights | loss).objective([1.0])
 
     def _checked(self, X: Any, reset: bool) -> Any:
         """Frames go on as they are, to be matched by name; anything else is checked as scikit-learn does."""

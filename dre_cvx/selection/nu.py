@@ -194,7 +194,7 @@ def _logistic(designs: Array, seen: Array, rows: Array) -> tuple[Array, Array]:
     return 2 * (np.logaddexp(0, logits) @ rows - logits @ seen), coefficients[..., 0]
 
 
-class Trimming(NamedTuple):
+class Trimmed(NamedTuple):
     """The fit at the chosen ν, the evidence, and the outliers that nothing can be reweighted to."""
 
     fit: Solution
@@ -204,8 +204,8 @@ class Trimming(NamedTuple):
 
 
 def choose_nu(
-    problem: TrimmedProblem, partial_overlap: bool = False, known: Trimming | None = None
-) -> Trimming:
+    problem: TrimmedProblem, partial_overlap: bool = False, known: Trimmed | None = None
+) -> Trimmed:
     """With `partial_overlap`, on any face that the samples share. Outliers may be `known` from simpler features."""
     problem, whole = on_shared_rows(problem.replace(nu=1.0), partial_overlap)
     direction = whole.delta if isinstance(whole, Solution) else rough_fit(pilot(problem))
@@ -221,10 +221,10 @@ def choose_nu(
         if outliers.found and curve.chosen < 1:
             # A few rows past the denominator are only its sample's tail, if weights can still reach their mean.
             apart = 1 - curve.covered > (1 - curve.chosen) / 2 or isinstance(whole, UnboundedError)
-            return Trimming(fit, outliers, _checked(fit, curve), scores.beyond & fit.trimmed & apart)
+            return Trimmed(fit, outliers, _checked(fit, curve), scores.beyond & fit.trimmed & apart)
     if isinstance(whole, UnboundedError):
         raise whole
-    return Trimming(whole, outliers._replace(mends=False), _checked(whole, untrimmed), nobody)
+    return Trimmed(whole, outliers._replace(mends=False), _checked(whole, untrimmed), nobody)
 
 
 def _evidence(problem: TrimmedProblem, delta: Array) -> tuple[_Comparison, Outliers]:
@@ -332,7 +332,7 @@ def _heavy_part(sample: Sample, weights: Array) -> Sample:
     return sample.reweighted(weights).take(sampled_rows(sample.rows, heavy, SAMPLED))
 
 
-def as_trimming(chosen: Trimming) -> Trimming:
+def as_trimming(chosen: Trimmed) -> Trimmed:
     """If trimming would remove all the far rows, let it: the problem is then the paper's, and the proof covers that."""
     fit = chosen.fit
     problem, support = cast(TrimmedProblem, fit.problem), fit.problem.support

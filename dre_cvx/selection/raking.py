@@ -1,14 +1,18 @@
 """A numerator that is known only by its margins."""
 
+from bisect import bisect_left
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, cast
 
 import numpy as np
 
 from .._utils import Array, Displayed, Frozen, Table, as_number, listing
-from ..errors import UnboundedError
+from ..errors import DREError, UnboundedError
+from ..losses import Bounded
 from ..problems import TrimmedProblem
+from ..solving import certified
 from ..tables import MISSING, Reading, expanded, read_samples, without_weight_columns
 from ..tables.frames import Column, as_frame, as_labels, index_of, plain, read_column, select
 from .regions import on_shared_columns
@@ -34,8 +38,8 @@ class Margins(Frozen, Displayed):
 def margins(targets: Mapping[str, Any]) -> Margins:
     """A target population given by its margins, to pass to `fit` as the numerator.
 
-    The fit is then raking: the weights nearest to the survey's own, in KL divergence, that meet every margin. The
-    survey's other columns are ignored, and the target adds nothing to any standard error.
+    The fit is then raking: the weights nearest to the survey's own, in `fit`'s divergence, that meet every margin.
+    The survey's other columns are ignored, and the target adds nothing to any standard error.
 
     Parameters
     ----------
@@ -152,10 +156,33 @@ def _shares(name: str, column: Column, shares: dict[Any, float]) -> tuple[np.nda
 
 
 def out_of_reach(problem: TrimmedProblem, error: UnboundedError) -> UnboundedError:
+    why, remedy = "no positive weights on the survey's rows meet them all", "Merge"
+    if problem.divergence.is_bounded and (wider := _reaching_bounds(problem)):
+        why = "no ratios between {:g} and {:g} meet them all".format(*problem.divergence.limits)
+        remedy = f"dre.losses.Bounded({wider.low:g}, {wider.high:g}) would. Or merge"
     names = problem.design.sources_of(problem.moved_by(error.direction))
     return UnboundedError(
-        f"The margins of {listing(list(map(repr, names)))} are out of reach: no positive weights on the survey's rows "
-        "meet them all. Merge levels or drop a margin; or come near them, with penalty=dre.L2(0.01).",
+        f"The margins of {listing(list(map(repr, names)))} are out of reach: {why}. {remedy} levels or drop a margin; "
+        "or come near them, with penalty=dre.L2(0.01).",
         error.direction,
         error.slope,
     )
+
+
+def _reaching_bounds(problem: TrimmedProblem) -> Bounded | None:
+    """Round bounds with a certified fit. Each in turn is then put back as near to the user's as it can be."""
+
+    def reaches(bounds: list[float]) -> bool:
+        with suppress(DREError):
+            return certified(problem.changed(divergence=Bounded(*bounds))).certificate.ok
+        return False
+
+    bounds = [0.0, 2 / problem.b[problem.b > 0].min()]  # no ratio can be larger
+    if not reaches(bounds):
+        return None
+    for k, given in enumerate(problem.divergence.limits):
+        stops = np.geomspace(np.clip(given, 1e-3, 1e9), bounds[k] or 1e-3, 100)
+        ends = [given, *(float(f"{stop:.2g}") for stop in stops if round(stop, 1) != 1), bounds[k]]
+        options = [[*bounds[:k], end, *bounds[k + 1 :]] for end in ends if end < np.inf]
+        bounds = options[bisect_left(options, True, hi=len(options) - 1, key=reaches)]
+    return Bounded(*bounds)

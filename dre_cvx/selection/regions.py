@@ -326,6 +326,8 @@ def _range(rows: Array) -> Array:
 
 def _on_face(problem: AnyProblem, columns: Indices, normal: Array) -> AnyProblem | None:
     """The face is where normal·x is largest in the denominator. One sample has to lie on it whole."""
+    if problem.divergence.is_bounded:  # off the face, the ratio would leave its bounds
+        return None
     p, q = (X[:, columns] @ normal for X in (problem.P, problem.Q))
     offset, live_p, live_q = q[problem.b > 0].max(), problem.a > 0, problem.b > 0
     slack = 0.0 if len(columns) == 1 else _ON_FACE * (abs(offset) + np.abs(normal) @ problem.spread[columns])

@@ -82,9 +82,9 @@ def _require_room(program: Program) -> None:
 
 
 def _plan(program: Program, name: str, options: Options) -> list[Method]:
-    """The methods to try, in order. Each takes the penalty, and reads every option that was given."""
+    """The methods to try, in order. Each takes the program, and reads every option that was given."""
     given = {option for option, value in vars(options).items() if value is not None} - {"progress"}
-    available = [method for method in METHODS if hasattr(program.R, method.needs)]
+    available = [method for method in METHODS if method.takes(program)]
     chosen = [method for method in available if method.name == name or (name == "auto" and method.automatic)]
     if not chosen:
         names = [method.name for method in available]

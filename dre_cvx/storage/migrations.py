@@ -88,7 +88,7 @@ def _samples(state: State, make: Make, weights: Any = (None, None), counted: Any
 def _pieces(state: State, make: Make) -> State:
     point, program = state["_point"], vars(state["_point"].program)
     fields = {name: program[name] for name in ("P", "Q", "a", "b", "rules", "R", "spread", "limit")}
-    program = make("Program", _samples(fields, make) | {"divergence": make("KL", {})})
+    program = make("Program", _samples(fields, make))
     return {"_program": program, "_delta": point.delta, "_given": state["_weights"]}
 
 
@@ -157,7 +157,7 @@ def _test(state: State, make: Make) -> State:
 def _estimator(state: State, make: Make) -> State:
     """The settings that format 0 lacks are as it behaved."""
     plain = {"frequency_weights": False, "missing": "raise", "screen": False, "partial_overlap": False}
-    return {"numerator": None} | plain | state
+    return {"numerator": None, "divergence": None, "trimming": None} | plain | state
 
 
 def former_function() -> None:

@@ -119,9 +119,8 @@ def test_a_lead_in_one_column_is_exact():
 
 def test_the_front_is_found_behind_an_offset():
     rows = array([[1e17, 0], [1e17, 1], [1e17, -1]])
-    assert list(
-        statement_of(dre.TrimmedProblem([0], [0], 1)).sides[0].normaliser.front(rows, np.ones(2))
-    ) == [1e17, 1]
+    normaliser = statement_of(dre.TrimmedProblem([0], [0], 1)).sides[0].normaliser
+    assert list(normaliser.foremost(rows, np.ones(3) / 3, np.ones(2))) == [0, 1, 0]
 
 
 @pytest.mark.parametrize(("l1", "slope"), [(0.9, 0.1), (1, None), (1.1, None)])

@@ -7,8 +7,9 @@ from scipy.special import logsumexp, softmax
 
 import dre_cvx as dre
 from dre_cvx.kkt import Overflow, statement_of
-from dre_cvx.kkt.arithmetic import KLNormaliser, last_kept, position, score
+from dre_cvx.kkt.arithmetic import last_kept, position, score
 from dre_cvx.kkt.certificate import rounded_up
+from dre_cvx.kkt.losses import curve_of
 from dre_cvx.problems import Rule
 from tests.kkt.planted import array, form, judged, log_ratios, planted, tilted, witness_at
 
@@ -19,7 +20,7 @@ COIN = dre.TrimmedProblem([0, 1, 1, 1, 50], [0, 1], 0.8)  # δ* = log 3
 
 def test_the_normaliser_is_scipys(rng):
     scores, masses = rng.normal(900, 3, 9), rng.dirichlet(np.ones(9))
-    log_normaliser, ratios, u = KLNormaliser().tilt(scores, masses)
+    log_normaliser, _, ratios, u = curve_of(dre.losses.KL(), 1).tilt(scores, masses)
     assert log_normaliser == pytest.approx(logsumexp(scores, b=masses), rel=1e-15)
     assert_allclose(ratios, scores - log_normaliser)
     assert_allclose(u, softmax(scores + np.log(masses)))
@@ -32,7 +33,7 @@ def test_the_normaliser_rises_by_at_least_its_curvatures(light):
     for move in np.outer([1, -1], np.geomspace(1e-2, 1e3, 12)).ravel():
         y = move * (array([1, 0]) - light)
         if (rise := np.log1p(u @ (np.expm1(y.clip(max=700)) - y))) < 20:
-            shares.append(KLNormaliser().curvatures(u, rise) @ y**2 / rise)
+            shares.append(curve_of(dre.losses.KL(), 1).curvatures(0 * u, u, 0 * u, rise) @ y**2 / rise)
     assert 0.98 < max(shares) <= 1
 
 

@@ -5,7 +5,6 @@ terms is off by at most (4 + √n)ε times the sum of their sizes.
 """
 
 from dataclasses import replace
-from types import SimpleNamespace
 
 import gmpy2
 import numpy as np
@@ -149,8 +148,8 @@ def test_the_normalisers_error_counts_beside_a_coefficient_of_zero():
 
 def test_the_normalisers_drift_allows_for_its_largest_log_ratio():
     problem = dre.TrimmedProblem([1], [0, 1], 1, sample_weight_q=[1, 1e-15])
-    proof = Inequality(position(statement_of(problem), array([100]), 1e-6), [np.ones(1)], quick=True)
-    drift = oracle._normaliser_drift(SimpleNamespace(gap=1), proof, array([0, 1e-300]))
+    point = position(statement_of(problem), array([100]), 1e-6).points[0]
+    drift = point.side.normaliser.drift(point.points, problem.b, array([0, 1e-300]), 1)
     assert drift == pytest.approx(4 * EPS * (1 + np.log(1e15)), rel=0.25, abs=0)
 
 

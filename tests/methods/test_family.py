@@ -58,7 +58,7 @@ def test_the_manual_has_the_registrys_table():
 )
 def test_each_cell(method, penalty, problems):
     for problem in problems:
-        if not hasattr(problem.program.R, method.needs):
+        if not method.takes(problem.program):
             with pytest.raises(ValueError, match=f"not '{method.name}'"):
                 dre.solve(problem, method.name)
             continue

@@ -39,10 +39,7 @@ _SHORTEN, _SHORTEST, _LONGEST = 0.3, 1e-12, 1e3  # step lengths
 _NEAR, _BLOCKED = 1e-2, 0.05  # a gain and a step length at which the kinks stop acting like curvature
 _COLD_DAMPING, _WARM_DAMPING, _LEAST_DAMPING = 1e-4, 1e-7, 1e-13  # in squared spreads
 _EASING = 0.03  # of the damping, after a full step
-_STALE, _VERY_STALE = (
-    0.05,
-    1.0,
-)  # scores that move within a range r change the Hessian by a factor under exp(r)
+_STALE, _VERY_STALE = 0.025, 0.65  # relative changes in the rows' curvatures
 _MANY_ROWS = 40_000  # from here on, a seventeenth of the rows gives the starting point
 _WIDEST = 3000  # columns, to be admitted at once
 _LONG_WORK = 10**7  # entries of the data, for a progress bar
@@ -75,10 +72,9 @@ def _solved(program: Program, options: Options, stationary: float, near: Array |
         run = _maximise(task, start, options.max_iter)
     except FloatingPointError:
         return Candidate(None, Status.FAILED)
-    if program.rules[0].t0 is not None and run.kept_mass <= _NO_MASS and run.point.delta.any():
+    if program.rules[0].t0 is not None and sum(run.kept_masses()) <= _NO_MASS and run.point.delta.any():
         run.clear_the_thresholds()
-    kept = [groups.weights() for groups in run.groups]
-    delta, weights = conditioned.restored(run.point.delta, kept, run.forces)
+    delta, weights = conditioned.restored(run.point.delta, run.weights(), run.forces)
     witness = Witness(delta, weights, delta, np.zeros(0))
     if run.terms is not None:
         witness = replace(witness, x=np.append(delta, run.terms.x[len(delta) :]), y=run.terms.y)
@@ -155,17 +151,21 @@ class _Newton:
         self.point = self.program.at(start if self.terms is None else self.terms.x[: len(start)])
         self.damping = _WARM_DAMPING if start.any() else _COLD_DAMPING
         self.working = (self.R.kinks == 0) | (self.R.norms(start) != 0) | (self.terms is not None)
-        self.forces, self.groups = np.zeros(len(task.walls.offsets) if task.walls else 0), list[Groups]()
-        self._hessians = [(scores.reference, np.zeros((0, 0))) for scores in self.point.sides]
+        self.forces, self.groups = np.zeros(len(task.walls.offsets) if task.walls else 0), dict[int, Groups]()
+        self._hessians = [(scores.curvatures, np.zeros((0, 0))) for scores in self.point.sides]
         self.status, self.trace = Status.FAILED, [(self.point.delta, self.value)]
 
     @property
     def value(self) -> float:
         return self.point.value - (0 if self.terms is None else self.terms.value)
 
-    @property
-    def kept_mass(self) -> float:
-        return sum(groups.kept_mass for groups in self.groups)
+    def weights(self) -> list[Array]:
+        """Only a kinked side has `groups`. Any other's weights follow from δ."""
+        return [self.groups.get(k, scores).weights() for k, scores in enumerate(self.point.sides)]
+
+    def kept_masses(self) -> list[float]:
+        sides = enumerate(self.point.sides)
+        return [self.groups[k].kept_mass if k in self.groups else each.weights().sum() for k, each in sides]
 
     @property
     def singles(self) -> int:
@@ -183,7 +183,7 @@ class _Newton:
         from_zero = self.damping == _COLD_DAMPING
         for _ in range(steps):
             before, singles = self.point, self.singles
-            few_rows = all(len(side.masses) <= 2 * singles for side in self.program.sides if side.trims)
+            few_rows = all(len(side.masses) <= 2 * singles for side in self.program.sides if side.is_kinked)
             if few_rows or self.has_escaped:
                 return
             weights = [scores.weights() for scores in before.sides]
@@ -193,7 +193,7 @@ class _Newton:
                 return
             hessian = self._hessian(columns, masses, _VERY_STALE)
             for scores, mass in zip(before.sides, masses, strict=True):
-                if scores.side.trims and not from_zero:
+                if scores.side.is_kinked and not from_zero:
                     hessian += kink_curvature(scores, mass, columns, singles)
             step = self._model(columns, gradient, hessian, []).step([])
             self.forces = step.forces
@@ -207,17 +207,20 @@ class _Newton:
                 return
 
     def pool(self) -> None:
-        self.groups = [Groups(scores, self.point.delta, self.singles) for scores in self.point.sides]
+        kinked = ((k, scores) for k, scores in enumerate(self.point.sides) if scores.side.is_kinked)
+        self.groups = {k: Groups(scores, self.point.delta, self.singles) for k, scores in kinked}
 
     def finish(self, steps: int) -> Status:
         """Steps with exact kinks, until the weights make δ stationary."""
-        weights_fit = not (self.program.trims or self.terms or self.task.walls)  # at this δ, as (20) asks
+        weights_fit = not (self.groups or self.terms or self.task.walls)  # at this δ, as (20) asks
         idle_steps, least_residual = 0, np.inf
         show = self.task.show and self.program.entries > _LONG_WORK
         for _ in with_progress(iter(range(steps)), "Newton steps", show=show):
             value, width = self.value, self.working.sum()
-            gradients = np.array(list(map(Groups.gradient, self.groups, self.point.sides)))
-            gradient = gradients.sum(axis=0)
+            pull = sum(
+                (each.gradient() for each in self.point.sides if not each.side.is_kinked), 0 * self.R.l1
+            )
+            gradient = pull + sum(groups.gradient(scores) for scores, groups in self._trimming(self.point))
             residual = self._residual(gradient).max() if weights_fit else np.inf
             if self.has_escaped:
                 return Status.ESCAPED
@@ -226,8 +229,7 @@ class _Newton:
             if idle_steps >= 3:
                 return Status.STALLED
             columns = self._admit_columns(gradient)
-            hessian = self._hessian(columns, [groups.kept_mass for groups in self.groups], _STALE)
-            pull = gradients[[not side.trims for side in self.program.sides]].sum(axis=0)
+            hessian = self._hessian(columns, self.kept_masses(), _STALE)
             step, ahead = self._exact_step(self._model(columns, pull, hessian, self._trimming(self.point)))
             if self._adopt(step, ahead):  # the model was too coarse, so its step is only worth a try
                 weights_fit = False
@@ -257,7 +259,7 @@ class _Newton:
                 self.pool()
 
     def _trimming(self, point: Point) -> list[tuple[Scores, Groups]]:
-        return [pair for pair in zip(point.sides, self.groups, strict=True) if pair[0].side.trims]
+        return [(point.sides[k], groups) for k, groups in self.groups.items()]
 
     def _model(self, columns: Indices, pull: Array, hessian: Array, grouped: list) -> StepModel:
         limits = self.task.walls, self.forces, self.terms
@@ -278,7 +280,7 @@ class _Newton:
         return step, ahead
 
     def _bends(self, step: Step, ahead: Point) -> list[float]:
-        """For each side that trims, how far a fixed threshold ends above where the step put it."""
+        """For each kinked side, how far a fixed threshold ends above where the step put it."""
         bends = []
         for (scores, _), expected in zip(self._trimming(ahead), step.thresholds, strict=True):
             bend = scores.threshold - expected
@@ -334,14 +336,16 @@ class _Newton:
         self.damping = min(max(self.damping, _LEAST_DAMPING), 1)
 
     def _hessian(self, columns: Indices, masses: list[float], stale: float) -> Array:
-        """A pass over the rows is saved while their scores stay within `stale` of those at the last one."""
+        """A pass over the rows is saved while their curvatures stay within `stale` of those at the last one."""
         self.program.require_room(len(columns), len(columns))
         total = np.zeros((len(columns), len(columns)))
         for k, (scores, mass) in enumerate(zip(self.point.sides, masses, strict=True)):
-            then, hessian = self._hessians[k]
-            if len(hessian) != len(columns) or np.ptp(scores.reference - then) > stale:
-                then, hessian = self._hessians[k] = scores.reference, scores.hessian(columns)
+            (then, hessian), now = self._hessians[k], scores.curvatures
+            if len(hessian) != len(columns) or (abs(now - then) > stale * np.minimum(now, then)).any():
+                then, hessian = self._hessians[k] = now, scores.hessian(columns)
             total += mass * hessian
+            if scores.smooth:
+                total += scores.trimming_hessian(scores.side.rows, scores.densities, columns)
         return total
 
     def _residual(self, gradient: Array) -> Array:

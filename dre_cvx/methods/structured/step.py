@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 from scipy import sparse
 
-from ..._utils import Array, Indices, SparseRows, scatter
+from ..._utils import Array, Indices, SparseRows
 from ...objective import Point, Scores, kept_weights
 from ...penalties import Separable
 from ..conditioning import Walls
@@ -35,16 +35,11 @@ class Groups:
         self.side = side = scores.side
         self._singles = singles
         self.from_a_step = False  # only then are its fractions a good guess for the next step
-        if not side.trims:
-            self.labels = np.zeros(len(side.masses), dtype=np.intp)
-            self.masses, self.means = np.ones(1), side.sample.mean[None]
-            self.fractions: Any = np.ones(1)
-            return
         margins = scores.own - scores.threshold
         self._regroup((margins > 0).astype(np.intp), _nearest(margins, singles))
         own = self.means @ (side.sign * delta)
         if side.t0 is None:
-            self.fractions = kept_weights(own, self.masses, side.nu) / self.masses
+            self.fractions: Any = kept_weights(own, self.masses, side.nu) / self.masses
         else:
             self.fractions = 1.0 * (own < scores.threshold)
 
@@ -93,10 +88,7 @@ def kink_curvature(scores: Scores, kept_mass: float, columns: Indices, singles: 
     band = _nearest(margins, max(singles, min(half_of_smaller_part, _WIDEST_BAND)))
     if (reach := np.abs(margins[band]).max()) == 0:
         return 0.0
-    rows, masses = side.rows[band], side.masses[band]
-    # A share's threshold moves with the rows on it, and a fixed one with the normaliser.
-    centre = masses @ rows / masses.sum() if side.t0 is None else scores.mean
-    return scatter(rows, masses, centre, columns) / (2 * reach)
+    return scores.trimming_hessian(side.rows[band], side.masses[band] / (2 * reach), columns)
 
 
 def _nearest(margins: Array, count: int) -> Indices:
