@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from .._utils import Array, Indices, Mask, SparseRows, as_csr, joined
+from .._utils import Array, Indices, Mask, SparseRows, joined
 from .arithmetic import EPSILON, Position, Scored, chunks
 from .ellipsoid import Ellipsoid, NullSpace, ellipsoid, null_space
 from .losses import Exponential
@@ -26,7 +26,6 @@ _QUICK_BUDGET = 1e-14  # about the most that a converged fit needs
 _LEAST_BUDGET, _LEAST_CONIC_BUDGET = 1e-200, 1e-20  # where the search starts
 _MOST_BUDGETS = 8
 _QUICK_ROWS = 600  # or more; they bound the curvature from below as all the rows do, only less tightly
-_ROWS_A_COLUMN = 3
 _LONG_EPSILON = float(np.finfo(np.longdouble).eps)
 
 
@@ -79,7 +78,7 @@ class Inequality:
         if not np.isfinite([self.g, *self.r]).all():
             return None
         null = None if self.quick else self._null_space()
-        if null is not None and not self._is_level(null):
+        if not (self.quick or (null and self._is_level(null))):
             return None
         least = _LEAST_BUDGET if self.at.conic is None else _LEAST_CONIC_BUDGET
         budget = max(100 * self.g, _QUICK_BUDGET) if self.quick else max(4 * self.g, least)
@@ -104,7 +103,7 @@ class Inequality:
         basis = None if null is None else null.basis
         return ellipsoid(rows, self.penalty.diagonal(stiffness), self.penalty.lone, basis)
 
-    def _null_space(self) -> NullSpace:
+    def _null_space(self) -> NullSpace | None:
         """Of the rows as they are, unweighted: a row whose weight has all but vanished still varies."""
         parts = [rows for side in self.sides for rows in (*side.seen(), side.springs(np.inf))]
         rows = self._stacked([*parts, *self.penalty.curves, self.penalty.conic_kinks])
@@ -122,8 +121,6 @@ class Inequality:
         terms = np.concatenate([sizes[null.blank], sizes / null.scale @ np.abs(null.probes)])
         for each in self.sides:
             side, kept = each.point.side, each.weights > 0
-            if each.is_sparse and each.mass and null.parts(side.reference.rows).any():
-                return False  # the covering rows missed a direction
             parts = null.parts(side.rows[kept], side.centre)
             slope += side.sign * each.weights[kept] @ parts
             terms += each.weights[kept] @ np.abs(parts)
@@ -165,18 +162,13 @@ class _SideTerms:
             self.g += weights @ above + spare @ below
             self.tied = np.flatnonzero((weights > 0) & (spare > 0))
 
-        # Φ may leave out any rows. The null space is dense work, so of sparse rows it takes few.
-        self.used: Any = slice(None) if self.mass else slice(0)
-        self.own: Any = self.used if side.trimming else slice(0)
-        if self.is_sparse:
-            self.tied = self.tied[_thinned(len(self.tied), 4 * joint.sum())]
-            if self.mass and not quick:
-                self.used = _covering_rows(reference, point.u, joint)
-                self.own = _covering_rows(side.rows, side.masses, joint) if side.trimming else self.own
-        elif quick and self.mass:
-            enough = max(20 * np.count_nonzero(delta), len(point.u) // 32)
-            self.tied, self.used = self.tied[_thinned(len(self.tied), enough)], _thinned(len(point.u), enough)
-            self.own = _thinned(len(weights), enough) if side.trimming else self.own
+        # Φ may leave out any rows. Sparse ones are needed for their rare columns.
+        enough = (
+            max(20 * np.count_nonzero(delta), len(point.u) // 32) if quick and not self.is_sparse else np.inf
+        )
+        self.tied = self.tied[_thinned(len(self.tied), 4 * joint.sum() if self.is_sparse else enough)]
+        self.used = _thinned(len(point.u), enough) if self.mass else slice(0)
+        self.own = _thinned(len(weights), enough) if self.mass and side.trimming else slice(0)
 
     def curves(self, budget: float) -> Iterator[Array]:
         """The normaliser's term of Φ, and a smooth trimming's, are at least the sum of these rows' squares."""
@@ -204,7 +196,7 @@ class _SideTerms:
         if side.trimming and side.trimming.stops:
             rows = rows[(self.weights > 0)[self.own] & (self.weights < side.masses)[self.own]]
         if len(rows):
-            yield np.asarray(rows) - (rows[0] if side.nu else point.mean)
+            yield rows - (rows[0] if side.nu else point.mean)
 
     def springs(self, stiffness: float) -> Array:
         """A tied row whose weight has room both ways loses that room times its distance from the threshold."""
@@ -213,7 +205,8 @@ class _SideTerms:
         if side.nu is not None and len(tied):  # the threshold moves too, so only differences are held
             centre = side.rows[tied[room.argmax()]]
             room = room / np.linalg.norm(room / room.max())
-        return (side.rows[tied] - centre) * np.minimum(stiffness * room, _STIFFEST)[:, None]
+        most = 1 if self.is_sparse else _STIFFEST  # a Gram matrix has half the digits
+        return (side.rows[tied] - centre) * np.minimum(stiffness * room, most)[:, None]
 
     def pull_of_rounding(self, shape: Ellipsoid) -> float:
         """Rounding in the scores moves u, and with it r. This bounds m Σ u_j error_j |y_j| over the ellipsoid."""
@@ -287,7 +280,8 @@ def _centred(rows: Array, c: Array, centre: Array | None) -> Array:
     if not isinstance(rows, SparseRows):
         return (rows - (c @ rows / (c.sum() or 1) if centre is None else centre)) * np.sqrt(c)[:, None]
     # The mean would fill in the zeros. But c y² + c' y'² ≥ (y − y')² cc'/(c + c'), with each row in two pairs.
-    other = np.roll(np.arange(len(c)), 1)
+    order, other = np.random.default_rng(0).permutation(len(c)), np.empty(len(c), dtype=int)
+    other[order] = np.roll(order, 1)  # a table may be sorted
     paired = np.divide(c * c[other], c + c[other], out=np.zeros(len(c)), where=c > 0)
     return SparseRows(rows.csr - rows.csr[other], np.inf) * np.sqrt(paired / 2)[:, None]
 
@@ -313,18 +307,7 @@ def _margins_from(last: int, at: Position, point: Scored, errors: Array) -> tupl
 
 def _thinned(count: int, enough: Any) -> slice:
     """An odd stride does not fall into step with rows that alternate."""
-    return slice(None, None, count // max(enough, _QUICK_ROWS) | 1)
-
-
-def _covering_rows(rows: Array, u: Array, columns: Mask) -> Indices:
-    """Some of the heaviest rows that are not 0 in each of `columns`, and some others, in no particular order."""
-    rng = np.random.default_rng(0)
-    order = np.argsort(-u * rng.uniform(0.5, 1, len(u)))
-    filled = as_csr(rows[:, np.flatnonzero(columns)])[order].tocsc()
-    starts, ends = filled.indptr[:-1, None], filled.indptr[1:, None]
-    places = starts + np.arange(_ROWS_A_COLUMN)
-    heaviest = order[filled.indices[places[places < ends]]]
-    return rng.permutation(np.union1d(heaviest, rng.choice(len(u), _QUICK_ROWS + columns.sum(), p=u)))
+    return slice(None, None, int(count // max(enough, _QUICK_ROWS)) | 1)
 
 
 def _absolute_sums(rows: Array, weights: Array, columns: Array) -> tuple[Array, Array]:

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 from scipy.linalg import block_diag
-from scipy.linalg.lapack import dpotrf, dtrtri
+from scipy.linalg.lapack import dpotrf, dpotrs, dpstrf, dtrtri
 
-from .._utils import Array, Indices, Mask, SparseRows
+from .._utils import Array, Indices, Mask, SparseRows, as_csr
 from .arithmetic import EPSILON, chunks
 
 _TRUSTED = 1e-10  # the least eigenvalue, over the largest, that a Gram matrix gets right to a few digits
@@ -33,21 +33,18 @@ class Ellipsoid:
     def reach(self, rows: Array, centre: Array) -> Array:
         """The largest value of (row − centre)·v, for each row. They may stop short of the last columns."""
         count, lone = np.searchsorted(self.columns, len(centre)), self.lone[: len(centre)]
+        if isinstance(rows, SparseRows):  # by the triangle inequality
+            return abs(rows) @ self.widths[: len(centre)] + self.along(centre)
         used = slice(None) if count == len(centre) else self.columns[:count]
         axes, reach = self.axes[:count], np.empty(len(rows))
         middle = centre[used] @ axes
         for part in chunks(rows):
-            piece = rows[part]
-            images = piece[:, used] @ axes
-            images -= middle
+            images = rows[part, used] @ axes - middle
             reach[part] = np.sqrt(np.einsum("ij,ij->i", images, images))
-            if self.spanned is not None:
-                rest, span = (np.asarray(piece) - centre) * lone, self.spanned[: len(centre)]
-                reach[part] += np.linalg.norm(rest - rest @ span @ span.T, axis=1)
-            elif isinstance(piece, SparseRows):  # by the triangle inequality
-                reach[part] += np.sqrt(np.square(piece) @ lone**2) + np.linalg.norm(centre * lone)
-            elif lone.any():
-                reach[part] += np.sqrt(np.square(piece - centre) @ lone**2)
+            if lone.any():
+                rest, span = (rows[part] - centre) * lone, self.spanned
+                rest -= 0 if span is None else rest @ span[: len(centre)] @ span[: len(centre)].T
+                reach[part] += np.sqrt(np.einsum("ij,ij->i", rest, rest))
         return reach
 
     def along(self, form: Array) -> float:
@@ -69,19 +66,23 @@ def ellipsoid(rows: Array, diagonal: Array, lone: Mask, basis: Array | None) -> 
     other columns that A sees. Without one, A has to see them all, and the answer is quicker and looser.
     """
     widths = np.divide(1, diagonal, out=np.zeros(len(lone)), where=lone)
-    own = diagonal[~lone]
-    if basis is None and isinstance(rows, SparseRows):
-        axes = _by_gram(rows.csr[:, np.flatnonzero(~lone)], own)
+    own, columns = diagonal[~lone], np.flatnonzero(~lone)
+    if isinstance(rows, SparseRows):  # its basis is some of the columns
+        seen = np.ones(len(own), dtype=bool) if basis is None else basis.any(axis=1)
+        columns = columns[seen]
+        axes = _by_gram(rows.csr[:, columns], own[seen])
     else:
         joint = np.vstack([rows[:, ~lone] if lone.any() else rows, np.diag(own)[own > 0]])
-        if basis is not None and lone.any() and not isinstance(rows, SparseRows):
+        if basis is not None and lone.any():
             return _with_span(rows, joint, widths, lone, basis)
         axes = _by_whitening(joint, np.eye(len(own)) if basis is None else basis)
     if axes is None:
         return None
-    leak = np.sqrt(np.square(rows * widths).sum()) if lone.any() else 0  # what they can cancel of the others
+    leak = (
+        np.sqrt(np.sum(np.square(rows) @ widths**2)) if lone.any() else 0
+    )  # what they can cancel of the others
     axes *= _WIDER * (1 + leak)
-    return Ellipsoid(axes, np.flatnonzero(~lone), widths)
+    return Ellipsoid(axes, columns, widths)
 
 
 def _with_span(rows: Array, joint: Array, widths: Array, lone: Mask, basis: Array) -> Ellipsoid | None:
@@ -162,30 +163,53 @@ class NullSpace:
         return np.hstack([blank, mixed])
 
 
-def null_space(rows: Array, held: Mask, lone: Mask, scale: Array) -> NullSpace:
-    """The null space within the columns that are not `held`. No row's size or column's unit has a say.
+def null_space(rows: Array, held: Mask, lone: Mask, scale: Array) -> NullSpace | None:
+    """The null space within the columns that are not `held`; None if sparse rows leave it in doubt.
 
     The `lone` columns are among those held, and have no place in the basis.
     """
-    rows, blank, scale = np.asarray(rows[:, ~held]), ~held, scale.copy()
-    blank[~held] = ~rows.any(axis=0)
-    columns, rows = ~held & ~blank, rows[np.ix_(rows.any(axis=1), rows.any(axis=0))]
+    is_sparse, scale = isinstance(rows, SparseRows), scale.copy()
+    blank = ~held & (abs(rows).sum(axis=0) == 0)
+    columns = ~held & ~blank
     basis, probes = np.eye(len(lone) - lone.sum())[:, held[~lone]], np.zeros((len(held), _PROBES))
     if not columns.any():
         return NullSpace(basis, blank, probes, scale)
-    balanced = rows / np.abs(rows).max(axis=1, keepdims=True) / scale[columns]
+    generic = np.random.default_rng(0).normal(size=(columns.sum(), _PROBES))
+    span = _by_pivots if is_sparse else _by_svd
+    axes, probes[columns], scale[columns] = span(rows[:, np.flatnonzero(columns)], scale[columns], generic)
+    seen = np.zeros((len(basis), axes.shape[1]))
+    seen[columns[~lone]] = axes
+    null = NullSpace(np.hstack([basis, seen / scale[~lone, None]]), blank, probes, scale)
+    return None if is_sparse and null.free.any() and null.parts(rows).any() else null
+
+
+def _by_svd(rows: Array, scale: Array, generic: Array) -> tuple[Array, Array, Array]:
+    """Axes that the rows see, the `generic` directions made null, and their scale. No row's size has a say."""
+    rows = rows[rows.any(axis=1)]
+    balanced = rows / np.abs(rows).max(axis=1, keepdims=True) / scale
     for _ in range(2):
         balanced /= np.abs(balanced).max(axis=1, keepdims=True)
         sizes = np.maximum(np.abs(balanced).max(axis=0), _TINY)
-        balanced /= sizes
-        scale[columns] *= sizes
+        balanced, scale = balanced / sizes, scale * sizes
     _, singular, axes = np.linalg.svd(np.linalg.qr(balanced, mode="r"), full_matrices=False)
     axes = axes[singular > _COLLINEAR * singular[0]]
-    seen = np.zeros((len(basis), len(axes)))
-    seen[columns[~lone]] = np.eye(len(axes)) if len(axes) == columns.sum() else axes.T
-    if len(axes) < columns.sum():
-        generic = np.random.default_rng(0).normal(size=(columns.sum(), _PROBES))
-        for _ in range(2):  # the second projection removes the first one's rounding
-            generic -= axes.T @ (axes @ generic)
-        probes[columns] = generic * (np.abs(generic).max(axis=1, keepdims=True) > _COLLINEAR)
-    return NullSpace(np.hstack([basis, seen / scale[~lone, None]]), blank, probes, scale)
+    if len(axes) == len(scale):
+        return np.eye(len(axes)), 0 * generic, scale
+    for _ in range(2):  # the second projection removes the first one's rounding
+        generic -= axes.T @ (axes @ generic)
+    return axes.T, generic * (np.abs(generic).max(axis=1, keepdims=True) > _COLLINEAR), scale
+
+
+def _by_pivots(rows: Any, scale: Array, generic: Array) -> tuple[Array, Array, Array]:
+    """The same from a pivoted Cholesky factor, which keeps sparse rows sparse. The axes are some of the columns."""
+    scaled = as_csr(rows / scale)
+    gram = (scaled.T @ scaled).toarray()
+    lengths = np.sqrt(gram.diagonal())
+    factor, order, rank, _ = dpstrf(gram / np.outer(lengths, lengths), tol=_TRUSTED)
+    seen, probes = order[:rank] - 1, generic / lengths[:, None]
+    probes[seen] = 0
+    for _ in range(2):
+        misses = (scaled.T @ (scaled @ probes))[seen] / lengths[seen, None]
+        probes[seen] -= dpotrs(factor[:rank, :rank], misses)[0] / lengths[seen, None]
+    sizes = np.abs(probes).max(axis=1, keepdims=True)
+    return np.eye(len(scale))[:, seen], probes * (sizes > _COLLINEAR * sizes.max()), scale

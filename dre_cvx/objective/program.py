@@ -7,7 +7,7 @@ mistake here cannot certify itself.
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -212,7 +212,7 @@ class Program(Pair):
         """ν if the only side keeps a share of its rows, as in (8) and (9); otherwise None."""
         return self.rules[0].nu if len(self.rules) == 1 and self.rules[0].t0 is None else None
 
-    @property
+    @cached_property
     def nominal_mass(self) -> float:
         """The most weight that the sides can keep, which sets the objective's scale."""
         return sum(rule.nu for rule in self.rules)
@@ -287,4 +287,4 @@ class Point:
 
     def gradient(self) -> Array:
         """A supergradient of the sides' terms, without R."""
-        return np.sum([scores.gradient() for scores in self.sides], axis=0)
+        return reduce(np.add, (scores.gradient() for scores in self.sides))

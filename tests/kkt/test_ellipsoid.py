@@ -29,7 +29,7 @@ def test_the_reach_covers_the_exact_one(lone_columns, stiffness, thorough, held_
             shape.reach(held_as(forms), middle),
         )
         assert (exact <= reach * (1 + 1e-9)).all()
-        if not lone_columns:
+        if not lone_columns and held_as is np.asarray:
             assert_allclose(reach, AXES * exact)
         elif held_as is np.asarray and (thorough or stiffness > 1):
             assert (reach <= 1.5 * exact).all()

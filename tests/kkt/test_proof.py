@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 from scipy.linalg import pinvh
 
 import dre_cvx as dre
-from dre_cvx.kkt import bound, oracle, statement_of
+from dre_cvx.kkt import oracle, statement_of
 from dre_cvx.kkt.arithmetic import position
 from dre_cvx.kkt.bound import Inequality
 from tests.kkt.planted import (
@@ -345,9 +345,8 @@ def test_a_side_that_keeps_nothing_holds_nothing():
     assert found.free == ("x0", "x1")
 
 
-def test_a_direction_that_the_covering_rows_miss_is_not_free(monkeypatch, stays_sparse):
-    monkeypatch.setattr(bound, "_covering_rows", lambda *_: np.arange(2))
-    Q = array([[0, 0], [1, 1], [1, 0], [0, 1]])
+def test_sparse_columns_that_are_only_nearly_collinear_are_not_free(stays_sparse):
+    Q = array([[0, 0], [1, 1], [2, 2], [3, 3 + 1e-7]])
     at = position(sparsely(statement_of(dre.TrimmedProblem(Q, Q, 1))), np.zeros(2), 1e-6)
     assert Inequality(at, [np.full(4, 0.25)], quick=False).bound() is None
 

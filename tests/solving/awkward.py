@@ -52,10 +52,10 @@ def outcome(call, *args, **kwargs):
         return "not certified"
 
 
-def study(seed):
+def study(seed, **loss):
     """The map, how each fit ended, and the restatements that changed the answer. Any other error escapes."""
     rng, name, X_p, X_q, nu, penalty = draw(seed)
-    options = {"nu": nu, "penalty": penalty, "features": MAPS[name]}
+    options = {"nu": nu, "penalty": penalty, "features": MAPS[name], **loss}
     with warnings.catch_warnings(action="ignore"):
         warnings.simplefilter("error", dre.NotCertifiedWarning)
         first = outcome(dre.fit, X_p, X_q, **options)
@@ -73,7 +73,7 @@ def study(seed):
         changed = [how for how, (other, scale) in restated.items() if _differ(first, other, X_q, scale)]
         ends = Counter(
             each if isinstance(each, str) else "certified"
-            for each in [first, outcome(dre.fit, X_p, X_q, features=MAPS[name])]
+            for each in [first, outcome(dre.fit, X_p, X_q, features=MAPS[name], **loss)]
         )
         if not isinstance(first, str):
             warnings.simplefilter("ignore", dre.NotCertifiedWarning)
@@ -91,4 +91,8 @@ def _differ(first, other, X_q, scale):
     if isinstance(first, str) or isinstance(other, str):
         return first != other and "not certified" not in (first, other)
     slack = 1e-6 + first.certificate.log_ratio_error + other.certificate.log_ratio_error
+    if (
+        first.certificate.intercept is not None
+    ):  # a ratio may be 0, and its logarithm far less certain than its score
+        return not np.allclose(first.ratio(X_q), other.ratio(X_q * scale), rtol=1e-3, atol=1e-3)
     return not np.allclose(first.log_ratio(X_q), other.log_ratio(X_q * scale), rtol=1e-6, atol=slack)

@@ -3,8 +3,8 @@
     max_x  c·x − ½ xᵀHx + Σ_i cap_i min(A_i·x + offset_i, 0)
 
 Each hinge has a *fraction* f_i: 1 where its margin A_i·x + offset_i is negative, 0 where it is positive, and
-anything between on the kink. At the optimum Hx = c + Aᵀ(cap·f). An interior-point method finds out which
-hinges are on their kinks, and one linear system then gives the exact answer.
+anything between on the kink. At the optimum Hx = c + Aᵀ(cap·f). One linear system gives the answer, once it
+is known which hinges are on their kinks. A few pivots from a guess usually find them, and else an interior point does.
 """
 
 import math
@@ -12,14 +12,15 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg.lapack import dpotrf, dpotrs
+from scipy.linalg.lapack import dgesv, dpotrf, dpotrs
 
 from ..._utils import Array, Mask
 
 _MOST_ITERATIONS = 80
 _EXACT = 1e-12  # relative to x: a margin or an imbalance that is rounding
 _OVERSHOOT = 1e-10  # how far a fraction may leave [0, 1] before its hinge leaves the kink
-_STIFFNESSES = (1e7, 1e12)  # of the springs; the softer one keeps more digits where it is enough
+_GIVE = 1e-13  # of a tied hinge, for a change in its fraction; it shares the load among dependent rows
+_MOST_PIVOTS = 30
 _TO_BOUNDARY = 0.995  # of the way there, for an interior step
 _TRY_EXACT, _GIVE_UP = 1e-2, 1e-15  # of the first barrier weight μ
 _ON_KINK = 1e-9  # a margin, where no exact answer was found
@@ -54,43 +55,45 @@ class HingeQP:
             return Answer(self.c, (self.offset < 0).astype(float), self.offset == 0)
         if len(self.cap) == 0:
             return Answer(_solve(_factor(self.H), self.c), self.cap, self.cap > 0)
-        answer = None if guess is None else self._exact(0 * self.c, guess, (guess > 0) & (guess < 1), tries=4)
+        answer = None if guess is None else self._pivoted(guess, (guess > 0) & (guess < 1), _MOST_PIVOTS)
         return answer or self._interior_point()
 
-    def _exact(self, x: Array, fractions: Array, tied: Mask, tries: int) -> Answer | None:
-        """Solve with the `tied` hinges held on their kinks; move those that object, and try again."""
-        fractions = np.where(tied, fractions, fractions > 0.5)
-        for _ in range(tries):
-            if (held := self._hold(x, fractions, tied)) is None:
+    def _pivoted(self, fractions: Array, tied: Mask, pivots: int) -> Answer | None:
+        """Aim at the best x with the `tied` hinges on their kinks. Stop on a kink in the way, or let go of a tie."""
+        fractions, x, margins = np.where(tied, fractions, fractions > 0.5), 0 * self.c, self.offset
+        for _ in range(pivots):
+            target, held = self._held(fractions, tied)
+            ahead = self.A @ target + self.offset
+            if not (rounding := _EXACT * (1 + np.abs(target).max())) < np.inf:
                 return None
-            x, fractions[tied] = held
-            released = np.abs(fractions - 0.5) > 0.5 + _OVERSHOOT
-            wrong_side = (self.A @ x + self.offset) * (2 * fractions - 1)
-            caught = ~tied & (wrong_side > _EXACT * (1 + np.abs(x).max()))
-            fractions = fractions.clip(0, 1)
-            if not (released | caught).any():
-                return Answer(x, fractions, tied)
-            tied = (tied & ~released) | caught
+            if len(crossed := np.flatnonzero((ahead * (2 * fractions - 1) > rounding) & ~tied)):
+                step, moves = target - x, (ahead - margins)[crossed]
+                times = (-margins[crossed] / moves).clip(0, 1)
+                order, slope = times.argsort(), step @ self.H @ step
+                lost = (self.cap[crossed] * np.abs(moves))[order].cumsum()  # by each kink, of the slope
+                passed = np.count_nonzero(slope * (1 - times[order]) > lost)
+                fractions[crossed[order[:passed]]] = 1 - fractions[crossed[order[:passed]]]
+                length = 1 - lost[passed - 1] / slope if passed else 1.0
+                if passed < len(order) and times[order[passed]] <= length:
+                    length, tied[crossed[order[passed]]] = times[order[passed]], True
+                x, margins = x + length * step, margins + length * (ahead - margins)
+                continue
+            x, margins, excess = target, ahead, np.abs(held - 0.5)
+            fractions[tied] = held.clip(0, 1)
+            if not excess.max(initial=0) > 0.5 + _OVERSHOOT:
+                return Answer(x, fractions, tied) if np.abs(ahead[tied]).max(initial=0) <= rounding else None
+            tied[np.flatnonzero(tied)[excess.argmax()]] = False
         return None
 
-    def _hold(self, x: Array, fractions: Array, tied: Mask) -> tuple[Array, Array] | None:
-        """x and the tied fractions. Stiff springs in place of equalities cope with dependent rows."""
-        rows, gaps, caps = self.A[tied], self.offset[tied], self.cap[tied]
-        pull = self.c + (self.cap * fractions * ~tied) @ self.A
-        w = caps * fractions[tied]
-        lengths = np.einsum("ij,ij->i", rows, rows)
-        for stiffness in _STIFFNESSES if len(rows) <= len(x) else _STIFFNESSES[:1]:
-            springs = stiffness / lengths
-            factor = _factor(self.H + (rows.T * springs) @ rows)
-            for _ in range(3):  # refinement removes the springs' give
-                stretch = rows @ x + gaps
-                step = _solve(factor, pull + (w - springs * stretch) @ rows - self.H @ x)
-                x = x + step
-                w = w - springs * (stretch + rows @ step)
-            error = np.abs(np.concatenate([pull + w @ rows - self.H @ x, rows @ x + gaps])).max()
-            if error <= _EXACT * (1 + np.abs(x).max()):
-                return x, w / caps
-        return None
+    def _held(self, fractions: Array, tied: Mask) -> tuple[Array, Array]:
+        """That x, and the tied hinges' fractions there."""
+        rows, caps, n = self.A[tied], self.cap[tied], len(self.c)
+        system = np.zeros((n + len(rows),) * 2)
+        system[:n, :n], system[n:, :n], system[:n, n:] = self.H, rows, rows.T * -caps
+        system.flat[n * (len(system) + 1) :: len(system) + 1] = _GIVE
+        right = np.concatenate([self.c + (self.cap * fractions) @ self.A, -self.offset[tied]])
+        *_, solution, failed = dgesv(system, right)
+        return solution[:n] + (np.nan if failed else 0), fractions[tied] + solution[n:]
 
     def _interior_point(self) -> Answer:
         """Mehrotra's predictor-corrector on  margin = s₀ − s₁,  f·s₀ = μ,  (1 − f)·s₁ = μ."""
@@ -114,7 +117,7 @@ class HingeQP:
             point += length * move
             mu = np.vdot(f, s / closeness) / (2 * m)
             settled = last_tied is not None and np.count_nonzero(tied != last_tied) <= 1
-            if mu < _TRY_EXACT * first_mu and settled and (answer := self._exact(x, f[0], tied, tries=2)):
+            if mu < _TRY_EXACT * first_mu and settled and (answer := self._pivoted(f[0], tied.copy(), 4)):
                 return answer
             if mu < _GIVE_UP * first_mu or not np.isfinite(mu):
                 break

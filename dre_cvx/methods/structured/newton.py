@@ -11,7 +11,7 @@ from typing import cast
 
 import numpy as np
 
-from ..._utils import Array, Indices, blas_threads_for, with_progress
+from ..._utils import Array, Indices, Mask, blas_threads_for, with_progress
 from ...conic import ConicForm, Status, Witness
 from ...objective import Point, Program, Rule, Sample, Scores
 from ...penalties import Separable, split
@@ -40,8 +40,9 @@ _NEAR, _BLOCKED = 1e-2, 0.05  # a gain and a step length at which the kinks stop
 _COLD_DAMPING, _WARM_DAMPING, _LEAST_DAMPING = 1e-4, 1e-7, 1e-13  # in squared spreads
 _EASING = 0.03  # of the damping, after a full step
 _STALE, _VERY_STALE = 0.025, 0.65  # relative changes in the rows' curvatures
+_CHEAP = 50_000  # products, for a Hessian to cost less than the steps that a stale one adds
 _MANY_ROWS = 40_000  # from here on, a seventeenth of the rows gives the starting point
-_WIDEST = 3000  # columns, to be admitted at once
+_ADMITTED, _WIDEST = 15, 3000  # columns at once: the fewest, and the most
 _LONG_WORK = 10**7  # entries of the data, for a progress bar
 
 
@@ -150,9 +151,11 @@ class _Newton:
         self.terms = None if task.form is None else Terms(task.form, start, self.program.spread)
         self.point = self.program.at(start if self.terms is None else self.terms.x[: len(start)])
         self.damping = _WARM_DAMPING if start.any() else _COLD_DAMPING
-        self.working = (self.R.kinks == 0) | (self.R.norms(start) != 0) | (self.terms is not None)
+        self.working = self._in_use()
         self.forces, self.groups = np.zeros(len(task.walls.offsets) if task.walls else 0), dict[int, Groups]()
-        self._hessians = [(scores.curvatures, np.zeros((0, 0))) for scores in self.point.sides]
+        self._hessians = [
+            (scores.curvatures, np.zeros(0, dtype=int), np.zeros((0, 0))) for scores in self.point.sides
+        ]
         self.status, self.trace = Status.FAILED, [(self.point.delta, self.value)]
 
     @property
@@ -175,20 +178,23 @@ class _Newton:
 
     @property
     def has_escaped(self) -> bool:
-        reach = np.abs(self.point.delta * self.program.spread).max()
-        return (self.terms is None or reach > self.task.run_off) and _escapes(self.point)
+        reach = float(np.abs(self.point.delta) @ self.program.spread)
+        return reach > (1 if self.terms is None else self.task.run_off) and _escapes(self.point)
 
     def approach(self, steps: int) -> None:
         """Steps on the trimmed sums as if they were smooth, until few rows change sides."""
-        from_zero = self.damping == _COLD_DAMPING
+        from_zero, is_kinked = (
+            self.damping == _COLD_DAMPING,
+            any(side.is_kinked for side in self.program.sides),
+        )
         for _ in range(steps):
             before, singles = self.point, self.singles
             few_rows = all(len(side.masses) <= 2 * singles for side in self.program.sides if side.is_kinked)
-            if few_rows or self.has_escaped:
+            if (few_rows and not (from_zero and is_kinked)) or self.has_escaped:
                 return
             weights = [scores.weights() for scores in before.sides]
             masses = [float(w.sum()) for w in weights]
-            gradient = np.sum(list(map(Scores.gradient, before.sides, weights)), axis=0)
+            gradient = sum(map(Scores.gradient, before.sides, weights), 0 * before.delta)
             if len(columns := self._admit_columns(gradient)) == 0:
                 return
             hessian = self._hessian(columns, masses, _VERY_STALE)
@@ -208,6 +214,7 @@ class _Newton:
 
     def pool(self) -> None:
         kinked = ((k, scores) for k, scores in enumerate(self.point.sides) if scores.side.is_kinked)
+        self.working = self._in_use()
         self.groups = {k: Groups(scores, self.point.delta, self.singles) for k, scores in kinked}
 
     def finish(self, steps: int) -> Status:
@@ -340,9 +347,10 @@ class _Newton:
         self.program.require_room(len(columns), len(columns))
         total = np.zeros((len(columns), len(columns)))
         for k, (scores, mass) in enumerate(zip(self.point.sides, masses, strict=True)):
-            (then, hessian), now = self._hessians[k], scores.curvatures
-            if len(hessian) != len(columns) or (abs(now - then) > stale * np.minimum(now, then)).any():
-                then, hessian = self._hessians[k] = now, scores.hessian(columns)
+            (then, those, hessian), now = self._hessians[k], scores.curvatures
+            is_worth_saving = len(now) * len(columns) ** 2 > _CHEAP and np.array_equal(those, columns)
+            if not is_worth_saving or (abs(now - then) > stale * np.minimum(now, then)).any():
+                then, those, hessian = self._hessians[k] = now, columns, scores.hessian(columns)
             total += mass * hessian
             if scores.smooth:
                 total += scores.trimming_hessian(scores.side.rows, scores.densities, columns)
@@ -358,13 +366,24 @@ class _Newton:
             delta = delta * (np.abs(delta) * self.program.spread > _CONIC_TIED)
         return self.R.distance(gradient, delta) / (self.program.nominal_mass * self.program.spread)
 
+    def _in_use(self) -> Mask:
+        return (self.R.kinks == 0) | (self.R.norms(self.point.delta) != 0) | (self.terms is not None)
+
     def _admit_columns(self, gradient: Array) -> Indices:
-        """Add the zero coefficients that most want to move, at most doubling the non-zero ones."""
+        """The coefficients that are not 0, and as many again of those that most want to move."""
+        if not self.groups:  # with exact kinks, a column at 0 may be what holds the tied rows' weights
+            self.working = self._in_use()
         if not self.working.all():
             wants = np.where(self.working, 0, self._residual(gradient))
-            count = min(np.count_nonzero(wants > _STATIONARY), max(30, np.count_nonzero(self.point.delta)))
+            count = min(
+                np.count_nonzero(wants > _STATIONARY), max(_ADMITTED, np.count_nonzero(self.point.delta))
+            )
             # On a few of its columns, a dense elastic net would run far out and have to come back.
-            if self.R.curvatures.all() and np.mean(wants > 0) > 0.5 and len(wants) <= _WIDEST:
+            if (
+                self.R.curvatures.all()
+                and np.mean(self.working | (wants > 0)) > 0.5
+                and len(wants) <= _WIDEST
+            ):
                 count = len(wants)
             self.working[np.argsort(-wants)[:count]] = True
             self.working = self.R.norms(1.0 * self.working) > 0  # whole blocks

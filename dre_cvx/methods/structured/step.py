@@ -1,6 +1,7 @@
 """One Newton step: each side's rows shrunk to a few groups, and the model on them written as a hinge QP."""
 
 from dataclasses import dataclass
+from itertools import accumulate, pairwise
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -34,7 +35,6 @@ class Groups:
     def __init__(self, scores: Scores, delta: Array, singles: int) -> None:
         self.side = side = scores.side
         self._singles = singles
-        self.from_a_step = False  # only then are its fractions a good guess for the next step
         margins = scores.own - scores.threshold
         self._regroup((margins > 0).astype(np.intp), _nearest(margins, singles))
         own = self.means @ (side.sign * delta)
@@ -48,6 +48,7 @@ class Groups:
         keys[singles] = keys.max() + 1 + np.arange(len(singles))
         self.labels = (np.cumsum(np.bincount(keys) > 0) - 1)[keys]
         self.masses = np.bincount(self.labels, masses).astype(float)
+        self._is_pooled = (np.bincount(self.labels) > 1)[self.labels]
         members = sparse.csc_array((masses, self.labels, np.arange(n + 1)), shape=(len(self.masses), n))
         sums = rows.like(members.tocsr() @ rows.csr) if isinstance(rows, SparseRows) else members @ rows
         self.means = sums / self.masses[:, None]
@@ -64,12 +65,10 @@ class Groups:
 
     def adopt(self, fractions: Array, margins: Array, tied: float) -> bool:
         """Take a step's fractions. Split off the rows whose `margins`, if over `tied`, contradict them; say if any."""
-        self.fractions, self.from_a_step = fractions, True
-        slack = tied + _ROUNDING * np.abs(margins).mean()
-        shared = np.bincount(self.labels) > 1
-        above = (shared & (fractions > _WHOLE))[self.labels] & (margins > slack)
-        below = (shared & (fractions < 1 - _WHOLE))[self.labels] & (margins < -slack)
-        strays, former = np.flatnonzero(above | below), self.labels
+        self.fractions = fractions
+        slack, kept = tied + _ROUNDING * np.abs(margins).sum() / len(margins), fractions[self.labels]
+        above, below = (kept > _WHOLE) & (margins > slack), (kept < 1 - _WHOLE) & (margins < -slack)
+        strays, former = ((above | below) & self._is_pooled).nonzero()[0], self.labels
         if len(strays) == 0:
             return False
         if len(strays) <= 2 * self._singles:
@@ -103,6 +102,7 @@ class _Hinges(NamedTuple):
     rows: Array
     margins: Array
     caps: Array
+    fractions: Array  # in the last step
 
 
 @dataclass(frozen=True)
@@ -143,59 +143,65 @@ class StepModel:
         if self.terms is not None:  # they may hold δ very far out, so its unit grows with it
             floor /= (1 + STRIDE * np.abs(delta) * program.spread[columns]) ** 2
         scale = np.sqrt(self.hessian.diagonal() / mass + curvature + floor)
-        is_net = R.single[columns].all() and kinks.all() and curvature.all()
-        is_wide = is_net and k > 2 * (len(program.P) + len(program.Q)) and not (self.terms or self.walls)
+        is_wide = k > 2 * (len(program.P) + len(program.Q)) and not (self.terms or self.walls or R.blocks)
+        is_wide = is_wide and bool(kinks.all() and curvature.all())
         l1 = kinks * R.single[columns] * (not is_wide)  # the kinks that become hinges
-        lasso, ridge = np.flatnonzero(l1), curvature + self.damping * floor
+        lasso, ridge = l1.nonzero()[0], (curvature + self.damping * floor) / scale**2
 
         shares = [groups.side.nu / mass for _, groups in self.grouped if groups.side.t0 is None]
-        c = np.append((self.pull[columns] / mass - curvature * delta - l1) / scale, shares)
-        H = np.eye(len(c)) * _THRESHOLD_SPRING / (1 + self.point.value**2)
-        H[:k, :k] = (self.hessian / mass + np.diag(ridge)) / (scale * scale[:, None])
+        c = np.concatenate([(self.pull[columns] / mass - curvature * delta - l1) / scale, shares])
+        H = np.diag(np.concatenate([ridge, [_THRESHOLD_SPRING / (1 + self.point.value**2)] * len(shares)]))
+        H[:k, :k] += self.hessian / (mass * scale * scale[:, None])
         moves = self._threshold_moves(len(shares))
         hinges = [self._row_hinges(*self.grouped[j], scale, move, bends[j]) for j, move in enumerate(moves)]
-        at_zero = np.zeros((len(lasso), len(c)))
-        at_zero[np.arange(len(lasso)), lasso] = 1
-        hinges.append(_Hinges(at_zero, (delta * scale)[lasso], (2 * l1 / scale)[lasso]))
-        walls, wall_lengths = self._wall_hinges(scale, c, hinges, kinks / scale)
-        qp = HingeQP(H, c, *map(np.concatenate, zip(*hinges, walls, strict=True)))
-        guess = self._guess(delta[lasso])
+        if len(lasso) or not hinges:
+            at_zero = lasso[:, None] == np.arange(len(c))
+            hinges += [
+                _Hinges(
+                    1.0 * at_zero,
+                    (delta * scale)[lasso],
+                    (2 * l1 / scale)[lasso],
+                    (1 - np.sign(delta[lasso])) / 2,
+                )
+            ]
+        if self.walls:
+            walls, wall_lengths = self._wall_hinges(self.walls, scale, c, hinges, kinks / scale)
+            hinges.append(walls)
+        A, margins, caps, last = (
+            hinges[0] if len(hinges) == 1 else map(np.concatenate, zip(*hinges, strict=True))
+        )
+        qp = HingeQP(H, c, A, margins, caps)
+        guess = None if self.grouped and not delta.any() else last  # at δ = 0, too many rows tie for pivots
 
         if self.terms is not None:
             answer = self.terms.solve(qp, scale, mass)
         elif is_wide:
             rows = np.vstack([program.P[:, columns], program.Q[:, columns]]) / scale
-            answer = solve_wide(qp, guess, rows, ridge / scale**2, kinks / scale, delta * scale)
-        elif not R.single[columns].all():
+            answer = solve_wide(qp, guess, rows, ridge, kinks / scale, delta * scale)
+        elif R.blocks and not R.single[columns].all():
             answer = solve_with_norms(qp, guess, R.labels[columns], (kinks - l1) / scale, delta * scale)
         else:
             answer = qp.solve(guess)
 
-        ends = np.cumsum([len(each.caps) for each in hinges])
-        *fractions, _, wall_fractions = np.split(answer.fractions, ends)
-        zeros = [*answer.zeros, *lasso[answer.tied[ends[-1] - len(lasso) : ends[-1]]]]
+        ends = [0, *accumulate(len(each.caps) for each in hinges)]
+        fractions = [answer.fractions[start:end] for start, end in pairwise(ends)]
         change = np.zeros(len(self.point.delta))
         change[columns] = answer.x[:k] / scale
-        change[columns[zeros]] = -delta[zeros]
+        if zeros := [*answer.zeros, *lasso[answer.tied[ends[len(moves)] :][: len(lasso)]]]:
+            change[columns[zeros]] = -delta[zeros]
         thresholds = [
-            scores.threshold
-            + scores.side.sign * float(scores.mean @ change)
-            + bend
-            + float(move @ answer.x[k:])
+            scores.threshold + bend + float(scores.side.sign * scores.mean @ change + move @ answer.x[k:])
             for (scores, _), move, bend in zip(self.grouped, moves, bends, strict=True)
         ]
-        forces = mass * walls.caps * wall_fractions / wall_lengths
-        gain = max(qp.gain(answer.x) - answer.rise, 0.0)
-        cost = answer.rise * bool(self.terms) + float(walls.caps @ np.minimum(walls.margins, 0))
+        gain, cost, forces = (
+            max(qp.gain(answer.x) - answer.rise, 0.0),
+            answer.rise * bool(self.terms),
+            self.forces,
+        )
+        if self.walls:
+            forces = mass * walls.caps * fractions[-1] / wall_lengths
+            cost += float(walls.caps @ np.minimum(walls.margins, 0))
         return Step(change, thresholds, fractions, forces, mass * gain, mass * cost)
-
-    def _guess(self, lasso_coefficients: Array) -> Array | None:
-        """Each hinge's fraction in the last step, if it was in one."""
-        if not all(groups.from_a_step for _, groups in self.grouped):
-            return None
-        of_rows = [groups.fractions for _, groups in self.grouped]
-        of_lasso, of_walls = (1 - np.sign(lasso_coefficients)) / 2, (self.forces > 0) / _WALL_PRICE
-        return np.concatenate([*of_rows, of_lasso, of_walls])
 
     def _threshold_moves(self, count: int) -> list[Array]:
         """Which of the last `count` unknowns moves each grouped side's threshold. None moves a fixed one."""
@@ -209,18 +215,18 @@ class StepModel:
         rows[:, : len(scale)] = (groups.means[:, columns] - scores.mean[columns]) / (sign * scale)
         rows[:, len(scale) :] = -move
         margins = groups.means @ (sign * self.point.delta) - scores.threshold - bend
-        return _Hinges(rows, margins, groups.masses / self.point.program.nominal_mass)
+        return _Hinges(rows, margins, groups.masses / self.point.program.nominal_mass, groups.fractions)
 
     def _wall_hinges(
-        self, scale: Array, c: Array, others: list[_Hinges], kinks: Array
+        self, walls: Walls, scale: Array, c: Array, others: list[_Hinges], kinks: Array
     ) -> tuple[_Hinges, Array]:
         """With rows of length 1; and the lengths that they had."""
-        if self.walls is None:
-            return _Hinges(np.zeros((0, len(c))), c[:0], c[:0]), c[:0]
-        rows = self.walls.normals[:, self.columns] / scale
+        rows = walls.normals[:, self.columns] / scale
         lengths = np.maximum(np.hypot.reduce(rows, axis=1), _SHORTEST)
         rows /= lengths[:, None]
-        margins = (self.walls.normals @ self.point.delta - self.walls.offsets) / lengths
+        margins = (walls.normals @ self.point.delta - walls.offsets) / lengths
         steepest = (np.abs(c) + sum(each.caps @ np.abs(each.rows) for each in others))[: len(scale)] + kinks
         prices = _WALL_PRICE * (1 + np.abs(rows) @ steepest)
-        return _Hinges(np.pad(rows, [(0, 0), (0, len(c) - len(scale))]), margins, prices), lengths
+        return _Hinges(
+            np.pad(rows, [(0, 0), (0, len(c) - len(scale))]), margins, prices, (self.forces > 0) / _WALL_PRICE
+        ), lengths
