@@ -12,10 +12,12 @@ from scipy.spatial.distance import pdist, squareform
 import dre_cvx as dre
 from dre_cvx._utils.parallel import monte_carlo
 from tests.inference.studies import (
+    SHIFT,
     answers,
     at,
     categorical,
     clean,
+    clustered,
     contaminated,
     debiased_shares,
     sparse_shift,
@@ -87,6 +89,54 @@ def coverage(n=1500):
             _quietly(partial(answers, *(population or (solve, draw)), POPULATION), np.random.default_rng(0))
         )
         _report(name, runs(partial(answers, solve, draw, n)), truth[:, 0])
+
+
+def _in_clusters(rng, strata=False, options=(), **layout):
+    """The log-ratio is linear with δ = SHIFT, and the effect at a row is 1 plus its second column."""
+    (p, q), design = clustered(rng, **layout), {"clusters_p": "school", "clusters_q": "school"}
+    design |= {"strata_p": "region", "strata_q": "region"} if strata else {}
+    solution = dre.fit(p, q, ignore=["y", "school", "region"], progress=False, **dict(options))
+    row, mean = dre.coefficient_table(solution, **design)["a"], dre.reweighted_mean(solution, "y", **design)
+    ends = [(row.low, row.high), mean.interval()]
+    ends += [
+        dre.effect(solution, "y", estimand=k, **design).interval()
+        for k in ("numerator", "denominator", "both")
+    ]
+    raked = dre.fit(dre.margins({"a": 0.3, "b": 0.1}), q, ignore=["y", "school", "region"], **dict(options))
+    own = {name: column for name, column in design.items() if name.endswith("q")}
+    ends += [dre.reweighted_mean(raked, "y", **own).interval(), dre.effect(solution, "y").interval()]
+    truth = [np.nan if options else SHIFT[0], SHIFT[0], 1 + SHIFT[1], 1, 1 + SHIFT[1] / 2, 0.3, 1 + SHIFT[1]]
+    same = p.assign(**dict(zip("abc", (p[[*"abc"]] - SHIFT).to_numpy().T, strict=True)))
+    test = dre.two_sample_test(same, q, ignore=["y", "region"], **design)
+    covers = [np.nan if np.isnan(t) else low <= t <= high for t, (low, high) in zip(truth, ends, strict=True)]
+    return *covers, test.pvalue <= 0.05
+
+
+def _bootstrapped(rng):
+    solution = dre.fit(*clustered(rng), 1, ignore=["y", "school", "region"])
+    drawn = dre.bootstrap(solution, 199, clusters_p="school", clusters_q="school", progress=False)
+    low, high = drawn.delta_interval().T
+    return (low <= SHIFT) & (high >= SHIFT)
+
+
+def clusters():
+    cells = {
+        "40 clusters a side": {},
+        "in 4 strata": {"strata": True},
+        "the same 40 in both": {"shared": True},
+        "a column that is 90% its cluster's": {"level": 0.9},
+        "15 clusters": {"clusters": 15},
+        "χ²": {"options": {"divergence": dre.losses.ChiSquared()}},
+    }
+    estimates = "δ₁", "mean", "effect on the numerator", "denominator", "both", "raked mean"
+    header("design", *estimates, "effect, clusters unstated", "the test rejects no change")
+    for name, settings in cells.items():
+        shares = runs(partial(_in_clusters, **settings)).mean(axis=0)
+        row(name, *("" if np.isnan(share) else f"{share:.1%}" for share in shares))
+    print(
+        "The bootstrap covers δ in",
+        *(f"{share:.1%}" for share in runs(_bootstrapped, RUNS // 3).mean(axis=0)),
+    )
 
 
 def _real(name):
@@ -282,7 +332,7 @@ def peers():
         row(f"{n:,}×{d}, ν = {nu}", show(errors), show(fit), f"{errors / fit:.1f}")
 
 
-PARTS = {part.__name__: part for part in (coverage, real_halves, debiased, tests, peers)}
+PARTS = {part.__name__: part for part in (coverage, clusters, real_halves, debiased, tests, peers)}
 
 if __name__ == "__main__":
     machine()

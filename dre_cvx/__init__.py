@@ -40,7 +40,7 @@ from .inference import (
 from .kkt import Certificate
 from .penalties import L1, L2, ElasticNet, GroupL1, Penalty
 from .problems import SymmetricProblem, ThresholdProblem, TrimmedProblem, TwoSidedProblem
-from .results import Decisions, Grid, Group, ModelSolution, Path, Solution
+from .results import Decisions, Grid, Group, ModelSolution, Path, Ratio, Solution, load_ratio
 from .selection import Margins, fit, margins
 from .solving import certify, grid, lambda_max, path, solve
 
@@ -69,6 +69,7 @@ __all__ = [
     "reweighted_mean",
     "effect",
     "margins",
+    "load_ratio",
     "explore",
     "TrimmedProblem",
     "ThresholdProblem",
@@ -81,6 +82,7 @@ __all__ = [
     "GroupL1",
     "Penalty",
     "Solution",
+    "Ratio",
     "Certificate",
     "Decisions",
     "Group",

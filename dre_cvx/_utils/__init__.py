@@ -12,12 +12,13 @@ from .checks import (
     require_room,
     require_working_room,
 )
-from .display import Displayed, Table, listing
+from .display import Displayed, Table, counted, listing, quoted
 from .frozen import Frozen
 from .parallel import blas_threads_for, monte_carlo, with_progress
 from .sparse_rows import SparseRows, as_csr, is_matrix, is_worth_keeping_sparse, joined, rows_of
 from .statistics import (
     SD_PER_MAD,
+    inverse_root,
     quantile,
     reach,
     robust_scale,

@@ -64,6 +64,14 @@ def listing(items: Any, limit: int = 8) -> str:
     return ", ".join(str(item) for item in items[:limit]) + more
 
 
+def counted(number: float, noun: str = "row") -> str:
+    return f"{number:.0f} {noun}{'s' * (not 0.5 < number < 1.5)}"
+
+
+def quoted(items: Any, limit: int = 8) -> str:
+    return listing(list(map(repr, items)), limit)
+
+
 def _block(block: str | Table) -> str:
     if isinstance(block, Code):
         return f'<pre style="white-space:pre-wrap">{literal(block)}</pre>'

@@ -9,6 +9,7 @@ from .sparse_rows import SparseRows, as_csr
 
 _ROUNDING = 1e-12  # taken off a share, so that rounding in ν·n cannot reach into the next row
 _TOP = 11
+_NULL = 1e-11  # an eigenvalue, over the largest
 _IN_CACHE = 30_000  # entries
 SD_PER_MAD = 1.4826  # for a Gaussian
 
@@ -83,3 +84,11 @@ def scatter(rows: Array, weights: Array, centre: Array, columns: Indices | None 
         piece *= np.sqrt(weights[start : start + step])[:, None]
         total += piece.T @ piece
     return total
+
+
+def inverse_root(H: Array, usual: Array | float = 0.0) -> tuple[Array, Array]:
+    """R with RRᵀ = H⁻¹ where H is not singular, and its null directions. A diagonal far below the `usual` is 0."""
+    scale = np.sqrt(np.where(H.diagonal() > _NULL * usual, H.diagonal(), np.where(usual > 0, usual, 1)))
+    values, vectors = np.linalg.eigh(H / np.outer(scale, scale))
+    axes, seen = vectors / scale[:, None], values > _NULL * values.max(initial=1)
+    return axes[:, seen] / np.sqrt(values[seen]), axes[:, ~seen]

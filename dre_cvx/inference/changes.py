@@ -4,13 +4,14 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import betaincc, chdtrc
+from scipy.special import betaincc, chdtrc, fdtrc
 
-from .._utils import Array, Indices, Mask, as_masses, with_progress
+from .._utils import Array, Indices, Mask, SparseRows, as_masses, inverse_root, scatter, with_progress
 from ..objective import Sample
 from ..storage import stored
 from ..tables import Region, Samples
 from ..tuning import FEW
+from .sampling import Moves, Sampling
 
 PERMUTATIONS, _AT_ONCE = 999, 2_000_000  # and the entries of a batch of them
 _NULL = 1e-11  # an eigenvalue, over the largest
@@ -26,9 +27,9 @@ class Pooled:
     If nothing changed, its variance is Σ noise_i (x_i − mean)², where the mean is under `masses`.
     """
 
-    def __init__(self, p: Sample, q: Sample) -> None:
+    def __init__(self, p: Sample, q: Sample, sampling: Sampling) -> None:
         a, b = p.masses, q.masses
-        self.live = a > 0, b > 0
+        self.live, self.sampling = (a > 0, b > 0), sampling
         self.counts = self.of(p.counts, q.counts)
         self.contrast = self.of(a, -b)
         self.in_p, squares = self.contrast > 0, self.contrast**2 / self.counts
@@ -42,7 +43,7 @@ class Pooled:
             self.noise += self.masses / size if even else squares * own + doubt * self.masses / size
             self.exchangeable &= even
 
-    def of(self, p: Array, q: Array) -> Array:
+    def of(self, p: Any, q: Any) -> Array:
         return np.concatenate([p[self.live[0]], q[self.live[1]]])
 
     def contrasts(self, count: int, rng: np.random.Generator) -> Array:
@@ -54,28 +55,74 @@ class Pooled:
         dealt = rng.multivariate_hypergeometric(counts, size, count, method=method)
         return dealt / size - (counts - dealt) / (counts.sum() - size)
 
+    def designed(self, rows: Array, root: Array) -> float:
+        """The p-value for the means of rows·root under clusters and strata, with Rao and Scott's correction."""
+        mean = self.masses @ rows
+        moves = (
+            Moves(rows[own], self.contrast[own], [(-self.contrast[own], mean)])
+            for own in (self.in_p, ~self.in_p)
+        )
+        spread = root.T @ self.sampling.take(self.live).covariance(*moves) @ root + _NULL * np.eye(
+            root.shape[1]
+        )
+        if not len(spread):
+            return 1.0
+        free = np.trace(spread) ** 2 / np.sum(spread**2)
+        return float(
+            fdtrc(
+                free,
+                free * self.sampling.freedom,
+                np.sum((self.contrast @ rows @ root) ** 2) / np.trace(spread),
+            )
+        )
+
+    def of_bins(self, bins: Indices, scores: Array) -> float:
+        """The p-value for the means of these scores of each row's bin."""
+        masses, noise = (np.bincount(bins, w).astype(float) for w in (self.masses, self.noise))
+        root = inverse_root(scatter(scores, noise, masses @ scores))[0]
+        if not self.sampling.is_plain:
+            return self.designed(scores[bins], root)
+        return float(chdtrc(root.shape[1], np.sum((np.bincount(bins, self.contrast) @ scores @ root) ** 2)))
+
 
 class MeanTest:
     """Hotelling's statistic for each block of columns. The first block is all of them, and is tested alone."""
 
     def __init__(self, pooled: Pooled, blocks: list[Array], rng: np.random.Generator) -> None:
         self.pooled, self.n = pooled, pooled.sizes.sum()
-        axes = [_whitened(block, pooled) for block in blocks]
-        self.axes, self.ranks = np.hstack(axes), np.array([each.shape[1] for each in axes])
+        self.blocks = [_whitened(block, pooled) for block in blocks]
+        self.ranks = np.array([block.root.shape[1] for block in self.blocks])
         self.observed = self._statistics(pooled.contrast[None])[0]
-        lumps = [
-            np.sum(np.sum(each**2, axis=1) ** 2 / pooled.counts) / max(each.shape[1], 1) for each in axes
-        ]
-        self.is_asymptotic = bool(max(lumps) * self.n / pooled.sizes.min() < _LUMPY)
-        pvalues = self._tails(self.observed)
+        self.method, pvalues = "asymptotic", self._tails(self.observed)
+        if not pooled.sampling.is_plain:
+            self.method, pvalues = (
+                "Rao-Scott",
+                np.array([pooled.designed(each.rows, each.root) for each in self.blocks]),
+            )
         self.pvalue, self.columns = float(pvalues[0]), holm(pvalues[1:])
-        if not self.is_asymptotic:
-            self.pvalue, self.columns = self._permuted(rng)
+        if pooled.sampling.is_plain and max(map(self._lumpiness, self.blocks)) >= _LUMPY:
+            self.method, (self.pvalue, self.columns) = "permutation", self._permuted(rng)
+
+    def _lumpiness(self, block: "_Block") -> float:
+        (rows, mean, root), pooled = block, self.pooled
+        if isinstance(rows, SparseRows):  # as if the columns were uncorrelated
+            weights = 1 / rows.moment(2, pooled.noise, mean)
+            distances = np.square(rows) @ weights - rows @ (2 * mean * weights) + mean**2 @ weights
+        else:
+            distances = np.sum(((rows - mean) @ root) ** 2, axis=1)
+        return (
+            np.sum((pooled.noise * distances) ** 2 / pooled.counts)
+            / max(root.shape[1], 1)
+            * self.n
+            / pooled.sizes.min()
+        )
 
     def _statistics(self, contrasts: Array) -> Array:
-        squares = np.square(contrasts / np.sqrt(self.pooled.noise) @ self.axes) * (1 - 1 / self.n)
-        owners = np.arange(len(self.ranks)).repeat(self.ranks)
-        return np.array([np.bincount(owners, row, len(self.ranks)) for row in squares], dtype=float)
+        sums = contrasts.sum(axis=1, keepdims=True)
+        squares = [
+            np.square((contrasts @ rows - sums * mean) @ root).sum(axis=1) for rows, mean, root in self.blocks
+        ]
+        return np.column_stack(squares) * (1 - 1 / self.n)
 
     def _tails(self, statistics: Array) -> Array:
         """Hotelling's law, which is exact for normal rows and tends to χ² for any."""
@@ -84,7 +131,7 @@ class MeanTest:
 
     def _permuted(self, rng: np.random.Generator) -> tuple[float, Array]:
         """Each column's p-value is set against the least of every permutation: Westfall and Young's method."""
-        batches = min(PERMUTATIONS * len(self.axes) // _AT_ONCE + 1, PERMUTATIONS)
+        batches = min(PERMUTATIONS * len(self.pooled.noise) // _AT_ONCE + 1, PERMUTATIONS)
         sizes = with_progress(list(map(len, np.array_split(range(PERMUTATIONS), batches))), "permutations")
         chance = np.vstack([self._statistics(self.pooled.contrasts(size, rng)) for size in sizes])
         least = self._tails(chance)[:, 1:].min(axis=1, keepdims=True)
@@ -100,18 +147,34 @@ def holm(pvalues: Array) -> Array:
     return adjusted
 
 
-def _whitened(rows: Array, pooled: Pooled) -> Array:
-    """Orthonormal columns that span the centred rows times √noise; only partly evened out, if they are many."""
-    rows = rows[:, np.ptp(rows, axis=0) > 0]
-    rows = (rows - pooled.masses @ rows) * np.sqrt(pooled.noise)[:, None]
-    rows /= np.linalg.norm(rows, axis=0)
-    n, d = rows.shape
-    values, vectors = np.linalg.eigh(rows.T @ rows if d < n else rows @ rows.T)
+class _Block(NamedTuple):
+    """Where nothing changed, contrast·rows·root has uncorrelated entries of variance 1; or less, if they are many."""
+
+    rows: Array
+    mean: Array
+    root: Array
+
+
+def _whitened(rows: Array, pooled: Pooled) -> _Block:
+    if not (varies := rows.max(axis=0) > rows.min(axis=0)).all():
+        rows = rows[:, varies]
+    mean, (n, d) = pooled.masses @ rows, rows.shape
+    if d < n:
+        covariance = scatter(rows, pooled.noise, mean)
+        scale = np.sqrt(covariance.diagonal())
+        values, vectors = np.linalg.eigh(covariance / np.outer(scale, scale))
+    else:  # the rows' inner products have the same eigenvalues, and are fewer
+        scaled, root_noise = rows / np.sqrt(Sample(rows, pooled.masses).variances), np.sqrt(pooled.noise)
+        inner = scaled @ getattr(scaled, "csr", scaled).T
+        inner -= pooled.masses @ inner
+        inner -= (inner @ pooled.masses)[:, None]
+        values, vectors = np.linalg.eigh(inner * np.outer(root_noise, root_noise))
     seen = values > _NULL * values.max(initial=0)
     values, vectors = values[seen], vectors[:, seen]
-    axes = rows @ (vectors / np.sqrt(values)) if d < n else vectors
-    is_wide = len(values) >= _WIDE * pooled.sizes.sum()
-    return axes * np.sqrt(values / (values + 3 * values.mean())) if is_wide else axes
+    shrunk = values + 3 * values.mean() if len(values) >= _WIDE * pooled.sizes.sum() else values
+    if d < n:
+        return _Block(rows, mean, vectors / scale[:, None] / np.sqrt(shrunk))
+    return _Block(vectors / root_noise[:, None], 0 * values, np.diag(np.sqrt(values / shrunk)))
 
 
 @stored
@@ -124,30 +187,30 @@ class Change(NamedTuple):
     pvalue: float
 
 
-def by_column(bulk: Samples) -> Iterator[Change]:
+def by_column(bulk: Samples, sampling: Sampling) -> Iterator[Change]:
     """Every test of a single column but that of its mean. The `bulk` is without the far rows."""
     design, support = bulk.design, bulk.support
     (a, b), missing = (each.masses for each in bulk.given), design.encoder.missing or {}
     far = [(group.region, group.rows) for group in support.left_out if isinstance(group.region, Region)]
 
     def pooled(k: int, p: Mask, q: Mask) -> tuple[str, Array, Pooled]:
-        rows = Pooled(bulk.p.reweighted(a * p), bulk.q.reweighted(b * q))
+        rows = Pooled(bulk.p.reweighted(a * p), bulk.q.reweighted(b * q), sampling)
         return design.sources[design.names[k]], rows.of(bulk.P[:, k], bulk.Q[:, k]), rows
 
     for name, lacking in missing.items():
-        yield _in_share(name, "missing", bulk.given, lacking)
+        yield _in_share(name, "missing", bulk.given, lacking, sampling)
     if len(design.encoder.kinds) == 1 and design.encoder.had_empty_rows:  # an empty row is a missing value
         whole = [each.reweighted(as_masses(each.weights, len(each.rows), "")) for each in bulk.pair]
         empty = [np.flatnonzero(own == 0) for own in (a, b)]
-        yield _in_share(design.encoder.layout.columns[0], "missing", whole, empty)
+        yield _in_share(design.encoder.layout.columns[0], "missing", whole, empty, sampling)
     for region, rows in far:
         k = region.columns[0]
-        yield _in_share(design.sources[design.names[k]], "far rows", bulk.given, rows)
+        yield _in_share(design.sources[design.names[k]], "far rows", bulk.given, rows, sampling)
         if min(map(len, rows)) >= FEW:
             within = _spread_and_shape(*pooled(k, _marked(rows[0], a), _marked(rows[1], b)))
             yield from (change._replace(kind="far values") for change in within if change.kind == "shape")
     features = design.encoder.features
-    for k in np.flatnonzero(~design.encoder.indicators).tolist():
+    for k in with_progress(np.flatnonzero(~design.encoder.indicators).tolist(), "columns"):
         p, q = a > 0, b > 0
         tested_apart = [rows for region, rows in far if k in region.columns]
         for top, bottom in [missing.get(features[k][0], ([], [])), *tested_apart]:
@@ -162,18 +225,16 @@ def _spread_and_shape(column: str, x: Array, pooled: Pooled) -> Iterator[Change]
     if len(distinct) < 3:  # its mean is all that there is to it
         return
     bins = _bins(np.bincount(which, pooled.masses).astype(float), FEW / pooled.sizes.min())[which]
-    masses, noise, difference = (np.bincount(bins, w) for w in (pooled.masses, pooled.noise, pooled.contrast))
-    centred = np.eye(len(masses)) - masses
-    covariance = centred.T * noise @ centred
+    masses = np.bincount(bins, pooled.masses)
     if len(masses) > 2:
         scores = (np.cumsum(masses) - masses / 2 - 0.5) ** 2
         sd_p, sd_q = (np.cov(x, aweights=(sign * pooled.contrast).clip(0), ddof=0) ** 0.5 for sign in (1, -1))
-        statistic = (scores @ difference) ** 2 / (scores @ covariance @ scores)
-        yield Change(column, "spread", float(sd_p / sd_q) if sd_q else np.inf, float(chdtrc(1, statistic)))
+        yield Change(
+            column, "spread", float(sd_p / sd_q) if sd_q else np.inf, pooled.of_bins(bins, scores[:, None])
+        )
     if len(masses) > 1:
-        statistic = difference[1:] @ np.linalg.solve(covariance[1:, 1:], difference[1:])
         distance = np.abs(np.cumsum(np.bincount(which, pooled.contrast))).max()
-        yield Change(column, "shape", float(distance), float(chdtrc(len(masses) - 1, statistic)))
+        yield Change(column, "shape", float(distance), pooled.of_bins(bins, np.eye(len(masses))[:, 1:]))
 
 
 def _bins(masses: Array, least: float) -> Indices:
@@ -190,7 +251,9 @@ def _bins(masses: Array, least: float) -> Indices:
     return np.searchsorted(edges, np.arange(len(masses)))
 
 
-def _in_share(column: str, kind: str, samples: Sequence[Sample], rows: Sequence[Indices]) -> Change:
+def _in_share(
+    column: str, kind: str, samples: Sequence[Sample], rows: Sequence[Indices], sampling: Sampling
+) -> Change:
     """Fisher's exact test of how many `rows` each sample has. Weighted rows count at their effective number."""
     from scipy.stats import fisher_exact
 
@@ -202,7 +265,14 @@ def _in_share(column: str, kind: str, samples: Sequence[Sample], rows: Sequence[
         heavy = w * rarer if w @ rarer else w
         size = sample.effective_size(heavy) / heavy.sum()
         table.append([round(size * shares[-1]), round(size * (1 - shares[-1]))])
-    return Change(column, kind, float(shares[0] - shares[1]), float(fisher_exact(table).pvalue))
+    pvalue = float(fisher_exact(table).pvalue)
+    if not sampling.is_plain:
+        pooled = Pooled(samples[0], samples[1], sampling)
+        marks = pooled.of(*map(_marked, rows, [each.masses for each in samples]))
+        pvalue = max(
+            pvalue, pooled.designed(1.0 * marks[:, None], np.ones((1, 1)) * pooled.sizes.min() ** 0.5)
+        )
+    return Change(column, kind, float(shares[0] - shares[1]), pvalue)
 
 
 def _marked(rows: Indices, masses: Array) -> Mask:

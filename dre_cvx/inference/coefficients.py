@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import ndtr
+from scipy.special import ndtr, stdtr
 
 from .._utils import Array, Displayed, Frozen, Indices, Table, scatter
 from ..errors import DataWarning, warn
@@ -13,8 +14,9 @@ from ..problems import Problem
 from ..results import Solution, unmatched
 from ..storage import stored
 from ..tuning import ROWS_A_COEFFICIENT
-from .estimates import normal_quantile
-from .influence import Influence
+from .estimates import critical_value, shown
+from .influence import Influence, require_solution
+from .sampling import Sampling
 
 _UNSEEN = 1e-6  # relative: a contrast's part along a null direction that is rounding
 _CONSTANT = 1e-11  # a variance, in squared spreads
@@ -73,7 +75,8 @@ class CoefficientTable(Frozen, Displayed, Mapping[str, Coefficient]):
         if len(names) > (limit := 2 * Table.limit):
             names.sort(key=lambda name: np.nan_to_num(self[name].pvalue, nan=2))
             cut = ["Those have the least p-values; .to_frame() has them all."]
-        rows = [[name, *("" if cell != cell else cell for cell in self[name])] for name in names]
+        rows = [[name, *self[name][:4], *map(shown, self[name][4:6]), self[name].note] for name in names]
+        rows = [["" if str(cell) == "nan" and k else cell for k, cell in enumerate(row)] for row in rows]
         header = ["feature", "estimate", "standard error", "from", "to", "p-value", "q-value", ""]
         return [
             *self._lead,
@@ -84,7 +87,14 @@ class CoefficientTable(Frozen, Displayed, Mapping[str, Coefficient]):
         ]
 
 
-def standard_errors(solution: Solution) -> Array:
+def standard_errors(
+    solution: Solution,
+    *,
+    clusters_p: Any = None,
+    clusters_q: Any = None,
+    strata_p: Any = None,
+    strata_q: Any = None,
+) -> Array:
     """The sandwich standard error of each coefficient, for any problem under a built-in penalty or none. ::
 
         cov(δ) = H⁻¹ (V_p + V_q) H⁻¹
@@ -96,6 +106,10 @@ def standard_errors(solution: Solution) -> Array:
     Parameters
     ----------
     solution : Solution
+    clusters_p, clusters_q, strata_p, strata_q : array_like or str, optional
+        Each row's cluster, or primary sampling unit, and its stratum: as labels, or as the name of a category or of
+        a column that `fit` was told to ignore. V is then the variance of the clusters' totals within strata, as if
+        they were drawn with replacement. A cluster that both samples have, in one stratum, ties them together.
 
     Returns
     -------
@@ -115,14 +129,22 @@ def standard_errors(solution: Solution) -> Array:
     >>> dre.standard_errors(dre.fit([0] * 250 + [1] * 750, [0, 1] * 500, nu=1)).round(3)  # of a log odds ratio
     array([0.097])
     """
-    fit = _Normal(solution, "standard_errors")
+    fit = _Normal(solution, (clusters_p, clusters_q), (strata_p, strata_q), "standard_errors")
     contrasts = np.eye(len(solution.delta))
     for levels in fit.categories:
         contrasts[np.ix_(levels, levels)] -= 1 / len(levels)
     return fit.errors(contrasts)
 
 
-def coefficient_table(solution: Solution, level: float = 0.95) -> CoefficientTable:
+def coefficient_table(
+    solution: Solution,
+    level: float = 0.95,
+    *,
+    clusters_p: Any = None,
+    clusters_q: Any = None,
+    strata_p: Any = None,
+    strata_q: Any = None,
+) -> CoefficientTable:
     """Each coefficient by name, with its standard error, interval, p-value and q-value.
 
     A category's levels are given against its commonest one. Under L1 or `GroupL1` the estimates are debiased, ::
@@ -135,6 +157,8 @@ def coefficient_table(solution: Solution, level: float = 0.95) -> CoefficientTab
     ----------
     solution : Solution
     level : float, default 0.95
+    clusters_p, clusters_q, strata_p, strata_q : array_like or str, optional
+        As for `standard_errors`.
 
     Returns
     -------
@@ -150,8 +174,12 @@ def coefficient_table(solution: Solution, level: float = 0.95) -> CoefficientTab
     """
     from scipy.stats import false_discovery_control
 
-    z, fit = normal_quantile(level), _Normal(solution, "coefficient_table")
-    names = solution.problem.feature_names
+    fit = _Normal(solution, (clusters_p, clusters_q), (strata_p, strata_q), "coefficient_table")
+    names, sampling = solution.problem.feature_names, fit.influence.sampling
+    z, tail = (
+        critical_value(level, sampling.freedom),
+        ndtr if sampling.is_plain else partial(stdtr, sampling.freedom),
+    )
     contrasts, notes = np.eye(len(names)), np.full(len(names), "", dtype=object)
     for levels in fit.categories:
         contrasts[levels, levels[0]] -= 1
@@ -160,21 +188,22 @@ def coefficient_table(solution: Solution, level: float = 0.95) -> CoefficientTab
     notes[np.isinf(errors)] = "free"
     tested = (errors > 0) & np.isfinite(errors)
     pvalues, qvalues = np.full((2, len(names)), np.nan)
-    pvalues[tested] = 2 * ndtr(-np.abs(estimates[tested]) / errors[tested])
+    pvalues[tested] = 2 * tail(-np.abs(estimates[tested]) / errors[tested])
     qvalues[tested] = false_discovery_control(pvalues[tested])
     ends = estimates - z * errors, estimates + z * errors
     cells = np.column_stack([estimates, errors, *ends, pvalues, qvalues]).tolist()
     rows = {
         name: Coefficient._make([*row, note]) for name, row, note in zip(names, cells, notes, strict=True)
     }
-    return CoefficientTable(rows, level, tuple(fit.notes), tuple(unmatched(solution.groups)))
+    return CoefficientTable(rows, level, (*fit.notes, *sampling.notes), tuple(unmatched(solution.groups)))
 
 
 class _Normal:
     """The `estimate` of δ is about normal, and moves by `inverse` times the gradient's noise."""
 
-    def __init__(self, solution: Solution, caller: str) -> None:
-        self.influence = at = Influence(solution, caller)
+    def __init__(self, solution: Solution, clusters: Any, strata: Any, caller: str) -> None:
+        require_solution(solution, caller)
+        self.influence = at = Influence(solution, Sampling.of(solution.problem, clusters, strata))
         self.categories, self.notes = _categories(solution.problem), at.doubts()
         for doubt in self.notes:
             warn(doubt, DataWarning)

@@ -3,11 +3,12 @@
 from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import ndtri, stdtrit
 
 from .._utils import Displayed, Frozen, Table, as_number
-from ..results import Solution, percent
+from ..results import Solution, percent, reweighted
 from .influence import Influence
+from .sampling import Sampling
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -30,10 +31,11 @@ class Estimate(Frozen, Displayed):
     _: KW_ONLY
     unmatched: float = 0.0
     _lead: tuple[str, ...] = ()
+    _freedom: float = np.inf
 
     def interval(self, level: float = 0.95) -> tuple[float, float]:
         """The ends of a confidence interval."""
-        half = normal_quantile(level) * self.standard_error
+        half = critical_value(level, self._freedom) * self.standard_error
         return self.estimate - half, self.estimate + half
 
     @property
@@ -53,9 +55,13 @@ def tail_share(level: float) -> float:
     return (1 - as_number(level, "level", "a share in (0, 1), such as 0.95", lambda v: 0 < v < 1)) / 2
 
 
-def normal_quantile(level: float) -> float:
+def critical_value(level: float, freedom: float) -> float:
     """How many standard errors a two-sided interval reaches."""
-    return float(-ndtri(tail_share(level)))
+    return float(-ndtri(tail_share(level)) if freedom == np.inf else -stdtrit(freedom, tail_share(level)))
+
+
+def shown(pvalue: float, equals: str = "") -> str:
+    return "< 1e-300" if pvalue < 1e-300 else f"{equals}{pvalue:.3g}"
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -68,47 +74,49 @@ class Divergence(Estimate):
 
     def interval(self, level: float = 0.95) -> tuple[float, float]:
         """The K ≥ 0 from which the estimate is not too many of their own standard errors away."""
-        z2 = normal_quantile(level) ** 2
+        z2 = critical_value(level, self._freedom) ** 2
         middle = self._unclipped + z2 * self._growth / 2
         half = np.sqrt(np.maximum(middle**2 - self._unclipped**2 + z2 * self._floor, 0))
         return float(np.maximum(middle - half, 0)), float(np.maximum(middle + half, z2 * self._growth / 2))
 
 
-def divergence(solution: Solution) -> Divergence:
-    """KL(π‖ρ) + Σ π_k KL(p_k‖q_k) over the matched regions, each less what fitting to noise adds to it."""
-    problem, groups = solution.problem, [group for group in solution.groups if group.matched]
-    p, q = np.array([(group.share_p, group.share_q) for group in groups]).T
-    p = p / p.sum()
-    noise_p, noise_q = (1 / each.effective_size() for each in problem.given)
-    values, optimism, variances, floors = np.transpose([_within(group.solution) for group in groups])
-    logs = np.log(p / q, out=np.zeros(len(p)), where=p > 0) + values
-    value, free = p @ logs, np.count_nonzero(p) - 1
-    corrected = value - p @ optimism - free * (noise_p + noise_q) / 2
-    variance = p**2 @ variances + noise_p * p @ (logs - value) ** 2 + noise_q * (p**2 @ (1 / q) - 1)
-    growth = variance / value if value > 0 else 2 * (noise_p + noise_q)
-    floor, estimate = p**2 @ floors + free * (noise_p + noise_q) ** 2 / 2, max(corrected, 0.0)
-    notes = []
-    if problem.penalty is not None:
+def divergence(solution: Solution, sampling: Sampling) -> Divergence:
+    """The kept and matched rows' mean log-ratio, less what fitting to noise adds to it, as in Takeuchi's criterion."""
+    (p, q), groups = (
+        solution.problem.given,
+        [group for group in solution.groups if group.matched and group.share_p],
+    )
+    total, noise = sum(group.share_p for group in groups), 1 / p.effective_size() + 1 / q.effective_size()
+    (w, u), z = reweighted(solution), np.zeros(len(p.rows))
+    optimism, floor = (len(groups) - 1) * noise / 2, (len(groups) - 1) * noise**2 / 2
+    for group in groups:
+        rows = (slice(None), slice(None)) if group.solution is solution else (group.rows_p, group.rows_q)
+        share = group.share_p / total
+        z[group.rows_p] = np.log(share / group.share_q)
+        if fit := group.solution:
+            at, own = Influence(fit, sampling.take(rows), as_fitted=True), fit.problem.q
+            scores, kept = at.sides[0], at.weights[0]
+            z[rows[0]] += np.where(kept > 0, scores.own - scores.log_normaliser, 0)
+            wobble = at.root.T @ at.noise @ at.root / kept.sum()
+            # Under a penalty, what can be estimated is the fit's own score on new rows.
+            optimism += share * np.trace(wobble) * (0.5 if fit.problem.penalty is None else 1)
+            optimism += share * (1 / own.effective_size(scores.u) - 1 / own.effective_size()) / 2
+            floor += share**2 * np.sum(wobble**2) / 2
+    value = float(w @ z)
+    variance = sampling.variance(sampling.totals(w * (z - value), q.masses - u))
+    growth, estimate, notes = (
+        variance / value if value > 1e-12 else 2 * noise,
+        max(float(value - optimism), 0.0),
+        [],
+    )
+    if solution.problem.penalty is not None:
         notes.append(
             "The rows are few for the columns, so that is a shrunken fit's, and the true divergence may be larger."
         )
     if (left := 1 - solution.kept - sum(group.share_p for group in groups[1:])) > 1e-9:
         notes.append(f"It leaves out the {percent(left)} of the numerator that is unmatched or trimmed.")
-    error, law = float(np.sqrt(growth * estimate + floor)), (float(growth), float(floor), float(corrected))
-    return Divergence(float(estimate), error, tuple(notes), "KL divergence", *law)
-
-
-def _within(fit: Solution | None) -> tuple[float, float, float, float]:
-    """The kept rows' mean log-ratio; its excess in sample, as in Takeuchi's criterion; and its variance's two parts."""
-    if fit is None:
-        return 0, 0, 0, 0
-    at, (p, q) = Influence(fit, "divergence", as_fitted=True), fit.problem.pair
-    scores, w = at.sides[0], at.weights[0] / at.weights[0].sum()
-    z = np.where(w > 0, scores.own - scores.log_normaliser, 0)
-    value, moves = float(w @ z), scores.u - q.masses
-    noise = at.root.T @ at.noise @ at.root / at.weights[0].sum()
-    # Under a penalty, what can be estimated is the fit's own score on new rows.
-    optimism = np.trace(noise) * (0.5 if fit.problem.penalty is None else 1)
-    optimism += (1 / q.effective_size(scores.u) - 1 / q.effective_size()) / 2
-    variance = p.squares(w) @ (z - value) ** 2 + q.squares(moves).sum()
-    return value, optimism, variance, np.sum(noise**2) / 2
+    error, law = (
+        float(np.sqrt(growth * estimate + floor)),
+        (float(growth), float(floor), float(value - optimism)),
+    )
+    return Divergence(float(estimate), error, tuple(notes), "KL divergence", *law, _freedom=sampling.freedom)

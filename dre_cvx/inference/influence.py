@@ -5,16 +5,18 @@ H = −∇G. docs/inference.md has ψ and H for each kind of side.
 """
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, cast
 
 import numpy as np
+from scipy import sparse
 
-from .._utils import Array, Indices, SparseRows, scatter
-from ..objective import Sample, Scores
+from .._utils import Array, Indices, SparseRows, counted, inverse_root
+from ..objective import Scores
 from ..penalties import Separable
 from ..results import Solution
 from ..solving import certify
+from .sampling import Moves, Sampling
 
 _NULL = 1e-11  # an eigenvalue, over the largest
 _PINNED = 1e5  # the density of the scores at a threshold on which many rows tie
@@ -42,30 +44,6 @@ class Edge:
         return line[0], scaled - design @ line
 
 
-class Shares:
-    """ψ_i = slope_i·x_i + Σ_t amounts_ti·vectors_t for the rows x of one sample, which is never written out."""
-
-    def __init__(self, sample: Sample) -> None:
-        self.rows, self.slope = sample.rows, 0 * sample.masses
-        self.amounts, self.vectors = [0 * sample.masses], [np.zeros(sample.rows.shape[1])]
-        self.scale = 1 / np.maximum(sample.counts, 1)  # of each ψ², in a variance
-
-    def add(self, amounts: Array, vector: Array, slope: Any = 0) -> None:
-        self.slope = self.slope + slope
-        self.amounts.append(amounts)
-        self.vectors.append(vector)
-
-    def along(self, v: Array) -> Array:
-        scores = np.where(self.slope != 0, self.rows @ v, 0)  # a row that is left out may overflow
-        return self.slope * scores + (np.array(self.vectors) @ v) @ self.amounts
-
-    def variance(self) -> Array:
-        amounts, vectors, d = np.array(self.amounts), np.array(self.vectors), self.rows.shape[1]
-        cross = vectors.T @ ((amounts * (self.scale * self.slope)) @ self.rows)
-        own = scatter(self.rows, self.scale * self.slope**2, np.zeros(d))
-        return own + cross + cross.T + vectors.T @ ((amounts * self.scale) @ amounts.T) @ vectors
-
-
 def require_solution(solution: Any, caller: str) -> None:
     if not isinstance(solution, Solution):
         raise TypeError(f"{caller} takes the result of dre.fit or dre.solve, not {type(solution).__name__}.")
@@ -78,30 +56,34 @@ class Influence:
     estimates are to take one `step` towards the unpenalised fit.
     """
 
-    def __init__(self, solution: Solution, caller: str, as_fitted: bool = False) -> None:
-        require_solution(solution, caller)
+    def __init__(self, solution: Solution, sampling: Sampling, as_fitted: bool = False) -> None:
         problem = solution.problem
         if not isinstance(problem.program.R, Separable):
-            raise ValueError(
-                f"{caller} knows the built-in penalties only, and no constraints; use dre.bootstrap."
-            )
+            raise ValueError("Errors need a built-in penalty and no constraints; use dre.bootstrap.")
         problem.program.require_room(len(solution.delta), len(solution.delta))
         self.solution, self.problem, self.R = solution, problem, cast(Separable, problem.program.R)
+        self.sampling = sampling
         self.undoes_ridge = not as_fitted and solution.decisions.ridge is not None
         self.sides = problem.program.at(solution.delta).sides
         self.weights = self._even_weights()
         self.edges = [self._edge(k, scores) for k, scores in enumerate(self.sides)]
-        self.shares = [Shares(problem.p), Shares(problem.q)]
+        self.moves = [Moves(each.rows, np.zeros(len(each.rows)), []) for each in problem.pair]
         # H, and the part of it that is left if the weights are held.
         self.smooth, self.curvature = np.sum([self._add_side(k) for k in range(len(self.sides))], axis=0)
-        if problem.design.exact_target:
-            self.shares[0].scale *= 0
+        for k, towards in problem.design.unanswered:
+            self._add(1, problem.b * (problem.Q[:, k] - problem.q.mean[k]), towards)
+        self.factors = [np.ones(len(each.rows)) for each in problem.pair]  # of each row's influence
         self._allow_for_leverage()
         if self.undoes_ridge:  # the step multiplies each denominator row's weight by this
             first = self.sides[0]
             slopes = np.divide(first.curvatures, first.u, out=0 * first.u, where=first.u > 0)
-            factors = 1 + slopes * (problem.Q @ self.step - first.centre @ self.step)
-            self.shares[1].scale *= np.where(problem.b > 0, factors, 0) ** 2
+            self.factors[1] *= np.where(
+                problem.b > 0, 1 + slopes * (problem.Q @ self.step - first.centre @ self.step), 0
+            )
+
+    def _add(self, sample: int, amounts: Array, vector: Array, slope: Any = 0) -> None:
+        self.moves[sample].slope[:] += slope
+        self.moves[sample].terms.append((amounts, vector))
 
     @property
     def follows_the_rows(self) -> bool:
@@ -147,14 +129,12 @@ class Influence:
     def _add_side(self, k: int) -> tuple[Array, Array]:
         """Add a side's part of ψ, and return its part of H without and with the threshold's terms."""
         scores, w, edge = self.sides[k], self.weights[k], self.edges[k]
-        side, mass, own, other = scores.side, w.sum(), self.shares[k], self.shares[1 - k]
+        side, mass, own, other = scores.side, w.sum(), partial(self._add, k), partial(self._add, 1 - k)
         sign, total = side.sign, w @ side.rows
         H = smooth = mass * scores.hessian()
         centre = scores.mean if side.t0 is not None else total / mass
-        other.add(mass * scores.u, sign * scores.centre, -sign * mass * scores.u)
-        other.add(
-            mass * side.reference.masses, sign * (scores.mean - scores.centre)
-        )  # the intercept moves too
+        other(mass * scores.u, sign * scores.centre, -sign * mass * scores.u)
+        other(mass * side.reference.masses, sign * (scores.mean - scores.centre))  # the intercept moves too
         if edge is not None:
             mean, residuals = edge.at_threshold(side.rows[edge.rows])
             H = H + edge.density * residuals.T @ residuals
@@ -162,22 +142,21 @@ class Influence:
                 centre = centre if self.follows_the_rows else mean
             else:  # the threshold moves with the normaliser
                 H += edge.density * np.outer(mean - centre, mean - centre)
-                other.add(scores.normaliser_moves(), sign * edge.density * (mean - centre))
-        own.add(w, -sign * centre, sign * w)
-        own.add(side.masses, -sign * (total - mass * centre))
+                other(scores.normaliser_moves(), sign * edge.density * (mean - centre))
+        own(w, -sign * centre, sign * w)
+        own(side.masses, -sign * (total - mass * centre))
         return smooth, H
 
     def _allow_for_leverage(self) -> None:
         """A fit bends towards its heaviest reference rows, which hides their noise. This lies between HC2 and HC3."""
         for k, (scores, w) in enumerate(zip(self.sides, self.weights, strict=True)):
-            rows, share = scores.side.reference.rows, self.shares[1 - k]
-            if isinstance(rows, SparseRows) or self.R.kinks.any():
+            rows, h = scores.side.reference.rows, scores.curvatures
+            if isinstance(rows, SparseRows) or self.R.kinks.any() or not self.sampling.is_plain:
                 continue
-            live, h = np.flatnonzero(scores.curvatures), scores.curvatures
-            images = rows @ self.root - scores.centre @ self.root
+            live, images = np.flatnonzero(h), rows @ self.root - scores.centre @ self.root
             distances = np.einsum("ij,ij->i", images, images)[live]
-            leverage = h[live] * share.scale[live] * (1 / h.sum() + w.sum() * distances)
-            share.scale[live] /= (1 - leverage.clip(max=_MOST_LEVERAGE)) ** 1.5
+            leverage = h[live] / scores.side.reference.counts[live] * (1 / h.sum() + w.sum() * distances)
+            self.factors[1 - k][live] /= (1 - leverage.clip(max=_MOST_LEVERAGE)) ** 0.75
 
     @cached_property
     def gradient(self) -> Array:
@@ -199,12 +178,11 @@ class Influence:
         delta, spread = self.solution.delta, self.problem.spread
         moving = np.flatnonzero((self.R.kinks == 0) | (self.R.norms(delta) > 0))
         H = (self.curvature + np.diag(2 * self.R.l2 * ridge))[np.ix_(moving, moving)]
-        usual = spread[moving] ** 2
-        scale = np.sqrt(np.where(H.diagonal() > _NULL * usual, H.diagonal(), usual))
-        values, vectors = np.linalg.eigh(H / np.outer(scale, scale))
-        axes, seen = np.zeros((len(delta), len(moving))), values > _NULL * values.max(initial=1)
-        axes[moving] = vectors / scale[:, None]
-        return axes[:, seen] / np.sqrt(values[seen]), axes[:, ~seen]
+        (root, null), placing = (
+            inverse_root(H, spread[moving] ** 2),
+            sparse.eye_array(len(delta), format="csc")[:, moving],
+        )
+        return placing @ root, placing @ null
 
     @property
     def root(self) -> Array:
@@ -217,12 +195,12 @@ class Influence:
     @cached_property
     def noise(self) -> Array:
         """The variance of the gradient."""
-        return self.shares[0].variance() + self.shares[1].variance()
+        return self.sampling.covariance(*map(Moves.scaled, self.moves, self.factors))
 
-    def moves(self, slope: Array, direct: list[Any]) -> list[Array]:
-        """Each row's part of the error of a statistic with this `slope` in δ, which the rows also move directly."""
+    def totals(self, slope: Array, direct: list[Any]) -> Array:
+        """Each unit's part of the error of a statistic with this `slope` in δ, which the rows also move directly."""
         v = self.root @ (slope @ self.root)
-        return [np.sqrt(s.scale) * (s.along(v) + own) for s, own in zip(self.shares, direct, strict=True)]
+        return self.sampling.totals(*(self.factors[k] * (self.moves[k].along(v) + direct[k]) for k in (0, 1)))
 
     @property
     def is_stuck(self) -> bool:
@@ -237,12 +215,12 @@ class Influence:
         if self.is_stuck:
             found.append("The fit holds δ at 0, where under trimming it has no normal limit.")
         free = self.root.shape[1] * (not self.R.kinks.any())
-        sizes = {"reweighted denominator": problem.q.effective_size(self.sides[0].u)}
+        sizes = {"reweighted sample": problem.q.effective_size(self.sides[0].u)}
         if self.weights[0].any() and not problem.design.exact_target:
-            sizes["kept numerator"] = problem.p.effective_size(self.weights[0])
+            sizes["sample that it is to resemble"] = problem.p.effective_size(self.weights[0])
         for name, size in sizes.items():
             if size < max(_FEW, _FEW_A_COEFFICIENT * free):
                 found.append(
-                    f"The {name} is worth only {size:.0f} rows, so the normal approximation may be poor."
+                    f"The {name} is worth only {counted(size)}, so the normal approximation may be poor."
                 )
         return [f"{doubt} Compare dre.bootstrap." for doubt in found]

@@ -1,4 +1,4 @@
-"""A reweighted mean or an effect within one stratum, with its variance.
+"""A reweighted mean or an effect within one part of a population, with its noise.
 
 Balanced means remove bias only from a linear outcome. A regression on curves of each column removes the rest.
 """
@@ -8,23 +8,31 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import ndtri
 
-from .._utils import Array
+from .._utils import Array, inverse_root
+from ..objective import Sample
 from ..tuning import MOST_COLUMNS, ROWS_A_COEFFICIENT
 from .influence import Influence
-from .population import Stratum
+from .population import Part
+from .sampling import Sampling
 
 NOISE = 2  # standard errors
 _MINOR = 0.1  # a share of the population whose poor approximation the rest hides
 _ROUNDING = 1e-12  # in a squared mean, of the outcome's mean square
 _KNOTS = (0, -1.5, 1.5, -0.75, 0.75)  # in normal scores, the most useful first
-_NULL = 1e-10  # an eigenvalue, over the largest
+_TINY = 1e-10  # a share
 
 
 class Mean(NamedTuple):
+    """Its variance is that of the units' `totals`, and an `allowance` for a bias."""
+
     value: float
-    variance: float
-    notes: list[str]
-    doubts: list[str]  # which call for a warning too
+    totals: Array
+    allowance: float = 0.0
+    notes: tuple[str, ...] = ()
+    doubts: tuple[str, ...] = ()  # which call for a warning too
+
+    def error(self, sampling: Sampling) -> float:
+        return float(np.sqrt(sampling.variance(self.totals) + self.allowance))
 
 
 class _Term(NamedTuple):
@@ -35,65 +43,53 @@ class _Term(NamedTuple):
     moves: list[Any]
 
 
-def stratum_mean(stratum: Stratum, y_p: Array | None, y_q: Array, caller: str, by_shape: bool) -> Mean:
+def part_mean(part: Part, y_p: Array | None, y_q: Array, sampling: Sampling, by_shape: bool) -> Mean:
     """The reweighted mean of `y_q`, or the kept rows' mean of `y_p` less that; corrected `by_shape` if it matters."""
-    y_p, y_q = None if y_p is None else y_p[stratum.rows[0]], y_q[stratum.rows[1]]
-    if stratum.fit is None:
-        return _flat(stratum, y_p, y_q)
-    at, mean = Influence(stratum.fit, caller), float(stratum.q.masses @ y_q)
-    _, u, h, _ = at.problem.tilted(stratum.fit.delta)
+    y_p, y_q, sign = None if y_p is None else y_p[part.rows[0]], y_q[part.rows[1]], 1 if y_p is None else -1
+    if part.fit is None:
+        (top, by_p), (bottom, by_q) = (0, 0) if y_p is None else _plain(part.p, y_p), _plain(part.q, y_q)
+        return Mean(top + sign * bottom, sampling.totals(by_p, sign * by_q))
+    at, mean = Influence(part.fit, sampling), float(part.q.masses @ y_q)
+    _, u, h, _ = at.problem.tilted(part.fit.delta)
     centre = h @ y_q / h.sum()
     own = u * (y_q - centre) - at.problem.undecayed[1].masses * (mean - centre)
-    kept, sign = (_Term(0, 0 * at.gradient, [0, 0]), 1) if y_p is None else (_kept(at, y_p), -1)
+    kept = _Term(0, 0 * at.gradient, [0, 0]) if y_p is None else _kept(at, y_p)
     value, slope = kept.value + sign * mean, kept.slope + sign * (h * (y_q - centre)) @ at.problem.Q
-    moves = at.moves(slope, [kept.moves[0], kept.moves[1] + sign * own])
-    doubts = at.doubts() if stratum.share > _MINOR else []
-    found = Mean(value, np.nan if at.is_stuck else _squares(moves), [], doubts)
+    totals = at.totals(slope, [kept.moves[0], kept.moves[1] + sign * own])
+    allowance, notes, doubts = np.nan if at.is_stuck else 0.0, [], at.doubts() if part.share > _MINOR else []
     if y_p is not None and at.has_atom:
-        found.notes.append(
+        notes.append(
             "Many rows tie on the threshold, and share their weight evenly here; other shares fit as well."
         )
     if at.undoes_ridge:
-        found.notes.append(
-            "A regression on the features corrects it for the imbalance that dre.fit's ridge leaves."
-        )
-        found = found._replace(value=value + float(slope @ at.step))
+        notes.append("A regression on the features corrects it for the imbalance that a ridge leaves.")
+        value += float(slope @ at.step)
     elif at.problem.penalty is not None:
-        return _with_penalty_named(found, float(slope @ at.step))
-    if not (by_shape and (better := _corrected(stratum, y_q))):
-        return found
-    new = [kept.moves[0] + sign * better.moves[0], sign * better.moves[1]]
-    new = [new[k] / np.sqrt(at.problem.pair[k].counts.clip(1)) for k in (0, 1)]
-    change = kept.value + sign * better.mean - found.value
-    noise = _squares([after - before for after, before in zip(new, moves, strict=True)])
-    if change**2 > NOISE**2 * noise + _ROUNDING * stratum.q.masses @ y_q**2:
-        note = "The weights leave some columns' shapes unbalanced, so a regression corrects it."
-        return Mean(found.value + change, _squares(new) + better.doubt**2, [*found.notes, note], doubts)
-    # The correction is within its noise, so the weighted mean stands. Its interval allows for the correction too.
-    variance = max(found.variance, _squares(new)) + max(change**2 - noise, 0) + better.doubt**2
-    return found._replace(variance=variance)
+        note, bias = (
+            "A penalty leaves the features unbalanced, and the interval ignores the bias from that.",
+            slope @ at.step,
+        )
+        if bias**2 > sampling.variance(totals) / 4:
+            doubts.append(f"{note} Without it the estimate would be about {value + bias:.4g}.")
+        else:
+            notes.append(note)
+    if by_shape and (at.undoes_ridge or at.problem.penalty is None) and (better := _corrected(part, y_q)):
+        new = sampling.totals(kept.moves[0] + sign * better.moves[0], sign * better.moves[1])
+        change, noise = kept.value + sign * better.mean - value, sampling.variance(new - totals)
+        if change**2 > NOISE**2 * noise + _ROUNDING * part.q.masses @ y_q**2:
+            notes.append("The weights leave some columns' shapes unbalanced, so a regression corrects it.")
+            value, totals = value + change, new
+        else:  # it is within its noise, so the weighted mean stands, with an interval that allows for it
+            allowance += max(sampling.variance(new) - sampling.variance(totals), 0) + max(
+                change**2 - noise, 0
+            )
+        allowance += better.doubt**2
+    return Mean(value, totals, allowance, tuple(notes), tuple(doubts))
 
 
-def _squares(moves: list[Array]) -> float:
-    return float(sum(each @ each for each in moves))
-
-
-def _with_penalty_named(found: Mean, bias: float) -> Mean:
-    note = "A penalty leaves the features unbalanced, and the interval ignores the bias from that."
-    if abs(bias) > np.sqrt(found.variance) / 2:
-        note += f" Without it the estimate would be about {found.value + bias:.4g}."
-        return found._replace(doubts=[*found.doubts, note])
-    return found._replace(notes=[*found.notes, note])
-
-
-def _flat(stratum: Stratum, y_p: Array | None, y_q: Array) -> Mean:
-    means, variance = [], 0.0
-    for sample, y in [(stratum.p, y_p), (stratum.q, y_q)]:
-        if y is not None:
-            means.append(float(sample.masses @ y))
-            bessel = max(1 - 1 / sample.effective_size(), 0.5)
-            variance += float(sample.squares(sample.masses) @ (y - means[-1]) ** 2) / bessel
-    return Mean(means[0] if y_p is None else means[0] - means[1], variance, [], [])
+def _plain(sample: Sample, y: Array) -> tuple[float, Array]:
+    mean, bessel = float(sample.masses @ y), max(1 - 1 / sample.effective_size(), 0.5)
+    return mean, sample.masses * (y - mean) / np.sqrt(bessel)
 
 
 def _kept(at: Influence, y: Array) -> _Term:
@@ -124,10 +120,10 @@ class _Corrected(NamedTuple):
     doubt: float  # the error if the rows past the denominator's range were off by the outcome's spread about a line
 
 
-def _corrected(stratum: Stratum, y: Array) -> _Corrected | None:
+def _corrected(part: Part, y: Array) -> _Corrected | None:
     """Σ u_j (y_j − m(q_j)) + Σ a_i m(p_i), for a regression m. None if no column has a shape, or rows for one."""
-    assert stratum.fit is not None
-    problem, a, u = stratum.fit.problem, stratum.p.masses, stratum.q.masses
+    assert part.fit is not None
+    problem, a, u = part.fit.problem, part.p.masses, part.q.masses
     b, d = problem.undecayed[1].masses, len(problem.spread)
     curves = _curves(problem.P, problem.Q, a, b, min(problem.q.size / ROWS_A_COEFFICIENT, MOST_COLUMNS) - d)
     if curves is None:
@@ -138,15 +134,15 @@ def _corrected(stratum: Stratum, y: Array) -> _Corrected | None:
     w = (u + b[rows[1]]) / 2  # half of it as given, since the reweighted denominator may be worth few rows
     outside = a @ ((P[:, :d] < Q[:, :d].min(axis=0)) | (P[:, :d] > Q[:, :d].max(axis=0)))
     P, Q, centred = P - w @ Q, Q - w @ Q, y - w @ y
-    covariance = Q.T * w @ Q
-    line = Q[:, :d] @ _inverse_root(covariance[:d, :d])
+    covariance, usual = Q.T * w @ Q, np.append(problem.spread**2, np.full(Q.shape[1] - d, _TINY))
+    line = Q[:, :d] @ inverse_root(covariance[:d, :d], usual[:d])[0]
     doubt = outside.max() * np.sqrt(w @ (centred - line @ (w * centred @ line)) ** 2)
-    P, Q = P @ (root := _inverse_root(covariance)), Q @ root
+    P, Q = P @ (root := inverse_root(covariance, usual)[0]), Q @ root
     slope, weights = w * centred @ Q, u + w * (Q @ (a @ P - u @ Q))
     # A fit hides the noise of its heaviest rows, so they get back their leverage's worth of the usual noise.
     residuals, leverage = centred - Q @ slope, w * bottom * (1 + np.sum(Q**2, axis=1))
-    usual = np.sum(residuals**2 / bottom) / np.sum((1 - leverage) / bottom)
-    residuals = np.copysign(np.sqrt(residuals**2 + leverage * usual), residuals)
+    typical = np.sum(residuals**2 / bottom) / np.sum((1 - leverage) / bottom)
+    residuals = np.copysign(np.sqrt(residuals**2 + leverage * typical), residuals)
     moves = [np.zeros(len(own)) for own in rows]
     moves[0][rows[0]], moves[1][rows[1]] = a * (P @ slope - a @ P @ slope), weights * residuals
     return _Corrected(float(weights @ y), moves, float(doubt))
@@ -160,18 +156,10 @@ def _curves(P: Array, Q: Array, a: Array, b: Array, most: float) -> tuple[Array,
         values, which = np.unique(np.append(P[:, k], Q[:, k])[live], return_inverse=True)
         if len(values) > 2:
             shares = np.bincount(which, masses[live])
-            z = ndtri((np.cumsum(shares) - shares / 2).clip(_NULL, 1 - _NULL))
+            z = ndtri((np.cumsum(shares) - shares / 2).clip(_TINY, 1 - _TINY))
             square = ((values - shares @ values) / np.ptp(values)) ** 2
             found.append((np.column_stack([square, z, *(np.maximum(z - knot, 0) for knot in _KNOTS)]), which))
     if not found or most < len(found):
         return None
     curves = np.hstack([terms[which, : int(most / len(found))] for terms, which in found])
     return curves[: np.count_nonzero(a)], curves[np.count_nonzero(a) :]
-
-
-def _inverse_root(covariance: Array) -> Array:
-    scale = np.sqrt(covariance.diagonal())
-    scale[scale == 0] = 1
-    values, vectors = np.linalg.eigh(covariance / np.outer(scale, scale))
-    seen = values > _NULL * values.max()
-    return vectors[:, seen] / np.sqrt(values[seen]) / scale[:, None]

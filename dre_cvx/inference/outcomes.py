@@ -4,15 +4,17 @@ from typing import Any, Literal
 
 import numpy as np
 
-from .._utils import Array
 from ..errors import DataWarning, warn
 from ..results import Solution, percent, unmatched
-from ..tables import Reason, read_outcome
+from ..tables import read_outcome
 from .estimates import Estimate
-from .means import NOISE, Mean, stratum_mean
-from .population import Population, population_of
+from .means import NOISE, Mean, part_mean
+from .population import Population, other_way_round, population_of
+from .sampling import Sampling
 
 Whom = Literal["matched", "kept"] | None
+_BALANCED = 1e-6  # a difference of means, relative to the column
+_TITLES = {"numerator": "Effect", "denominator": "Effect on the denominator", "both": "Effect on both"}
 
 
 def balancing_weights(solution: Solution, *, population: Whom = None) -> Any:
@@ -43,7 +45,8 @@ def balancing_weights(solution: Solution, *, population: Whom = None) -> Any:
     problem, decisions = solution.problem, solution.decisions
     u, index = whom.masses(1).clip(0), problem.design.indexes[1]
     own_terms = problem.constraints or problem.support.decay or (problem.penalty and not decisions.ridge)
-    if whom.is_whole and not own_terms and not whom.is_balanced(problem):
+    balance = np.isclose(u @ problem.Q, whom.masses(0) @ problem.P, _BALANCED, _BALANCED * problem.spread)
+    if whom.is_whole and not own_terms and not balance.all():
         warn(
             "No weights can balance every feature, so these only come near; see solution.groups.", DataWarning
         )
@@ -54,7 +57,16 @@ def balancing_weights(solution: Solution, *, population: Whom = None) -> Any:
     return pd.Series(len(u) * u, index=index, name="weight")
 
 
-def reweighted_mean(solution: Solution, y_q: Any, *, population: Whom = None) -> Estimate:
+def reweighted_mean(
+    solution: Solution,
+    y_q: Any,
+    *,
+    population: Whom = None,
+    clusters_p: Any = None,
+    clusters_q: Any = None,
+    strata_p: Any = None,
+    strata_q: Any = None,
+) -> Estimate:
     """What the mean of an outcome, seen only in the denominator, would be in the numerator: Σ u_j y_j.
 
     The standard error allows for the weights being estimated, and for the numerator being a sample. At ν = 1, if β and
@@ -67,9 +79,11 @@ def reweighted_mean(solution: Solution, y_q: Any, *, population: Whom = None) ->
     Parameters
     ----------
     solution : Solution
-    y_q : array_like or Series of shape (n_q,)
+    y_q : array_like or Series of shape (n_q,), or the name of a column that `fit` was told to ignore
     population : {"matched", "kept"}, optional
         As for `balancing_weights`.
+    clusters_p, clusters_q, strata_p, strata_q : array_like or str, optional
+        As for `standard_errors`.
 
     Returns
     -------
@@ -82,10 +96,24 @@ def reweighted_mean(solution: Solution, y_q: Any, *, population: Whom = None) ->
     >>> round(mean.estimate, 3), round(mean.standard_error, 3)  # 10·√(¼·¾/400)
     (17.5, 0.217)
     """
-    return _estimate(solution, population, "reweighted_mean", None, y_q)
+    whom = population_of(solution, population, "reweighted_mean")
+    sampling = Sampling.of(solution.problem, (clusters_p, clusters_q), (strata_p, strata_q))
+    ys = [None, read_outcome(y_q, solution.problem, 1, whom.needs(1))]
+    return _estimate([whom], ys, sampling, "Reweighted mean")
 
 
-def effect(solution: Solution, y_p: Any, y_q: Any, *, population: Whom = None) -> Estimate:
+def effect(
+    solution: Solution,
+    y_p: Any,
+    y_q: Any = None,
+    *,
+    estimand: Literal["numerator", "denominator", "both"] = "numerator",
+    population: Whom = None,
+    clusters_p: Any = None,
+    clusters_q: Any = None,
+    strata_p: Any = None,
+    strata_q: Any = None,
+) -> Estimate:
     """The numerator's mean outcome less its `reweighted_mean`: Σ w_i y_i / Σ w_i − Σ u_j y_j.
 
     With the treated as the numerator, this is the average effect on the treated, provided that the features hold all
@@ -94,9 +122,15 @@ def effect(solution: Solution, y_p: Any, y_q: Any, *, population: Whom = None) -
     Parameters
     ----------
     solution : Solution
-    y_p, y_q : array_like or Series of shapes (n_p,) and (n_q,)
+    y_p, y_q : array_like or Series of shapes (n_p,) and (n_q,), or names of columns that `fit` was told to ignore
+        One name serves for both.
+    estimand : {"numerator", "denominator", "both"}, default "numerator"
+        On whom: the ATT, the ATC or the ATE. For the denominator, the numerator is reweighted to resemble it. "both"
+        averages the two effects by the samples' rows, or by their total sample weights.
     population : {"matched", "kept"}, optional
         As for `balancing_weights`.
+    clusters_p, clusters_q, strata_p, strata_q : array_like or str, optional
+        As for `standard_errors`.
 
     Returns
     -------
@@ -109,52 +143,59 @@ def effect(solution: Solution, y_p: Any, y_q: Any, *, population: Whom = None) -
     >>> round(dre.effect(solution, [12, 21, 22, 23] * 100, [10, 20] * 100).estimate, 6)
     2.0
     """
-    if isinstance(solution, Solution) and solution.problem.design.exact_target:
+    if estimand not in list(_TITLES):
         raise ValueError(
-            "Margins have no rows to hold y_p. Take dre.reweighted_mean from the target's own mean."
+            f"estimand takes 'numerator' (the ATT), 'denominator' (the ATC) or 'both' (the ATE), not {estimand!r}."
         )
-    return _estimate(solution, population, "effect", y_p, y_q)
+    whom = population_of(solution, population, "effect")
+    if solution.problem.design.exact_target:
+        raise ValueError("Margins have no rows to hold y_p. Take dre.reweighted_mean from their own mean.")
+    if y_q is None and not isinstance(y_q := y_p, str):
+        raise TypeError("effect takes the outcomes of both samples, y_p and y_q, or one column's name.")
+    sampling = Sampling.of(solution.problem, (clusters_p, clusters_q), (strata_p, strata_q))
+    sides = [whom] if estimand != "denominator" else []
+    sides += [other_way_round(whom)] if estimand != "numerator" else []
+    needed = [np.any([side.needs(k) for side in sides], axis=0) for k in (0, 1)]
+    ys = [read_outcome(y, solution.problem, k, needed[k]) for k, y in enumerate((y_p, y_q))]
+    return _estimate(sides, ys, sampling, _TITLES[estimand])
 
 
-def _estimate(solution: Solution, population: Whom, caller: str, y_p: Any, y_q: Any) -> Estimate:
-    whom = population_of(solution, population, caller)
-    y_p, y_q = (_read(y_p, solution, whom, 0) if caller == "effect" else None), _read(y_q, solution, whom, 1)
-    found, notes = _mean(whom, y_p, y_q, caller), []
-    for doubt in found.doubts:
+def _estimate(sides: list[Population], ys: list[Any], sampling: Sampling, title: str) -> Estimate:
+    found, whom = _mean(sides, ys, sampling), sides[0]
+    for doubt in dict.fromkeys(found.doubts):
         warn(doubt, DataWarning)
-    given, kept = solution.problem.given[0].masses, percent(solution.kept)
-    faded = float(given @ solution.support.mask(0, len(given), Reason.FADED)) * whom.is_whole
-    if faded:
-        notes.append(
-            f"It leaves out the {percent(faded)} of the numerator to which decay=True left no weight."
-        )
-    is_trimmed = solution.kept < (1 - solution.unmatched) * (1 - faded) - 1e-9
-    if is_trimmed and not whom.is_whole:
-        notes.append(f"It is about the {kept} of the numerator that was kept; see solution.set_aside.")
-    elif is_trimmed:
-        other = _mean(population_of(solution, "kept", caller), y_p, y_q, caller)
-        if not abs(other.value - found.value) <= NOISE * np.sqrt(other.variance) + 1e-9 * abs(found.value):
+    notes, sizes = [note for side in sides for note in side.notes], [side.size for side in sides]
+    if len(sides) == 2:
+        notes.append(f"The numerator has {percent(sizes[0] / sum(sizes))} of the two samples' weight.")
+    elif not whom.side and whom.solution.kept < whom.share - 1e-9:
+        other = _mean([population_of(whom.solution, "kept", title)], ys, sampling)
+        if not abs(other.value - found.value) <= NOISE * other.error(sampling) + 1e-9 * abs(found.value):
             notes.append(
-                f"It includes the rows that δ leaves out. For the {kept} that were kept it would be {other.value:.4g}; "
-                "if the others are errors, pass population='kept'."
+                f"It includes the rows that δ leaves out. For the {percent(whom.solution.kept)} that were kept it "
+                f"would be {other.value:.4g}; if the others are errors, pass population='kept'."
             )
-    said = tuple(dict.fromkeys([*notes, *found.doubts, *found.notes]))
-    title, lead = caller.replace("_", " ").capitalize(), tuple(unmatched(solution.groups))
-    return Estimate(found.value, found.variance**0.5, said, title, unmatched=solution.unmatched, _lead=lead)
+    said = tuple(dict.fromkeys([*notes, *found.doubts, *found.notes, *sampling.notes]))
+    lead = tuple(line for each in sides for line in unmatched(each.solution.groups, each.side))
+    lost = float(np.average([side.solution.unmatched for side in sides], weights=sizes))
+    error = found.error(sampling)
+    return Estimate(found.value, error, said, title, unmatched=lost, _lead=lead, _freedom=sampling.freedom)
 
 
-def _mean(whom: Population, y_p: Array | None, y_q: Array, caller: str) -> Mean:
-    """Σ π_k m_k over the strata. The shares π are estimates too."""
-    parts = [stratum_mean(stratum, y_p, y_q, caller, whom.is_whole) for stratum in whom.strata]
-    shares, sizes = np.transpose([(stratum.share, stratum.p.effective_size()) for stratum in whom.strata])
-    values, variances = np.transpose([(part.value, part.variance) for part in parts])
-    variance = shares**2 @ (variances + (values - shares @ values) ** 2 / sizes)
-    value = shares @ values + np.sum(whom.adjustment * y_q) * (1 if y_p is None else -1)
-    notes = [note for part in parts for note in part.notes]
-    return Mean(float(value), float(variance), notes, [doubt for part in parts for doubt in part.doubts])
-
-
-def _read(y: Any, solution: Solution, whom: Population, sample: int) -> Array:
-    """Only the rows of the population, and of δ's fit in the denominator, need an outcome."""
-    needed = np.abs(whom.masses(sample)) + (solution.problem.b if sample else 0)
-    return read_outcome(y, solution.problem.design.indexes[sample], needed, "pq"[sample])
+def _mean(sides: list[Population], ys: list[Any], sampling: Sampling) -> Mean:
+    """Σ π_k m_k over the parts of each side. The shares π are estimates too, which each row moves by its mass."""
+    shares, means, sizes, adjustment = [], [], [], 0.0
+    for whom in sides:
+        (y_p, y_q), own, sign = (ys[::-1], sampling.reversed(), -1) if whom.side else (ys, sampling, 1)
+        share = whom.size * whom.share / sum(side.size * side.share for side in sides)
+        adjustment += share * sign * np.sum(whom.adjustment * y_q) * (1 if y_p is None else -1)
+        for part in whom.parts:
+            mean = part_mean(part, y_p, y_q, within := own.take(part.rows), whom.is_whole)
+            shares.append(share * part.share)
+            means.append(mean._replace(value=sign * mean.value, totals=sign * mean.totals))
+            sizes.append(within.totals(part.p.masses, 0))
+    values, totals, allowances, notes, doubts = zip(*means, strict=True)
+    value = float(np.dot(shares, values))
+    moves = shares @ (np.array(totals) + (np.array(values) - value)[:, None] * sizes)
+    return Mean(
+        float(value + adjustment), moves, np.square(shares) @ allowances, sum(notes, ()), sum(doubts, ())
+    )

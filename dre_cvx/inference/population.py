@@ -1,4 +1,4 @@
-"""Whom an answer is about, as strata: each is a share of that population, with the weights that stand for it."""
+"""Whom an answer is about, in parts: each is a share of that population, with the weights that stand for it."""
 
 from contextlib import suppress
 from dataclasses import replace
@@ -6,21 +6,20 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from .._utils import Array
+from .._utils import Array, Mask
 from ..errors import DREError, NotCertifiedError
 from ..objective import Sample
 from ..problems import Problem, TrimmedProblem
-from ..results import Cause, Decisions, Ridge, Solution
+from ..results import SAMPLES, Cause, Decisions, Ridge, Solution, percent
 from ..selection import on_shared_columns, on_shared_rows, pilot
 from ..solving import certified
-from ..tables import LeftOut, Region
+from ..tables import LeftOut, Reason, Region
 from .influence import require_solution
 
 _ALL = (slice(None), slice(None))
-_BALANCED = 1e-6  # a difference of means, relative to the column
 
 
-class Stratum(NamedTuple):
+class Part(NamedTuple):
     """Its `rows` in each table, and as the samples `p` and `q`; the latter is reweighted."""
 
     share: float
@@ -31,21 +30,45 @@ class Stratum(NamedTuple):
 
 
 class Population(NamedTuple):
-    """The `strata`, the bulk first; and the `adjustment` by which the bulk makes up for the others' imbalance."""
+    """The `parts`, the bulk first; and the `adjustment` by which the bulk makes up for the others' imbalance."""
 
-    strata: list[Stratum]
+    solution: Solution
+    parts: list[Part]
     is_whole: bool
     adjustment: Array | float = 0.0
+    side: int = 0  # the user's sample that it is, and that is the solution's numerator
 
     def masses(self, sample: int) -> Array:
-        total = self.adjustment + 0 * self.strata[0].q.masses if sample else 0 * self.strata[0].p.masses
-        for stratum in self.strata:
-            total[stratum.rows[sample]] += stratum.share * (stratum.p, stratum.q)[sample].masses
+        total = self.adjustment + 0 * self.parts[0].q.masses if sample else 0 * self.parts[0].p.masses
+        for part in self.parts:
+            total[part.rows[sample]] += part.share * (part.p, part.q)[sample].masses
         return total
 
-    def is_balanced(self, problem: Problem) -> bool:
-        target, reached = self.masses(0) @ problem.P, self.masses(1) @ problem.Q
-        return bool(np.allclose(reached, target, rtol=_BALANCED, atol=_BALANCED * problem.spread))
+    def needs(self, table: int) -> Mask:
+        """The rows of a user's table that need an outcome: its own, and those that its weights were fitted to."""
+        if table == self.side:
+            return self.masses(0) > 0
+        return (self.masses(1) != 0) | (self.solution.problem.b > 0)
+
+    @property
+    def size(self) -> float:
+        """Its sample's rows, or their total weight."""
+        p = self.solution.problem.p
+        return len(p.rows) if p.weights is None else float(p.weights.sum())
+
+    @property
+    def share(self) -> float:
+        """Of its sample."""
+        given = self.solution.problem.given[0].masses
+        faded = float(given @ self.solution.support.mask(0, len(given), Reason.FADED))
+        return (1 - self.solution.unmatched) * (1 - faded) if self.is_whole else self.solution.kept
+
+    @property
+    def notes(self) -> list[str]:
+        rest, role = 1 - self.share / (1 - self.solution.unmatched), SAMPLES[self.side]
+        faded = f"It leaves out the {percent(rest)} of the {role} to which decay=True left no weight."
+        kept = f"It is about the {percent(self.share)} of the {role} that was kept; see solution.set_aside."
+        return [faded if self.is_whole else kept] * bool(rest > 1e-9)
 
 
 def population_of(solution: Solution, whom: str | None, caller: str) -> Population:
@@ -54,46 +77,77 @@ def population_of(solution: Solution, whom: str | None, caller: str) -> Populati
         raise ValueError(f"population takes 'matched' or 'kept', not {whom!r}.")
     problem, support, automatic = solution.problem, solution.support, solution.decisions.outliers is not None
     if whom != "matched" and not automatic:
-        return Population([_fitted(1.0, _ALL, solution)], is_whole=False)
+        return Population(solution, [_fitted(1.0, _ALL, solution)], is_whole=False)
     if not isinstance(problem, TrimmedProblem):
         raise ValueError(
             f"population='matched' needs a TrimmedProblem's solution, not a {type(problem).__name__}'s."
         )
-    bulk = problem.on_support(support) if support.left_out and support.given else problem
+    bulk, ridge, fit = _bulk(solution), solution.decisions.ridge, solution
+    trims = (
+        whom == "kept" and solution.trimmed[bulk.a > 0].any()
+    )  # then the noise in the threshold counts too
+    if trims and ridge:
+        bulk = bulk.reweighted(solution.weights * (bulk.a > 0), bulk.b)
+    if ridge or not (trims or (problem.nu == 1 and np.array_equal(bulk.a > 0, problem.a > 0))):
+        fit = _balanced(bulk, ridge, solution.delta)
     if whom == "kept":
-        if solution.trimmed[bulk.a > 0].any():  # then the noise in the threshold counts too
-            if not solution.decisions.ridge:
-                return Population([_fitted(1.0, _ALL, solution)], is_whole=False)
-            bulk = bulk.reweighted(solution.weights * (bulk.a > 0), bulk.b)
-        return Population([_fitted(1.0, _ALL, _balanced(solution, bulk))], is_whole=False)
+        return Population(solution, [_fitted(1.0, _ALL, fit)], is_whole=False)
 
-    total, fits = 1 - support.unmatched, solution.decisions.fits or [None] * len(support.left_out)
-    strata = [_fitted(support.shares[0, 0] / total, _ALL, _balanced(solution, bulk))]
-    missed = 0 * problem.spread
-    for group, fit in zip(support.left_out, fits, strict=True):
-        if fit and not fit.decisions.ridge:
-            strata.append(_fitted(group.shares[0] / total, group.rows, fit))
+    total, missed = 1 - support.unmatched, 0 * problem.spread
+    parts = [_fitted(support.shares[0, 0] / total, _ALL, fit)]
+    for group, own in zip(support.left_out, solution.fits[1:], strict=True):
+        if own and not own.decisions.ridge:
+            parts.append(_fitted(group.shares[0] / total, group.rows, own))
         elif group.matched and group.shares[0]:
-            stratum, imbalance = _nearly_balanced(solution, group, fit)
-            strata.append(stratum)
-            missed = missed + stratum.share * imbalance
-    return Population(strata, True, _making_up(strata[0], missed) if missed.any() else 0.0)
+            p, q, imbalance = _nearly_balanced(problem, group, own)
+            parts.append(Part(group.shares[0] / total, group.rows, p, q, None))
+            missed = missed + parts[-1].share * imbalance
+    if not missed.any() or fit.problem.penalty is not None or problem.constraints is not None:
+        return Population(solution, parts, True)
+    share, q = parts[0].share, parts[0].q
+    return Population(
+        solution, parts, True, share * (_tilted(q.rows, q.masses, q.mean + missed / share) - q.masses)
+    )
 
 
-def _fitted(share: float, rows: tuple[Any, ...], fit: Solution) -> Stratum:
+def other_way_round(whom: Population) -> Population:
+    """The denominator, with the same groups, and the weights on the numerator or its kept rows that stand for it."""
+    solution, bulk = whom.solution, _bulk(whom.solution)
+    if not whom.is_whole:
+        kept = [bulk.support.undecayed(w, k) for k, w in enumerate((solution.weights, solution.weights_q))]
+        support = replace(bulk.support, decay=None, omega=None)
+        bulk = bulk.changed(support=support).reweighted(kept[0] * (bulk.a > 0), kept[1] * (bulk.b > 0))
+    problem = on_shared_columns(_swapped(bulk))
+    fits: list[Any] = [None] * len(problem.support.left_out)
+    for k, own in enumerate(solution.decisions.fits * whom.is_whole):
+        fits[k] = own and _balanced(_swapped(own.problem), own.decisions.ridge, -own.delta)
+    fit = _balanced(problem, solution.decisions.ridge, -solution.delta)
+    fit = replace(fit, decisions=replace(fit.decisions, support=problem.support, fits=tuple(fits)))
+    return population_of(fit, "matched" if whom.is_whole else None, "effect")._replace(side=1)
+
+
+def _swapped(problem: Problem) -> TrimmedProblem:
+    terms = {"nu": 1.0, "divergence": problem.divergence}
+    other = TrimmedProblem.of(problem.swapped(), problem.penalty, problem.constraints, **terms)
+    return other.changed(origin=other.origin + problem.origin)
+
+
+def _bulk(solution: Solution) -> Problem:
+    support = solution.support
+    return solution.problem.on_support(support) if support.left_out and support.given else solution.problem
+
+
+def _fitted(share: float, rows: tuple[Any, ...], fit: Solution) -> Part:
     p, q = fit.problem.undecayed
-    return Stratum(share, rows, p, q.reweighted(fit.problem.tilted(fit.delta).u), fit)
+    return Part(share, rows, p, q.reweighted(fit.problem.tilted(fit.delta).u), fit)
 
 
-def _balanced(fit: Solution, problem: Problem) -> Solution:
-    """The untrimmed fit of `problem`, without any ridge that `fit` added; with one only where there is no other."""
-    ridge = fit.decisions.ridge
-    if not (ridge or fit.problem.program.trims) and np.array_equal(problem.a > 0, fit.problem.a > 0):
-        return fit
+def _balanced(problem: Problem, ridge: Ridge | None, start: Array) -> Solution:
+    """The untrimmed fit of `problem`, without any `ridge` that `fit` added; with one only where there is no other."""
     problem = problem.replace(nu=1.0)
     plain = problem.replace(penalty=None) if ridge else problem
     with suppress(NotCertifiedError):
-        shared, exact = on_shared_rows(on_shared_columns(plain) if ridge else plain, start=fit.delta)
+        shared, exact = on_shared_rows(on_shared_columns(plain) if ridge else plain, start=start)
         # Nobody else is left out.
         if isinstance(exact, Solution) and np.array_equal(shared.a > 0, problem.a > 0):
             return exact
@@ -101,26 +155,16 @@ def _balanced(fit: Solution, problem: Problem) -> Solution:
     return replace(steadied, decisions=Decisions(ridge=ridge or Ridge(Cause.NO_MAXIMISER)))
 
 
-def _nearly_balanced(solution: Solution, group: LeftOut, fit: Solution | None) -> tuple[Stratum, Array]:
+def _nearly_balanced(problem: Problem, group: LeftOut, fit: Solution | None) -> tuple[Sample, Sample, Array]:
     """A group with too few rows to balance all columns balances its far one. Also what it misses in the others."""
-    problem, imbalance = solution.problem, 0 * solution.problem.spread
-    p, q = map(Sample.take, problem.given, group.rows)
+    imbalance, (p, q) = 0 * problem.spread, map(Sample.take, problem.given, group.rows)
     u = fit.problem.tilted(fit.delta).u if fit else q.masses
     if problem.design.basis is None:  # whose features are out of all proportion out there
         far = cast(Region, group.region).columns
         u = _tilted(q.rows[:, far[:1]], u, p.mean[far[:1]])
         imbalance = p.mean - u @ q.rows
         imbalance[far] = 0
-    share = group.shares[0] / (1 - solution.unmatched)
-    return Stratum(share, group.rows, p, q.reweighted(u), None), imbalance
-
-
-def _making_up(bulk: Stratum, missed: Array) -> Array | float:
-    assert bulk.fit is not None
-    if (problem := bulk.fit.problem).penalty is not None or problem.constraints is not None:
-        return 0.0
-    q = bulk.q
-    return bulk.share * (_tilted(q.rows, q.masses, q.mean + missed / bulk.share) - q.masses)
+    return p, q.reweighted(u), imbalance
 
 
 def _tilted(rows: Array, weights: Array, target: Array) -> Array:

@@ -6,15 +6,16 @@ from typing import Any, cast
 
 import numpy as np
 
-from .._utils import Array, Displayed, Frozen, Mask, Table, as_count, listing, monte_carlo
+from .._utils import Array, Displayed, Frozen, Mask, Table, as_count, counted, listing, monte_carlo
 from ..errors import DataWarning, NotCertifiedError, NotCertifiedWarning, UnboundedError, warn
 from ..losses import KL
-from ..problems import Problem
+from ..objective import Sample
 from ..results import Solution, unmatched
 from ..selection import on_shared_rows
 from ..tables import WHICH_WEIGHTS, Region, log_share_ratios
 from .estimates import tail_share
 from .influence import require_solution
+from .sampling import Sampling
 
 _BYTES_A_RUN = 32  # beside δ
 _AT_ONCE = 5000  # rows
@@ -45,7 +46,7 @@ class Bootstrap(Frozen, Displayed):
     held_q: Mask
     failed: Mask
     _offsets: Array | None = None  # each resample's log π/ρ in every region
-    _groups: tuple["Bootstrap | None", ...] = ()  # of the groups' own fits
+    _groups: tuple[Any, ...] = ()  # δ and minus the intercepts of the groups' own fits
 
     def delta_interval(self, level: float = 0.95) -> Array:
         """Percentile intervals for δ, of shape (d, 2)."""
@@ -57,19 +58,19 @@ class Bootstrap(Frozen, Displayed):
         places, logs = support.places(encoded, rows), np.zeros((len(rows), 2))
         offsets = log_share_ratios(support.shares)[None] if self._offsets is None else self._offsets
         for k in np.unique(places):
-            own = self._groups[k - 1] if k and self._groups else None
+            fit, draws = (
+                self.solution.fits[k],
+                self._groups[k - 1] if k and self._groups else (self.delta, self._log_normalisers),
+            )
             for part in np.array_split(np.flatnonzero(places == k), np.sum(places == k) // _AT_ONCE + 1):
-                draws = np.zeros((len(part), len(self.delta))) if k else self._log_ratios(rows[part])
-                if own is not None:
-                    draws = Bootstrap._log_ratios(own, encoded[part] - own.solution.problem.origin)
-                logs[part] = _percentiles((draws + offsets[:, k]).T, level)
+                found = np.zeros((len(part), len(self.delta)))
+                if fit is not None:
+                    own = encoded[part] - fit.problem.origin if k else rows[part]
+                    found = fit.problem.divergence.log_ratio(own @ np.nan_to_num(draws[0]).T - draws[1])
+                    found[abs(own) @ (1.0 * np.isnan(draws[0]).T) > 0] = np.nan
+                logs[part] = _percentiles((found + offsets[:, k]).T, level)
         with np.errstate(over="ignore"):
             return np.exp(logs)
-
-    def _log_ratios(self, rows: Array) -> Array:
-        known, lost = np.nan_to_num(self.delta).T, 1.0 * np.isnan(self.delta).T
-        log_ratios = self.solution.problem.divergence.log_ratio(rows @ known - self._log_normalisers)
-        return np.where(abs(rows) @ lost > 0, np.nan, log_ratios)
 
     def _blocks(self) -> list[str | Table]:
         problem = self.solution.problem
@@ -80,7 +81,7 @@ class Bootstrap(Frozen, Displayed):
             Table(["feature", "δ", "from", "to"], rows),
         ]
         if count := self.held.sum() + self.held_q.sum():
-            blocks.append(f"The share of {count} trimmed rows was held fixed, as for outliers.")
+            blocks.append(f"The share of {counted(count, 'trimmed row')} was held fixed, as for outliers.")
         if problem.penalty is not None:
             blocks.append(
                 "Under a penalty these describe the shrunken estimate; they need not cover the true δ."
@@ -92,6 +93,10 @@ def bootstrap(
     solution: Solution,
     resamples: int = 500,
     *,
+    clusters_p: Any = None,
+    clusters_q: Any = None,
+    strata_p: Any = None,
+    strata_q: Any = None,
     seed: int = 0,
     n_jobs: int | None = None,
     progress: bool = True,
@@ -99,15 +104,16 @@ def bootstrap(
     """Refit on resampled rows, with the shares or thresholds, λ and the features held as they are.
 
     A plain resample has more or fewer outliers than the 1 − ν that gets trimmed, and one too many ruins the
-    fit. So trimmed rows that stand apart from the kept ones are resampled on their own, at a fixed share.
-    Where the threshold cuts through the bulk, as with a truncated denominator, all rows are resampled together,
-    and the noise in the threshold is counted.
+    fit. So trimmed rows that stand apart from the kept ones keep their share. Where the threshold cuts through the
+    bulk, as with a truncated denominator, the noise in it is counted.
 
     Parameters
     ----------
     solution : Solution
         Of any problem, under any penalty.
     resamples : int, default 500
+    clusters_p, clusters_q, strata_p, strata_q : array_like or str, optional
+        As for `standard_errors`.
     seed : int, default 0
     n_jobs : int, optional
         Workers, as in joblib. The result does not depend on their number.
@@ -119,10 +125,9 @@ def bootstrap(
 
     Notes
     -----
-    Rows are the sampling units, and carry their sample weights with them; under ``frequency_weights=True``, the
-    observations that they count are. Each of `Solution.groups` is resampled on its own, and so are their shares. The
-    intervals describe sampling noise around what this ν and penalty estimate, not the bias of a wrong ν, model or
-    penalty.
+    Rows or clusters are drawn with their sample weights; under ``frequency_weights=True``, the observations that the
+    rows count are. Each of `Solution.groups` is fitted again, and its shares move too. The intervals describe sampling
+    noise around what this ν and penalty estimate, not the bias of a wrong ν, model or penalty.
 
     Examples
     --------
@@ -137,9 +142,14 @@ def bootstrap(
         warn(f"These intervals would be narrower if the weights were counts. {WHICH_WEIGHTS}", DataWarning)
     runs = as_count(resamples, "resamples", least=2)
     solution.problem.program.require_room(runs, len(solution.delta) + _BYTES_A_RUN // 8, "fewer resamples")
-    draw = partial(_drawn, runs=runs, n_jobs=n_jobs, progress=progress)
-    groups = tuple(fit and draw(fit, (seed, k)) for k, fit in enumerate(solution.decisions.fits, 1))
-    result = replace(draw(solution, seed), _offsets=_offsets(solution, runs, seed), _groups=groups)
+    sampling = Sampling.of(solution.problem, (clusters_p, clusters_q), (strata_p, strata_q))
+    held = _outliers(solution, 0), _outliers(solution, 1)
+    draws = monte_carlo(
+        partial(_resample, solution, sampling, held), runs, seed, n_jobs, "bootstrap", progress
+    )
+    offsets, bulk, *groups = (np.array(each) for each in zip(*draws, strict=True))
+    own = tuple((each[:, 2:], each[:, 1]) for each in groups)
+    result = Bootstrap(solution, bulk[:, 2:], held[0], bulk[:, 1], held[1], bulk[:, 0] > 0, offsets, own)
     failed, lost = result.failed, np.isnan(result.delta)
     if count := np.count_nonzero(lost.any(axis=1) & ~failed):
         names = [solution.problem.feature_names[k] for k in np.flatnonzero(lost[~failed].any(axis=0))]
@@ -157,21 +167,31 @@ def bootstrap(
     return result
 
 
-def _drawn(solution: Solution, seed: Any, runs: int, n_jobs: int | None, progress: bool) -> Bootstrap:
-    held = _outliers(solution, 0), _outliers(solution, 1)
-    task = partial(_refit, solution.problem, solution.delta, held)
-    draws = np.array(monte_carlo(task, runs, seed, n_jobs, "bootstrap", progress))
-    return Bootstrap(solution, draws[:, 2:], held[0], draws[:, 1], held[1], draws[:, 0] > 0)
+def _resample(
+    solution: Solution, sampling: Sampling, held: tuple[Mask, Mask], rng: np.random.Generator
+) -> list[Array]:
+    """The regions' log π/ρ, and then each one's fit."""
+    times, support = sampling.resampled(rng), solution.support
+    fits = [_refit(solution, list(map(_reweighted, solution.problem.pair, times, held)))]
+    shares = support.shares
+    for k, (group, fit) in enumerate(zip(support.left_out, solution.fits[1:], strict=True), 1):
+        own = [each[rows] for each, rows in zip(times, group.rows, strict=True)]
+        fits.append(_refit(fit, list(map(_reweighted, fit.problem.pair, own))) if fit else np.zeros(2))
+        given = [each.masses[rows] for each, rows in zip(solution.problem.given, group.rows, strict=True)]
+        shares[k] *= [w @ drawn / w.sum() if w.any() else 1 for w, drawn in zip(given, own, strict=True)]
+    shares[0] *= [
+        each.masses @ drawn or 1 for each, drawn in zip(solution.problem.undecayed, times, strict=True)
+    ]
+    return [log_share_ratios(shares / shares.sum(axis=0)), *fits]
 
 
-def _offsets(solution: Solution, runs: int, seed: int) -> Array:
-    """The regions' shares are drawn as in the Bayesian bootstrap, which never empties one."""
-    support, problem, rng = solution.support, solution.problem, np.random.default_rng(seed)
-    sizes = [each.effective_size() for each in problem.given]
-    drawn = rng.gamma(support.shares * sizes, size=(runs, *support.shares.shape))
-    if problem.design.exact_target:
-        drawn[..., 0] = support.shares[:, 0]
-    return np.array([log_share_ratios(each / each.sum(axis=0)) for each in drawn])
+def _reweighted(sample: Sample, times: Array, held: Any = False) -> Array:
+    """The `held` rows keep their total mass, and so do the others."""
+    masses, held = sample.masses.copy(), np.broadcast_to(held, len(times))
+    for rows in (held, ~held):
+        if total := masses[rows] @ times[rows]:
+            masses[rows] *= times[rows] * (masses[rows].sum() / total)
+    return masses
 
 
 def _outliers(solution: Solution, side: int) -> Mask:
@@ -191,15 +211,14 @@ def _outliers(solution: Solution, side: int) -> Mask:
     return trimmed & (scores > (ladder[gaps[0]] if len(gaps) else np.inf))
 
 
-def _refit(problem: Problem, start: Array, held: tuple[Mask, Mask], rng: np.random.Generator) -> Array:
-    """Whether it failed, log N and δ, for one resample."""
-    a, b = (
-        _resample(each.masses, each.counts * apart, rng) + _resample(each.masses, each.counts * ~apart, rng)
-        for each, apart in zip(problem.pair, held, strict=True)
-    )
-    a = problem.a if problem.design.exact_target else a
+def _refit(solution: Solution, masses: list[Array]) -> Array:
+    """Whether it failed, minus the intercept, and δ, under a resample's masses."""
+    problem, start = solution.problem, solution.delta
+    drawn = problem.reweighted(*masses)
+    for k, towards in problem.design.unanswered:
+        drawn = drawn.changed(p=replace(drawn.p, rows=drawn.P + (drawn.q.mean - problem.q.mean)[k] * towards))
     try:
-        shared, fit = on_shared_rows(problem.reweighted(a, b), problem.divergence == KL(), start)
+        shared, fit = on_shared_rows(drawn, problem.divergence == KL(), start)
     except NotCertifiedError:
         return np.append(1, np.full(len(start) + 1, np.nan))
     if isinstance(fit, UnboundedError):
@@ -217,19 +236,6 @@ def _refit(problem: Problem, start: Array, held: tuple[Mask, Mask], rng: np.rand
                 delta[remaining] += shift
                 log_normaliser += shift
     return np.r_[0, log_normaliser, np.where(lost, np.nan, delta)]
-
-
-def _resample(masses: Array, counts: Array, rng: np.random.Generator) -> Array:
-    """Draw the observations in `counts` with replacement, keeping their total mass."""
-    rows, drawn = np.flatnonzero(counts), np.zeros(len(masses))
-    if len(rows) == 0:
-        return drawn
-    if counts.max() == 1:
-        drawn = masses * np.bincount(rng.choice(rows, len(rows)), minlength=len(masses))
-    else:
-        times = rng.multinomial(int(counts.sum()), counts[rows] / counts.sum())
-        drawn[rows] = masses[rows] / counts[rows] * times
-    return drawn * (masses[rows].sum() / drawn.sum())
 
 
 def _percentiles(draws: Array, level: float) -> Array:

@@ -7,14 +7,16 @@ from typing import Any, cast
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._utils import Array, Displayed, Frozen, Table, as_count
+from .._utils import Array, Displayed, Frozen, SparseRows, Table, as_count, joined
 from ..errors import DataWarning, DREError, warn
+from ..objective import Sample
 from ..problems import TrimmedProblem
 from ..results import Solution, on_left_out, on_tables, unmatched
 from ..selection import Margins, Request, after_levels, choose, far_groups, require_no_identifier, with_groups
-from ..tables import MISSING, WHICH_WEIGHTS, Reading, Samples, expanded, read_samples
+from ..tables import MISSING, WHICH_WEIGHTS, Reading, Samples, as_names, expanded, read_samples
 from .changes import Change, MeanTest, Pooled, by_column, holm
-from .estimates import Divergence, divergence
+from .estimates import Divergence, divergence, shown
+from .sampling import Sampling
 
 _MEANS = 0.7  # of the level; the other kinds of change share the rest
 _LEVEL = 0.05  # for a change to be listed
@@ -49,7 +51,7 @@ class TwoSampleTest(Frozen, Displayed):
         Hotelling's statistic and its p-value, for a change in the features' means apart from the far rows.
     divergence : Estimate
         KL(p‖q) within `fit`'s model, corrected for optimism; NaN if the samples do not overlap.
-    method : {"asymptotic", "permutation"}
+    method : {"asymptotic", "permutation", "Rao-Scott"}
         Of the test of the means.
     notes : tuple of str
     """
@@ -70,20 +72,16 @@ class TwoSampleTest(Frozen, Displayed):
     def _blocks(self) -> list[str | Table]:
         rows = []
         for name, pvalue in sorted(self.columns.items(), key=lambda pair: pair[1]):
-            rows.append([name, _described([c for c in self.changes if c.column == name]), _p(pvalue)])
+            rows.append([name, _described([c for c in self.changes if c.column == name]), shown(pvalue)])
         return [
             *self._lead,
-            f"Two-sample test: p {_p(self.pvalue, '= ')}. For the means of the bulk alone, p "
-            f"{_p(self.bulk_pvalue, '= ')} ({self.method}).",
+            f"Two-sample test: p {shown(self.pvalue, '= ')}. For the means of the bulk alone, p "
+            f"{shown(self.bulk_pvalue, '= ')} ({self.method}).",
             Table(["column", "change", "adjusted p-value"], rows),
             *[".columns and .changes have them all."] * (len(rows) > Table.limit),
             *repr(self.divergence).splitlines(),
             *self.notes,
         ]
-
-
-def _p(pvalue: float, equals: str = "") -> str:
-    return f"{equals}{pvalue:.3g}" if pvalue >= 1e-300 else "< 1e-300"
 
 
 def _described(changes: list[Change]) -> str:
@@ -98,9 +96,14 @@ def two_sample_test(
     X_q: Any,
     *,
     features: Any = None,
+    ignore: Any = None,
     sample_weight_p: ArrayLike | str | None = None,
     sample_weight_q: ArrayLike | str | None = None,
     frequency_weights: bool | None = None,
+    clusters_p: Any = None,
+    clusters_q: Any = None,
+    strata_p: Any = None,
+    strata_q: Any = None,
     seed: int = 0,
 ) -> TwoSampleTest:
     """Test whether two tables differ: in their means, or in any column's spread, shape, missing values or far rows.
@@ -118,8 +121,11 @@ def two_sample_test(
     X_p, X_q : tables, as for `fit`
     features : str, callable or scikit-learn transformer, optional
         Whose means are compared; "quadratic" adds correlations. They are learnt from the pooled rows.
-    sample_weight_p, sample_weight_q, frequency_weights
+    ignore, sample_weight_p, sample_weight_q, frequency_weights
         As for `fit`.
+    clusters_p, clusters_q, strata_p, strata_q : array_like or str, optional
+        As for `standard_errors`; a column that one of them names is not tested. Each statistic then gets Rao and
+        Scott's correction.
     seed : int, default 0
 
     Returns
@@ -142,15 +148,19 @@ def two_sample_test(
             "two_sample_test needs rows. For margins, use dre.coefficient_table(dre.fit(margins, survey))."
         )
     rng = np.random.default_rng(as_count(seed, "seed", least=0))
-    reading = Reading(allow_missing=True, counted=frequency_weights, blind=True)
+    named = [name for name in (clusters_p, clusters_q, strata_p, strata_q) if isinstance(name, str)]
+    reading = Reading(
+        allow_missing=True, counted=frequency_weights, blind=True, ignore=[*as_names(ignore), *named]
+    )
     samples = read_samples(X_p, X_q, features, sample_weight_p, sample_weight_q, reading)
     require_no_identifier(samples)
+    sampling = Sampling.of(samples, (clusters_p, clusters_q), (strata_p, strata_q))
     if samples.may_be_counted:
         warn(f"These p-values would be smaller if the weights were counts. {WHICH_WEIGHTS}", DataWarning)
     far = far_groups(samples)
     bulk = samples.without(*far)
-    means, of_means = _means(expanded(bulk, features, blind=True), rng)
-    others = list(by_column(bulk))
+    means, of_means = _means(expanded(bulk, features, blind=True), sampling, rng)
+    others = list(by_column(bulk, sampling))
     share = _MEANS if others else 1.0
     adjusted = holm(np.array([change.pvalue for change in others])) / (1 - _MEANS)
     others = [change._replace(pvalue=min(float(p), 1)) for change, p in zip(others, adjusted, strict=True)]
@@ -161,21 +171,21 @@ def two_sample_test(
     pvalue = min([means.pvalue / share, 1, *(change.pvalue for change in others)])
 
     request = Request(features=features, seed=seed)
-    size, lead = _divergence(samples.without(*after_levels(samples, far)), request)
+    size, lead = _divergence(samples.without(*after_levels(samples, far)), request, sampling)
     return TwoSampleTest(
         float(means.observed[0]),
         float(pvalue),
         columns,
         size,
-        "asymptotic" if means.is_asymptotic else "permutation",
-        (*on_tables(samples), *on_left_out(samples.support)),
+        means.method,
+        (*on_tables(samples), *on_left_out(samples.support), *sampling.notes),
         float(means.pvalue),
         tuple(sorted(changes, key=lambda change: change.pvalue)),
         tuple(lead),
     )
 
 
-def _divergence(bulk: Samples, request: Request) -> tuple[Divergence, list[str]]:
+def _divergence(bulk: Samples, request: Request, sampling: Sampling) -> tuple[Divergence, list[str]]:
     """That of the fit which `fit` would choose, and the sentence on any unmatched share."""
     try:
         choice = choose(bulk, request)
@@ -183,15 +193,15 @@ def _divergence(bulk: Samples, request: Request) -> tuple[Divergence, list[str]]
         reason = "No ratio could be fitted; dre.fit says why."
         return Divergence(np.nan, np.nan, (reason,), "KL divergence", 0, 0), []
     solution = replace(cast(Solution, choice.fit), decisions=with_groups(choice, bulk))
-    return divergence(solution), unmatched(solution.groups)
+    return divergence(solution, sampling), unmatched(solution.groups)
 
 
-def _means(samples: Samples, rng: np.random.Generator) -> tuple[MeanTest, list[Change]]:
+def _means(samples: Samples, sampling: Sampling, rng: np.random.Generator) -> tuple[MeanTest, list[Change]]:
     problem = TrimmedProblem.of(samples, nu=1.0)
-    design, pooled = samples.design, Pooled(samples.p, samples.q)
+    design, pooled = samples.design, Pooled(samples.p, samples.q, sampling)
     live, sources = problem.program.without_weightless_rows(), np.array(list(design.sources.values()))
     live.require_room(min(len(live.P) + len(live.Q), len(sources)), len(sources))
-    rows, names = np.vstack([live.P, live.Q]), list(dict.fromkeys(sources.tolist()))
+    rows, names = joined([live.P, live.Q], axis=0), list(dict.fromkeys(sources.tolist()))
     # A column's own test leaves its missing values to the test of those.
     missing = np.isin(design.names, [f"{name}={MISSING}" for name in design.encoder.fills or ()])
     blocks = [rows[:, (sources == name) & ~missing] for name in names]
@@ -202,8 +212,11 @@ def _means(samples: Samples, rng: np.random.Generator) -> tuple[MeanTest, list[C
 
 def _size(block: Array, pooled: Pooled) -> tuple[str, float]:
     difference, b = pooled.contrast @ block, (-pooled.contrast).clip(0)
-    if block.shape[1] > 1 and np.isin(block, (0, 1)).all():
+    if (
+        block.shape[1] > 1
+        and np.isin(block.csr.data if isinstance(block, SparseRows) else block, (0, 1)).all()
+    ):
         return "levels", float(np.abs(difference).sum() / 2)
-    sd_q, sd = (np.sqrt(w @ (block - w @ block) ** 2) for w in (b, pooled.masses))
+    sd_q, sd = (np.sqrt(Sample(block, w).variances) for w in (b, pooled.masses))
     sizes = difference / np.where(sd_q > sd / 1e6, sd_q, np.where(sd > 0, sd, 1))
     return ("mean", float(sizes[0])) if len(sizes) == 1 else ("features", float(np.abs(sizes).max(initial=0)))

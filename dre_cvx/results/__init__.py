@@ -5,6 +5,7 @@ from .explanations import no_maximiser, separating_column, why_zero
 from .groups import Group, percent
 from .model_solution import ModelSolution
 from .path import SYMBOLS, Grid, Path
+from .ratio import Ratio, load_ratio
 from .solution import Solution
-from .summary import FitSummary, report
-from .words import concerns, on_identifiers, on_left_out, on_tables, unmatched
+from .summary import FitSummary, report, reweighted
+from .words import SAMPLES, concerns, on_left_out, on_tables, unmatched

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
@@ -10,15 +10,16 @@ from .._utils import Array, Frozen, Mask
 from ..kkt import Certificate
 from ..methods import Attempt, History
 from ..problems import Problem
-from ..tables import Support, log_share_ratios
+from ..tables import Support
 from .decisions import UNDECIDED, CVCurve, Decisions, NuCurve
 from .groups import Groups, groups_of, supported
+from .ratio import Evaluated, Ratio
 
 _NO_WEIGHT = 1e-3  # of a row's mass
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Answer(Frozen):
+class Answer(Frozen, Evaluated):
     problem: Problem
     delta: Array
     certificate: Certificate
@@ -41,9 +42,13 @@ class Answer(Frozen):
         return self.decisions.support or self.problem.support
 
     @property
+    def fits(self) -> list[Any]:
+        """Itself for the bulk, and then each group's own solution or None."""
+        return [self, *(self.decisions.fits or [None] * len(self.support.left_out))]
+
+    @property
     def groups(self) -> Groups:
-        fits = self.decisions.fits or [None] * len(self.support.left_out)
-        return groups_of(self.problem, self.support, [self, *fits])
+        return groups_of(self.problem, self.support, self.fits)
 
     @property
     def unmatched(self) -> float:
@@ -120,33 +125,10 @@ class Answer(Frozen):
         matrix[i, j] = matrix[j, i] = self.delta[: len(basis.names)][-len(i) :]
         return matrix
 
-    def log_ratio(self, X: Any, unknown: Literal["raise", "nan"] = "raise") -> Array:
-        """log r(x) = δ·f(x) − log N(δ) for each row of `X`: equation (5); or log f*′(δ·f(x) + c).
-
-        It is ∓inf in a group that only one sample has. A level or a missing value that neither sample had is an
-        error, or with ``unknown="nan"`` gives NaN.
-
-        Examples
-        --------
-        >>> import dre_cvx as dre
-        >>> dre.fit([0, 1, 1, 1], [0, 1], nu=1).log_ratio([1000]).round(2)  # 1000 log 3 − log 2
-        array([1097.92])
-        """
-        if unknown not in ("raise", "nan"):
-            raise ValueError(f"unknown takes 'raise' or 'nan', not {unknown!r}.")
-        encoded, rows = self.problem.read(X, lenient=unknown == "nan")
-        places, found = (
-            self.support.places(encoded, rows),
-            self.problem.log_ratios(rows, self.delta, self.intercept),
-        )
-        for k in np.unique(places[places > 0]):
-            fit, own = self.decisions.fits and self.decisions.fits[k - 1], places == k
-            found[own] = (
-                fit.problem.log_ratios(encoded[own] - fit.problem.origin, fit.delta, fit.intercept)
-                if fit
-                else 0
-            )
-        return found + log_share_ratios(self.support.shares)[places]
+    @cached_property
+    def _ratio(self) -> Ratio:
+        pieces = tuple(fit and (fit.delta, fit.problem.origin, fit.intercept) for fit in self.fits)
+        return Ratio.of(self.problem.design, self.support, pieces, self.problem.divergence)
 
     def supported(self, X: Any) -> Mask:
         """Whether each row of `X` lies where both tables had data. Elsewhere its ratio is an extrapolation.
@@ -163,18 +145,6 @@ class Answer(Frozen):
         """
         within = supported(self.problem, self.support, self.delta, *self.problem.read(X, lenient=True))
         return within & (self.log_ratio(X, "nan") < np.inf)
-
-    def ratio(self, X: Any, unknown: Literal["raise", "nan"] = "raise") -> Array:
-        """The estimate of p(x)/q(x) for each row of `X`. Where it overflows to inf, use `log_ratio`.
-
-        Examples
-        --------
-        >>> import dre_cvx as dre
-        >>> dre.fit([0, 1, 1, 1], [0, 1], nu=1).ratio([0, 1]).round(6)
-        array([0.5, 1.5])
-        """
-        with np.errstate(over="ignore"):
-            return np.exp(self.log_ratio(X, unknown))
 
 
 def _labels(rows: Mask, index: Any) -> Any:

@@ -112,6 +112,7 @@ def supported(problem: Problem, support: Support, delta: Array, encoded: Array, 
     places, found = support.places(encoded, rows), np.zeros(len(rows), dtype=bool)
     p = problem.P[(problem.a > 0) & ~support.mask(0, len(problem.a))]
     q = problem.Q[problem.b > 0]
+    p = q if problem.design.exact_target else p
     bulk = _shared(p, q)
     for k in np.intersect1d(places, np.flatnonzero(support.matched & (support.shares[:, 0] > 0))):
         low, high = _of_group(problem, support.left_out[k - 1].rows, bulk) if k else bulk

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._utils import Array, Displayed, Frozen, Mask, Table
+from .._utils import Array, Displayed, Frozen, Mask, Table, counted
 from .solution import Solution
 
 SYMBOLS = {"nu": "ν", "lam": "λ", "t0": "t0", "nu_p": "ν_p", "nu_q": "ν_q", "t0_p": "t0_p", "t0_q": "t0_q"}
@@ -91,8 +91,8 @@ class Path(Frozen, Displayed):
         ]
         proved = sum(s is not None and s.certificate.ok for s in self)
         return [
-            f"Path over {len(self)} values of {symbol}: {proved} certified, {self.unbounded.sum()} with no maximiser"
-            + _failures(self.failed),
+            f"Path over {counted(len(self), 'value')} of {symbol}: {proved} certified, "
+            f"{self.unbounded.sum()} with no maximiser{_failures(self.failed)}",
             Table([symbol, "objective", "non-zero δ", "trimmed rows"], rows),
         ]
 

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._utils import Array, Displayed, Indices, Table
+from .._utils import Array, Displayed, Indices, Table, counted
 from ..objective import Scores
 from ..problems import Problem
 from ..storage import stored
@@ -35,7 +35,7 @@ class SetAside(Displayed, tuple[Row, ...]):
         rows = [[row.table, str(row.label), row.reason, row.column or ""] for row in self[: Table.limit]]
         rest = len(self) - len(rows)
         more = [f"{rest} more; index it, or make a data frame of it, for the rest."] * bool(rest)
-        return [f"{len(self)} rows set aside", Table(["table", "label", "reason", "column"], rows), *more]
+        return [f"{counted(len(self))} set aside", Table(["table", "label", "reason", "column"], rows), *more]
 
 
 def set_aside(solution: Answer) -> SetAside:

@@ -11,8 +11,8 @@ from .summary import FitSummary, notes, report, summarise
 class Solution(Answer, Displayed):
     """An estimate of p/q, r(x) = exp(δ·f(x)) / N(δ), which averages 1 over the denominator sample.
 
-    `ratio` and `log_ratio` evaluate it, `supported` says where it rests on data, and `summary` explains it. If `fit`
-    found `groups` apart from the bulk, that formula holds within each, times the ratio of the samples' shares of it.
+    `ratio` and `log_ratio` evaluate it, `supported` says where it rests on data, `summary` explains it, and `to_json`
+    exports it. In each of the `groups` apart from the bulk, such a formula holds times the ratio of their shares.
 
     Attributes
     ----------

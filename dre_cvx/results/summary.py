@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import rel_entr
 
-from .._utils import Array, Displayed, Frozen, Indices, Table, listing, spaced_rows
+from .._utils import Array, Displayed, Frozen, Indices, Table, counted, listing, spaced_rows
 from ..problems import Problem
 from . import words
 from .answer import Answer
@@ -88,7 +88,7 @@ def notes(solution: Answer) -> tuple[str, ...]:
 
 def summarise(solution: Answer) -> FitSummary:
     problem, groups, (p, q) = solution.problem, solution.groups, solution.problem.given
-    kept, u = _reweighted(solution)
+    kept, u = reweighted(solution)
     with np.errstate(over="ignore", invalid="ignore"):  # at a sentinel
         sd = np.sqrt(q.variances)
     sd = np.where(sd > _CONSTANT * problem.spread, sd, problem.spread)
@@ -99,7 +99,7 @@ def summarise(solution: Answer) -> FitSummary:
     )
     size, carried_by = q.effective_size(u), _divergence_by_column(groups)
     worth = (
-        f"The reweighted denominator is worth {size:.1f} of its {q.size:.0f} rows (effective sample size)."
+        f"The reweighted denominator is worth {size:.1f} of its {counted(q.size)} (effective sample size)."
     )
     said = dict.fromkeys([*notes(solution), *words.concerns(problem, solution.delta, solution.certificate)])
     *opening, stated = _opening(solution)
@@ -119,7 +119,7 @@ def summarise(solution: Answer) -> FitSummary:
     )
 
 
-def _reweighted(solution: Answer) -> tuple[Array, Array]:
+def reweighted(solution: Answer) -> tuple[Array, Array]:
     """The weights of the kept and matched numerator rows, and the denominator's under the ratio."""
     a, b = (each.masses for each in solution.problem.given)
     kept, u = np.zeros(len(a)), np.zeros(len(b))
@@ -163,6 +163,8 @@ def _value(solution: Answer) -> str:
 
 
 def _trimming(solution: Answer) -> str:
+    if solution.problem.design.exact_target:
+        return "Margins have no rows to trim."
     rows, tied = solution.trimmed_index, solution.certificate.on
     cut = np.sum(solution.problem.a[tied] - solution.weights[tied])
     verb = "Left out" if solution.problem.support.mask(0, len(solution.weights)).any() else "Trimmed"
@@ -180,7 +182,7 @@ def _trimming(solution: Answer) -> str:
 
 def _counted(rows: Any, total: int, sample: str) -> str:
     some = listing(rows, _LISTED) + ", all in solution.set_aside" * (len(rows) > _LISTED)
-    return f"{len(rows)} of {total} {sample} rows" + f": {some}" * bool(some)
+    return f"{len(rows)} of {counted(total, f'{sample} row')}" + f": {some}" * bool(some)
 
 
 def _by_effect(problem: Problem, delta: Array) -> Indices:

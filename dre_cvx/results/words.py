@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from .._utils import Array, listing, spaced_rows
+from .._utils import Array, counted, listing, quoted, spaced_rows
 from ..kkt import Certificate
 from ..problems import Problem
-from ..tables import ROLES, Design, Reason, Samples, Support
+from ..tables import ROLES, Reason, Samples, Support, on_identifiers
 from .decisions import Cause, Decisions, Outliers, Ridge
 from .groups import Groups, percent
 
@@ -29,13 +29,13 @@ def why_left_out(reason: Reason, sample: int) -> str:
     }[reason]
 
 
-def unmatched(groups: Groups) -> list[str]:
+def unmatched(groups: Groups, side: int = 0) -> list[str]:
     """The sentence that leads every display, if it applies."""
     lost = [group for group in groups if group.share_p and not group.matched]
     lost.sort(key=lambda group: -group.share_p)
     share, where = sum(group.share_p for group in lost), listing([group.name for group in lost], 3)
     sentence = (
-        f"{percent(share)} of the numerator has no counterpart in the denominator ({where}); "
+        f"{percent(share)} of the {SAMPLES[side]} has no counterpart in the {SAMPLES[1 - side]} ({where}); "
         f"what follows is about the other {percent(1 - share)}."
     )
     return [sentence] if lost else []
@@ -56,9 +56,13 @@ def on_tables(samples: Samples) -> list[str]:
             "of its own in a category; a number gets an indicator, and the denominator's median."
         )
     if blank:
-        found.append(f"{listing(list(map(repr, blank)))} is empty in a whole sample, and is left out.")
+        found.append(f"{quoted(blank)} is empty in a whole sample, and is left out.")
     if design.exact_target:
         found.append("The numerator is known margins, so it adds no noise.")
+    if names := design.sources_of([k for k, _ in design.unanswered]):
+        found.append(
+            f"Those with no answer to {quoted(names)} keep their share, and it holds among the rest."
+        )
     if samples.support.decay:
         found.append(
             "decay=True faded the far rows of both samples, so their means need not balance exactly."
@@ -66,17 +70,10 @@ def on_tables(samples: Samples) -> list[str]:
     return found
 
 
-def on_identifiers(design: Design) -> list[str]:
-    return [
-        f"Column {name!r} is an identifier, as nearly every row has a value of its own; drop it."
-        for name in design.encoder.identifiers
-    ]
-
-
 def on_levels(problem: Problem) -> list[str]:
     """The identifiers, and the levels that only one sample's rows in the fit have."""
-    return on_identifiers(problem.design) + [
-        f"{ROLES[sample]} lacks the level {listing(list(map(repr, levels)))} of column {column!r}."
+    return on_identifiers(problem.design.encoder.identifiers) + [
+        f"{ROLES[sample]} lacks the level {quoted(levels)} of column {column!r}."
         for column, sample, levels in problem.lacking()
     ]
 
@@ -165,7 +162,7 @@ def _resting_on_few(problem: Problem, delta: Array) -> list[str]:
     if problem.support.decay:
         remedy = "if they lie in a long tail, which decay=True hides from the fit, take the column's log"
     return [
-        f"Just {counts[top].sum():.0f} of the denominator's {counts.sum():.0f} rows (at position {listing(top, 5)}) "
+        f"Just {counts[top].sum():.0f} of the denominator's {counted(counts.sum())} (at position {listing(top, 5)}) "
         f"carry {u[top].sum():.0%} of the normaliser, so the fit rests on them. If numerator outliers pull it there, "
         f"lower nu; {remedy}; if the samples barely overlap, add or raise a penalty."
     ]

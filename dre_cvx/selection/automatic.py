@@ -30,7 +30,8 @@ from ..tables import (
 from ..tuning import ROWS_A_COEFFICIENT
 from .choices import Choice, Request, choose, is_auto, too_few_effective_rows, too_few_rows
 from .cross_validation import pilot
-from .raking import Margins, out_of_reach, raking_problem
+from .margins import Margins
+from .raking import out_of_reach, raking_problem
 from .regions import after_levels, far_groups, on_shared_columns
 
 _OPTIONS = signature(solve).parameters.keys() - {"problem"}
@@ -47,6 +48,7 @@ def fit(
     divergence: Divergence = KL(),
     trimming: Trimming = Hinge(),
     features: Any = None,
+    ignore: Any = None,
     sample_weight_p: ArrayLike | str | None = None,
     sample_weight_q: ArrayLike | str | None = None,
     frequency_weights: bool | None = None,
@@ -78,6 +80,9 @@ def fit(
     features : str, callable or scikit-learn transformer, optional
         As for `TrimmedProblem`. Also "auto", which cross-validates linear, quadratic, spline and kernel
         features, under ``dre.L2("auto")`` unless a penalty is given.
+    ignore : list of str, optional
+        Columns of either frame that are no features, such as an identifier, a cluster or an outcome. The solution
+        keeps them, so that `effect` and the like can take their names.
     divergence, trimming : from `dre_cvx.losses`, default KL() and Hinge()
         "auto" chooses ν under the paper's loss, so that the outliers are the same for all. No group could keep to
         the bounds of `losses.Bounded`, so that turns `screen` and `partial_overlap` off.
@@ -128,7 +133,7 @@ def fit(
         raise ValueError(f"missing takes 'indicate' or 'raise', not {missing!r}.")
     if frequency_weights not in (None, True, False):
         raise ValueError(f"frequency_weights takes True or False, not {frequency_weights!r}.")
-    reading = Reading(max_feature_bytes, allow_missing=missing == "indicate", counted=frequency_weights)
+    reading = Reading(max_feature_bytes, missing == "indicate", frequency_weights, ignore=ignore)
     divergence, trimming = Divergence.checked(divergence), Trimming.checked(trimming)
     if decay and divergence != KL():
         raise ValueError(

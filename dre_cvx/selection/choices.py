@@ -12,9 +12,9 @@ from ..features import GaussianKernel, Quadratic, Splines
 from ..losses import KL, Divergence, Hinge, Trimming
 from ..penalties import L2, Tunable
 from ..problems import Problem, TrimmedProblem
-from ..results import UNDECIDED, Cause, Decisions, Ridge, Solution, on_identifiers, separating_column
+from ..results import UNDECIDED, Cause, Decisions, Ridge, Solution, separating_column
 from ..solving import certified
-from ..tables import Samples, expanded, resolve_features
+from ..tables import Samples, expanded, on_identifiers, resolve_features
 from ..tuning import (
     EFFECTIVE_ROWS_A_COEFFICIENT,
     FEW,
@@ -123,7 +123,7 @@ def _under_the_papers_loss(problem: TrimmedProblem) -> TrimmedProblem:
 
 
 def require_no_identifier(samples: Samples) -> None:
-    if found := on_identifiers(samples.design):
+    if found := on_identifiers(samples.design.encoder.identifiers):
         raise ValueError(" ".join(found))
 
 

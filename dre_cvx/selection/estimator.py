@@ -18,8 +18,7 @@ from ..losses import Divergence, Trimming
 from ..penalties import L2
 from ..problems import TrimmedProblem
 from ..storage import Stored
-from ..tables import without_weight_columns
-from ..tables.frames import as_frame
+from ..tables import as_frame, set_apart
 from .automatic import fit
 
 
@@ -39,7 +38,7 @@ class TrimmedDensityRatio(Stored, BaseEstimator):
     numerator : label, optional
         The value of `y` that marks the numerator. By default it is the greater of the two: 1, True, or the later
         in the alphabet, which gets a `DataWarning`.
-    divergence, trimming, features, frequency_weights, missing, screen, partial_overlap, decay, seed, method
+    divergence, trimming, features, ignore, frequency_weights, missing, screen, partial_overlap, decay, seed, method
         As for `dre_cvx.fit`.
 
     Attributes
@@ -69,6 +68,7 @@ class TrimmedDensityRatio(Stored, BaseEstimator):
         divergence: Divergence | None = None,
         trimming: Trimming | None = None,
         features: Any = None,
+        ignore: Any = None,
         frequency_weights: bool | None = None,
         missing: str = "indicate",
         screen: bool = True,
@@ -83,6 +83,7 @@ class TrimmedDensityRatio(Stored, BaseEstimator):
         self.divergence = divergence
         self.trimming = trimming
         self.features = features
+        self.ignore = ignore
         self.frequency_weights = frequency_weights
         self.missing = missing
         self.screen = screen
@@ -93,6 +94,14 @@ class TrimmedDensityRatio(Stored, BaseEstimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to stacked samples. One of the two labels in `y` marks the `numerator`."""
+        try:
+            return self._fitted(X, y, sample_weight)
+        except BaseException:  # neither a part of this fit nor an earlier one may answer for it
+            for name in [name for name in vars(self) if name.endswith("_") and not name.startswith("_")]:
+                delattr(self, name)
+            raise
+
+    def _fitted(self, X: Any, y: Any, sample_weight: Any) -> Self:
         if y is None:
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
         X, sample_weight = _without_weight_column(X, sample_weight)
@@ -225,4 +234,4 @@ class TrimmedDensityRatio(Stored, BaseEstimator):
 
 
 def _without_weight_column(X: Any, weights: Any) -> tuple[Any, Any]:
-    return without_weight_columns(X, None, weights, None)[::2]
+    return set_apart(X, weights, [weights] * isinstance(weights, str), "p")[:2]

@@ -1,158 +1,135 @@
 """A numerator that is known only by its margins."""
 
 from bisect import bisect_left
-from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from typing import Any, cast
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from .._utils import Array, Displayed, Frozen, Table, as_number, listing
+from .. import tables
+from .._utils import Array, inverse_root, quoted, require_working_room, scatter
 from ..errors import DREError, UnboundedError
 from ..losses import Bounded
+from ..objective import Sample
 from ..problems import TrimmedProblem
 from ..solving import certified
-from ..tables import MISSING, Reading, expanded, read_samples, without_weight_columns
-from ..tables.frames import Column, as_frame, as_labels, index_of, plain, read_column, select
+from ..tables import MISSING, Column, Design, Encoder, Reading, Samples
+from .margins import Margin, Margins
 from .regions import on_shared_columns
 
-_ADDS_UP = 1e-6
+_ROUNDED = 0.75  # units of a last digit: half for its own rounding, and some for that of its margin's sum
 
 
-@dataclass(frozen=True, repr=False, eq=False)
-class Margins(Frozen, Displayed):
-    """The result of `margins`. Its `targets` give each column's mean, or its levels' shares."""
-
-    targets: dict[str, float | dict[Any, float]]
-
-    def _blocks(self) -> list[str | Table]:
-        rows = [
-            [name, str(level), value]
-            for name, target in self.targets.items()
-            for level, value in (target.items() if isinstance(target, dict) else [("(mean)", target)])
-        ]
-        return ["Margins", Table(["column", "level", "target"], rows, limit=len(rows))]
-
-
-def margins(targets: Mapping[str, Any]) -> Margins:
-    """A target population given by its margins, to pass to `fit` as the numerator.
-
-    The fit is then raking: the weights nearest to the survey's own, in `fit`'s divergence, that meet every margin.
-    The survey's other columns are ignored, and the target adds nothing to any standard error.
-
-    Parameters
-    ----------
-    targets : mapping
-        For each column, its mean; or a mapping or Series from its levels to shares that sum to 1. The level None
-        stands for a missing value.
-
-    Returns
-    -------
-    Margins
-
-    Examples
-    --------
-    >>> import dre_cvx as dre
-    >>> survey = {"sex": ["f", "m", "m", "m"], "age": [50, 30, 40, 50]}
-    >>> solution = dre.fit(dre.margins({"sex": {"f": 0.5, "m": 0.5}, "age": 45.0}), survey)
-    >>> dre.balancing_weights(solution).round(3)
-    array([2.   , 0.667, 0.667, 0.667])
-    """
-    if not (isinstance(targets, Mapping) and targets):
-        raise ValueError("margins takes a dict such as {'sex': {'f': 0.5, 'm': 0.5}, 'age': 45.0}.")
-    return Margins({str(name): _checked(name, target) for name, target in targets.items()})
-
-
-def _checked(name: str, target: Any) -> float | dict[Any, float]:
-    if not hasattr(target, "items"):
-        return as_number(target, f"The margin of {name!r}", "a finite mean, or a dict of shares")
-    shares = {
-        level: as_number(share, f"The level {level!r} of {name!r}", "a share ≥ 0", lambda v: 0 <= v < np.inf)
-        for level, share in target.items()
-    }
-    if abs((total := sum(shares.values())) - 1) > _ADDS_UP:
-        raise ValueError(
-            f"The shares of {name!r} sum to {total:.7g}, not 1. Add any level that is missing, or divide by that sum."
-        )
-    return {level: share / total for level, share in shares.items()}
+class OutOfReach(UnboundedError, ValueError):
+    """A single margin that the survey cannot meet. It is as likely to be a slip, so it is a bad value too."""
 
 
 def raking_problem(
     target: Margins, survey: Any, weights: Any, reading: Reading, **terms: Any
 ) -> TrimmedProblem:
-    """The numerator is a few weighted rows that have exactly those margins."""
-    import pandas as pd
-
+    """The numerator is a few weighted rows that have the features' means that the margins ask for."""
     if isinstance(survey, Margins):
         raise ValueError("Margins are the numerator, so they come first: dre.fit(margins, survey).")
-    index = index_of(survey)
-    _, survey, _, weights = without_weight_columns(None, survey, None, weights)
-    if (frame := as_frame(survey, "X_q")) is None:
-        raise ValueError(
-            "Margins are matched to columns by name, so X_q must be a data frame or a dict of columns."
-        )
-    names = list(target.targets)
-    frame, columns, wanted = select(frame, names, "X_q", "the margins"), {}, {}
-    for j, (name, margin) in enumerate(target.targets.items()):
-        column = read_column(frame, names, j, "X_q", allow_missing=isinstance(margin, dict))
-        read = _shares if isinstance(margin, dict) else _mean
-        columns[name], wanted[name] = read(name, column, cast(Any, margin))
-    # Cut [0, 1] wherever some column passes to its next level. Each piece is a row.
-    ends = {name: np.cumsum(list(shares.values())) for name, shares in wanted.items()}
-    cuts = np.unique(np.concatenate([[0], *ends.values()]).round(14).clip(max=1))
-    middles = (cuts[1:] + cuts[:-1]) / 2
-    rows = {name: np.array(list(wanted[name]))[np.searchsorted(ends[name][:-1], middles)] for name in names}
-    categories = {name: "category" for name in names if isinstance(target.targets[name], dict)}
-    tables = [pd.DataFrame(table).astype(categories) for table in (rows, columns)]
-    if index is not None:
-        tables[1].index = index
-    as_given = replace(reading, counted=False, drop_empty=False)  # no answer has its own share
-    samples = expanded(read_samples(tables[0], tables[1], None, np.diff(cuts), weights, as_given), None)
-    encoder = replace(samples.design.encoder, missing=None, identifiers=())
-    design = replace(samples.design, encoder=encoder, exact_target=True, indexes=(None, index))
-    p, q = replace(samples.p, weights=None), replace(samples.q, counted=reading.counted)
-    problem = TrimmedProblem.of(samples.changed(p=p, q=q, design=design), nu=1.0, **terms)
-    shared = on_shared_columns(problem)
+    samples = _read(margins := target.each(), survey, weights, reading)
+    owners, levels = np.array(samples.design.encoder.features, dtype=object).T
+    q, (row, units), unanswered = samples.q, np.zeros((2, len(owners))), []
+    for margin in margins:
+        own = owners == margin.column.name
+        row[own], units[own] = _means(margin, list(levels[own]), q.live.rows[:, own.argmax()]), margin.unit
+        if MISSING in levels[own] and not (isinstance(margin.target, dict) and MISSING in margin.target):
+            k = int(np.argmax(own & (levels == MISSING)))
+            towards = np.where(own, q.rows[int(np.argmax(q.rows[:, k]))] - row, 0)  # a row with no answer
+            row += q.mean[k] * towards
+            unanswered.append((k, towards))
+            units[k] = 0
+    units *= (row != 0) & samples.design.encoder.indicators
+    moves = _reconciling(row, units, q, samples.design) if len(margins) > 1 else 0 * row
+    remark = (
+        f"The margins agree only to their rounding, so shares were moved by up to {abs(moves).max():.2g}."
+    )
+    remarks = (remark,) * bool(abs(moves).max() > 1e-6)
+    design = replace(samples.design, exact_target=True, unanswered=tuple(unanswered), remarks=remarks)
+    samples = samples.changed(p=_rows_with_mean(row + moves, design.encoder), design=design)
+    shared = on_shared_columns(problem := TrimmedProblem.of(samples, nu=1.0, **terms))
     return shared if shared.a.all() else problem
 
 
-def _mean(name: str, column: Column, mean: float) -> tuple[Array, dict[Any, float]]:
-    if column.kind != "numbers":
-        raise ValueError(
-            f"The margin of {name!r} is a mean, but the survey's column holds {column.kind}; give shares."
-        )
-    if not (low := column.values.min()) <= mean <= (high := column.values.max()):
-        raise UnboundedError(
-            f"The mean {mean:g} of {name!r} is out of reach: the survey's values run from {low:g} to {high:g}.",
-            np.zeros(0),
-            np.inf,
-        )
-    return column.values, {mean: 1.0}
+def _read(margins: list[Margin], survey: Any, weights: Any, reading: Reading) -> Samples:
+    """The survey as both samples, in the columns that the margins are about."""
+    import pandas as pd
+
+    if (frame := tables.as_frame(survey, "X_q")) is None:
+        raise ValueError("Margins are matched to columns by name, so X_q must be a data frame or a dict.")
+    sources = list(dict.fromkeys(name for each in margins for name in each.column.sources))
+    layout = tables.Layout.of(tables.select(frame, sources, "X_q", "the margins"), reading.limit)
+    names = [*sources, *tables.as_names(reading.ignore), *[weights] * isinstance(weights, str)]
+    _, weights, aside = tables.set_apart(survey, weights, names, "q")
+    tables.require_found(names, aside)
+    derivation = tables.Derivation(layout, tuple(each.column for each in margins))
+    table, index = pd.DataFrame(derivation(survey, "X_q")), tables.index_of(survey)
+    if empty := [name for name, column in table.items() if column.isna().all()]:
+        raise ValueError(f"Nobody in the survey has a value of {quoted(empty)}.")
+    q = tables.weighted(table, weights, reading.counted, index, "q")
+    as_given = Reading(reading.limit, allow_missing=True, drop_empty=False)
+    both = tables.read_samples(table, table, None, q.weights, q.weights, as_given)
+    encoder = replace(both.design.encoder, missing=None, identifiers=())
+    user = None if list(table) == sources else derivation
+    design = replace(both.design, user=user, encoder=encoder, indexes=(None, index), aside=({}, aside))
+    return both.changed(q=replace(q, rows=both.Q), design=design)
 
 
-def _shares(name: str, column: Column, shares: dict[Any, float]) -> tuple[np.ndarray, dict[Any, float]]:
-    """The survey's column and the margin, with their levels spelt alike."""
-    if column.kind not in ("labels", "numbers"):
-        raise ValueError(f"The margin of {name!r} has levels, but the survey's column holds {column.kind}.")
-    labels = np.where(column.missing, MISSING, as_labels(column.values.tolist()))
-    coded = (int(k) if isinstance(k, bool | np.bool_) and column.kind == "numbers" else k for k in shares)
-    levels = as_labels([MISSING if level is None or level != level else level for level in coded])
-    wanted = dict(zip(levels, shares.values(), strict=True))
-    held = set(labels)
-    if unknown := [level for level, share in wanted.items() if share and level not in held]:
-        lookalikes = sorted(level for level in held if plain(level) in map(plain, unknown))
-        alike = "".join(f" It has {level!r}." for level in lookalikes)
-        raise ValueError(
-            f"The survey has nobody with the level {listing(list(map(repr, unknown)))} of {name!r}.{alike} Spell it "
-            f"as the survey does, or merge it with another; its levels are {listing(sorted(map(repr, held)))}."
+def _means(margin: Margin, levels: list[Any], values: Array) -> list[float]:
+    """Of the margin's features, among those who answered. The first of them has these `values`."""
+    name, target, nowhere = margin.column.name, margin.target, (np.zeros(0), np.inf)
+    if not isinstance(target, dict):
+        if not values.min() <= target <= values.max():
+            span = f"the survey's values run from {values.min():g} to {values.max():g}"
+            raise OutOfReach(f"The mean {target:g} of {name!r} is out of reach: {span}.", *nowhere)
+        return [target, 0.0][: len(levels)]
+    held = {tables.plain(level): level for level in levels}
+    if unknown := sorted({level for level, share in target.items() if share}.difference(levels)):
+        alike = "".join(f" It has {held[key]!r}." for key in map(tables.plain, unknown) if key in held)
+        raise OutOfReach(
+            f"The survey has nobody with the level {quoted(unknown)} of {name!r}.{alike} So that is out of reach: "
+            f"spell it as the survey does, or merge it with another. Its levels are {quoted(levels)}.",
+            *nowhere,
         )
-    if unnamed := sorted(held - wanted.keys()):
+    if unnamed := sorted(set(levels) - {*target, MISSING}):
         raise ValueError(
-            f"The margin of {name!r} lacks the survey's level {listing(list(map(repr, unnamed)))}. Give it a share, "
-            "which may be 0."
+            f"The margin of {name!r} lacks the survey's level {quoted(unnamed)}. Give it a share, or 0."
         )
-    return labels, wanted
+    return [target.get(level, 0.0) for level in levels]
+
+
+def _reconciling(row: Array, units: Array, q: Sample, design: Design) -> Array:
+    """Nested margins tie the features together. The move onto those ties, if the target's rounding allows it."""
+    require_working_room(len(row), len(row), design.limit, "fewer levels")
+    unwanted = q.rows @ (1.0 * (design.encoder.indicators & (row == 0)))
+    b = q.masses * (unwanted == 0)
+    mean = b @ q.rows / (b.sum() or 1)
+    ties = inverse_root(scatter(q.rows, b, mean))[1].T
+    moves = np.linalg.lstsq(ties * units, off := ties @ (mean - row), rcond=1e-9)[0]
+    fits = np.abs(moves).max() <= _ROUNDED and np.allclose(ties @ (units * moves), off, rtol=0, atol=1e-9)
+    return (
+        units * moves * (fits and (row + units * moves)[units > 0].min(initial=0) >= 0)
+    )  # else they conflict
+
+
+def _rows_with_mean(row: Array, encoder: Encoder) -> Sample:
+    """Cut [0, 1] wherever some column passes to its next level. Each piece is a row, whose indicators are exact."""
+    owners, options = np.array([column for column, _ in encoder.features]), list[Any]()
+    for name, levels in zip(encoder.layout.columns, encoder.levels, strict=True):
+        own, fill = row[owners == name], (encoder.fills or {}).get(name, 0)
+        if levels is None:  # the mean among those who answered, and then no answer
+            missing = own[1:].sum()
+            options.append(([(own[0] - missing * fill) / (1 - missing), np.nan], [1 - missing], ()))
+        else:
+            options.append((np.arange(float(len(own))), np.cumsum(own)[:-1], levels))
+    cuts = np.unique(np.concatenate([[0, 1], *(ends for _, ends, _ in options)]).round(14).clip(max=1))
+    middles = (cuts[1:] + cuts[:-1]) / 2
+    columns = [Column("labels", np.take(v, np.searchsorted(ends, middles)), own) for v, ends, own in options]
+    return Sample(encoder.encode(columns), np.diff(cuts))
 
 
 def out_of_reach(problem: TrimmedProblem, error: UnboundedError) -> UnboundedError:
@@ -162,7 +139,7 @@ def out_of_reach(problem: TrimmedProblem, error: UnboundedError) -> UnboundedErr
         remedy = f"dre.losses.Bounded({wider.low:g}, {wider.high:g}) would. Or merge"
     names = problem.design.sources_of(problem.moved_by(error.direction))
     return UnboundedError(
-        f"The margins of {listing(list(map(repr, names)))} are out of reach: {why}. {remedy} levels or drop a margin; "
+        f"The margins of {quoted(names)} are out of reach: {why}. {remedy} levels or drop a margin; "
         "or come near them, with penalty=dre.L2(0.01).",
         error.direction,
         error.slope,

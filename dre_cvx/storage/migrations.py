@@ -157,7 +157,7 @@ def _test(state: State, make: Make) -> State:
 def _estimator(state: State, make: Make) -> State:
     """The settings that format 0 lacks are as it behaved."""
     plain = {"frequency_weights": False, "missing": "raise", "screen": False, "partial_overlap": False}
-    return {"numerator": None, "divergence": None, "trimming": None} | plain | state
+    return {"numerator": None, "ignore": None, "divergence": None, "trimming": None} | plain | state
 
 
 def former_function() -> None:

@@ -1,9 +1,8 @@
 """The map from users' tables to the feature matrices P and Q, fitted once for both samples."""
 
-from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import compress
 from typing import Any, Self
 
 import numpy as np
@@ -12,8 +11,9 @@ from .._utils import Array, Indices, joined, require_room
 from ..features import Basis
 from ..objective import Sample
 from ..storage import Stored
+from .derived import Derivation
 from .encoding import Encoder
-from .frames import require_finite
+from .frames import Column, require_finite
 from .transformers import UserFeatures
 
 
@@ -22,13 +22,16 @@ class Design(Stored):
     """A table passes through the user's function, if any; the encoder; and a built-in basis, if any."""
 
     names: tuple[str, ...]
-    user: UserFeatures | None
+    user: UserFeatures | Derivation | None
     encoder: Encoder
     basis: Basis | None
     indexes: tuple[Any, Any]  # each sample's row labels, if it had any
     inputs: tuple[Array, Array] | None  # samples of one or two numeric columns before expansion, for plots
-    remarks: tuple[str, ...] = ()  # the words that a design of format 0 or 1 was stored with
+    remarks: tuple[str, ...] = ()  # on margins that were reconciled; and the words of format 0 or 1
     exact_target: bool = False  # whether the numerator stands for known margins, and so has no noise
+    aside: tuple[Mapping[str, Column], ...] = ({}, {})  # each table's ignored columns
+    # The indicators of no answer to a margin, each with the way in which the target follows its share.
+    unanswered: tuple[tuple[int, Array], ...] = ()
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -38,18 +41,25 @@ class Design(Stored):
     def limit(self) -> float:
         return self.encoder.layout.limit
 
+    def levels_of(self, column: str) -> dict[int, str]:
+        """A category's features, each with its level. They come after those of any basis."""
+        return self._levels.get(column, {})
+
+    @cached_property
+    def _levels(self) -> dict[str, dict[int, str]]:
+        features, found = self.encoder.features, dict[str, dict[int, str]]()
+        if self.basis is not None:
+            features = [("", None)] * len(self.basis.names) + [
+                each for each in features if each[1] is not None
+            ]
+        for k, (column, level) in enumerate(features):
+            if level is not None and column not in (self.encoder.fills or ()):
+                found.setdefault(column, {})[k] = level
+        return found
+
     @cached_property
     def categories(self) -> list[Indices]:
-        """The features of each category's levels."""
-        encoder, where = self.encoder, defaultdict(list)
-        places = (
-            np.flatnonzero(encoder.indicators)
-            if self.basis is None
-            else range(len(self.basis.names), len(self.names))
-        )
-        for k, (column, _) in zip(places, compress(encoder.features, encoder.indicators), strict=True):
-            where[column].append(k)
-        return [np.array(own) for column, own in where.items() if column not in (encoder.fills or ())]
+        return [np.array(list(own)) for own in self._levels.values()]
 
     @property
     def free_coefficients(self) -> int:
@@ -63,7 +73,8 @@ class Design(Stored):
 
     def unlabelled(self) -> Self:
         """The same features, with nothing that describes the rows one by one."""
-        return replace(self, encoder=replace(self.encoder, missing=None), indexes=(None, None), inputs=None)
+        encoder = replace(self.encoder, missing=None)
+        return replace(self, encoder=encoder, indexes=(None, None), inputs=None, aside=({}, {}))
 
     @cached_property
     def sources(self) -> dict[str, str]:
@@ -74,7 +85,7 @@ class Design(Stored):
         transformed = self.user is not None and not self.encoder.layout.named
         return {name: _source(name, known, transformed) for name in self.names}
 
-    def sources_of(self, features: Indices) -> list[str]:
+    def sources_of(self, features: Any) -> list[str]:
         """Their columns, each once."""
         return list(dict.fromkeys(self.sources[self.names[k]] for k in features))
 

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import re
-from collections import Counter
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from typing import Any, NamedTuple, cast
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -18,33 +16,16 @@ from .._utils import (
     SparseRows,
     is_matrix,
     is_worth_keeping_sparse,
-    listing,
     quantile,
+    quoted,
     require_room,
 )
 from ..errors import DataWarning, warn
 from ..storage import Stored
-from .frames import (
-    MISSING,
-    Column,
-    Kind,
-    as_frame,
-    as_labels,
-    as_rows,
-    has_nan,
-    is_series,
-    plain,
-    read_column,
-    require_finite,
-    select,
-)
-
-_TRUTHS = {"0": "False", "1": "True"}  # plain booleans are read as numbers
-_MOSTLY, _FEW = 0.9, 5  # distinct values, as a share of the rows and as a number, that make it one
-_FEW_LEVELS, _PLAIN_NUMBER = 15, re.compile(r"\d{1,2}(\.\d)?")
-_NO_VALUE = {"nan", "null", "none", "missing", "unknown"}
-_RANGE = re.compile(r"\d{1,3} ?- ?\d{1,3}")  # such as an age group
-_WRITTEN_NUMBER = re.compile(r"\s*[-+−(]?[$€£]?\s*[.,]?\d[\d\s.,'’_/:T-]*([eE][-+]?\d+)?\s*[%$€£)Z]?\s*")
+from . import frames
+from .columns import comparable, identifies, on_identifiers, require_same_kind
+from .frames import Column, Kind, as_frame, as_rows, has_nan, is_series, read_column, require_finite
+from .levels import MISSING, require_distinct_spelling, spellings
 
 
 def matched(X_p: Any, X_q: Any, limit: float) -> tuple[Any, Any]:
@@ -53,9 +34,9 @@ def matched(X_p: Any, X_q: Any, limit: float) -> tuple[Any, Any]:
     if p is not None and q is not None:
         if is_series(X_p) and is_series(X_q):
             q = q.rename({q.columns[0]: p.columns[0]})
-        ordered = select(q, p.columns, "X_q", "X_p")
-        select(p, q.columns, "X_p", "X_q")
-        return _as_coarse(p, ordered), _as_coarse(ordered, p)
+        if fault := frames.lacks(q, p.columns, "X_q", "X_p") + frames.lacks(p, q.columns, "X_p", "X_q"):
+            raise ValueError(f"{fault}Columns are matched by name; dre.fit's ignore= leaves some out.")
+        return _as_coarse(p, q), _as_coarse(q[:, p.columns], p)
     if any(frame is not None and len(frame.columns) > 1 for frame in (p, q)):
         raise ValueError(
             "One sample is a data frame and the other is not, so their columns cannot be matched by name. "
@@ -75,8 +56,10 @@ def _as_coarse(frame: Any, other: Any) -> Any:
     """Rounding is no shift, so a column is compared at the precision of the coarser table."""
     import narwhals as nw
 
-    finer = [k for k, dtype in other.schema.items() if dtype == nw.Float32 and frame.schema[k] == nw.Float64]
-    return frame.with_columns(*(frame[name].cast(nw.Float32) for name in finer)) if finer else frame
+    own, theirs = frame.schema, other.schema
+    finer = (k for k in own if theirs[k] == nw.Float32 and own[k] in (nw.Float64, nw.Int64, nw.Int32))
+    rounded = [frames.series_of(frame, k).cast(nw.Float64).cast(nw.Float32).alias(k) for k in finer]
+    return frame.with_columns(rounded) if rounded else frame
 
 
 @dataclass(frozen=True)
@@ -98,7 +81,7 @@ class Layout(Stored):
         if self.named and (frame := as_frame(X, "X")) is not None:
             if is_series(X) and len(self.columns) == 1:
                 return frame.rename({frame.columns[0]: self.columns[0]})
-            return select(frame, self.columns, "X", "the fitted samples")
+            return frames.select(frame, self.columns, "X", "the fitted samples")
         matrix = as_rows(X, "X", self.limit)
         if matrix.shape[1] != len(self.columns):
             raise ValueError(
@@ -106,7 +89,7 @@ class Layout(Stored):
                 "Pass one row for each point, as in [[x0, x1]]."
             )
         if self.named and len(self.columns) > 1:
-            warn(f"X has no column names, so they are taken to be {listing(self.columns)}.", DataWarning)
+            warn(f"X has no column names, so they are taken to be {quoted(self.columns)}.", DataWarning)
         return matrix
 
 
@@ -154,31 +137,22 @@ class Encoder(Stored):
             return table
         columns = [self._read(table, j) for j in range(len(names))]
         unknown = np.all([column.missing for column in columns], axis=0) & self.had_empty_rows
-        for name, column, levels in zip(names, columns, self.levels, strict=True):
-            if levels is None:
-                unseen = column.missing & (name not in (self.fills or ()) and column.kind != "nothing")
-            else:
-                known = set(levels)
-                unseen = np.array([value not in known for value in column.values])
-                if unseen.any():
-                    _require_distinct_spelling(name, [*levels, *sorted(set(column.values[unseen]))])
-            if (unseen & ~unknown).any() and not lenient:
-                raise _unseen(name, column, unseen & ~unknown, levels)
+        for name, column, kind, levels in zip(names, columns, self.kinds, self.levels, strict=True):
+            unseen = column.missing & (name not in (self.fills or ()) and kind != "nothing")
+            if levels is not None:
+                unseen = _positions(column, levels) < 0
+            if (unseen & ~unknown).any():
+                _require_known(name, column, unseen & ~unknown, levels, lenient)
             unknown |= unseen
         return self.encode(columns, unknown)
 
     def _read(self, table: Any, j: int) -> Column:
         """Column j of new rows, as the kind that it was."""
-        names, kind = self.layout.columns, self.kinds[j]
-        if kind == "nothing":
-            return Column.empty(len(table))
-        column = read_column(table, names, j, "X", allow_missing=True).like(kind)
-        if kind == "labels":
-            labels = np.where(column.missing, MISSING, as_labels(column.values.tolist()))
-            if column.kind == "numbers" and set(self.levels[j] or ()) <= {*_TRUTHS.values(), MISSING}:
-                labels = np.array([_TRUTHS.get(label, label) for label in labels], dtype=object)
-            return Column(kind, labels)
-        require_same_kind(names[j], kind, column.kind, "the fitted samples", "X")
+        if (kind := self.kinds[j]) == "nothing":
+            return Column(kind, np.full(len(table), np.nan))
+        column = read_column(table, j, "X", as_labels=kind == "labels")
+        if column.kind != "nothing":
+            require_same_kind(self.layout.columns[j], kind, column.kind, "the fitted samples", "X", column)
         return column
 
     def encode(self, columns: list[Column], unknown: Mask | None = None) -> Any:
@@ -207,8 +181,7 @@ class Encoder(Stored):
         for j, (name, column) in enumerate(zip(self.layout.columns, columns, strict=True)):
             levels = self.levels[j]
             if levels is not None:
-                position = {level: k for k, level in enumerate(levels)}
-                codes = np.array([position.get(value, -1) for value in column.values])
+                codes = _positions(column, levels)
                 yield np.flatnonzero(codes >= 0), start + codes[codes >= 0], 1.0
                 start += len(levels)
             elif self.kinds[j] != "nothing":
@@ -219,111 +192,67 @@ class Encoder(Stored):
                 start += 1 + (fill is not None)
 
 
-def _unseen(name: str, column: Column, rows: Mask, levels: tuple[str, ...] | None) -> ValueError:
-    what = f"a missing value, first at row {rows.argmax()}"
-    if new := sorted(set(column.values[rows & ~column.missing])):
-        what = f"the level {listing(list(map(repr, new)))}"
-    known = "" if levels is None else f" The levels are {listing(list(map(repr, levels)))}."
-    return ValueError(
-        f"Column {name!r} of X has {what}, which neither sample had, so its ratio is unknown.{known} "
-        "For NaN in such rows, pass unknown='nan' to ratio or log_ratio."
-    )
+def _positions(column: Column, levels: tuple[str, ...]) -> Indices:
+    """Of each row's value among the levels, or −1."""
+    (labels, codes), places = column.coded(), {level: k for k, level in enumerate(levels)}
+    spelt = spellings(labels, levels)
+    return np.array([places.get(spelt[label], -1) for label in labels])[codes]
 
 
-def require_same_kind(name: str, first: Kind, second: Kind, first_source: str, second_source: str) -> None:
-    if first != second:
-        text = " Text such as '1,5' or '1 200' is read as labels." if "labels" in (first, second) else ""
+def _require_known(
+    name: str, column: Column, rows: Mask, levels: tuple[str, ...] | None, lenient: bool
+) -> None:
+    if new := sorted(column.tally(rows & ~column.missing)):
+        require_distinct_spelling(name, [*(levels or ()), *new])
+    what = f"the level {quoted(new)}" if new else f"a missing value, first at row {rows.argmax()}"
+    known = "" if levels is None else f" The levels are {quoted(levels)}."
+    if not lenient:
         raise ValueError(
-            f"Column {name!r} holds {first} in {first_source} but {second} in {second_source}.{text} "
-            "Give it one type."
+            f"Column {name!r} of X has {what}, which neither sample had, so its ratio is unknown.{known} "
+            "For NaN in such rows, pass unknown='nan' to ratio or log_ratio."
         )
 
 
-def _require_distinct_spelling(name: str, levels: list[str]) -> None:
-    first_seen: dict[str, str] = {}
-    for level in levels:
-        if (other := first_seen.setdefault(plain(level), level)) != level:
-            raise ValueError(
-                f"Column {name!r} has the levels {other!r} and {level!r}, which differ only in case or spaces. "
-                "Spell them alike, or rename one if they do differ."
-            )
-
-
-class Encoded(NamedTuple):
-    encoder: Encoder
-    P: Array
-    Q: Array
-    empty: tuple[Mask, Mask]  # each sample's rows that have no value at all
-
-
 def fit_encoder(
-    p: Any, q: Any, a: Array, b: Array, limit: float, allow_missing: bool, drop_empty: bool
-) -> Encoded:
-    """Encode two `matched` samples. Only rows of positive weight that are not dropped contribute levels."""
+    p: Any, q: Any, a: Array, b: Array, limit: float, allow_missing: bool, drop_empty: bool, are_counts: bool
+) -> tuple[Encoder, Array, Array, list[Mask]]:
+    """Encode two `matched` samples. Also mark their empty rows, which, like those of weight 0, add no levels."""
     layout = Layout.of(p, limit)
     names, width = layout.columns, len(layout.columns)
     if not (layout.named or (allow_missing and (has_nan(p) or has_nan(q)))):
         require_finite(p, "X_p", names)
         require_finite(q, "X_q", names)
-        numbers = cast(tuple[Kind, ...], ("numbers",) * width)
-        return Encoded(Encoder(layout, numbers, (None,) * width), p, q, (a < 0, b < 0))
-    of_p = [read_column(p, names, j, "X_p", allow_missing) for j in range(width)]
-    of_q = [read_column(q, names, j, "X_q", allow_missing) for j in range(width)]
-    blank = [
-        drop_empty and (top.missing[a > 0].all() or bottom.missing[b > 0].all())
-        for top, bottom in zip(of_p, of_q, strict=True)
-    ]
-    if all(blank):
+        numbers: tuple[Kind, ...] = ("numbers",)
+        return Encoder(layout, numbers * width, (None,) * width), p, q, []
+    pairs, faults = {}, []
+    for j, name in enumerate(names):
+        try:
+            top, bottom = read_column(p, j, "X_p", allow_missing), read_column(q, j, "X_q", allow_missing)
+            if drop_empty and (top.missing[a > 0].all() or bottom.missing[b > 0].all()):
+                pairs[name] = replace(top, kind="nothing"), bottom
+            else:
+                pairs[name] = comparable(name, top, bottom, a > 0, b > 0)
+        except ValueError as fault:
+            faults.append(str(fault))
+    may_number_rows = layout.named and width > 1 and not are_counts
+    identifiers = tuple(name for name, pair in pairs.items() if identifies(name, pair, may_number_rows))
+    if faults:
+        raise ValueError("\n".join(faults + on_identifiers(identifiers)))
+    if not (used := [pair for pair in pairs.values() if pair[0].kind != "nothing"]):
         raise ValueError("No column has values in both samples, so there is nothing to compare.")
-    empty_p, empty_q = (
-        np.all([c.missing for c, out in zip(of, blank, strict=True) if not out], axis=0) & drop_empty
-        for of in (of_p, of_q)
-    )
+    empty_p, empty_q = (np.all([pair[k].missing for pair in used], axis=0) & drop_empty for k in (0, 1))
     live_p, live_q = (a > 0) & ~empty_p, (b > 0) & ~empty_q
-    kinds: list[Kind] = []
-    levels, identifiers, fills, missing = [], [], {}, {}
-    for name, top, bottom, left_out in zip(names, of_p, of_q, blank, strict=True):
-        kinds.append("nothing" if left_out else top.kind)
-        require_same_kind(name, kinds[-1], "nothing" if left_out else bottom.kind, "X_p", "X_q")
-        found, identifies = None, False
-        if kinds[-1] == "labels":
-            found, identifies = _levels(name, top, bottom, live_p, live_q)
-        levels.append(found)
-        identifiers += [name] * identifies
+    levels, fills, missing = dict.fromkeys(names), {}, {}
+    for name, (top, bottom) in pairs.items():
+        if top.kind == "labels":
+            levels[name] = tuple(sorted(set(spellings(top.tally(live_p) | bottom.tally(live_q)).values())))
         rows = np.flatnonzero(top.missing & live_p), np.flatnonzero(bottom.missing & live_q)
         if len(rows[0]) or len(rows[1]):
             missing[name] = rows
-            if not left_out and found is None:
+            if top.kind not in ("nothing", "labels"):
                 masses = b * ~bottom.missing
                 fills[name] = quantile(np.nan_to_num(bottom.values), masses / masses.sum(), 0.5)
-    had_empty_rows = bool(empty_p.any() or empty_q.any())
-    learnt = fills or None, had_empty_rows, missing or None, tuple(identifiers)
-    encoder = Encoder(layout, tuple(kinds), tuple(levels), *learnt)
-    empty = empty_p & (a > 0), empty_q & (b > 0)
-    return Encoded(encoder, encoder.encode(of_p), encoder.encode(of_q), empty)
-
-
-def _levels(name: str, top: Column, bottom: Column, p: Mask, q: Mask) -> tuple[tuple[str, ...], bool]:
-    """A category's levels among the rows `p` and `q`, and whether they only identify the rows."""
-    in_p, in_q = Counter(top.values[p]), Counter(bottom.values[q])
-    levels = tuple(sorted(in_p | in_q))
-    del in_p[MISSING], in_q[MISSING]
-    if not (top.declared or bottom.declared):
-        _require_real_labels(name, in_p + in_q)
-    if not (top.declared and bottom.declared and in_p.keys() == in_q.keys()):
-        _require_distinct_spelling(name, sorted(in_p | in_q))
-    distinct = all(len(counts) > max(_MOSTLY * counts.total(), _FEW) for counts in (in_p, in_q))
-    # A table of counts has the same on both sides.
-    return levels, distinct and 2 * len(in_p & in_q) < len(in_p)
-
-
-def _require_real_labels(name: str, counts: Counter[str]) -> None:
-    written = [level for level in counts if _WRITTEN_NUMBER.fullmatch(level) and not _RANGE.fullmatch(level)]
-    words = [each for each in counts if each.isalpha() and len(each) > 2 and each.lower() not in _NO_VALUE]
-    if words and len(counts) <= _FEW_LEVELS and all(_PLAIN_NUMBER.fullmatch(level) for level in written):
-        return  # such as 1, 2, 3 and "more"
-    if 2 * sum(counts[level] for level in written) > counts.total() or 2 * len(written) > len(counts):
-        raise ValueError(
-            f"Column {name!r} holds numbers or dates written as text, such as {listing(list(map(repr, written)), 3)}. "
-            "Convert it, minding the decimal and thousands separators; or, if these are labels, make it categorical."
-        )
+    of_p, of_q = map(list, zip(*pairs.values(), strict=True))
+    learnt = fills or None, bool(empty_p.any() or empty_q.any()), missing or None, identifiers
+    encoder = Encoder(layout, tuple(column.kind for column in of_p), tuple(levels.values()), *learnt)
+    return encoder, encoder.encode(of_p), encoder.encode(of_q), [empty_p & (a > 0), empty_q & (b > 0)]

@@ -2,8 +2,8 @@
 
 import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from datetime import UTC, date
 from decimal import Decimal
 from numbers import Real
@@ -12,35 +12,59 @@ from typing import Any, Literal
 import numpy as np
 from scipy import sparse
 
-from .._utils import Array, Mask, SparseRows, is_matrix, is_worth_keeping_sparse, listing, require_room
+from .._utils import (
+    Array,
+    Mask,
+    SparseRows,
+    is_matrix,
+    is_worth_keeping_sparse,
+    listing,
+    quoted,
+    require_room,
+)
+from ..storage import Stored
+from .levels import MISSING, label_of, plain, spellings
 
 Kind = Literal["numbers", "dates", "dates with a time zone", "durations", "labels", "nothing"]
-MISSING = "(missing)"  # the level that stands for no value
 ROLES = {"X_p": "X_p (the numerator)", "X_q": "X_q (the denominator)"}
 
 _MICROSECONDS_PER_DAY = 86_400e6
 
 
 @dataclass(frozen=True)
-class Column:
-    """Numbers as floats, dates and durations in days, or labels as strings. No value is NaN, or `MISSING`."""
+class Column(Stored):
+    """Numbers, dates and durations in days, or labels as their positions in `levels`. No value is NaN."""
 
     kind: Kind
-    values: np.ndarray
+    values: Array
+    levels: tuple[str, ...] = ()
     declared: bool = False  # whether the user marked these labels as categorical
 
     @property
     def missing(self) -> Mask:
-        return self.values == MISSING if self.kind == "labels" else np.isnan(self.values)
+        return np.isnan(self.values)
 
-    @classmethod
-    def empty(cls, rows: int, kind: Kind = "nothing", declared: bool = False) -> "Column":
-        values = np.full(rows, MISSING, dtype=object) if kind == "labels" else np.full(rows, np.nan)
-        return cls(kind, values, declared)
+    def coded(self) -> tuple[list[str], np.ndarray]:
+        """Its labels, of which the last is `MISSING`, and each row's position among them."""
+        if self.kind == "labels":
+            return [*self.levels, MISSING], np.nan_to_num(self.values, nan=len(self.levels)).astype(int)
+        distinct, codes = np.unique(np.append(self.values, np.nan), return_inverse=True)
+        return [*map(label_of, distinct[:-1].tolist()), MISSING], codes[:-1]
 
-    def like(self, kind: Kind) -> "Column":
-        """A column with no values at all can be of any kind."""
-        return self.empty(len(self.values), kind) if self.kind == "nothing" else self
+    def spelt(self, known: Iterable[str] = ()) -> np.ndarray:
+        """Each row's label, in the `known` spelling of its value."""
+        labels, codes = self.coded()
+        return np.array(list(map(spellings(labels, known).get, labels)), dtype=object)[codes]
+
+    def tally(self, rows: Mask) -> Counter[str]:
+        """How many of these rows have each label, if any do."""
+        labels, codes = self.coded()
+        totals = Counter[str]()
+        for label, total in zip(
+            labels, np.bincount(codes[rows], minlength=len(labels)).tolist(), strict=True
+        ):
+            totals[label] += total
+        return +totals
 
 
 def as_matrix(X: Any, name: str) -> Array:
@@ -70,10 +94,11 @@ def as_rows(X: Any, name: str, limit: float) -> Any:
         return X
     if sparse.issparse(X):
         if is_worth_keeping_sparse(X.shape, X.nnz) and X.dtype.kind in "biuf":
-            rows = SparseRows(X.tocsr(copy=True), limit)
-            rows.csr.eliminate_zeros()
-            if np.isfinite(rows.csr.data).all():
-                return rows
+            csr = X.tocsr(copy=True)
+            csr.sum_duplicates()  # in its own type, in which True and True are True
+            csr.eliminate_zeros()
+            if np.isfinite(csr.data).all():
+                return SparseRows(csr, limit)
         columns = X.shape[-1] if X.ndim > 1 else 1
         require_room(X.shape[0], columns, limit, f"Made dense, {ROLES.get(name, name)}")
         X = X.toarray()
@@ -82,7 +107,9 @@ def as_rows(X: Any, name: str, limit: float) -> Any:
 
 def _require_entries(shape: tuple[int, ...], label: str) -> None:
     if 0 in shape:
-        raise ValueError(f"{label} is empty (shape {shape}); it needs at least one row and one column.")
+        raise ValueError(
+            f"{label} is empty (shape {shape}); it needs a row, and a column that is not ignored."
+        )
 
 
 def has_nan(matrix: Array) -> bool:
@@ -114,9 +141,11 @@ def as_frame(X: Any, name: str) -> Any:
         X = _from_columns(X, label)
     if nw.dependencies.is_pandas_like_dataframe(X):
         names = [str(column) for column in X.columns]
-        if repeated := [repr(column) for column, count in Counter(names).items() if count > 1]:
-            raise ValueError(f"{label} has more than one column named {listing(repeated)}; rename them.")
+        if repeated := [column for column, count in Counter(names).items() if count > 1]:
+            raise ValueError(f"{label} has more than one column named {quoted(repeated)}; rename them.")
         X = X.set_axis(names, axis=1)
+    elif type(X).__name__ == "RecordBatch":
+        X = nw.from_arrow(X, backend="pyarrow")
     frame = nw.from_native(X, allow_series=True, pass_through=True)
     if isinstance(frame, nw.LazyFrame):
         raise ValueError(f"{label} is a lazy frame; collect it first.")
@@ -149,76 +178,91 @@ def index_of(X: Any) -> Any:
     return index if hasattr(index, "equals") else None
 
 
+def series_of(frame: Any, column: str) -> Any:
+    """Under a plain name, as polars takes one such as ^a$ for a pattern."""
+    return frame.get_column(column).alias("x")
+
+
+def lacks(frame: Any, columns: Sequence[str], name: str, source: str) -> str:
+    """A sentence on the columns that it lacks, if any."""
+    present = set(frame.columns)
+    missing = [column for column in columns if column not in present]
+    lookalikes = {plain(column): column for column in present.difference(columns)}
+    hints = [
+        f" {lookalikes[plain(column)]!r} and {column!r} differ only in case or spaces; rename one."
+        for column in missing
+        if plain(column) in lookalikes
+    ]
+    sentence = f"{ROLES.get(name, name)} lacks the column {quoted(missing)} of {source}.{''.join(hints[:3])} "
+    return sentence if missing else ""
+
+
 def select(frame: Any, columns: Sequence[str], name: str, source: str) -> Any:
     """The named columns in that order, or an error that names the missing ones."""
-    present = set(frame.columns)
-    if missing := [column for column in columns if column not in present]:
-        lookalikes = {plain(column): column for column in present.difference(columns)}
-        hints = [
-            f" {lookalikes[plain(column)]!r} and {column!r} differ only in case or spaces; rename one."
-            for column in missing
-            if plain(column) in lookalikes
-        ]
-        raise ValueError(
-            f"{ROLES.get(name, name)} lacks the column {listing(list(map(repr, missing)))} of {source}. "
-            f"Columns are matched by name.{''.join(hints[:3])}"
-        )
-    return frame.select(list(columns))
+    if fault := lacks(frame, columns, name, source):
+        raise ValueError(f"{fault}Columns are matched by name.")
+    return frame[:, list(columns)]
 
 
-def plain(text: str) -> str:
-    """What is left of a name without its case and spaces."""
-    return "".join(text.split()).casefold()
-
-
-def read_column(table: Any, layout: Sequence[str], j: int, name: str, allow_missing: bool) -> Column:
-    """Column j of a frame or a matrix. An infinite value is always an error."""
-    where = f"Column {layout[j]!r} of {ROLES.get(name, name)}"
+def read_column(
+    table: Any, key: int | str, name: str, allow_missing: bool = True, as_labels: bool = False
+) -> Column:
+    """A matrix's column by its position, or a frame's by that or its name. An infinite value is always an error."""
+    title = f"x{key}" if is_matrix(table) else key if isinstance(key, str) else table.columns[key]
+    where = f"Column {title!r} of {ROLES.get(name, name)}"
     if is_matrix(table):
-        column = Column("numbers", table[:, j])
+        column = Column("numbers", table[:, key])
     else:
-        series = table.get_column(layout[j])
-        null = series.is_null().to_numpy()
-        known = _read(series.filter(~series.is_null()) if null.any() else series, where)
-        column = Column.empty(len(null), known.kind, known.declared)
-        column.values[~null] = known.values
+        series = series_of(table, title)
+        null, values = series.is_null().to_numpy(), np.full(len(series), np.nan)
+        known = series.drop_nulls() if null.any() else series
+        column = _labels(known.to_list(), True) if as_labels or null.all() else _read(known, where)
+        values[~null] = column.values
+        column = replace(column, values=values)
     if not allow_missing and column.missing.any():
         raise _no_value(table, where, np.flatnonzero(column.missing), "a missing value (NaN or null)")
-    if column.kind != "labels" and len(bad := np.flatnonzero(np.isinf(column.values))):
+    if len(bad := np.flatnonzero(np.isinf(column.values))):
         raise _no_value(table, where, bad, str(column.values[bad[0]]))
-    return Column.empty(len(column.values)) if column.missing.all() else column
+    return replace(column, kind="nothing") if column.missing.all() else column
 
 
 def _read(series: Any, where: str) -> Column:
     import narwhals as nw
 
-    if len(series) == 0:
-        return Column("numbers", np.zeros(0))
-    dtype = series.dtype
     if series.implementation.is_pandas_like() and getattr(series.to_native().dtype, "tz", None):
         # narwhals does not know every library's time zones.
         series = nw.from_native(series.to_native().dt.tz_convert("UTC"), series_only=True)
-        dtype = series.dtype
-    if dtype == nw.Date:
-        series, dtype = series.cast(nw.Datetime("us")), nw.Datetime("us")
-    if dtype == nw.Datetime:
+    if series.dtype == nw.Date:
+        series = series.cast(nw.Datetime("us"))
+    if (dtype := series.dtype) == nw.Datetime:
         kind: Kind = "dates with a time zone" if dtype.time_zone else "dates"
         return Column(kind, series.dt.timestamp("us").to_numpy() / _MICROSECONDS_PER_DAY)
     if dtype == nw.Duration:
         return Column("durations", np.asarray(series.to_numpy()) / np.timedelta64(1, "D"))
-    if dtype in (nw.Categorical, nw.Enum):
-        return Column("labels", as_labels(series.to_list()), declared=True)
-    if not (dtype.is_numeric() or dtype == nw.Boolean):
-        values = series.to_list()
-        if all(isinstance(value, str) for value in values):
-            return Column("labels", as_labels(values))
-        # pandas keeps plain dates, and moments in mixed zones, as objects.
-        if all(isinstance(value, date) for value in values):
-            return _moments(values, where)
-        if not all(isinstance(value, Real | Decimal | np.bool_) for value in values):
-            types = listing(sorted({type(value).__name__ for value in values}))
-            raise ValueError(f"{where} holds {types}. Convert it to numbers, datetimes or a categorical.")
-    return Column("numbers", np.array(series.to_numpy(), dtype=float))
+    if (
+        dtype.is_numeric() and dtype not in (nw.Int128, nw.UInt128)
+    ) or dtype == nw.Boolean:  # NumPy has no int128
+        return Column("numbers", np.array(series.to_numpy(), dtype=float))
+    values, declared = series.to_list(), dtype in (nw.Categorical, nw.Enum)
+    types = set(map(type, values))
+    if declared or all(issubclass(each, str) for each in types):
+        return _labels(values, declared)
+    if all(
+        issubclass(each, date) for each in types
+    ):  # as pandas keeps plain dates, and moments in mixed zones
+        return _moments(values, where)
+    if odd := [value for value in values if not isinstance(value, Real | Decimal | np.bool_)]:
+        raise ValueError(
+            f"{where} holds {listing(sorted(each.__name__ for each in types))}, such as {quoted(odd[:3])}. "
+            "Convert it to numbers, datetimes or a categorical."
+        )
+    return Column("numbers", np.array(values, dtype=float))
+
+
+def _labels(values: list[Any], declared: bool) -> Column:
+    places: dict[Any, int] = {}
+    codes = [places.setdefault(value, len(places)) if value == value else np.nan for value in values]
+    return Column("labels", np.array(codes, dtype=float), tuple(map(label_of, places)), declared)
 
 
 def _moments(values: list[Any], where: str) -> Column:
@@ -235,16 +279,10 @@ def incomplete_rows(table: Any) -> Mask:
     if is_matrix(table):
         return np.isnan(table.min(axis=1))
     incomplete = np.zeros(len(table), dtype=bool)
-    for series in table.iter_columns():
+    for series in (series_of(table, name) for name in table.columns):
         incomplete |= series.is_null().to_numpy()
         incomplete |= series.dtype.is_float() and np.isnan(series.to_numpy().astype(float))
     return incomplete
-
-
-def as_labels(values: Sequence[Any]) -> np.ndarray:
-    """Strings, such that the levels 1 and 1.0 match."""
-    whole = (int(v) if isinstance(v, float) and v.is_integer() else v for v in values)
-    return np.array([str(value) for value in whole], dtype=object)
 
 
 def _no_value(frame: Any, where: str, rows: np.ndarray, what: str) -> ValueError:

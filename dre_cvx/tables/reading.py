@@ -5,29 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from .._utils import (
-    Array,
-    as_masses,
-    as_number,
-    as_vector,
-    is_matrix,
-    listing,
-    require_room,
-    require_working_room,
-)
+from .._utils import Array, as_number, is_matrix, require_room, require_working_room
 from ..features import SHORT_NAMES, Expansion, standard_units
 from ..objective import Sample
+from .beside import as_names, require_found, set_apart, weighted
 from .design import Design
 from .encoding import fit_encoder, matched
-from .frames import as_frame, as_matrix, has_nan, incomplete_rows, index_of, read_column
-from .samples import Decay, LeftOut, Reason, Samples
+from .frames import incomplete_rows, index_of, read_column
+from .samples import Decay, LeftOut, Reason, Samples, look_like_counts
 from .transformers import fit_user_features
 
 MAX_FEATURE_BYTES = 2e9
-WHICH_WEIGHTS = (
-    "They are whole numbers, but each row was taken as one observation. Pass frequency_weights=True to dre.fit if a "
-    "weight of k stands for k of them, or frequency_weights=False if it does not."
-)
 
 
 @dataclass(frozen=True)
@@ -39,6 +27,7 @@ class Reading:
     counted: bool | None = False
     blind: bool = False  # whether features are learnt without knowing which sample a row is in
     drop_empty: bool = True  # rows and columns that have no value
+    ignore: Any = None
 
 
 def read_samples(
@@ -48,7 +37,10 @@ def read_samples(
     limit = as_number(reading.limit, "max_feature_bytes", "a number of bytes > 0", lambda v: v > 0)
     features, allow_missing = resolve_features(features), reading.allow_missing
     given = {str(label): label for label in getattr(X_p, "columns", ())}
-    X_p, X_q, weight_p, weight_q = without_weight_columns(X_p, X_q, weight_p, weight_q)
+    apart = [*as_names(reading.ignore), *(name for name in (weight_p, weight_q) if isinstance(name, str))]
+    X_p, weight_p, aside_p = set_apart(X_p, weight_p, apart, "p")
+    X_q, weight_q, aside_q = set_apart(X_q, weight_q, apart, "q")
+    require_found(apart, aside_p, aside_q)
     top, bottom = matched(X_p, X_q, limit)
     indexes = index_of(X_p), index_of(X_q)
     p = weighted(top, weight_p, reading.counted, indexes[0], "p")
@@ -63,15 +55,14 @@ def read_samples(
         )
         # A NaN that the function makes of a whole row, as a logarithm may, is its fault and not a missing value.
         allow_missing &= not np.append(incomplete_rows(top), incomplete_rows(bottom))[was_complete].any()
-    encoder, P, Q, empty = fit_encoder(
-        top, bottom, p.masses, q.masses, limit, allow_missing, reading.drop_empty
-    )
+    rules = allow_missing, reading.drop_empty, bool(reading.counted or look_like_counts(p, q))
+    encoder, P, Q, empty = fit_encoder(top, bottom, p.masses, q.masses, limit, *rules)
     if user is None or encoder.layout.named:
         names = encoder.names
     else:
         own = dict(zip(encoder.layout.columns, names or (f"f{j}" for j in range(top.shape[1])), strict=True))
         names = tuple(own[column] + (f"={level}" if level else "") for column, level in encoder.features)
-    design = Design(names, user, encoder, None, indexes, inputs)
+    design = Design(names, user, encoder, None, indexes, inputs, aside=(aside_p, aside_q))
     samples = Samples(replace(p, rows=P), replace(q, rows=Q), design)
     return samples.without(*(LeftOut.of(k, rows, Reason.EMPTY) for k, rows in enumerate(empty) if rows.any()))
 
@@ -135,74 +126,12 @@ def resolve_features(features: Any) -> Any:
 
 def _plottable(p: Any, q: Any) -> tuple[Array, Array] | None:
     """The tables as numbers, if they are one or two columns of them with none missing."""
-    if p.shape[1] > 2:
+    if p.shape[1] > 2 or not (
+        is_matrix(p) or all(each.is_numeric() for X in (p, q) for each in X.schema.values())
+    ):
         return None
-    if not is_matrix(p):
-        import narwhals as nw
-
-        if not all(dtype.is_numeric() for frame in (p, q) for dtype in frame.schema.values()):
-            return None
-        p, q = (np.array(frame.select(nw.all().cast(nw.Float64)).to_numpy()) for frame in (p, q))
-    return None if has_nan(p) or has_nan(q) else (np.asarray(p), np.asarray(q))
-
-
-def without_weight_columns(X_p: Any, X_q: Any, weight_p: Any, weight_q: Any) -> tuple[Any, Any, Any, Any]:
-    """Read the weights that are given as a column's name. Such a column is a feature of neither table."""
-    tables, weights = [X_p, X_q], [weight_p, weight_q]
-    if not (names := {name for name in weights if isinstance(name, str)}):
-        return X_p, X_q, weight_p, weight_q
-    for k, sample in enumerate("pq"):
-        frame = as_frame(tables[k], f"X_{sample}")
-        if isinstance(name := weights[k], str):
-            if frame is None or name not in frame.columns:
-                found = "has no column names" if frame is None else f"has {listing(frame.columns)}"
-                raise ValueError(f"sample_weight_{sample} names the column {name!r}, but X_{sample} {found}.")
-            column = read_column(frame, [name], 0, f"X_{sample}", allow_missing=False)
-            if column.kind != "numbers":
-                raise ValueError(
-                    f"sample_weight_{sample} takes numbers, but column {name!r} holds {column.kind}."
-                )
-            weights[k] = column.values
-        if frame is not None:
-            tables[k] = frame.drop(names & set(frame.columns)).to_native()
-    return tables[0], tables[1], weights[0], weights[1]
-
-
-def weighted(rows: Any, weights: Any, counted: bool | None, index: Any, sample: str) -> Sample:
-    """The sample "p" or "q", whose rows have this `index`, under a user's weights."""
-    _require_aligned(weights, index, len(rows), name := f"sample_weight_{sample}")
-    given = None if weights is None else as_vector(weights, len(rows), name)
-    if counted and given is not None and len(broken := np.flatnonzero(given % 1)):
-        raise ValueError(
-            f"With frequency_weights=True, {name} takes whole numbers, but row {broken[0]} has "
-            f"{given[broken[0]]}. For weights of any other kind, pass frequency_weights=False."
-        )
-    return Sample(rows, as_masses(given, len(rows), name), given, counted)
-
-
-def read_outcome(y: Any, own: Any, masses: Array, sample: str) -> Array:
-    """An outcome for each row. Rows of weight 0 need none, and get 0."""
-    _require_aligned(y, own, len(masses), name := f"y_{sample}")
-    if isinstance(y, str):
-        raise ValueError(f"{name} takes the outcome's values, such as table[{y!r}], and not a column's name.")
-    table = as_matrix(y, name) if (frame := as_frame(y, name)) is None else frame
-    if table.shape != (len(masses), 1):
-        raise ValueError(
-            f"{name} takes one number for each of X_{sample}'s {len(masses)} rows, but has shape {np.shape(y)}."
-        )
-    column = read_column(table, getattr(table, "columns", [name]), 0, name, allow_missing=True)
-    if column.kind not in ("numbers", "nothing"):
-        raise ValueError(f"{name} takes numbers, but holds {column.kind}.")
-    if len(missing := np.flatnonzero(column.missing & (masses > 0))):
-        raise ValueError(
-            f"{name} has {len(missing)} missing values, first at row {missing[0]}. Fill them, or fit without them."
-        )
-    return np.where(masses > 0, column.values, 0.0)
-
-
-def _require_aligned(values: Any, own: Any, rows: int, name: str) -> None:
-    given = index_of(values)
-    if own is not None and given is not None and len(given) == rows and not own.equals(given):
-        raise ValueError(
-            f"{name} and X_{name[-1]} have different indexes. Reindex it, or pass an array to match them by position."
-        )
+    P, Q = (
+        np.column_stack([read_column(X, j, name).values for j in range(p.shape[1])])
+        for X, name in [(p, "X_p"), (q, "X_q")]
+    )
+    return None if np.isnan(P.sum() + Q.sum()) else (P, Q)

@@ -16,7 +16,7 @@ from ..objective import Pair, Sample
 from ..storage import Stored, stored
 from ..tuning import FEW
 from .design import Design
-from .frames import MISSING
+from .levels import MISSING
 
 _FADED = 25  # an exponent past which ω is exactly 0, as exp(δ·x) may be huge out there
 
@@ -174,6 +174,12 @@ def log_share_ratios(shares: Array) -> Array:
         return np.where(p > 0, np.log(p / p[q > 0].sum()) - np.log(q), -np.inf)
 
 
+def look_like_counts(p: Sample, q: Sample) -> bool:
+    """Whether the weights may be counts, and the user has not said what they are."""
+    unsaid = [each.weights for each in (p, q) if each.counted is None and each.weights is not None]
+    return any(w.max() > 1 for w in unsaid) and not any((w % 1).any() for w in unsaid)
+
+
 _WHOLE = Support()
 
 
@@ -203,9 +209,7 @@ class Samples(Pair):
 
     @property
     def may_be_counted(self) -> bool:
-        """Whether the weights look like counts, and the user has not said what they are."""
-        unsaid = [each.weights for each in self.pair if each.counted is None and each.weights is not None]
-        return any(w.max() > 1 for w in unsaid) and not any((w % 1).any() for w in unsaid)
+        return look_like_counts(self.p, self.q)
 
     def _under(self, a: Array, b: Array) -> tuple[Sample, Sample]:
         return replace(self.p, masses=a), replace(self.q, masses=b)
@@ -223,6 +227,13 @@ class Samples(Pair):
         """The same observations under other masses, as in a resample, with no memory of the rows left out."""
         support = replace(self.support, left_out=(), given=None)
         return self.changed(p=self.p.reweighted(a), q=self.q.reweighted(b), support=support)
+
+    def swapped(self) -> "Samples":
+        """The denominator over the numerator."""
+        old, design = self.support, replace(self.design.unlabelled(), indexes=self.design.indexes[::-1])
+        groups = tuple(replace(group, rows=group.rows[::-1]) for group in old.left_out)
+        support = Support(groups, None, old.decay, old.omega and old.omega[::-1])
+        return Samples(self.q, self.p, design, support.measured(*self.given[::-1]))
 
     def take(self, p: Any, q: Any) -> Self:
         """The rows that these masks or positions select, with the same features and no memory of the others."""

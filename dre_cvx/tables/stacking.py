@@ -6,8 +6,9 @@ from typing import Any
 import narwhals as nw
 import pandas as pd
 
-from .encoding import require_same_kind
-from .frames import as_labels
+from .columns import require_same_kind
+from .frames import series_of
+from .levels import label_of
 
 _UNITS = ("s", "ms", "us", "ns")
 _CATEGORIES = (nw.Categorical, nw.Enum)
@@ -27,7 +28,7 @@ def types_of(frame: Any) -> dict[str, Any]:
 def conformed(frame: Any, backend: Any, types: Mapping[str, Any], sources: tuple[str, str]) -> Any:
     """`frame` in that library and those types, each widened as far as its values need."""
     if frame.implementation != backend:
-        columns = {name: _moved(frame[name], backend).to_native() for name in frame.columns}
+        columns = {name: _moved(series_of(frame, name), backend).to_native() for name in frame.columns}
         frame = nw.from_dict(columns, backend=backend)
     own = types_of(frame)
     differing = [name for name in types if _differ(types[name], own[name])]
@@ -39,7 +40,7 @@ def conformed(frame: Any, backend: Any, types: Mapping[str, Any], sources: tuple
         wanted = {name: _pandas_type(types[name], native[name]) for name in differing}
         recoded = {name: object for name in wanted if isinstance(own[name], pd.CategoricalDtype)}
         return nw.from_native(native.astype(recoded).astype(wanted))
-    return frame.with_columns(*(_cast(frame[name], types[name]) for name in differing))
+    return frame.with_columns(*(_cast(series_of(frame, name), types[name]).alias(name) for name in differing))
 
 
 def _differ(first: Any, second: Any) -> bool:
@@ -56,9 +57,11 @@ def _kind_of_dates(dtype: Any) -> Any:
 
 def _moved(series: Any, backend: Any) -> Any:
     known, declared = ~series.is_null().to_numpy(), series.dtype in _CATEGORIES
-    values = as_labels(series.to_list()) if declared and not backend.is_pandas_like() else series.to_list()
-    values = [value if is_known else None for value, is_known in zip(values, known, strict=True)]
-    moved = nw.new_series(series.name, values, backend=backend)
+    values = (
+        map(label_of, series.to_list()) if declared and not backend.is_pandas_like() else series.to_list()
+    )
+    cells = [value if is_known else None for value, is_known in zip(values, known, strict=True)]
+    moved = nw.new_series(series.name, cells, backend=backend)
     return moved.cast(nw.Categorical) if declared else moved
 
 

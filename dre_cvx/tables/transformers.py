@@ -155,6 +155,6 @@ def _agree(first: Any, second: Any) -> bool:
         numeric = [name for name, dtype in first.schema.items() if dtype.is_numeric()]
         if not numeric:
             return True
-        first, second = (np.asarray(t.select(numeric).to_numpy(), dtype=float) for t in (first, second))
+        first, second = (np.asarray(t[:, numeric].to_numpy(), dtype=float) for t in (first, second))
     size = np.abs(np.nan_to_num(second, posinf=0, neginf=0)).max()
     return bool(np.allclose(first, second, rtol=_RTOL, atol=_ATOL * size, equal_nan=True))

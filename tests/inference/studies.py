@@ -102,3 +102,18 @@ def debiased_shares(draw, rng):
         found[~real].sum() / max(found.sum(), 1),
         found[real].mean(),
     )
+
+
+def clustered(rng, clusters=40, size=25, shared=False, level=0.3):
+    """Two tables whose clusters differ in the first column by `level` of its variance, in the outcome and in size."""
+    tables, own = [], None
+    for shift, lift in [(SHIFT, 1.0), (0 * SHIFT, 0.0)]:
+        own = own if shared and tables else rng.normal(size=(2, clusters))
+        which = np.repeat(np.arange(clusters), 1 + rng.poisson(rng.gamma(6, size / 6, clusters)))
+        X = rng.normal(size=(len(which), 3))
+        X[:, 0] = np.sqrt(level) * own[0, which] + np.sqrt(1 - level) * X[:, 0]
+        X += shift
+        y = lift * (1 + X[:, 1]) + X[:, 0] - X[:, 2] + 0.5 * own[1, which] + rng.normal(size=len(X))
+        labels = which + (0 if shared else clusters * len(tables))
+        tables.append(pd.DataFrame(X, columns=[*"abc"]).assign(y=y, school=labels, region=which % 4))
+    return tables

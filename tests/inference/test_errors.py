@@ -178,7 +178,7 @@ def test_outcomes_are_checked_and_the_subject_is_named(rng):
     for y, words in [
         (X_q[:-1], "each of X_q's 500 rows"),
         (X_q[::-1], "different indexes"),
-        (X_q.where(X_q.index != 10), "1 missing values, first at row 3"),
+        (X_q.where(X_q.index != 10), "missing values, first at row 3"),
         (X_q.astype("Float64").where(X_q.index != 10), "missing"),
         (pd.Series(["a"] * 500, X_q.index), "holds labels"),
         (np.ma.masked_greater(X_q.to_numpy(), 2), "missing"),
@@ -224,7 +224,6 @@ def test_means_gaps_flags_and_a_share_of_zero(survey):
 @pytest.mark.parametrize(
     ("targets", "options", "error", "words"),
     [
-        ({"sex": {"f": 50, "m": 50}}, {}, ValueError, "sum to 100"),
         ({"sex": {"F": 0.5, "m": 0.5}}, {}, ValueError, "nobody with the level 'F' of 'sex'. It has 'f'"),
         ({"sex": {"f": 1}}, {}, ValueError, "lacks the survey's level 'm'"),
         ({"sex": 0.5}, {}, ValueError, "is a mean"),
@@ -266,7 +265,7 @@ def test_arguments_of_the_wrong_kind_are_named(survey, levels):
         dre.fit(target, survey, penalty=dre.L2("auto"))
     with pytest.raises(TypeError, match="needs rows"):
         dre.two_sample_test(target, survey)
-    with pytest.raises(ValueError, match="not a column's name"):
+    with pytest.raises(ValueError, match="holds labels"):
         dre.reweighted_mean(dre.fit(*levels), "g")
 
 

@@ -143,7 +143,7 @@ def test_what_cannot_be_fitted_is_named(tables):
     X_p, X_q = tables
     with pytest.raises(ValueError, match="'id' is an identifier"):
         dre.fit(X_p.assign(id=[f"p{k}" for k in range(600)]), X_q.assign(id=[f"q{k}" for k in range(600)]))
-    for top, bottom in [("new", "old"), (2026, 2025), (np.arange(600), np.arange(600, 1200))]:
+    for top, bottom in [("new", "old"), (2026, 2025), (np.arange(600) / 7, np.arange(600, 1200) / 7)]:
         with pytest.raises(dre.UnboundedError, match="'batch' alone separates"):
             dre.fit(X_p.assign(batch=top), X_q.assign(batch=bottom))
     with pytest.raises(dre.UnboundedError):

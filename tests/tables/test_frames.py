@@ -24,7 +24,7 @@ def test_columns_are_matched_by_name(frame, samples):
     assert_allclose(solution.ratio(new), plain.ratio(X_q))
     with pytest.raises(ValueError, match="lacks the column 'b'"):
         solution.ratio(named(frame, X_q, "ac"))
-    with pytest.warns(dre.DataWarning, match="taken to be a, b, c"):
+    with pytest.warns(dre.DataWarning, match="taken to be 'a', 'b', 'c'"):
         assert_allclose(solution.ratio(X_q), plain.ratio(X_q))
 
 
