@@ -7,12 +7,16 @@ from dre_cvx.claims import Report, verify
 
 
 def row(reports: tuple[Report, ...]) -> list[str]:
-    """The count, and how near any test came to failing and any control to holding."""
+    """The counts, and how near any test came to failing and any control to holding."""
     tests = [test.tightness for report in reports for test in report.tests]
-    controls = [max(test.tightness for test in c.tests) for report in reports for c in report.controls]
-    others = ", ".join(f"{seed}: {report.verdict}" for seed, report in enumerate(reports) if not report.ok)
-    count = f"{sum(report.ok for report in reports)}/{len(reports)}"
-    return [reports[0].claim, count, f"{max(tests):.2g}", f"{min(controls):.2g}", others]
+    controls = [control for report in reports for control in report.controls]
+    weakest = min(max(test.tightness for test in control.tests) for control in controls)
+    others = "; ".join(f"{seed}: {report.reason}" for seed, report in enumerate(reports) if not report.ok)
+    counts = [
+        f"{sum(map(bool, reports))}/{len(reports)}",
+        f"{sum(c.breaks for c in controls)}/{len(controls)}",
+    ]
+    return [reports[0].claim, *counts, f"{max(tests):.3g}", f"{weakest:.2g}", others]
 
 
 def main() -> None:
@@ -25,8 +29,11 @@ def main() -> None:
         verify(*arguments.claims, quick=True, seed=seed, n_jobs=arguments.n_jobs, progress=False)
         for seed in with_progress(range(arguments.seeds), "seeds")
     ]
-    header = ["claim", "verified", "tests: largest measured/bound", "controls: least", "other verdicts"]
-    print(Table(header, [row(reports) for reports in zip(*summaries, strict=True)]).text())
+    header = ["claim", "verified", "controls broken", "tightest test", "weakest control", "other verdicts"]
+    rows = [row(reports) for reports in zip(*summaries, strict=True)]
+    print(Table(header, rows, limit=len(rows)).text())
+    steps = [step.ok for summary in summaries for step in summary.steps.values()]
+    print(f"{sum(steps)} of {len(steps)} numbered steps verified")
 
 
 if __name__ == "__main__":

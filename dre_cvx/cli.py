@@ -2,10 +2,12 @@
 
 import argparse
 import io
+import os
 import runpy
 import shlex
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from importlib.util import find_spec
 from inspect import isfunction
@@ -34,6 +36,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             stream.reconfigure(errors="backslashreplace")  # a console without Greek still gets its answer
     try:
         arguments = _parser().parse_args(argv)
+        arguments.command = shlex.join(["dre-cvx", *(sys.argv[1:] if argv is None else argv)])
         return int(arguments.run(arguments))
     except KeyboardInterrupt:
         print("dre-cvx: interrupted", file=sys.stderr)
@@ -50,11 +53,14 @@ def _parser() -> argparse.ArgumentParser:
     commands.add_parser("demo", help="fit a real table with four mistyped values").set_defaults(run=_demo)
 
     verify = commands.add_parser("verify", help="check the claims of the paper's appendix, or your own")
-    which = "such as 'Lemma 2' or lemma_2, or a Python file of claims (default: the appendix's)"
+    which = "such as 'Lemma 2', an equation's number, or a Python file of claims (default: the appendix's)"
     verify.add_argument("claims", nargs="*", type=_claim, metavar="CLAIM", help=which)
     verify.add_argument("--quick", action="store_true", help="smaller samples: seconds, not minutes")
-    verify.add_argument("--html", type=Path, metavar="FILE", help="write the reports and charts as one page")
+    verify.add_argument(
+        "--html", type=_writable, metavar="FILE", help="write the reports and charts as one page"
+    )
     verify.add_argument("--details", action="store_true", help="print every report in full")
+    verify.add_argument("--map", action="store_true", help="print a row for each numbered step")
     verify.add_argument("--n-jobs", type=_workers, default=-1, metavar="N", help="workers (default: -1, all)")
     verify.set_defaults(run=_verify)
 
@@ -103,6 +109,25 @@ def _functions(value: Any, depth: int = 3) -> list[Any]:
     return [value] if isfunction(value) else []
 
 
+def _writable(text: str) -> Path:
+    """Found out now, and not after minutes of work."""
+    if (path := Path(text)).is_dir() or not (path.parent.is_dir() and os.access(path.parent, os.W_OK)):
+        raise argparse.ArgumentTypeError(
+            f"takes a file in a folder that exists and can be written, not {text!r}"
+        )
+    return path
+
+
+def _write(path: Path, content: bytes) -> None:
+    """The whole file, or none of it."""
+    draft = path.with_name(f".{path.name}.{os.getpid()}.part")
+    try:
+        draft.write_bytes(content)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
 def _whole(least: int, text: str) -> int:
     if not (text.isdecimal() and int(text) >= least):
         raise argparse.ArgumentTypeError(f"takes a whole number of at least {least}, not {text!r}")
@@ -134,16 +159,19 @@ def _demo(_: argparse.Namespace) -> int:
 
 
 def _verify(arguments: argparse.Namespace) -> int:
-    from .claims import verify
+    from .claims.suite import STEPS, described_run, verify
 
     claims = chain(*arguments.claims)
     summary = verify(*claims, quick=arguments.quick, seed=arguments.seed, n_jobs=arguments.n_jobs)
     for report in summary:
-        if arguments.details or not report.ok:
+        if arguments.details or not report.ok or report.claim in STEPS:
             print(report, end="\n\n")
+    if arguments.map:
+        print(summary.map().text(), end="\n\n")
     print(summary)
     if arguments.html:
-        arguments.html.write_text(summary.to_html(), encoding="utf-8")
+        summary = replace(summary, run=described_run(arguments.seed, arguments.command))
+        _write(arguments.html, summary.to_html().encode())
     return 0 if summary.ok else 1
 
 
@@ -153,12 +181,12 @@ def _figures(arguments: argparse.Namespace) -> int:
     arguments.directory.mkdir(parents=True, exist_ok=True)
     for name, draw in paper.FIGURES.items():
         path = arguments.directory / f"{name}.png"
-        picture = style.png(partial(draw, seed=arguments.seed), paper.SIZE, dpi=150, bbox_inches="tight")
+        picture = style.png(partial(draw, seed=arguments.seed), paper.SIZE, dpi=150)
         if path.exists() and path.read_bytes() != picture:
             names = (path.with_suffix(f".old{k}.png") for k in count(1))
             earlier = path.rename(next(each for each in names if not each.exists()))
             print(f"dre-cvx: kept the earlier {path.name} as {earlier.name}", file=sys.stderr)
-        path.write_bytes(picture)
+        _write(path, picture)
         print(path)
     return 0
 
@@ -169,13 +197,11 @@ def _course(arguments: argparse.Namespace) -> int:
     for source in sources:
         target, content = arguments.directory / source.relative_to(LESSONS), source.read_bytes()
         target.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            with target.open("xb") as file:
-                file.write(content)
+        if not os.path.lexists(target):
+            _write(target, content)
             written += 1
-        except FileExistsError:
-            if not (target.is_file() and target.read_bytes() == content):
-                print(f"Kept your {target}; rename it and run this again to get a fresh copy.")
+        elif not (target.is_file() and target.read_bytes() == content):
+            print(f"Kept your {target}; rename it and run this again to get a fresh copy.")
     print(f"Wrote {written} of {len(sources)} files. To begin:")
     print(f"  jupyter lab {shlex.quote(str(arguments.directory / '00_start_here.ipynb'))}")
     if missing := [name for name in _FOR_THE_COURSE if find_spec(name) is None]:

@@ -17,12 +17,13 @@ import numpy as np
 
 from . import equations
 from ._utils import Array
-from .model import Model
+from .latex import definitions
+from .model import Model, join
 from .objective import Program
 from .penalties import following
 from .problems import Problem, TrimmedProblem
 
-__all__ = ["Model", "criterion", "primal", "delta_step", "dual", "fixed_threshold", "symmetric"]
+__all__ = ["Model", "criterion", "primal", "delta_step", "dual", "fixed_threshold", "symmetric", "join"]
 
 
 def criterion(problem: Problem) -> Model:
@@ -92,7 +93,7 @@ def delta_step(problem: Problem, weights: Any, contested: Any = None) -> Model:
     held = program.feasible(weights)
     marks = [0 * w for w in held] if contested is None else program.per_side(contested, "contested")
     step = equations.delta_step(program, held, [mark > 0 for mark in marks])
-    return _model(step, None if marks[0].any() else _untrimmed(problem, held[0]))
+    return _model(step, problem, None if marks[0].any() else _untrimmed(problem, held[0]))
 
 
 def dual(problem: Problem) -> Model:
@@ -159,7 +160,7 @@ def symmetric(problem: Problem) -> Model:
     if program.share is not None or any(rule.nu < 1 for rule in program.rules):
         raise ValueError("symmetric takes a SymmetricProblem; formulations.primal takes any problem.")
     if len(program.rules) == 1:  # its threshold serves both sides, which makes it another problem
-        return _model(equations.slack_form(replace(program, rules=2 * program.rules)), None)
+        return _model(equations.slack_form(replace(program, rules=2 * program.rules)), problem, None)
     return _model(equations.slack_form(program), problem)
 
 
@@ -168,9 +169,11 @@ def _live(problem: Problem) -> Program:
     return replace(problem.program, R=following(problem.program.R))
 
 
-def _model(named: equations.Named, origin: Problem | None) -> Model:
-    model = Model(named.objective, named.constraint_dict, origin)
-    model.factor = 1.0
+def _model(named: equations.Named, problem: Problem, origin: Any = ...) -> Model:
+    """Its `origin` is the problem that has the same answer, if that is not `problem` itself."""
+    model = Model(named.objective, named.constraint_dict, problem if origin is ... else origin)
+    model.factor, model.sources = 1.0, {"": (problem, 1.0)}
+    model.defined = definitions(problem, dual="moments" in named.constraint_dict)
     return model
 
 

@@ -1,7 +1,7 @@
 """A cvxpy model that keeps its names when it is changed, and `solve_model`, which checks what comes of that."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from dataclasses import replace
 from typing import Any
@@ -9,8 +9,9 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
+from . import latex
 from ._utils import as_number, listing
-from .conic import Status, keep_apart
+from .conic import Status, forget_numbers, keep_apart, nodes_of
 from .equations import Named
 from .errors import DataWarning, DREError, NotCertifiedError, NotCertifiedWarning, UnboundedError, warn
 from .methods import Options
@@ -22,12 +23,14 @@ from .solving.models import HOLD, Checked, not_solved, search
 from .watching import Watcher, watched, watching
 
 _SAME_VALUE, _FLAT = 1e-5, 1e4  # a difference in the objective, and a log-ratio per spread
+_ADDED = rf"\underbrace{{\left({latex.INSIDE}\right)}}_{{\text{{added}}}}"
 
 
 class Model(Named):
     """A ``cvxpy.Problem`` whose constraints have names, as its variables do.
 
     ``model.solve()`` with no arguments has the retries of `dre.solve_model`; with any, it is cvxpy's own.
+    In Jupyter it displays as mathematics, with its edits marked.
 
     Attributes
     ----------
@@ -49,6 +52,9 @@ class Model(Named):
     changed = False  # since it was built
     factor = 1.0
     written: Mapping[str, Any] = {}
+    # By the name of a joined part, or "" for the whole: its problem, and its `factor` relative to the whole's.
+    sources: Mapping[str, tuple[Problem, float]] = {}
+    defined: Sequence[str] = ()  # its symbols, in LaTeX
 
     def __init__(self, objective: Any, constraints: dict[str, Any], origin: Problem | None = None) -> None:
         super().__init__(objective, constraints)
@@ -58,7 +64,8 @@ class Model(Named):
         self.factor = float(origin is not None or "moments" in constraints)
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"origin": None}  # its hooks may not pickle
+        self.name_constants()
+        return vars(self) | {"origin": None, "sources": {}}  # their hooks may not pickle
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state)
@@ -125,13 +132,46 @@ class Model(Named):
             sense = "minimised" if minimised else "maximised"
             shape = "convex" if minimised else "concave; subtract a penalty"
             raise ValueError(f"This objective is {sense}, so by cvxpy's rules a new term must be {shape}.")
-        return self._derived(type(self.objective)(self.objective.expr + cp.sum(term)), self.constraint_dict)
+        total = self.objective.expr + latex.shown(term, _ADDED)
+        return self._derived(type(self.objective)(total), self.constraint_dict)
 
     def _derived(self, objective: Any, constraints: dict[str, Any]) -> "Model":
         model = Model(objective, constraints, self.origin)
         model.changed, model.factor, model.written = True, self.factor, self.written
+        model.sources, model.defined = self.sources, self.defined
         model._require_distinct_names()
         return model
+
+    def name_constants(self) -> None:
+        objective = self.objective.expr
+        terms = objective.args if type(objective).__name__ == "AddExpression" else [objective]
+        for tree in [*terms, *self.constraints] if "" in self.sources else ():
+            latex.name_constants(tree, self.sources[""][0])
+
+    def _repr_latex_(self) -> str:
+        self.name_constants()
+        unnamed, lines = list[Any](), []
+        objective = latex.tex(self.objective.expr, unnamed, abreast=3 if _is_joined(self) else 5)
+        for name, constraint in {**self.written, **self.constraint_dict}.items():
+            text, note = latex.constraint(constraint, unnamed), latex.words(name)
+            if name not in self.constraint_dict:
+                text, note = r"\text{removed}", note
+            elif constraint is not self.written.get(name):
+                edit = "replaced" if name in self.written else "added"
+                text, note = rf"\boxed{{{text}}}", rf"{note}\text{{, {edit}}}"
+            lines.append(rf"{text} \qquad [{note}]")
+        for variable in nodes_of(cp.Variable, [self.objective, *self.constraints]):
+            kinds = [
+                name
+                for name, value in variable.attributes.items()
+                if value is not None and value is not False
+            ]
+            lines += [
+                rf"{latex.tex(variable, [])} \text{{ has the attribute }} {latex.words(kind)}"
+                for kind in kinds
+            ]
+        goal = rf"\text{{{self.objective.NAME}}}"
+        return latex.statement(goal, objective, lines, list(self.defined), unnamed)
 
     def _require_distinct_names(self) -> None:
         for name, count in Counter(variable.name() for variable in self.variables()).items():
@@ -142,7 +182,7 @@ class Model(Named):
 
     def __add__(self, other: Any) -> Any:
         """cvxpy's sum of two problems. Constraints without a name of their own are "added0", "added1", …"""
-        if (total := super().__add__(other)) is self:  # `sum` starts from 0
+        if super().__add__(other) is self:  # `sum` starts from 0
             return self
         named = dict(self.constraint_dict)
         theirs = {id(c): name for name, c in getattr(other, "constraint_dict", {}).items()}
@@ -150,7 +190,8 @@ class Model(Named):
             if not any(constraint is own for own in named.values()):
                 options = [theirs.get(id(constraint)), *(f"added{k}" for k in range(len(named) + 1))]
                 named[next(name for name in options if name and name not in named)] = constraint
-        model = self._derived(total.objective, named)
+        total = self.objective.expr + latex.shown(other.objective.expr, _ADDED)
+        model = self._derived(type(self.objective)(total), named)
         if isinstance(other, Model):
             model.factor, model.written = self.factor + other.factor, {**other.written, **self.written}
         return model
@@ -199,6 +240,61 @@ class Model(Named):
             if self.status not in (Status.INFEASIBLE, Status.UNBOUNDED):
                 warn(str(error), NotCertifiedWarning)
         return self.value
+
+
+def join(**models: Model) -> Model:
+    """The sum of copies of the models, whose names gain a prefix: "delta" in ``early=`` becomes "early.delta".
+
+    Tie them with `with_term` or `with_constraints`. The result of `solve_model` has each one's answer in `parts`.
+
+    Examples
+    --------
+    >>> import cvxpy as cp, dre_cvx as dre
+    >>> early, late = (dre.formulations.primal(dre.TrimmedProblem([x], [0], 1, dre.L2(0.5))) for x in (1, 3))
+    >>> both = dre.formulations.join(early=early, late=late)
+    >>> fused = both.with_term(0.5 * cp.norm1(both.var_dict["early.delta"] - both.var_dict["late.delta"]))
+    >>> [part.delta.round(4) for part in dre.solve_model(fused).parts.values()]
+    [array([1.5]), array([2.5])]
+    """
+    if not (models and all(name.isidentifier() and isinstance(each, Model) for name, each in models.items())):
+        raise TypeError(
+            "join takes models by name, as in join(early=dre.formulations.primal(problem), late=...)."
+        )
+    if len({each.objective.NAME for each in models.values()}) > 1 or any(map(_is_joined, models.values())):
+        raise ValueError("join takes models that are all minimised or all maximised, and not joined already.")
+    objective, defined = 0, []
+    constraints, written, sources = (dict[str, Any]() for _ in range(3))
+    for part, model in models.items():
+        own, now, before = _renamed(model, part)
+        objective += own
+        constraints |= {f"{part}.{name}": each for name, each in now.items()}
+        written |= {f"{part}.{name}": each for name, each in before.items()}
+        sources |= {part: (model.sources.get("", [None])[0], model.factor)}
+        defined += [latex.within(line, part) for line in model.defined]
+    joined = Model(objective, constraints)
+    joined.factor, joined.written, joined.sources, joined.defined = 1.0, written, sources, defined
+    return joined
+
+
+def _is_joined(model: Model) -> bool:
+    return any(model.sources)
+
+
+def _renamed(model: Model, part: str) -> tuple[Any, Any, Any]:
+    """Copies of its objective, and of its constraints now and as written. They keep the user's own parameters."""
+    model.take_up_edits()
+    model.name_constants()
+    trees = [model.objective, *model.constraints, *model.written.values()]
+    copies = {id(parameter): parameter for parameter in nodes_of(cp.Parameter, trees)}
+    for old in nodes_of(cp.Variable, trees):
+        new = cp.Variable(old.shape, name=f"{part}.{old.name()}", **old.attributes)
+        copies[id(old)] = latex.label(new, vars(old).get("tex", latex.symbol(old.name())))
+    objective, now, before = deepcopy((model.objective, model.constraint_dict, model.written), copies)
+    forget_numbers(trees := [objective, *now.values()])
+    for node in nodes_of(object, trees):
+        if "tex" in vars(node):
+            latex.label(node, latex.within(node.tex, part))
+    return objective, now, before
 
 
 def solve_model(
@@ -322,9 +418,12 @@ def _unpacked(model: Model, best: Checked) -> ModelSolution:
     factor = model.factor * model.is_as_written("moments")
     if model.origin and model.factor and not factor and "delta" not in variables:
         variables |= best.implied_delta(model.origin.program)
-    return ModelSolution(
-        float(model.solution.opt_val), variables, multipliers, best.check, best.attempts, factor
-    )
+    sources = {}
+    for part, (problem, share) in model.sources.items():
+        bare, scale = problem and problem.replace(penalty=None, constraints=None), share * model.factor
+        sources[part] = bare, scale, scale * model.is_as_written(f"{part}.moments")
+    value = float(model.solution.opt_val)
+    return ModelSolution(value, variables, multipliers, best.check, best.attempts, factor, sources)
 
 
 def _doubt_if_flat(model: Model, found: ModelSolution, before: Solution) -> None:

@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+from functools import partial, wraps
 
 import matplotlib.image
 import pytest
@@ -17,6 +18,17 @@ def test_verify_prints_one_row_for_each_claim(capsys):
     assert title == "2 of 2 claims verified"
     assert [row.split()[:3] for row in rows] == [["Lemma", "1", "verified"], ["Lemma", "2", "verified"]]
     assert all("not refuted in 1 case" in row for row in rows)
+
+
+def test_an_equation_is_found_by_its_number(capsys):
+    assert main(["verify", "--quick", "--map", "33"]) == 0
+    out = capsys.readouterr().out
+    assert out.startswith("(33): verified")
+    assert "(34)" not in out
+    assert main(["verify", "--quick", "--map", "Lemma 4"]) == 0
+    assert ["(30)", "lemma_4", "verified"] in [
+        row.split()[:3] for row in capsys.readouterr().out.splitlines()
+    ]
 
 
 def test_details_prints_the_reports(capsys):
@@ -47,7 +59,9 @@ def test_the_options_reach_every_check(monkeypatch):
         calls.append((seed, n_jobs, n))
         return dre.claims.lemma_1()
 
-    monkeypatch.setattr(suite, "CHECKS", {"A": (check, {"n": 2}), "B": (check, {"n": 3})})
+    monkeypatch.setattr(
+        suite, "CHECKS", {"A": (check, {"n": 2}), "B": (wraps(check)(partial(check)), {"n": 3})}
+    )
     assert main(["verify", "--seed", "5", "--n-jobs", "3"]) == main(["verify", "--quick"]) == 0
     assert calls == [(5, 3, 2), (5, 3, 3), (0, -1, 1), (0, -1, 1)]
 
@@ -59,6 +73,8 @@ def test_the_options_reach_every_check(monkeypatch):
         (["verify", "Lemma", "1"], "Quote a name"),
         (["verify", "--seed", "-1"], "at least 0"),
         (["verify", "--n-jobs", "0"], "at least 1"),
+        (["verify", "41"], "(13) to (40)"),
+        (["verify", "--html", "no/such/folder/claims.html"], "a folder that exists"),
         (["figures"], "DIR"),
     ],
 )

@@ -49,3 +49,18 @@ def test_the_wheel_needs_no_clone(tmp_path):
     )
     assert said.stdout.startswith(str(tmp_path / "dre_cvx" / "lessons"))
     assert contents(tmp_path / "copy") == contents(ROOT / "notebooks")
+
+
+def test_a_write_that_fails_leaves_no_part_of_a_file(tmp_path, monkeypatch, capsys):
+    def fills_the_disk(path, content, write=Path.write_bytes):
+        write(path, content[:100] if "02_" in path.name else content)
+        if "02_" in path.name:
+            raise OSError("No space left on device")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "write_bytes", fills_the_disk)
+        assert main(["course", str(tmp_path)]) == 1
+    assert sorted(file.name[:2] for file in tmp_path.iterdir()) == ["00", "01"]
+    assert main(["course", str(tmp_path)]) == 0
+    assert contents(tmp_path) == contents(ROOT / "notebooks")
+    assert "Kept" not in capsys.readouterr().out

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 from html import escape
 from itertools import cycle
+from textwrap import fill
 from typing import TYPE_CHECKING, Any, Literal
 
 from numpy.typing import ArrayLike
@@ -17,7 +18,6 @@ from ..storage import Stored
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-SIZE = (7.5, 5.0)
 Role = Literal["measured", "bound", "control"]
 
 
@@ -39,6 +39,11 @@ class Chart(Stored):
     series: Sequence[Series]
     options: Mapping[str, Any]  # for Axes.set; "linthresh" makes a symmetric log scale
 
+    @property
+    def size(self) -> tuple[float, float]:
+        rows = len(self.options.get("yticklabels", ()))
+        return 7.5, 1.8 + 0.42 * rows if rows else 5.0
+
     def draw(self, ax: Axes, title: str) -> Axes:
         from ..plots import style
 
@@ -53,10 +58,13 @@ class Chart(Stored):
             prefix, size = ("control: ", 7) if series.role == "control" else ("", 4)
             label = style.literal(prefix + series.label)
             ax.plot(series.x, series.y, label=label, markersize=size, linewidth=1.2, **look)
-        ax.set_title(style.literal(title), wrap=True)
+        ax.set_title(style.literal(fill(title, 48 if "yticklabels" in self.options else 75)))
         options = {"xlabel": style.literal(self.xlabel), "ylabel": style.literal(self.ylabel), **self.options}
         if "linthresh" in options:
             ax.set_yscale("symlog", linthresh=options.pop("linthresh"))
+        if labels := options.pop("yticklabels", None):
+            ax.set_yticks(options.pop("yticks", ax.get_yticks()), map(style.literal, labels))
+            ax.grid(axis="y", alpha=0.3)
         ax.set(**options)
         return style.with_legend(ax)
 
@@ -65,5 +73,5 @@ class Chart(Stored):
         from ..plots.style import png
 
         description = escape(f"{title}: {self.ylabel} against {self.xlabel}")
-        encoded = base64.b64encode(png(partial(self.draw, title=title), SIZE, dpi=96)).decode()
+        encoded = base64.b64encode(png(partial(self.draw, title=title), self.size, dpi=96)).decode()
         return f'<img alt="{description}" src="data:image/png;base64,{encoded}">'

@@ -1,4 +1,4 @@
-"""What the paper's checks share: their search, common hypotheses, tolerances and bare conic solves."""
+"""What the paper's checks share: their search, steps, hypotheses, tolerances and bare conic solves."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -8,35 +8,51 @@ from itertools import takewhile
 from typing import Any
 
 import numpy as np
+from scipy.special import logsumexp
 
 from .._utils import Array
-from ..losses import KL
 from ..model import Model, solve_model
 from ..penalties import L1, L2
-from ..problems import TrimmedProblem
+from ..problems import Problem, TrimmedProblem
 from ..results import ModelSolution
 from ..watching import Watcher, watching
 from .report import Comparison, Control, Hypothesis, Report
 from .stating import claim, searched
-from .steps import Steps, at_most, given
+from .steps import Steps, at_most, control, equal, given
 
+Step = tuple[Comparison, Control]
 # A conic solver closes the gap to GAP or better, and δ is only as accurate as the gap's square root.
 GAP, VALUE_TOL, DELTA_TOL = 1e-9, 1e-6, 1e-4
 _TRIES = 6  # in the search, as each takes several conic solves
 _RANK_TOL = 1e-7  # for singular values; its square, an eigenvalue of the covariance, is near rounding
 
 
-def general_claim(name: str, statement: str) -> Callable[[Callable[..., Steps]], Callable[..., Report]]:
-    """`claim`, with a search on small problems. Its arguments are named as in `_arguments`; its controls come last."""
+def paper_claim(
+    name: str, statement: str, *, deterministic: bool = True
+) -> Callable[[Any], Callable[..., Report]]:
+    """`claim`, for a function whose arguments are named as in `_arguments`. It then takes a problem in their place.
+
+    A deterministic one is searched on small problems, as far as its first control that stands alone.
+    """
 
     def decorate(steps: Callable[..., Steps]) -> Callable[..., Report]:
-        check = claim(name, statement)(steps)
+        @wraps(steps)
+        def on_anything(*args: Any, **kwargs: Any) -> Steps:
+            if args and isinstance(problem := args[0], Problem):
+                yield from _is_the_papers(problem)
+                args, kwargs = args[1:], _arguments(steps, problem) | kwargs
+            yield from steps(*args, **kwargs)
 
         @wraps(steps)
         def on_problem(problem: TrimmedProblem) -> Steps:
-            taken = {k: v for k, v in _arguments(problem).items() if k in signature(steps).parameters}
-            return takewhile(lambda step: not isinstance(step, Control), steps(**taken))
+            """Theorem 1 and Lemma 2 hold for any δ* that meets their hypotheses, so the first axis will do."""
+            yield from _is_the_papers(problem)
+            P = problem.P
+            truth = {"delta": np.eye(P.shape[1])[0], "outliers": np.arange(len(P)) == P[:, 0].argmax()}
+            found = steps(**_arguments(steps, problem, **truth))
+            yield from takewhile(lambda step: not isinstance(step, Control), found)
 
+        check = claim(name, statement, deterministic=deterministic)(on_anything)
         general = replace(vars(check)["claim"], steps=on_problem, cases=_problems, runs=0, tries=_TRIES)
 
         @wraps(check)
@@ -49,17 +65,38 @@ def general_claim(name: str, statement: str) -> Callable[[Callable[..., Steps]],
     return decorate
 
 
+def identity(quantity: str, left: Any, right: Any, mistake: str, wrong: Any, tol: float = VALUE_TOL) -> Step:
+    """The step left = right, and its control: the right side is `wrong` after that `mistake`."""
+    return equal(quantity, left, right, tol=tol), control(mistake, equal(quantity, left, wrong, tol=tol))
+
+
+def inequality(quantity: str, measured: Any, bound: Any, mistake: str, wrong: Any) -> Step:
+    """The step measured ≤ bound, likewise."""
+    return at_most(quantity, measured, bound), control(mistake, at_most(quantity, measured, wrong))
+
+
+def _is_the_papers(problem: Problem) -> Steps:
+    is_plain = not (problem.constraints or np.ptp(problem.a) or np.ptp(problem.b))
+    yield given(
+        "the loss is KL with the hinge",
+        problem.has_the_papers_loss,
+        f"{problem.divergence}, {problem.trimming}",
+    )
+    yield given("the problem is (9)", isinstance(problem, TrimmedProblem), type(problem).__name__)
+    yield given("its rows weigh alike, and it has no constraints", is_plain)
+
+
 def _problems(rng: np.random.Generator) -> TrimmedProblem:
     P, Q = 2 * rng.normal(size=(2, 20, rng.integers(1, 4)))
     penalty = [None, L1(0.1), L2(0.1), L2(1)][rng.integers(4)]
     return TrimmedProblem(P + rng.uniform(0, 2), Q, rng.choice([0.5, 0.75, 0.9]), penalty)
 
 
-def _arguments(problem: TrimmedProblem) -> dict[str, Any]:
-    """Theorem 1 and Lemma 2 hold for any δ* that meets their hypotheses, so the first axis will do."""
-    P, Q = problem.P, problem.Q
-    truth = {"delta": np.eye(P.shape[1])[0], "outliers": np.arange(len(P)) == P[:, 0].argmax()}
-    return {"X_p": P, "X_q": Q, "nu": problem.nu, "penalty": problem.penalty, **truth}
+def _arguments(steps: Callable[..., Steps], problem: Any, **truth: Any) -> dict[str, Any]:
+    """Those of the problem that the claim takes."""
+    P, Q = (np.asarray(X) + problem.origin for X in (problem.P, problem.Q))
+    known = {"X_p": P, "X_q": Q, "nu": problem.nu, "penalty": problem.penalty, **truth}
+    return {name: value for name, value in known.items() if name in signature(steps).parameters}
 
 
 def has_full_rank(Q: Array) -> Hypothesis:
@@ -80,12 +117,13 @@ def own(**arguments: Any) -> bool:
 
 def tilted(rows: Array, delta: Array) -> tuple[float, Array]:
     """log N(δ) over equally weighted rows, and their weights u ∝ exp(δ·x)."""
-    return KL().tilt(rows @ delta, np.full(len(rows), 1 / len(rows)))[:2]
+    total = logsumexp(scores := rows @ delta)
+    return float(total - np.log(len(rows))), np.exp(scores - total)
 
 
-def log_ratios(Q: Array, delta: Array) -> Array:
-    """log r(q_j; δ) for each row of the denominator."""
-    return Q @ delta - tilted(Q, delta)[0]
+def log_ratios(Q: Array, delta: Array, rows: Array | None = None) -> Array:
+    """log r(x; δ) for each of the rows, which by default are the denominator's."""
+    return (Q if rows is None else rows) @ delta - tilted(Q, delta)[0]
 
 
 def sup(values: Any) -> float:
@@ -110,3 +148,16 @@ def same_delta(quantity: str, distance: Any, excess: float) -> Comparison:
     along so flat a direction neither solver can place δ."""
     flat = sup(distance) > DELTA_TOL and abs(excess) <= VALUE_TOL
     return at_most(quantity, distance, DELTA_TOL, uncertainty=sup(distance) if flat else 0.0)
+
+
+def same_answer(
+    label: str, problem: Problem, found: ModelSolution, delta: Array, value: float
+) -> list[Comparison]:
+    """A minimised model against the maximiser `delta`. The threshold t is among the terms that cancel in its value."""
+    apart = np.abs(found.delta - delta) / max(1, sup(found.delta))
+    excess = problem.objective(found.delta) - problem.objective(delta)
+    size = max(1, abs(value), sup(found.variables.get("t", 0)))
+    return [
+        same_delta(f"{label}, relative difference in δ", apart, excess),
+        equal(f"{label}, in value", -found.value / size, value / size, tol=VALUE_TOL),
+    ]

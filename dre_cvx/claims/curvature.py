@@ -1,23 +1,33 @@
 """Sections 8.3 and 8.4: the likelihood is strongly concave, and so the L1 estimate is near δ*."""
 
+from inspect import unwrap
+from itertools import pairwise, product
+from textwrap import fill
 from typing import Any
 
 import numpy as np
+from scipy.optimize import nnls
 
 from .._utils import Array, as_number, as_vector
 from ..datasets import cube
 from ..penalties import L1
 from ..problems import TrimmedProblem
 from ..tables import as_matrix, require_finite
-from .common import VALUE_TOL, directions, general_claim, has_full_rank, log_ratios, own, sup, tilted
+from .common import directions, has_full_rank, inequality, log_ratios, own, paper_claim, sup, tilted
 from .report import ROUNDING, Comparison
+from .stating import claim
 from .steps import Steps, at_most, control, equal, fitted, given, plot
 
 _PAIRED_ROWS = 200  # the sum over pairs is quadratic in the rows, and the identity holds on any subset
+_ROOM = 1.001  # for a step that can be an equality
+_MOST_SIGNED = 6  # coefficients in S, whose 2^(k − 1) patterns of signs each cost a least-squares problem
+_VACUOUS = (
+    "The theorem's λ is so large here that δ_fit = 0: it holds, and says nothing. That takes more rows."
+)
 _STEP, _STEP_TOL = 3e-3, 1e-4  # a second difference is off by about the square of its step
 
 
-@general_claim("Lemma 1", "−∇²L = ν Cov_u(Q) is at least ν cov(Q)/(2C_r²), and even ν cov(Q)/C_r.")
+@paper_claim("Lemma 1", "−∇²L = ν Cov_u(Q) is at least ν cov(Q)/(2C_r²), and even ν cov(Q)/C_r.")
 def lemma_1(X_q: Any = None, *, n: int = 1000, d: int = 5, seed: int = 0) -> Steps:
     """Lemma 1: L = Σ w_i z_i is strongly concave in δ. With u ∝ exp(Qδ) and C_r = 1/min_j r(q_j; δ), ::
 
@@ -81,7 +91,28 @@ def lemma_1(X_q: Any = None, *, n: int = 1000, d: int = 5, seed: int = 0) -> Ste
     )
 
 
-@general_claim("Theorem 1", "e = δ_fit − δ* lies in the cone ‖e_rest‖₁ ≤ 3‖e_S‖₁, and ‖e‖ ≤ 1.5√k λ/κ.")
+@claim(
+    "Lemma 1, in full", "With d > n, the curvature along u has a floor that ‖u‖₁ lowers.", deterministic=False
+)
+def lemma_1_in_full(n: int = 200, d: int = 300, seed: int = 0) -> Steps:
+    """(23): −uᵀ∇²L(δ* + u) u ≥ ν (κ′‖u‖² − c‖u‖₁²/√n) / (2C_r²), from the sparsest u to one that moves no score.
+
+    κ′ = ⅓ is the cube's variance. With c/√n the largest entry of cov(Q) − κ′I, Assumption 2 holds for every u.
+    """
+    data = cube(n, d, seed=(rng := np.random.default_rng(seed)))
+    problem, covariance = TrimmedProblem(data.X_p, data.X_q, data.nu), np.cov(data.X_q.T, ddof=0)
+    sparse = [np.pad(directions(rng, 1, k)[0], (0, d - k)) for k in np.geomspace(1, d, 12).astype(int)]
+    us = np.array([*sparse, np.linalg.eigh(covariance)[1][:, 0]]) / 2
+    curvatures = [-u @ problem.at(data.delta + u).hessian @ u for u in us]
+    scales = np.array([data.nu * np.exp(2 * log_ratios(data.X_q, data.delta + u).min()) / 2 for u in us])
+    floors, price = scales * np.sum(us**2, axis=1) / 3, sup(covariance - np.eye(d) / 3)
+    name = "(23) the floor against the curvature"
+    yield at_most(name, floors - scales * price * np.abs(us).sum(axis=1) ** 2, np.maximum(curvatures, 0))
+    yield control("the term in ‖u‖₁ left out", at_most(name, floors, np.maximum(curvatures, 0)))
+    yield {"c": price * n**0.5}
+
+
+@paper_claim("Theorem 1", "e = δ_fit − δ* lies in the cone ‖e_rest‖₁ ≤ 3‖e_S‖₁, and ‖e‖ ≤ 1.5√k λ/κ.")
 def theorem_1(
     X_p: Any = None,
     X_q: Any = None,
@@ -102,7 +133,10 @@ def theorem_1(
         ‖e‖ ≤ 1.5 √k λ / κ,    κ = ν λ_min(cov Q) / (2 C_r²)
 
     w* trims at δ*, which makes (11) hold with κ₂ = τ₂ = 0; that is tested too. The control is λ/100, and on
-    generated samples also a fit with ν = 1.
+    generated samples also a fit with ν = 1. The chart shows what each step adds to the bound, beside the sharpest
+    bound of the same argument: the one that bounds each row's ratio, and each entry of ∇L, by itself.
+
+    Where cov(Q) is singular or nearly so, as with d > n, λ_min gives way to a floor under the variance on the cone.
 
     Parameters
     ----------
@@ -127,29 +161,137 @@ def theorem_1(
     truth = as_vector(delta, problem.P.shape[1], "delta")
     least = 2 * sup(problem.at(truth).gradient)
     lam = least if lam is None else as_number(lam, "lam", "a finite λ > 0", lambda v: 0 < v < np.inf)
-    estimate = fitted(problem.replace(penalty=L1(lam)))
     yield given("λ ≥ 2‖∇L(δ*, w*)‖∞ and λ > 0", lam >= least and lam > 0, f"{lam:.4g} against {least:.4g}")
     yield given("δ* ≠ 0", bool(truth.any()), f"k = {np.count_nonzero(truth)}")
-    yield has_full_rank(problem.Q)
+    estimate = fitted(problem.replace(penalty=L1(lam)))
     yield given("a maximiser exists", estimate is not None)
     assert estimate is not None
-    yield from (tests := _steps(problem, truth, estimate, lam))
-    mismatch = (problem.at(estimate).weights - problem.at(truth).weights) @ problem.P
-    yield at_most("(11) ⟨∇L(δ_fit, w_fit) − ∇L(δ_fit, w*), e⟩", mismatch @ (estimate - truth), ROUNDING)
-    floor, inverse = kappa(problem, truth, estimate)
-    yield {"κ": floor, "the bound on ‖e‖ under Lemma 1's sharper floor": tests[2].bound * inverse / 2}
-
+    variance, remark = least_variance(
+        np.asarray(problem.Q), np.full(len(problem.Q), 1 / len(problem.Q)), truth, estimate
+    )
+    yield given("cov(X_q) is positive definite on the cone", variance > 0, f"at least {variance:.3g}")
+    yield from _conclusions(problem, truth, estimate, lam, variance)
+    yield from _proof(problem, truth, estimate, lam, variance)
+    yield from filter(None, [remark, "" if estimate.any() else _VACUOUS])
     changes = {"λ/100": (problem.nu, lam / 100)}
-    if generated:  # on other samples there may be nothing that needs trimming
+    if (
+        generated and sup(problem.replace(nu=1).at(truth).gradient) > 4 * lam
+    ):  # the outliers outweigh the penalty
         changes["a fit with ν = 1"] = (1, lam)
-    steps = ["basic inequality", "cone", "error bound"]
-    series = [("measured", f"λ = {lam:.3g}", steps, [test.tightness for test in tests])]
     for text, (share, strength) in changes.items():
-        broken = _steps(problem, truth, fitted(problem.replace(nu=share, penalty=L1(strength))), strength)
-        yield control(text, *broken)
-        series.append(("control", text, steps, [test.tightness for test in broken]))
-    series.append(("bound", "the bound", steps, [1.0] * 3))
-    yield plot("step of the proof", "measured / bound", *series, yscale="symlog")
+        broken = fitted(problem.replace(nu=share, penalty=L1(strength)))
+        yield control(text, *_conclusions(problem, truth, broken, strength, variance))
+
+
+@claim(
+    "Theorem 1, d > n",
+    "The same with more columns than rows, and curvature only on the cone.",
+    deterministic=False,
+)
+def theorem_1_wide(n: int = 400, d: int = 600, seed: int = 0) -> Steps:
+    yield from unwrap(theorem_1)(n=n, d=d, seed=seed)
+
+
+def _conclusions(
+    problem: TrimmedProblem, truth: Array, estimate: Array | None, lam: float, variance: float
+) -> list[Comparison]:
+    names = ["(26) the basic inequality", "cone: ‖e_rest‖₁ against 3‖e_S‖₁", "‖e‖ against 1.5√k λ/κ"]
+    if estimate is None:  # a control with no maximiser has an infinite error
+        return [at_most(name, np.inf, 0.0) for name in names]
+    e, S = estimate - truth, truth != 0
+    on, off = np.abs(e[S]).sum(), np.abs(e[~S]).sum()
+    kappa = problem.nu * variance * _least_ratios(problem, truth, estimate).min() ** 2 / 2
+    return [
+        at_most(names[0], _fall(problem, truth, estimate) + 0.5 * lam * off, 1.5 * lam * on * _ROOM),
+        at_most(names[1], off, 3 * on),
+        at_most(names[2], np.linalg.norm(e), 1.5 * np.sqrt(S.sum()) * lam / kappa if kappa else np.inf),
+    ]
+
+
+def _proof(problem: TrimmedProblem, truth: Array, estimate: Array, lam: float, variance: float) -> Steps:
+    """(11), (24) and (25); then the chain from κ‖e‖² to 1.5√k λ‖e‖, whose links multiply to bound / error."""
+    e, S, nu, Q = estimate - truth, truth != 0, problem.nu, np.asarray(problem.Q)
+    error, on, off = float(np.linalg.norm(e)), np.abs(e[S]).sum(), np.abs(e[~S]).sum()
+    ratios, at_truth = _least_ratios(problem, truth, estimate), problem.at(truth)
+    inverse, kappa = float(ratios.min()), nu * variance * ratios.min() ** 2 / 2
+    w = problem.at(estimate - ROUNDING**0.5 * e).weights  # of the best at δ_fit, those that face δ*
+    slope, pull = -problem.at(estimate, w).gradient @ e, lam * (on + off)
+    yield at_most(
+        "(11) ⟨∇L(δ_fit, w_fit) − ∇L(δ_fit, w*), e⟩", (w - at_truth.weights) @ problem.P @ e, ROUNDING
+    )
+    name = "(24) κ‖e‖² against ½λ‖e‖₁ − ⟨∇L(δ_fit, w_fit), e⟩"
+    yield inequality(name, kappa * error**2, pull / 2 + slope, "L for −L, as printed", pull / 2 - slope)
+    name = "(25) λ‖e_rest‖₁ − ⟨∇L(δ_fit, w_fit), e⟩ against λ‖e_S‖₁"
+    yield inequality(
+        name, lam * off + slope, lam * on * _ROOM, "δ_fit taken for the fit at λ/10", lam * on / 10
+    )
+
+    chain = {
+        "": 1.5 * lam * np.sqrt(S.sum()) * error,
+        "√k‖e‖ for ‖e_S‖₁, and 0 for ‖e_rest‖₁": 1.5 * lam * on - 0.5 * lam * off,
+        "½λ for each entry of ∇L(δ*, w*)": _fall(problem, truth, estimate),
+        "the least ratio 1/C_r for each row's": nu * np.var(Q @ e) * inverse,
+        "2C_r² for C_r": nu * np.var(Q @ e) * inverse**2 / 2,
+        "the least variance for that along e": kappa * error**2,
+    }
+    links = [at_most(name, less, more * _ROOM) for (_, more), (name, less) in pairwise(chain.items())]
+    curvature = nu * least_variance(Q, ratios / len(Q), truth, estimate)[0]
+    sharpest = np.linalg.norm(lam + np.abs(at_truth.gradient[S])) / curvature if curvature else np.inf
+    yield from (*links, at_most("‖e‖ against the sharpest bound of this argument", error, sharpest * _ROOM))
+    yield {"κ": kappa, "C_r": 1 / inverse if inverse else np.inf}
+    bounds = error / np.cumprod([1, *(max(link.tightness * _ROOM, ROUNDING) for link in links)])
+    rows = [
+        fill(f"{name}: {bound:.3g}", 30)
+        for name, bound in zip(["the error ‖e‖", *[*chain][1:]], bounds, strict=True)
+    ]
+    yield plot(
+        "the bound on ‖e‖, after this step and those above",
+        "what the proof puts for what",
+        ("measured", "the appendix's argument", bounds, range(6), "-"),
+        ("bound", f"its sharpest form: {sharpest:.3g}", [sharpest] * 2, [-1, 6]),
+        **{"xscale": "log", "yticks": range(6), "yticklabels": rows, "ylim": (5.5, -0.5)},
+    )
+
+
+def _fall(problem: TrimmedProblem, truth: Array, estimate: Array) -> float:
+    """⟨∇L(δ*, w*) − ∇L(δ_fit, w*), e⟩, in which the numerator cancels."""
+    shift = tilted(problem.Q, estimate)[1] - tilted(problem.Q, truth)[1]
+    return float(problem.nu * shift @ (problem.Q @ (estimate - truth)))
+
+
+def _least_ratios(problem: TrimmedProblem, truth: Array, estimate: Array) -> Array:
+    """Each denominator row's, between δ* and δ_fit. As log r is concave in δ, that is at one of the ends."""
+    return np.exp(np.minimum(log_ratios(problem.Q, truth), log_ratios(problem.Q, estimate)))
+
+
+def least_variance(Q: Array, weights: Array, truth: Array, estimate: Array) -> tuple[float, str]:
+    """A floor under Σ weights·(v·q − its mean)² for the unit vectors v of the cone, and a remark on its standing.
+
+    Finding the least is NP-hard. But for given signs on S, the Xv with ‖v_S‖₁ = 1 and ‖v_rest‖₁ ≤ 3 form a polytope.
+    Any direction r proves a distance from 0 to that, the nearest point gives the best r, and ‖v‖² ≤ 1 + 3².
+    """
+    X, S = np.sqrt(weights)[:, None] * (Q - weights @ Q / weights.sum()), truth != 0
+    sizes = np.linalg.svd(X, compute_uv=False) if len(S) < len(X) else np.array([np.linalg.norm(X), 0])
+    least = float(sizes[-1] ** 2 * (sizes[-1] > ROUNDING * sizes[0]))
+    if S.all() or not X.any() or least > np.mean(sizes**2) / 100:
+        return least, ""
+    every = S.sum() <= _MOST_SIGNED
+    signs = product([1], *[(1, -1)] * (S.sum() - 1)) if every else [np.where(estimate < truth, -1, 1)[S]]
+    rest, floors, ceilings = np.hstack([3 * X[:, ~S], -3 * X[:, ~S]]), [], []
+    sums = 1e3 * np.abs(X).max() * np.repeat(np.eye(2), [S.sum(), rest.shape[1]], axis=1)  # both are to be 1
+    for sign in signs:
+        corners = np.hstack([X[:, S] * sign, rest])
+        shares = nnls(np.vstack([corners, sums]), np.r_[0 * weights, [sums.max()] * 2])[0]
+        r, on, (up, down) = corners @ shares, shares[: S.sum()], shares[S.sum() :].reshape(2, -1)
+        distance = max((r @ X[:, S] * sign).min() + (r @ rest).min(), 0) / max(
+            float(np.linalg.norm(r)), ROUNDING
+        )
+        floors.append(distance**2 / 10)
+        ceilings.append(r @ r / (on @ on + 9 * np.sum((up - down) ** 2)))
+    floor = max(least, min(floors))
+    scope = "the cone" if every else "the part of the cone with the signs of e_S; the rest is not searched"
+    estimated = f"Its true value can only be estimated: a search found {min(ceilings):.3g}."
+    return floor, f"The least variance is proved to be at least {floor:.3g} on {scope}. {estimated}"
 
 
 def _least_curvature(Q: Array, delta: Array) -> float:
@@ -165,27 +307,3 @@ def _curvatures(Q: Array, delta: Array, v: Array) -> tuple[Any, Any, Any]:
     # L is linear in δ but for −ν log N(δ).
     (below, _), (middle, u), (above, _) = (tilted(Q, delta + step * v) for step in (-h, 0, h))
     return (below - 2 * middle + above) / h**2, u @ (s - u @ s) ** 2, u @ np.subtract.outer(s, s) ** 2 @ u
-
-
-def kappa(problem: TrimmedProblem, truth: Array, estimate: Array) -> tuple[float, float]:
-    """Lemma 1's κ between δ* and δ_fit, and 1/C_r. As log r is concave in δ, it is least at one of the ends."""
-    inverse = float(np.exp(min(log_ratios(problem.Q, end).min() for end in (truth, estimate))))
-    variance = np.linalg.svd(problem.Q - problem.Q.mean(axis=0), compute_uv=False)[-1] ** 2 / len(problem.Q)
-    return float(problem.nu * variance * inverse**2 / 2), inverse
-
-
-def _steps(problem: TrimmedProblem, truth: Array, estimate: Array | None, lam: float) -> list[Comparison]:
-    names = ["basic inequality (26)", "cone: ‖e_rest‖₁ against 3‖e_S‖₁", "‖e‖ against 1.5√k λ/κ"]
-    if estimate is None:  # a control with no maximiser has an infinite error
-        return [at_most(name, np.inf, 0.0) for name in names]
-    e, S, w = estimate - truth, truth != 0, problem.at(truth).weights
-    on, off = np.abs(e[S]).sum(), np.abs(e[~S]).sum()
-    drop = (problem.at(truth, w).gradient - problem.at(estimate, w).gradient) @ e
-    floor = kappa(problem, truth, estimate)[0]
-    radius = 1.5 * np.sqrt(S.sum()) * lam / floor if floor else np.inf
-    return [
-        # With k = 1 this can be an equality, so it gets the tolerance to which δ_fit is certified.
-        at_most(names[0], drop + 0.5 * lam * off, 1.5 * lam * on * (1 + VALUE_TOL)),
-        at_most(names[1], off, 3 * on),
-        at_most(names[2], float(np.linalg.norm(e)), radius),
-    ]

@@ -5,6 +5,7 @@ from typing import Any
 
 import cvxpy as cp
 import numpy as np
+from scipy.optimize import linprog
 
 from .._utils import Array
 from ..datasets import cube
@@ -12,12 +13,24 @@ from ..formulations import criterion, dual, primal
 from ..methods.conditioning import standardise
 from ..model import Model
 from ..penalties import L1, L2, Hook, Penalty, Separable
-from ..problems import Problem, SymmetricProblem, ThresholdProblem, TrimmedProblem, TwoSidedProblem
+from ..problems import SymmetricProblem, ThresholdProblem, TrimmedProblem, TwoSidedProblem
 from ..results import ModelSolution
 from ..solving import certified, certify, lambda_max
-from .common import DELTA_TOL, GAP, VALUE_TOL, general_claim, has_full_rank, own, same_delta, solved, sup
+from .common import (
+    DELTA_TOL,
+    GAP,
+    VALUE_TOL,
+    has_full_rank,
+    identity,
+    log_ratios,
+    own,
+    paper_claim,
+    same_answer,
+    solved,
+    sup,
+)
 from .report import Comparison, Hypothesis
-from .steps import Steps, at_most, control, equal, given, given_maximiser, plot
+from .steps import Steps, at_most, control, equal, given, given_maximiser
 
 Tests = list[Comparison]
 _KKT_TOL = 1e-5  # multipliers are less accurate than the optimal value
@@ -26,7 +39,7 @@ _SLACK_TOL = 1e-9  # the Slater point is evaluated, not solved for, so only roun
 _VISIBLE = 1e-3  # a smaller change in a weight, as a share of it, may be the solver's noise
 
 
-@general_claim("Proposition 1", "(8) is strictly feasible, and has the same δ as (9) and the opposite value.")
+@paper_claim("Proposition 1", "(8) is strictly feasible, and has the same δ as (9) and the opposite value.")
 def proposition_1(
     X_p: Any = None,
     X_q: Any = None,
@@ -67,27 +80,18 @@ def proposition_1(
     if not isinstance(R, Separable) or len(R.strengths(spread)[1]) < len(spread):
         yield has_full_rank(problem.Q)
     problem = _standardised(problem)
-    yield from (tests := _agreement(problem))
-    yield {"Slater slack": (slack := _slater_slack(problem))}
+    yield from _agreement(problem)
+    slack = _slater_slack(problem)
     yield equal("|least slack at the Slater point − 0.1|", slack, 0.1, tol=_SLACK_TOL)
 
     # Along c the numerator's median is below the denominator's mean, so (9)'s threshold is negative.
     P, Q = problem.P / problem.spread, problem.Q / problem.spread
     c = np.eye(P.shape[1])[0] * (1 if np.median(P[:, 0]) <= Q[:, 0].mean() else -1)
     broken = _agreement(TrimmedProblem(P, Q, 0.5, lambda delta: 5 * cp.sum_squares(delta - c)))
-    yield control(off_centre := "R = 5‖δ − c‖², so R(0) > 0", *broken)
-    apart, broken_apart = ([entry.measured for entry in each[0].entries] for each in (tests, broken))
-    yield plot(
-        "coefficient",
-        "relative difference of the two δs",
-        ("measured", "(8) against (9)", range(1, len(apart) + 1), apart),
-        ("bound", "tolerance", [0, len(apart) + 1], [DELTA_TOL] * 2),
-        ("control", off_centre, range(1, len(apart) + 1), broken_apart),
-        yscale="log",
-    )
+    yield control("R = 5‖δ − c‖², so R(0) > 0", *broken)
 
 
-@general_claim("(18)-(20)", "The multipliers of (8) sum to ν, and are 1/n below the threshold and 0 above.")
+@paper_claim("(18)-(20)", "The multipliers of (8) sum to ν, and are 1/n below the threshold and 0 above.")
 def kkt_conditions(
     X_p: Any = None,
     X_q: Any = None,
@@ -105,6 +109,7 @@ def kkt_conditions(
 
     The multipliers are the conic solver's own. Sorting meets (18)-(20) at any δ, so stationarity in δ is
     tested too. The controls are t = 0, a wrong δ, and weights rounded to 0 or 1/n if any are fractional.
+    The steps on either side, the Lagrangian (17) and the dual (21) and (22), are checked at the same multipliers.
 
     Parameters
     ----------
@@ -120,37 +125,45 @@ def kkt_conditions(
     problem = _problem(X_p, X_q, nu, penalty, n, d, seed)
     yield given_maximiser(problem)
     problem = _standardised(problem)
-    delta, t, alpha, alpha_slack = _multipliers(problem)
+    found = solved(criterion(problem))
+    delta, t, alpha, alpha_slack = point = _multipliers(found)
     yield given("t > 0 at the optimum", t > DELTA_TOL, f"t = {t:.3g}")
-    a, margins = problem.a, problem.at(delta).scores - t
-    for test in _conditions(problem, delta, t, alpha, alpha_slack):
+    for test in _conditions(problem, *point):
         doubt = test.measured if _KKT_TOL < test.measured < _DEGENERATE else 0
         yield at_most(test.quantity, test.measured, test.bound, uncertainty=doubt)
 
+    a, nu, z = problem.a, problem.nu, log_ratios(problem.Q, delta, problem.P)
+    R, tol = problem.program.R.value(delta), _KKT_TOL * max(1, abs(t))
+    other_t, epsilon = t + 1, np.random.default_rng(seed).random(len(a))
+    lagrangian = -alpha @ (z - other_t + epsilon) - alpha_slack @ epsilon + a @ epsilon - nu * other_t + R
+    name = "(17) the Lagrangian at any t and ε is the value of (8)"
+    yield identity(name, found.value, lagrangian, "νt left out", lagrangian + nu * other_t, tol)
+    name = "(21) −α·z + R is the value of (8)"
+    yield identity(name, found.value, R - alpha @ z, "α = ν/n on every row", R - nu * a @ z, tol)
+    least = linprog(z, A_eq=[np.ones(len(a))], b_eq=[nu], bounds=(0, a[0])).fun
+    name = "(22) α·z is the least that its constraints allow"
+    yield identity(name, alpha @ z, least, "no cap of 1/n", nu * z.min(), tol)
+
     # No gradient at 0 exceeds the range of the data, so this penalty makes δ = 0 and t = 0.
     ranges = np.ptp(np.vstack([problem.P, problem.Q]), axis=0)
-    flat = problem.replace(nu=min(problem.nu, 0.5), penalty=L1(1, factors=ranges))
-    yield control("t = 0, under a large L1 penalty", *_conditions(flat, *(at_zero := _multipliers(flat))))
-    wrong = problem.at(delta + 0.5)
-    w, hard = wrong.weights, a * np.round(alpha / a)
-    at_wrong = _conditions(problem, delta + 0.5, wrong.threshold, w, a - w)
+    flat = problem.replace(nu=min(nu, 0.5), penalty=L1(1, factors=ranges))
+    at_zero, wrong, hard = (
+        _multipliers(solved(criterion(flat))),
+        problem.at(delta + 0.5),
+        a * np.round(alpha / a),
+    )
+    yield control("t = 0, under a large L1 penalty", _conditions(flat, *at_zero)[0])
+    yield control("α left out", _conditions(problem, delta, t, 0 * alpha, alpha_slack)[1])
+    yield control("α and α' swapped", _conditions(problem, delta, t, alpha_slack, alpha)[2])
+    at_wrong = _conditions(problem, delta + 0.5, wrong.threshold, wrong.weights, a - wrong.weights)
     yield control("weights sorted at δ_fit + 0.5", *at_wrong)
-    if np.abs(hard - alpha).sum() > _VISIBLE * problem.nu:
+    if np.abs(hard - alpha).sum() > _VISIBLE * nu:
         yield control("weights rounded to 0 or 1/n", *_conditions(problem, delta, t, hard, a - hard))
-
     yield {"rows with a fractional weight": int(np.sum(np.abs(alpha / a - 0.5) < 0.5 - _VISIBLE))}
     yield {"Σ α / ν at t = 0": float(at_zero[2].sum() / flat.nu)}
-    differ = np.abs(w / a - alpha / a) > _VISIBLE
-    yield plot(
-        "log-ratio above the threshold, z − t",
-        "weight, n·α",
-        ("measured", "the solver's multipliers", margins, alpha / a),
-        ("bound", "pattern (20)", [min(margins.min(), 0), 0, 0, max(margins.max(), 0)], [1, 1, 0, 0]),
-        ("control", "sorted at δ_fit + 0.5, where they differ", margins[differ], (w / a)[differ]),
-    )
 
 
-@general_claim("Footnote", "With the penalty λ‖δ‖₁ and λ > λ_max, (8) has t = 0, and so δ = 0 and ε = 0.")
+@paper_claim("Footnote", "With the penalty λ‖δ‖₁ and λ > λ_max, (8) has t = 0, and so δ = 0 and ε = 0.")
 def footnote(
     X_p: Any = None, X_q: Any = None, *, nu: float | None = None, n: int = 300, d: int = 5, seed: int = 0
 ) -> Steps:
@@ -175,22 +188,22 @@ def footnote(
     yield given("ν < 1, so that t is unique", problem.nu < 1, f"ν = {problem.nu:.4g}")
     yield given("λ_max > 0", top > VALUE_TOL * problem.spread.min(), f"λ_max = {top:.4g}")
     yield given_maximiser(problem.replace(penalty=L1(0.95 * top)))
-    shares, names = np.array([0.95, 0.975, 1.05, 1.1]), {"t": "t", "delta": "‖δ‖∞", "epsilon": "‖ε‖∞"}
-    models = [solved(criterion(_standardised(problem.replace(penalty=L1(s * top))))) for s in shares]
-    sizes = {label: np.array([sup(m.variables[name]) for m in models]) for name, label in names.items()}
     # The objective rises from 0 with a slope of only λ − λ_max, which magnifies the solver's gap.
     reach = np.max(np.abs(problem.P - problem.Q.mean(axis=0)))
     noise = GAP * max(reach, problem.spread.max()) / (0.05 * top)
-    vanishes = partial(at_most, bound=DELTA_TOL, uncertainty=noise)
-    yield from (vanishes(label, size[2:]) for label, size in sizes.items())
-    yield control("λ = 0.95 λ_max", *(vanishes(label, size[0]) for label, size in sizes.items()))
-    series = [("measured", label, shares[2:], size[2:], "-") for label, size in sizes.items()]
-    series += [("control", label, shares[:2], size[:2], "-") for label, size in sizes.items()]
-    tolerance = ("bound", "tolerance", shares, [DELTA_TOL] * 4)
-    yield plot("λ / λ_max", "size at the optimum of (8)", *series, tolerance, yscale="log")
+
+    def vanishing(share: float) -> Tests:
+        found = solved(criterion(_standardised(problem.replace(penalty=L1(share * top))))).variables
+        names = {"t": "t", "delta": "‖δ‖∞", "epsilon": "‖ε‖∞"}
+        return [
+            at_most(label, sup(found[name]), DELTA_TOL, uncertainty=noise) for name, label in names.items()
+        ]
+
+    yield from (*vanishing(1.05), *vanishing(1.1))
+    yield control("λ = 0.95 λ_max", *vanishing(0.95))
 
 
-@general_claim("The general dual", "Each of the four problems has a dual with no gap, whose multiplier is δ.")
+@paper_claim("The general dual", "Each of the four problems has a dual with no gap, whose multiplier is δ.")
 def no_duality_gap(
     X_p: Any = None,
     X_q: Any = None,
@@ -236,7 +249,7 @@ def no_duality_gap(
 
     def agreement(name: str, model: Model) -> Tests:
         found, label = solved(model), f"{name}: primal against dual"
-        return _same_answer(label, problems[name], primals[name], found.delta, found.value)
+        return same_answer(label, problems[name], primals[name], found.delta, found.value)
 
     for name, problem in problems.items():
         yield from agreement(name, dual(problem))
@@ -266,21 +279,10 @@ def _is_least_at_zero(problem: TrimmedProblem) -> Hypothesis:
 
 def _agreement(problem: TrimmedProblem) -> Tests:
     """Solve (8) and (9) apart, and compare them."""
-    agreement = partial(_same_answer, "(8) against (9)", problem, solved(criterion(problem)))
+    agreement = partial(same_answer, "(8) against (9)", problem, solved(criterion(problem)))
     if isinstance(problem.program.R, Separable):
         return agreement((nine := solved(dual(problem))).delta, nine.value)
     return agreement((solution := certified(problem, "structured")).delta, solution.objective)
-
-
-def _same_answer(label: str, problem: Problem, found: ModelSolution, delta: Array, value: float) -> Tests:
-    """A minimised model against the maximiser `delta`. The threshold t is among the terms that cancel in its value."""
-    apart = np.abs(found.delta - delta) / max(1, sup(found.delta))
-    excess = problem.objective(found.delta) - problem.objective(delta)
-    size = max(1, abs(value), sup(found.variables.get("t", 0)))
-    return [
-        same_delta(f"{label}, relative difference in δ", apart, excess),
-        equal(f"{label}, in value", -found.value / size, value / size, tol=VALUE_TOL),
-    ]
 
 
 def _slater_slack(problem: TrimmedProblem) -> float:
@@ -290,9 +292,8 @@ def _slater_slack(problem: TrimmedProblem) -> float:
     return -max(float(np.max(constraint.expr.value)) for constraint in model.constraints)
 
 
-def _multipliers(problem: TrimmedProblem) -> tuple[Array, float, Array, Array]:
+def _multipliers(found: ModelSolution) -> tuple[Array, float, Array, Array]:
     """δ, t, α and α' of (8)."""
-    found = solved(criterion(problem))
     return found.delta, float(found.variables["t"]), found.multipliers["hinge"], found.multipliers["slack"]
 
 

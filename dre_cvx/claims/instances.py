@@ -8,12 +8,14 @@ from typing import Any, Self
 import numpy as np
 
 from .._utils import Array
+from ..losses import KL, Hinge
 from ..penalties import Tunable
 from ..problems import Problem
 from .trial import Claim
 
 _ROWS = (2, 2, 3, 3, 4, 6)  # of each sample; the fewer, the sooner a climb gets anywhere
 _SHARES, _THRESHOLDS = (0.5, 1.0, 0.75, 0.8, 0.9), (1.0, 0.5, 2.0)  # simplest first
+_TERMS = ("penalty", "constraints", "divergence", "trimming")
 _STEPS = (-5, -2, -0.5, 0, 0.5, 2, 5)
 _tidy = np.vectorize(lambda x: float(f"{x:.10g}"))  # 0.3, not 0.30000000000000004
 
@@ -101,9 +103,9 @@ class Instance:
 
     @property
     def _arguments(self) -> dict[str, Any]:
-        terms = {"penalty": self.source.penalty, "constraints": self.source.constraints}
+        terms = {name: getattr(self.source, name) for name in _TERMS}
         weights = {f"sample_weight_{s}": X[:, -1] for s, X in zip("pq", self.samples, strict=True)}
-        terms = {name: term for name, term in terms.items() if term is not None}
+        terms = {name: term for name, term in terms.items() if term not in (None, KL(), Hinge())}
         return self.parameters | terms | {name: w for name, w in weights.items() if np.ptp(w)}
 
     @property
@@ -134,8 +136,10 @@ def _as_code(value: Any, argument: str) -> str:
     """Numbers and a built-in penalty in full, and a function by its name. One with none is the search's result's."""
     if isinstance(value, np.ndarray):
         return re.sub(r"\.0\b", "", str((value + 0.0).tolist()))
-    if argument not in ("penalty", "constraints"):
+    if argument not in _TERMS:
         return repr(value)
+    if type(value).__module__.startswith("dre_cvx.losses"):
+        return f"dre.losses.{value!r}"
     if isinstance(value, Tunable):
         changed = [f.name for f in fields(value)[1:] if getattr(value, f.name) != f.default]
         settings = "".join(f", {name}={getattr(value, name)!r}" for name in changed)

@@ -1,6 +1,5 @@
 """Theorems 2 and 3 promise ‖δ_fit − δ*‖ = O(√(k log d / n)). This measures the exponents, at a smaller λ."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal
@@ -12,13 +11,12 @@ from .._utils.parallel import monte_carlo
 from ..datasets import Dataset, cube, truncated_cube
 from ..penalties import L1
 from ..problems import TrimmedProblem
-from .common import sup
-from .curvature import kappa
+from .common import log_ratios, sup
+from .noise import Draw, gradient_at_truth
 from .stating import claim
 from .steps import Steps, control, fitted, given, plot, rate
 from .trimming import clearance, lemma_3
 
-Draw = Callable[..., Dataset]
 Axis = Literal["n", "k", "log d"]
 
 # Each exponent with its margin. For n that shuts out the classical rate n^(−1/3). The ranges of k and log d
@@ -112,7 +110,8 @@ def theorem_3(
     leak = np.isnan(data.log_ratio(data.X_q)).mean()
     yield given("Q does not leak past the cut", leak == 0, f"{leak:.0%} of its rows do")
     A = lemma_3(data.X_p, delta=data.delta, nu=data.nu, seed=seed).measurements.get("A", np.nan)
-    floor, _ = kappa(TrimmedProblem(data.X_p, data.X_q, data.nu), data.delta, data.delta)
+    variance = np.linalg.eigvalsh(np.cov(data.X_q.T, ddof=0))[0]
+    floor = data.nu * variance * np.exp(2 * log_ratios(data.X_q, data.delta).min()) / 2
     yield {"κ₁, Lemma 1's floor": floor, "κ₂ = √k A, from Lemma 3": np.count_nonzero(data.delta) ** 0.5 * A}
     uncut = Sweep("n", partial(cube, outlier_share=0), "an uncut Q", nu=data.nu)
     yield from _rates(truncated_cube, [uncut], n, d, runs, seed, n_jobs=n_jobs, show=progress)
@@ -168,9 +167,9 @@ def _checked_sample(draw: Draw, n: int, d: int, runs: int, seed: int) -> Dataset
 def _rates(draw: Draw, controls: list[Sweep], n: int, d: int, runs: int, seed: int, **how: Any) -> Steps:
     """Test the three exponents on the data of `draw`. Beside the theorem's own `controls` there is λ = 0."""
     for rows in (n // 16, n):
-        noise = np.array(monte_carlo(partial(_noise, draw, rows, d), 2 * runs, seed, label="λ", **how))
-        yield {f"share of {2 * runs} draws with λ ≥ 2‖∇L(δ*, w*)‖∞, at n = {rows}": np.mean(noise <= 0.5)}
-        yield {f"(29), (31) share with ‖∇L(δ*, w*)‖∞ ≥ λ, at n = {rows}": np.mean(noise >= 1)}
+        gradients = monte_carlo(partial(gradient_at_truth, draw, rows, d), 2 * runs, seed, label="λ", **how)
+        met = [2 * sup(gradient) <= penalty_strength(rows, d, nu) for gradient, nu in gradients]
+        yield {f"share of {2 * runs} draws with λ ≥ 2‖∇L(δ*, w*)‖∞, at n = {rows}": np.mean(met)}
     tests = [Sweep(axis, draw) for axis in _EXPONENTS]
     controls, series = [*controls, Sweep("log d", draw, "λ = 0", penalised=False)], []
     # The controls miss by so much that a quarter of the runs shows it.
@@ -195,10 +194,3 @@ def _rates(draw: Draw, controls: list[Sweep], n: int, d: int, runs: int, seed: i
 
 def _run(sweeps: list[Sweep], n: int, d: int, rng: np.random.Generator) -> list[Array]:
     return [sweep.errors(n, d, rng) for sweep in sweeps]
-
-
-def _noise(draw: Draw, n: int, d: int, rng: np.random.Generator) -> float:
-    """‖∇L(δ*, w*)‖∞ / λ, which the theorems need to be at most ½."""
-    data = draw(n, d, seed=rng)
-    gradient = TrimmedProblem(data.X_p, data.X_q, data.nu).at(data.delta).gradient
-    return sup(gradient) / penalty_strength(n, d, data.nu)

@@ -3,24 +3,29 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from textwrap import fill
+from typing import TYPE_CHECKING, TypeVar
+
+import numpy as np
 
 from .._utils import Array, Displayed, Table
 from .._utils.display import Code
 from ..storage import Stored
-from .chart import SIZE, Chart
+from .chart import Chart, Series
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+T = TypeVar("T")
 ROUNDING = 1e-12  # a few thousand times the spacing of floats near 1
+_MOST_ROWS, _WIDEST = 20, 1e4  # of a table or a chart; and the ratio at which a chart ends
 _STATES = {(True, False): "holds", (False, True): "FAILS", (False, False): "UNDECIDED"}
 _BREAKS = {True: "breaks", False: "DOES NOT BREAK"}
 CASES = "cases that meet the hypotheses"
 _WEAK = "the control '{}' breaks no test, so these data cannot tell it from the claim"
-_FOUND = " A search found that on this case, which is not in the chart. If it is out of scope, add a given."
+_FOUND = " A search found that on this case. If it is out of scope, add a given."
 
 
 @dataclass(frozen=True)
@@ -208,8 +213,30 @@ class Report(Stored, Displayed):
     def __bool__(self) -> bool:
         return self.ok
 
-    def plot(self, ax: Axes | None = None) -> Axes:
-        """Draw the measurements against the bound, with the controls, and return the axes.
+    def step(self, label: str) -> Report:
+        """The report of one step: the tests whose names begin with `label`, and the controls that they are in.
+
+        Examples
+        --------
+        >>> import dre_cvx as dre
+        >>> dre.claims.lemma_2().step("(28)").verdict
+        'verified'
+        """
+
+        def own(tests: Sequence[Comparison]) -> list[Comparison]:
+            return [test for test in tests if test.quantity.startswith(label)]
+
+        # A control that several steps share need not break each of them.
+        parts = [(Control(control.text, own(control.tests)), control) for control in self.controls]
+        controls = [part for part, whole in parts if part.breaks or len(part.tests) == len(whole.tests)]
+        found = replace(self, claim=label, tests=own(self.tests), controls=controls, _chart=None)
+        case = self.counterexample * any(test.fails for test in found.tests)
+        return replace(found, statement=f"A step of {self.claim}: {self.statement}", counterexample=case)
+
+    def plot(self, ax: Axes | None = None, *, steps: bool = False) -> Axes:
+        """Draw the claim's own chart, and return the axes.
+
+        If it has none, or with ``steps=True``, this is measured / bound for each test: what each step gives away.
 
         Examples
         --------
@@ -219,9 +246,26 @@ class Report(Stored, Displayed):
         """
         from ..plots.style import axes
 
-        if self._chart is None:
+        if not self.tests:
             raise ValueError(f"{self.claim} has nothing to plot. {self.reason}")
-        return self._chart.draw(axes(ax, SIZE), self._title)
+        chart = self._steps if steps or self._chart is None else self._chart
+        return chart.draw(axes(ax, chart.size), self._title)
+
+    @property
+    def _steps(self) -> Chart:
+        tests = _worst_first(self.tests, lambda test: test.holds)[:_MOST_ROWS]
+        broken = [tightest(control.tests) for control in self.controls[:_MOST_ROWS]]
+        rows = list(dict.fromkeys(test.quantity for test in [*tests, *broken]))
+        series = [Series("bound", "a test fails past this", [1, 1], [-1, len(rows)], False)]
+        for role, label, marks in [
+            ("measured", "as claimed", tests),
+            ("control", "one thing broken", broken),
+        ]:
+            ratios = np.clip([test.tightness for test in marks], 1 / _WIDEST, _WIDEST)
+            series += [Series(role, label, ratios, [rows.index(t.quantity) for t in marks], False)]  # type: ignore[arg-type]
+        names = {"yticks": range(len(rows)), "yticklabels": [fill(row, 42) for row in rows]}
+        axes = {"xscale": "log", "ylim": (len(rows) - 0.5, -0.5), **names}
+        return Chart("measured / bound, cut off at 10⁻⁴ and 10⁴", "test", series, axes)
 
     @property
     def _title(self) -> str:
@@ -233,16 +277,29 @@ class Report(Stored, Displayed):
         controls = [[c.text, *_cells(tightest(c.tests)), _BREAKS[c.breaks]] for c in self.controls]
         numbers = ["measured", "bound", "measured/bound", ""]
         tables = [
-            Table(["HYPOTHESIS", "", "evidence"], hypotheses),
-            Table(["TEST", *numbers], tests),
-            Table(["CONTROL", "test", *numbers], controls),
+            _table(["HYPOTHESIS", "", "evidence"], hypotheses, "met"),
+            _table(["TEST", *numbers], tests, "holds"),
+            _table(["CONTROL", "test", *numbers], controls, "breaks"),
             Table(["ALSO MEASURED, NOT TESTED", ""], list(self.measurements.items())),
         ]
         said = filter(None, [self.statement, self.reason, Code(self.counterexample)])
         return [self._title, *said, *(table for table in tables if table.rows), *self.remarks]
 
     def _repr_html_(self) -> str:
-        return super()._repr_html_() + (self._chart.html(self._title) if self._chart else "")
+        charts = [self._chart] if self._chart else []
+        charts += [self._steps] if len(self.tests) > (3 if charts else 0) else []
+        return super()._repr_html_() + "".join(chart.html(self._title) for chart in charts)
+
+
+def _worst_first(items: Sequence[T], is_well: Callable[[T], bool]) -> Sequence[T]:
+    """In their own order, unless there are more than can be shown."""
+    return sorted(items, key=is_well) if len(items) > _MOST_ROWS else items
+
+
+def _table(header: list[str], rows: list[list[str]], well: str) -> Table:
+    """Only rows that say `well` are ever cut."""
+    amiss = sum(well not in row[1:] for row in rows)
+    return Table(header, _worst_first(rows, lambda row: well in row[1:]), max(amiss, _MOST_ROWS))
 
 
 def _cells(test: Comparison) -> list[str]:

@@ -145,9 +145,10 @@ def _report(stated: Claim, trials: list[Trial]) -> Report:
         measured[CASES] = len(valid)
     untested = Counter(trial.untested for trial in valid if trial.untested)
     doubts = [f"{count} of {len(trials)} cases {why}" for why, count in untested.items()]
-    chart = (gathered(Chart) or [_automatic_chart(tests, controls)])[0] if tests else None
     most_broken = [max(cs, key=lambda c: (c.breaks, tightest(c.tests).excess)) for cs in controls.values()]
-    findings = hypotheses, [*map(tightest, tests.values())], most_broken, measured, chart
+    hardest = [*map(tightest, tests.values())]
+    chart = (gathered(Chart) or [_chart_of_rates(hardest, most_broken)])[0] if tests else None
+    findings = hypotheses, hardest, most_broken, measured, chart
     return Report(stated.name, stated.statement, *findings, error, valid[0].of(str) if valid else (), doubts)
 
 
@@ -158,22 +159,13 @@ def _grouped(pairs: Iterable[tuple[str, Any]]) -> dict[str, list[Any]]:
     return groups
 
 
-def _automatic_chart(tests: dict[str, list[Comparison]], controls: dict[str, list[Control]]) -> Chart:
-    """Rates on logarithmic axes; anything else by how far each case is from its bound."""
-    groups: list[tuple[Any, str, list[Comparison]]] = [("measured", *item) for item in tests.items()]
-    groups += [("control", text, [tightest(c.tests) for c in found]) for text, found in controls.items()]
-    series: list[tuple[Any, ...]]
-    if rates := [(role, label, found[0].rate) for role, label, found in groups if found[0].rate]:
-        series = [(role, f"{text}: slope {r.slope:+.2f}", r.sizes, r.errors, "-") for role, text, r in rates]
-        first = rates[0][2]
-        line = first.errors[0] * (first.sizes / first.sizes[0]) ** first.expected
-        series.append(("bound", f"slope {first.expected:+g}", first.sizes, line))
-        return plot("size", "root mean square", *series, xscale="log", yscale="log")
-    series = [(role, label, range(1, len(ts) + 1), [t.excess for t in ts]) for role, label, ts in groups]
-    count = max(len(found) for _, _, found in groups)
-    sizes = np.abs(np.concatenate([excesses for *_, excesses in series]))
-    sizes = sizes[np.isfinite(sizes) & (sizes > 0)]
-    least = 10 ** np.floor(np.log10(max(sizes.min(), 1e-7 * sizes.max()))) if len(sizes) else 1.0
-    series.append(("bound", "a test fails above this", [0.5, count + 0.5], [0, 0]))
-    ticks = range(1, count + 1, count // 10 + 1)
-    return plot("case", "measured − bound", *series, linthresh=least, xticks=ticks)
+def _chart_of_rates(tests: list[Comparison], controls: list[Control]) -> Chart | None:
+    rates = [("measured", test.quantity, test.rate) for test in tests if test.rate]
+    rates += [("control", c.text, test.rate) for c in controls for test in c.tests if test.rate]
+    if not rates:
+        return None
+    series = [(role, f"{text}: slope {r.slope:+.2f}", r.sizes, r.errors, "-") for role, text, r in rates]
+    first = rates[0][2]
+    line = first.errors[0] * (first.sizes / first.sizes[0]) ** first.expected
+    bound = ("bound", f"slope {first.expected:+g}", first.sizes, line)
+    return plot("size", "root mean square", *series, bound, xscale="log", yscale="log")

@@ -7,18 +7,22 @@ from dataclasses import dataclass
 from inspect import signature
 from typing import Any
 
+from .. import __version__
 from .._utils import Displayed, Table, as_count, as_number, with_progress
 from ..storage import Stored
 from ..watching import Watcher, watching
-from .curvature import lemma_1, theorem_1
+from .curvature import lemma_1, lemma_1_in_full, theorem_1, theorem_1_wide
 from .duality import footnote, kkt_conditions, no_duality_gap, proposition_1
 from .instances import Drawn
+from .losses import each_loss_has_no_gap, least_squares, logistic_regression, soft_trimming
+from .noise import assumptions, tails
+from .page import page
 from .rates import theorem_2, theorem_3
 from .report import Report, tightest
 from .search import Climb, Search
 from .svm import proposition_2, proposition_2_exact
 from .trial import Claim, described
-from .trimming import lemma_2, lemma_3, lemma_4
+from .trimming import lemma_2, lemma_3, lemma_4, proof_of_lemma_3
 
 # Each claim in the appendix's order, with its sizes in a full run. A quick run uses the functions' defaults.
 CHECKS: dict[str, tuple[Callable[..., Report], dict[str, int]]] = {
@@ -29,34 +33,54 @@ CHECKS: dict[str, tuple[Callable[..., Report], dict[str, int]]] = {
     "Proposition 2": (proposition_2, {"n": 2000, "d": 20}),
     "Proposition 2, exact form": (proposition_2_exact, {"n": 1000, "d": 10}),
     "Lemma 1": (lemma_1, {"n": 20_000, "d": 10}),
+    "Lemma 1, in full": (lemma_1_in_full, {"n": 400, "d": 600}),
     "Theorem 1": (theorem_1, {"n": 20_000, "d": 200}),
+    "Theorem 1, d > n": (theorem_1_wide, {"n": 1500, "d": 2000}),
     "Lemma 2": (lemma_2, {"n": 20_000}),
+    "Assumptions 6 and 7": (assumptions, {"n": 100_000}),
+    "The gradient's tails": (tails, {"n": 16_000, "runs": 1000}),
     "Rate with outliers": (theorem_2, {"n": 64_000, "d": 16, "runs": 100}),
     "Lemma 3": (lemma_3, {"n": 200_000}),
+    "Proof of Lemma 3": (proof_of_lemma_3, {"n": 200_000}),
     "Lemma 4": (lemma_4, {"n": 200_000}),
     "Rate under truncation": (theorem_3, {"n": 64_000, "d": 16, "runs": 100}),
+    "Each loss's dual": (each_loss_has_no_gap, {"runs": 5}),
+    "Soft trimming": (soft_trimming, {"n": 20_000, "runs": 40}),
+    "Logistic regression": (logistic_regression, {"runs": 20}),
+    "Least squares": (least_squares, {"runs": 20}),
 }
-
-_HEAD = """<!doctype html><html lang="en"><meta charset="utf-8"><title>Claims</title>
-<meta name="viewport" content="width=device-width">
-<style>
-body { font-family: sans-serif; max-width: 62em; margin: 2em auto; padding: 0 1em }
-table { border-collapse: collapse; margin: 1em 0 }
-td, th { padding: .25em .7em; border-bottom: 1px solid #ddd }
-img { max-width: 100% }
-hr { margin: 2em 0 }
-</style>"""
+# The claim that checks each step of the appendix. The names of a step's tests begin with its label.
+STEPS = {
+    f"({number})" if number > 7 else f"Assumption {number}": name
+    for name, numbers in [
+        ("Proposition 2", range(13, 17)),
+        ("(18)-(20)", range(17, 23)),
+        ("Lemma 1, in full", [23]),
+        ("Theorem 1", [24, 25, 26]),
+        ("Lemma 2", [27, 28]),
+        ("Assumptions 6 and 7", [6, 7]),
+        ("The gradient's tails", [29]),
+        ("Lemma 4", [30]),
+        ("The gradient's tails", [31]),
+        ("Proof of Lemma 3", range(32, 41)),
+    ]
+    for number in numbers
+}
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Summary(Stored, Displayed):
-    """The reports of `verify`, shown as one table. Iterate over it, or index it by a claim's name.
+    """The reports of `verify`, shown as one table. Iterate over it, or index it by a claim's name or a step's.
 
     `to_html` gives every report and chart as one page.
 
     Attributes
     ----------
     reports : tuple of Report
+    steps : dict
+        The report of each numbered step of the appendix that those claims check, by its label, such as "(33)".
+    run : str
+        The version, the seed and the call that made it.
     ok : bool
         True if every claim is verified.
 
@@ -68,6 +92,26 @@ class Summary(Stored, Displayed):
     """
 
     reports: tuple[Report, ...]
+    run: str = ""
+
+    @property
+    def steps(self) -> dict[str, Report]:
+        found = {report.claim: report for report in self}
+        return {label: found[name].step(label) for label, name in STEPS.items() if name in found}
+
+    def map(self) -> Table:
+        """Each of the `steps` with its function, its verdict, its tightest test and its control."""
+        rows = []
+        for label, report in self.steps.items():
+            test = tightest(report.tests) if report.tests else None
+            said = (
+                [test.quantity.removeprefix(label).strip(": "), f"{test.tightness:.2g}"] if test else [""] * 2
+            )
+            controls = "; ".join(control.text for control in report.controls)
+            rows.append([label, CHECKS[STEPS[label]][0].__name__, report.verdict, *said, controls])
+        return Table(
+            ["step", "function", "verdict", "tightest test", "measured/bound", "control"], rows, len(rows)
+        )
 
     @property
     def ok(self) -> bool:
@@ -82,14 +126,13 @@ class Summary(Stored, Displayed):
     def __len__(self) -> int:
         return len(self.reports)
 
-    def __getitem__(self, claim: str) -> Report:
-        reports = {_bare(report.claim): report for report in self.reports}
+    def __getitem__(self, claim: str | int) -> Report:
+        reports = {_bare(report.claim): report for report in [*self.steps.values(), *self]}
         return reports[_bare(claim)] if _bare(claim) in reports else reports[_bare(named(claim))]
 
     def to_html(self) -> str:
-        """One page with the table, and every report with its chart. It needs no other file and no network."""
-        parts = "<hr>".join([self._repr_html_(), *(report._repr_html_() for report in self)])
-        return f"{_HEAD}<body>{parts}</body></html>"
+        """One page with an index, the map, and every report with its charts. It needs no other file and no network."""
+        return page(str(self._blocks()[0]), self.run, self.reports, self.map())
 
     def _blocks(self) -> list[str | Table]:
         header = ["claim", "verdict", "shown", "controls broken", "tightest test", "measured", "bound"]
@@ -99,7 +142,7 @@ class Summary(Stored, Displayed):
 
 
 def verify(
-    *claims: str | Callable[..., Report],
+    *claims: str | int | Callable[..., Report],
     quick: bool = False,
     seed: int = 0,
     n_jobs: int | None = None,
@@ -110,7 +153,8 @@ def verify(
     Parameters
     ----------
     *claims : str or a function made by `claim`
-        Names such as "Lemma 2", or those of the functions, such as "lemma_2". The default is all the built-in ones.
+        Names such as "Lemma 2", or those of the functions, such as "lemma_2"; or a step's, such as "(33)", 33 or
+        "Assumption 7". The default is all the built-in claims.
         One that raises gets the verdict "error", and does not stop the rest.
     quick : bool, default False
         Use each function's default sizes, which take seconds. The full sizes take minutes.
@@ -130,17 +174,24 @@ def verify(
     True
     """
     seed = as_count(seed, "seed", least=0)
-    checks = dict(map(resolved, claims)).items() if claims else CHECKS.values()
-    reports = []
-    for check, full in with_progress(checks, "claims", show=progress):
+    names = [*dict.fromkeys(claim if callable(claim) else named(claim) for claim in claims or CHECKS)]
+    checks, reports = dict(map(resolved, names)), {}
+    for check, full in with_progress(checks.items(), "claims", show=progress):
         options = {"seed": seed, "n_jobs": n_jobs, "progress": progress}
         taken = {name: value for name, value in options.items() if name in signature(check).parameters}
         try:
-            reports.append(check(**taken, **({} if quick else full)))
+            reports[check] = check(**taken, **({} if quick else full))
         except Exception as error:
             stated = vars(check)["claim"]
-            reports.append(Report(stated.name, stated.statement, (), _error=described(error)))
-    return Summary(tuple(reports))
+            reports[check] = Report(stated.name, stated.statement, (), _error=described(error))
+    wholes = ((name, reports[resolved(name)[0]]) for name in names)
+    found = dict.fromkeys(whole.step(name) if name in STEPS else whole for name, whole in wholes)
+    asked = "".join(f"{getattr(claim, '__name__', repr(claim))}, " for claim in claims)
+    return Summary(tuple(found), described_run(seed, f"dre.claims.verify({asked}{quick=}, {seed=})"))
+
+
+def described_run(seed: int, command: str) -> str:
+    return f"dre_cvx {__version__}, seed {seed}: {command}"
 
 
 def counterexample(
@@ -208,19 +259,23 @@ def resolved(claim: Any) -> tuple[Callable[..., Report], dict[str, int]]:
         return claim, dict(CHECKS.values()).get(claim, {})
     if callable(claim):
         raise TypeError(f"{claim!r} is not a claim; decorate it with @dre.claims.claim(name).")
-    return CHECKS[named(claim)]
+    return CHECKS[STEPS.get(name := named(claim), name)]
 
 
-def named(claim: str) -> str:
-    """A claim's own name, from that or its function's, in any case and with any punctuation."""
-    for name, (check, _) in CHECKS.items():
-        if isinstance(claim, str) and _bare(claim) in (_bare(name), _bare(check.__name__)):
-            return name
-    raise ValueError(f"There is no claim {claim!r}. The claims are {', '.join(map(repr, CHECKS))}.")
+def named(claim: str | int) -> str:
+    """A claim's own name or a step's label, from that or a function's name, in any case and with any punctuation."""
+    names = {_bare(check.__name__): name for name, (check, _) in CHECKS.items()}
+    names |= {_bare(name): name for name in [*CHECKS, *STEPS]}
+    if _bare(claim) not in names:
+        steps = "the steps (13) to (40), 'Assumption 6' and 'Assumption 7'"
+        raise ValueError(
+            f"There is no claim {claim!r}. The claims are {', '.join(map(repr, CHECKS))}; and {steps}."
+        )
+    return names[_bare(claim)]
 
 
-def _bare(name: str) -> str:
-    return re.sub(r"[\W_]", "", name).lower()
+def _bare(name: object) -> str:
+    return re.sub(r"[\W_]", "", str(name)).lower()
 
 
 def _row(report: Report) -> list[str]:

@@ -2,24 +2,23 @@
 
 from typing import Any
 
-import cvxpy as cp
 import numpy as np
 
 from .._utils import Array, as_number
 from ..datasets import cube
 from ..errors import DREError
-from ..model import Model
+from ..formulations import symmetric
 from ..penalties import L2
 from ..problems import SymmetricProblem
 from ..solving import certified
-from .common import VALUE_TOL, general_claim, own, same_delta, solved, tilted
+from .common import DELTA_TOL, VALUE_TOL, identity, log_ratios, own, paper_claim, same_delta, solved, tilted
 from .report import Comparison
-from .steps import Steps, control, given, plot
+from .steps import Steps, control, given
 
 _TOL = 1e-9  # for scikit-learn's SVM, so that its own error is far below that of the comparison
 
 
-@general_claim("Proposition 2", "Without normalisers, (16) at t0 = 1 is the bias-free SVM with C = 1/(2λn).")
+@paper_claim("Proposition 2", "Without normalisers, (16) at t0 = 1 is the bias-free SVM with C = 1/(2λn).")
 def proposition_2(
     X_p: Any = None, X_q: Any = None, *, lam: float = 0.1, n: int = 200, d: int = 5, seed: int = 0
 ) -> Steps:
@@ -27,9 +26,9 @@ def proposition_2(
 
         min_δ  (1/n) Σ (1 − δ·p_i)₊ + (1/n) Σ (1 + δ·q_j)₊ + λ‖δ‖²
 
-    That is solved in cvxpy and compared with scikit-learn's ``LinearSVC``. The controls are (16) with its normalisers,
-    and the SVM with 2C; or, where so light a penalty leaves the SVM as it is, with the first of
-    C/10, C/100, … that moves it.
+    `formulations.symmetric` is edited to that, and compared with scikit-learn's ``LinearSVC``. The controls are (16)
+    with its normalisers, and the SVM with 2C; or, where so light a penalty leaves the SVM as it is, with the first of
+    C/10, C/100, … that moves it. The steps (13) to (16) are checked on the way.
 
     Parameters
     ----------
@@ -49,19 +48,43 @@ def proposition_2(
     problem = _problem(X_p, X_q, lam, n, d, seed)
     P, Q = problem.P + problem.origin, problem.Q + problem.origin  # with no bias, the origin matters
     yield given("n_p = n_q", len(P) == len(Q), f"{len(P)} and {len(Q)} rows")
-    n, delta = len(P), cp.Variable(P.shape[1], name="delta")
-    hinges = cp.sum(cp.pos(1 - P @ delta)) / n + cp.sum(cp.pos(1 + Q @ delta)) / n
-    bare = solved(Model(cp.Minimize(hinges + lam * cp.sum_squares(delta)), {})).delta
-    svm, whole = _SVM(P, Q, 1 / (2 * lam * n)), certified(problem).delta
+    model, C = symmetric(problem), 1 / (2 * lam * len(P))
+    delta, slack, slack_q = (model.var_dict[name] for name in ("delta", "epsilon", "epsilon_q"))
+    hinges = {"hinge": P @ delta >= 1 - slack, "hinge_q": -Q @ delta >= 1 - slack_q}
+    bare = solved(model.without_constraints(*hinges).with_constraints(**hinges)).delta
+    svm, whole = _SVM(P, Q, C), certified(problem).delta
+    yield svm.against(bare)
+    yield from _to_the_slack_form(problem, lam)
     if size := np.linalg.norm(svm.delta):
         yield {"‖δ of (16)‖ / ‖δ of the SVM‖": float(np.linalg.norm(whole) / size)}
-    others = ((factor, _SVM(P, Q, factor / (2 * lam * n))) for factor in (2, *0.1 ** np.arange(1, 7)))
+    yield control("the normalisers kept", svm.against(whole))
+    others = ((factor, _SVM(P, Q, factor * C)) for factor in (2, *0.1 ** np.arange(1, 7)))
     factor, other = next((pair for pair in others if pair[1].against(svm.delta).fails), (1, svm))
-    controls = {f"the SVM with {factor:g}C": (bare, other), "the normalisers kept": (whole, svm)}
-    yield from _compared("(16) without normalisers", bare, svm, controls)
+    yield control(f"the SVM with {factor:g}C", other.against(bare))
 
 
-@general_claim("Proposition 2, exact form", "(16) at t0 = 1 is the bias-free SVM on shifted and scaled rows.")
+def _to_the_slack_form(problem: SymmetricProblem, lam: float) -> Steps:
+    """Each of (13) to (16), written out here, against the problem and the model that users get."""
+    P, Q, model = problem.P, problem.Q, symmetric(problem)
+    found = solved(model)
+    delta, R = found.delta, lam * found.delta @ found.delta
+    z, y, inverse = log_ratios(Q, delta, P), log_ratios(P, -delta, Q), -log_ratios(Q, delta)
+    untrimmed = problem.replace(t0=None).objective(delta) + R
+    name = "(13) mean log r + mean log r₂"
+    yield identity(name, untrimmed, z.mean() + y.mean(), "1/r for r₂", z.mean() + inverse.mean())
+    hinges = np.minimum([z - 1, y - 1], 0)
+    trimmed = hinges.mean(axis=1).sum() - R
+    yield identity(
+        "(14) the trimmed objective", problem.objective(delta), trimmed, "no trimming", untrimmed - R
+    )
+    name = "(15) the slack form's value is minus (14)'s"
+    yield identity(name, certified(problem).objective, -found.value, "its sign kept", found.value)
+    slacks = [found.variables["epsilon"], found.variables["epsilon_q"]]
+    name = "(16) each slack is its row's hinge"
+    yield identity(name, slacks, -hinges, "N for N₂", -np.minimum([z - 1, inverse - 1], 0), DELTA_TOL)
+
+
+@paper_claim("Proposition 2, exact form", "(16) at t0 = 1 is the bias-free SVM on shifted and scaled rows.")
 def proposition_2_exact(
     X_p: Any = None, X_q: Any = None, *, lam: float = 0.1, n: int = 200, d: int = 5, seed: int = 0
 ) -> Steps:
@@ -91,8 +114,8 @@ def proposition_2_exact(
     (m_q, g_q), (m_p, g_p) = _tangent(Q, delta), _tangent(P, -delta)
     yield given("g_q > 0 and g_p > 0", min(g_q, g_p) > 0, f"g_q = {g_q:.3g}, g_p = {g_p:.3g}")
     C, weights = 1 / (2 * lam), np.concatenate([g_q * problem.a, g_p * problem.b])
-    shifted = _SVM((P - m_q) / g_q, (Q - m_p) / g_p, C, weights)
-    yield from _compared("(16)", delta, shifted, {"no shift": (delta, _SVM(P / g_q, Q / g_p, C, weights))})
+    yield _SVM((P - m_q) / g_q, (Q - m_p) / g_p, C, weights).against(delta)
+    yield control("no shift", _SVM(P / g_q, Q / g_p, C, weights).against(delta))
 
 
 def _problem(X_p: Any, X_q: Any, lam: float, n: int, d: int, seed: int) -> SymmetricProblem:
@@ -135,13 +158,3 @@ class _SVM:
         distance = float(np.linalg.norm(delta - self.delta) / size) if size > VALUE_TOL else np.nan
         excess = self.objective(delta) - self.objective(self.delta)
         return same_delta("‖δ − δ of the SVM‖ / ‖δ‖", distance, excess)
-
-
-def _compared(label: str, delta: Array, svm: _SVM, controls: dict[str, Any]) -> Steps:
-    """The claim that `delta` is the SVM's. Each control is another such pair, by its description."""
-    ends = [np.min([delta, svm.delta]), np.max([delta, svm.delta])]
-    yield svm.against(delta)
-    yield from (control(text, other.against(own)) for text, (own, other) in controls.items())
-    series = [("measured", label, delta, svm.delta), ("bound", "equality", ends, ends)]
-    series += [("control", text, own, other.delta) for text, (own, other) in controls.items()]
-    yield plot("coefficient of δ, from cvxpy", "coefficient of scikit-learn's SVM", *series)

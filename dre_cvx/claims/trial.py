@@ -133,7 +133,7 @@ def _run(start: Callable[[], Steps], fits: Fits, raising: bool = False) -> Trial
     with watching(fits):
         try:
             for step in start():
-                trial.steps.append(_checked(step))
+                trial.steps += map(_checked, step if isinstance(step, tuple) else [step])
                 if isinstance(step, Hypothesis) and not step.met:
                     break
         except Exception as error:

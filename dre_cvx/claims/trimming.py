@@ -8,16 +8,17 @@ from scipy.spatial.distance import cdist
 from .._utils import Array, Mask, as_count, as_vector, quantile
 from ..datasets import cube, truncated_cube
 from ..problems import TrimmedProblem
-from .common import directions, general_claim, log_ratios, own, sup, tilted
+from .common import directions, identity, inequality, log_ratios, own, paper_claim, sup, tilted
 from .report import ROUNDING, Comparison, Hypothesis
 from .stating import claim
 from .steps import Steps, at_most, control, equal, given, plot
 
 _WRONG_WEIGHT = 1e-6  # of a row's own; rounding in ν·n moves far less
+_RISK = 1e-6  # that the sample is farther from its population than a step allows
 _SIGMAS = 5  # a normal error exceeds this many standard errors with probability 6e-7
 
 
-@general_claim("Lemma 2", "With ν = |G|/n, the weights trim exactly the bad rows on a ball about δ*.")
+@paper_claim("Lemma 2", "With ν = |G|/n, the weights trim exactly the bad rows on a ball about δ*.")
 def lemma_2(
     X_p: Any = None,
     X_q: Any = None,
@@ -79,22 +80,20 @@ def lemma_2(
 
     yield from (test("the lemma's radius", rho), test("0.99 × the exact radius", 0.99 * radius))
     yield at_most("the lemma's radius against the exact one", rho, radius)
-    yield control("1.01 × the exact radius", test("that radius", 1.01 * radius))
+    z = problem.at(truth).scores
+    name, unshifted = "(27) the clearance is the same in log-ratios", z[bad].min() - (P[~bad] @ truth).max()
+    yield identity(name, room, z[bad].min() - z[~bad].max(), "log N taken off B alone", unshifted)
+
+    def lost(distance: float) -> Comparison:
+        rooms = np.array([clearance(P, truth + distance * v, bad)[1] for v in around])
+        return at_most("(28) the clearance that u takes away", room - rooms, room)
+
+    yield lost(rho)
+    yield control("1.01 × the exact radius", test("that radius", 1.01 * radius), lost(1.01 * radius))
     yield {"‖δ*‖, the least radius of a ball about 0 that holds δ*": float(np.linalg.norm(truth))}
-    inside, outside = radius * np.linspace(0, 0.99, 12), radius * np.linspace(1.01, 1.2, 6)
-    counts = [misweighted(distance, around[:1]) for distance in (*inside, *outside)]
-    yield plot(
-        "‖δ − δ*‖, in the worst direction",
-        "rows with a wrong weight",
-        ("measured", "inside the exact radius", inside, counts[:12], "-"),
-        ("control", "outside it", outside, counts[12:], "-"),
-        ("bound", "the lemma's radius", [rho, rho], [0, max(counts)]),
-        ("bound", "the exact radius", [radius, radius], [0, max(counts)]),
-        yticks=np.unique(np.linspace(0, max(counts), 5).round()),
-    )
 
 
-@claim("Lemma 3", "At δ* + e, w_fit and w* give gradients within A‖e‖ + B/√n.", deterministic=False)
+@paper_claim("Lemma 3", "At δ* + e, w_fit and w* give gradients within A‖e‖ + B/√n.", deterministic=False)
 def lemma_3(
     X_p: Any = None, *, delta: Any = None, nu: float | None = None, n: int = 20_000, d: int = 2, seed: int = 0
 ) -> Steps:
@@ -170,7 +169,63 @@ def lemma_3(
     )
 
 
-@claim("Lemma 4", "‖∇L(δ*, w*)‖∞ ≤ sampling error + 2C_r²C_q × Q's share past the cut.", deterministic=False)
+@claim("Proof of Lemma 3", "Only rows in a thin zone T about the cut change sides.", deterministic=False)
+def proof_of_lemma_3(n: int = 20_001, seed: int = 0) -> Steps:
+    """(32) to (40), on a uniform square with δ* = (1, 0) and ν = ½, so that the population's cut is x₁ = 0.
+
+    Each is tested at 12 directions and 5 lengths of u. L₁ and L₂ are from the Dvoretzky–Kiefer–Wolfowitz inequality.
+    """
+    P, Q = (rng := np.random.default_rng(seed)).uniform(
+        -1, 1, (2, n | 1, 2)
+    )  # odd, so that a row is on the border
+    problem, truth, x, n = TrimmedProblem(P, Q, 0.5), np.array([1.0, 0]), P[:, 0], len(P)
+    angles = rng.random() + np.arange(12) * np.pi / 6
+    us = np.kron([[1e-7], [1e-3], [0.01], [0.1], [0.3]], np.transpose([np.cos(angles), np.sin(angles)]))
+    start, ends, sizes = problem.at(truth), [problem.at(truth + u) for u in us], np.linalg.norm(us, axis=1)
+    # The gradient of a log-ratio is its row less the tilted mean, which moves by at most 2‖u‖.
+    shift = sizes * (np.linalg.norm(P - start.u @ Q, axis=1).max() + 2 * sizes)  # C_lip ‖u‖
+    epsilon = 2 * np.sqrt(np.log(2 / _RISK) / 2 / n)  # L₁/√n and L₂/√n: the density is ½, and T has two ends
+    zone, shares = 2 * shift + epsilon, np.array([end.weights * n for end in ends])
+    border, kept, was_kept = np.abs(shares - 0.5) < 0.25, shares > 0.75, x < 0
+    moved, norms = (kept != was_kept) & ~border, np.array([np.abs(P - end.u @ Q).max(axis=1) for end in ends])
+
+    def most(values: Array, rows: Mask) -> Array:
+        return np.where(rows, values, 0).max(axis=1)
+
+    mismatch = [sup((end.weights - was_kept / n) @ (P - end.u @ Q)) for end in ends]
+    whole, half = (np.mean(norms * (rows | border), axis=1) for rows in (moved, moved & kept))
+    yield inequality(
+        "(32) the mismatch against Σ ‖x‖∞/n on M and the border", mismatch, whole, "M₂ left out", half
+    )
+    falls, rises = (
+        [(start.scores - end.scores).max() for end in ends],
+        [e.threshold - start.threshold for e in ends],
+    )
+    yield inequality("(33) a score's fall against C_lip‖u‖", falls, shift, "half of C_lip", shift / 2)
+    name, cut = "(34) the sample's cut is within L₁/√n of the population's", np.median(x)
+    yield at_most(name, abs(cut), epsilon)
+    yield control("x₁ to the power 1/9: no density at the cut", at_most(name, abs(cut) ** (1 / 9), epsilon))
+    yield inequality(
+        "(35) the threshold's rise against C_lip‖u‖", rises, shift, "a tenth of C_lip", shift / 10
+    )
+    narrow = "a zone that does not grow with u", epsilon
+    yield inequality(
+        "(36) no row above T is kept", most(x, kept | was_kept), zone, f"{narrow[0]}, above", epsilon
+    )
+    yield inequality(
+        "(37) every row below T is", most(-x, ~(kept & was_kept)), zone, f"{narrow[0]}, below", epsilon
+    )
+    yield inequality("(38) M lies in T", most(abs(x), moved), zone, *narrow)
+    name, bound = "(39) Σ ‖x‖∞/n on T against (C_CDF‖u‖ + L/√n) C_p", (zone + epsilon) * norms.max()
+    yield at_most(name, np.mean(norms * (abs(x) <= zone[:, None]), axis=1), bound)
+    atom = np.mean(norms * (abs(x) <= np.maximum(zone, 0.4)[:, None]), axis=1)
+    yield control("40% of the rows on the cut", at_most(name, atom, bound))
+    yield inequality("(40) the border lies in T", most(abs(x), border), zone, "L₁ left out", 2 * shift)
+
+
+@paper_claim(
+    "Lemma 4", "‖∇L(δ*, w*)‖∞ ≤ sampling error + 2C_r²C_q × Q's share past the cut.", deterministic=False
+)
 def lemma_4(
     X_p: Any = None,
     X_q: Any = None,
@@ -187,7 +242,7 @@ def lemma_4(
 
     The cut is the numerator's ν-quantile of δ*·x. C_r bounds r and 1/r on X_q, and C_q its centred entries.
     The lemma leaves the constant in its sampling term a open; here a is five standard errors. The control
-    omits the leak term.
+    omits the leak term. Its proof gives the sharper 2ν C_r C_q too, and that is tested at the largest leak.
 
     Parameters
     ----------
@@ -214,9 +269,10 @@ def lemma_4(
     else:
         samples = [truncated_cube(n, d, k=1, leak=leak, seed=seed) for leak in (0, 0.01, 0.05, 0.2)]
         problems, truth = [TrimmedProblem(data.X_p, data.X_q, data.nu) for data in samples], samples[0].delta
-    leaks, sizes, errors, terms = np.transpose([_leak(problem, truth) for problem in problems])
-    names = [f"‖∇L(δ*, w*)‖∞ at a leak of {leak:.1%}" for leak in leaks]
+    leaks, sizes, errors, terms, sharper = np.transpose([_leak(problem, truth) for problem in problems])
+    names = [f"(30) ‖∇L(δ*, w*)‖∞ against λ, at a leak of {leak:.1%}" for leak in leaks]
     yield from map(at_most, names, sizes, errors + terms)
+    yield at_most("the same with the leak term 2ν C_r C_q |B|/n_q", sizes[-1], errors[-1] + sharper[-1])
     yield control("the leak term omitted", at_most(names[-1], sizes[-1], errors[-1]))
     yield plot(
         "share of Q past the cut, %",
@@ -257,9 +313,10 @@ def _sampling_error(problem: TrimmedProblem, truth: Array) -> tuple[float, float
     return sup(w @ P - u @ Q), float(_SIGMAS * np.sqrt(np.max(variance)))
 
 
-def _leak(problem: TrimmedProblem, truth: Array) -> tuple[float, float, float, float]:
-    """The share of Q past the cut, the gradient's size, and the two terms of its bound."""
+def _leak(problem: TrimmedProblem, truth: Array) -> tuple[float, ...]:
+    """The share of Q past the cut, the gradient's size, its sampling error, the leak term, and a sharper one."""
     share, size = _past_the_cut(problem, truth).mean(), sup(problem.at(truth).gradient)
     with np.errstate(over="ignore"):
         C_r, C_q = np.exp(sup(log_ratios(problem.Q, truth))), sup(problem.Q - problem.Q.mean(axis=0))
-        return share, size, _sampling_error(problem, truth)[1], 2 * C_r**2 * C_q * share if share else 0.0
+        terms = 2 * C_r * C_q * share * np.array([C_r, problem.nu]) if share else (0.0, 0.0)
+        return share, size, _sampling_error(problem, truth)[1], *terms

@@ -63,7 +63,7 @@ class Compiled:
     @property
     def moments(self) -> Mask:
         """The rows of a dual's constraints on the moments."""
-        return np.char.startswith(self.names[0].astype(str), "moments")
+        return np.array([name.rpartition(".")[2].startswith("moments") for name in self.names[0]], dtype=bool)
 
     @cached_property
     def units(self) -> tuple[Array, Array]:

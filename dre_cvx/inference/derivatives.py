@@ -1,10 +1,10 @@
-"""`sensitivity`: how the answer moves with a share, a threshold, λ or a row's weight."""
+"""`sensitivity`: how the answer moves with a share, a threshold, λ, a row's weight or the row itself."""
 
 from dataclasses import dataclass
 from typing import Any, cast
 
 import numpy as np
-from scipy.linalg import null_space
+from scipy.linalg import null_space, orth
 
 from .._utils import Array, Displayed, Frozen, Indices, Mask, Table, listing
 from ..methods import Options
@@ -19,6 +19,7 @@ _WHOLE = 1e-7  # a share of a row's weight, or of a kink's slope, that is roundi
 _SAME = 1e-6  # relative: two one-sided derivatives that agree
 _COLLINEAR = 1e-11  # a singular value, over the largest
 _ROWS = ("sample_weight_p", "sample_weight_q")
+_SAMPLES = ("P", "Q")
 _SPRING = 1e-10  # holds a threshold between two rows, or a direction that collinear columns leave free
 _DEPENDENT = 1e-10  # a singular value, over the largest
 _SATISFIED = 1e-7  # relative
@@ -27,6 +28,8 @@ _SATISFIED = 1e-7  # relative
 @dataclass(frozen=True, repr=False, eq=False)
 class Sensitivity(Frozen, Displayed):
     """The result of `sensitivity`. For sample weights, every array has a row for each row of the sample.
+
+    For "P" and "Q", ``delta[i, k, j]`` is the derivative of δ_j in the kth feature of row i.
 
     Attributes
     ----------
@@ -55,6 +58,14 @@ class Sensitivity(Frozen, Displayed):
         return np.where(agree, self.right, np.nan)
 
     def _blocks(self) -> list[str | Table]:
+        if self.parameter in _SAMPLES:
+            sizes = np.linalg.norm(self.right * self._spread * self._spread[:, None], axis=2)
+            rows = [
+                [int(i), self.feature_names[sizes[i].argmax()], sizes[i].max()]
+                for i in np.argsort(-sizes.max(1))
+            ]
+            title = f"The rows of {self.parameter} that move δ most, for a move of one spread"
+            return [title, Table(["row", "feature", "‖δ's move‖ in spreads"], rows, limit=10)]
         if self.parameter in _ROWS:
             order = np.argsort(-np.linalg.norm(self.left * self._spread, axis=1))
             shown = np.argsort(-np.abs(self.left * self._spread).max(axis=0))[:6]
@@ -89,7 +100,9 @@ def sensitivity(solution: Solution, parameter: str) -> Sensitivity:
     parameter : str
         "lam", or the problem's "nu" or "t0". With two sides those move both, and "nu_q" or "t0_q" one. With
         "sample_weight_p" or "sample_weight_q" it gives each row's **influence**: the derivative in the logarithm
-        of its weight, so that dropping the row changes δ by about minus `left`.
+        of its weight, so that dropping the row changes δ by about minus `left`. With "P" or "Q" it is the derivative
+        in each feature of each row, which the chain rule takes on to a feature map's parameters. That is NaN for a
+        row on the threshold if the tied rows can share their weight in many ways.
 
     Returns
     -------
@@ -115,7 +128,7 @@ def sensitivity(solution: Solution, parameter: str) -> Sensitivity:
             "sensitivity knows the built-in penalties only; for your own terms, difference a dre.path."
         )
     stated = [name for name in problem.parameters if getattr(problem, name) is not None]
-    names = [*dict.fromkeys([*(name.partition("_")[0] for name in stated), *stated]), *_ROWS]
+    names = [*dict.fromkeys([*(name.partition("_")[0] for name in stated), *stated]), *_ROWS, *_SAMPLES]
     names += ["t0_p", "t0_q"] * ([rule.t0 is not None for rule in problem.rules] == [True, True])
     names += ["lam"] * isinstance(problem.penalty, Tunable)
     if parameter not in names:
@@ -123,8 +136,9 @@ def sensitivity(solution: Solution, parameter: str) -> Sensitivity:
     if solution.method != "structured":  # ties and zeros have to be exact
         solution = certified(problem, options=Options(start=solution.delta, progress=False))
     optimum = _Optimum(solution)
-    (left, below), (right, above) = (optimum.derivative(parameter, sign) for sign in (-1, 1))
-    pick = slice(None) if parameter in _ROWS else 0
+    derivative = optimum.in_rows if parameter in _SAMPLES else optimum.derivative
+    (left, below), (right, above) = (derivative(parameter, sign) for sign in (-1, 1))
+    pick = slice(None) if parameter in _ROWS + _SAMPLES else 0
     derivatives = left[pick], right[pick], below[pick], above[pick]
     return Sensitivity(parameter, *derivatives, problem.feature_names, problem.spread)
 
@@ -147,6 +161,7 @@ class _Optimum:
         seen = np.linalg.qr(np.vstack([self._root(free), kept]), mode="r")
         _, sizes, axes = np.linalg.svd(seen, full_matrices=False)
         real = sizes > _COLLINEAR * sizes.max(initial=0)
+        self.is_unique = real.sum() == free.shape[1]
         self.basis = np.hstack([free @ axes[real].T / sizes[real], one_way])
         self.rays, root = np.arange(real.sum(), self.basis.shape[1]), self._root(self.basis)
         self.H = np.pad(root.T @ root, (0, len(self.sides)))
@@ -182,11 +197,7 @@ class _Optimum:
             rows = (sign * needs.sum(axis=1) > _WHOLE**2) == up
             if rows.any() and (cuts := self._thresholds(up, needs[rows].any(axis=0))) is not None:
                 scaled = np.hstack([pulls[rows] @ self.basis, needs[rows]])
-                for k in (k for k, scores in enumerate(self.sides) if scores.smooth):
-                    scaled -= np.outer(
-                        shifts[rows, k], self.sides[k].densities @ self._margins(k, slice(None))
-                    )
-                moves[rows] = sign * _responses(self.H, *self._cone(cuts), sign * scaled, sign * shifts[rows])
+                moves[rows] = self._moves(self._cone(cuts), scaled, shifts[rows], sign)
                 counted = [
                     each.threshold if parameter in _ROWS else each.log_normaliser for each in self.sides
                 ]
@@ -195,6 +206,66 @@ class _Optimum:
             moves[:] = np.nan
         possible = np.where(np.isnan(moves).any(axis=1), np.nan, 1)
         return moves[:, : self.basis.shape[1]] @ self.basis.T * possible[:, None] + 0.0, values * possible
+
+    def in_rows(self, sample: str, sign: int) -> tuple[Array, Array]:
+        """The same as each entry of P or of Q moves: that changes the row's score by δ, and its gradient directly."""
+        if not self.is_unique:
+            raise ValueError(
+                "Collinear columns leave δ free, and moving a row would end that. Add an L2 penalty."
+            )
+        own, count, (width, free) = _SAMPLES.index(sample), len(self.sides), self.basis.shape
+        n, cuts = len(getattr(self.problem, sample)), self._thresholds(False, np.zeros(count, bool)) or []
+        alone, crowded = self._tied_alone(own, cuts) if own < count else ([], [])
+        self.problem.program.require_room(n * width, width + len(alone))
+        # For each row: its weight in the gradient; and, per unit of δ·x, its pull and each margin's shift.
+        weights, pulls, shifts = np.zeros(n), np.zeros((n, len(self.H))), np.zeros((n, count + len(alone)))
+        for k, (scores, w) in enumerate(zip(self.sides, self.weights, strict=True)):
+            side = scores.side
+            if k == own:
+                weights += side.sign * w
+                pulls -= side.sign * scores.densities[:, None] * self._margins(k, slice(None))
+                shifts[alone, count + np.arange(len(alone))] = side.sign
+            else:
+                weights -= side.sign * w.sum() * scores.u
+                pulls[:, :free] -= (
+                    w.sum() * scores.curvatures[:, None] * (side.reference.rows - scores.centre) @ self.basis
+                )
+                shifts[:, k] = -side.sign * scores.u * (side.t0 is not None)
+        direct, by_score = (
+            np.kron(weights[:, None], np.pad(self.basis, [(0, 0), (0, count)])),
+            self.delta[:, None],
+        )
+        moves = self._moves(
+            self._cone(cuts, own, alone), direct + np.kron(pulls, by_score), np.kron(shifts, by_score), sign
+        )
+        slopes, values = (
+            (moves[:, :free] @ self.basis.T).reshape(n, width, width),
+            np.outer(weights, self.delta),
+        )
+        if self.delta.any():
+            slopes[crowded] = values[crowded] = np.nan
+        return slopes + 0.0, values
+
+    def _moves(self, cone: tuple[Array, ...], pulls: Any, shifts: Any, sign: int) -> Array:
+        """Under smooth trimming a side's shift pulls too, as it changes the weights."""
+        for k, scores in enumerate(self.sides):
+            if scores.smooth:
+                pulls = pulls - np.outer(shifts[:, k], scores.densities @ self._margins(k, slice(None)))
+        return sign * _responses(self.H, *cone, sign * pulls, sign * shifts)  # type: ignore[call-arg]
+
+    def _tied(self, k: int, cuts: list[float]) -> Indices:
+        scores = self.sides[k]
+        is_near = np.abs(scores.own - cuts[k]) <= _TIED * (1 + abs(cuts[k]))
+        return np.flatnonzero(is_near & (scores.side.masses > 0) & (not scores.smooth))
+
+    def _tied_alone(self, k: int, cuts: list[float]) -> tuple[Any, Any]:
+        """The tied rows whose weights are determined, and the others."""
+        tied = self._tied(k, cuts)[: None if self.sides[k].side.trims else 0]
+        margins = self._margins(k, tied)
+        fixed = (
+            1 - np.sum(orth(margins, _DEPENDENT) ** 2, axis=1) < _WHOLE if len(tied) else np.zeros(0, bool)
+        )
+        return tied[fixed], tied[~fixed]
 
     def _perturbation(self, parameter: str) -> tuple[Array, Array, Array, Array]:
         """What it adds, at fixed δ, to the gradient, each side's missing weight, its margins, and the value."""
@@ -250,19 +321,22 @@ class _Optimum:
                 return None
         return cuts
 
-    def _cone(self, cuts: list[float]) -> tuple[Array, Array, Array, Array]:
-        """The equalities and the inequalities of `_responses`. Repeats of a tied row count as one."""
+    def _cone(self, cuts: list[float], own: int = 0, alone: Any = ()) -> tuple[Array, Array, Array, Array]:
+        """The equalities and the inequalities of `_responses`. Repeats of a tied row count as one.
+
+        There is a shift for each side, and then one for each of the rows of side `own` that move `alone`.
+        """
         count, width = len(self.sides), len(self.H)
-        equal = [np.zeros((0, width + count))]
-        at_most = [-np.eye(width, width + count)[self.rays]]
-        for k, (scores, w, cut) in enumerate(zip(self.sides, self.weights, cuts, strict=True)):
-            side = scores.side
-            tied = (
-                (np.abs(scores.own - cut) <= _TIED * (1 + abs(cut))) & (side.masses > 0) & (not scores.smooth)
+        equal = [np.zeros((0, width + count + len(alone)))]
+        at_most = [-np.eye(width, width + count + len(alone))[self.rays]]
+        for k, (scores, w) in enumerate(zip(self.sides, self.weights, strict=True)):
+            side, tied = scores.side, self._tied(k, cuts)
+            shifts = (
+                np.tile(np.eye(count)[k], (len(tied), 1)),
+                (tied[:, None] == np.array(alone)) & (k == own),
             )
-            distinct, which = np.unique(self._margins(k, tied), axis=0, return_inverse=True)
+            rows, which = np.unique(np.hstack([self._margins(k, tied), *shifts]), axis=0, return_inverse=True)
             shares = np.bincount(which.ravel(), w[tied]) / np.bincount(which.ravel(), side.masses[tied])
-            rows = np.hstack([distinct, np.tile(np.eye(count)[k], (len(distinct), 1))])
             equal.append(rows[(shares > _WHOLE) & (shares < 1 - _WHOLE)])
             at_most += [rows[shares >= 1 - _WHOLE], -rows[shares <= _WHOLE]]
         (E, e), (G, h) = (np.hsplit(np.vstack(rows), [width]) for rows in (equal, at_most))

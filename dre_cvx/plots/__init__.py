@@ -5,6 +5,7 @@ from .choices import cv_curve, grid, nu_curve, path
 from .fits import ratio, scores
 from .geometry import bounds, surface
 from .paper import delta_against_b, figure_4, figure_5, figure_6, figure_7, markov_change, markov_roc
+from .robustness import breakdown, influence
 
 __all__ = [
     "ratio",
@@ -19,6 +20,8 @@ __all__ = [
     "cv_curve",
     "path",
     "grid",
+    "influence",
+    "breakdown",
     "figure_4",
     "figure_5",
     "figure_6",

@@ -9,15 +9,19 @@ from matplotlib.axes import Axes
 
 from .._utils import SD_PER_MAD, Array, Indices, Mask, spaced_rows
 from ..inference import CoefficientTable
-from ..results import Solution
+from ..results import ModelSolution, Solution
+from .layers import as_fit
 from .style import ABOVE, DENOMINATOR, FIT, GREY, NUMERATOR, TRIMMED, TRIMMED_Q, axes, literal, with_legend
 
-_MOST_FEATURES, _MOST_COLUMNS, _MOST_POINTS = 25, 12, 500
+_MOST_FEATURES, _MOST_COLUMNS, _MOST_POINTS = 40, 12, 500
+_LONGEST = 32  # characters of a name
 _SAMPLES = (("numerator", NUMERATOR, TRIMMED, "x", -0.18), ("denominator", DENOMINATOR, TRIMMED_Q, "+", 0.18))
 
 
-def balance(solution: Solution, *, ax: Axes | None = None) -> Axes:
-    """Each feature's standardised mean difference before and after reweighting; at most the 25 largest.
+def balance(solution: Solution | ModelSolution, *, ax: Axes | None = None) -> Axes:
+    """Each feature's standardised mean difference before and after reweighting.
+
+    Of more than 40 features it shows those with the largest of either, and says so.
 
     Examples
     --------
@@ -25,12 +29,19 @@ def balance(solution: Solution, *, ax: Axes | None = None) -> Axes:
     >>> dre.plots.balance(dre.fit([0, 1, 1, 1], [0, 1], nu=1)).get_yticklabels()[0].get_text()
     'x0'
     """
-    summary = solution.summary()
-    names = sorted(summary.balance_before, key=lambda name: abs(summary.balance_before[name]))
-    names = names[-_MOST_FEATURES:]
-    before = [summary.balance_before[name] for name in names]
-    after = [summary.balance_after[name] for name in names]
-    ax, places = _line_for_each(names, "numerator mean − denominator mean (sd)", ax), range(len(names))
+    if isinstance(solution, Solution):
+        problem, summary = solution.problem, solution.summary()
+        pairs = np.array([[*summary.balance_before.values()], [*summary.balance_after.values()]])
+    else:
+        problem, w = solution.as_fit().problem, solution.weights
+        moved = w @ problem.P / w.sum() - problem.at(solution.delta).u @ problem.Q
+        sd = np.where(problem.q.variances > 0, np.sqrt(problem.q.variances), problem.spread)
+        pairs = np.array([problem.p.mean - problem.q.mean, moved]) / sd
+    shown = np.argsort(np.abs(pairs).max(axis=0))[-_MOST_FEATURES:]
+    shown = shown[np.argsort(np.abs(pairs[0, shown]))]
+    (before, after), places = pairs[:, shown], range(len(shown))
+    names = [problem.feature_names[k] for k in shown]
+    ax = _line_for_each(names, pairs.shape[1], "numerator mean − denominator mean (sd)", ax)
     ax.hlines(places, before, after, color=GREY, lw=0.7)
     ax.plot(before, places, "o", color=NUMERATOR, label="as given")
     ax.plot(after, places, "D", color=FIT, ms=5, label="trimmed and reweighted")
@@ -38,7 +49,7 @@ def balance(solution: Solution, *, ax: Axes | None = None) -> Axes:
 
 
 def coefficients(table: CoefficientTable, *, ax: Axes | None = None) -> Axes:
-    """The intervals of a `coefficient_table`; at most the 25 with the least p-values.
+    """The intervals of a `coefficient_table`; at most the 40 with the least p-values.
 
     Examples
     --------
@@ -53,7 +64,7 @@ def coefficients(table: CoefficientTable, *, ax: Axes | None = None) -> Axes:
     tested = [name for name, row in table.items() if np.isfinite(row.pvalue)]
     names = sorted(tested, key=lambda name: table[name].pvalue)[:_MOST_FEATURES]
     labels = [f"{name} {table[name].note}".strip() for name in names]
-    ax = _line_for_each(labels, f"coefficient, with its {100 * table.level:g}% interval", ax)
+    ax = _line_for_each(labels, len(tested), f"coefficient, with its {100 * table.level:g}% interval", ax)
     ax.invert_yaxis()
     for is_discovery, colour, face in [(True, FIT, FIT), (False, GREY, "white")]:
         places = [
@@ -66,7 +77,7 @@ def coefficients(table: CoefficientTable, *, ax: Axes | None = None) -> Axes:
     return with_legend(ax, ncols=2, **ABOVE)
 
 
-def edges(solution: Solution, *, ax: Axes | None = None) -> Axes:
+def edges(solution: Solution | ModelSolution, *, ax: Axes | None = None) -> Axes:
     """The matrix of changed edges, for pairwise or quadratic features.
 
     Examples
@@ -76,14 +87,14 @@ def edges(solution: Solution, *, ax: Axes | None = None) -> Axes:
     >>> len(dre.plots.edges(dre.fit(data.X_p, data.X_q, data.nu, dre.L1(0.05), features="pairwise")).images)
     1
     """
-    matrix, basis = solution.edges, solution.problem.design.basis
+    matrix, basis = (fit := as_fit(solution)).edges, fit.problem.design.basis
     assert basis is not None
     assert basis.nodes is not None
     ax, limit = axes(ax, (5.0, 4.0)), np.abs(matrix).max() or 1.0
     image = ax.imshow(matrix, cmap="RdBu_r", vmin=-limit, vmax=limit)
     ax.figure.colorbar(image, ax=ax, label="δ of the product", shrink=0.8)
     if len(matrix) <= _MOST_FEATURES:
-        labels = [literal(node) for node in basis.nodes]
+        labels = [_short(str(node)) for node in basis.nodes]
         ax.set_xticks(range(len(labels)), labels, rotation=90)
         ax.set_yticks(range(len(labels)), labels)
     ax.set(xlabel="column", ylabel="column")
@@ -112,7 +123,7 @@ def set_aside(solution: Solution, *, ax: Axes | None = None) -> Axes:
         median, sd = np.median(samples[1][kept[1]]), SD_PER_MAD * problem.spread[k]
         for sample, values in enumerate(samples):
             _strip(ax, y, sample, values[kept[sample]], values[out[sample]], median, sd)
-        labels.append(literal(f"{problem.feature_names[k]} ({count} row{'s' * (count > 1)})"))
+        labels.append(f"{_short(problem.feature_names[k])} ({count} row{'s' * (count > 1)})")
     ax.set_yticks(range(len(labels)), labels)
     ax.set_xscale("symlog", linthresh=3, linscale=1.5)
     ax.xaxis.set_major_formatter("{x:g}")
@@ -125,13 +136,20 @@ def set_aside(solution: Solution, *, ax: Axes | None = None) -> Axes:
     return with_legend(ax, [handles[label] for label in sorted(handles)], ncols=2, markerscale=1.5, **ABOVE)
 
 
-def _line_for_each(names: Sequence[str], xlabel: str, ax: Axes | None) -> Axes:
-    """Axes with the names down the side, and a line at 0."""
-    ax = axes(ax, (6.0, 1.4 + 0.25 * len(names)))
+def _line_for_each(names: Sequence[str], total: int, xlabel: str, ax: Axes | None) -> Axes:
+    """Axes with some of the `total` names down the side, and a line at 0."""
+    ax = axes(ax, (7.0, 1.4 + 0.22 * len(names)))
     ax.axvline(0, color=GREY, lw=1)
-    ax.set_yticks(range(len(names)), [literal(name) for name in names])
-    ax.set(xlabel=xlabel, ylabel="feature", ylim=(-0.7, len(names) - 0.3))
+    ax.set_yticks(range(len(names)), map(_short, names))
+    ylabel = "feature" if len(names) == total else f"the {len(names)} most marked of {total} features"
+    ax.set(xlabel=xlabel, ylabel=ylabel, ylim=(-0.7, len(names) - 0.3))
     return ax
+
+
+def _short(name: str) -> str:
+    """Without its middle, as long names tend to differ at an end."""
+    half = _LONGEST // 2
+    return literal(name if len(name) <= _LONGEST else f"{name[:half]}…{name[1 - half :]}")
 
 
 def _some_kept(masses: Array, trimmed: Mask) -> Indices:

@@ -14,6 +14,8 @@ from ..results import SYMBOLS, Grid, Path, Solution
 from ..tuning import MISFIT_LIMIT
 from .style import ABOVE, CYCLE, FIT, GREY, TRIMMED, TRUTH, axes, literal, with_legend
 
+_NEAR = 1e-3  # in ν: the last digit shown
+
 
 def nu_curve(solution: Solution, *, ax: Axes | None = None) -> Axes:
     """The misfit against ν that ``nu="auto"`` chose from.
@@ -32,7 +34,16 @@ def nu_curve(solution: Solution, *, ax: Axes | None = None) -> Axes:
     if curve.covered < 1:
         ax.axvspan(curve.covered, 1, color=GREY, alpha=0.2, lw=0, label="keeps rows beyond the denominator")
     ax.axhline(MISFIT_LIMIT, color=TRUTH, ls=":", lw=1, label="the model fits below this")
-    ax.axvline(curve.chosen, color=TRIMMED, ls="--", label=f"chosen: {curve.chosen:.3f}")
+    least = curve.nu[np.argmax(curve.misfit == curve.least_misfit)]
+    if abs(curve.chosen - least) < _NEAR:
+        why = ""
+    elif curve.chosen == 1:
+        why = ", as nothing clearly calls for trimming"
+    elif curve.chosen > least:
+        why = ", not the least misfit:\nmore trimming gains too little for the rows that it costs"
+    else:
+        why = ", not the least misfit:\nthe curve moves with each fit, and one outlier too many spoils it"
+    ax.axvline(curve.chosen, color=TRIMMED, ls="--", label=f"chosen: {curve.chosen:.3f}{why}")
     ax.set_yscale("symlog", linthresh=1)
     ax.set(xlabel="ν: the share kept", ylabel="misfit", ylim=(0, None))
     return with_legend(ax)
@@ -54,7 +65,9 @@ def cv_curve(solution: Solution, *, ax: Axes | None = None) -> Axes:
     for label, lam, score, colour in zip(curve.features, curve.lam, curve.score, cycle(CYCLE)):
         ax.plot(lam, score, ".-", color=colour, label=label if several else None)
     best, error = curve.score[curve.chosen], curve.error[curve.chosen]
-    ax.errorbar(curve.lam[curve.chosen], best, error, fmt="o", color=TRUTH, label="chosen, ± standard error")
+    why = "\nricher features score higher, but by less than the standard error of their lead"
+    label = "chosen, ± standard error" + why * bool(best < np.nanmax(curve.score))
+    ax.errorbar(curve.lam[curve.chosen], best, error, fmt="o", color=TRUTH, label=label)
     ax.set(xscale="log", xlabel="λ", ylabel="held-out trimmed objective")
     ax.xaxis.set_minor_formatter(NullFormatter())
     ax.xaxis.set_major_locator(LogLocator(subs=(1,) if np.ptp(np.log10(ax.get_xlim())) > 2 else (1, 3)))

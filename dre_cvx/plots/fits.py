@@ -6,14 +6,14 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from .._utils import Array
-from ..results import Solution
+from ..results import ModelSolution, Solution
 from . import layers
 from .style import FIT, NUMERATOR, TRIMMED_Q, TRUTH, axes, literal, with_legend
 
 _MOST_POINTS = 2000
 
 
-def ratio(solution: Solution, *, ax: Axes | None = None) -> Axes:
+def ratio(solution: Solution | ModelSolution, *, ax: Axes | None = None) -> Axes:
     """The ratio over the samples, for data of one or two numeric columns.
 
     In one dimension it is a curve on a log scale over the two histograms. In two it is a map of the log-ratio
@@ -25,13 +25,13 @@ def ratio(solution: Solution, *, ax: Axes | None = None) -> Axes:
     >>> dre.plots.ratio(dre.fit([0, 1, 1, 1, 5], [0, 1], nu=0.8)).get_ylabel()
     'ratio p/q'
     """
-    X_p, X_q = layers.inputs(solution.problem)
-    ax = axes(ax)
-    ax.set_xlabel(literal(solution.problem.design.columns[0]))
-    return _curve(ax, solution, X_p[:, 0], X_q[:, 0]) if X_p.shape[1] == 1 else _map(ax, solution, X_p, X_q)
+    fit = layers.as_fit(solution)
+    (X_p, X_q), ax = layers.inputs(fit.problem), axes(ax)
+    ax.set_xlabel(literal(fit.problem.design.columns[0]))
+    return _curve(ax, fit, X_p[:, 0], X_q[:, 0]) if X_p.shape[1] == 1 else _map(ax, fit, X_p, X_q)
 
 
-def scores(solution: Solution, *, ax: Axes | None = None) -> Axes:
+def scores(solution: Solution | ModelSolution, *, ax: Axes | None = None) -> Axes:
     """Each sample's log-ratios against the threshold, for data of any dimension.
 
     Where the model holds, the outline of the reweighted denominator follows the kept rows.
@@ -42,14 +42,14 @@ def scores(solution: Solution, *, ax: Axes | None = None) -> Axes:
     >>> dre.plots.scores(dre.fit([0, 1, 1, 1, 5], [0, 1], nu=0.8)).get_xlabel()
     'score: log-ratio'
     """
-    ax = axes(ax)
-    z_p, z_q = layers.log_ratios(solution)
-    span = layers.window(z_p, z_q[solution.problem.b > 0])
-    edges = _histograms(ax, solution, (z_p, z_q), span)
-    ax.stairs(layers.reweighted(solution, edges), edges, color=FIT, lw=1.5, label="denominator × ratio")
-    for (at, label), style in zip(layers.thresholds(solution, span), ("--", ":"), strict=False):
+    fit, ax = layers.as_fit(solution), axes(ax)
+    z_p, z_q = layers.log_ratios(fit)
+    span = layers.window(z_p, z_q[fit.problem.b > 0])
+    edges = _histograms(ax, fit, (z_p, z_q), span)
+    ax.stairs(layers.reweighted(fit, edges), edges, color=FIT, lw=1.5, label="denominator × ratio")
+    for (at, label), style in zip(layers.thresholds(fit, span), ("--", ":"), strict=False):
         ax.axvline(at, color=TRUTH, ls=style, lw=1, label=label)
-    ax.set(xlabel=layers.score_label(solution), ylabel="density", xlim=span)
+    ax.set(xlabel=layers.score_label(fit), ylabel="density", xlim=span)
     return with_legend(ax)
 
 

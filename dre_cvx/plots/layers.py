@@ -1,12 +1,12 @@
 """What a picture of a fit shows, whoever draws it: the window, and the rows by what became of them."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._utils import Array, Mask
 from ..problems import Problem
-from ..results import Solution
+from ..results import ModelSolution, Solution
 from .style import DENOMINATOR, NUMERATOR, PURPLE, TRIMMED, TRIMMED_Q
 
 Window = tuple[float, float]
@@ -25,6 +25,10 @@ class Layer(NamedTuple):
     colour: str
 
 
+def as_fit(solution: Solution | ModelSolution) -> Any:
+    return solution.as_fit() if isinstance(solution, ModelSolution) else solution
+
+
 def by_fate(solution: Solution) -> list[Layer]:
     """The denominator's, then the numerator's. Rows that could share their weight in many ways get no fate."""
     problem, found = solution.problem, []
@@ -36,7 +40,7 @@ def by_fate(solution: Solution) -> list[Layer]:
         parts = [
             ("kept", ", kept", share * weights * ~tied, colour),
             ("tied", ", tied on the threshold", share * masses * tied, PURPLE if k == 0 else colour),
-            ("trimmed", ", trimmed", share * (masses - weights) * ~tied, cut_colour),
+            ("trimmed", ", trimmed", share * np.maximum(masses - weights, 0) * ~tied, cut_colour),
             ("trimmed", ", set aside", aside, cut_colour),
         ]
         parts = [part for part in parts if part[2].sum() > _ROUNDING]

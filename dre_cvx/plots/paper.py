@@ -1,6 +1,6 @@
 """The paper's figures, redrawn from certified fits to the generators of `datasets`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 
 from .. import datasets
-from .._utils import Array
+from .._utils import Array, as_number
 from ..errors import UnboundedError
 from ..penalties import L1
 from ..problems import TrimmedProblem
@@ -80,13 +80,17 @@ def figure_5(*, n: int = 200, seed: int = 0, ax: Axes | None = None) -> Axes:
     return _square(ax, "Figure 5: the rows that can change sides")
 
 
-def figure_6(nu: float = 0.8, *, n: int = 5000, seed: int = 0, ax: Axes | None = None) -> Axes:
-    """Figure 6: the fitted ratio, on a log scale, as the outliers move from b = 0 to b = 6.
+def figure_6(
+    nu: float = 0.8, *, b: Sequence[float] = (0, 3, 6), n: int = 5000, seed: int = 0, ax: Axes | None = None
+) -> Axes:
+    """Figure 6: the fitted ratio, on a log scale, as the outliers move away.
 
     Parameters
     ----------
     nu : float, default 0.8
         The share kept: 1 for panel (a), KLIEP, and 0.8 for panel (b).
+    b : sequence of float, default (0, 3, 6)
+        The outliers' positions. Each line is thinner than the last, so that one on top hides none below it.
     n, seed : int
         The rows and seed of `datasets.outlier_setting`.
     ax : Axes, optional
@@ -98,22 +102,33 @@ def figure_6(nu: float = 0.8, *, n: int = 5000, seed: int = 0, ax: Axes | None =
     Figure 6a: KLIEP, ν = 1
     Far outliers tilt the ratio
     """
-    ax, x = axes(ax, SIZE), np.array([-4, 7])
+    if not (places := [as_number(each, "b", "finite positions") for each in np.ravel(b)]):
+        raise ValueError("b takes one or more positions for the outliers.")
+    ax, x = axes(ax, SIZE), np.array([min(-3, *places) - 1, max(6, *places) + 1])
     strip = ax.inset_axes((0, 0, 1, 0.22), zorder=0, sharex=ax)
     strip.set_axis_off()
-    for b, colour in [(0, SKY), (3, GREEN), (6, VERMILION)]:
-        solution = _fit(data := datasets.outlier_setting(b, n=n, seed=seed), nu)
+    colours = LinearSegmentedColormap.from_list("b", [GREEN, SKY, VERMILION])(np.linspace(0, 1, len(places)))
+    for place, colour, width in zip(places, colours, np.linspace(9, 2.5, len(places)), strict=True):
+        solution = _fit(data := datasets.outlier_setting(place, n=n, seed=seed), nu)
         _histogram(strip, data.X_p[data.outliers], n, 4, color=colour)
-        ax.plot(x, solution.ratio(x), color=colour, lw=2.5, label=f"b = {b}: δ = {solution.delta[0]:.2f}")
+        strip.text(place, 0.3, f"{place:g}", ha="center", va="bottom")
+        ax.plot(
+            x, solution.ratio(x), color=colour, lw=width, label=f"b = {place:g}: δ = {solution.delta[0]:.2f}"
+        )
     _histogram(strip, data.X_p[~data.outliers], n, color=GREY)
-    for b, text in [(3, "outliers\nat b = 3"), (6, "at b = 6")]:
-        strip.text(b, 0.3, text, ha="center", va="bottom")
-    ax.plot(x, data.ratio(x), ":", color=TRUTH, lw=2, label="truth: δ = 0.75")
+    ax.plot(x, data.ratio(x), ":", color=TRUTH, lw=1.5, label="truth: δ = 0.75")
     title = {
         1: "Figure 6a: KLIEP, ν = 1\nFar outliers tilt the ratio",
         0.8: "Figure 6b: trimmed, ν = 0.8\nFar outliers leave it on the truth",
     }.get(nu, f"Figure 6b: trimmed, ν = {nu:g}")
-    ax.set(xlabel="x", ylabel="ratio p/q", yscale="log", xlim=x, ylim=(1e-5, 1e4), title=title)
+    ax.set(
+        xlabel="x, over the good rows and the outliers at each b",
+        ylabel="ratio p/q",
+        yscale="log",
+        xlim=x,
+        ylim=(1e-5, 1e4),
+        title=title,
+    )
     ax.minorticks_off()
     return with_legend(ax)
 
@@ -282,4 +297,4 @@ def _cut(ax: Axes, X: Array, delta: Array, nu: float, **style: Any) -> None:
 def _square(ax: Axes, title: str) -> Axes:
     ax.set(xlabel="x₁", ylabel="x₂", xlim=(-1.05, 1.05), ylim=(-1.05, 1.05), aspect="equal", title=title)
     ax.locator_params(nbins=5)
-    return with_legend(ax, loc="center left", bbox_to_anchor=(1, 0.5))
+    return with_legend(ax)

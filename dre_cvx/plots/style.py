@@ -22,7 +22,7 @@ ABOVE: dict[str, Any] = {"loc": "lower left", "bbox_to_anchor": (0, 1)}  # a leg
 def axes(ax: Axes | None, size: tuple[float, float] = (6.4, 4.2), new: Any = plt.figure) -> Axes:
     """Return `ax`, or the axes of a `new` figure."""
     if ax is None:
-        ax = new(figsize=size, layout="constrained").subplots()
+        ax = new(figsize=size, layout="compressed").subplots()
         ax.spines[["top", "right"]].set_visible(False)
     return ax
 
@@ -43,7 +43,10 @@ def with_legend(ax: Axes, handles: Any = None, labels: Any = None, **placing: An
     labels = labels or [handle.get_label() for handle in handles]
     if "loc" not in placing:
         em = plt.rcParams["font.size"] / 72  # in inches
-        ems_across, ems_an_entry = ax.bbox.width / ax.figure.dpi / em + 6, 0.55 * max(map(len, labels)) + 4
+        ems_across, ems_an_entry = (
+            ax.bbox.width / ax.figure.dpi / em + 6,
+            0.55 * max(map(len, "\n".join(labels).split("\n"))) + 4,
+        )
         past_the_labels = ax.transAxes + ScaledTranslation(0, -3.2 * em, ax.figure.dpi_scale_trans)
         placing.update(loc="upper center", bbox_to_anchor=(0.5, 0), bbox_transform=past_the_labels)
         placing.update(ncols=max(int(ems_across / ems_an_entry), 1))

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 import dre_cvx as dre
 from dre_cvx import claims
 from dre_cvx.claims import common, curvature, duality, steps, svm, trimming
-from dre_cvx.claims.suite import CHECKS
+from dre_cvx.claims.suite import CHECKS, STEPS
 from dre_cvx.datasets import diabetes, outlier_setting, truncated_cube
 from dre_cvx.formulations import Model, criterion, dual
 from dre_cvx.objective import Pieces
@@ -33,12 +33,23 @@ def _no_search(monkeypatch):
 
 
 # The two rates take seconds each, and lesson 7 asserts their verdicts.
-@pytest.mark.parametrize("name", [name for name in CHECKS if not name.startswith("Rate")])
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(name, marks=[] if name.startswith(("Lemma", "Proof", "(18)")) else [pytest.mark.slow])
+        for name in CHECKS
+        if not name.startswith("Rate")
+    ],
+)
 def test_every_claim_is_verified_and_drawn(name):
-    report = claims.verify(name, quick=True, progress=False)[name]
+    report = (summary := claims.verify(name, quick=True, progress=False))[name]
+    assert {label: step.verdict for label, step in summary.steps.items()} == {
+        label: "verified" for label in STEPS if STEPS[label] == name
+    }
+    assert all(all(row) for row in summary.map().rows)
     assert (report.claim, report.verdict) == (name, "verified"), report
     ax = Figure().subplots()
-    assert report.plot(ax=ax) is ax
+    assert report.plot(ax=ax, steps=True) is ax
     assert ax.get_xlabel()
     assert ax.get_ylabel()
     assert any(text.get_text().startswith("control") for text in ax.get_legend().get_texts())
@@ -189,10 +200,10 @@ def test_the_exact_radius_by_hand():
 
 
 def test_each_control_of_theorem_1_breaks_the_step_that_it_should():
-    small, untrimmed = claims.theorem_1().controls
+    small, untrimmed = claims.theorem_1().controls[-2:]
     assert small.tests[1].quantity.startswith("cone")
     assert small.tests[1].fails
-    assert untrimmed.tests[0].quantity.startswith("basic")
+    assert untrimmed.tests[0].quantity.startswith("(26)")
     assert untrimmed.tests[0].fails
 
 
@@ -256,4 +267,4 @@ def test_condition_11_needs_no_slack_even_where_the_weights_move():
     data = truncated_cube(4000, 5)
     report = claims.theorem_1(data.X_p, data.X_q, delta=data.delta, nu=data.nu)
     assert report.ok
-    assert report.tests[-1].measured < -1e-6
+    assert report.step("(11)").tests[0].measured < -1e-6

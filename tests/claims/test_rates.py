@@ -65,7 +65,7 @@ def test_a_rate_is_not_called_a_theorem_whose_conditions_it_does_not_meet(check,
         kept = data.X_p[np.argsort(data.X_p @ data.delta)[: round(2000 * data.nu)]]
         gradient = data.nu * (kept.mean(axis=0) - softmax(data.X_q @ data.delta) @ data.X_q)
         noise, lam = np.abs(gradient).max(), np.sqrt(data.nu * np.log(8) / 2000)
-        met.append([lam >= 2 * noise, noise >= lam])
+        met.append([lam >= 2 * noise])
     shares = [value for name, value in report.measurements.items() if name.endswith("at n = 2000")]
     assert shares == pytest.approx(np.mean(met, axis=0))
     if check is claims.theorem_3:

@@ -1,10 +1,12 @@
 import pickle
+import re
 
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 from matplotlib.figure import Figure
 
+import dre_cvx as dre
 from dre_cvx import claims
 from dre_cvx.claims.report import Comparison, Control, Hypothesis, Report
 
@@ -48,9 +50,9 @@ def test_tightness_is_measured_over_bound():
 
 
 def test_jupyter_gets_the_tables_and_one_picture_without_opening_a_figure():
-    before, html = plt.get_fignums(), claims.lemma_1()._repr_html_()
+    before, html = plt.get_fignums(), claims.lemma_3()._repr_html_()
     assert html.count("data:image/png;base64,") == 1
-    assert all(word in html for word in ("Lemma 1: verified", "HYPOTHESIS", "TEST", "CONTROL"))
+    assert all(word in html for word in ("Lemma 3: verified", "HYPOTHESIS", "TEST", "CONTROL"))
     assert plt.get_fignums() == before
 
 
@@ -77,5 +79,29 @@ def test_every_display_says_what_was_shown():
     report = summary["Small"]
     assert (report.verdict, report.shown) == ("verified", shown)
     displays = [repr(report), report._repr_html_(), repr(summary), summary._repr_html_(), summary.to_html()]
-    assert all(shown in display for display in [*displays, report.plot(Figure().subplots()).get_title()])
+    title = report.plot(Figure().subplots()).get_title().replace("\n", " ")
+    assert all(shown in display for display in [*displays, title])
     assert small(0.7).shown == "not refuted in 1 case"
+
+
+def test_a_failing_row_is_never_cut_from_the_table_or_the_chart():
+    tests = [Comparison(f"test {k}.", 1 + 2 * (k >= 25), 2) for k in range(50)]
+    report = Report("Many", "", [MET], tests)
+    assert repr(report).count("FAILS") == report._repr_html_().count("FAILS") == 25
+    alone = Report("Many", "", [MET], tests[:26])
+    assert "test 25." in [label.get_text() for label in alone.plot().get_yticklabels()]
+
+
+def test_the_page_has_an_index_and_says_how_it_was_made_and_marks_a_failure():
+    @claims.claim("False <b>")
+    def false():
+        yield claims.at_most("x", 3, 2)
+
+    html = claims.verify("Lemma 4", false, quick=True, seed=3).to_html()
+    assert (
+        f"dre_cvx {dre.__version__}, seed 3: dre.claims.verify(&#x27;Lemma 4&#x27;, false, quick=True" in html
+    )
+    links = dict(re.findall(r'<a href="#(.*?)">(.*?)</a>', html))
+    assert [*links.values()][:2] == ["✓ Lemma 4: verified", "✗ False &lt;b&gt;: failed"]
+    assert re.findall(r'<section id="(.*?)"', html) == [*links]
+    assert re.findall(r"<details( open)?>", html) == ["", " open"]

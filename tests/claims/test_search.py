@@ -27,10 +27,11 @@ def test_a_false_statement_is_refuted_by_a_few_round_rows_whose_code_runs(false)
 @pytest.mark.slow
 @pytest.mark.parametrize("name", [name for name, (check, _) in CHECKS.items() if check.claim.deterministic])
 def test_the_papers_claims_are_not(name):
-    search = counterexample(name, tries=40, **UNHURRIED)
+    tries = 8 if name == "Each loss's dual" else 40  # which takes sixteen conic solves a case
+    search = counterexample(name, tries=tries, **UNHURRIED)
     assert not search, search
-    assert search.applicable >= 10
-    assert "Of 40 cases" in repr(search)
+    assert search.applicable >= tries / 4
+    assert " cases in " in repr(search)
     assert "At the nearest" in repr(search)
 
 
@@ -154,3 +155,17 @@ def test_a_built_in_claim_is_searched_too(monkeypatch, wrong_on, found_by_search
     report = claims.lemma_1()
     assert (report.verdict, bool(report.counterexample)) == ("failed", found_by_search)
     assert counterexample("Lemma 1", tries=10)
+
+
+def test_a_searched_problem_keeps_its_loss():
+    loss = {"divergence": dre.losses.Bounded(0.2, 5), "trimming": dre.losses.Soft(0.5)}
+
+    @claim("Few rows", cases=lambda rng: problems(rng).replace(**loss), runs=1)
+    def few(problem):
+        yield at_most("rows", len(problem.P), 1)
+
+    exec(counterexample(few, **UNHURRIED).code, names := {"dre": dre})
+    assert (len(names["problem"].P), names["problem"].divergence, names["problem"].trimming) == (
+        2,
+        *loss.values(),
+    )

@@ -4,7 +4,6 @@ import re
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
 
 import dre_cvx as dre
 from dre_cvx.claims import at_most, claim, control, equal, given, given_maximiser, rate, verify
@@ -33,8 +32,8 @@ def test_an_equality_over_cases_has_a_report_and_a_chart():
     assert (report.verdict, report.reason) == ("verified", "")
     assert 0 < report.measurements["cases that meet the hypotheses"] == met < 6
     ax = report.plot()
-    assert_allclose(line(ax, "δ")[:, 1], [-1e-6] * met, atol=1e-8)
-    assert (line(ax, "control")[:, 1] > 0).all()
+    assert line(ax, "as claimed")[0, 0] < 0.01
+    assert line(ax, "control")[0, 0] > 1
     assert repr(swapping(n_jobs=2)) == repr(report) != repr(swapping(seed=1))
     assert swapping(np.array([[1, 2, 4], [0, 3, 2]])).ok
     assert verify(swapping, "Lemma 1", quick=True)["swapping"].ok
@@ -208,7 +207,10 @@ def test_the_command_takes_a_file_and_writes_one_page(tmp_path, capsys):
     assert main(["verify", "--quick", "--n-jobs", "1", str(file), "Lemma 1", "--html", str(page)]) == 0
     assert capsys.readouterr().out.startswith("2 of 2 claims verified")
     html = page.read_text(encoding="utf-8")
-    assert [source[:15] for source in re.findall(r'(?:src|href)="(.*?)"', html)] == ["data:image/png;"] * 2
+    assert [source[:15] for source in re.findall(r'(?:src|href)="([^#].*?)"', html)] == [
+        "data:image/png;"
+    ] * 3
+    assert "seed 0: dre-cvx verify --quick --n-jobs 1" in html
     assert "A &lt;b&gt;" in html
     file.write_text(file.read_text(encoding="utf-8").replace("x, 1)", "x, 0.7)"), encoding="utf-8")
     assert main(["verify", "--n-jobs", "1", str(file)]) == 1

@@ -137,7 +137,7 @@ def test_nearly_collinear_columns_change_no_derivative_of_a_log_ratio():
 
 def test_what_it_cannot_do_is_named():
     with pytest.raises(
-        ValueError, match=r"one of 'nu', 'sample_weight_p', 'sample_weight_q' here, not 'lam'"
+        ValueError, match=r"one of 'nu', 'sample_weight_p', 'sample_weight_q', 'P', 'Q' here, not 'lam'"
     ):
         dre.sensitivity(dre.fit(*data(), 0.9), "lam")
     with pytest.raises(ValueError, match="built-in penalties only"):

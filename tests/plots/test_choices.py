@@ -78,3 +78,11 @@ def test_a_path_over_lambda_names_the_largest_coefficients_and_leaves_out_those_
     unnamed = [drawn.get_data() for drawn in ax.lines[:-7]]
     assert_allclose(unnamed, [[lam, delta[:, j]] for j in ranked[7:9]], atol=1e-5)
     assert ax.get_xscale() == "log"
+
+
+def test_a_choice_off_the_least_misfit_has_its_reason():
+    data = dre.datasets.outlier_setting()
+    solution = dre.fit(data.X_p, data.X_q, "auto")
+    curve, label = solution.nu_curve, dre.plots.nu_curve(solution).lines[-1].get_label()
+    assert curve.chosen > curve.nu[curve.misfit.argmin()] + 0.001
+    assert "more trimming gains too little" in label

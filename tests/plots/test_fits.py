@@ -177,13 +177,18 @@ def test_the_balance_is_the_standardised_difference_of_means(samples, weights):
     assert_allclose(ax.collections[0].get_segments(), np.stack([given, reweighted], axis=1))
 
 
-def test_the_balance_keeps_the_25_largest_differences(rng):
-    X_p, X_q = rng.normal(size=(2, 100, 30))
-    ax = dre.plots.balance(dre.fit(X_p, X_q, 1, dre.L2(1)))
+def test_the_balance_keeps_the_40_largest_differences_and_says_so_and_has_room_for_long_names(rng):
+    X_p, X_q = rng.normal(size=(2, 100, 45))
+    names = [f"{'a long name ' * 8}{j:02}" for j in range(45)]
+    solution = dre.fit(*(dict(zip(names, X.T, strict=True)) for X in (X_p, X_q)), 1, dre.L2(1))
+    (ax := dre.plots.balance(solution)).figure.draw_without_rendering()
     before = (X_p.mean(axis=0) - X_q.mean(axis=0)) / X_q.std(axis=0)
-    largest = np.argsort(np.abs(before))[5:]
-    assert list(ticks(ax.yaxis).values()) == [f"x{j}" for j in largest]
-    assert_allclose(line(ax, "as given")[:, 0], before[largest])
+    sizes = np.maximum(np.abs(before), np.abs([*solution.summary().balance_after.values()]))
+    shown = [int(name[-2:]) for name in ticks(ax.yaxis).values()]
+    assert sorted(shown) == sorted(np.argsort(sizes)[5:])
+    assert_allclose(line(ax, "as given")[:, 0], before[shown])
+    assert ax.get_ylabel() == "the 40 most marked of 45 features"
+    assert ax.get_position().width > 0.5
 
 
 def test_the_edges_are_the_log_ratios_coefficients_of_the_products(samples):

@@ -181,3 +181,17 @@ def test_the_outlier_spoils_the_roc_curve_of_kliep_only():
         return points[points[:, 0] <= 0.1, 1].max()
 
     assert power("KLIEP (") < 0.75 < min(power("trimmed"), power("KLIEP without"))
+
+
+def test_figure_6_takes_the_positions_and_no_line_is_as_wide_as_one_below_it():
+    *fits, _ = drawn(paper.figure_6, b=[4, 5, 9], n=300).lines
+    assert [fit.get_label()[:5] for fit in fits] == ["b = 4", "b = 5", "b = 9"]
+    assert (np.diff([fit.get_linewidth() for fit in fits]) < -2).all()
+    with pytest.raises(ValueError, match="b takes"):
+        paper.figure_6(b=[])
+
+
+@pytest.mark.parametrize("figure", [paper.figure_4, paper.figure_5])
+def test_the_legend_lies_within_the_figure(figure):
+    (ax := figure()).figure.draw_without_rendering()
+    assert all(ax.figure.bbox.contains(*corner) for corner in ax.get_legend().get_window_extent().corners())

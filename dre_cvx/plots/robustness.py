@@ -1,0 +1,122 @@
+"""How far outliers move a fit, with its trimming and without."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from .._utils import SD_PER_MAD, as_number, listing, with_progress
+from ..errors import UnboundedError
+from ..losses import KL
+from ..methods import Options
+from ..problems import Problem, TrimmedProblem
+from ..solving import certified
+from .style import FIT, GREY, TRIMMED, axes, literal, with_legend
+
+_QUIET = Options(progress=False)
+
+
+def influence(problem: Problem, feature: str | None = None, *, ax: Axes | None = None) -> Axes:
+    """The influence curve: a coefficient as one row, added to the numerator, moves away along its feature.
+
+    The row starts at the numerator's median, and the other features stay there. Trimming stops it only on the side
+    where its ratio is high. The untrimmed fit has the same divergence and penalty, so under KL it is KLIEP.
+
+    Parameters
+    ----------
+    problem : any problem, or a solution
+    feature : str, optional
+        By default the one with the largest coefficient for its spread.
+    ax : Axes, optional
+
+    Examples
+    --------
+    >>> import dre_cvx as dre
+    >>> data = dre.datasets.cube(n=200, d=2, k=1, outlier_share=0)
+    >>> dre.plots.influence(dre.TrimmedProblem(data.X_p, data.X_q, 0.9)).get_ylabel()
+    'δ of x0'
+    """
+    problem, k, _ = _chosen(problem, feature)
+    distances = np.sinh(np.linspace(-1, 1, 25) * np.arcsinh(100))
+    ax = _curves(problem, k, distances, [(each, 1 / (problem.p.size + 1)) for each in distances], ax)
+    ax.set_xscale("symlog", linthresh=3)
+    ax.xaxis.set_major_formatter("{x:g}")
+    ax.set_xlabel("the added row's distance from the numerator's median (sd)")
+    return with_legend(ax)
+
+
+def breakdown(
+    problem: Problem, feature: str | None = None, *, distance: float = 10, ax: Axes | None = None
+) -> Axes:
+    """A coefficient as outliers are added to the numerator, until they are half of it.
+
+    Parameters
+    ----------
+    problem, feature, ax
+        As for `influence`.
+    distance : float, default 10
+        From the numerator's median to the outliers, in robust standard deviations, towards the high ratios.
+
+    Examples
+    --------
+    >>> import dre_cvx as dre
+    >>> data = dre.datasets.cube(n=200, d=2, k=1, outlier_share=0)
+    >>> dre.plots.breakdown(dre.TrimmedProblem(data.X_p, data.X_q, 0.9)).get_ylabel()
+    'δ of x0'
+    """
+    distance = as_number(distance, "distance", "a finite number of standard deviations")
+    (problem, k, sign), shares = _chosen(problem, feature), np.linspace(0, 0.5, 26)
+    ax = _curves(problem, k, shares, [(sign * distance, share) for share in shares], ax)
+    if (nu := problem.rules[0].nu) < 1:
+        ax.axvline(1 - nu, color=GREY, ls=":", label="the share trimmed, 1 − ν")
+    ax.set_xlabel(f"share of the numerator that lies {distance:g} sd out")
+    return with_legend(ax)
+
+
+def _chosen(given: Any, feature: str | None) -> tuple[Problem, int, float]:
+    """The problem, the feature's place, and the side of it on which the ratio is high."""
+    if not isinstance(problem := getattr(given, "problem", given), Problem):
+        raise TypeError(f"This plot takes a problem or a solution, not {type(given).__name__}.")
+    if feature is not None and feature not in problem.feature_names:
+        raise ValueError(f"feature takes one of {listing(problem.feature_names)}, not {feature!r}.")
+    sizes = certified(problem, options=_QUIET).delta * problem.spread
+    k = int(np.abs(sizes).argmax()) if feature is None else problem.feature_names.index(feature)
+    return problem, k, -1 if sizes[k] < 0 else 1
+
+
+def _curves(problem: Any, k: int, x: Any, outliers: Sequence[tuple[float, float]], ax: Axes | None) -> Axes:
+    """Against x, the kth coefficient with each of the `outliers`: one more row's distance, and its share."""
+    P, Q, ax = np.asarray(problem.P), np.asarray(problem.Q), axes(ax)
+    median, step = (
+        np.median(P[problem.a > 0], axis=0),
+        SD_PER_MAD * problem.spread * (np.arange(P.shape[1]) == k),
+    )
+    terms = {"penalty": problem.program.R, "divergence": problem.divergence, "sample_weight_q": problem.b}
+    own = {name: getattr(problem, name) for name in [*problem.parameters, "trimming"]}
+    fits: Any = [
+        ("KLIEP" if isinstance(problem.divergence, KL) else "untrimmed", TrimmedProblem, {"nu": 1}, TRIMMED)
+    ]
+    fits += [("trimmed" if problem.program.trims else "this problem", type(problem), own, FIT)]
+    for height, (name, kind, rules, colour) in zip((0.97, 0.92), fits, strict=True):
+        found = np.full(len(x), np.nan)
+        for i, (distance, share) in enumerate(with_progress(outliers, name)):
+            rows, weights = (
+                np.vstack([P, median + distance * step]),
+                np.append((1 - share) * problem.a, share),
+            )
+            with suppress(UnboundedError):
+                found[i] = certified(
+                    kind(rows, Q, **rules, **terms, sample_weight_p=weights), options=_QUIET
+                ).delta[k]
+        ax.plot(x, found, ".-" if rules is own else "--", color=colour, label=name)
+        if len(gone := x[np.isnan(found)]):
+            look: Any = {
+                "color": colour,
+                "transform": ax.get_xaxis_transform(),
+                "label": f"{name}: no maximiser",
+            }
+            ax.plot(gone, [height] * len(gone), "x", **look)
+    ax.set(ylabel=f"δ of {literal(problem.feature_names[k])}", ymargin=0.15)
+    return ax

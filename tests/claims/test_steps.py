@@ -1,0 +1,126 @@
+"""The appendix's numbered steps: each is found, and the examples that docs/claims.md gives against some are right."""
+
+import cvxpy as cp
+import numpy as np
+import pytest
+from scipy.special import logsumexp
+
+import dre_cvx as dre
+from dre_cvx import claims
+from dre_cvx.claims import common, curvature, losses, noise, svm
+from dre_cvx.claims.suite import STEPS
+from dre_cvx.objective import Pieces
+
+
+@pytest.fixture(autouse=True)
+def _no_search(monkeypatch):
+    monkeypatch.setattr(common, "searched", lambda report, *_: report)
+
+
+def test_the_map_has_every_equation_and_both_assumptions():
+    assert set(STEPS) == {*(f"({number})" for number in range(13, 41)), "Assumption 6", "Assumption 7"}
+
+
+def test_a_step_is_found_by_any_spelling_and_holds_only_its_own_tests():
+    summary = claims.verify("(33)", 33, "34", quick=True)
+    assert [report.claim for report in summary] == ["(33)", "(34)"]
+    assert [len(summary[33].tests), len(summary["(33)"].controls), summary.ok] == [1, 1, True]
+    assert claims.verify("Lemma 2", quick=True)["28"].claim == "(28)"
+
+
+def test_a_mistake_fails_its_own_step_and_not_its_neighbours(monkeypatch):
+    monkeypatch.setattr(Pieces, "threshold", property(lambda at, old=Pieces.threshold: 9 * old.fget(at)))
+    steps = claims.verify("Proof of Lemma 3", quick=True).steps
+    assert [label for label, report in steps.items() if not report.ok] == ["(35)"]
+
+
+def _shifted(draw, n, d, rng, right=noise.gradient_at_truth):
+    return right(draw, n, d, rng)[0] + 0.1, 1
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "module", "attribute", "mistake"),
+    [
+        ("(15)", svm, "symmetric", lambda problem: dre.formulations.symmetric(problem.replace(t0=0.9))),
+        ("(23)", Pieces, "hessian", property(lambda at, old=Pieces.hessian: old.fget(at) / 1000)),
+        ("Assumption 6", Pieces, "hessian", property(lambda at, old=Pieces.hessian: old.fget(at) * 10)),
+        ("(29)", noise, "gradient_at_truth", _shifted),
+        ("Each loss's dual", losses, "dual", lambda problem: dre.formulations.dual(problem.replace(nu=0.8))),
+        ("Logistic regression", losses, "Bounded", lambda low, high: dre.losses.Bounded(low, 2 * high)),
+        ("Least squares", losses, "ChiSquared", dre.losses.EmpiricalLikelihood),
+        ("Soft trimming", losses, "Soft", lambda width: dre.losses.Soft(width**0.5)),
+    ],
+)
+def test_a_planted_mistake_fails(monkeypatch, name, module, attribute, mistake):
+    monkeypatch.setattr(module, attribute, mistake)
+    assert claims.verify(name, quick=True, progress=False)[name].verdict == "failed"
+
+
+def test_the_losses_of_theorem_1_multiply_to_its_bound():
+    report = claims.theorem_1(n=2000, d=5)
+    error, sharpest = report.tests[2], report.tests[-1]
+    bounds = report.plot().lines[0].get_xdata()
+    assert [bounds[0], bounds[-1]] == pytest.approx([error.measured, error.bound])
+    assert error.measured < sharpest.bound < 2 * error.measured
+
+
+@pytest.mark.slow
+def test_theorem_1_applies_with_more_columns_than_rows_and_says_what_is_estimated():
+    report = claims.theorem_1(n=400, d=600)
+    assert report.ok
+    assert "can only be estimated" in repr(report)
+    assert "says nothing" in repr(report)
+
+
+def test_the_floor_on_the_cone_is_that_of_a_conic_solver():
+    Q, truth = np.random.default_rng(0).normal(size=(60, 70)), np.r_[1, -1, np.zeros(68)]
+    floor, X, v = (
+        curvature.least_variance(Q, np.full(60, 1 / 60), truth, truth)[0],
+        Q - Q.mean(0),
+        cp.Variable(70),
+    )
+    cones = [
+        [cp.multiply(s, v[:2]) >= 0, s @ v[:2] == 1, cp.norm1(v[2:]) <= 3]
+        for s in np.array([[1, 1], [1, -1]])
+    ]
+    least = min(cp.Problem(cp.Minimize(cp.sum_squares(X @ v) / 60), cone).solve("CLARABEL") for cone in cones)
+    assert 0.999 * least / 10 < floor <= least / 10 + 1e-9
+    Q[:, 2] = Q[:, 0]  # so that the cone holds a direction with no variance
+    assert curvature.least_variance(Q, np.full(60, 1 / 60), truth, truth)[0] == 0
+
+
+@pytest.mark.parametrize("check", [claims.proposition_1, claims.footnote, claims.lemma_1, claims.lemma_4])
+@pytest.mark.parametrize("loss", [{"divergence": dre.losses.ChiSquared()}, {"trimming": dre.losses.Soft(1)}])
+def test_the_papers_claims_do_not_apply_to_another_loss(check, loss):
+    report = check(dre.TrimmedProblem([0, 1, 1, 2], [0, 1, 3], 0.75, **loss))
+    assert (report.verdict, "KL with the hinge" in report.reason) == ("does not apply", True)
+
+
+def test_they_take_the_papers_problem():
+    data = dre.datasets.cube(500, 3)
+    problem = dre.TrimmedProblem(data.X_p, data.X_q, data.nu)
+    assert claims.lemma_1(problem).tests == claims.lemma_1(data.X_q).tests
+    assert claims.theorem_1(problem, delta=data.delta).ok
+    assert claims.lemma_1(problem.replace(sample_weight_q=1 + np.arange(500))).verdict == "does not apply"
+
+
+def test_24_is_false_for_L_as_printed():
+    problem, lam = dre.TrimmedProblem([np.tanh(1)], [-1, 1], 1), 0.1  # δ* = 1, where ∇L = 0
+    delta = dre.solve(problem.replace(penalty=dre.L1(lam))).delta
+    e = delta[0] - 1
+    assert problem.at(delta).gradient[0] * e + lam / 2 * abs(e) == pytest.approx(-lam / 2 * abs(e))
+    assert e < 0
+
+
+def test_32_is_false_without_the_normalisers_gradient():
+    """The one row, at 0, is past the population's cut, so w* = 0; the sample gives it ν."""
+    at = dre.TrimmedProblem([0], [1], 0.5).at([1])
+    assert abs(at.gradient[0]) == 0.5 > 0  # the bound is ‖0‖∞
+
+
+def test_assumption_7_fails_for_the_papers_gaussians():
+    """log ∫ exp(a(r − 1)) q, over ever more of the line, at a = 0.1."""
+    x = np.arange(-10, 30, 0.01)
+    logs = 0.1 * np.expm1(0.75 * x + 0.75**2 / 2) - (x + 0.75) ** 2 / 2
+    assert logsumexp(logs[x < 5]) < 10 < 1e6 < logsumexp(logs)
