@@ -87,15 +87,17 @@ def dual(program: Program) -> Named:
         w, u = cp.Variable(len(X), name=f"w{suffix}"), cp.Variable(len(Y), name=f"u{suffix}")
         m = label(cp.Variable(name=("share" if side.t0 is None else "m") + suffix), f"m{suffix}#")
         D, own, other = r"\mathrm{KL}" if isinstance(f, KL) else "D#", *"ab"[:: side.sign]
-        cost += shown(f.dual(u, m, b), rf"{D}(u{suffix}# \,\|\, m{suffix}# {other}#)")
+        cost += shown(
+            f.dual(u if b.all() else u[b > 0], m, b[b > 0]), rf"{D}(u{suffix}# \,\|\, m{suffix}# {other}#)"
+        )
         if side.trims and not side.is_kinked:
-            cost += shown(psi.dual(w, a), rf"-{{{own}#}}^\top {{\psi^*}}#(w{suffix}# / {own}#)")
+            cost += shown(psi.dual(w[a > 0], a[a > 0]), rf"-{{{own}#}}^\top {{\psi^*}}#(w{suffix}# / {own}#)")
         cost -= 0 if side.t0 is None else _rule(side) * m
         moments += side.sign * (X.T @ w - Y.T @ u)
         named = {"mass": cp.sum(w) == _rule(side)} if side.t0 is None else {}
         named |= {"floor": w >= 0, "cap": w <= a, "total": cp.sum(w) == m, "simplex": cp.sum(u) == m}
-        if not isinstance(f, KL):  # whose logarithm says as much
-            named |= {"positive": u >= 0} | ({} if b.all() else {"absent": u[b == 0] == 0})
+        named |= {} if isinstance(f, KL) else {"positive": u >= 0}  # KL's logarithm says as much
+        named |= {} if b.all() else {"absent": u[b == 0] == 0}
         constraints |= {name + suffix: constraint for name, constraint in named.items()}
     return Named(cp.Minimize(cost), {"moments": moments == g, **constraints, **domain})
 

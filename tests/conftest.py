@@ -27,3 +27,11 @@ def samples(rng):
     X_p += [0.8, -0.5, 0.0]
     X_p[:10] += [7, -5, 0]
     return X_p, X_q
+
+
+@pytest.fixture
+def stays_sparse(monkeypatch):
+    """Keep even a small part of a sparse matrix sparse."""
+    monkeypatch.setattr(
+        "dre_cvx._utils.SparseRows.like", lambda rows, X: type(rows)(X, 1e9) if min(X.shape) else X.toarray()
+    )

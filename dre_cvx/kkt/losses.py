@@ -80,11 +80,13 @@ class Curve:
             below, here, above = self.slope(x - rungs), self.slopes(x), self.slope(x + rungs)
             changes = np.maximum(np.minimum(above - here, here - below) - 8 * EPSILON * here, 0)
             squares = masses[part] * np.minimum.accumulate(changes / rungs) / 20
-            found[part] = np.max(squares * np.minimum(squares * (16 * rungs) ** 2 / limit, 1), axis=0) / 2
+            found[part] = np.max(squares * np.fmin(squares * (16 * rungs) ** 2 / limit, 1), axis=0) / 2
         return found
 
     def drift(self, points: Array, masses: Array, moves: Array, most: float) -> float:
         """How far the intercept and the normaliser can move with the scores. The latter moves by at `most` that."""
+        if moves.max() <= 10 * _NIL:  # neither moves further than every score
+            return 2 * float(moves.max())
         shifts = [self.shift(points + sign * moves, masses, 1.0) for sign in (1, -1)]
         return float(np.abs(shifts).max() + min(most, moves.max()) + 4 * EPSILON * moves.any())
 

@@ -19,7 +19,7 @@ from .weights import NARROW_TIE, WIDE_TIE, search_weights
 _TOO_WIDE = 1000  # columns, for a bound to be sought for a δ that already fails
 _TIGHT = 1e-5  # a quick bound that is not worth improving
 _CARRIED = 1e-13  # the rounding in carrying a bound from one δ to another
-_MANY_ENTRIES = 50_000  # for a pass over them to be worth saving
+_MANY_ENTRIES = 5000  # for a pass over them to be worth saving
 _FAR, _LIGHT = 1e4, 1e-7  # spreads, and a weight: a row that is both is a sentinel, and carries no weight
 _LIGHT_SHARE = 1e-3  # of an even weight; in a large sample, this is the lower limit
 

@@ -60,8 +60,11 @@ class Divergence(Curve):
             total = masses @ ratios
             return total - 1, -np.log(total) * total / (masses @ curvatures), (ratios / total, curvatures)
 
-        c, (ratios, curvatures) = rising_root(newton, -float(masses @ scores))
+        c, (ratios, curvatures) = rising_root(newton, self._first_intercept(scores, masses))
         return Tilt(float(masses @ self.value(scores + c)) - c, masses * ratios, masses * curvatures, c)
+
+    def _first_intercept(self, scores: Array, masses: Array) -> float:
+        return -float(masses @ scores)
 
     def far_slope(self, scores: Array, masses: Array) -> float:
         """The limit of A(t·s)/t: the largest mean of the scores under ratios within the limits."""
@@ -109,6 +112,9 @@ class KL(Frozen, Divergence):
     def value(self, s: Array) -> Array:
         return np.expm1(s)
 
+    def derivatives(self, s: Array) -> tuple[Array, Array]:
+        return np.exp(s), np.exp(s)
+
     def log_ratio(self, s: Array) -> Array:
         return s
 
@@ -154,7 +160,7 @@ class ChiSquared(Frozen, Divergence):
         return np.maximum(1 + s, 0), (s > -1).astype(float)
 
     def dual(self, u: Any, m: Any, b: Array) -> Any:
-        return cp.quad_over_lin((u - m * b) / np.sqrt(np.where(b > 0, b, 1)), m) / 2
+        return cp.quad_over_lin((u - m * b) / np.sqrt(b), m) / 2
 
 
 @dataclass(frozen=True)
@@ -179,6 +185,10 @@ class EmpiricalLikelihood(Frozen, Divergence):
     def derivatives(self, s: Array) -> tuple[Array, Array]:
         ratios = 1 / np.maximum(1 - s, 0)
         return ratios, ratios**2
+
+    def _first_intercept(self, scores: Array, masses: Array) -> float:
+        """Short of the pole: no row can weigh over 1."""
+        return min(-float(masses @ scores), float(np.min(1 - scores - masses)))
 
     def dual(self, u: Any, m: Any, b: Array) -> Any:
         return relative_entropy(m * b, u)

@@ -76,9 +76,6 @@ class Hinge(Frozen, Trimming):
     def value(self, s: Array) -> Array:
         return np.minimum(s, 0)
 
-    def dual(self, w: Any, a: Array) -> Any:
-        return 0
-
 
 @dataclass(frozen=True)
 class Soft(Frozen, Trimming):

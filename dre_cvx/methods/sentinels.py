@@ -4,12 +4,14 @@ Such a row costs nothing while it is trimmed or has no share of a normaliser, an
 method sees a *wall* in its place, normal·δ ≥ offset, and the wall's multiplier then says what tiny weight the row has.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 
 from .._utils import Array, Mask, rows_of
+from ..losses.curves import rising_root
 from ..objective import Program, Sample
 from ..penalties import Separable
 from .conditioning import SENTINEL, Conditioned, Walls, distances, ordinary_sizes, reduce
@@ -68,7 +70,7 @@ class _Sentinels:
 
     def put_back(self, delta: Array, weights: list[Array], forces: Array) -> tuple[Array, list[Array]]:
         """δ exactly behind each wall, and a tiny weight for each sentinel whose wall holds it."""
-        delta, log_normaliser = delta.copy(), self.inner.sides[0].at(delta).log_normaliser
+        delta, at = delta.copy(), self.inner.sides[0].at(delta)
         for normal, offset in zip(*self.walls(delta), strict=True):
             k = np.abs(normal * self.program.spread).argmax()
             delta[k] += max(offset - normal @ delta, 0) / normal[k]
@@ -76,21 +78,35 @@ class _Sentinels:
         whole = [np.zeros(len(side.masses)) for side in self.program.sides]
         for w, far, inner, tiny in zip(whole, self.far, weights, tiny_weights, strict=False):
             w[~far], w[far] = inner, tiny
-        if len(whole) == 1 and tiny_weights[1].any():
-            self._give_weight(delta, tiny_weights[1] / whole[0].sum(), log_normaliser)
+        if len(whole) == 1:
+            ratio = self.program.divergence.derivatives
+            self._give_weight(delta, 1, tiny_weights[1] / whole[0].sum(), lambda s: ratio(s + at.intercept))
+        if len(whole) == 1 and at.smooth:
+            share = self.program.trimming.derivatives
+            self._give_weight(delta, 0, tiny_weights[0], lambda s: share(-s - at.threshold))
         return delta, whole
 
-    def _give_weight(self, delta: Array, u: Array, log_normaliser: float) -> None:
-        """The denominator's sentinels get their weights u by their log-ratios, which one coefficient can set."""
-        rows, masses = np.asarray(self.program.Q[self.far[1]]), self.program.b[self.far[1]]
+    def _give_weight(self, delta: Array, which: int, weights: Array, slopes: Callable[[Array], Any]) -> None:
+        """Where weights follow from scores, one coefficient can set a sample's sentinels' scores to suit theirs."""
+        sample, far = self.program.pair[which], self.far[which]
+        rows, masses = (2 * which - 1) * np.asarray(sample.rows[far]), sample.masses[far]
         columns = np.abs(rows / self.program.spread).argmax(axis=1)
-        for k in np.unique(columns[u > 0]):
+        for k in np.unique(columns[weights > 0]):
             sizes = np.where(columns == k, np.abs(rows[:, k]), np.inf)
-            nearest = sizes == sizes.min()
-            others = np.delete(rows[nearest], k, axis=1) @ np.delete(delta, k) - log_normaliser
-            wanted = u[columns == k] @ (sizes[columns == k] / sizes.min())
-            without_k = self.program.divergence.tilt(others, masses[nearest]).log_normaliser
-            delta[k] = (np.log(wanted) - without_k) / rows[nearest, k][0]
+            nearest, wanted = (
+                sizes == sizes.min(),
+                weights[columns == k] @ (sizes[columns == k] / sizes.min()),
+            )
+            others = np.delete(rows[nearest], k, axis=1) @ np.delete(delta, k)
+            delta[k] = _shift_to(wanted, others, masses[nearest], slopes) / rows[nearest, k][0]
+
+
+def _shift_to(total: float, scores: Array, masses: Array, slopes: Callable[[Array], Any]) -> float:
+    def newton(shift: float) -> tuple[Any, ...]:
+        found, rate = (masses @ each for each in slopes(scores + shift))
+        return np.log(found / total), np.log(total / found) * found / rate, None
+
+    return rising_root(newton, -float(scores.max()))[0]
 
 
 def _walled_rows(program: Program) -> list[Mask]:

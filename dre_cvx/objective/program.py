@@ -223,11 +223,8 @@ class Program(Pair):
 
     @property
     def has_dual(self) -> bool:
-        return (
-            hasattr(self.R, "conjugate")
-            and hasattr(self.divergence, "dual")
-            and hasattr(self.trimming, "dual")
-        )
+        of_trimming = self.trimming.is_kinked or hasattr(self.trimming, "dual")
+        return hasattr(self.R, "conjugate") and hasattr(self.divergence, "dual") and of_trimming
 
     @property
     def entries(self) -> int:

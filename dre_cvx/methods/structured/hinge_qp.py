@@ -20,7 +20,7 @@ _MOST_ITERATIONS = 80
 _EXACT = 1e-12  # relative to x: a margin or an imbalance that is rounding
 _OVERSHOOT = 1e-10  # how far a fraction may leave [0, 1] before its hinge leaves the kink
 _GIVE = 1e-13  # of a tied hinge, for a change in its fraction; it shares the load among dependent rows
-_MOST_PIVOTS = 30
+_MOST_PIVOTS, _LARGE = 30, 100  # and fewer, past that many unknowns
 _TO_BOUNDARY = 0.995  # of the way there, for an interior step
 _TRY_EXACT, _GIVE_UP = 1e-2, 1e-15  # of the first barrier weight μ
 _ON_KINK = 1e-9  # a margin, where no exact answer was found
@@ -55,7 +55,8 @@ class HingeQP:
             return Answer(self.c, (self.offset < 0).astype(float), self.offset == 0)
         if len(self.cap) == 0:
             return Answer(_solve(_factor(self.H), self.c), self.cap, self.cap > 0)
-        answer = None if guess is None else self._pivoted(guess, (guess > 0) & (guess < 1), _MOST_PIVOTS)
+        pivots = _MOST_PIVOTS * _LARGE // max(len(self.c), _LARGE) + 1
+        answer = None if guess is None else self._pivoted(guess, (guess > 0) & (guess < 1), pivots)
         return answer or self._interior_point()
 
     def _pivoted(self, fractions: Array, tied: Mask, pivots: int) -> Answer | None:
