@@ -53,7 +53,7 @@ def conic():
     data = dre.datasets.outlier_setting(b=3)
     cases = {"5000×1": (data.X_p, data.X_q, 0.8, 0), "5000×20": (*gaussians(5000, 20), 0.8, 0)}
     header("data", "structured", "(8) with ECOS", "(8) with Clarabel", "speed-up on the faster")
-    for name, (P, Q, nu, lam) in {**cases, "Markov, 40 nodes, L1": markov(40)}.items():
+    for name, (P, Q, nu, lam) in {**cases, "Markov, 30 nodes, L1": markov(30)}.items():
         peers = [partial(criterion_8, P, Q, nu, solver, lam) for solver in ("ECOS", "CLARABEL")]
         ours, *theirs = seconds(partial(structured, P, Q, nu, dre.L1(lam)), *peers)
         row(name, show(ours), *map(show, theirs), f"{min(theirs) / ours:.0f}×")
