@@ -15,7 +15,7 @@ ACCURACY = 1e-3  # of the log-ratios, for a certificate to be ok
 MEANINGS = {
     "mass": "(18) the weights sum to ν",
     "bounds": "(19) 0 ≤ w ≤ a",
-    "complementarity": "(20) full weight below the threshold, none above",
+    "complementarity": "(20) each row has the weight that its score calls for",
     "stationarity": "the gradient in δ is a subgradient of the penalty",
     "constraints": "δ satisfies the constraints",
     "gap": "the duality gap, relative to the kept log-ratios",

@@ -262,3 +262,10 @@ def test_hostile_problems_get_no_false_answer(name):
     events = [event for index in range(15) for event in trial(index, name)[1]]
     assert not set(events) & set(FAULTS)
     assert events.count("undecided") <= 3
+
+
+def test_a_level_that_least_squares_gives_no_weight_has_no_finite_error():
+    P, Q = ({"g": list("ab" * 50 + more)} for more in ("aaaa", "cccccc"))
+    solution = dre.fit(P, Q, 1, divergence=ChiSquared())
+    assert_allclose(solution.ratio({"g": list("abc")}), [54 / 104 * 106 / 50, 106 / 104, 0], atol=1e-7)
+    assert dre.coefficient_table(solution)["g=c"].standard_error == np.inf
