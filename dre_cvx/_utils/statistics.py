@@ -66,8 +66,9 @@ def sampled_rows(X: Array, masses: Array, count: int) -> Indices:
         hashes = np.diff(sums[X.csr.indptr])
     else:
         hashes = np.einsum("ij->i", X.view(np.uint64))  # exact, whatever the columns' order
-    order = np.argsort(hashes)
-    return order[spaced_rows(masses[order], count)]
+    live, bits = np.flatnonzero(masses), len(masses).bit_length()
+    keys = np.sort(hashes[live] >> bits << bits | live.view(np.uint64))  # several times faster than argsort
+    return (keys[:: -(-len(live) // count)] % 2**bits).astype(np.intp)
 
 
 def scatter(rows: Array, weights: Array, centre: Array, columns: Indices | None = None) -> Array:

@@ -6,24 +6,26 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from .._utils import Mask, scatter
+from .. import tuning
+from .._utils import Mask, sampled_rows, scatter
 from ..errors import DREError, NotCertifiedError, UnboundedError
 from ..features import GaussianKernel, Quadratic, Splines
 from ..losses import KL, Divergence, Hinge, Trimming
 from ..penalties import L2, Tunable
 from ..problems import Problem, TrimmedProblem
 from ..results import UNDECIDED, Cause, Decisions, Ridge, Solution, separating_column
-from ..solving import certified
+from ..solving import certified, with_lambda
 from ..tables import Samples, expanded, on_identifiers, resolve_features
-from ..tuning import (
-    EFFECTIVE_ROWS_A_COEFFICIENT,
-    FEW,
-    LEAST_OVERLAP,
-    MOST_COLUMNS,
-    ROWS_A_COEFFICIENT,
-    WIDTHS,
+from .cross_validation import (
+    cross_validate,
+    deviations,
+    in_fixed_order,
+    kinks_of,
+    part,
+    pilot,
+    rough_fit,
+    splits,
 )
-from .cross_validation import cross_validate, deviations, in_fixed_order, part, pilot, rough_fit, splits
 from .nu import Trimmed, as_trimming, choose_nu
 from .regions import on_shared_columns
 
@@ -74,7 +76,7 @@ def _penalised_if_needed(samples: Samples, request: Request) -> Choice:
     problem = _problem(samples, request.features, None, request)
     shared = on_shared_columns(problem) if request.partial_overlap else problem
     rows = min(problem.p.size, problem.q.size)
-    can_tune = rows >= max(request.folds, ROWS_A_COEFFICIENT)
+    can_tune = rows >= max(request.folds, tuning.ROWS_A_COEFFICIENT)
     ridge = too_few_rows(problem) if can_tune else None
     if not ridge or _are_disjoint(problem, request.seed):
         try:
@@ -82,7 +84,7 @@ def _penalised_if_needed(samples: Samples, request: Request) -> Choice:
             if not can_tune or not (ridge := too_few_effective_rows(cast(Solution, plain.fit))):
                 return plain
         except (UnboundedError, NotCertifiedError):
-            if rows < FEW or not request.partial_overlap or _are_disjoint(problem, request.seed):
+            if rows < tuning.FEW or not request.partial_overlap or _are_disjoint(problem, request.seed):
                 raise
             ridge = Ridge(Cause.NO_MAXIMISER)
     return _under(_ridge(problem) if can_tune else pilot(problem).penalty, ridge, samples, request)
@@ -92,20 +94,32 @@ def _under(penalty: Any, ridge: Ridge | None, samples: Samples, request: Request
     """`ridge` says why `fit` chose this penalty, if it did."""
     tune = isinstance(penalty, Tunable) and is_auto(penalty.lam)
     stated = replace(penalty, lam=1.0) if tune else penalty
-    candidates = [
-        (label, _on_shared_levels(_problem(samples, features, stated, request), ridge, request))
-        for label, features in _feature_sets(samples, request, tune)
-    ]
-    simplest = candidates[0][1]
+    sets = _feature_sets(samples, request, tune)
+    simplest = _on_shared_levels(_problem(samples, sets[0][1], stated, request), ridge, request)
     if not (tune or is_auto(request.features)):
         return _with_nu(simplest, request, Decisions(ridge=ridge))
     # The simplest features say which rows to distrust, as richer ones would bend towards them.
     look = choose_nu(_under_the_papers_loss(pilot(simplest))) if is_auto(request.nu) else None
     first = look.fit if look else certified(pilot(simplest))
-    candidates = [(label, each.replace(nu=first.problem.rules[0].nu)) for label, each in candidates]
-    problem, curve = cross_validate(
-        candidates, first.weights, tune, request.folds, request.seed, request.show
+    nu, kept, some = first.problem.rules[0].nu, first.weights, samples
+    if len(sets) > 1 and max(len(simplest.a), len(simplest.b)) > tuning.SAMPLED:
+        p, q = (sampled_rows(each.rows, each.masses, tuning.SAMPLED) for each in simplest.pair)
+        some, kept = samples.take(p, q), kept[p] / simplest.a[p].sum()
+
+    def problem_of(rows: Samples, features: Any) -> TrimmedProblem:
+        return _on_shared_levels(_problem(rows, features, stated, request), ridge, request).replace(nu=nu)
+
+    candidates = [(label, problem_of(some, features)) for label, features in sets]
+    curve = cross_validate(candidates, kept, tune, request.folds, request.seed, request.show)
+    problem = (
+        candidates[curve.chosen[0]][1] if some is samples else problem_of(samples, sets[curve.chosen[0]][1])
     )
+    if tune:  # the best λ follows the noise: its variance for a ridge, and its sd for a lasso
+        noise = [1 / each.p.size + 1 / each.q.size for each in (problem, candidates[0][1])]
+        curve = replace(
+            curve, lam=curve.lam * (noise[0] / noise[1]) ** (0.5 if np.any(kinks_of(problem)) else 1)
+        )
+        problem = with_lambda(problem, curve.lam[curve.chosen])
     return _with_nu(problem, request, Decisions(ridge=ridge, cv_curve=curve), look)
 
 
@@ -158,13 +172,14 @@ def _feature_sets(samples: Samples, request: Request, tune: bool) -> list[tuple[
         if numeric == 0:
             return sets
         bases = [("quadratic features", Quadratic()), ("splines", Splines())]
-        sets += [(label, basis) for label, basis in bases if basis.size(numeric) <= MOST_COLUMNS]
+        sets += [(label, basis) for label, basis in bases if basis.size(numeric) <= tuning.MOST_COLUMNS]
         features = GaussianKernel(seed=request.seed)
     features = resolve_features(features)
     if tune and isinstance(features, GaussianKernel) and features.width is None:
-        basis = expanded(samples, features).design.basis
+        some = samples.take(*(sampled_rows(each.rows, each.masses, tuning.SAMPLED) for each in samples.pair))
+        basis = expanded(some, features).design.basis
         if basis and basis.width:
-            widths = basis.width * np.array(WIDTHS)
+            widths = basis.width * np.array(tuning.WIDTHS)
             return [*sets, *((f"kernel width {w:.3g}", replace(features, width=w)) for w in widths)]
     return [*sets, ("a kernel" if sets else "the given features", features)]
 
@@ -175,19 +190,19 @@ def is_auto(value: Any) -> bool:
 
 def too_few_rows(problem: TrimmedProblem) -> Ridge | None:
     """The reason for a penalty, if there is one before any fit."""
-    return _too_few(problem, Cause.ROWS, min(problem.p.size, problem.q.size), ROWS_A_COEFFICIENT)
+    return _too_few(problem, Cause.ROWS, min(problem.p.size, problem.q.size), tuning.ROWS_A_COEFFICIENT)
 
 
 def too_few_effective_rows(solution: Solution) -> Ridge | None:
     problem = solution.problem
     worth = problem.q.effective_size(problem.tilted(solution.delta).u)
-    return _too_few(problem, Cause.EFFECTIVE_ROWS, worth, EFFECTIVE_ROWS_A_COEFFICIENT)
+    return _too_few(problem, Cause.EFFECTIVE_ROWS, worth, tuning.EFFECTIVE_ROWS_A_COEFFICIENT)
 
 
 def _too_few(problem: Problem, cause: Cause, rows: float, each: int) -> Ridge | None:
     """Coefficients after the first count. The rank tells how many there are, however the categories were coded."""
     d = len(problem.spread)
-    if rows < each * (d - 1) and d <= MOST_COLUMNS:
+    if rows < each * (d - 1) and d <= tuning.MOST_COLUMNS:
         sd = deviations(problem)
         samples = (each.live for each in problem.pair)
         moments = sum(scatter(each.rows / sd, each.masses, problem.q.mean / sd) for each in samples)
@@ -213,4 +228,4 @@ def _are_disjoint(problem: TrimmedProblem, seed: int) -> bool:
         for p, q in splits(problem, problem.a, 2, np.random.default_rng(seed)):
             delta, test = rough_fit(part(penalised, 1 - p, 1 - q, problem.a)), part(problem, p, q, problem.a)
             within.append(test.a @ (test.P @ delta <= (test.Q @ delta).max()))
-    return bool(within) and bool(np.mean(within) < LEAST_OVERLAP)
+    return bool(within) and bool(np.mean(within) < tuning.LEAST_OVERLAP)

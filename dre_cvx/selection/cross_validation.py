@@ -26,12 +26,15 @@ def pilot(problem: AnyProblem) -> AnyProblem:
     """The problem under a rule-of-thumb penalty of its own kind, for a fit that has a maximiser without tuning."""
     d, sd = len(problem.spread), deviations(problem)
     noise = 1 / problem.p.effective_size() + 1 / problem.q.effective_size()
-    kinked = isinstance(problem.penalty, Tunable) and problem.penalty.unit(problem.design.sources).kinks > 0
-    l1 = kinked * sd * np.sqrt(noise * np.log(2 * d))
+    l1 = kinks_of(problem) * sd * np.sqrt(noise * np.log(2 * d))
     l2 = sd**2 * noise * (1 if l1.any() else d) / 2
     if problem.penalty is None or isinstance(problem.penalty, Tunable):
         return problem.replace(penalty=Separable(l1, l2) if l1.any() else L2(1.0, factors=l2))
     return problem.replace(penalty=Sum((Separable(l1, l2), problem.terms[0])))
+
+
+def kinks_of(problem: Problem) -> Any:
+    return isinstance(problem.penalty, Tunable) and problem.penalty.unit(problem.design.sources).kinks > 0
 
 
 def deviations(problem: Problem) -> Array:
@@ -78,8 +81,8 @@ def cross_validate(
     folds: int,
     seed: Any,
     show: bool,
-) -> tuple[TrimmedProblem, CVCurve]:
-    """Return the winning problem and the curve. `candidates` go from simple to flexible.
+) -> CVCurve:
+    """The `candidates` go from simple to flexible.
 
     Folds differ in their share of outliers, and one outlier too many breaks both a fit and its score. So each
     part of a split keeps its own share of the pilot fit's weights, `kept`, rather than a common ν.
@@ -91,7 +94,8 @@ def cross_validate(
     ladders = [_grid(p) if tune else np.array([getattr(p.penalty, "lam", 0.0)]) for p in problems]
     grids = np.array(list(zip_longest(*ladders, fillvalue=np.nan))).T
     scores = np.full((*grids.shape, folds), np.nan)
-    for problem, grid, table in zip(problems, ladders, scores, strict=True):
+    sets = with_progress(problems, "features", len(problems), show and len(problems) > 1)
+    for problem, grid, table in zip(sets, ladders, scores, strict=True):
         train = _on_kept_rows if len(problems) > 1 else part
         parts = [(train(problem, 1 - p, 1 - q, kept), part(problem, p, q, kept)) for p, q in dealt]
         _score_along(parts, grid if tune else None, table, np.log(first.q.size), show)
@@ -105,8 +109,7 @@ def cross_validate(
     # A more flexible kind of features has to win by more than the standard error of its lead.
     kind = next(_kind(problems[c]) for c, lead in leads.items() if lead.mean() <= _error(lead))
     winner = max((c for c in best if _kind(problems[c]) is kind), key=lambda c: means[c, best[c]])
-    curve = CVCurve(labels, grids, means, _error(scores), (winner, best[winner]))
-    return (with_lambda(given[winner], grids[curve.chosen]) if tune else given[winner]), curve
+    return CVCurve(labels, grids, means, _error(scores), (winner, best[winner]))
 
 
 def _score_along(

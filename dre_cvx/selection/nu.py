@@ -11,6 +11,7 @@ from typing import NamedTuple, cast
 import numpy as np
 from scipy.special import expit, ndtri_exp
 
+from .. import tuning
 from .._utils import Array, Mask, reach, sampled_rows
 from ..errors import DREError, UnboundedError
 from ..methods import Options
@@ -19,22 +20,8 @@ from ..problems import TrimmedProblem
 from ..results import NuCurve, Outliers, Solution
 from ..solving import certified
 from ..tables import Reason
-from ..tuning import (
-    BINS,
-    CUTS,
-    EVIDENCE,
-    FALSE_ALARM,
-    FAR,
-    FEW,
-    LEAST_SHARE,
-    MISFIT_LIMIT,
-    MOST_FITS,
-    PRICE,
-    ROWS_A_COEFFICIENT,
-    SAMPLED,
-)
 from .cross_validation import held_out_scores, pilot, rough_fit
-from .regions import Tally, on_shared_rows
+from .regions import Tally, in_order, on_shared_rows
 
 _TIED = 1e-9  # scores this close, in standard deviations, differ by rounding
 _NEWTON_STEPS, _SETTLED = 25, 1e-2  # the latter in deviance
@@ -45,13 +32,7 @@ class _Sorted:
     """One sample's scores in rising order, with running sums of their mass, their value and their noise."""
 
     def __init__(self, scores: Array, masses: Array, counts: Array) -> None:
-        if masses.min() == 0:
-            scores, masses, counts = (values[masses > 0] for values in (scores, masses, counts))
-        if np.ptp(masses) == np.ptp(counts) == 0:  # then sorting the scores alone is many times faster
-            scores = np.sort(scores)
-        else:
-            order = np.argsort(scores)
-            scores, masses, counts = scores[order], masses[order], counts[order]
+        scores, masses, counts = in_order(scores, masses, counts)
         self.scores, self.counts = scores, counts
         self.sums = np.zeros((3, len(scores) + 1))
         for row, values in zip(self.sums, (masses, masses * scores, masses**2 / counts), strict=True):
@@ -62,9 +43,11 @@ class _Sorted:
 
     def thinned(self) -> tuple[Array, Array]:
         """Scores and counts in which a long sample's highest rows stay single, and lower ones stand for more."""
-        if len(self.scores) <= SAMPLED:
+        if len(self.scores) <= tuning.SAMPLED:
             return self.scores, self.counts
-        starts = np.unique(len(self.scores) - np.geomspace(1, len(self.scores), SAMPLED).round().astype(int))
+        starts = np.unique(
+            len(self.scores) - np.geomspace(1, len(self.scores), tuning.SAMPLED).round().astype(int)
+        )
         return self.scores[starts], np.add.reduceat(self.counts, starts)
 
     def binned(self, tops: Array) -> Array:
@@ -96,7 +79,9 @@ class _Comparison:
         self.beyond = (a > 0) & ((p_scores - centre) / unit > q.scores[-1] + _TIED)
 
         # The denominator in bins that narrow to single rows at the top, where the ratio is large.
-        above = np.append(np.geomspace(1 / q.counts.sum(), 1, BINS // 2), np.linspace(0, 1, BINS // 2))
+        above = np.append(
+            np.geomspace(1 / q.counts.sum(), 1, tuning.BINS // 2), np.linspace(0, 1, tuning.BINS // 2)
+        )
         tops = _distinct(q.quantiles(1 - above))
         self._q_mass, total, self._q_square = q.binned(tops)
         self._q_mean, self._p_below = total / self._q_mass, np.cumsum(p.binned(tops)[0])
@@ -108,7 +93,7 @@ class _Comparison:
         """
         mass, total, square = self._p.sums
         mean, kept_square = np.interp(nu, mass, total) / nu, (np.interp(nu, mass, square) / nu**2)[:, None]
-        slopes = np.append(0, np.geomspace(0.01, 30, BINS))
+        slopes = np.append(0, np.geomspace(0.01, 30, tuning.BINS))
         u = self._tilted(np.interp(mean, self._tilted(slopes) @ self._q_mean, slopes))
         model, kept = np.cumsum(u, axis=1), np.minimum(self._p_below / nu[:, None], 1)
         pooled = (model + kept) / 2
@@ -131,7 +116,7 @@ class _Comparison:
         scores, counts = map(np.append, p.thinned(), q.thinned())
         tally = Tally(np.round(scores / _TIED) * _TIED, counts)
         # A narrower one will do, in the one place that is looked at.
-        gaps = tally.gaps(FALSE_ALARM / 2, np.sqrt(FAR))
+        gaps = tally.gaps(tuning.FALSE_ALARM / 2, np.sqrt(tuning.FAR))
         return any(gap.sign > 0 and gap.cut > q.scores[-1] for gap in gaps)
 
     def excess(self) -> float:
@@ -158,13 +143,13 @@ class _Comparison:
         the samples overlap. Outliers put a step in that curve, and this is the root of the likelihood ratio for one.
         It counts only if a step fits better than a bend, which is what a change of spread would give.
         """
-        p, q, shares = self._p, self._q, np.linspace(0, 1, BINS + 1)[1:]
+        p, q, shares = self._p, self._q, np.linspace(0, 1, tuning.BINS + 1)[1:]
         tops = _distinct(np.append(p.quantiles(shares), q.quantiles(shares)))
         top, top_sum, top_square = p.binned_in_rows(tops)
         seen, seen_sum, seen_square = q.binned_in_rows(tops)
         rows = top + seen
-        scores = ((top_sum + seen_sum) / rows).clip(-BINS, BINS)
-        above = tops > np.append(p.quantiles(1 - np.array(CUTS)), q.scores[-1])[:, None] + _TIED
+        scores = ((top_sum + seen_sum) / rows).clip(-tuning.BINS, tuning.BINS)
+        above = tops > np.append(p.quantiles(1 - np.array(tuning.CUTS)), q.scores[-1])[:, None] + _TIED
         terms = np.vstack([0 * scores, scores**2, above])
         deviances, slopes = _logistic(np.stack(np.broadcast_arrays(1, scores, terms), axis=2), seen, rows)
         (line, bend), steps = deviances[:2], deviances[2:]
@@ -217,7 +202,9 @@ def choose_nu(
     if nu < 1:
         fit, scores = _settled(problem, nu, scores)
         curve = replace(_curve(scores), chosen=fit.problem.rules[0].nu)
-        outliers = outliers._replace(mends=curve.fits or untrimmed.misfit[-1] > PRICE * curve.least_misfit)
+        outliers = outliers._replace(
+            mends=curve.fits or untrimmed.misfit[-1] > tuning.PRICE * curve.least_misfit
+        )
         if outliers.found and curve.chosen < 1:
             # A few rows past the denominator are only its sample's tail, if weights can still reach their mean.
             apart = 1 - curve.covered > (1 - curve.chosen) / 2 or isinstance(whole, UnboundedError)
@@ -229,7 +216,7 @@ def choose_nu(
 
 def _evidence(problem: TrimmedProblem, delta: Array) -> tuple[_Comparison, Outliers]:
     """A fit pushes down the denominator's highest rows. Unless it rests on very many, folds have to confirm it."""
-    worth, plenty = problem.q.effective_size(problem.tilted(delta).u), ROWS_A_COEFFICIENT**2
+    worth, plenty = problem.q.effective_size(problem.tilted(delta).u), tuning.ROWS_A_COEFFICIENT**2
     for kept in (None, problem.a):
         scores = _compared(problem, delta, kept)
         outliers = Outliers(scores.has_gap(), scores.excess(), scores.shortfall())
@@ -248,20 +235,20 @@ def _settled(problem: TrimmedProblem, nu: float, scores: _Comparison) -> tuple[S
     start = _from_a_part(problem, nu, scores)
     if start is not None and start.any():
         nu = _best(_curve(scores := _compared(problem, start, None)))
-    is_wide = _are_few(min(problem.p.size, problem.q.size), ROWS_A_COEFFICIENT, problem)
-    for _ in range(MOST_FITS):
+    is_wide = _are_few(min(problem.p.size, problem.q.size), tuning.ROWS_A_COEFFICIENT, problem)
+    for _ in range(tuning.MOST_FITS):
         try:
             fit = certified(problem.replace(nu=nu), options=Options(start=start, progress=False))
         except UnboundedError as error:  # some outliers are still in, and its direction points at them
             covered = _compared(problem, error.direction, None).covered
-            if (nu := _rounded_down(min(nu - 1 / BINS, covered))) < LEAST_SHARE:
+            if (nu := _rounded_down(min(nu - 1 / tuning.BINS, covered))) < tuning.LEAST_SHARE:
                 raise
             continue
         if (start := fit.delta).any():
             scores = _compared(problem, fit.delta, fit.weights if is_wide else None)
         best = _best(_curve(scores))
         # Stop only at or below the reading: one far outlier too many spoils a fit, one row too few does not.
-        if 0 <= best - nu < 1 / BINS / 2:
+        if 0 <= best - nu < 1 / tuning.BINS / 2:
             return fit, scores
         tried[nu] = scores.misfit(np.array([nu]))[0] if nu <= scores.covered else np.inf, fit, scores
         if (nu := best) in tried:
@@ -273,8 +260,8 @@ def _settled(problem: TrimmedProblem, nu: float, scores: _Comparison) -> tuple[S
 
 def _from_a_part(problem: TrimmedProblem, nu: float, scores: _Comparison) -> Array | None:
     """δ as it settles on a part of a very long table, which saves most of the fits to the whole."""
-    size = FEW * SAMPLED
-    if min(np.count_nonzero(problem.a), np.count_nonzero(problem.b)) > FEW * size:
+    size = tuning.FEW * tuning.SAMPLED
+    if min(np.count_nonzero(problem.a), np.count_nonzero(problem.b)) > tuning.FEW * size:
         part = problem.reordered(*(sampled_rows(each.rows, each.masses, size) for each in problem.pair))
         with suppress(DREError):
             return _settled(part, nu, scores)[0].delta
@@ -284,7 +271,10 @@ def _from_a_part(problem: TrimmedProblem, nu: float, scores: _Comparison) -> Arr
 def _compared(problem: TrimmedProblem, delta: Array, kept: Array | None) -> _Comparison:
     """Out of sample, if the rows to train on are given as `kept`, and are enough to fold."""
     scores = problem.P @ delta, problem.Q @ delta
-    if kept is not None and min(np.count_nonzero(kept), np.count_nonzero(problem.b)) >= ROWS_A_COEFFICIENT:
+    if (
+        kept is not None
+        and min(np.count_nonzero(kept), np.count_nonzero(problem.b)) >= tuning.ROWS_A_COEFFICIENT
+    ):
         with suppress(DREError):
             scores = held_out_scores(problem, delta, kept)
     return _Comparison(replace(problem.p, rows=scores[0]), replace(problem.q, rows=scores[1]))
@@ -292,20 +282,22 @@ def _compared(problem: TrimmedProblem, delta: Array, kept: Array | None) -> _Com
 
 def _curve(scores: _Comparison) -> NuCurve:
     """The misfit from half of what the denominator covers up to 1, and more finely around its least."""
-    covered = max(scores.covered, LEAST_SHARE)
-    coarse = np.linspace(max(covered / 2, LEAST_SHARE), covered, BINS // 2 + 1)
-    fine = coarse[scores.misfit(coarse).argmin()] + np.linspace(-1, 1, BINS // 5 + 1) / BINS
-    above = np.linspace(covered, 1, int(BINS * (1 - covered)) + 2)
+    covered = max(scores.covered, tuning.LEAST_SHARE)
+    coarse = np.linspace(max(covered / 2, tuning.LEAST_SHARE), covered, tuning.BINS // 2 + 1)
+    fine = coarse[scores.misfit(coarse).argmin()] + np.linspace(-1, 1, tuning.BINS // 5 + 1) / tuning.BINS
+    above = np.linspace(covered, 1, int(tuning.BINS * (1 - covered)) + 2)
     grid = np.unique(np.concatenate([coarse, fine[fine < covered], above]))
     curve = NuCurve(grid, scores.misfit(grid), scores.covered, chosen=1.0, fits=False)
-    return replace(curve, fits=scores.covered >= LEAST_SHARE and curve.least_misfit <= MISFIT_LIMIT)
+    return replace(
+        curve, fits=scores.covered >= tuning.LEAST_SHARE and curve.least_misfit <= tuning.MISFIT_LIMIT
+    )
 
 
 def _best(curve: NuCurve) -> float:
     """Among the shares that the denominator covers. If it hardly covers any, there is nothing to compare."""
-    if curve.covered < LEAST_SHARE:
+    if curve.covered < tuning.LEAST_SHARE:
         return 1.0
-    costs = curve.misfit / max(curve.least_misfit, 1) - PRICE * curve.nu / curve.covered
+    costs = curve.misfit / max(curve.least_misfit, 1) - tuning.PRICE * curve.nu / curve.covered
     return _rounded_down(curve.nu[costs[curve.nu <= curve.covered].argmin()])
 
 
@@ -318,18 +310,18 @@ def _checked(fit: Solution, curve: NuCurve) -> NuCurve:
     with np.errstate(over="ignore"):
         of_p, of_q = (each.variances + problem.spread**2 / _NU_STEPS for each in (p, q))
     # Their means are matched, so those whose variances differ most are the suspects.
-    for j in np.argsort(-np.abs(np.log(of_p / of_q)))[:FEW]:
+    for j in np.argsort(-np.abs(np.log(of_p / of_q)))[: tuning.FEW]:
         # A comparison tilts upwards only.
         sign = 1 if p.masses @ p.rows[:, j] >= q.masses @ q.rows[:, j] else -1
         alone = _Comparison(*(replace(each, rows=sign * each.rows[:, j]) for each in (p, q)))
-        if alone.misfit(np.ones(1))[0] > EVIDENCE * MISFIT_LIMIT:
+        if alone.misfit(np.ones(1))[0] > tuning.EVIDENCE * tuning.MISFIT_LIMIT:
             return replace(curve, fits=False, unmatched=problem.feature_names[j])
     return curve
 
 
 def _heavy_part(sample: Sample, weights: Array) -> Sample:
     heavy = weights * (weights > weights.max() / _NU_STEPS)
-    return sample.reweighted(weights).take(sampled_rows(sample.rows, heavy, SAMPLED))
+    return sample.reweighted(weights).take(sampled_rows(sample.rows, heavy, tuning.SAMPLED))
 
 
 def as_trimming(chosen: Trimmed) -> Trimmed:

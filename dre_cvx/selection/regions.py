@@ -14,35 +14,19 @@ denominator has none, have no finite ratio.
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import product
-from typing import NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 from scipy.special import comb, fdtrc
 
-from .._utils import Array, Indices, SparseRows, listing, sampled_rows, spaced_rows
+from .. import tuning
+from .._utils import Array, Indices, SparseRows, listing, rows_of, sampled_rows, spaced_rows
 from ..errors import UnboundedError
 from ..methods import Options
 from ..problems import Problem, TrimmedProblem
 from ..results import Solution
 from ..solving import certified
 from ..tables import MISSING, LeftOut, Reason, Region, Samples
-from ..tuning import (
-    EVIDENCE,
-    FALSE_ALARM,
-    FAR,
-    FARTHEST,
-    FEW,
-    LEAST_SHARE,
-    MOST_COLUMNS,
-    MOST_FAR,
-    MOSTLY,
-    ONCE_DIRTY,
-    ROWS_A_COEFFICIENT,
-    SAMPLED,
-    STRAGGLERS,
-    TAIL_ROWS,
-    USUAL_TAIL,
-)
 
 AnyProblem = TypeVar("AnyProblem", bound=Problem)
 
@@ -61,29 +45,46 @@ class Tally:
     """A variable's distinct `values` in rising order, with their `counts` of rows."""
 
     def __init__(self, values: Array, counts: Array) -> None:
-        self.values, which = np.unique(values[counts > 0], return_inverse=True)
-        self.counts = np.bincount(which, counts[counts > 0]).astype(float)
-        self.median = float(self.values[_middle(self.counts)])
+        values, counts = in_order(values, counts)
+        starts = np.flatnonzero(np.append(True, values[1:] != values[:-1]))
+        self.values = values[starts]
+        self.counts = np.add.reduceat(counts, starts) if len(starts) < len(counts) else counts
+        self.ranks = np.cumsum(self.counts)
+        self.median = float(self.quantiles(0.5))
 
-    def gaps(self, chance: float, least: float = FAR) -> Iterator[Gap]:
+    def quantiles(self, shares: Any) -> Array:
+        return self.values[np.searchsorted(self.ranks, shares * self.ranks[-1])]
+
+    def gaps(self, chance: float, least: float = tuning.FAR) -> Iterator[Gap]:
         """Those of at `least` that ratio which luck would give with less than this `chance`, outermost first."""
         if len(self.values) < 3:
             return
         offsets, off_median = self.values - self.median, self.values != self.median
-        distances, counts = np.abs(offsets[off_median]), self.counts[off_median]
-        order = np.argsort(distances, kind="stable")
+        distances, counts = in_order(np.abs(offsets[off_median]), self.counts[off_median])
         # Nothing within the usual distance is far, even from a median that most rows hold.
-        usual = distances[order[min(_middle(counts[order]), (len(order) - 1) // 2)]]
+        usual = distances[min(np.searchsorted(np.cumsum(counts), counts.sum() / 2), (len(counts) - 1) // 2)]
         for sign in (1, -1):
-            end = (sign * offsets > 0)[::-sign]
-            distances_here = np.append(np.maximum(sign * offsets[::-sign][end], usual), usual)
-            tail = _Tail(distances_here, self.counts[::-sign][end], rounding=distances[order[0]])
-            room = MOST_FAR * self.counts.sum()
+            outwards = sign * offsets[::-sign]
+            end = slice(np.count_nonzero(outwards > 0))
+            tail = _Tail(
+                np.append(np.maximum(outwards[end], usual), usual), self.counts[::-sign][end], distances[0]
+            )
+            room = tuning.MOST_FAR * self.ranks[-1]
             while found := tail.outermost(room, least, chance):
                 beyond, distance, ratio = found
                 yield Gap(sign, sign * self.median + distance, ratio)
                 room -= tail.ranks[beyond - 1]
                 tail = _Tail(tail.distances[beyond:], tail.counts[beyond:], tail.rounding)
+
+
+def in_order(values: Array, *weights: Array) -> tuple[Array, ...]:
+    """Rising, with their weights, and without those whose first weight is 0."""
+    if not (live := weights[0] > 0).all():
+        return in_order(*(each[live] for each in (values, *weights)))
+    if all(np.ptp(each) == 0 for each in weights):  # then sorting the values alone is many times faster
+        return np.sort(values), *weights
+    order = np.argsort(values)
+    return tuple(each[order] for each in (values, *weights))
 
 
 class _Tail:
@@ -96,9 +97,10 @@ class _Tail:
     def outermost(self, room: float, least: float, chance: float) -> tuple[int, float, float] | None:
         """How many values lie beyond the first gap, a distance within it, and its ratio."""
         distances, ranks = self.distances, self.ranks
-        inner = np.searchsorted(ranks, ranks + 1 + np.floor(STRAGGLERS * ranks))
-        ratios = distances[:-1] / (distances[inner] + self.rounding)
-        wide = np.flatnonzero((ratios >= least) & (ranks <= room))
+        outer = ranks[: np.count_nonzero(distances[:-1] >= least * distances[-1])]
+        inner = np.searchsorted(ranks, outer + 1 + np.floor(tuning.STRAGGLERS * outer))
+        ratios = distances[: len(outer)] / (distances[inner] + self.rounding)
+        wide = np.flatnonzero((ratios >= least) & (outer <= room))
         # Neighbours share a gap, so the one with the most evidence speaks for them.
         for run in np.split(wide, np.flatnonzero(np.diff(wide) > 1) + 1) if len(wide) else ():
             spanned = ranks[inner[run] - 1] - ranks[run] + 1
@@ -107,28 +109,24 @@ class _Tail:
             first = run[best]
             index, rows = self._index(inner[first], ranks[first])
             excess = spacings[best] / index
-            if excess > EVIDENCE and fdtrc(2 * spanned[best], 2 * rows, excess) < chance:
+            if excess > tuning.EVIDENCE and fdtrc(2 * spanned[best], 2 * rows, excess) < chance:
                 return *self._cut(first, inner[first]), float(ratios[first])
         return None
 
     def _index(self, start: int, beyond: float) -> tuple[float, float]:
         """Hill's estimate of the tail's weight inside a gap, and the number of spacings that it rests on."""
         skipped = self.ranks[start - 1]
-        last = min(skipped + max(TAIL_ROWS, beyond), (skipped + self.ranks[-1]) / 2)
+        last = min(skipped + max(tuning.TAIL_ROWS, beyond), (skipped + self.ranks[-1]) / 2)
         stop = max(int(np.searchsorted(self.ranks, last)), start)
         spacings = -np.diff(np.log(self.distances[start : stop + 1] + self.rounding))
-        rows = self.ranks[stop - 1] - skipped + FEW
-        return (self.ranks[start:stop] @ spacings + FEW * USUAL_TAIL) / rows, rows
+        rows = self.ranks[stop - 1] - skipped + tuning.FEW
+        return (self.ranks[start:stop] @ spacings + tuning.FEW * tuning.USUAL_TAIL) / rows, rows
 
     def _cut(self, first: int, last: int) -> tuple[int, float]:
         """In the widest step among the stragglers, and near its inner side."""
         far, near = self.distances[first:last], self.distances[first + 1 : last + 1]
         k = int(np.argmax(far / (near + self.rounding)))
-        return first + k + 1, float(min(far[k] / 2 + near[k] / 2, FAR * (near[k] + self.rounding)))
-
-
-def _middle(counts: Array) -> int:
-    return int(np.searchsorted(np.cumsum(counts), counts.sum() / 2))
+        return first + k + 1, float(min(far[k] / 2 + near[k] / 2, tuning.FAR * (near[k] + self.rounding)))
 
 
 def far_groups(samples: Samples) -> list[LeftOut]:
@@ -136,22 +134,26 @@ def far_groups(samples: Samples) -> list[LeftOut]:
     bulk, encoder = _Bulk(samples), samples.design.encoder
     with np.errstate(all="ignore"):  # sentinels may overflow
         tallies = bulk.tallies(np.flatnonzero(~encoder.indicators))
-        chance = FALSE_ALARM / (2 * len(tallies) + 2)
+        chance = tuning.FALSE_ALARM / (2 * len(tallies) + 2)
         bulk.take_ends(tallies, chance)
         if bulk.groups:  # errors may hide lesser ones, and make more of them likely
-            bulk.take_ends(tallies := bulk.tallies(np.array(list(tallies))), ONCE_DIRTY * chance)
+            bulk.take_ends(tallies := bulk.tallies(np.array(list(tallies))), tuning.ONCE_DIRTY * chance)
         # A column of a few values makes clusters of its own, so it has no say.
-        measured = {k: tally for k, tally in tallies.items() if len(tally.values) > TAIL_ROWS}
-        spread_out = [k for k, tally in measured.items() if tally.counts.max() < tally.counts.sum() / 2]
-        while 1 < len(spread_out) <= MOST_COLUMNS and bulk.take_cluster(np.array(spread_out), chance):
+        measured = {k: tally for k, tally in tallies.items() if len(tally.values) > tuning.TAIL_ROWS}
+        commonest = {k: tally.counts.max() / tally.ranks[-1] for k, tally in measured.items()}
+        spread_out = {k: tally for k, tally in measured.items() if commonest[k] < 0.5}
+        while 1 < len(spread_out) <= tuning.MOST_COLUMNS and bulk.take_cluster(spread_out, chance):
             pass
         features = encoder.features
-        mostly = [k for k, tally in measured.items() if tally.counts.max() >= MOSTLY * tally.counts.sum()]
-        mostly = [k for k in mostly if features[k][0] not in (encoder.fills or ())]  # gaps have an indicator
+        mostly = [
+            k
+            for k in measured
+            if commonest[k] >= tuning.MOSTLY and features[k][0] not in (encoder.fills or ())
+        ]
         # δ serves those other values better if they are too few for a fit of their own, or cross another column's.
-        for k, sign in product(mostly if len(mostly) == 1 else (), (1, -1)):
-            gap = Gap(sign, sign * measured[k].median, np.inf)
-            bulk.take(np.array([k]), np.ones(1), gap, least=ROWS_A_COEFFICIENT * len(features))
+        for k, sign in product(mostly if len(mostly) == 1 else (), (1.0, -1.0)):
+            region = Region(np.array([k]), np.array([sign]), sign * measured[k].median)
+            bulk.take(region, bulk.rows_in(region), np.inf, least=tuning.ROWS_A_COEFFICIENT * len(features))
     return bulk.groups
 
 
@@ -161,8 +163,10 @@ class _Bulk:
     def __init__(self, samples: Samples) -> None:
         self.matrices, self.names = (samples.P, samples.Q), samples.design.names
         self.counts = [samples.p.counts, samples.q.counts]
-        self.sizes = np.array([k.sum() for k in self.counts])
-        self.sampled = [sampled_rows(X, k, SAMPLED) for X, k in zip(self.matrices, self.counts, strict=True)]
+        self.left = self.sizes = np.array([k.sum() for k in self.counts])
+        self.sampled = [
+            sampled_rows(X, k, tuning.SAMPLED) for X, k in zip(self.matrices, self.counts, strict=True)
+        ]
         self.groups: list[LeftOut] = []
 
     def tallies(self, columns: Indices) -> dict[int, Tally]:
@@ -171,67 +175,75 @@ class _Bulk:
         pooled = (Tally(*map(np.append, top, bottom)) for top, bottom in zip(p, q, strict=True))
         return {int(k): tally for k, tally in zip(columns, pooled, strict=True) if len(tally.values) > 2}
 
+    def rows_in(self, region: Region) -> list[Indices]:
+        return [np.flatnonzero(region.holds(X)) for X in self.matrices]
+
+    def sizes_of(self, rows: list[Indices]) -> Array:
+        return np.array([counts[own].sum() for counts, own in zip(self.counts, rows, strict=True)])
+
     def take_ends(self, tallies: dict[int, Tally], chance: float) -> None:
         """Where regions cross, a row goes to the one that a table lacks, or else to the smaller."""
-        found = [(k, gap) for k, tally in tallies.items() for gap in tally.gaps(chance)]
+        found: list[Any] = []
+        for k, gap in ((k, gap) for k, tally in tallies.items() for gap in tally.gaps(chance)):
+            rows = self.rows_in(region := Region(np.array([k]), np.array([1.0 * gap.sign]), gap.cut))
+            sizes = self.sizes_of(rows)
+            found.append((sizes.min() >= tuning.FEW, sizes.sum(), len(found), region, rows, gap.ratio))
+        for each in sorted(found):
+            self.take(*each[3:])
 
-        def priority(each: tuple[int, Gap]) -> tuple[bool, float]:
-            k, gap = each
-            beyond = [gap.sign * X[:, k] > gap.cut for X in self.matrices]
-            sizes = list(map(np.dot, self.counts, beyond))
-            return min(sizes) >= FEW, sum(sizes)
-
-        for k, gap in sorted(found, key=priority) if len(found) > 1 else found:
-            self.take(np.array([k]), np.ones(1), gap)
-
-    def take_cluster(self, columns: Indices, chance: float) -> bool:
+    def take_cluster(self, tallies: dict[int, Tally], chance: float) -> bool:
         """Look for a gap along the direction in which the farthest rows lie."""
-        parts = zip(self.matrices, self.counts, self.sampled, strict=True)
-        some = np.vstack([X[rows[k[rows] > 0]][:, columns] for X, k, rows in parts])
-        low, middle, high = np.quantile(some, [0.1, 0.5, 0.9], axis=0)
+        columns, parts = np.array(list(tallies)), zip(self.matrices, self.counts, self.sampled, strict=True)
+        some = np.vstack([rows_of(X, rows[k[rows] > 0])[:, columns] for X, k, rows in parts])
+        low, middle, high = np.transpose(
+            [each.quantiles(np.array([0.1, 0.5, 0.9])) for each in tallies.values()]
+        )
         standard = (some - middle) / (high - low)
-        radii = np.linalg.norm(standard, axis=1)
+        radii = np.sqrt(np.einsum("ij,ij->i", standard, standard))
         if not np.isfinite(radii).all():
             return False
-        farthest = standard[radii >= np.sort(radii)[-max(FEW, int(FARTHEST * len(radii)))]]
+        farthest = standard[radii >= np.sort(radii)[-max(tuning.FEW, int(tuning.FARTHEST * len(radii)))]]
         normal = np.linalg.svd(farthest, full_matrices=False)[2][0] / (high - low)
         scores = [(X @ np.bincount(columns, normal, X.shape[1]))[:, None] for X in self.matrices]
         (p,), (q,) = map(_values, scores, self.counts, self.sampled, [np.zeros(1, dtype=int)] * 2)
         tally, before = Tally(*map(np.append, p, q)), len(self.groups)
         for gap in tally.gaps(chance):
             # In many columns, any few rows stand apart along their own direction; but not past their radius.
-            many = tally.counts[gap.sign * tally.values > gap.cut].sum() >= FEW
+            many = tally.counts[gap.sign * tally.values > gap.cut].sum() >= tuning.FEW
             if many and gap.cut - gap.sign * tally.median > np.median(radii):
-                self.take(columns, normal, gap, usual=middle)
+                region = Region(columns, gap.sign * normal, gap.cut)
+                self.take(region, self.rows_in(region), gap.ratio, usual=middle)
         return len(self.groups) > before
 
-    def take(self, columns: Indices, axis: Array, gap: Gap, least: int = 0, usual: Array | float = 0) -> None:
-        """Make a group of the rows past a gap along the axis, if each sample has `least` of them and a bulk is left."""
-        normal, cut = gap.sign * axis, gap.cut
-        along = [X[:, columns] @ normal for X in self.matrices]
-        p, q = (np.flatnonzero((z > cut) & (k > 0)) for z, k in zip(along, self.counts, strict=True))
-        taken = np.array([self.counts[0][p].sum(), self.counts[1][q].sum()])
-        left = np.array([k.sum() for k in self.counts]) - taken
-        fewer, more = sorted(taken / self.sizes)
-        second_mode = fewer > STRAGGLERS * more and gap.ratio < FAR**2  # both tables have it, and it is near
-        most_are_left = left.sum() >= (1 - MOST_FAR) * self.sizes.sum()
-        leaves_a_bulk = most_are_left and min(left / self.sizes) >= LEAST_SHARE
+    def take(self, region: Region, rows: list[Indices], ratio: float, least: int = 0, usual: Any = 0) -> None:
+        """Make a group of a region's rows, if each sample has `least` of them and a bulk is left."""
+        p, q = (own[counts[own] > 0] for own, counts in zip(rows, self.counts, strict=True))
+        taken = self.sizes_of([p, q])
+        left, (fewer, more) = self.left - taken, sorted(taken / self.sizes)
+        second_mode = (
+            fewer > tuning.STRAGGLERS * more and ratio < tuning.FAR**2
+        )  # both tables have it, and it is near
+        most_are_left = left.sum() >= (1 - tuning.MOST_FAR) * self.sizes.sum()
+        leaves_a_bulk = most_are_left and min(left / self.sizes) >= tuning.LEAST_SHARE
         if not taken.any() or taken.min() < least or second_mode or not leaves_a_bulk:
             return
-        orders = comb(taken.sum(), taken.min())
+        columns, normal = region.columns, region.normal
+        values = [np.asarray(X[own][:, columns]) for X, own in zip(self.matrices, (p, q), strict=True)]
         # So many that chance would not put one table's rows all past the other's.
-        if orders > FALSE_ALARM**-2:
-            (_, inner), (outer, _) = sorted((z.min(), z.max()) for z in (along[0][p], along[1][q]))
+        if comb(taken.sum(), taken.min()) > tuning.FALSE_ALARM**-2:
+            (_, inner), (outer, _) = sorted((z.min(), z.max()) for z in (each @ normal for each in values))
             if inner < outer:
-                self.take(columns, axis, gap._replace(cut=inner / 2 + outer / 2), usual=usual)
+                farther = replace(region, offset=inner / 2 + outer / 2)
+                self.take(farther, self.rows_in(farther), ratio, usual=usual)
                 p, q = p[self.counts[0][p] > 0], q[self.counts[1][q] > 0]
-        rows = np.vstack([X[own][:, columns] for X, own in zip(self.matrices, (p, q), strict=True)])
-        parts = (rows.mean(axis=0) - usual) * normal
+        parts = (np.vstack(values).mean(axis=0) - usual) * normal
         order = np.argsort(-parts)  # the columns that do most to put them there come first
         leading = columns[order][: max(np.count_nonzero(parts >= parts.max() / 2), 1)]
-        name = listing([self.names[k] for k in leading], 3)
-        reason, region = Reason.UNUSUAL if least else Reason.FAR, Region(columns[order], normal[order], cut)
-        self.groups.append(LeftOut(reason, (p, q), name, region))
+        name, reason = listing([self.names[k] for k in leading], 3), Reason.UNUSUAL if least else Reason.FAR
+        self.groups.append(
+            LeftOut(reason, (p, q), name, Region(columns[order], normal[order], region.offset))
+        )
+        self.left = self.left - self.sizes_of([p, q])
         self.counts[0][p] = self.counts[1][q] = 0
 
 
@@ -248,7 +260,9 @@ def _values(X: Array, counts: Array, sampled: Indices, columns: Indices) -> Iter
         yield from ((X[:, k], counts) for k in columns)
     else:
         some, total = X[sampled[counts[sampled] > 0]], counts.sum()
-        low, high = np.quantile(some, [FARTHEST / 2, 1 - FARTHEST / 2], axis=0, method="nearest")
+        low, high = np.quantile(
+            some, [tuning.FARTHEST / 2, 1 - tuning.FARTHEST / 2], axis=0, method="nearest"
+        )
         rows, places = np.divmod(np.flatnonzero((low > X) | (high < X)), X.shape[1])
         for k in columns:
             ends, inner = rows[places == k], some[(some[:, k] >= low[k]) & (some[:, k] <= high[k]), k]
@@ -295,7 +309,7 @@ def _face_along(problem: AnyProblem, ray: Array) -> AnyProblem | None:
     """A ray only has to rise. If the denominator is nearly flat along it, take the nearest that is exactly so."""
     columns = problem.moved_by(ray)
     spread = problem.spread[columns]
-    rows = np.asarray(problem.Q[sampled_rows(problem.Q, problem.b, SAMPLED)][:, columns])
+    rows = np.asarray(problem.Q[sampled_rows(problem.Q, problem.b, tuning.SAMPLED)][:, columns])
     rows, scaled = (rows - rows[0]) / spread, ray[columns] * spread
     flat = scaled - np.linalg.lstsq(rows, rows @ scaled, rcond=_ON_FACE)[0]
     is_near = np.linalg.norm(flat) > 0.9 * np.linalg.norm(scaled)
@@ -303,13 +317,15 @@ def _face_along(problem: AnyProblem, ray: Array) -> AnyProblem | None:
 
 
 def _shares_enough(original: Problem, shared: Problem) -> bool:
-    return bool(original.a[shared.a > 0].sum() >= LEAST_SHARE)
+    return bool(original.a[shared.a > 0].sum() >= tuning.LEAST_SHARE)
 
 
 def _may_be_chance(problem: Problem, smaller: Problem) -> bool:
     """Whether the rows that `smaller` lacks could all have fallen into one sample, in some column or other."""
     sizes, left = (np.array([each.p.size, each.q.size]) for each in (problem, smaller))
-    return bool((sizes - left) @ np.log(sizes / sizes.sum()) > np.log(FALSE_ALARM / len(problem.spread)))
+    return bool(
+        (sizes - left) @ np.log(sizes / sizes.sum()) > np.log(tuning.FALSE_ALARM / len(problem.spread))
+    )
 
 
 def _suspects(problem: Problem) -> Indices:
