@@ -25,4 +25,5 @@ from .statistics import (
     sampled_rows,
     scatter,
     spaced_rows,
+    squared_lengths,
 )

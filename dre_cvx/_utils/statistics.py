@@ -93,3 +93,10 @@ def inverse_root(H: Array, usual: Array | float = 0.0) -> tuple[Array, Array]:
     values, vectors = np.linalg.eigh(H / np.outer(scale, scale))
     axes, seen = vectors / scale[:, None], values > _NULL * values.max(initial=1)
     return axes[:, seen] / np.sqrt(values[seen]), axes[:, ~seen]
+
+
+def squared_lengths(rows: Array, centre: Array, root: Array) -> Array:
+    """‖(x_i − centre)·root‖², in pieces."""
+    step, origin = max(1000, 10 * _IN_CACHE // max(len(root), 1)), centre @ root
+    pieces = (rows[start : start + step] @ root - origin for start in range(0, len(rows), step))
+    return np.concatenate([np.einsum("ij,ij->i", each, each) for each in pieces])

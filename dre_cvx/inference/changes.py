@@ -6,7 +6,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import betaincc, chdtrc, fdtrc
 
-from .._utils import Array, Indices, Mask, SparseRows, as_masses, inverse_root, scatter, with_progress
+from .._utils import (
+    Array,
+    Indices,
+    Mask,
+    SparseRows,
+    as_masses,
+    inverse_root,
+    scatter,
+    squared_lengths,
+    with_progress,
+)
 from ..objective import Sample
 from ..storage import stored
 from ..tables import Region, Samples
@@ -109,7 +119,7 @@ class MeanTest:
             weights = 1 / rows.moment(2, pooled.noise, mean)
             distances = np.square(rows) @ weights - rows @ (2 * mean * weights) + mean**2 @ weights
         else:
-            distances = np.sum(((rows - mean) @ root) ** 2, axis=1)
+            distances = squared_lengths(rows, mean, root)
         return (
             np.sum((pooled.noise * distances) ** 2 / pooled.counts)
             / max(root.shape[1], 1)

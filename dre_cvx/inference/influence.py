@@ -11,7 +11,7 @@ from typing import Any, cast
 import numpy as np
 from scipy import sparse
 
-from .._utils import Array, Indices, SparseRows, counted, inverse_root
+from .._utils import Array, Indices, SparseRows, counted, inverse_root, squared_lengths
 from ..objective import Scores
 from ..penalties import Separable
 from ..results import Solution
@@ -153,8 +153,8 @@ class Influence:
             rows, h = scores.side.reference.rows, scores.curvatures
             if isinstance(rows, SparseRows) or self.R.kinks.any() or not self.sampling.is_plain:
                 continue
-            live, images = np.flatnonzero(h), rows @ self.root - scores.centre @ self.root
-            distances = np.einsum("ij,ij->i", images, images)[live]
+            live = np.flatnonzero(h)
+            distances = squared_lengths(rows, scores.centre, self.root)[live]
             leverage = h[live] / scores.side.reference.counts[live] * (1 / h.sum() + w.sum() * distances)
             self.factors[1 - k][live] /= (1 - leverage.clip(max=_MOST_LEVERAGE)) ** 0.75
 

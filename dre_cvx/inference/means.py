@@ -3,13 +3,15 @@
 Balanced means remove bias only from a linear outcome. A regression on curves of each column removes the rest.
 """
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import ndtri
 
-from .._utils import Array, inverse_root
+from .._utils import Array, inverse_root, joined, scatter, squared_lengths
 from ..objective import Sample
+from ..selection import two_valued
 from ..tuning import MOST_COLUMNS, ROWS_A_COEFFICIENT
 from .influence import Influence
 from .population import Part
@@ -19,6 +21,7 @@ NOISE = 2  # standard errors
 _MINOR = 0.1  # a share of the population whose poor approximation the rest hides
 _ROUNDING = 1e-12  # in a squared mean, of the outcome's mean square
 _KNOTS = (0, -1.5, 1.5, -0.75, 0.75)  # in normal scores, the most useful first
+_BYTES_A_CURVE = 32  # for each row, with its copies
 _TINY = 1e-10  # a share
 
 
@@ -123,43 +126,45 @@ class _Corrected(NamedTuple):
 def _corrected(part: Part, y: Array) -> _Corrected | None:
     """Σ u_j (y_j − m(q_j)) + Σ a_i m(p_i), for a regression m. None if no column has a shape, or rows for one."""
     assert part.fit is not None
-    problem, a, u = part.fit.problem, part.p.masses, part.q.masses
-    b, d = problem.undecayed[1].masses, len(problem.spread)
-    curves = _curves(problem.P, problem.Q, a, b, min(problem.q.size / ROWS_A_COEFFICIENT, MOST_COLUMNS) - d)
-    if curves is None:
+    problem, b = part.fit.problem, part.fit.problem.undecayed[1].masses
+    p, q, d = part.p.live, replace(part.q, masses=b).live, len(problem.spread)
+    room = problem.design.limit / _BYTES_A_CURVE / (len(p.rows) + len(q.rows))
+    if (curves := _curves(p, q, min(q.size / ROWS_A_COEFFICIENT - d, MOST_COLUMNS, room))) is None:
         return None
-    P, Q = np.hstack([problem.P[a > 0], curves[0]]), np.hstack([problem.Q[b > 0], curves[1]])
-    rows, bottom = (a > 0, b > 0), 1 / problem.q.counts[b > 0]
-    a, u, y = a[rows[0]], u[rows[1]], y[rows[1]]
-    w = (u + b[rows[1]]) / 2  # half of it as given, since the reweighted denominator may be worth few rows
-    outside = a @ ((P[:, :d] < Q[:, :d].min(axis=0)) | (P[:, :d] > Q[:, :d].max(axis=0)))
-    P, Q, centred = P - w @ Q, Q - w @ Q, y - w @ y
-    covariance, usual = Q.T * w @ Q, np.append(problem.spread**2, np.full(Q.shape[1] - d, _TINY))
-    line = Q[:, :d] @ inverse_root(covariance[:d, :d], usual[:d])[0]
-    doubt = outside.max() * np.sqrt(w @ (centred - line @ (w * centred @ line)) ** 2)
-    P, Q = P @ (root := inverse_root(covariance, usual)[0]), Q @ root
-    slope, weights = w * centred @ Q, u + w * (Q @ (a @ P - u @ Q))
-    # A fit hides the noise of its heaviest rows, so they get back their leverage's worth of the usual noise.
-    residuals, leverage = centred - Q @ slope, w * bottom * (1 + np.sum(Q**2, axis=1))
-    typical = np.sum(residuals**2 / bottom) / np.sum((1 - leverage) / bottom)
-    residuals = np.copysign(np.sqrt(residuals**2 + leverage * typical), residuals)
-    moves = [np.zeros(len(own)) for own in rows]
-    moves[0][rows[0]], moves[1][rows[1]] = a * (P @ slope - a @ P @ slope), weights * residuals
-    return _Corrected(float(weights @ y), moves, float(doubt))
+    P, Q = joined([p.rows, curves[: len(p.rows)]], axis=1), joined([q.rows, curves[len(p.rows) :]], axis=1)
+    a, u, y = p.masses, part.q.masses[b > 0], y[b > 0]
+    w = (u + q.masses) / 2  # half of it as given, since the reweighted denominator may be worth few rows
+    mean, centred, usual = w @ Q, y - w @ y, np.append(problem.spread**2, np.full(curves.shape[1], _TINY))
+    covariance, pull = scatter(Q, w, mean), w * centred @ Q
+    line, root = (inverse_root(covariance[own, own], usual[own])[0] for own in (slice(d), slice(None)))
+    about_a_line = np.sqrt(max(w @ centred**2 - np.sum((pull[:d] @ line) ** 2), 0))
+    slope, tilt = root @ (pull @ root), root @ ((a @ P - u @ Q) @ root)
+    weights, residuals = u + w * (Q @ tilt - mean @ tilt), centred - Q @ slope + mean @ slope
+    # A fit hides the noise of its heaviest rows, so they get back their leverage's worth of the typical noise.
+    leverage = w / q.counts * (1 + squared_lengths(Q, mean, root))
+    typical = q.counts @ residuals**2 / (q.counts @ (1 - leverage))
+    moves = [0 * part.p.masses, 0 * b]
+    moves[0][part.p.masses > 0] = a * (P @ slope - a @ P @ slope)
+    moves[1][b > 0] = weights * np.copysign(np.sqrt(residuals**2 + leverage * typical), residuals)
+    return _Corrected(float(weights @ y), moves, _outside(p, q) * about_a_line)
 
 
-def _curves(P: Array, Q: Array, a: Array, b: Array, most: float) -> tuple[Array, Array] | None:
+def _outside(p: Sample, q: Sample) -> float:
+    """The largest share of the numerator that lies past the denominator's range in one feature."""
+    low, high = q.rows.min(axis=0), q.rows.max(axis=0)
+    passed = np.flatnonzero((p.rows.min(axis=0) < low) | (p.rows.max(axis=0) > high))
+    return max((p.masses @ ((p.rows[:, k] < low[k]) | (p.rows[:, k] > high[k])) for k in passed), default=0.0)
+
+
+def _curves(p: Sample, q: Sample, most: float) -> Array | None:
     """Each column's square, and a broken line in its normal scores, which far values cannot stretch; `most` in all."""
-    masses, found = np.append(a, b) / 2, []
-    live = masses > 0
-    for k in range(P.shape[1]) if most >= 1 else ():
-        values, which = np.unique(np.append(P[:, k], Q[:, k])[live], return_inverse=True)
-        if len(values) > 2:
-            shares = np.bincount(which, masses[live])
-            z = ndtri((np.cumsum(shares) - shares / 2).clip(_TINY, 1 - _TINY))
-            square = ((values - shares @ values) / np.ptp(values)) ** 2
-            found.append((np.column_stack([square, z, *(np.maximum(z - knot, 0) for knot in _KNOTS)]), which))
-    if not found or most < len(found):
-        return None
-    curves = np.hstack([terms[which, : int(most / len(found))] for terms, which in found])
-    return curves[: np.count_nonzero(a)], curves[np.count_nonzero(a) :]
+    masses, found = np.append(p.masses, q.masses) / 2, []
+    shaped = np.flatnonzero(~two_valued(p.rows, q.rows)[0])
+    for k in shaped if len(shaped) <= most else ():
+        values, which = np.unique(np.append(p.rows[:, k], q.rows[:, k]), return_inverse=True)
+        shares = np.bincount(which, masses)
+        z = ndtri((np.cumsum(shares) - shares / 2).clip(_TINY, 1 - _TINY))
+        square = ((values - shares @ values) / np.ptp(values)) ** 2
+        terms = [square, z, *(np.maximum(z - knot, 0) for knot in _KNOTS)]
+        found += [term[which] for term in terms[: int(most / len(shaped))]]
+    return np.column_stack(found) if found else None

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from .._utils import Array, Mask
+from .._utils import Array, Mask, inverse_root, scatter
 from ..errors import DREError, NotCertifiedError
 from ..objective import Sample
 from ..problems import Problem, TrimmedProblem
@@ -104,10 +104,11 @@ def population_of(solution: Solution, whom: str | None, caller: str) -> Populati
             missed = missed + parts[-1].share * imbalance
     if not missed.any() or fit.problem.penalty is not None or problem.constraints is not None:
         return Population(solution, parts, True)
-    share, q = parts[0].share, parts[0].q
-    return Population(
-        solution, parts, True, share * (_tilted(q.rows, q.masses, q.mean + missed / share) - q.masses)
-    )
+    q = parts[0].q
+    root = inverse_root(scatter(q.rows, q.masses, q.mean), problem.spread**2)[0]
+    tilt = root @ (missed @ root)  # the least change in the bulk's weights that moves its sum by so much
+    change = q.masses * np.where(q.masses > 0, q.rows @ tilt - q.mean @ tilt, 0)
+    return Population(solution, parts, True, change * (parts[0].share * q.masses + change >= 0).all())
 
 
 def other_way_round(whom: Population) -> Population:
@@ -161,15 +162,9 @@ def _nearly_balanced(problem: Problem, group: LeftOut, fit: Solution | None) -> 
     u = fit.problem.tilted(fit.delta).u if fit else q.masses
     if problem.design.basis is None:  # whose features are out of all proportion out there
         far = cast(Region, group.region).columns
-        u = _tilted(q.rows[:, far[:1]], u, p.mean[far[:1]])
+        with suppress(DREError):
+            alone = TrimmedProblem(p.mean[far[:1]], q.rows[:, far[0]], 1.0, sample_weight_q=u)
+            u = alone.tilted(certified(alone).delta).u
         imbalance = p.mean - u @ q.rows
         imbalance[far] = 0
     return p, q.reweighted(u), imbalance
-
-
-def _tilted(rows: Array, weights: Array, target: Array) -> Array:
-    """The nearest weights that give the rows this mean; or the same ones, if there are none."""
-    with suppress(DREError):
-        problem = TrimmedProblem(target[None], rows, 1.0, sample_weight_q=weights)
-        return problem.tilted(certified(problem).delta).u
-    return weights

@@ -15,7 +15,7 @@ from ..penalties import L2, Separable, Sum, Tunable
 from ..problems import Problem, TrimmedProblem
 from ..results import CVCurve
 from ..solving import certified, lambda_grid, with_lambda
-from ..tuning import FEW, LAMBDAS, PATIENCE, SAMPLED
+from ..tuning import LAMBDAS, PATIENCE, SAMPLED
 from .regions import AnyProblem
 
 _ROUGH = 1e-3  # a gradient, in spreads, that is far below a fold's noise
@@ -43,22 +43,26 @@ def deviations(problem: Problem) -> Array:
     A column of two values gets half their distance, so that every level is treated alike and rare ones shrink most.
     """
     live = problem.program.without_weightless_rows()
-    low = np.minimum(live.P.min(axis=0), live.Q.min(axis=0))
-    high = np.maximum(live.P.max(axis=0), live.Q.max(axis=0))
+    coded, span = two_valued(live.P, live.Q)
     with np.errstate(over="ignore", invalid="ignore"):  # at a sentinel
-        sd = np.sqrt(live.q.variances)
-    coded = _all_at(live.P, low, high) & _all_at(live.Q, low, high)
-    sd = np.where(coded | (live.Q.min(axis=0) == live.Q.max(axis=0)), (high - low) / 2, sd)
-    return np.where((high > low) & np.isfinite(sd), sd, 1.0)
+        sd = np.where(coded | (live.Q.min(axis=0) == live.Q.max(axis=0)), span / 2, np.sqrt(live.q.variances))
+    return np.where((span > 0) & np.isfinite(sd), sd, 1.0)
 
 
-def _all_at(X: Array, low: Array, high: Array) -> Mask:
-    """The columns that hold no other value than those."""
-    if not isinstance(X, SparseRows):
-        return ((low == X) | (high == X)).all(axis=0)
-    values, columns = X.csr.data, X.csr.indices
-    others = np.bincount(columns, (values != low[columns]) & (values != high[columns]), len(low))
-    return (others == 0) & (low * high == 0)
+def two_valued(P: Array, Q: Array) -> tuple[Mask, Array]:
+    """The columns that hold no other value than their least and their greatest; and the distance between those."""
+    low, high = np.minimum(P.min(axis=0), Q.min(axis=0)), np.maximum(P.max(axis=0), Q.max(axis=0))
+    coded = np.ones(len(low), dtype=bool)
+    for X in (P, Q):
+        if isinstance(X, SparseRows):
+            values, columns = X.csr.data, X.csr.indices
+            others = np.bincount(columns, (values != low[columns]) & (values != high[columns]), len(low))
+            coded &= (others == 0) & (
+                (low * high == 0) | (np.bincount(columns, minlength=len(low)) == len(X))
+            )
+        else:
+            coded &= ((low == X) | (high == X)).all(axis=0)
+    return coded, high - low
 
 
 def in_fixed_order(problem: TrimmedProblem) -> tuple[TrimmedProblem, list[Indices]]:
@@ -143,22 +147,6 @@ def rough_fit(problem: Problem, start: Array | None = None) -> Any:
             if (found := next(structured(problem.program, options, _ROUGH))).status is Status.CONVERGED:
                 return found.delta
     return certified(problem, options=options).delta
-
-
-def held_out_scores(problem: TrimmedProblem, start: Array, kept: Array) -> tuple[Array, Array]:
-    """Each row's score under a fit to the other folds, in that fit's standard units on the denominator."""
-    ordered, orders = in_fixed_order(problem)
-    ordered, kept = ordered if problem.penalty else pilot(ordered), kept[orders[0]]
-    fold_p, fold_q = (np.arange(len(rows)) % FEW for rows in orders)
-    p, q = np.zeros(len(problem.a)), np.zeros(len(problem.b))
-    for k in range(FEW):
-        delta = rough_fit(_on_kept_rows(ordered, fold_p != k, fold_q != k, kept), start)
-        top, bottom = ordered.P @ delta, ordered.Q @ delta
-        centre = ordered.b @ bottom
-        unit = np.sqrt(ordered.b @ (bottom - centre) ** 2) or 1.0
-        p[orders[0][k::FEW]] = (top[k::FEW] - centre) / unit
-        q[orders[1][k::FEW]] = (bottom[k::FEW] - centre) / unit
-    return p, q
 
 
 def splits(problem: Problem, kept: Array, folds: int, rng: np.random.Generator) -> list[tuple[Array, Array]]:

@@ -20,11 +20,14 @@ from ..problems import TrimmedProblem
 from ..results import NuCurve, Outliers, Solution
 from ..solving import certified
 from ..tables import Reason
-from .cross_validation import held_out_scores, pilot, rough_fit
+from .cross_validation import pilot, rough_fit
 from .regions import Tally, in_order, on_shared_rows
 
 _TIED = 1e-9  # scores this close, in standard deviations, differ by rounding
 _NEWTON_STEPS, _SETTLED = 25, 1e-2  # the latter in deviance
+_SLOPES = np.append(
+    0, np.geomspace(0.01, 30, tuning.BINS)
+)  # of a tilt, between which its mean is interpolated
 _NU_STEPS = 1e9  # ν is a multiple of 1/this: coarser than the rounding in a sum, and finer than a row's mass
 
 
@@ -93,8 +96,7 @@ class _Comparison:
         """
         mass, total, square = self._p.sums
         mean, kept_square = np.interp(nu, mass, total) / nu, (np.interp(nu, mass, square) / nu**2)[:, None]
-        slopes = np.append(0, np.geomspace(0.01, 30, tuning.BINS))
-        u = self._tilted(np.interp(mean, self._tilted(slopes) @ self._q_mean, slopes))
+        u = self._tilted(np.interp(mean, self._tilted(_SLOPES) @ self._q_mean, _SLOPES))
         model, kept = np.cumsum(u, axis=1), np.minimum(self._p_below / nu[:, None], 1)
         pooled = (model + kept) / 2
         squares = np.cumsum(u**2 * (self._q_square / self._q_mass**2), axis=1)
@@ -215,18 +217,11 @@ def choose_nu(
 
 
 def _evidence(problem: TrimmedProblem, delta: Array) -> tuple[_Comparison, Outliers]:
-    """A fit pushes down the denominator's highest rows. Unless it rests on very many, folds have to confirm it."""
-    worth, plenty = problem.q.effective_size(problem.tilted(delta).u), tuning.ROWS_A_COEFFICIENT**2
-    for kept in (None, problem.a):
-        scores = _compared(problem, delta, kept)
-        outliers = Outliers(scores.has_gap(), scores.excess(), scores.shortfall())
-        if not (outliers.found and _are_few(worth, plenty, problem)):
-            break
-    return scores, outliers
-
-
-def _are_few(rows: float, each: int, problem: TrimmedProblem) -> bool:
-    return rows < each * (len(problem.design.encoder.indicators) - 1)  # the columns, before any basis
+    """Each coefficient after the first can push one of the denominator's highest rows down, which fakes some."""
+    worth, scores = problem.q.effective_size(problem.tilted(delta).u), _compared(problem, delta)
+    faked = (len(problem.design.encoder.indicators) - 1) / np.sqrt(worth)
+    excess, shortfall = (float(max(each - faked, 0)) for each in (scores.excess(), scores.shortfall()))
+    return scores, Outliers(bool(faked < tuning.EVIDENCE / 2) and scores.has_gap(), excess, shortfall)
 
 
 def _settled(problem: TrimmedProblem, nu: float, scores: _Comparison) -> tuple[Solution, _Comparison]:
@@ -234,21 +229,20 @@ def _settled(problem: TrimmedProblem, nu: float, scores: _Comparison) -> tuple[S
     tried: dict[float, tuple[float, Solution, _Comparison]] = {}
     start = _from_a_part(problem, nu, scores)
     if start is not None and start.any():
-        nu = _best(_curve(scores := _compared(problem, start, None)))
-    is_wide = _are_few(min(problem.p.size, problem.q.size), tuning.ROWS_A_COEFFICIENT, problem)
+        nu = _best(_curve(scores := _compared(problem, start)))
     for _ in range(tuning.MOST_FITS):
         try:
             fit = certified(problem.replace(nu=nu), options=Options(start=start, progress=False))
         except UnboundedError as error:  # some outliers are still in, and its direction points at them
-            covered = _compared(problem, error.direction, None).covered
+            covered = _compared(problem, error.direction).covered
             if (nu := _rounded_down(min(nu - 1 / tuning.BINS, covered))) < tuning.LEAST_SHARE:
                 raise
             continue
         if (start := fit.delta).any():
-            scores = _compared(problem, fit.delta, fit.weights if is_wide else None)
+            scores = _compared(problem, fit.delta)
         best = _best(_curve(scores))
-        # Stop only at or below the reading: one far outlier too many spoils a fit, one row too few does not.
-        if 0 <= best - nu < 1 / tuning.BINS / 2:
+        # One row too many does no harm, unless it lies beyond the denominator's reach.
+        if abs(best - nu) < 1 / tuning.BINS / 2 and nu <= scores.covered + _TIED / 100:
             return fit, scores
         tried[nu] = scores.misfit(np.array([nu]))[0] if nu <= scores.covered else np.inf, fit, scores
         if (nu := best) in tried:
@@ -268,16 +262,8 @@ def _from_a_part(problem: TrimmedProblem, nu: float, scores: _Comparison) -> Arr
     return None
 
 
-def _compared(problem: TrimmedProblem, delta: Array, kept: Array | None) -> _Comparison:
-    """Out of sample, if the rows to train on are given as `kept`, and are enough to fold."""
-    scores = problem.P @ delta, problem.Q @ delta
-    if (
-        kept is not None
-        and min(np.count_nonzero(kept), np.count_nonzero(problem.b)) >= tuning.ROWS_A_COEFFICIENT
-    ):
-        with suppress(DREError):
-            scores = held_out_scores(problem, delta, kept)
-    return _Comparison(replace(problem.p, rows=scores[0]), replace(problem.q, rows=scores[1]))
+def _compared(problem: TrimmedProblem, delta: Array) -> _Comparison:
+    return _Comparison(*(replace(each, rows=each.rows @ delta) for each in problem.pair))
 
 
 def _curve(scores: _Comparison) -> NuCurve:
@@ -310,7 +296,7 @@ def _checked(fit: Solution, curve: NuCurve) -> NuCurve:
     with np.errstate(over="ignore"):
         of_p, of_q = (each.variances + problem.spread**2 / _NU_STEPS for each in (p, q))
     # Their means are matched, so those whose variances differ most are the suspects.
-    for j in np.argsort(-np.abs(np.log(of_p / of_q)))[: tuning.FEW]:
+    for j in np.argsort(-np.abs(np.log(of_p / of_q)))[:2]:
         # A comparison tilts upwards only.
         sign = 1 if p.masses @ p.rows[:, j] >= q.masses @ q.rows[:, j] else -1
         alone = _Comparison(*(replace(each, rows=sign * each.rows[:, j]) for each in (p, q)))
@@ -339,7 +325,7 @@ def as_trimming(chosen: Trimmed) -> Trimmed:
     with suppress(DREError):
         trimmed = certified(whole.replace(nu=nu), options=Options(start=fit.delta, progress=False))
         if trimmed.trimmed[far].all():  # a penalty weighs more against a smaller share
-            curve = _curve(_compared(whole, fit.delta, None))
+            curve = _curve(_compared(whole, fit.delta))
             curve = replace(curve, chosen=nu, fits=chosen.curve.fits, unmatched=chosen.curve.unmatched)
             return chosen._replace(fit=trimmed, curve=curve)
     return chosen
