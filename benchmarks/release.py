@@ -62,7 +62,9 @@ def main(commit="fb0abfe"):
         files.extractall(earlier, filter="data")
         code = "import sys; sys.path.insert(0, sys.argv[1]); from benchmarks.release import serve; serve()"
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "encoding": "utf-8", "cwd": ROOT}
-        processes = [subprocess.Popen([sys.executable, "-c", code, each], **pipes) for each in (ROOT, earlier)]
+        processes = [
+            subprocess.Popen([sys.executable, "-c", code, each], **pipes) for each in (ROOT, earlier)
+        ]
         header("work, with its certificates", "now", commit, "speed-up")
         for name, (_, count) in work().items():
             now, then = seconds(*(partial(ask, process, name) for process in processes), least=5)

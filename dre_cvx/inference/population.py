@@ -11,7 +11,7 @@ from ..errors import DREError, NotCertifiedError
 from ..objective import Sample
 from ..problems import Problem, TrimmedProblem
 from ..results import SAMPLES, Cause, Decisions, Ridge, Solution, percent
-from ..selection import on_shared_columns, on_shared_rows, pilot
+from ..selection import on_shared_columns, on_shared_rows, own_fit, pilot
 from ..solving import certified
 from ..tables import LeftOut, Reason, Region
 from .influence import require_solution
@@ -118,19 +118,16 @@ def other_way_round(whom: Population) -> Population:
         kept = [bulk.support.undecayed(w, k) for k, w in enumerate((solution.weights, solution.weights_q))]
         support = replace(bulk.support, decay=None, omega=None)
         bulk = bulk.changed(support=support).reweighted(kept[0] * (bulk.a > 0), kept[1] * (bulk.b > 0))
-    problem = on_shared_columns(_swapped(bulk))
+    problem = TrimmedProblem.of(
+        bulk.swapped(), bulk.penalty, bulk.constraints, nu=1.0, divergence=bulk.divergence
+    )
+    problem = on_shared_columns(problem.changed(origin=problem.origin + bulk.origin))
     fits: list[Any] = [None] * len(problem.support.left_out)
     for k, own in enumerate(solution.decisions.fits * whom.is_whole):
-        fits[k] = own and _balanced(_swapped(own.problem), own.decisions.ridge, -own.delta)
+        fits[k] = own and own_fit(own.problem.swapped(), bulk.divergence)
     fit = _balanced(problem, solution.decisions.ridge, -solution.delta)
     fit = replace(fit, decisions=replace(fit.decisions, support=problem.support, fits=tuple(fits)))
     return population_of(fit, "matched" if whom.is_whole else None, "effect")._replace(side=1)
-
-
-def _swapped(problem: Problem) -> TrimmedProblem:
-    terms = {"nu": 1.0, "divergence": problem.divergence}
-    other = TrimmedProblem.of(problem.swapped(), problem.penalty, problem.constraints, **terms)
-    return other.changed(origin=other.origin + problem.origin)
 
 
 def _bulk(solution: Solution) -> Problem:

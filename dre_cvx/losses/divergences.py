@@ -157,7 +157,9 @@ class ChiSquared(Frozen, Divergence):
         return (np.maximum(1 + s, 0) ** 2 - 1) / 2
 
     def derivatives(self, s: Array) -> tuple[Array, Array]:
-        return np.maximum(1 + s, 0), (1 + s > 1e-7).astype(float)  # a ratio that only tends to 0 holds nothing
+        return np.maximum(1 + s, 0), (1 + s > 1e-7).astype(
+            float
+        )  # a ratio that only tends to 0 holds nothing
 
     def dual(self, u: Any, m: Any, b: Array) -> Any:
         return cp.quad_over_lin((u - m * b) / np.sqrt(b), m) / 2

@@ -1,6 +1,6 @@
 """`fit`, and its choices of groups, ν and λ: each a function from samples to a decision with its evidence."""
 
-from .automatic import fit, with_groups
+from .automatic import fit, own_fit, with_groups
 from .choices import Request, choose, require_no_identifier
 from .cross_validation import pilot, two_valued
 from .margins import Margins, margins

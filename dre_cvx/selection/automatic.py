@@ -244,19 +244,16 @@ def with_groups(choice: Choice, samples: Samples) -> Decisions:
         more = on_shared_columns(bulk).support.left_out[len(bulk.support.left_out) :]
         rare = [replace(group, region=None) for group in more if len(group.rows[0])]
         bulk = bulk.without(*rare)
-    support = bulk.support
-    fits = tuple(
-        _own_fit(samples, group, bulk.divergence) if group.matched else None for group in support.left_out
-    )
-    return replace(decisions, support=support, fits=fits)
+    fits, given = [], samples.changed(p=samples.given[0], q=samples.given[1])
+    for group in bulk.support.left_out:
+        rows = group.matched and all(map(len, group.rows)) and given.take(*group.rows)
+        fits.append(own_fit(rows, bulk.divergence) if rows else None)
+    return replace(decisions, support=bulk.support, fits=tuple(fits))
 
 
-def _own_fit(samples: Samples, group: LeftOut, divergence: Divergence) -> Solution | None:
-    """Linear in the columns and untrimmed; under a ridge where the bulk would get one. None for a few rows."""
-    if not all(map(len, group.rows)):
-        return None
-    p, q = samples.given
-    problem = TrimmedProblem.of(samples.changed(p=p, q=q).take(*group.rows), nu=1.0, divergence=divergence)
+def own_fit(rows: Samples, divergence: Divergence) -> Solution | None:
+    """A group's: linear and untrimmed, under a ridge where the bulk would get one. None for a few rows."""
+    problem = TrimmedProblem.of(rows, nu=1.0, divergence=divergence)
     if min(problem.p.size, problem.q.size) < ROWS_A_COEFFICIENT:
         return None
     if not (ridge := too_few_rows(problem)):

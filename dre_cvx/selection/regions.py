@@ -20,13 +20,13 @@ import numpy as np
 from scipy.special import comb, fdtrc
 
 from .. import tuning
-from .._utils import Array, Indices, SparseRows, listing, rows_of, sampled_rows, spaced_rows
+from .._utils import Array, Indices, Mask, SparseRows, listing, rows_of, sampled_rows, spaced_rows
 from ..errors import UnboundedError
 from ..methods import Options
 from ..problems import Problem, TrimmedProblem
 from ..results import Solution
 from ..solving import certified
-from ..tables import MISSING, LeftOut, Reason, Region, Samples
+from ..tables import MISSING, LeftOut, Reason, Region, Samples, along
 
 AnyProblem = TypeVar("AnyProblem", bound=Problem)
 
@@ -279,15 +279,16 @@ def on_shared_columns(
     """
     shared = problem
     while True:
-        before = shared
-        for k in _suspects(shared):
-            if problem.feature_names[k].endswith(f"={MISSING}") or not only_missing:
-                for sign in (1.0, -1.0):
-                    smaller = _on_face(shared, np.array([k]), np.array([sign]))
-                    if smaller and not (only_common and _may_be_chance(shared, smaller)):
-                        shared = smaller
-        if shared is before:  # one level's rows may have been the last of another's
+        live, faces = [shared.a > 0, shared.b > 0], []
+        for k, sign in product(_suspects(shared), (1.0, -1.0)):
+            wanted = problem.feature_names[k].endswith(f"={MISSING}") or not only_missing
+            face = wanted and _off_face(shared, np.array([k]), np.array([sign]), live)
+            if face and not (only_common and _may_be_chance(shared, face)):
+                live[0][face.rows[0]] = live[1][face.rows[1]] = False
+                faces.append(face)
+        if not faces:  # one level's rows may have been the last of another's
             return shared if _shares_enough(problem, shared) else problem
+        shared = shared.without(*faces)
 
 
 def on_shared_rows(
@@ -299,13 +300,17 @@ def on_shared_rows(
         try:
             return shared, certified(shared, options=Options(start=start, progress=False))
         except UnboundedError as error:
+            is_plain = partial_overlap and shared.penalty is None and not shared.program.trims
+            if is_plain and (smaller := on_shared_columns(shared)) is not shared:  # every lost level at once
+                shared = smaller
+                continue
             face = _face_along(shared, error.direction) if partial_overlap else None
-            if not (face and _shares_enough(problem, face)):
+            if not (face and _shares_enough(problem, smaller := shared.without(face))):
                 return shared, error
-            shared = face
+            shared = smaller
 
 
-def _face_along(problem: AnyProblem, ray: Array) -> AnyProblem | None:
+def _face_along(problem: Problem, ray: Array) -> LeftOut | None:
     """A ray only has to rise. If the denominator is nearly flat along it, take the nearest that is exactly so."""
     columns = problem.moved_by(ray)
     spread = problem.spread[columns]
@@ -313,19 +318,22 @@ def _face_along(problem: AnyProblem, ray: Array) -> AnyProblem | None:
     rows, scaled = (rows - rows[0]) / spread, ray[columns] * spread
     flat = scaled - np.linalg.lstsq(rows, rows @ scaled, rcond=_ON_FACE)[0]
     is_near = np.linalg.norm(flat) > 0.9 * np.linalg.norm(scaled)
-    return _on_face(problem, columns, flat / spread if is_near else ray[columns])
+    return _off_face(
+        problem, columns, flat / spread if is_near else ray[columns], [problem.a > 0, problem.b > 0]
+    )
 
 
 def _shares_enough(original: Problem, shared: Problem) -> bool:
     return bool(original.a[shared.a > 0].sum() >= tuning.LEAST_SHARE)
 
 
-def _may_be_chance(problem: Problem, smaller: Problem) -> bool:
-    """Whether the rows that `smaller` lacks could all have fallen into one sample, in some column or other."""
-    sizes, left = (np.array([each.p.size, each.q.size]) for each in (problem, smaller))
-    return bool(
-        (sizes - left) @ np.log(sizes / sizes.sum()) > np.log(tuning.FALSE_ALARM / len(problem.spread))
+def _may_be_chance(problem: Problem, group: LeftOut) -> bool:
+    """Whether its rows could all have fallen into one sample, in some column or other."""
+    counts = [each.counts for each in problem.pair]
+    sizes, taken = np.transpose(
+        [(own.sum(), own[rows].sum()) for own, rows in zip(counts, group.rows, strict=True)]
     )
+    return bool(taken @ np.log(sizes / sizes.sum()) > np.log(tuning.FALSE_ALARM / len(problem.spread)))
 
 
 def _suspects(problem: Problem) -> Indices:
@@ -340,12 +348,12 @@ def _range(rows: Array) -> Array:
     return rows.max(axis=0) - rows.min(axis=0)
 
 
-def _on_face(problem: AnyProblem, columns: Indices, normal: Array) -> AnyProblem | None:
-    """The face is where normal·x is largest in the denominator. One sample has to lie on it whole."""
+def _off_face(problem: Problem, columns: Indices, normal: Array, live: list[Mask]) -> LeftOut | None:
+    """The face is where normal·x is largest in the denominator. One sample's `live` rows have to lie on it."""
     if problem.divergence.is_bounded:  # off the face, the ratio would leave its bounds
         return None
-    p, q = (X[:, columns] @ normal for X in (problem.P, problem.Q))
-    offset, live_p, live_q = q[problem.b > 0].max(), problem.a > 0, problem.b > 0
+    p, q = (along(X, columns, normal) for X in (problem.P, problem.Q))
+    offset, (live_p, live_q) = q[live[1]].max(), live
     slack = 0.0 if len(columns) == 1 else _ON_FACE * (abs(offset) + np.abs(normal) @ problem.spread[columns])
     past, short = live_p & (p > offset + slack), live_p & (p < offset - slack)
     behind = live_q & (q < offset - slack)
@@ -354,10 +362,10 @@ def _on_face(problem: AnyProblem, columns: Indices, normal: Array) -> AnyProblem
     on = live_p & ~past & ~short
     if past.any() and on.any() and not (behind.any() and (short.any() or len(columns) == 1)):
         region = Region(columns, normal, offset + slack, expanded=True)
-        return problem.without(LeftOut.of(0, past, Reason.ONE_SIDED, column, region))
+        return LeftOut.of(0, past, Reason.ONE_SIDED, column, region)
     if behind.any() and not (past.any() or short.any()):
         region = Region(columns, -normal, slack - offset, expanded=True)
-        return problem.without(LeftOut.of(1, behind, Reason.ONE_SIDED, column, region))
+        return LeftOut.of(1, behind, Reason.ONE_SIDED, column, region)
     return None
 
 

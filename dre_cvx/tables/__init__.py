@@ -8,4 +8,4 @@ from .encoding import Encoder, Layout
 from .frames import ROLES, Column, as_frame, as_matrix, index_of, is_series, require_finite, select, series_of
 from .levels import MISSING, label_of, plain, spellings
 from .reading import MAX_FEATURE_BYTES, Reading, decayed, expanded, read_samples, resolve_features
-from .samples import LeftOut, Reason, Region, Samples, Support, log_share_ratios
+from .samples import LeftOut, Reason, Region, Samples, Support, along, log_share_ratios

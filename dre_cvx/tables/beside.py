@@ -7,6 +7,7 @@ import numpy as np
 
 from .._utils import Array, Mask, as_masses, as_vector, listing, quoted
 from ..objective import Sample
+from .columns import no_numbers
 from .frames import Column, as_frame, index_of, read_column
 from .samples import Samples
 
@@ -99,7 +100,8 @@ def read_beside(values: Any, samples: Samples, k: int, name: str, needed: Mask) 
 def read_outcome(y: Any, samples: Samples, k: int, needed: Mask) -> Array:
     """An outcome for each row. Those that are not `needed` get 0."""
     if (column := read_beside(y, samples, k, name := f"y_{'pq'[k]}", needed)).kind != "numbers":
-        raise ValueError(f"{name} takes finite numbers, but holds {column.kind}.")
+        cells = f", such as {quoted(no_numbers([*column.levels]), 3)}" if column.levels else ""
+        raise ValueError(f"{name} takes finite numbers, but holds {column.kind}{cells}.")
     return np.where(needed, column.values, 0.0)
 
 

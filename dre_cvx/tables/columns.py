@@ -19,6 +19,8 @@ _NO_VALUE = {"nan", "null", "none", "missing", "unknown"}
 _RANGE = re.compile(r"\d{1,3} ?- ?\d{1,3}")  # such as an age group
 _NUMBER = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*")
 _WRITTEN_NUMBER = re.compile(r"\s*[-+−(]?[$€£]?\s*[.,]?\d[\d\s.,'’_/:T-]*([eE][-+]?\d+)?\s*[%$€£)Z]?\s*")
+_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_WRITTEN_DATE = re.compile(rf"(?i)(\d\d?[ -]{_MONTH}|{_MONTH} \d\d?,?)[ -]\d\d[\d :]*")
 _PROBE = 200  # rows, which show whether a pass over all of them is called for
 _SINGLE = 2e-7  # float32's rounding, to binary and then to decimal
 
@@ -50,7 +52,7 @@ def _rounded_like(values: Array, others: Array) -> Array:
 
 def require_same_kind(name: str, first: Kind, second: Kind, one: str, other: str, *columns: Column) -> None:
     if first != second:
-        cells = _no_numbers([level for column in columns for level in column.levels])
+        cells = no_numbers([level for column in columns for level in column.levels])
         text = f" It has the text {quoted(cells, 3)}." if cells else ""
         raise ValueError(
             f"Column {name!r} holds {first} in {one} but {second} in {other}.{text} Give it one type."
@@ -59,17 +61,18 @@ def require_same_kind(name: str, first: Kind, second: Kind, one: str, other: str
 
 def _require_real_labels(name: str, counts: Counter[str]) -> None:
     written = [level for level in counts if _WRITTEN_NUMBER.fullmatch(level) and not _RANGE.fullmatch(level)]
+    written += filter(_WRITTEN_DATE.fullmatch, counts)
     words = [each for each in counts if each.isalpha() and len(each) > 2 and each.lower() not in _NO_VALUE]
     if words and len(counts) <= _FEW_LEVELS and all(_PLAIN_NUMBER.fullmatch(level) for level in written):
         return  # such as 1, 2, 3 and "more"
     if 2 * sum(counts[level] for level in written) > counts.total() or 2 * len(written) > len(counts):
         raise ValueError(
-            f"Column {name!r} holds numbers or dates written as text, such as {quoted(_no_numbers([*counts]), 3)}. "
+            f"Column {name!r} holds numbers or dates written as text, such as {quoted(no_numbers([*counts]), 3)}. "
             "Convert it, minding the decimal and thousands separators; or, if these are labels, make it categorical."
         )
 
 
-def _no_numbers(labels: list[str]) -> list[str]:
+def no_numbers(labels: list[str]) -> list[str]:
     """The cells that keep a column from being read as numbers, the worst first."""
     odd = sorted(label for label in labels if not _NUMBER.fullmatch(label)) or labels
     return sorted(odd, key=lambda label: bool(_WRITTEN_NUMBER.fullmatch(label)))

@@ -22,8 +22,8 @@ def label_of(value: Any) -> str:
 
 
 def plain(text: str) -> str:
-    """What is left of a name without its case, its spaces and its letters' width."""
-    return "".join(normalize("NFKC", text).split()).casefold()
+    """What is left of a name without its case, its spaces, its invisible characters and its letters' width."""
+    return "".join(filter(str.isprintable, normalize("NFKC", text))).replace(" ", "").casefold()
 
 
 def spellings(labels: Iterable[str], known: Iterable[str] = ()) -> dict[str, str]:

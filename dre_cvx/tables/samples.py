@@ -41,7 +41,12 @@ class Region(Stored):
     expanded: bool = False
 
     def holds(self, rows: Array) -> Mask:
-        return rows[:, self.columns] @ self.normal > self.offset
+        return along(rows, self.columns, self.normal) > self.offset
+
+
+def along(rows: Array, columns: Indices, normal: Array) -> Array:
+    """normal·x in these columns. A single one is read in place, which is several times faster."""
+    return rows[:, columns[0]] * normal[0] if len(columns) == 1 else rows[:, columns] @ normal
 
 
 @dataclass(frozen=True, eq=False)

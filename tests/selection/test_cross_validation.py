@@ -63,3 +63,13 @@ def test_a_wide_idle_column_does_not_hide_a_narrow_one(family, rng):
     X_p, X_q = rng.normal(size=(2, 1000, 2)) * [1.5e4, 0.1]
     X_p[:, 1] += 0.075
     assert dre.fit(X_p, X_q, "auto", family("auto")).delta[1] == pytest.approx(7.5, rel=0.25)
+
+
+@pytest.mark.slow
+def test_features_are_compared_on_a_part_of_a_long_table_and_fitted_to_all_of_it(rng):
+    X_p, X_q = rng.normal(0.3, 0.7, 25_000), rng.normal(size=25_000)
+    solution, x = dre.fit(X_p, X_q, features="auto", progress=False), np.linspace(-1, 1.5, 6)
+    assert len(solution.weights) == 25_000
+    assert solution.problem.penalty.lam == solution.cv_curve.lam[solution.cv_curve.chosen]
+    truth = x**2 / 2 - ((x - 0.3) / 0.7) ** 2 / 2 - np.log(0.7)
+    assert solution.log_ratio(x) == pytest.approx(truth, abs=0.05)

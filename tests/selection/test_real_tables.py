@@ -206,3 +206,17 @@ def test_a_table_of_counts_by_age_group_is_neither_numbers_nor_an_identifier():
     groups, counts = pd.DataFrame({"age": [f"{k}-{k + 9}" for k in range(10, 80, 10)]}), np.arange(1, 8)
     assert_allclose(dre.fit(groups, groups, 1, sample_weight_p=counts).ratio(groups), counts / 4)
     assert dre.fit(groups, groups, sample_weight_p=counts).certificate.ok
+
+
+def test_hundreds_of_levels_that_one_table_lacks(rng):
+    p, q = (
+        {"g": pd.Categorical(np.append(rng.integers(0, 5, 8000), np.arange(300) + first))}
+        for first in (100, 500)
+    )
+    solution = dre.fit(p, q, penalty=None)
+    assert solution.unmatched == pytest.approx(300 / 8300)
+    assert_allclose(
+        solution.ratio(q),
+        [*dre.fit(*({"g": X["g"][:8000]} for X in (p, q))).ratio({"g": q["g"][:8000]}) * 83 / 80, *[0] * 300],
+        rtol=1e-6,
+    )

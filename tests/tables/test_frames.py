@@ -114,6 +114,8 @@ def test_booleans_nullables_and_dates_count_in_units_or_days(column):
         ({"x": ["1,5", "2,5"]}, {"x": ["1,5", "3"]}, "'x' holds numbers or dates written as text"),
         ({"x": ["1 200", "950"]}, {"x": ["1 300", "n/a"]}, "written as text"),
         ({"x": ["2024-01-02"]}, {"x": ["2024-01-03"]}, "written as text"),
+        ({"x": ["31 Jan 2024"]}, {"x": ["Feb 1, 2024"]}, "written as text"),
+        ({"x": ["a", "b\u200b"]}, {"x": ["a", "b"]}, "differ only in"),
         ({"x": ["1,5"]}, {"x": [1.5]}, "labels in X_p but numbers in X_q"),
         (
             {"x": ["Male", "female"]},
