@@ -20,9 +20,7 @@ from ..solving import certified, solve
 from ..tables import (
     MAX_FEATURE_BYTES,
     WHICH_WEIGHTS,
-    LeftOut,
     Reading,
-    Reason,
     Samples,
     decayed,
     read_samples,
@@ -155,9 +153,8 @@ def fit(
     )
     if isinstance(X_p, Margins) or isinstance(X_q, Margins):
         _require_none_for_rows(request, sample_weight_p, decay)
-        terms: dict[str, Any] = {"penalty": None if is_auto(penalty) else penalty, "constraints": constraints}
-        terms |= {"divergence": divergence, "trimming": trimming}
-        problem = raking_problem(X_p, X_q, sample_weight_q, reading, **terms)
+        stated = None if is_auto(penalty) else penalty
+        problem = raking_problem(X_p, X_q, sample_weight_q, reading, penalty=stated, **request.terms)
         try:
             return solve(problem, **options)
         except UnboundedError as error:
@@ -211,12 +208,8 @@ def _warn_if_counts_disagree(
 
 
 def _require_none_for_rows(request: Request, weights: Any, decay: bool) -> None:
-    given = {
-        "nu": request.nu not in ("auto", 1),
-        "features": request.features,
-        "sample_weight_p": weights is not None,
-        "decay": decay,
-    }
+    given = {"nu": request.nu not in ("auto", 1), "features": request.features, "decay": decay}
+    given["sample_weight_p"] = weights is not None
     if unused := [name for name, value in given.items() if value]:
         raise ValueError(f"Margins have no rows, so {unused[0]} does not apply to them.")
     if is_auto(getattr(request.penalty, "lam", None)):
@@ -238,8 +231,6 @@ def with_groups(choice: Choice, samples: Samples) -> Decisions:
         return decisions
     if decisions.support.left_out:
         bulk = bulk.on_support(decisions.support)
-    if choice.beyond is not None and choice.beyond.any():
-        bulk = bulk.without(LeftOut.of(0, choice.beyond, Reason.BEYOND))
     if decisions.ridge:  # it gave the rare levels a finite ratio, but no weights can reach them
         more = on_shared_columns(bulk).support.left_out[len(bulk.support.left_out) :]
         rare = [replace(group, region=None) for group in more if len(group.rows[0])]

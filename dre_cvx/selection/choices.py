@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from .. import tuning
-from .._utils import Mask, sampled_rows, scatter
+from .._utils import sampled_rows, scatter
 from ..errors import DREError, NotCertifiedError, UnboundedError
 from ..features import GaussianKernel, Quadratic, Splines
 from ..losses import KL, Divergence, Hinge, Trimming
@@ -16,17 +16,8 @@ from ..problems import Problem, TrimmedProblem
 from ..results import UNDECIDED, Cause, Decisions, Ridge, Solution, separating_column
 from ..solving import certified, with_lambda
 from ..tables import Samples, expanded, on_identifiers, resolve_features
-from .cross_validation import (
-    cross_validate,
-    deviations,
-    in_fixed_order,
-    kinks_of,
-    part,
-    pilot,
-    rough_fit,
-    splits,
-)
-from .nu import Trimmed, as_trimming, choose_nu
+from . import cross_validation as cv
+from .nu import as_trimming, choose_nu
 from .regions import on_shared_columns
 
 _NULL = 1e-10  # an eigenvalue of the correlations that is rounding
@@ -47,17 +38,22 @@ class Request:
     seed: int = 0
     show: bool = True
 
+    @property
+    def terms(self) -> dict[str, Any]:
+        return {"constraints": self.constraints, "divergence": self.divergence, "trimming": self.trimming}
+
 
 class Choice(NamedTuple):
     problem: TrimmedProblem
     decisions: Decisions
     fit: Solution | None = None  # if choosing ν has solved it already
-    beyond: Mask | None = None  # the trimmed rows that nothing can be reweighted to
 
 
 def choose(samples: Samples, request: Request) -> Choice:
     """The problem for the bulk of these encoded samples."""
     penalty = None if is_auto(request.penalty) else request.penalty
+    if is_auto(request.nu) and penalty is None and request.constraints is None:
+        require_no_identifier(samples)
     if is_auto(request.features):
         for setting in ("factors", "groups"):
             if getattr(penalty, setting, None) is not None:
@@ -87,7 +83,7 @@ def _penalised_if_needed(samples: Samples, request: Request) -> Choice:
             if rows < tuning.FEW or not request.partial_overlap or _are_disjoint(problem, request.seed):
                 raise
             ridge = Ridge(Cause.NO_MAXIMISER)
-    return _under(_ridge(problem) if can_tune else pilot(problem).penalty, ridge, samples, request)
+    return _under(_ridge(problem) if can_tune else cv.pilot(problem).penalty, ridge, samples, request)
 
 
 def _under(penalty: Any, ridge: Ridge | None, samples: Samples, request: Request) -> Choice:
@@ -99,8 +95,8 @@ def _under(penalty: Any, ridge: Ridge | None, samples: Samples, request: Request
     if not (tune or is_auto(request.features)):
         return _with_nu(simplest, request, Decisions(ridge=ridge))
     # The simplest features say which rows to distrust, as richer ones would bend towards them.
-    look = choose_nu(_under_the_papers_loss(pilot(simplest))) if is_auto(request.nu) else None
-    first = look.fit if look else certified(pilot(simplest))
+    look = choose_nu(_under_the_papers_loss(cv.pilot(simplest))) if is_auto(request.nu) else None
+    first = look or certified(cv.pilot(simplest))
     nu, kept, some = first.problem.rules[0].nu, first.weights, samples
     if len(sets) > 1 and max(len(simplest.a), len(simplest.b)) > tuning.SAMPLED:
         p, q = (sampled_rows(each.rows, each.masses, tuning.SAMPLED) for each in simplest.pair)
@@ -110,26 +106,19 @@ def _under(penalty: Any, ridge: Ridge | None, samples: Samples, request: Request
         return _on_shared_levels(_problem(rows, features, stated, request), ridge, request).replace(nu=nu)
 
     candidates = [(label, problem_of(some, features)) for label, features in sets]
-    curve = cross_validate(candidates, kept, tune, request.folds, request.seed, request.show)
-    problem = (
-        candidates[curve.chosen[0]][1] if some is samples else problem_of(samples, sets[curve.chosen[0]][1])
-    )
+    curve = cv.cross_validate(candidates, kept, tune, request.folds, request.seed, request.show)
+    winner = curve.chosen[0]
+    problem = candidates[winner][1] if some is samples else problem_of(samples, sets[winner][1])
     if tune:  # the best λ follows the noise: its variance for a ridge, and its sd for a lasso
-        noise = [1 / each.p.size + 1 / each.q.size for each in (problem, candidates[0][1])]
-        curve = replace(
-            curve, lam=curve.lam * (noise[0] / noise[1]) ** (0.5 if np.any(kinks_of(problem)) else 1)
-        )
+        now, then = (1 / each.p.size + 1 / each.q.size for each in (problem, candidates[winner][1]))
+        curve = replace(curve, lam=curve.lam * (now / then) ** (0.5 if np.any(cv.kinks_of(problem)) else 1))
         problem = with_lambda(problem, curve.lam[curve.chosen])
     return _with_nu(problem, request, Decisions(ridge=ridge, cv_curve=curve), look)
 
 
 def _problem(samples: Samples, features: Any, penalty: Any, request: Request) -> TrimmedProblem:
-    if is_auto(request.nu) and request.partial_overlap and penalty is None and request.constraints is None:
-        require_no_identifier(samples)
     samples = expanded(samples, features, together=penalty is None or isinstance(penalty, L2))
-    nu = 1.0 if is_auto(request.nu) else request.nu
-    loss = {"divergence": request.divergence, "trimming": request.trimming}
-    return TrimmedProblem.of(samples, penalty, request.constraints, nu=nu, **loss)
+    return TrimmedProblem.of(samples, penalty, nu=1.0 if is_auto(request.nu) else request.nu, **request.terms)
 
 
 def _under_the_papers_loss(problem: TrimmedProblem) -> TrimmedProblem:
@@ -151,17 +140,15 @@ def _on_shared_levels(problem: TrimmedProblem, ridge: Ridge | None, request: Req
 
 
 def _with_nu(
-    problem: TrimmedProblem, request: Request, decisions: Decisions = UNDECIDED, look: Trimmed | None = None
+    problem: TrimmedProblem, request: Request, decisions: Decisions = UNDECIDED, look: Solution | None = None
 ) -> Choice:
     if not is_auto(request.nu):
         return Choice(problem, decisions)
-    chosen = choose_nu(_under_the_papers_loss(problem), request.partial_overlap, look)
-    support = chosen.fit.problem.support
-    fit, outliers, curve, beyond = as_trimming(chosen)
+    fit = as_trimming(choose_nu(_under_the_papers_loss(problem), request.partial_overlap, look))
+    decisions = replace(fit.decisions, ridge=decisions.ridge, cv_curve=decisions.cv_curve)
     if not problem.has_the_papers_loss:
         fit = certified(fit.problem.changed(divergence=problem.divergence, trimming=problem.trimming))
-    decisions = replace(decisions, outliers=outliers, nu_curve=curve, support=support)
-    return Choice(cast(TrimmedProblem, fit.problem), decisions, fit, beyond)
+    return Choice(cast(TrimmedProblem, fit.problem), decisions, fit)
 
 
 def _feature_sets(samples: Samples, request: Request, tune: bool) -> list[tuple[str, Any]]:
@@ -203,7 +190,7 @@ def _too_few(problem: Problem, cause: Cause, rows: float, each: int) -> Ridge | 
     """Coefficients after the first count. The rank tells how many there are, however the categories were coded."""
     d = len(problem.spread)
     if rows < each * (d - 1) and d <= tuning.MOST_COLUMNS:
-        sd = deviations(problem)
+        sd = cv.deviations(problem)
         samples = (each.live for each in problem.pair)
         moments = sum(scatter(each.rows / sd, each.masses, problem.q.mean / sd) for each in samples)
         d = int(np.linalg.matrix_rank(moments, _NULL, hermitian=True)) if np.isfinite(moments).all() else d
@@ -212,7 +199,7 @@ def _too_few(problem: Problem, cause: Cause, rows: float, each: int) -> Ridge | 
 
 def _ridge(problem: TrimmedProblem) -> L2:
     """An L2 penalty on the standardised columns, whose strength is still to be chosen."""
-    return L2("auto", factors=None if problem.design.is_on_one_scale else deviations(problem) ** 2)
+    return L2("auto", factors=None if problem.design.is_on_one_scale else cv.deviations(problem) ** 2)
 
 
 def _are_disjoint(problem: TrimmedProblem, seed: int) -> bool:
@@ -222,10 +209,13 @@ def _are_disjoint(problem: TrimmedProblem, seed: int) -> bool:
     """
     if separating_column(problem, range(len(problem.spread))):
         return True
-    problem = in_fixed_order(problem.replace(nu=1.0))[0]
-    penalised, within = pilot(problem), []
+    problem = cv.in_fixed_order(problem.replace(nu=1.0))[0]
+    penalised, within = cv.pilot(problem), []
     with suppress(DREError):
-        for p, q in splits(problem, problem.a, 2, np.random.default_rng(seed)):
-            delta, test = rough_fit(part(penalised, 1 - p, 1 - q, problem.a)), part(problem, p, q, problem.a)
+        for p, q in cv.splits(problem, problem.a, 2, np.random.default_rng(seed)):
+            delta, test = (
+                cv.rough_fit(cv.part(penalised, 1 - p, 1 - q, problem.a)),
+                cv.part(problem, p, q, problem.a),
+            )
             within.append(test.a @ (test.P @ delta <= (test.Q @ delta).max()))
     return bool(within) and bool(np.mean(within) < tuning.LEAST_OVERLAP)

@@ -6,20 +6,20 @@ The trimmed objective cannot choose ν, since it only ever prefers the outliers.
 import math
 from contextlib import suppress
 from dataclasses import replace
-from typing import NamedTuple, cast
+from typing import cast
 
 import numpy as np
 from scipy.special import expit, ndtri_exp
 
 from .. import tuning
-from .._utils import Array, Mask, reach, sampled_rows
+from .._utils import Array, reach, sampled_rows
 from ..errors import DREError, UnboundedError
 from ..methods import Options
 from ..objective import Sample
 from ..problems import TrimmedProblem
-from ..results import NuCurve, Outliers, Solution
+from ..results import Decisions, NuCurve, Outliers, Solution
 from ..solving import certified
-from ..tables import Reason
+from ..tables import LeftOut, Reason
 from .cross_validation import pilot, rough_fit
 from .regions import Tally, in_order, on_shared_rows
 
@@ -110,15 +110,14 @@ class _Comparison:
         u = self._q_mass * np.exp(np.outer(slopes, self._q_mean - self._q_mean[-1]))
         return u / u.sum(axis=1, keepdims=True)
 
-    def has_gap(self) -> bool:
+    def has_gap(self, least: float) -> bool:
         """Whether a gap sets apart some of the numerator's highest scores, with none of the denominator's."""
         p, q = self._p, self._q
         if p.scores[-1] <= q.scores[-1]:
             return False
         scores, counts = map(np.append, p.thinned(), q.thinned())
         tally = Tally(np.round(scores / _TIED) * _TIED, counts)
-        # A narrower one will do, in the one place that is looked at.
-        gaps = tally.gaps(tuning.FALSE_ALARM / 2, np.sqrt(tuning.FAR))
+        gaps = tally.gaps(tuning.FALSE_ALARM / 2, least)
         return any(gap.sign > 0 and gap.cut > q.scores[-1] for gap in gaps)
 
     def excess(self) -> float:
@@ -181,39 +180,33 @@ def _logistic(designs: Array, seen: Array, rows: Array) -> tuple[Array, Array]:
     return 2 * (np.logaddexp(0, logits) @ rows - logits @ seen), coefficients[..., 0]
 
 
-class Trimmed(NamedTuple):
-    """The fit at the chosen ν, the evidence, and the outliers that nothing can be reweighted to."""
-
-    fit: Solution
-    outliers: Outliers
-    curve: NuCurve
-    beyond: Mask
-
-
 def choose_nu(
-    problem: TrimmedProblem, partial_overlap: bool = False, known: Trimmed | None = None
-) -> Trimmed:
+    problem: TrimmedProblem, partial_overlap: bool = False, known: Solution | None = None
+) -> Solution:
     """With `partial_overlap`, on any face that the samples share. Outliers may be `known` from simpler features."""
     problem, whole = on_shared_rows(problem.replace(nu=1.0), partial_overlap)
     direction = whole.delta if isinstance(whole, Solution) else rough_fit(pilot(problem))
     scores, outliers = _evidence(problem, direction)
-    untrimmed, nobody = _curve(scores), np.zeros(len(problem.a), dtype=bool)
+    untrimmed = _curve(scores)
     nu = _best(untrimmed) if outliers.found else 1.0
-    if known and known.curve.chosen < 1:  # a flexible fit bends towards outliers, which hides them
-        outliers, nu = known.outliers, known.curve.chosen
+    if known and known.problem.program.trims:  # a flexible fit bends towards outliers, which hides them
+        outliers, nu = known.decisions.outliers or outliers, known.problem.rules[0].nu
     if nu < 1:
         fit, scores = _settled(problem, nu, scores)
         curve = replace(_curve(scores), chosen=fit.problem.rules[0].nu)
-        outliers = outliers._replace(
-            mends=curve.fits or untrimmed.misfit[-1] > tuning.PRICE * curve.least_misfit
-        )
-        if outliers.found and curve.chosen < 1:
+        mends = curve.fits or untrimmed.misfit[-1] > tuning.PRICE * curve.least_misfit
+        if (outliers := outliers._replace(mends=mends)).found and curve.chosen < 1:
             # A few rows past the denominator are only its sample's tail, if weights can still reach their mean.
             apart = 1 - curve.covered > (1 - curve.chosen) / 2 or isinstance(whole, UnboundedError)
-            return Trimmed(fit, outliers, _checked(fit, curve), scores.beyond & fit.trimmed & apart)
+            if apart and (beyond := scores.beyond & fit.trimmed).any():
+                problem = problem.without(LeftOut.of(0, beyond, Reason.BEYOND))
+            return replace(
+                fit, decisions=Decisions(outliers, None, _checked(fit, curve), support=problem.support)
+            )
     if isinstance(whole, UnboundedError):
         raise whole
-    return Trimmed(whole, outliers._replace(mends=False), _checked(whole, untrimmed), nobody)
+    curve, outliers = _checked(whole, untrimmed), outliers._replace(mends=False)
+    return replace(whole, decisions=Decisions(outliers, None, curve, support=problem.support))
 
 
 def _evidence(problem: TrimmedProblem, delta: Array) -> tuple[_Comparison, Outliers]:
@@ -221,7 +214,8 @@ def _evidence(problem: TrimmedProblem, delta: Array) -> tuple[_Comparison, Outli
     worth, scores = problem.q.effective_size(problem.tilted(delta).u), _compared(problem, delta)
     faked = (len(problem.design.encoder.indicators) - 1) / np.sqrt(worth)
     excess, shortfall = (float(max(each - faked, 0)) for each in (scores.excess(), scores.shortfall()))
-    return scores, Outliers(bool(faked < tuning.EVIDENCE / 2) and scores.has_gap(), excess, shortfall)
+    # In the one place that is looked at, a narrower gap will do than in a column; unless the fit could make it.
+    return scores, Outliers(scores.has_gap(max(np.sqrt(tuning.FAR), faked)), excess, shortfall)
 
 
 def _settled(problem: TrimmedProblem, nu: float, scores: _Comparison) -> tuple[Solution, _Comparison]:
@@ -274,9 +268,7 @@ def _curve(scores: _Comparison) -> NuCurve:
     above = np.linspace(covered, 1, int(tuning.BINS * (1 - covered)) + 2)
     grid = np.unique(np.concatenate([coarse, fine[fine < covered], above]))
     curve = NuCurve(grid, scores.misfit(grid), scores.covered, chosen=1.0, fits=False)
-    return replace(
-        curve, fits=scores.covered >= tuning.LEAST_SHARE and curve.least_misfit <= tuning.MISFIT_LIMIT
-    )
+    return replace(curve, fits=covered == scores.covered and curve.least_misfit <= tuning.MISFIT_LIMIT)
 
 
 def _best(curve: NuCurve) -> float:
@@ -310,25 +302,24 @@ def _heavy_part(sample: Sample, weights: Array) -> Sample:
     return sample.reweighted(weights).take(sampled_rows(sample.rows, heavy, tuning.SAMPLED))
 
 
-def as_trimming(chosen: Trimmed) -> Trimmed:
+def as_trimming(fit: Solution) -> Solution:
     """If trimming would remove all the far rows, let it: the problem is then the paper's, and the proof covers that."""
-    fit = chosen.fit
     problem, support = cast(TrimmedProblem, fit.problem), fit.problem.support
     far = support.mask(0, len(problem.a), Reason.FAR)
     others = tuple(group for group in support.left_out if group.reason is not Reason.FAR)
     if not far.any() or support.mask(1, len(problem.b), Reason.FAR).any() or not fit.delta.any():
-        return chosen
+        return fit
     if (problem.P[far] @ fit.delta).min() <= fit.threshold + fit.certificate.log_normaliser:
-        return chosen
+        return fit
     whole = problem.on_support(replace(support, left_out=others))
     nu = _rounded_down(problem.nu * float(whole.a[~far].sum()))
     with suppress(DREError):
         trimmed = certified(whole.replace(nu=nu), options=Options(start=fit.delta, progress=False))
         if trimmed.trimmed[far].all():  # a penalty weighs more against a smaller share
-            curve = _curve(_compared(whole, fit.delta))
-            curve = replace(curve, chosen=nu, fits=chosen.curve.fits, unmatched=chosen.curve.unmatched)
-            return chosen._replace(fit=trimmed, curve=curve)
-    return chosen
+            was, curve = cast(NuCurve, fit.nu_curve), _curve(_compared(whole, fit.delta))
+            curve = replace(curve, chosen=nu, fits=was.fits, unmatched=was.unmatched)
+            return replace(trimmed, decisions=replace(fit.decisions, nu_curve=curve))
+    return fit
 
 
 def _rounded_down(nu: float) -> float:

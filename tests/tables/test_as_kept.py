@@ -38,6 +38,10 @@ def test_row_numbers_are_known_by_their_values_and_measurements_are_not(table, r
     numbered = table.assign(case=rng.permutation(900)[:600] + 10_000)
     with pytest.raises(ValueError, match="'case' is an identifier"):
         dre.two_sample_test(numbered[numbered.g == "a"], numbered[numbered.g != "a"])
+    with pytest.raises(ValueError, match="'case' is an identifier"):
+        dre.fit(numbered[:300], numbered[300:], features="auto")
+    with pytest.warns(dre.DataWarning, match="'case' is an identifier"):
+        dre.fit(numbered[:300], numbered[300:], nu=1)
     incomes = table.assign(income=np.sort(rng.choice(10**6, 600, replace=False)))
     assert "income" in dre.two_sample_test(incomes[::2], incomes[1::2]).columns
     ages = pd.DataFrame({"age": range(18, 90), "old": np.arange(18, 90) > 64, "n": 100})
