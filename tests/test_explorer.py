@@ -128,21 +128,27 @@ def test_far_rows_are_marked_whether_kept_or_trimmed(nu):
 
 def test_a_typed_value_is_used_exactly():
     view = dre.explore()
-    for word, text in [("ν", "0.8125"), ("λ", "1.234e-2"), ("position", " −0.25")]:
-        assert type_in(view, word, text)[1] == ""
-    data = dre.datasets.outlier_setting(-0.25)
+    for word, text, shown in [
+        ("ν", "0.8125", "0.8125"),
+        ("λ", "1.234e-2", "0.01234"),
+        ("outliers' share", "0.125", "0.125"),
+        ("position", "6.25", "6.25"),
+        ("position", " −0.123456789", "-0.123456789"),
+    ]:
+        assert type_in(view, word, text) == (shown, "")
+    data = dre.datasets.outlier_setting(-0.123456789, outlier_share=0.125)
     assert shows(view, dre.fit(data.X_p, data.X_q, 0.8125, dre.L1(0.01234)))
 
 
 @pytest.mark.parametrize(
     ("word", "text", "said"),
     [
-        ("ν", "1.5", "nu takes"),
-        ("ν", "0,6", "not a number"),
-        ("ν", "", "not a number"),
-        ("λ", "-1", "lam takes"),
-        ("λ", "inf", "not a number"),
-        ("outliers' share", "1", "outlier_share takes"),
+        ("ν", "1.5", "“ν, share kept” cannot be “1.5”. Try a number from 0.01 to 1."),
+        ("ν", "0,6", "Try a number"),
+        ("ν", "", "Try a number"),
+        ("λ", "-1", "“λ, L1 penalty” cannot be"),
+        ("λ", "inf", "Try a number"),
+        ("outliers' share", "1", "from 0 to 0.5"),
     ],
 )
 def test_a_bad_typed_value_is_explained_and_changes_nothing(word, text, said):
@@ -151,6 +157,14 @@ def test_a_bad_typed_value_is_explained_and_changes_nothing(word, text, said):
     shown, status = type_in(view, word, text)
     assert said in status
     assert (float(shown), html(view)) == (value, before)
+
+
+@pytest.mark.parametrize(("share", "nu"), [(0.2, 0.3), (0.2, 0.8), (0.2, 1), (0.5, 1)])
+def test_it_speaks_as_its_sliders_do(share, nu):
+    view = dre.explore(nu=nu)
+    slider(view, "outliers' share").value = share
+    said = html(view) + type_in(view, "ν", "2")[1] + type_in(view, "λ", "-1")[1]
+    assert not re.search(r"\b(nu|lam)\b|'auto'", unescape(said))
 
 
 def test_zero_is_explained_once():

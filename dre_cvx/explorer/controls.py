@@ -126,8 +126,7 @@ def explore(
         elif f"nu{side}" in problem.parameters:
             sliders[f"nu{side}"] = stepped(f"ν{side}, share kept", float(share), shares)
     kind = _slider_penalty(problem.penalty)
-    description = f"λ, {type(kind).__name__} penalty"
-    sliders["lam"] = stepped(description, float(kind.lam), _lambda_stops(problem, kind))
+    sliders["lam"] = stepped(f"λ, {type(kind).__name__} penalty", kind.lam, _lambda_stops(problem, kind))
     if isinstance(problem.trimming, Soft):
         sliders["width"] = stepped("τ, trimming's width", problem.trimming.width, _stops(0.02, 2, 0.02))
 

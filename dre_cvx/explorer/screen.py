@@ -17,6 +17,9 @@ from .canvas import INK, Canvas
 NEAREST, FARTHEST = -4.0, 10.0  # the outliers' positions: wide enough for δ = 0 and for no maximiser
 _DECADES = 3  # either side of 1. On a scale that followed the curve, every slope would look the same.
 _MOST_POINTS = 1000
+_COLUMNS = """<div style="display:flex;flex-wrap:wrap;gap:0 1.5em;line-height:1.4">
+<div style="flex:3 1 420px;max-width:600px;overflow-x:auto">{}</div>
+<div style="flex:2 1 260px;max-width:600px;overflow-x:auto">{}</div></div>"""
 
 
 def screen(problem: Problem, truth: Dataset | None) -> str:
@@ -31,13 +34,11 @@ def screen(problem: Problem, truth: Dataset | None) -> str:
     # The reason for δ = 0 moves to the top, where a long table cannot push it out of sight.
     title = "Note" if solution.delta.any() else "Why the ratio is flat"
     notices = [notice(title, note) for note in solution.notes] + doubts(solution)
-    sentences = [*report(solution), against(truth, solution)] if truth else report(solution)
+    # The sliders state the problem.
+    sentences = [each for each in report(solution) if not str(each).startswith(repr(problem))]
+    sentences += [against(truth, solution)] if truth else []
     picture, words = sketch(solution, truth), "".join(dict.fromkeys(notices)) + as_html(*sentences)
-    return (
-        '<div style="display:flex;flex-wrap:wrap;gap:0 1.5em;line-height:1.4">'
-        f'<div style="flex:3 1 420px;min-width:0;max-width:600px">{picture}{solution.certificate._repr_html_()}</div>'
-        f'<div style="flex:2 1 260px;min-width:0;max-width:600px">{words}</div></div>'
-    )
+    return _COLUMNS.format(picture + solution.certificate._repr_html_(), words)
 
 
 def doubts(solution: Solution) -> list[str]:
@@ -59,7 +60,7 @@ def against(truth: Dataset, solution: Solution) -> str:
 
 
 def notice(title: str, *sentences: str) -> str:
-    text = as_html(title, *sentences)
+    text = as_html(title, *sentences).replace("lower nu", "lower ν")  # as the slider has it
     return f'<div role="status" style="border-left:4px solid {TRIMMED};padding-left:0.8em">{text}</div>'
 
 

@@ -1,6 +1,5 @@
 """The widgets: sliders, a box to type in beside each, and one block of HTML that is replaced whole."""
 
-import math
 import time
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -9,6 +8,7 @@ from typing import Any
 import ipywidgets as widgets
 from IPython.display import HTML, display
 
+from .._utils import as_number
 from ..datasets import Dataset
 from ..problems import Problem
 from .screen import notice, screen
@@ -20,8 +20,14 @@ _NOTE = """<style>
 .dre-explorer.jupyter-widgets-disconnected,
 .jp-OutputArea:has(.dre-explorer:not(.jupyter-widgets-disconnected)) .dre-run,
 .jp-OutputArea-child:has(.dre-run) + .jp-OutputArea-child:not(:has(.dre-explorer)) { display: none !important }
+.dre-explorer .widget-vbox > * { height: 30px; margin: 2px; align-items: center }
+.dre-explorer .widget-html-content, .dre-explorer > .widget-label { min-width: 0; height: auto; white-space: normal }
+@media (max-width: 600px) {
+  .dre-explorer .widget-vbox > * { height: 58px; flex-wrap: wrap }
+  .dre-explorer .widget-slider .widget-label { width: 100% !important; text-align: left }
+}
 </style>
-<p class="dre-run"><strong>Run this cell to start the explorer.</strong> Its sliders need a running kernel.</p>"""
+<p class="dre-run"><strong>To start the explorer, run this cell</strong> and any above that it depends on.</p>"""
 _WIDE = {"grid_area": "auto / 1 / auto / -1", "width": "auto"}  # ipywidgets drops a grid_column
 
 
@@ -32,7 +38,11 @@ def stepped(description: str, start: float, stops: Sequence[float]) -> Any:
 
 
 def _options(stops: Sequence[float]) -> list[tuple[str, float]]:
-    return [(f"{stop:g}", stop) for stop in sorted(set(stops))]
+    return [(_text(stop), stop) for stop in sorted(set(stops))]
+
+
+def _text(value: float) -> str:
+    return f"{value:.15g}"
 
 
 class Explorer(widgets.VBox):
@@ -47,7 +57,7 @@ class Explorer(widgets.VBox):
         self._sliders, self._posed, self._took, self._paused = sliders, posed, 0.0, False
         box = partial(widgets.Text, continuous_update=False, layout={"width": "auto"})
         self._boxes = {name: box() for name in sliders}
-        self._status = widgets.Label(layout=_WIDE)
+        self._status = widgets.Label(layout={**_WIDE, "min_height": "28px"})
         # A view that shrank to a message would scroll the page, and pull the slider from under the pointer.
         self._results = widgets.HTML(layout={**_WIDE, "min_height": "660px"})
         self._results.add_class("jp-RenderedHTMLCommon")
@@ -56,7 +66,7 @@ class Explorer(widgets.VBox):
             slider.observe(self._redraw, "value")
             self._boxes[name].observe(partial(self._typed, name), "value")
         columns = [widgets.VBox([*column.values()]) for column in (sliders, self._boxes)]
-        layout = {"display": "grid", "grid_template_columns": "minmax(0, 34em) 7em 1fr"}
+        layout = {"display": "grid", "grid_template_columns": "minmax(0, 34em) 7em minmax(0, 1fr)"}
         super().__init__([*columns, self._status, self._results], layout=layout)
         self.add_class("dre-explorer")
         self._redraw()
@@ -69,14 +79,11 @@ class Explorer(widgets.VBox):
     def _values(self) -> dict[str, float]:
         return {name: slider.value for name, slider in self._sliders.items()}
 
-    def _show_values(self) -> None:
-        for name, value in self._values().items():
-            self._boxes[name].value = f"{value:g}"
-
     def _redraw(self, change: Any = None) -> None:
         if self._paused:
             return
-        self._show_values()
+        for name, slider in self._sliders.items():
+            self._boxes[name].value = _text(slider.value)
         self._status.value, start = "Solving…" * (self._took > _SLOW), time.perf_counter()
         try:
             self._results.value = screen(*self._posed(**self._values()))
@@ -88,26 +95,19 @@ class Explorer(widgets.VBox):
 
     def _typed(self, name: str, change: Any) -> None:
         slider = self._sliders[name]
-        if change.new == f"{slider.value:g}":
+        if change.new == _text(slider.value):
             return
         try:
-            value = _number(change.new)
+            value = as_number(float(change.new.replace("−", "-")), name, "a number")
             self._posed(**self._values() | {name: value})
-        except ValueError as error:
-            self._status.value = str(error)
+        except ValueError:  # its words are for those who write code
+            (low, _), *_, (high, _) = slider.options
+            self._status.value = (
+                f"“{slider.description}” cannot be “{change.new}”. Try a number from {low} to {high}."
+            )
+            self._boxes[name].value = _text(slider.value)
         else:
             self._paused = True  # new options move the slider to the first of them
             slider.options = _options([value, *(stop for _, stop in slider.options)])
             slider.value, self._paused = value, False
             self._redraw()
-        self._show_values()
-
-
-def _number(text: str) -> float:
-    try:
-        value = float(text.replace("−", "-"))
-    except ValueError:
-        value = math.nan
-    if not math.isfinite(value):
-        raise ValueError(f"{text!r} is not a number; write one such as 0.6.")
-    return value
