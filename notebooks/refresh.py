@@ -3,14 +3,17 @@
     python notebooks/refresh.py            # all of them
     python notebooks/refresh.py 03 08      # those whose names start so
 
-Each exercise's check has to fail the starter, pass the folded solution, and fail a spoilt copy of that.
-A notebook that fails is left as it was. What is stored depends on the code alone: no timestamps, no
+Each exercise's check has to pass the folded solution, and to say what is wrong with the starter, a near miss and
+a wrong type. A notebook that fails is left as it was. What is stored depends on the code alone: no timestamps, no
 widget state, no progress bars, no local paths.
 """
 
 from __future__ import annotations
 
 import argparse
+import base64
+import io
+import json
 import os
 import re
 import sys
@@ -22,11 +25,13 @@ import nbformat
 from nbclient import NotebookClient
 from nbclient.exceptions import CellExecutionError
 from nbformat.v4 import new_code_cell
+from PIL import Image
 
 FOLDER = Path(__file__).resolve().parent
 WIDGET = "application/vnd.jupyter.widget-view+json"
 LOCAL_PATH = re.compile(r"(?<![\w.])/(?:home|Users|root|tmp|var|usr|opt|work)/|\b[A-Z]:\\\w+\\|site-packages")
 SOLUTION = re.compile(r"<summary>Solution</summary>.*?```python\n(.*?)```", re.DOTALL)
+PNG = re.compile(r"iVBORw0KGgo[\w+/=]+")  # in base 64, as an output or inside its HTML
 WATCH = f"import sys; sys.path.append({str(FOLDER)!r}); import trials; trials.watch_figures()"
 METADATA = {
     "kernelspec": {"display_name": "Python 3", "language": "python", "name": "python3"},
@@ -35,18 +40,17 @@ METADATA = {
 
 
 def with_trials(cells: list[nbformat.NotebookNode]) -> list[nbformat.NotebookNode]:
-    """The cells, and a hidden trial for each exercise. A starter ends in its check, and its solution comes next.
+    """The cells, and a hidden trial for each exercise. A starter ends in its check, and its hint and solution follow.
 
     The solutions run last, so that a lesson cannot come to depend on one.
     """
     marked, solved = [], []
-    for cell, following in zip(cells, [*cells[1:], None], strict=True):
+    for k, cell in enumerate(cells):
         marked.append(cell)
         if "exercise" in cell.metadata.get("tags", ()):
-            call, solution = cell.source.splitlines()[-1], SOLUTION.search(following.source)[1]
-            marked.append(_trial(f"assert not {call}, 'the starter passes'"))
-            spoilt = call.replace("check(", "trials.check_spoilt(")
-            solved.append(_trial(f"{solution}assert (_mark := {call}), _mark\nassert not {spoilt}"))
+            call, solution = cell.source.splitlines()[-1], SOLUTION.search(cells[k + 2].source)[1]
+            marked.append(_trial(call.replace("check(", "trials.starter(")))
+            solved.append(_trial(solution + call.replace("check(", "trials.solution(")))
     return [_trial(WATCH), *marked, *solved]
 
 
@@ -83,6 +87,19 @@ def executed(path: Path) -> nbformat.NotebookNode:
                 if "execution_count" in output:
                     output.execution_count = cell.execution_count
     return notebook
+
+
+def compact(notebook: nbformat.NotebookNode) -> nbformat.NotebookNode:
+    """Each picture in 256 colours, which takes less than half the room."""
+
+    def smaller(found: re.Match[str]) -> str:
+        picture, file = Image.open(io.BytesIO(base64.b64decode(found[0]))), io.BytesIO()
+        picture.convert("RGB").quantize(method=Image.Quantize.MAXCOVERAGE, kmeans=1).save(
+            file, "png", optimize=True
+        )
+        return base64.b64encode(file.getvalue()).decode()
+
+    return nbformat.from_dict(json.loads(PNG.sub(smaller, json.dumps(notebook))))
 
 
 def faults(notebook: nbformat.NotebookNode) -> list[str]:
@@ -127,7 +144,7 @@ def main() -> int:
             failed = True
             print(f"{path.name} is left as it was:", *problems, sep="\n  ", file=sys.stderr)
         else:
-            nbformat.write(notebook, path)
+            nbformat.write(compact(notebook), path)
             print(f"{path.name}: {time.perf_counter() - began:.0f} s, {path.stat().st_size / 1000:.0f} kB")
     return int(failed)
 

@@ -1,5 +1,6 @@
 """What `refresh.py` runs inside a lesson's kernel, beside the lesson."""
 
+import re
 import sys
 
 import cvxpy as cp
@@ -7,16 +8,36 @@ import matplotlib.pyplot as plt
 import numpy as np
 from checks import check
 
+import dre_cvx as dre
+
 _MOST_PIXELS, _LEAST_TEXT = 860, 11  # a notebook's column in a window of 1280 pixels; legible text
+_WRONG_TYPES = [None, ..., "text", {}, np.nan, np.ones((2, 3, 4)), lambda: 1]
 
 
-def check_spoilt(name, attempt, *given):
-    """Mark a near miss, so that no check passes everything that has the right form."""
-    return check(name, _spoilt(attempt), *given)
+def starter(name, attempt, *given):
+    _helps(check(name, attempt, *given), "the starter")
+
+
+def solution(name, attempt, *given):
+    """It passes; a near miss is told how it misses; and so is an answer of the wrong type."""
+    assert (mark := check(name, attempt, *given)), mark
+    _helps(mark := check(name, _spoilt(attempt), *given), "a near miss")
+    assert "The answer should be" not in mark.fault, mark
+    for wrong in _WRONG_TYPES:
+        _helps(check(name, wrong, *given), repr(wrong))
+        _helps(check(name, lambda *_, wrong=wrong: wrong, *given), f"a function that returns {wrong!r}")
+
+
+def _helps(mark, what):
+    assert not mark, f"{what} passes"
+    assert re.fullmatch(r"\S+( \S+){2,}[.?]", mark.fault), f"{what} gets no sentence: {mark}"
+    assert not re.search(r"Error|\bobject\b|operand", mark.fault), f"{what} gets Python's words: {mark}"
 
 
 def _spoilt(answer):
     match answer:
+        case dre.formulations.Model():
+            return answer.with_term(cp.Constant(0.1))
         case cp.Problem():
             return cp.Problem(1.5 * answer.objective, answer.constraints)
         case dict():

@@ -5,6 +5,7 @@ from functools import partial
 
 import matplotlib.pyplot as plt
 import nbformat
+import numpy as np
 import pytest
 from checks import check
 from nbclient.exceptions import CellExecutionError
@@ -48,13 +49,29 @@ def test_a_lesson_has_its_aims_pictures_and_exercises(path):
     cells = nbformat.read(path, as_version=4).cells
     assert all(part in cells[0].source for part in ["You will learn", "You need", "Time:"])
     assert "image/png" in path.read_text(encoding="utf-8")
-    answers = [
-        cells[k + 1].source for k, cell in enumerate(cells) if "exercise" in cell.metadata.get("tags", ())
-    ]
-    assert len(answers) >= 2
-    assert all(
-        re.findall("<details>\\s*<summary>(.*)</summary>", text) == ["Hint", "Solution"] for text in answers
-    )
+    exercises = [k for k, cell in enumerate(cells) if "exercise" in cell.metadata.get("tags", ())]
+    assert len(exercises) >= 2
+    for k in exercises:  # a cell each, since a double click opens a cell's source
+        folded = [
+            re.findall("<details>\\s*<summary>(.*)</summary>", cell.source) for cell in cells[k + 1 : k + 3]
+        ]
+        assert folded == [["Hint"], ["Solution"]]
+
+
+@pytest.mark.parametrize("path", LESSONS, ids=lambda path: path.stem)
+def test_an_explorers_cell_runs_on_a_fresh_kernel(path):
+    for cell in nbformat.read(path, as_version=4).cells:
+        if cell.cell_type == "code" and "dre.explore(" in cell.source:
+            exec(cell.source, {})
+
+
+@each_notebook
+def test_no_number_is_broken_across_lines(path):
+    """Jupyter wraps a printed row that is too long for its column, wherever the column ends."""
+    cells = nbformat.read(path, as_version=4).cells
+    printed = "".join(output.get("text", "") for cell in cells for output in cell.get("outputs", []))
+    rows = [line for line in printed.splitlines() if re.search(r"\S {2,}\S", line)]
+    assert [row for row in rows if len(row) > 90] == []
 
 
 @each_notebook
@@ -116,7 +133,7 @@ def test_a_false_assertion_stops_a_notebook(tmp_path):
         (None, "no answer"),
         (0.1, "too low"),
         (5, "too high"),
-        ("<b>", "not of the form"),
+        ("<b>", "should be one number"),
     ],
 )
 def test_a_check_says_what_is_wrong_and_not_what_is_right(attempt, said):
@@ -124,6 +141,27 @@ def test_a_check_says_what_is_wrong_and_not_what_is_right(attempt, said):
     assert not mark
     assert said in repr(mark)
     assert not re.search(r"0\.[56]|<b>", mark._repr_html_().split(">", 1)[1])
+
+
+def unfilled(solution):
+    rows = ...
+    return rows.sum()
+
+
+@pytest.mark.parametrize(
+    ("name", "attempt", "said"),
+    [
+        ("8.2", unfilled, "Replace each"),
+        ("8.2", lambda solution: solution.treshold, "solution.treshold"),
+        ("8.2", lambda: 1, "should be a function of a solution"),
+        ("4.3", lambda solution: np.count_nonzero(np.round(300 * solution.weights, 6) % 1), "correct"),
+        ("5.3", -1, "upside down"),
+        ("5.3", 0.4, "too low"),
+        ("5.3", 2.3, "too high"),
+    ],
+)
+def test_a_check_names_the_slip(name, attempt, said):
+    assert said in repr(check(name, attempt))
 
 
 @pytest.mark.parametrize(

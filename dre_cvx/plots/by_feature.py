@@ -44,7 +44,7 @@ def balance(solution: Solution | ModelSolution, *, ax: Axes | None = None) -> Ax
     ax = _line_for_each(names, pairs.shape[1], "numerator mean − denominator mean (sd)", ax)
     ax.hlines(places, before, after, color=GREY, lw=0.7)
     ax.plot(before, places, "o", color=NUMERATOR, label="as given")
-    ax.plot(after, places, "D", color=FIT, ms=5, label="trimmed and reweighted")
+    ax.plot(after, places, "D", color=FIT, ms=5, label="under the fit's weights")
     return with_legend(ax, ncols=2, **ABOVE)
 
 

@@ -1,4 +1,4 @@
-"""Lessons 9, 10 and 12: changed models, and real data."""
+"""Lessons 9, 10, 12 and 13: changed models and losses, and real data."""
 
 import cvxpy as cp
 import numpy as np
@@ -8,7 +8,7 @@ import dre_cvx as dre
 from .marking import exercise, match, need
 
 
-@exercise("9.1")
+@exercise("9.1", "a function of δ that returns one cvxpy expression, a scalar")
 def _(penalty):
     expression = penalty(delta := cp.Variable(18))
     need(len(expression.variables()) == 1, "The penalty still has a variable of its own.")
@@ -19,7 +19,7 @@ def _(penalty):
         match(expression.value, 18 * np.min(0.1 * np.abs(s) + (size - s) ** 2), f"{where}, the penalty")
 
 
-@exercise("9.2")
+@exercise("9.2", "a function of δ that returns a list of convex constraints, which some δ meets")
 def _(constraints, grouped):
     bounded = dre.solve(grouped.problem.replace(penalty=None, constraints=constraints))
     need(np.array_equal(np.abs(bounded.delta) > 1e-6, grouped.delta != 0), "That fit keeps other channels.")
@@ -30,7 +30,7 @@ def _(constraints, grouped):
     )
 
 
-@exercise("9.3")
+@exercise("9.3", "a function of δ that returns a list of convex constraints, which some δ meets")
 def _(cap, free, pieces):
     x = np.linspace(0, 2.5, 151)[:, None]  # it holds every knot
     rises = pieces(x) - pieces(x[:1])
@@ -43,9 +43,10 @@ def _(cap, free, pieces):
     )
 
 
-@exercise("10.1")
+@exercise("10.1", "a list of the covariates' names")
 def _(varying, solution, table):
     tied = table.iloc[solution.certificate.on]
+    need(not isinstance(varying, str), "Put the names in a list.")
     for name in varying:
         need(name in table, f"There is no covariate {name!r}.")
         need(tied[name].nunique() > 1, f"The tied rows all have the same {name}.")
@@ -55,7 +56,7 @@ def _(varying, solution, table):
     )
 
 
-@exercise("10.2")
+@exercise("10.2", "a function of a random generator that returns the quarters' positions")
 def _(deal, quarters):
     first, second = (np.asarray(deal(np.random.default_rng(seed))) for seed in (0, 1))
     need(np.array_equal(np.sort(first), np.arange(quarters)), "Each quarter's position should appear once.")
@@ -64,7 +65,7 @@ def _(deal, quarters):
     need(np.count_nonzero(np.diff(blocks)) == blocks.max(), "A block of two years has been split up.")
 
 
-@exercise("10.3")
+@exercise("10.3", "δ, as an array")
 def _(delta, late, early):
     def change(centre, scale):
         periods = ((X - centre(X)) / scale(X) for X in (late, early))
@@ -75,7 +76,7 @@ def _(delta, late, early):
     match(delta, change(lambda X: X.mean(), lambda X: X.std()), "δ", slips, atol=0.01)
 
 
-@exercise("12.1")
+@exercise("12.1", "a pair: 'p' or 'q', and a row's position")
 def _(answer, plain):
     sample, row = answer
     need(sample in ("p", "q"), "The sample is 'p' or 'q'.")
@@ -90,7 +91,7 @@ def _(answer, plain):
     )
 
 
-@exercise("12.2")
+@exercise("12.2", "a function of c that returns a model which can be solved")
 def _(soft, plain, fair):
     price = fair.multipliers["group2"]
     free, cheap, dear = (dre.solve_model(soft(c * price)).value for c in (0, 0.5, 1.5))
@@ -98,3 +99,41 @@ def _(soft, plain, fair):
     need(cheap > free + 1e-4, "A shortfall costs nothing, or earns something.")
     need(cheap < fair.value - 1e-4, "At a low price the clinic should still fall short.")
     need(abs(dear - fair.value) < 1e-6, "No price that was tried gives the hard floor. Is the cost linear?")
+
+
+@exercise("13.1", "a function of P and Q that returns δ, as an array")
+def _(least_squares):
+    P, Q = np.random.default_rng(0).uniform([[[0.1]], [[0]]], 1, (2, 40, 2)) @ [[1, 1], [0, 2]]
+    right = dre.fit(P, Q, nu=1, divergence=dre.losses.ChiSquared()).delta
+    slips = {
+        "ignores the denominator's covariance.": P.mean(axis=0) - Q.mean(axis=0),
+        "uses a covariance that divides by n − 1.": right * 39 / 40,
+    }
+    match(least_squares(P, Q), right, "δ", slips)
+
+
+@exercise("13.2", "a function of x and U that returns one number")
+def _(reach):
+    x = np.random.default_rng(0).normal(40, 10, 120)
+    for cap in (2, 5):
+        r = cp.Variable(len(x), bounds=[0, cap])
+        right = cp.Problem(cp.Maximize(r @ x / len(x)), [cp.mean(r) == 1]).solve(solver="CLARABEL")
+        match(reach(x, cap), right, f"At U = {cap}, the mean", {"ignores the cap.": x.max()})
+
+
+@exercise("13.3", "a function of s that returns a cvxpy expression, with one entry for each of s")
+def _(conjugate):
+    expression, points = conjugate(s := cp.Variable(4)), np.array([-4.0, -1, 0, 2])
+    need(expression.is_convex(), "cvxpy does not find that convex.")
+
+    def at(values):
+        s.value = values
+        return expression.value
+
+    slopes, ratios = (at(points + 1e-5) - at(points - 1e-5)) / 2e-5, np.maximum(1 + points / 3, 0) ** 3
+    need(
+        not np.allclose(at(points), ratios),
+        "That is the ratio itself, which has to be the conjugate's slope.",
+    )
+    match(slopes, ratios, "Its slope", atol=1e-6)
+    need(np.allclose(at(0 * points), 0), "Its slope is right, but it is not 0 at s = 0.")

@@ -8,14 +8,14 @@ from sklearn.linear_model import LogisticRegression
 
 import dre_cvx as dre
 
-from .marking import exercise, match, need
+from .marking import exercise, match, need, number
 
 
 def _has_maximiser(X_p, X_q, nu):
     return not dre.path(dre.TrimmedProblem(X_p, X_q, nu), nu=[nu]).unbounded[0]
 
 
-@exercise("1.1")
+@exercise("1.1", "a function of g that returns two numbers")
 def _(both_means, solution, X_p, X_q):
     def g(table):
         return table.bmi * table.bp
@@ -27,16 +27,17 @@ def _(both_means, solution, X_p, X_q):
     match(kept, g(X_p)[~solution.trimmed].mean(), "The numerator's mean", slips)
 
 
-@exercise("1.2")
+@exercise("1.2", "a function of two tables that returns one number")
 def _(logistic):
     rows = np.random.default_rng(0).normal([[[0.3, 1, -0.5]], [[0, 0, 0]]], size=(2, 1000, 3))
     slopes = LogisticRegression(C=1e6).fit(np.vstack(rows), np.repeat([1, 0], 1000)).coef_[0]
     slips = {"is that of age.": slopes[0], "is that of blood pressure.": slopes[2]}
-    found = logistic(*(pd.DataFrame(X, columns=["age", "bmi", "bp"]) for X in rows))
+    found = number(logistic(*(pd.DataFrame(X, columns=["age", "bmi", "bp"]) for X in rows)))
+    need(abs(found) > 0.1, "The coefficient is about 0. Do the labels say which table a row came from?")
     match(found, slopes[1], "On another pair of tables, the coefficient", slips, rtol=0.02)
 
 
-@exercise("2.1")
+@exercise("2.1", "a function of δ* and ν that returns one number")
 def _(limit):
     for shift, nu in [(0.75, 0.8), (2, 0.6), (0.3, 0.5)]:
         bias = truncnorm.mean(-np.inf, norm.ppf(nu))
@@ -48,38 +49,39 @@ def _(limit):
         match(limit(shift, nu), max(0, shift + bias), f"At δ* = {shift} and ν = {nu}, the limit", slips)
 
 
-@exercise("2.2")
+@exercise("2.2", "a whole number of rows")
 def _(most):
     data = dre.datasets.outlier_setting(n=200, outlier_share=0)
 
     def survives(bad):
         return _has_maximiser(np.where(np.arange(200) < bad, 1e6, data.X_p[:, 0]), data.X_q, 0.9)
 
+    most = number(most)
     need(most == int(most), "Give a whole number of rows.")
     need(survives(most), "With that many, there is no maximiser.")
     need(not survives(most + 1), "The fit survives one more.")
 
 
-@exercise("7.1")
+@exercise("7.1", "a pair of exponents")
 def _(exponents):
-    right, control = exponents
+    right, control = map(number, exponents)
     need(right < 0, "The error falls as n grows, so its exponent is negative.")
     need(right > -0.8, "That is the exponent of a squared error.")
     need(abs(right + 0.5) < 0.15, "The first exponent is off. Use many runs, over a wide range of n.")
     need(control > -0.35, "The control has the same rate, so it shows nothing. Break something.")
 
 
-@exercise("7.2")
+@exercise("7.2", "one number, the position b")
 def _(b):
     def applies(position):
         data = dre.datasets.outlier_setting(position)
         return data.X_p[data.outliers].min() > data.X_p[~data.outliers].max()
 
-    need(applies(b + 0.05), "There, some outlier still scores below a good row.")
-    need(not applies(b - 0.05), "The lemma applies there, but also further left.")
+    need(applies(number(b) + 0.05), "There, some outlier still scores below a good row.")
+    need(not applies(number(b) - 0.05), "The lemma applies there, but also further left.")
 
 
-@exercise("7.3")
+@exercise("7.3", "a function of Q and δ that returns a matrix")
 def _(floor):
     Q, delta = dre.datasets.cube(n=2000, d=3).X_q, np.array([0.5, -0.3, 0.2])
     u, covariance = softmax(Q @ delta), np.cov(Q.T)
@@ -90,7 +92,7 @@ def _(floor):
     match(found, covariance * least, "The floor", slips, rtol=2e-3)
 
 
-@exercise("8.1")
+@exercise("8.1", "a function of two samples and ν that returns one number")
 def _(lambda_max):
     data = dre.datasets.cube(n=200, d=5, seed=1)
     right, untrimmed = (
@@ -100,7 +102,7 @@ def _(lambda_max):
     match(lambda_max(data.X_p, data.X_q, 0.8), right, "On another cube, λ_max", slips)
 
 
-@exercise("8.2")
+@exercise("8.2", "a function of a solution that returns one number")
 def _(slope):
     data = dre.datasets.outlier_setting(n=200)
     below, here, above = (dre.fit(data.X_p, data.X_q, 0.7025 + step) for step in (-1e-4, 0, 1e-4))
@@ -113,14 +115,25 @@ def _(slope):
     )
 
 
-@exercise("8.3")
+@exercise("8.3", "a function of two samples that returns one number")
 def _(swapped):
     data = dre.datasets.outlier_setting(n=500, outlier_share=0.05)
     slips = {"still trims the numerator.": dre.fit(data.X_p, data.X_q, 0.95).delta}
     match(swapped(data.X_p, data.X_q), -dre.fit(data.X_q, data.X_p, 0.95).delta, "The δ of p/q", slips)
 
 
-@exercise("11.1")
+@exercise("8.4", "one number, a share")
+def _(share, shift):
+    firms = max(shift.groups[1:], key=lambda group: group.share_q)
+    weights = np.asarray(dre.balancing_weights(shift))
+    slips = {
+        "is the firms' before they are reweighted.": firms.share_q,
+        "is of the whole numerator, but the weights cannot stand for all of it.": firms.share_p,
+    }
+    match(share, weights[firms.rows_q].sum() / weights.sum(), "That share", slips)
+
+
+@exercise("11.1", "one number, λ")
 def _(lam):
     data = dre.datasets.outlier_setting()
     right = dre.lambda_max(dre.TrimmedProblem(data.X_p, data.X_q, 0.8, dre.L1(1)))
@@ -133,14 +146,14 @@ def _(lam):
     )
 
 
-@exercise("11.2")
+@exercise("11.2", "one number, the position b")
 def _(b):
-    near, far = (dre.datasets.outlier_setting(b + step, outlier_share=0.4) for step in (-0.1, 0.1))
-    need(_has_maximiser(near.X_p, near.X_q, 1), "The maximiser is lost before that.")
-    need(not _has_maximiser(far.X_p, far.X_q, 1), "There is still a maximiser beyond that.")
+    near, far = (dre.datasets.outlier_setting(number(b) + step, outlier_share=0.4) for step in (-0.1, 0.1))
+    need(_has_maximiser(near.X_p, near.X_q, 1), "That b is too high: the maximiser is lost before it.")
+    need(not _has_maximiser(far.X_p, far.X_q, 1), "That b is too low: there is still a maximiser beyond it.")
 
 
-@exercise("11.3")
+@exercise("11.3", "one number, the target")
 def _(aim):
     data = dre.datasets.outlier_setting(-3)
     slips = {

@@ -173,7 +173,7 @@ def test_the_balance_is_the_standardised_difference_of_means(samples, weights):
     given, reweighted = (np.column_stack([values[order], range(3)]) for values in (before, after))
     assert ticks(ax.yaxis) == {row: f"x{j}" for row, j in enumerate(order)}
     assert_allclose(line(ax, "as given"), given)
-    assert_allclose(line(ax, "trimmed and reweighted"), reweighted)
+    assert_allclose(line(ax, "under the fit's weights"), reweighted)
     assert_allclose(ax.collections[0].get_segments(), np.stack([given, reweighted], axis=1))
 
 
