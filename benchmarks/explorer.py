@@ -12,7 +12,7 @@ import numpy as np
 
 import dre_cvx as dre
 from notebooks.refresh import METADATA
-from tests.browser.driver import chromium, command, jupyterlab, opened
+from tests.browser.driver import command, jupyterlab, launched, opened
 
 from .handwritten import criterion_8
 from .timing import header, machine, row, seconds, show
@@ -55,7 +55,11 @@ def main():
     data = dre.datasets.outlier_setting()
     (peer,) = seconds(partial(criterion_8, data.X_p, data.X_q, 0.8, "CLARABEL"))
     header("move, at 5000 rows a side", "median", "9 in 10 are under", f"median ÷ Clarabel's {show(peer)}")
-    with tempfile.TemporaryDirectory() as folder, jupyterlab(folder) as address, chromium() as browser:
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        jupyterlab(folder) as address,
+        launched("chromium") as browser,
+    ):
         for k, (label, (code, slider)) in enumerate(CASES.items()):
             cell = nbformat.v4.new_code_cell(f"import dre_cvx as dre; {PAPER}\n{code}")
             nbformat.write(

@@ -13,7 +13,7 @@ from . import frames, reference
 
 HERE = Path(__file__).parent
 ROOT = HERE.parents[1]
-MANUAL = ["your-data", "inference", "maths", "methods", "structured-solver", "extending", "claims"]
+MANUAL = ["your-data", "inference", "losses", "maths", "methods", "structured-solver", "extending", "claims"]
 PROJECT = ["benchmarks", "upgrading", "architecture"]
 
 

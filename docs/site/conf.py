@@ -1,5 +1,7 @@
 """Sphinx's settings. The site loads nothing from the network."""
 
+import re
+
 import dre_cvx
 
 project, release = "dre_cvx", dre_cvx.__version__
@@ -18,6 +20,8 @@ mathjax_path, myst_update_mathjax = "mathjax/MathJax.js?config=TeX-AMS-MML_HTMLo
 mathjax2_config = {
     "HTML-CSS": {
         "scale": 88,
+        # Or a phone would show half of a formula. The rest of the width is for its number.
+        "linebreaks": {"automatic": True, "width": "78% container"},
         "availableFonts": [],
         "imageFont": None,
         "preferredFont": None,
@@ -29,3 +33,12 @@ mathjax2_config = {
 autodoc_typehints, autodoc_member_order, autosummary_generate = "none", "bysource", False
 numpydoc_show_class_members = False
 toc_object_entries_show_parents = "hide"
+
+
+def setup(app):
+    app.connect("autodoc-process-docstring", drop_attributes, priority=0)
+
+
+def drop_attributes(app, what, name, value, options, lines):
+    """`reference` writes that section's entries itself."""
+    lines[:] = re.sub(r"(?ms)^Attributes\n-+\n.*?(?=^\w[\w ]*\n-+$|\Z)", "", "\n".join(lines)).split("\n")

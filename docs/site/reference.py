@@ -5,12 +5,13 @@ import io
 import textwrap
 from contextlib import redirect_stdout, suppress
 
-from dre_cvx.problems.pieces import Pieces
+from numpydoc.docscrape import NumpyDocString
 
 import dre_cvx as dre
 from dre_cvx.cli import main
 from dre_cvx.kkt.model_check import ModelCheck
 from dre_cvx.methods.history import Attempt, History
+from dre_cvx.objective.pieces import Pieces
 from dre_cvx.results import CVCurve, FitSummary, NuCurve
 
 RETURNED = [FitSummary, NuCurve, CVCurve, History, Attempt, Pieces, ModelCheck]
@@ -52,10 +53,24 @@ def _page(title, opening, objects):
     lines = [title, "=" * len(title), "", opening, "", ".. currentmodule:: None", ""]
     lines += [".. autosummary::", "   :signatures: none", "", *(f"   ~{name}" for name in objects), ""]
     for name, value in objects.items():
-        lines += [f".. auto{'class' if inspect.isclass(value) else 'function'}:: {name}", ""]
-        for method in methods(value) if inspect.isclass(value) else ():
-            lines += [f"   .. automethod:: {method}", ""]
+        lines += _class(name, value) if inspect.isclass(value) else [f".. autofunction:: {name}", ""]
     return "\n".join(lines)
+
+
+def _class(name, kind):
+    """A result has attributes but no parameters: nobody calls its class, so its signature is private."""
+    sections = NumpyDocString(inspect.getdoc(kind))
+    is_result = sections["Attributes"] and not sections["Parameters"]
+    lines = [f".. autoclass:: {name}{'()' if is_result else ''}", ""]
+    for attribute in sections["Attributes"]:  # as objects of their own, which a search and a link can find
+        names = "\n                  ".join(attribute.name.split(", "))
+        lines += [
+            f"   .. attribute:: {names}",
+            *[f"      :type: {attribute.type}"] * bool(attribute.type),
+            "",
+        ]
+        lines += [*(f"      {line}" for line in attribute.desc), ""]
+    return lines + [f"   .. automethod:: {method}\n" for method in methods(kind)]
 
 
 def methods(kind):

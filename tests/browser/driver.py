@@ -13,14 +13,20 @@ from pathlib import Path
 
 from playwright.sync_api import sync_playwright
 
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+PROGRAMS = {
+    "chromium": shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome"),
+    "firefox": shutil.which("firefox") or shutil.which("firefox-esr"),
+}
+PHONE, DESK = {"width": 375, "height": 700}, {"width": 1280, "height": 1000}
 _PATIENCE = 90  # seconds
 
 
 @contextmanager
-def chromium():
+def launched(name):
+    """The machine's own copy of a browser. The channel has Playwright drive a Firefox that it has not patched."""
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=CHROMIUM)
+        channel = "moz-firefox" if name == "firefox" else None
+        yield getattr(playwright, name).launch(executable_path=PROGRAMS[name], channel=channel)
 
 
 @contextmanager
@@ -58,7 +64,7 @@ def _address(home):
 
 def opened(browser, address):
     """A page 1280 pixels wide, once its notebook's kernel is ready."""
-    page = browser.new_page(viewport={"width": 1280, "height": 1000})
+    page = browser.new_page(viewport=DESK)
     page.set_default_timeout(1000 * _PATIENCE)
     page.goto(address)
     wait_for_the_kernel(page)

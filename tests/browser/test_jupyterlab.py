@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 import dre_cvx as dre
 from dre_cvx.cli import main
 from notebooks.refresh import METADATA
-from tests.browser.driver import command, jupyterlab, opened, wait_for_the_kernel
+from tests.browser.driver import DESK, PHONE, command, jupyterlab, opened, wait_for_the_kernel
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("jupyterlab")]
 expect.set_options(timeout=60_000)
@@ -35,7 +35,7 @@ EXTRA = {
 
 @pytest.fixture(scope="module")
 def page(browser, tmp_path_factory):
-    """JupyterLab takes seconds to load, so the tests share it."""
+    """JupyterLab takes seconds to load, so a browser's tests share it."""
     folder = tmp_path_factory.mktemp("course")
     assert main(["course", str(folder)]) == 0
     for name, sources in EXTRA.items():
@@ -80,7 +80,8 @@ def scrolled_to(page, text):
 
 def typed(page, box, text):
     field = page.locator(".dre-explorer input[type=text]").nth(box)
-    field.fill(text)
+    field.select_text()
+    field.press_sequentially(text)
     field.press("Enter")
     return field
 
@@ -91,13 +92,13 @@ def test_a_typed_value_gives_a_new_fit(visit):
     for box, text, nu, penalty in [
         (2, "0.6", 0.6, None),
         (2, "0.777", 0.777, None),
-        (3, "0.1", 0.777, dre.L1(0.1)),
+        (3, "0.125", 0.777, dre.L1(0.125)),
     ]:
         field = typed(page, box, text)
         expect(view).to_contain_text(f"{dre.fit(data.X_p, data.X_q, nu, penalty).delta[0]:.4g}")
         expect(field).to_have_value(text)
     field = typed(page, 2, "six")
-    expect(view).to_contain_text("'six' is not a number")
+    expect(view).to_contain_text("cannot be “six”")
     expect(field).to_have_value("0.777")
     expect(page.locator(".dre-run")).to_be_hidden()
 
@@ -107,6 +108,26 @@ def test_the_answer_stands_beside_the_picture(visit):
     view = page.locator(".dre-explorer")
     picture, words = view.locator("svg").first.bounding_box(), view.get_by_text("1000 of 5000").bounding_box()
     assert words["x"] > picture["x"] + picture["width"]
+
+
+@pytest.mark.parametrize("size", [DESK, PHONE], ids=["desk", "phone"])
+def test_each_box_is_in_line_with_its_slider_and_nothing_is_cut(visit, size):
+    command(page := visit("placed"), "notebook:run-all-cells")
+    page.evaluate("jupyterapp.shell.collapseLeft()")
+    page.set_viewport_size(size)
+    try:
+        page.wait_for_function(f"document.querySelector('.dre-explorer')?.clientWidth < {size['width']}")
+        view = page.locator(".dre-explorer")
+        for k in range(4):
+            slider, track, box = (
+                view.locator(part).nth(k).bounding_box() for part in (".widget-slider", ".noUi-base", "input")
+            )
+            assert slider["y"] + slider["height"] / 2 == pytest.approx(box["y"] + box["height"] / 2, abs=2)
+            assert track["width"] > 100
+        picture, whole = view.locator("svg").first.bounding_box(), view.bounding_box()
+        assert picture["x"] + picture["width"] <= whole["x"] + whole["width"]
+    finally:
+        page.set_viewport_size(DESK)
 
 
 def test_stale_moves_are_dropped(visit):
@@ -124,7 +145,7 @@ def test_stale_moves_are_dropped(visit):
 
 def test_a_lesson_that_has_not_run_says_so(visit):
     scrolled_to(page := visit("11_explorer"), "dre.explore()")
-    expect(page.get_by_text("Run this cell to start").first).to_be_visible()
+    expect(page.get_by_text("To start the explorer").first).to_be_visible()
 
 
 def test_after_a_restart_the_note_replaces_the_sliders(visit):
@@ -157,6 +178,14 @@ def test_a_solution_stays_folded_until_it_is_asked_for(visit):
     expect(solution.locator("pre")).to_be_hidden()
     solution.locator("summary").click()
     expect(solution.locator("pre")).to_be_visible()
+
+
+def test_a_double_click_on_a_hint_does_not_show_the_solution(visit):
+    scrolled_to(page := visit("01_quick_start"), "<summary>Hint")
+    page.locator("summary:visible", has_text="Hint").first.dblclick()
+    source = page.locator(".jp-MarkdownCell.jp-mod-active .cm-content")
+    expect(source).to_contain_text("<summary>Hint")
+    expect(source).not_to_contain_text("Solution")
 
 
 def test_a_finished_progress_bar_leaves_nothing(visit):
