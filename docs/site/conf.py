@@ -27,6 +27,7 @@ mathjax2_config = {
         "preferredFont": None,
         "webFont": "STIX-Web",
     },
+    "fast-preview": {"disabled": True},  # it would set every formula twice
     "messageStyle": "none",
 }
 
