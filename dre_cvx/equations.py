@@ -9,7 +9,7 @@ import cvxpy as cp
 
 from ._utils import Array, Mask
 from .conic import keep_apart
-from .latex import INSIDE, label, penalty, shown
+from .latex import INSIDE, label, penalty, rule_symbol, shown
 from .losses import KL
 from .objective import Program, Side
 
@@ -111,8 +111,7 @@ def _log_N(side: Side, delta: Any) -> Any:
 
 def _rule(side: Side) -> Any:
     """Its ν or its t0."""
-    nu, t0 = (r"\nu#", "t_0#") if side.sign > 0 else (r"\nu_q#", "t_{0,q}#")
-    return label(cp.Constant(side.nu), nu) if side.t0 is None else label(cp.Constant(side.t0), t0)
+    return label(cp.Constant(side.nu if side.t0 is None else side.t0), rule_symbol(side))
 
 
 def _paid(side: Side, a: Array, epsilon: Any) -> tuple[Any, dict[str, Any]]:

@@ -150,28 +150,7 @@ class Model(Named):
 
     def _repr_latex_(self) -> str:
         self.name_constants()
-        unnamed, lines = list[Any](), []
-        objective = latex.tex(self.objective.expr, unnamed, abreast=3 if _is_joined(self) else 5)
-        for name, constraint in {**self.written, **self.constraint_dict}.items():
-            text, note = latex.constraint(constraint, unnamed), latex.words(name)
-            if name not in self.constraint_dict:
-                text, note = r"\text{removed}", note
-            elif constraint is not self.written.get(name):
-                edit = "replaced" if name in self.written else "added"
-                text, note = rf"\boxed{{{text}}}", rf"{note}\text{{, {edit}}}"
-            lines.append(rf"{text} \qquad [{note}]")
-        for variable in nodes_of(cp.Variable, [self.objective, *self.constraints]):
-            kinds = [
-                name
-                for name, value in variable.attributes.items()
-                if value is not None and value is not False
-            ]
-            lines += [
-                rf"{latex.tex(variable, [])} \text{{ has the attribute }} {latex.words(kind)}"
-                for kind in kinds
-            ]
-        goal = rf"\text{{{self.objective.NAME}}}"
-        return latex.statement(goal, objective, lines, list(self.defined), unnamed)
+        return latex.of_model(self, abreast=3 if _is_joined(self) else 5)
 
     def _require_distinct_names(self) -> None:
         for name, count in Counter(variable.name() for variable in self.variables()).items():

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from html import escape
+from io import BytesIO
 from itertools import cycle
 from textwrap import fill
 from typing import TYPE_CHECKING, Any, Literal
@@ -69,9 +70,15 @@ class Chart(Stored):
         return style.with_legend(ax)
 
     def html(self, title: str) -> str:
-        """An inline picture."""
+        """An inline picture, in few colours, which makes it a third of the size."""
+        from PIL import Image
+
         from ..plots.style import png
 
+        picture, file = (
+            Image.open(BytesIO(png(partial(self.draw, title=title), self.size, dpi=96))),
+            BytesIO(),
+        )
+        picture.convert("RGB").quantize(64, Image.Quantize.MAXCOVERAGE).save(file, "png")
         description = escape(f"{title}: {self.ylabel} against {self.xlabel}")
-        encoded = base64.b64encode(png(partial(self.draw, title=title), self.size, dpi=96)).decode()
-        return f'<img alt="{description}" src="data:image/png;base64,{encoded}">'
+        return f'<img alt="{description}" src="data:image/png;base64,{base64.b64encode(file.getvalue()).decode()}">'

@@ -20,16 +20,16 @@ from .report import Comparison, Control, Hypothesis, Report
 from .stating import claim, searched
 from .steps import Steps, at_most, control, equal, given
 
+Check = Callable[..., Report]
 Step = tuple[Comparison, Control]
+Tests = list[Comparison]
 # A conic solver closes the gap to GAP or better, and δ is only as accurate as the gap's square root.
 GAP, VALUE_TOL, DELTA_TOL = 1e-9, 1e-6, 1e-4
 _TRIES = 6  # in the search, as each takes several conic solves
 _RANK_TOL = 1e-7  # for singular values; its square, an eigenvalue of the covariance, is near rounding
 
 
-def paper_claim(
-    name: str, statement: str, *, deterministic: bool = True
-) -> Callable[[Any], Callable[..., Report]]:
+def paper_claim(name: str, statement: str, deterministic: bool = True) -> Callable[..., Check]:
     """`claim`, for a function whose arguments are named as in `_arguments`. It then takes a problem in their place.
 
     A deterministic one is searched on small problems, as far as its first control that stands alone.
@@ -77,11 +77,7 @@ def inequality(quantity: str, measured: Any, bound: Any, mistake: str, wrong: An
 
 def _is_the_papers(problem: Problem) -> Steps:
     is_plain = not (problem.constraints or np.ptp(problem.a) or np.ptp(problem.b))
-    yield given(
-        "the loss is KL with the hinge",
-        problem.has_the_papers_loss,
-        f"{problem.divergence}, {problem.trimming}",
-    )
+    yield given("the loss is KL with the hinge", problem.has_the_papers_loss, repr(problem))
     yield given("the problem is (9)", isinstance(problem, TrimmedProblem), type(problem).__name__)
     yield given("its rows weigh alike, and it has no constraints", is_plain)
 
@@ -150,9 +146,7 @@ def same_delta(quantity: str, distance: Any, excess: float) -> Comparison:
     return at_most(quantity, distance, DELTA_TOL, uncertainty=sup(distance) if flat else 0.0)
 
 
-def same_answer(
-    label: str, problem: Problem, found: ModelSolution, delta: Array, value: float
-) -> list[Comparison]:
+def same_answer(label: str, problem: Problem, found: ModelSolution, delta: Array, value: float) -> Tests:
     """A minimised model against the maximiser `delta`. The threshold t is among the terms that cancel in its value."""
     apart = np.abs(found.delta - delta) / max(1, sup(found.delta))
     excess = problem.objective(found.delta) - problem.objective(delta)

@@ -13,7 +13,7 @@ from ..datasets import cube
 from ..penalties import L1
 from ..problems import TrimmedProblem
 from ..tables import as_matrix, require_finite
-from .common import directions, has_full_rank, inequality, log_ratios, own, paper_claim, sup, tilted
+from .common import Tests, directions, has_full_rank, inequality, log_ratios, own, paper_claim, sup, tilted
 from .report import ROUNDING, Comparison
 from .stating import claim
 from .steps import Steps, at_most, control, equal, fitted, given, plot
@@ -91,9 +91,7 @@ def lemma_1(X_q: Any = None, *, n: int = 1000, d: int = 5, seed: int = 0) -> Ste
     )
 
 
-@claim(
-    "Lemma 1, in full", "With d > n, the curvature along u has a floor that ‖u‖₁ lowers.", deterministic=False
-)
+@claim("Lemma 1, in full", "For d > n, the floor on the curvature has a term in ‖u‖₁.", deterministic=False)
 def lemma_1_in_full(n: int = 200, d: int = 300, seed: int = 0) -> Steps:
     """(23): −uᵀ∇²L(δ* + u) u ≥ ν (κ′‖u‖² − c‖u‖₁²/√n) / (2C_r²), from the sparsest u to one that moves no score.
 
@@ -166,35 +164,28 @@ def theorem_1(
     estimate = fitted(problem.replace(penalty=L1(lam)))
     yield given("a maximiser exists", estimate is not None)
     assert estimate is not None
-    variance, remark = least_variance(
-        np.asarray(problem.Q), np.full(len(problem.Q), 1 / len(problem.Q)), truth, estimate
-    )
+    variance, remark = least_variance(np.asarray(problem.Q), problem.b, truth, estimate)
     yield given("cov(X_q) is positive definite on the cone", variance > 0, f"at least {variance:.3g}")
     yield from _conclusions(problem, truth, estimate, lam, variance)
     yield from _proof(problem, truth, estimate, lam, variance)
     yield from filter(None, [remark, "" if estimate.any() else _VACUOUS])
     changes = {"λ/100": (problem.nu, lam / 100)}
-    if (
-        generated and sup(problem.replace(nu=1).at(truth).gradient) > 4 * lam
-    ):  # the outliers outweigh the penalty
+    outliers_outweigh_it = sup(problem.replace(nu=1).at(truth).gradient) > 4 * lam
+    if generated and outliers_outweigh_it:
         changes["a fit with ν = 1"] = (1, lam)
     for text, (share, strength) in changes.items():
         broken = fitted(problem.replace(nu=share, penalty=L1(strength)))
         yield control(text, *_conclusions(problem, truth, broken, strength, variance))
 
 
-@claim(
-    "Theorem 1, d > n",
-    "The same with more columns than rows, and curvature only on the cone.",
-    deterministic=False,
-)
+@claim("Theorem 1, d > n", "It holds with curvature only on the cone.", deterministic=False)
 def theorem_1_wide(n: int = 400, d: int = 600, seed: int = 0) -> Steps:
     yield from unwrap(theorem_1)(n=n, d=d, seed=seed)
 
 
 def _conclusions(
     problem: TrimmedProblem, truth: Array, estimate: Array | None, lam: float, variance: float
-) -> list[Comparison]:
+) -> Tests:
     names = ["(26) the basic inequality", "cone: ‖e_rest‖₁ against 3‖e_S‖₁", "‖e‖ against 1.5√k λ/κ"]
     if estimate is None:  # a control with no maximiser has an infinite error
         return [at_most(name, np.inf, 0.0) for name in names]
@@ -216,18 +207,15 @@ def _proof(problem: TrimmedProblem, truth: Array, estimate: Array, lam: float, v
     inverse, kappa = float(ratios.min()), nu * variance * ratios.min() ** 2 / 2
     w = problem.at(estimate - ROUNDING**0.5 * e).weights  # of the best at δ_fit, those that face δ*
     slope, pull = -problem.at(estimate, w).gradient @ e, lam * (on + off)
-    yield at_most(
-        "(11) ⟨∇L(δ_fit, w_fit) − ∇L(δ_fit, w*), e⟩", (w - at_truth.weights) @ problem.P @ e, ROUNDING
-    )
+    mismatch = (w - at_truth.weights) @ problem.P
+    yield at_most("(11) ⟨∇L(δ_fit, w_fit) − ∇L(δ_fit, w*), e⟩", mismatch @ e, ROUNDING)
     name = "(24) κ‖e‖² against ½λ‖e‖₁ − ⟨∇L(δ_fit, w_fit), e⟩"
     yield inequality(name, kappa * error**2, pull / 2 + slope, "L for −L, as printed", pull / 2 - slope)
     name = "(25) λ‖e_rest‖₁ − ⟨∇L(δ_fit, w_fit), e⟩ against λ‖e_S‖₁"
-    yield inequality(
-        name, lam * off + slope, lam * on * _ROOM, "δ_fit taken for the fit at λ/10", lam * on / 10
-    )
+    yield inequality(name, lam * off + slope, lam * on * _ROOM, "λ/10 for λ", lam * on / 10)
 
     chain = {
-        "": 1.5 * lam * np.sqrt(S.sum()) * error,
+        "the error ‖e‖": 1.5 * lam * np.sqrt(S.sum()) * error,
         "√k‖e‖ for ‖e_S‖₁, and 0 for ‖e_rest‖₁": 1.5 * lam * on - 0.5 * lam * off,
         "½λ for each entry of ∇L(δ*, w*)": _fall(problem, truth, estimate),
         "the least ratio 1/C_r for each row's": nu * np.var(Q @ e) * inverse,
@@ -235,15 +223,12 @@ def _proof(problem: TrimmedProblem, truth: Array, estimate: Array, lam: float, v
         "the least variance for that along e": kappa * error**2,
     }
     links = [at_most(name, less, more * _ROOM) for (_, more), (name, less) in pairwise(chain.items())]
-    curvature = nu * least_variance(Q, ratios / len(Q), truth, estimate)[0]
+    curvature = nu * least_variance(Q, ratios * problem.b, truth, estimate)[0]
     sharpest = np.linalg.norm(lam + np.abs(at_truth.gradient[S])) / curvature if curvature else np.inf
     yield from (*links, at_most("‖e‖ against the sharpest bound of this argument", error, sharpest * _ROOM))
     yield {"κ": kappa, "C_r": 1 / inverse if inverse else np.inf}
     bounds = error / np.cumprod([1, *(max(link.tightness * _ROOM, ROUNDING) for link in links)])
-    rows = [
-        fill(f"{name}: {bound:.3g}", 30)
-        for name, bound in zip(["the error ‖e‖", *[*chain][1:]], bounds, strict=True)
-    ]
+    rows = [fill(f"{name}: {bound:.3g}", 30) for name, bound in zip(chain, bounds, strict=True)]
     yield plot(
         "the bound on ‖e‖, after this step and those above",
         "what the proof puts for what",
@@ -283,10 +268,8 @@ def least_variance(Q: Array, weights: Array, truth: Array, estimate: Array) -> t
         corners = np.hstack([X[:, S] * sign, rest])
         shares = nnls(np.vstack([corners, sums]), np.r_[0 * weights, [sums.max()] * 2])[0]
         r, on, (up, down) = corners @ shares, shares[: S.sum()], shares[S.sum() :].reshape(2, -1)
-        distance = max((r @ X[:, S] * sign).min() + (r @ rest).min(), 0) / max(
-            float(np.linalg.norm(r)), ROUNDING
-        )
-        floors.append(distance**2 / 10)
+        nearest = max((r @ X[:, S] * sign).min() + (r @ rest).min(), 0)
+        floors.append(nearest**2 / (r @ r) / 10 if nearest else 0.0)
         ceilings.append(r @ r / (on @ on + 9 * np.sum((up - down) ** 2)))
     floor = max(least, min(floors))
     scope = "the cone" if every else "the part of the cone with the signs of e_S; the rest is not searched"

@@ -16,23 +16,11 @@ from ..penalties import L1, L2, Hook, Penalty, Separable
 from ..problems import SymmetricProblem, ThresholdProblem, TrimmedProblem, TwoSidedProblem
 from ..results import ModelSolution
 from ..solving import certified, certify, lambda_max
-from .common import (
-    DELTA_TOL,
-    GAP,
-    VALUE_TOL,
-    has_full_rank,
-    identity,
-    log_ratios,
-    own,
-    paper_claim,
-    same_answer,
-    solved,
-    sup,
-)
-from .report import Comparison, Hypothesis
+from . import common
+from .common import DELTA_TOL, GAP, VALUE_TOL, Tests, identity, paper_claim, same_answer, solved, sup
+from .report import Hypothesis
 from .steps import Steps, at_most, control, equal, given, given_maximiser
 
-Tests = list[Comparison]
 _KKT_TOL = 1e-5  # multipliers are less accurate than the optimal value
 _DEGENERATE = 10 * GAP**0.5  # where a row is on the threshold at a whole weight, a solver may be this far off
 _SLACK_TOL = 1e-9  # the Slater point is evaluated, not solved for, so only rounding enters
@@ -78,7 +66,7 @@ def proposition_1(
     yield given_maximiser(problem)
     R, spread = problem.program.R, problem.spread  # full rank makes δ unique, as does a ridge on every column
     if not isinstance(R, Separable) or len(R.strengths(spread)[1]) < len(spread):
-        yield has_full_rank(problem.Q)
+        yield common.has_full_rank(problem.Q)
     problem = _standardised(problem)
     yield from _agreement(problem)
     slack = _slater_slack(problem)
@@ -132,7 +120,7 @@ def kkt_conditions(
         doubt = test.measured if _KKT_TOL < test.measured < _DEGENERATE else 0
         yield at_most(test.quantity, test.measured, test.bound, uncertainty=doubt)
 
-    a, nu, z = problem.a, problem.nu, log_ratios(problem.Q, delta, problem.P)
+    a, nu, z = problem.a, problem.nu, common.log_ratios(problem.Q, delta, problem.P)
     R, tol = problem.program.R.value(delta), _KKT_TOL * max(1, abs(t))
     other_t, epsilon = t + 1, np.random.default_rng(seed).random(len(a))
     lagrangian = -alpha @ (z - other_t + epsilon) - alpha_slack @ epsilon + a @ epsilon - nu * other_t + R
@@ -147,11 +135,8 @@ def kkt_conditions(
     # No gradient at 0 exceeds the range of the data, so this penalty makes δ = 0 and t = 0.
     ranges = np.ptp(np.vstack([problem.P, problem.Q]), axis=0)
     flat = problem.replace(nu=min(nu, 0.5), penalty=L1(1, factors=ranges))
-    at_zero, wrong, hard = (
-        _multipliers(solved(criterion(flat))),
-        problem.at(delta + 0.5),
-        a * np.round(alpha / a),
-    )
+    at_zero = _multipliers(solved(criterion(flat)))
+    wrong, hard = problem.at(delta + 0.5), a * np.round(alpha / a)
     yield control("t = 0, under a large L1 penalty", _conditions(flat, *at_zero)[0])
     yield control("α left out", _conditions(problem, delta, t, 0 * alpha, alpha_slack)[1])
     yield control("α and α' swapped", _conditions(problem, delta, t, alpha_slack, alpha)[2])
@@ -195,9 +180,7 @@ def footnote(
     def vanishing(share: float) -> Tests:
         found = solved(criterion(_standardised(problem.replace(penalty=L1(share * top))))).variables
         names = {"t": "t", "delta": "‖δ‖∞", "epsilon": "‖ε‖∞"}
-        return [
-            at_most(label, sup(found[name]), DELTA_TOL, uncertainty=noise) for name, label in names.items()
-        ]
+        return [at_most(text, sup(found[key]), DELTA_TOL, uncertainty=noise) for key, text in names.items()]
 
     yield from (*vanishing(1.05), *vanishing(1.1))
     yield control("λ = 0.95 λ_max", *vanishing(0.95))
@@ -260,7 +243,7 @@ def no_duality_gap(
 
 
 def _problem(X_p: Any, X_q: Any, nu: Any, penalty: Any, n: int, d: int, seed: int) -> TrimmedProblem:
-    if own(X_p=X_p, X_q=X_q):
+    if common.own(X_p=X_p, X_q=X_q):
         return TrimmedProblem(X_p, X_q, nu, penalty)
     data = cube(n, d, k=1 if d == 1 else 2, seed=seed)
     return TrimmedProblem(data.X_p, data.X_q, 0.75 if nu is None else nu, penalty)

@@ -1,7 +1,7 @@
 """The other losses, which are not in the paper: their duals, and what they come to in special cases."""
 
+from functools import partial
 from itertools import product
-from typing import Any
 
 import numpy as np
 
@@ -20,13 +20,7 @@ def _problems(rng: np.random.Generator, n: int = 60) -> TrimmedProblem:
     return TrimmedProblem(rng.uniform(-0.9, 1.2, (n, 2)), rng.uniform(-1, 1, (n + 10, 2)), 0.875, L2(0.05))
 
 
-@claim(
-    "Each loss's dual",
-    "Under each divergence and trimming, the dual has no gap.",
-    cases=_problems,
-    runs=1,
-    tries=2,
-)
+@claim("Each loss's dual", "It has no gap, for any built-in loss.", cases=_problems, runs=1, tries=2)
 def each_loss_has_no_gap(problem: TrimmedProblem) -> Steps:
     """The primal and the dual are solved apart in cvxpy. Each control is the dual of another of the losses."""
     yield given("R = λ‖δ‖² with λ > 0", isinstance(problem.penalty, L2) and problem.penalty.lam != 0)
@@ -34,50 +28,33 @@ def each_loss_has_no_gap(problem: TrimmedProblem) -> Steps:
     problems = {f"{f} with {psi}": problem.replace(divergence=f, trimming=psi) for psi, f in losses}
     duals = [solved(dual(each)) for each in problems.values()]
     for k, (name, each) in enumerate(problems.items()):
-        found, other = solved(primal(each)), duals[k - 4]
-        yield from same_answer(name, each, found, duals[k].delta, duals[k].value)
-        yield control(
-            f"{name}: the other trimming's dual", *same_answer(name, each, found, other.delta, other.value)
-        )
+        against = partial(same_answer, name, each, solved(primal(each)))
+        yield from against(duals[k].delta, duals[k].value)
+        yield control(f"{name}: the other trimming's dual", *against(duals[k - 4].delta, duals[k - 4].value))
 
 
-@claim(
-    "Soft trimming", "As its width τ falls, it tends to the hinge: as τ², and then as τ.", deterministic=False
-)
+@claim("Soft trimming", "It tends to the hinge with its width τ: as τ², and then as τ.", deterministic=False)
 def soft_trimming(n: int = 4000, runs: int = 12, seed: int = 0) -> Steps:
     """While τ spans many rows, but is small beside the scores' range, the value is within order τ² of the hinge's.
 
     Below the rows' spacing only the tied ones feel τ, and δ's distance is of its order. The control has another ν.
     """
-    rng, wide, narrow = (
-        np.random.default_rng(seed),
-        np.geomspace(0.002, 0.008, 3),
-        np.geomspace(1e-5, 1e-4, 3),
-    )
+    rng, wide, narrow = np.random.default_rng(seed), np.array([2, 4, 8]) / 1e3, np.array([1, 3, 10]) / 1e5
 
     def distances(rows: int, widths: Array, nu: float = 0.875) -> Array:
-        """In value and in δ, by run and width."""
-        found: Any = []
-        for problem in (_problems(rng, rows) for _ in range(runs)):
-            hinge, *softs = map(
-                certified, [problem, *(problem.replace(nu=nu, trimming=Soft(t)) for t in widths)]
-            )
-            found.append(
-                [[hinge.objective - s.objective, np.linalg.norm(hinge.delta - s.delta)] for s in softs]
-            )
-        return np.abs(np.moveaxis(found, 2, 0))
+        """In value and in δ, on a new sample."""
+        hinge = certified(_problems(rng, rows))
+        softs = [certified(hinge.problem.replace(nu=nu, trimming=Soft(width))) for width in widths]
+        in_delta = np.linalg.norm([hinge.delta - soft.delta for soft in softs], axis=1)
+        return np.array([[hinge.objective - soft.objective for soft in softs], in_delta])
 
-    in_value, in_delta = distances(n, wide)[0], distances(30, narrow)[1]
-    yield rate("the distance in value, for a wide τ", in_value, wide, 2)
-    yield rate("the distance in δ, for a narrow τ", in_delta, narrow, 1)
-    yield control(
-        "ν = 0.8", rate("the distance in δ, for a narrow τ", distances(30, narrow, 0.8)[1], narrow, 1)
-    )
+    yield rate("the distance in value, for a wide τ", [distances(n, wide)[0] for _ in range(runs)], wide, 2)
+    near, stalled = ([distances(30, narrow, nu)[1] for _ in range(runs)] for nu in (0.875, 0.8))
+    yield rate(name := "the distance in δ, for a narrow τ", near, narrow, 1)
+    yield control("ν = 0.8", rate(name, stalled, narrow, 1))
 
 
-@claim(
-    "Logistic regression", "It is Bounded(0, 1/α) over the pooled sample.", cases=_problems, runs=3, tries=10
-)
+@claim("Logistic regression", "It is Bounded(0, 1/α) over the pooled rows.", cases=_problems, runs=3, tries=9)
 def logistic_regression(problem: TrimmedProblem) -> Steps:
     """With α the numerator's share of the pooled rows, scikit-learn's slope is δ/(1 − α), and its probability is αr."""
     from sklearn.linear_model import LogisticRegression
@@ -89,14 +66,11 @@ def logistic_regression(problem: TrimmedProblem) -> Steps:
     slope = theirs.fit(X, np.arange(len(X)) < len(P)).coef_[0]
     yield identity("the slope", slope, fit.delta / (1 - alpha), "δ itself", fit.delta, DELTA_TOL)
     kliep = certified(pooled.replace(divergence=KL()))
-    yield identity(
-        "the probability", theirs.predict_proba(X)[:, 1], alpha * fit.ratio(X), "KL", alpha * kliep.ratio(X)
-    )
+    chances = theirs.predict_proba(X)[:, 1]
+    yield identity("the probability", chances, alpha * fit.ratio(X), "KL", alpha * kliep.ratio(X))
 
 
-@claim(
-    "Least squares", "With no ratio at 0, χ² at ν = 1 has a closed form.", cases=_problems, runs=3, tries=10
-)
+@claim("Least squares", "With no ratio at 0, χ² has a closed form.", cases=_problems, runs=3, tries=9)
 def least_squares(problem: TrimmedProblem) -> Steps:
     """δ = cov(Q)⁻¹ (mean P − mean Q), as long as each 1 + δ·(q − mean Q) is positive."""
     P, Q = (np.asarray(X) - problem.Q.mean(axis=0) for X in (problem.P, problem.Q))

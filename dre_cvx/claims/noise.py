@@ -19,19 +19,15 @@ Draw = Callable[..., Dataset]
 _RADIUS = 0.25  # of the ball about δ*
 
 
-@claim(
-    "Assumptions 6 and 7", "On the cube, ∇²L is bounded and r is sub-Gaussian near δ*.", deterministic=False
-)
+@claim("Assumptions 6 and 7", "On the cube, ∇²L is bounded and r is sub-Gaussian.", deterministic=False)
 def assumptions(n: int = 20_000, d: int = 5, seed: int = 0) -> Steps:
     """With r ≤ C_r, the Hessian is at most ν C_r cov(Q), and Hoeffding's lemma gives K = C_r²/8.
 
     The controls keep the cube's constants on other rows. Gaussians, as in section 9, have no such K at all.
     """
     data = cube(n, d, seed=(rng := np.random.default_rng(seed)))
-    deltas, a = (
-        data.delta + np.vstack([np.zeros(d), _RADIUS * directions(rng, 10, d)]),
-        np.geomspace(0.01, 10, 12),
-    )
+    deltas = data.delta + np.vstack([np.zeros(d), _RADIUS * directions(rng, 10, d)])
+    a = np.geomspace(0.01, 10, 12)
     C_r = np.exp(max(log_ratios(data.X_q, delta).max() for delta in deltas))
 
     def bounded(Q: Array) -> Comparison:
@@ -51,9 +47,7 @@ def assumptions(n: int = 20_000, d: int = 5, seed: int = 0) -> Steps:
     yield control("Gaussian rows", smooth(rng.normal(size=(n, d))))
 
 
-@claim(
-    "The gradient's tails", "P(‖∇L(δ*, w*)‖∞ ≥ λ) ≤ 2d exp(−nλ²/2σ²), and not exp(−cn).", deterministic=False
-)
+@claim("The gradient's tails", "P(‖∇L(δ*, w*)‖∞ ≥ λ) ≤ 2d exp(−nλ²/2σ²).", deterministic=False)
 def tails(n: int = 1600, d: int = 8, runs: int = 400, seed: int = 0, n_jobs: int | None = None) -> Steps:
     """(29) and (31), at the λ for which that bound is 0.9 and 0.2. σ²/n is the largest variance of an entry of ∇L.
 

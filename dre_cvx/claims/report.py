@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from textwrap import fill
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
@@ -257,12 +257,10 @@ class Report(Stored, Displayed):
         broken = [tightest(control.tests) for control in self.controls[:_MOST_ROWS]]
         rows = list(dict.fromkeys(test.quantity for test in [*tests, *broken]))
         series = [Series("bound", "a test fails past this", [1, 1], [-1, len(rows)], False)]
-        for role, label, marks in [
-            ("measured", "as claimed", tests),
-            ("control", "one thing broken", broken),
-        ]:
+        kinds: Any = [("measured", "as claimed", tests), ("control", "one thing broken", broken)]
+        for role, label, marks in kinds:
             ratios = np.clip([test.tightness for test in marks], 1 / _WIDEST, _WIDEST)
-            series += [Series(role, label, ratios, [rows.index(t.quantity) for t in marks], False)]  # type: ignore[arg-type]
+            series += [Series(role, label, ratios, [rows.index(t.quantity) for t in marks], False)]
         names = {"yticks": range(len(rows)), "yticklabels": [fill(row, 42) for row in rows]}
         axes = {"xscale": "log", "ylim": (len(rows) - 0.5, -0.5), **names}
         return Chart("measured / bound, cut off at 10⁻⁴ and 10⁴", "test", series, axes)

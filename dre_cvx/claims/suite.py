@@ -1,5 +1,6 @@
 """Claims by name: `verify` them, or search longer for a `counterexample`."""
 
+import math
 import re
 import time
 from collections.abc import Callable, Iterator
@@ -18,7 +19,7 @@ from .losses import each_loss_has_no_gap, least_squares, logistic_regression, so
 from .noise import assumptions, tails
 from .page import page
 from .rates import theorem_2, theorem_3
-from .report import Report, tightest
+from .report import Comparison, Report, tightest
 from .search import Climb, Search
 from .svm import proposition_2, proposition_2_exact
 from .trial import Claim, described
@@ -101,17 +102,13 @@ class Summary(Stored, Displayed):
 
     def map(self) -> Table:
         """Each of the `steps` with its function, its verdict, its tightest test and its control."""
-        rows = []
+        header, rows = ["step", "function", "verdict", "tightest test", "measured/bound", "control"], []
         for label, report in self.steps.items():
-            test = tightest(report.tests) if report.tests else None
-            said = (
-                [test.quantity.removeprefix(label).strip(": "), f"{test.tightness:.2g}"] if test else [""] * 2
-            )
+            test = tightest(report.tests or [Comparison("", math.nan, 1)])
+            said = test.quantity.removeprefix(label).strip(": "), f"{test.tightness:.2g}"
             controls = "; ".join(control.text for control in report.controls)
             rows.append([label, CHECKS[STEPS[label]][0].__name__, report.verdict, *said, controls])
-        return Table(
-            ["step", "function", "verdict", "tightest test", "measured/bound", "control"], rows, len(rows)
-        )
+        return Table(header, rows, limit=len(rows))
 
     @property
     def ok(self) -> bool:
@@ -267,10 +264,8 @@ def named(claim: str | int) -> str:
     names = {_bare(check.__name__): name for name, (check, _) in CHECKS.items()}
     names |= {_bare(name): name for name in [*CHECKS, *STEPS]}
     if _bare(claim) not in names:
-        steps = "the steps (13) to (40), 'Assumption 6' and 'Assumption 7'"
-        raise ValueError(
-            f"There is no claim {claim!r}. The claims are {', '.join(map(repr, CHECKS))}; and {steps}."
-        )
+        known = f"{', '.join(map(repr, CHECKS))}; and the steps (13) to (40) and 'Assumption 6' and 7"
+        raise ValueError(f"There is no claim {claim!r}. The claims are {known}.")
     return names[_bare(claim)]
 
 

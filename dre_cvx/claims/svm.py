@@ -74,9 +74,7 @@ def _to_the_slack_form(problem: SymmetricProblem, lam: float) -> Steps:
     yield identity(name, untrimmed, z.mean() + y.mean(), "1/r for r₂", z.mean() + inverse.mean())
     hinges = np.minimum([z - 1, y - 1], 0)
     trimmed = hinges.mean(axis=1).sum() - R
-    yield identity(
-        "(14) the trimmed objective", problem.objective(delta), trimmed, "no trimming", untrimmed - R
-    )
+    yield identity("(14) the objective", problem.objective(delta), trimmed, "no trimming", untrimmed - R)
     name = "(15) the slack form's value is minus (14)'s"
     yield identity(name, certified(problem).objective, -found.value, "its sign kept", found.value)
     slacks = [found.variables["epsilon"], found.variables["epsilon_q"]]

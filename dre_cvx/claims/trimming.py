@@ -175,9 +175,8 @@ def proof_of_lemma_3(n: int = 20_001, seed: int = 0) -> Steps:
 
     Each is tested at 12 directions and 5 lengths of u. L₁ and L₂ are from the Dvoretzky–Kiefer–Wolfowitz inequality.
     """
-    P, Q = (rng := np.random.default_rng(seed)).uniform(
-        -1, 1, (2, n | 1, 2)
-    )  # odd, so that a row is on the border
+    rng = np.random.default_rng(seed)
+    P, Q = rng.uniform(-1, 1, (2, n | 1, 2))  # an odd number, so that a row is on the border
     problem, truth, x, n = TrimmedProblem(P, Q, 0.5), np.array([1.0, 0]), P[:, 0], len(P)
     angles = rng.random() + np.arange(12) * np.pi / 6
     us = np.kron([[1e-7], [1e-3], [0.01], [0.1], [0.3]], np.transpose([np.cos(angles), np.sin(angles)]))
@@ -194,28 +193,20 @@ def proof_of_lemma_3(n: int = 20_001, seed: int = 0) -> Steps:
 
     mismatch = [sup((end.weights - was_kept / n) @ (P - end.u @ Q)) for end in ends]
     whole, half = (np.mean(norms * (rows | border), axis=1) for rows in (moved, moved & kept))
-    yield inequality(
-        "(32) the mismatch against Σ ‖x‖∞/n on M and the border", mismatch, whole, "M₂ left out", half
-    )
-    falls, rises = (
-        [(start.scores - end.scores).max() for end in ends],
-        [e.threshold - start.threshold for e in ends],
-    )
+    yield inequality("(32) the mismatch against M and the border", mismatch, whole, "M₂ left out", half)
+    falls = [(start.scores - end.scores).max() for end in ends]
     yield inequality("(33) a score's fall against C_lip‖u‖", falls, shift, "half of C_lip", shift / 2)
     name, cut = "(34) the sample's cut is within L₁/√n of the population's", np.median(x)
     yield at_most(name, abs(cut), epsilon)
     yield control("x₁ to the power 1/9: no density at the cut", at_most(name, abs(cut) ** (1 / 9), epsilon))
-    yield inequality(
-        "(35) the threshold's rise against C_lip‖u‖", rises, shift, "a tenth of C_lip", shift / 10
-    )
-    narrow = "a zone that does not grow with u", epsilon
-    yield inequality(
-        "(36) no row above T is kept", most(x, kept | was_kept), zone, f"{narrow[0]}, above", epsilon
-    )
-    yield inequality(
-        "(37) every row below T is", most(-x, ~(kept & was_kept)), zone, f"{narrow[0]}, below", epsilon
-    )
-    yield inequality("(38) M lies in T", most(abs(x), moved), zone, *narrow)
+    rises = [end.threshold - start.threshold for end in ends]
+    yield inequality("(35) the threshold's rise against C_lip‖u‖", rises, shift, "C_lip/10", shift / 10)
+    for name, reach, side in [
+        ("(36) no row above T is kept", most(x, kept | was_kept), "above"),
+        ("(37) every row below T is kept", most(-x, ~(kept & was_kept)), "below"),
+        ("(38) M lies in T", most(abs(x), moved), "on both sides"),
+    ]:
+        yield inequality(name, reach, zone, f"T does not grow with u, {side}", epsilon)
     name, bound = "(39) Σ ‖x‖∞/n on T against (C_CDF‖u‖ + L/√n) C_p", (zone + epsilon) * norms.max()
     yield at_most(name, np.mean(norms * (abs(x) <= zone[:, None]), axis=1), bound)
     atom = np.mean(norms * (abs(x) <= np.maximum(zone, 0.4)[:, None]), axis=1)
@@ -223,9 +214,7 @@ def proof_of_lemma_3(n: int = 20_001, seed: int = 0) -> Steps:
     yield inequality("(40) the border lies in T", most(abs(x), border), zone, "L₁ left out", 2 * shift)
 
 
-@paper_claim(
-    "Lemma 4", "‖∇L(δ*, w*)‖∞ ≤ sampling error + 2C_r²C_q × Q's share past the cut.", deterministic=False
-)
+@paper_claim("Lemma 4", "‖∇L(δ*, w*)‖∞ ≤ sampling error + 2C_r²C_q × Q's leak.", deterministic=False)
 def lemma_4(
     X_p: Any = None,
     X_q: Any = None,

@@ -60,10 +60,8 @@ class Sensitivity(Frozen, Displayed):
     def _blocks(self) -> list[str | Table]:
         if self.parameter in _SAMPLES:
             sizes = np.linalg.norm(self.right * self._spread * self._spread[:, None], axis=2)
-            rows = [
-                [int(i), self.feature_names[sizes[i].argmax()], sizes[i].max()]
-                for i in np.argsort(-sizes.max(1))
-            ]
+            order, names = np.argsort(-sizes.max(axis=1)), self.feature_names
+            rows = [[int(i), names[sizes[i].argmax()], sizes[i].max()] for i in order]
             title = f"The rows of {self.parameter} that move δ most, for a move of one spread"
             return [title, Table(["row", "feature", "‖δ's move‖ in spreads"], rows, limit=10)]
         if self.parameter in _ROWS:
@@ -210,12 +208,10 @@ class _Optimum:
     def in_rows(self, sample: str, sign: int) -> tuple[Array, Array]:
         """The same as each entry of P or of Q moves: that changes the row's score by δ, and its gradient directly."""
         if not self.is_unique:
-            raise ValueError(
-                "Collinear columns leave δ free, and moving a row would end that. Add an L2 penalty."
-            )
+            raise ValueError("Collinear columns leave δ free until a row moves. Add an L2 penalty.")
         own, count, (width, free) = _SAMPLES.index(sample), len(self.sides), self.basis.shape
         n, cuts = len(getattr(self.problem, sample)), self._thresholds(False, np.zeros(count, bool)) or []
-        alone, crowded = self._tied_alone(own, cuts) if own < count else ([], [])
+        alone, crowded = self._tied_alone(own, cuts)
         self.problem.program.require_room(n * width, width + len(alone))
         # For each row: its weight in the gradient; and, per unit of δ·x, its pull and each margin's shift.
         weights, pulls, shifts = np.zeros(n), np.zeros((n, len(self.H))), np.zeros((n, count + len(alone)))
@@ -227,21 +223,13 @@ class _Optimum:
                 shifts[alone, count + np.arange(len(alone))] = side.sign
             else:
                 weights -= side.sign * w.sum() * scores.u
-                pulls[:, :free] -= (
-                    w.sum() * scores.curvatures[:, None] * (side.reference.rows - scores.centre) @ self.basis
-                )
+                centred = (side.reference.rows - scores.centre) @ self.basis
+                pulls[:, :free] -= w.sum() * scores.curvatures[:, None] * centred
                 shifts[:, k] = -side.sign * scores.u * (side.t0 is not None)
-        direct, by_score = (
-            np.kron(weights[:, None], np.pad(self.basis, [(0, 0), (0, count)])),
-            self.delta[:, None],
-        )
-        moves = self._moves(
-            self._cone(cuts, own, alone), direct + np.kron(pulls, by_score), np.kron(shifts, by_score), sign
-        )
-        slopes, values = (
-            (moves[:, :free] @ self.basis.T).reshape(n, width, width),
-            np.outer(weights, self.delta),
-        )
+        pulls, shifts = (np.kron(each, self.delta[:, None]) for each in (pulls, shifts))
+        pulls[:, :free] += np.kron(weights[:, None], self.basis)
+        moves = self._moves(self._cone(cuts, own, alone), pulls, shifts, sign)[:, :free] @ self.basis.T
+        slopes, values = moves.reshape(n, width, width), np.outer(weights, self.delta)
         if self.delta.any():
             slopes[crowded] = values[crowded] = np.nan
         return slopes + 0.0, values
@@ -260,12 +248,11 @@ class _Optimum:
 
     def _tied_alone(self, k: int, cuts: list[float]) -> tuple[Any, Any]:
         """The tied rows whose weights are determined, and the others."""
-        tied = self._tied(k, cuts)[: None if self.sides[k].side.trims else 0]
-        margins = self._margins(k, tied)
-        fixed = (
-            1 - np.sum(orth(margins, _DEPENDENT) ** 2, axis=1) < _WHOLE if len(tied) else np.zeros(0, bool)
-        )
-        return tied[fixed], tied[~fixed]
+        if k == len(self.sides) or not self.sides[k].side.is_kinked:
+            return [], []
+        tied = self._tied(k, cuts)
+        leverages = np.sum(orth(self._margins(k, tied), _DEPENDENT) ** 2, axis=1)
+        return tied[leverages > 1 - _WHOLE], tied[leverages <= 1 - _WHOLE]
 
     def _perturbation(self, parameter: str) -> tuple[Array, Array, Array, Array]:
         """What it adds, at fixed δ, to the gradient, each side's missing weight, its margins, and the value."""
@@ -331,10 +318,8 @@ class _Optimum:
         at_most = [-np.eye(width, width + count + len(alone))[self.rays]]
         for k, (scores, w) in enumerate(zip(self.sides, self.weights, strict=True)):
             side, tied = scores.side, self._tied(k, cuts)
-            shifts = (
-                np.tile(np.eye(count)[k], (len(tied), 1)),
-                (tied[:, None] == np.array(alone)) & (k == own),
-            )
+            singly = (tied[:, None] == np.array(alone)) & (k == own)
+            shifts = np.tile(np.eye(count)[k], (len(tied), 1)), singly
             rows, which = np.unique(np.hstack([self._margins(k, tied), *shifts]), axis=0, return_inverse=True)
             shares = np.bincount(which.ravel(), w[tied]) / np.bincount(which.ravel(), side.masses[tied])
             equal.append(rows[(shares > _WHOLE) & (shares < 1 - _WHOLE)])

@@ -7,15 +7,14 @@ import numpy as np
 from ..conic import cp, nodes_of
 from ..losses import KL
 from ..penalties import Separable
-from .trees import PART, constraint, label, shown, tex
+from .trees import PART, constraint, label, shown, tex, words
 
+_LETTERS = [("a", "z_i", "i", ""), ("b", "y_j", "j", "_q")]  # of a side: its masses, scores, index and suffix
+_SCORES = {"": r"\delta \cdot p_i", "_q": r"-\delta \cdot q_j"}
 _ON_THE_DENOMINATOR = {"u", "w_q", "epsilon_q"}  # variables with an entry for each of its rows
 
 
-def statement(
-    goal: str, objective: str, constraints: list[str], defined: list[str], unnamed: list[Any]
-) -> str:
-    """One aligned block."""
+def _block(goal: str, objective: str, constraints: list[str], defined: Any, unnamed: list[Any]) -> str:
     shapes = [rf"C_{{{k + 1}}}{_shape(array)}" for k, array in enumerate(unnamed)]
     lines = [rf"{goal} \quad & {objective}"]
     for heading, group in [("subject to", constraints), ("where", [*defined, r",\ ".join(shapes)])]:
@@ -24,38 +23,53 @@ def statement(
     return "$$\\begin{aligned}\n" + " \\\\\n".join(lines).replace(PART, "") + "\n\\end{aligned}$$"
 
 
-def criterion(problem: Any) -> str:
-    """What a problem maximises, side by side."""
-    terms, scores, limits, unnamed, R = [], [], [], list[Any](), problem.program.R
+def of_model(model: Any, abreast: int) -> str:
+    """Its objective, with so many terms `abreast`, and its constraints with their names and their edits."""
+    unnamed, lines = list[Any](), []
+    objective = tex(model.objective.expr, unnamed, abreast)
+    for name, node in {**model.written, **model.constraint_dict}.items():
+        text = constraint(node, unnamed) if name in model.constraint_dict else r"\text{removed}"
+        note = words(name)
+        if node is not model.written.get(name):
+            edit = "replaced" if name in model.written else "added"
+            text, note = rf"\boxed{{{text}}}", rf"{note}\text{{, {edit}}}"
+        lines.append(rf"{text} \qquad [{note}]")
+    for variable in nodes_of(cp.Variable, [model.objective, *model.constraints]):
+        kinds = [k for k, value in variable.attributes.items() if value is not None and value is not False]
+        lines += [rf"{tex(variable, [])} \text{{ has the attribute }} {words(kind)}" for kind in kinds]
+    return _block(rf"\text{{{model.objective.NAME}}}", objective, lines, model.defined, unnamed)
+
+
+def of_problem(problem: Any) -> str:
+    """What it maximises, side by side."""
+    terms, scores, unnamed, R = [], [], list[Any](), problem.program.R
     A = r"\log N" if isinstance(problem.divergence, KL) else "A"
-    for side, (a, z, i, q) in zip(
-        problem.program.sides, [("a", "z", "i", ""), ("b", "y", "j", "_q")], strict=False
-    ):
-        total, nu, t0 = rf"\sum_{i} {a}_{i}", rf"\nu{q}", "t_{0,q}" if q else "t_0"
+    for side, (a, z, i, q) in zip(problem.program.sides, _LETTERS, strict=False):
+        total, rule = rf"\sum_{i} {a}_{i}", rule_symbol(side)
         if not side.trims:
-            terms += [f"{total} {z}_{i}"]
+            terms += [f"{total} {z}"]
         elif side.t0 is not None:
-            hinge = rf"\min({z}_{i} - {t0}, 0)" if side.is_kinked else rf"\psi({z}_{i} - {t0})"
-            terms += [f"{total} {hinge}"]
+            terms += [rf"{total} \min({z} - {rule}, 0)" if side.is_kinked else rf"{total} \psi({z} - {rule})"]
         elif side.is_kinked:
-            terms += [
-                rf"\min_{{0 \le w \le {a},\ \mathbf{{1}}^\top w = {nu}}} \Big[\sum_{i} w_{i} {z}_{i}\Big]"
-            ]
+            terms += [rf"\min_{{0 \le w \le {a},\ \sum w = {rule}}} \Big[\sum_{i} w_{i} {z}\Big]"]
         else:
-            terms += [rf"\max_t \Big[{total} \psi({z}_{i} - t) + {nu} t\Big]"]
-        scores += [
-            rf"y_j = -\delta^\top q_j - {A}_q(\delta)" if q else rf"z_i = \delta^\top p_i - {A}(\delta)"
-        ]
+            terms += [rf"\max_t \Big[{total} \psi({z} - t) + {rule} t\Big]"]
+        scores += [rf"{z} = {_SCORES[q]} - {A}{q}(\delta)"]
+    gain, limits = " + ".join(terms), []
     if cost := penalty(R):
-        objective = " + ".join(terms) + f" - {cost}" * (cost != "0")
+        objective = gain + f" - {cost}" * (cost != "0")
     else:
         delta = cp.Variable(len(problem.spread), name="delta")
-        objective, limits = (
-            tex(shown(0, " + ".join(terms)) - R.expression(delta), unnamed),
-            R.restrictions(delta),
-        )
+        objective = tex(shown(0, gain) - R.expression(delta), unnamed)
+        limits = [constraint(each, unnamed) for each in R.restrictions(delta)]
     defined = [r",\quad ".join(scores), *definitions(problem, dual=False)]
-    return statement(r"\max_\delta", objective, [constraint(c, unnamed) for c in limits], defined, unnamed)
+    return _block(r"\max_\delta", objective, limits, defined, unnamed)
+
+
+def rule_symbol(side: Any) -> str:
+    """Its ν or its t0."""
+    nu, t0 = (r"\nu#", "t_0#") if side.sign > 0 else (r"\nu_q#", "t_{0,q}#")
+    return nu if side.t0 is None else t0
 
 
 def penalty(R: Any) -> str:
@@ -74,32 +88,23 @@ def penalty(R: Any) -> str:
 
 def definitions(problem: Any, dual: bool) -> list[str]:
     """Of the symbols in its formulations. A loss shows as its own cvxpy expression, so that a user's does too."""
-    program, s, lines = problem.program, cp.Variable(2, name="s"), []
-    is_kl, sides = isinstance(program.divergence, KL), list(zip(program.sides, ("", "_q"), strict=False))
-    for _, q in () if dual else sides:
-        total, score = (
-            (r"\sum_i a_i#", r"-\delta# \cdot p_i#") if q else (r"\sum_j b_j#", r"\delta# \cdot q_j#")
-        )
+    program, s, R = problem.program, cp.Variable(2, name="s"), problem.program.R
+    is_kl, lines = isinstance(program.divergence, KL), []
+    for q in () if dual else ("", "_q")[: len(program.sides)]:
+        total = r"\sum_i a_i#" if q else r"\sum_j b_j#"
+        score = r"-\delta# \cdot p_i#" if q else r"\delta# \cdot q_j#"
         least = rf"A{q}#(\delta#) = \min_c \Big[{total} {{f^*}}#({score} + c) - c\Big]"
         lines += [rf"N{q}#(\delta#) = {total} \exp({score})" if is_kl else least]
     if not is_kl:
-        lines += [r"D#(u \,\|\, v) = \sum_j v_j f#(u_j / v_j)"] * dual
-        lines += [
-            rf"{{f^*}}#(s) = {tex(program.divergence.expression(s), [])}, \text{{ the conjugate of }} f#"
-        ]
+        lines += [r"D#(u \,\|\, v) = \sum_j v_j f#(u_j / v_j), \text{ with the conjugate}"] * dual
+        lines += [f"{{f^*}}#(s) = {tex(program.divergence.expression(s), [])}"]
     if not program.trimming.is_kinked:
         lines += [rf"\psi#(s) = {tex(program.trimming.expression(s), [])}"]
-    numbers = {rf"\nu{q}": side.nu for side, q in sides if side.t0 is None}
-    numbers |= {"t_{0,q}" if q else "t_0": side.t0 for side, q in sides if side.t0 is not None}
-    given = [f"{name}# = {value:.4g}" for name, value in numbers.items()]
-    if isinstance(R := program.R, Separable):
-        pairs = [
-            (name, values) for name, values in zip(_strengths(R), (R.l1, R.l2), strict=True) if values.any()
-        ]
-        given += [
-            name + (_shape(values) if np.ptp(values) else f" = {values[0]:.4g}") for name, values in pairs
-        ]
-    return [*lines, r",\ ".join([f"P#{_shape(program.P)}", f"Q#{_shape(program.Q)}", *given])]
+    given = [f"P#{_shape(program.P)}", f"Q#{_shape(program.Q)}"]
+    given += [f"{rule_symbol(each)} = {each.nu if each.t0 is None else each.t0:g}" for each in program.sides]
+    for name, values in zip(_strengths(R), (R.l1, R.l2), strict=True) if isinstance(R, Separable) else ():
+        given += [name + (_shape(values) if np.ptp(values) else f" = {values[0]:.4g}")] * bool(values.any())
+    return [*lines, r",\ ".join(given)]
 
 
 def name_constants(tree: Any, problem: Any) -> None:

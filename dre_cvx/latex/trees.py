@@ -60,12 +60,9 @@ def tex(node: Any, unnamed: list[Any], abreast: int | None = None) -> str:
     With `abreast`, a sum goes on to a new line after so many terms.
     """
     terms = [term for term in _terms(node, unnamed) if term[1] != "0"]
-    rest = (
-        [_sum([(1, "{}"), *terms[k : k + abreast]]) for k in range(abreast, len(terms), abreast)]
-        if abreast
-        else []
-    )
-    return r" \\ & \quad ".join([_sum(terms[:abreast]), *rest])
+    width = abreast or len(terms) or 1
+    rest = [_sum([(1, "{}"), *terms[k : k + width]]) for k in range(width, len(terms), width)]
+    return r" \\ & \quad ".join([_sum(terms[:width]), *rest])
 
 
 def _sum(terms: list[tuple[int, str]]) -> str:
@@ -78,9 +75,8 @@ def _terms(node: Any, unnamed: list[Any]) -> list[tuple[int, str]]:
     kind, text = type(node).__name__, vars(node).get("tex", INSIDE)
     if text != INSIDE:
         inside = tex(node.args[0], unnamed) if INSIDE in text else ""
-        return [
-            (-1 if text[0] == "-" else 1, text.removeprefix("-").replace(PART, "").replace(INSIDE, inside))
-        ]
+        text = text.replace(PART, "").replace(INSIDE, inside)
+        return [(-1, text[1:]) if text[0] == "-" else (1, text)]
     if kind == "Constant":
         return [_constant(node, unnamed)]
     if kind == "NegExpression":
@@ -114,10 +110,8 @@ def _atom(node: Any, unnamed: list[Any]) -> str:
         return rf"\frac{{{args[0]}}}{{{args[1]}}}"
     if kind == "quad_over_lin" and whole:
         return rf"\|{args[0]}\|_2^2" if args[1] == "1" else rf"\frac{{\|{args[0]}\|_2^2}}{{{args[1]}}}"
-    if kind == "Sum" and whole:
-        return (
-            r"\mathbf{1}^\top " + _bracketed(node.args[0], args[0]) + r"\mathbf{1}" * (node.args[0].ndim == 2)
-        )
+    if kind == "Sum" and node.args[0].ndim == 1:
+        return r"\mathbf{1}^\top " + _bracketed(node.args[0], args[0])
     if kind == "Power" or (kind == "transpose" and node.ndim == 2):
         return _raised(node.args[0], args[0], tex(node.p, unnamed) if kind == "Power" else r"\top")
     if kind in ("index", "special_index"):
@@ -130,9 +124,8 @@ def _atom(node: Any, unnamed: list[Any]) -> str:
 def symbol(name: str) -> str:
     """Of a variable: "epsilon_q" is ε_q."""
     stem, _, rest = name.partition("_")
-    stem = (
-        f"\\{stem}" if stem in _GREEK.split() else stem if len(stem) == 1 and stem.isalpha() else words(stem)
-    )
+    if not (len(stem) == 1 and stem.isalpha()):
+        stem = f"\\{stem}" if stem in _GREEK.split() else words(stem)
     return stem + (f"_{{{words(rest)}}}" if rest else "") + PART
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from ..solving import certified
 from .style import FIT, GREY, TRIMMED, axes, literal, with_legend
 
 _QUIET = Options(progress=False)
+_LOOKS = (TRIMMED, "--", 0.97), (FIT, ".-", 0.92)  # with the height of the marks for no maximiser
 
 
 def influence(problem: Problem, feature: str | None = None, *, ax: Axes | None = None) -> Axes:
@@ -89,34 +91,24 @@ def _chosen(given: Any, feature: str | None) -> tuple[Problem, int, float]:
 def _curves(problem: Any, k: int, x: Any, outliers: Sequence[tuple[float, float]], ax: Axes | None) -> Axes:
     """Against x, the kth coefficient with each of the `outliers`: one more row's distance, and its share."""
     P, Q, ax = np.asarray(problem.P), np.asarray(problem.Q), axes(ax)
-    median, step = (
-        np.median(P[problem.a > 0], axis=0),
-        SD_PER_MAD * problem.spread * (np.arange(P.shape[1]) == k),
-    )
+    median, sd = np.median(P[problem.a > 0], axis=0), SD_PER_MAD * problem.spread[k]
     terms = {"penalty": problem.program.R, "divergence": problem.divergence, "sample_weight_q": problem.b}
     own = {name: getattr(problem, name) for name in [*problem.parameters, "trimming"]}
-    fits: Any = [
-        ("KLIEP" if isinstance(problem.divergence, KL) else "untrimmed", TrimmedProblem, {"nu": 1}, TRIMMED)
-    ]
-    fits += [("trimmed" if problem.program.trims else "this problem", type(problem), own, FIT)]
-    for height, (name, kind, rules, colour) in zip((0.97, 0.92), fits, strict=True):
+    plain = "KLIEP" if isinstance(problem.divergence, KL) else "untrimmed"
+    fits = {
+        plain: partial(TrimmedProblem, nu=1, **terms),
+        "trimmed" if problem.program.trims else "this problem": partial(type(problem), **own, **terms),
+    }
+    for (name, build), (colour, line, height) in zip(fits.items(), _LOOKS, strict=True):
         found = np.full(len(x), np.nan)
         for i, (distance, share) in enumerate(with_progress(outliers, name)):
-            rows, weights = (
-                np.vstack([P, median + distance * step]),
-                np.append((1 - share) * problem.a, share),
-            )
+            rows, weights = np.vstack([P, median]), np.append((1 - share) * problem.a, share)
+            rows[-1, k] += distance * sd
             with suppress(UnboundedError):
-                found[i] = certified(
-                    kind(rows, Q, **rules, **terms, sample_weight_p=weights), options=_QUIET
-                ).delta[k]
-        ax.plot(x, found, ".-" if rules is own else "--", color=colour, label=name)
+                found[i] = certified(build(rows, Q, sample_weight_p=weights), options=_QUIET).delta[k]
+        ax.plot(x, found, line, color=colour, label=name)
         if len(gone := x[np.isnan(found)]):
-            look: Any = {
-                "color": colour,
-                "transform": ax.get_xaxis_transform(),
-                "label": f"{name}: no maximiser",
-            }
-            ax.plot(gone, [height] * len(gone), "x", **look)
+            top, label = ax.get_xaxis_transform(), f"{name}: no maximiser"
+            ax.plot(gone, [height] * len(gone), "x", color=colour, transform=top, label=label)
     ax.set(ylabel=f"δ of {literal(problem.feature_names[k])}", ymargin=0.15)
     return ax

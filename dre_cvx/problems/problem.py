@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from .._utils import Array, Indices, as_number, as_vector, listing
 from ..errors import DataWarning, warn
-from ..latex import criterion
+from ..latex import of_problem
 from ..losses import KL, Divergence, Hinge, Tilt, Trimming
 from ..objective import Pieces, Program, Rule, origin_and_spread
 from ..penalties import Hook, Penalty, Snapshot, Sum, Tunable, fixed_constraints, fixed_penalty
@@ -251,7 +251,7 @@ class Problem(Samples, _Arguments):
         return Pieces(self.program, as_vector(delta, self.P.shape[1], "delta"), held)
 
     def _repr_latex_(self) -> str:
-        return criterion(self)
+        return of_problem(self)
 
     def __repr__(self) -> str:
         stated = "".join(f"{name}={_short(getattr(self, name))}, " for name in self.parameters)

@@ -13,7 +13,6 @@ from ..errors import DataWarning, warn
 from ..kkt import NOT_THE_ORACLE, ModelCheck
 from ..losses import KL
 from ..methods import Attempt
-from ..problems import Problem
 from .answer import Answer
 
 _SOLVED = 1e-3  # of a weight: how far a conic solver's may be off
@@ -66,9 +65,7 @@ class ModelSolution(Frozen, Displayed):
         if "delta" in self.variables:
             return self.variables["delta"]
         if self.parts:
-            raise AttributeError(
-                f"A joined model has a δ for each part, as in .parts[{min(self.parts)!r}].delta."
-            )
+            raise AttributeError(f"Each part has its own δ, as in .parts[{min(self.parts)!r}].delta.")
         if not (self._factor and "moments" in self.multipliers):
             raise AttributeError(
                 "This model has neither a variable 'delta' nor a constraint 'moments' whose multiplier is sure to be "
@@ -120,20 +117,14 @@ class ModelSolution(Frozen, Displayed):
 
     @cached_property
     def _answer(self) -> Answer:
-        delta, sources = self.delta, dict(self._sources)
-        if sources.get("", [None])[0] is None:
-            raise AttributeError(
-                "This needs the problem, which a model that you built or unpickled does not have."
-            )
-        problem: Problem = sources[""][0]
+        delta, (problem, factor, _) = self.delta, dict(self._sources).get("", (None, 0, 0))
+        if problem is None:
+            raise AttributeError("This needs the problem, which a model that you built or unpickled lacks.")
         sides = problem.program.at(delta).sides
         point: dict[str, Any] = {"weights_q": None, "places_q": None, "threshold_q": None}
         for scores, q in zip(sides, ("", "_q"), strict=False):
-            a, prices = (
-                scores.side.masses,
-                np.divide(self.multipliers.get(f"hinge{q}", 0), sources[""][1] or 1),
-            )
-            w = self.variables.get(f"w{q}", prices)
+            a = scores.side.masses
+            w = self.variables.get(f"w{q}", np.divide(self.multipliers.get(f"hinge{q}", 0), factor or 1))
             w = w if w.shape == a.shape else scores.weights()
             trimmed = w < (0.5 if scores.smooth else _SOLVED) * a
             last = scores.own.max(where=~trimmed & (a > 0), initial=-np.inf) - scores.log_normaliser

@@ -1,5 +1,7 @@
 """The appendix's numbered steps: each is found, and the examples that docs/claims.md gives against some are right."""
 
+from pathlib import Path
+
 import cvxpy as cp
 import numpy as np
 import pytest
@@ -8,7 +10,7 @@ from scipy.special import logsumexp
 import dre_cvx as dre
 from dre_cvx import claims
 from dre_cvx.claims import common, curvature, losses, noise, svm
-from dre_cvx.claims.suite import STEPS
+from dre_cvx.claims.suite import CHECKS, STEPS
 from dre_cvx.objective import Pieces
 
 
@@ -124,3 +126,16 @@ def test_assumption_7_fails_for_the_papers_gaussians():
     x = np.arange(-10, 30, 0.01)
     logs = 0.1 * np.expm1(0.75 * x + 0.75**2 / 2) - (x + 0.75) ** 2 / 2
     assert logsumexp(logs[x < 5]) < 10 < 1e6 < logsumexp(logs)
+
+
+def test_proposition_1_is_false_for_a_penalty_that_is_not_least_at_0():
+    problem = dre.TrimmedProblem([0], [1], 0.5, lambda delta: cp.sum_squares(delta - 1))
+    assert dre.solve(problem).delta == pytest.approx(0.75, abs=1e-5)
+    with pytest.warns(dre.DataWarning, match="t ≥ 0 changes"):
+        assert dre.solve_model(dre.formulations.criterion(problem)).delta == pytest.approx(0.5, abs=1e-5)
+
+
+def test_the_manuals_map_has_a_verified_row_for_each_step():
+    rows = (Path(__file__).parents[2] / "docs" / "claims.md").read_text(encoding="utf-8").splitlines()
+    for label, name in STEPS.items():
+        assert any(row.startswith(f"| {label} | {CHECKS[name][0].__name__} | verified |") for row in rows)
