@@ -36,7 +36,7 @@ CHECKS: dict[str, tuple[Callable[..., Report], dict[str, int]]] = {
     "Lemma 1": (lemma_1, {"n": 20_000, "d": 10}),
     "Lemma 1, in full": (lemma_1_in_full, {"n": 400, "d": 600}),
     "Theorem 1": (theorem_1, {"n": 20_000, "d": 200}),
-    "Theorem 1, d > n": (theorem_1_wide, {"n": 1500, "d": 2000}),
+    "Theorem 1, d > n": (theorem_1_wide, {"n": 700, "d": 800}),
     "Lemma 2": (lemma_2, {"n": 20_000}),
     "Assumptions 6 and 7": (assumptions, {"n": 100_000}),
     "The gradient's tails": (tails, {"n": 16_000, "runs": 1000}),

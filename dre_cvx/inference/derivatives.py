@@ -226,7 +226,7 @@ class _Optimum:
                 centred = (side.reference.rows - scores.centre) @ self.basis
                 pulls[:, :free] -= w.sum() * scores.curvatures[:, None] * centred
                 shifts[:, k] = -side.sign * scores.u * (side.t0 is not None)
-        pulls, shifts = (np.kron(each, self.delta[:, None]) for each in (pulls, shifts))
+        pulls, shifts = cast(Any, [np.kron(each, self.delta[:, None]) for each in (pulls, shifts)])
         pulls[:, :free] += np.kron(weights[:, None], self.basis)
         moves = self._moves(self._cone(cuts, own, alone), pulls, shifts, sign)[:, :free] @ self.basis.T
         slopes, values = moves.reshape(n, width, width), np.outer(weights, self.delta)

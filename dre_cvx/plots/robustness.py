@@ -95,7 +95,7 @@ def _curves(problem: Any, k: int, x: Any, outliers: Sequence[tuple[float, float]
     terms = {"penalty": problem.program.R, "divergence": problem.divergence, "sample_weight_q": problem.b}
     own = {name: getattr(problem, name) for name in [*problem.parameters, "trimming"]}
     plain = "KLIEP" if isinstance(problem.divergence, KL) else "untrimmed"
-    fits = {
+    fits: Any = {
         plain: partial(TrimmedProblem, nu=1, **terms),
         "trimmed" if problem.program.trims else "this problem": partial(type(problem), **own, **terms),
     }
