@@ -17,6 +17,7 @@ section { border-top: 1px solid #bbb; margin: 1em 0 }
 h2 { font-size: 1.15em }
 .amiss { background: #fdeee6; border: 3px solid #b34000; padding: .2em .5em }
 li.amiss { font-weight: bold }
+@media (max-width: 40em) { table { font-size: .7em } td, th { padding: .25em } }
 </style>"""
 
 

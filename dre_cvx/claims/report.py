@@ -271,13 +271,13 @@ class Report(Stored, Displayed):
 
     def _blocks(self) -> list[str | Table]:
         hypotheses = [[h.text, "met" if h.met else "NOT MET", h.evidence] for h in self.hypotheses]
-        tests = [[*_cells(t), _STATES[t.holds, t.fails]] for t in self.tests]
-        controls = [[c.text, *_cells(tightest(c.tests)), _BREAKS[c.breaks]] for c in self.controls]
-        numbers = ["measured", "bound", "measured/bound", ""]
+        tests = [[t.quantity, _STATES[t.holds, t.fails], *_cells(t)[1:]] for t in self.tests]
+        controls = [[c.text, _BREAKS[c.breaks], *_cells(tightest(c.tests))] for c in self.controls]
+        numbers = ["measured", "bound", "measured/bound"]
         tables = [
             _table(["HYPOTHESIS", "", "evidence"], hypotheses, "met"),
-            _table(["TEST", *numbers], tests, "holds"),
-            _table(["CONTROL", "test", *numbers], controls, "breaks"),
+            _table(["TEST", "", *numbers], tests, "holds"),
+            _table(["CONTROL", "", "test", *numbers], controls, "breaks"),
             Table(["ALSO MEASURED, NOT TESTED", ""], list(self.measurements.items())),
         ]
         said = filter(None, [self.statement, self.reason, Code(self.counterexample)])
@@ -296,8 +296,8 @@ def _worst_first(items: Sequence[T], is_well: Callable[[T], bool]) -> Sequence[T
 
 def _table(header: list[str], rows: list[list[str]], well: str) -> Table:
     """Only rows that say `well` are ever cut."""
-    amiss = sum(well not in row[1:] for row in rows)
-    return Table(header, _worst_first(rows, lambda row: well in row[1:]), max(amiss, _MOST_ROWS))
+    amiss = sum(row[1] != well for row in rows)
+    return Table(header, _worst_first(rows, lambda row: row[1] == well), max(amiss, _MOST_ROWS))
 
 
 def _cells(test: Comparison) -> list[str]:

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..conic import cp, nodes_of
 from ..losses import KL
-from ..penalties import Separable
+from ..penalties import Separable, Sum
 from .trees import PART, constraint, label, shown, tex, words
 
 _LETTERS = [("a", "z_i", "i", ""), ("b", "y_j", "j", "_q")]  # of a side: its masses, scores, index and suffix
@@ -55,13 +55,12 @@ def of_problem(problem: Any) -> str:
         else:
             terms += [rf"\max_t \Big[{total} \psi({z} - t) + {rule} t\Big]"]
         scores += [rf"{z} = {_SCORES[q]} - {A}{q}(\delta)"]
-    gain, limits = " + ".join(terms), []
+    gain, delta = " + ".join(terms), cp.Variable(len(problem.spread), name="delta")
     if cost := penalty(R):
         objective = gain + f" - {cost}" * (cost != "0")
     else:
-        delta = cp.Variable(len(problem.spread), name="delta")
         objective = tex(shown(0, gain) - R.expression(delta), unnamed)
-        limits = [constraint(each, unnamed) for each in R.restrictions(delta)]
+    limits = [constraint(each, unnamed) for each in R.restrictions(delta)]
     defined = [r",\quad ".join(scores), *definitions(problem, dual=False)]
     return _block(r"\max_\delta", objective, limits, defined, unnamed)
 
@@ -74,6 +73,7 @@ def rule_symbol(side: Any) -> str:
 
 def penalty(R: Any) -> str:
     """A built-in R(δ) as one term; empty for any other."""
+    R = R.parts[0] if isinstance(R, Sum) else R  # the other part has only constraints
     if not isinstance(R, Separable):
         return ""
     (one, two), terms = _strengths(R), []
@@ -88,7 +88,7 @@ def penalty(R: Any) -> str:
 
 def definitions(problem: Any, dual: bool) -> list[str]:
     """Of the symbols in its formulations. A loss shows as its own cvxpy expression, so that a user's does too."""
-    program, s, R = problem.program, cp.Variable(2, name="s"), problem.program.R
+    program, s, R = problem.program, cp.Variable(2, name="s"), problem.terms[0]
     is_kl, lines = isinstance(program.divergence, KL), []
     for q in () if dual else ("", "_q")[: len(program.sides)]:
         total = r"\sum_i a_i#" if q else r"\sum_j b_j#"

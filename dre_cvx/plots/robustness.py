@@ -95,17 +95,17 @@ def _curves(problem: Any, k: int, x: Any, outliers: Sequence[tuple[float, float]
     terms = {"penalty": problem.program.R, "divergence": problem.divergence, "sample_weight_q": problem.b}
     own = {name: getattr(problem, name) for name in [*problem.parameters, "trimming"]}
     plain = "KLIEP" if isinstance(problem.divergence, KL) else "untrimmed"
-    fits: Any = {
+    fits = {
         plain: partial(TrimmedProblem, nu=1, **terms),
-        "trimmed" if problem.program.trims else "this problem": partial(type(problem), **own, **terms),
+        "trimmed" if problem.program.trims else "this problem": partial(problem.__class__, **own, **terms),
     }
-    for (name, build), (colour, line, height) in zip(fits.items(), _LOOKS, strict=True):
+    for name, (colour, line, height) in zip(fits, _LOOKS, strict=True):
         found = np.full(len(x), np.nan)
         for i, (distance, share) in enumerate(with_progress(outliers, name)):
             rows, weights = np.vstack([P, median]), np.append((1 - share) * problem.a, share)
             rows[-1, k] += distance * sd
             with suppress(UnboundedError):
-                found[i] = certified(build(rows, Q, sample_weight_p=weights), options=_QUIET).delta[k]
+                found[i] = certified(fits[name](rows, Q, sample_weight_p=weights), options=_QUIET).delta[k]
         ax.plot(x, found, line, color=colour, label=name)
         if len(gone := x[np.isnan(found)]):
             top, label = ax.get_xaxis_transform(), f"{name}: no maximiser"

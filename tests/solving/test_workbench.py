@@ -174,3 +174,9 @@ def test_a_model_joined_to_itself_and_tied_has_its_answer_and_follows_its_parame
     for wrong in ({"a": model, "b": step}, {"a": both}, {"a": PROBLEM}, {}):
         with pytest.raises((ValueError, TypeError), match="join takes"):
             join(**wrong)
+
+
+def test_a_built_in_penalty_keeps_its_symbol_beside_constraints():
+    problem = PROBLEM.replace(constraints=lambda delta: [cp.norm1(delta) <= 2])
+    for text in map(bare, (problem, primal(problem))):
+        assert all(part in text for part in (r"\lambda\|\delta\|_2^2", r"\|\delta\|_1\le2", r"\lambda=0.1"))
