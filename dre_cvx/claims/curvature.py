@@ -161,7 +161,8 @@ def theorem_1(
     lam = least if lam is None else as_number(lam, "lam", "a finite λ > 0", lambda v: 0 < v < np.inf)
     yield given("λ ≥ 2‖∇L(δ*, w*)‖∞ and λ > 0", lam >= least and lam > 0, f"{lam:.4g} against {least:.4g}")
     yield given("δ* ≠ 0", bool(truth.any()), f"k = {np.count_nonzero(truth)}")
-    estimate = fitted(problem.replace(penalty=L1(lam)))
+    # (25) is often an equality, so the fit is proved more finely where the rows are sure to allow that.
+    estimate = fitted(problem.replace(penalty=L1(lam)), 1e-10 if generated and d < n else 1e-6)
     yield given("a maximiser exists", estimate is not None)
     assert estimate is not None
     variance, remark = least_variance(np.asarray(problem.Q), problem.b, truth, estimate)

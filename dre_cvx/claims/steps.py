@@ -52,10 +52,10 @@ def given_maximiser(*problems: Problem) -> Hypothesis:
     return given("a maximiser exists", met, "certified" if met else "none; add an L2 penalty")
 
 
-def fitted(problem: Problem) -> Array | None:
+def fitted(problem: Problem, tol: float = 1e-6) -> Array | None:
     """The certified δ_fit, or None if there is no maximiser."""
     try:
-        return certified(problem, options=Options(progress=False)).delta
+        return certified(problem, options=Options(progress=False), tol=tol).delta
     except UnboundedError:
         return None
 

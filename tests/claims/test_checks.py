@@ -179,7 +179,7 @@ def _without_the_price(problem):
         (claims.proposition_2, svm, "solved", _with_a_ridge),
         (claims.proposition_2_exact, svm, "_tangent", _wrong_g),
         (claims.lemma_1, curvature, "log_ratios", lambda Q, delta: 0 * Q @ delta),
-        (claims.theorem_1, curvature, "fitted", lambda problem: steps.fitted(problem.replace(nu=1))),
+        (claims.theorem_1, curvature, "fitted", lambda problem, *_: steps.fitted(problem.replace(nu=1))),
         (claims.lemma_2, dre.TrimmedProblem, "at", _keeps_the_top),
         (claims.lemma_3, dre.TrimmedProblem, "at", _jumpy),
         (claims.lemma_4, Pieces, "gradient", property(lambda at, old=Pieces.gradient: old.fget(at) + 0.05)),
