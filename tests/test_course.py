@@ -43,6 +43,13 @@ def test_the_wheel_needs_no_clone(tmp_path):
     )
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         wheel.extractall(tmp_path)
+        lessons = {
+            Path(name).relative_to("dre_cvx/lessons") for name in wheel.namelist() if "/lessons/" in name
+        }
+        assert lessons == contents(ROOT / "notebooks").keys()
+        assert not [name for name in wheel.namelist() if "__pycache__" in name]
+    metadata = next(tmp_path.glob("*.dist-info/METADATA")).read_text(encoding="utf-8")
+    assert all(f"\n{field}: " in metadata for field in ("Summary", "Keywords", "Classifier"))
     program = "from dre_cvx import cli; print(cli.LESSONS); cli.main(['course', 'copy'])"
     said = subprocess.run(
         [sys.executable, "-c", program], cwd=tmp_path, check=True, capture_output=True, text=True

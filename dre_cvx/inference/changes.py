@@ -100,7 +100,7 @@ class MeanTest:
 
     def __init__(self, pooled: Pooled, blocks: list[Array], rng: np.random.Generator) -> None:
         self.pooled, self.n = pooled, pooled.sizes.sum()
-        self.blocks = [_whitened(block, pooled) for block in blocks]
+        self.blocks = [_whitened(block, pooled) for block in with_progress(blocks, "means")]
         self.ranks = np.array([block.root.shape[1] for block in self.blocks])
         self.observed = self._statistics(pooled.contrast[None])[0]
         self.method, pvalues = "asymptotic", self._tails(self.observed)

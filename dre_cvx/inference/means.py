@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import ndtri
 
-from .._utils import Array, inverse_root, joined, scatter, squared_lengths
+from .._utils import Array, inverse_root, joined, scatter, squared_lengths, with_progress
 from ..objective import Sample
 from ..selection import two_valued
 from ..tuning import MOST_COLUMNS, ROWS_A_COEFFICIENT
@@ -160,7 +160,7 @@ def _curves(p: Sample, q: Sample, most: float) -> Array | None:
     """Each column's square, and a broken line in its normal scores, which far values cannot stretch; `most` in all."""
     masses, found = np.append(p.masses, q.masses) / 2, []
     shaped = np.flatnonzero(~two_valued(p.rows, q.rows)[0])
-    for k in shaped if len(shaped) <= most else ():
+    for k in with_progress(shaped if len(shaped) <= most else [], "shapes"):
         values, which = np.unique(np.append(p.rows[:, k], q.rows[:, k]), return_inverse=True)
         shares = np.bincount(which, masses)
         z = ndtri((np.cumsum(shares) - shares / 2).clip(_TINY, 1 - _TINY))

@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from .._utils import with_progress
 from ..errors import DataWarning, warn
 from ..results import Solution, percent, unmatched
 from ..tables import read_outcome
@@ -184,7 +185,7 @@ def _estimate(sides: list[Population], ys: list[Any], sampling: Sampling, title:
 def _mean(sides: list[Population], ys: list[Any], sampling: Sampling) -> Mean:
     """Σ π_k m_k over the parts of each side. The shares π are estimates too, which each row moves by its mass."""
     shares, means, sizes, adjustment = [], [], [], 0.0
-    for whom in sides:
+    for whom in with_progress(sides, "estimating"):
         (y_p, y_q), own, sign = (ys[::-1], sampling.reversed(), -1) if whom.side else (ys, sampling, 1)
         share = whom.size * whom.share / sum(side.size * side.share for side in sides)
         adjustment += share * sign * np.sum(whom.adjustment * y_q) * (1 if y_p is None else -1)

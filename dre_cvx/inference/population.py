@@ -145,7 +145,7 @@ def _balanced(problem: Problem, ridge: Ridge | None, start: Array) -> Solution:
     problem = problem.replace(nu=1.0)
     plain = problem.replace(penalty=None) if ridge else problem
     with suppress(NotCertifiedError):
-        shared, exact = on_shared_rows(on_shared_columns(plain) if ridge else plain, start=start)
+        shared, exact = on_shared_rows(on_shared_columns(plain) if ridge else plain, start=start, show=True)
         # Nobody else is left out.
         if isinstance(exact, Solution) and np.array_equal(shared.a > 0, problem.a > 0):
             return exact

@@ -162,7 +162,9 @@ def fit(
 
     own_features = None if is_auto(features) else features
     samples = read_samples(X_p, X_q, own_features, sample_weight_p, sample_weight_q, reading)
-    bulk_of = partial(_bulk, screen=screen and is_auto(nu), levels=partial_overlap, decay=decay)
+    bulk_of = partial(
+        _bulk, screen=screen and is_auto(nu), levels=partial_overlap, decay=decay, show=request.show
+    )
     bulk = bulk_of(samples)
     choice = choose(bulk, request)
     if samples.may_be_counted and (choice.fit or choice.decisions.cv_curve):
@@ -170,9 +172,9 @@ def fit(
     return replace(_solved(choice, options), decisions=with_groups(choice, bulk))
 
 
-def _bulk(samples: Samples, screen: bool, levels: bool, decay: bool) -> Samples:
+def _bulk(samples: Samples, screen: bool, levels: bool, decay: bool, show: bool) -> Samples:
     if screen:
-        far = far_groups(samples)
+        far = far_groups(samples, show)
         samples = samples.without(*(after_levels(samples, far) if levels else far))
     return decayed(samples) if decay else samples
 

@@ -95,7 +95,9 @@ def _under(penalty: Any, ridge: Ridge | None, samples: Samples, request: Request
     if not (tune or is_auto(request.features)):
         return _with_nu(simplest, request, Decisions(ridge=ridge))
     # The simplest features say which rows to distrust, as richer ones would bend towards them.
-    look = choose_nu(_under_the_papers_loss(cv.pilot(simplest))) if is_auto(request.nu) else None
+    look = (
+        choose_nu(_under_the_papers_loss(cv.pilot(simplest)), request.show) if is_auto(request.nu) else None
+    )
     first = look or certified(cv.pilot(simplest))
     nu, kept, some = first.problem.rules[0].nu, first.weights, samples
     if len(sets) > 1 and max(len(simplest.a), len(simplest.b)) > tuning.SAMPLED:
@@ -144,7 +146,7 @@ def _with_nu(
 ) -> Choice:
     if not is_auto(request.nu):
         return Choice(problem, decisions)
-    fit = as_trimming(choose_nu(_under_the_papers_loss(problem), request.partial_overlap, look))
+    fit = as_trimming(choose_nu(_under_the_papers_loss(problem), request.show, request.partial_overlap, look))
     decisions = replace(fit.decisions, ridge=decisions.ridge, cv_curve=decisions.cv_curve)
     if not problem.has_the_papers_loss:
         fit = certified(fit.problem.changed(divergence=problem.divergence, trimming=problem.trimming))

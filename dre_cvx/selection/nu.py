@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import expit, ndtri_exp
 
 from .. import tuning
-from .._utils import Array, reach, sampled_rows
+from .._utils import Array, reach, sampled_rows, with_progress
 from ..errors import DREError, UnboundedError
 from ..methods import Options
 from ..objective import Sample
@@ -181,10 +181,10 @@ def _logistic(designs: Array, seen: Array, rows: Array) -> tuple[Array, Array]:
 
 
 def choose_nu(
-    problem: TrimmedProblem, partial_overlap: bool = False, known: Solution | None = None
+    problem: TrimmedProblem, show: bool, partial_overlap: bool = False, known: Solution | None = None
 ) -> Solution:
     """With `partial_overlap`, on any face that the samples share. Outliers may be `known` from simpler features."""
-    problem, whole = on_shared_rows(problem.replace(nu=1.0), partial_overlap)
+    problem, whole = on_shared_rows(problem.replace(nu=1.0), partial_overlap, show=show)
     direction = whole.delta if isinstance(whole, Solution) else rough_fit(pilot(problem))
     scores, outliers = _evidence(problem, direction)
     untrimmed = _curve(scores)
@@ -192,7 +192,7 @@ def choose_nu(
     if known and known.problem.program.trims:  # a flexible fit bends towards outliers, which hides them
         outliers, nu = known.decisions.outliers or outliers, known.problem.rules[0].nu
     if nu < 1:
-        fit, scores = _settled(problem, nu, scores)
+        fit, scores = _settled(problem, nu, scores, show)
         curve = replace(_curve(scores), chosen=fit.problem.rules[0].nu)
         mends = curve.fits or untrimmed.misfit[-1] > tuning.PRICE * curve.least_misfit
         if (outliers := outliers._replace(mends=mends)).found and curve.chosen < 1:
@@ -218,15 +218,17 @@ def _evidence(problem: TrimmedProblem, delta: Array) -> tuple[_Comparison, Outli
     return scores, Outliers(scores.has_gap(max(np.sqrt(tuning.FAR), faked)), excess, shortfall)
 
 
-def _settled(problem: TrimmedProblem, nu: float, scores: _Comparison) -> tuple[Solution, _Comparison]:
+def _settled(
+    problem: TrimmedProblem, nu: float, scores: _Comparison, show: bool
+) -> tuple[Solution, _Comparison]:
     """Alternate between a fit and the ν that it points to. If that never settles, take the least misfit."""
     tried: dict[float, tuple[float, Solution, _Comparison]] = {}
     start = _from_a_part(problem, nu, scores)
     if start is not None and start.any():
         nu = _best(_curve(scores := _compared(problem, start)))
-    for _ in range(tuning.MOST_FITS):
+    for _ in with_progress(iter(range(tuning.MOST_FITS)), "choosing ν", show=show):
         try:
-            fit = certified(problem.replace(nu=nu), options=Options(start=start, progress=False))
+            fit = certified(problem.replace(nu=nu), options=Options(start=start, progress=show))
         except UnboundedError as error:  # some outliers are still in, and its direction points at them
             covered = _compared(problem, error.direction).covered
             if (nu := _rounded_down(min(nu - 1 / tuning.BINS, covered))) < tuning.LEAST_SHARE:
@@ -252,7 +254,7 @@ def _from_a_part(problem: TrimmedProblem, nu: float, scores: _Comparison) -> Arr
     if min(np.count_nonzero(problem.a), np.count_nonzero(problem.b)) > tuning.FEW * size:
         part = problem.reordered(*(sampled_rows(each.rows, each.masses, size) for each in problem.pair))
         with suppress(DREError):
-            return _settled(part, nu, scores)[0].delta
+            return _settled(part, nu, scores, False)[0].delta
     return None
 
 

@@ -20,7 +20,17 @@ import numpy as np
 from scipy.special import comb, fdtrc
 
 from .. import tuning
-from .._utils import Array, Indices, Mask, SparseRows, listing, rows_of, sampled_rows, spaced_rows
+from .._utils import (
+    Array,
+    Indices,
+    Mask,
+    SparseRows,
+    listing,
+    rows_of,
+    sampled_rows,
+    spaced_rows,
+    with_progress,
+)
 from ..errors import UnboundedError
 from ..methods import Options
 from ..problems import Problem, TrimmedProblem
@@ -129,9 +139,9 @@ class _Tail:
         return first + k + 1, float(min(far[k] / 2 + near[k] / 2, tuning.FAR * (near[k] + self.rounding)))
 
 
-def far_groups(samples: Samples) -> list[LeftOut]:
+def far_groups(samples: Samples, show: bool = True) -> list[LeftOut]:
     """Rows past a gap in one column, then in several at once, and last those off a column's usual value."""
-    bulk, encoder = _Bulk(samples), samples.design.encoder
+    bulk, encoder = _Bulk(samples, show), samples.design.encoder
     with np.errstate(all="ignore"):  # sentinels may overflow
         tallies = bulk.tallies(np.flatnonzero(~encoder.indicators))
         chance = tuning.FALSE_ALARM / (2 * len(tallies) + 2)
@@ -160,8 +170,8 @@ def far_groups(samples: Samples) -> list[LeftOut]:
 class _Bulk:
     """The rows that are left, as counts, and the `groups` that have been taken from them."""
 
-    def __init__(self, samples: Samples) -> None:
-        self.matrices, self.names = (samples.P, samples.Q), samples.design.names
+    def __init__(self, samples: Samples, show: bool) -> None:
+        self.matrices, self.names, self.show = (samples.P, samples.Q), samples.design.names, show
         self.counts = [samples.p.counts, samples.q.counts]
         self.left = self.sizes = np.array([k.sum() for k in self.counts])
         self.sampled = [
@@ -172,7 +182,8 @@ class _Bulk:
     def tallies(self, columns: Indices) -> dict[int, Tally]:
         """Of the pooled rows, for the columns of over two values."""
         p, q = map(_values, self.matrices, self.counts, self.sampled, (columns, columns))
-        pooled = (Tally(*map(np.append, top, bottom)) for top, bottom in zip(p, q, strict=True))
+        pooled: Any = (Tally(*map(np.append, top, bottom)) for top, bottom in zip(p, q, strict=True))
+        pooled = with_progress(pooled, "far rows", len(columns), self.show)
         return {int(k): tally for k, tally in zip(columns, pooled, strict=True) if len(tally.values) > 2}
 
     def rows_in(self, region: Region) -> list[Indices]:
@@ -292,13 +303,13 @@ def on_shared_columns(
 
 
 def on_shared_rows(
-    problem: AnyProblem, partial_overlap: bool = True, start: Array | None = None
+    problem: AnyProblem, partial_overlap: bool = True, start: Array | None = None, show: bool = False
 ) -> tuple[AnyProblem, Solution | UnboundedError]:
     """Solve, and go on to the face that each ray points at. Return the last problem, with its solution or error."""
     shared = problem
     while True:
         try:
-            return shared, certified(shared, options=Options(start=start, progress=False))
+            return shared, certified(shared, options=Options(start=start, progress=show))
         except UnboundedError as error:
             is_plain = partial_overlap and shared.penalty is None and not shared.program.trims
             if is_plain and (smaller := on_shared_columns(shared)) is not shared:  # every lost level at once

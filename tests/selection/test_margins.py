@@ -134,6 +134,7 @@ def test_a_series_of_means_and_outcomes_by_name(survey):
         ({"age": {"quantiles": {0.2: 50, 0.8: 30}}}, ValueError, "rise with their shares"),
         ([0.5, 0.5], ValueError, "takes a dict"),
         ({"sex": {"f": 0.5, "m": 0.4, "x": 0.1}}, dre.UnboundedError, "nobody with the level 'x' of 'sex'"),
+        ({"age": -400}, dre.UnboundedError, "-400 of 'age' is out of reach"),
         ({"age": {"median": 400}}, dre.UnboundedError, "'over 400' of 'age"),
         ({"band": {"mean": 1.1, "sd": 0.9}}, dre.UnboundedError, "'band.* out of reach"),
     ],
