@@ -6,17 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import betaincc, chdtrc, fdtrc
 
-from .._utils import (
-    Array,
-    Indices,
-    Mask,
-    SparseRows,
-    as_masses,
-    inverse_root,
-    scatter,
-    squared_lengths,
-    with_progress,
-)
+from .._utils import Array, Indices, Mask, SparseRows, inverse_root, scatter, squared_lengths, with_progress
 from ..objective import Sample
 from ..storage import stored
 from ..tables import Region, Samples
@@ -77,19 +67,14 @@ class Pooled:
         )
         if not len(spread):
             return 1.0
+        statistic = np.sum((self.contrast @ rows @ root) ** 2) / np.trace(spread)
         free = np.trace(spread) ** 2 / np.sum(spread**2)
-        return float(
-            fdtrc(
-                free,
-                free * self.sampling.freedom,
-                np.sum((self.contrast @ rows @ root) ** 2) / np.trace(spread),
-            )
-        )
+        return float(fdtrc(free, free * self.sampling.freedom, statistic))
 
     def of_bins(self, bins: Indices, scores: Array) -> float:
         """The p-value for the means of these scores of each row's bin."""
         masses, noise = (np.bincount(bins, w).astype(float) for w in (self.masses, self.noise))
-        root = inverse_root(scatter(scores, noise, masses @ scores))[0]
+        root = inverse_root(scatter(scores, noise, masses @ scores), noise.sum())[0]
         if not self.sampling.is_plain:
             return self.designed(scores[bins], root)
         return float(chdtrc(root.shape[1], np.sum((np.bincount(bins, self.contrast) @ scores @ root) ** 2)))
@@ -105,10 +90,8 @@ class MeanTest:
         self.observed = self._statistics(pooled.contrast[None])[0]
         self.method, pvalues = "asymptotic", self._tails(self.observed)
         if not pooled.sampling.is_plain:
-            self.method, pvalues = (
-                "Rao-Scott",
-                np.array([pooled.designed(each.rows, each.root) for each in self.blocks]),
-            )
+            self.method = "Rao-Scott"
+            pvalues = np.array([pooled.designed(each.rows, each.root) for each in self.blocks])
         self.pvalue, self.columns = float(pvalues[0]), holm(pvalues[1:])
         if pooled.sampling.is_plain and max(map(self._lumpiness, self.blocks)) >= _LUMPY:
             self.method, (self.pvalue, self.columns) = "permutation", self._permuted(rng)
@@ -210,7 +193,7 @@ def by_column(bulk: Samples, sampling: Sampling) -> Iterator[Change]:
     for name, lacking in missing.items():
         yield _in_share(name, "missing", bulk.given, lacking, sampling)
     if len(design.encoder.kinds) == 1 and design.encoder.had_empty_rows:  # an empty row is a missing value
-        whole = [each.reweighted(as_masses(each.weights, len(each.rows), "")) for each in bulk.pair]
+        whole = [s.reweighted(np.ones(len(s.rows)) if s.weights is None else s.weights) for s in bulk.pair]
         empty = [np.flatnonzero(own == 0) for own in (a, b)]
         yield _in_share(design.encoder.layout.columns[0], "missing", whole, empty, sampling)
     for region, rows in far:
@@ -239,9 +222,8 @@ def _spread_and_shape(column: str, x: Array, pooled: Pooled) -> Iterator[Change]
     if len(masses) > 2:
         scores = (np.cumsum(masses) - masses / 2 - 0.5) ** 2
         sd_p, sd_q = (np.cov(x, aweights=(sign * pooled.contrast).clip(0), ddof=0) ** 0.5 for sign in (1, -1))
-        yield Change(
-            column, "spread", float(sd_p / sd_q) if sd_q else np.inf, pooled.of_bins(bins, scores[:, None])
-        )
+        size = float(sd_p / sd_q) if sd_q else np.inf
+        yield Change(column, "spread", size, pooled.of_bins(bins, scores[:, None]))
     if len(masses) > 1:
         distance = np.abs(np.cumsum(np.bincount(which, pooled.contrast))).max()
         yield Change(column, "shape", float(distance), pooled.of_bins(bins, np.eye(len(masses))[:, 1:]))
@@ -279,9 +261,7 @@ def _in_share(
     if not sampling.is_plain:
         pooled = Pooled(samples[0], samples[1], sampling)
         marks = pooled.of(*map(_marked, rows, [each.masses for each in samples]))
-        pvalue = max(
-            pvalue, pooled.designed(1.0 * marks[:, None], np.ones((1, 1)) * pooled.sizes.min() ** 0.5)
-        )
+        pvalue = max(pvalue, pooled.of_bins(marks.astype(int), np.eye(marks.max() + 1)))
     return Change(column, kind, float(shares[0] - shares[1]), pvalue)
 
 

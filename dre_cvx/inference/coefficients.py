@@ -176,10 +176,8 @@ def coefficient_table(
 
     fit = _Normal(solution, (clusters_p, clusters_q), (strata_p, strata_q), "coefficient_table")
     names, sampling = solution.problem.feature_names, fit.influence.sampling
-    z, tail = (
-        critical_value(level, sampling.freedom),
-        ndtr if sampling.is_plain else partial(stdtr, sampling.freedom),
-    )
+    z = critical_value(level, sampling.freedom)
+    tail = ndtr if sampling.is_plain else partial(stdtr, sampling.freedom)
     contrasts, notes = np.eye(len(names)), np.full(len(names), "", dtype=object)
     for levels in fit.categories:
         contrasts[levels, levels[0]] -= 1
@@ -192,9 +190,7 @@ def coefficient_table(
     qvalues[tested] = false_discovery_control(pvalues[tested])
     ends = estimates - z * errors, estimates + z * errors
     cells = np.column_stack([estimates, errors, *ends, pvalues, qvalues]).tolist()
-    rows = {
-        name: Coefficient._make([*row, note]) for name, row, note in zip(names, cells, notes, strict=True)
-    }
+    rows = {name: Coefficient._make([*cells[k], notes[k]]) for k, name in enumerate(names)}
     return CoefficientTable(rows, level, (*fit.notes, *sampling.notes), tuple(unmatched(solution.groups)))
 
 

@@ -73,13 +73,13 @@ class Influence:
         for k, towards in problem.design.unanswered:
             self._add(1, problem.b * (problem.Q[:, k] - problem.q.mean[k]), towards)
         self.factors = [np.ones(len(each.rows)) for each in problem.pair]  # of each row's influence
+        self.root, self.null = self._factored(ridge=not self.undoes_ridge)
         self._allow_for_leverage()
         if self.undoes_ridge:  # the step multiplies each denominator row's weight by this
             first = self.sides[0]
             slopes = np.divide(first.curvatures, first.u, out=0 * first.u, where=first.u > 0)
-            self.factors[1] *= np.where(
-                problem.b > 0, 1 + slopes * (problem.Q @ self.step - first.centre @ self.step), 0
-            )
+            moved = slopes * (problem.Q @ self.step - first.centre @ self.step)
+            self.factors[1] *= np.where(problem.b > 0, 1 + moved, 0)
 
     def _add(self, sample: int, amounts: Array, vector: Array, slope: Any = 0) -> None:
         self.moves[sample].slope[:] += slope
@@ -110,11 +110,8 @@ class Influence:
         if scores.smooth:
             densities = scores.densities
             rows = np.flatnonzero(densities > _NULL * densities.max())
-            return (
-                Edge(rows, densities[rows] / densities.sum(), np.zeros(len(rows)), densities.sum())
-                if densities.any()
-                else None
-            )
+            total = densities.sum()
+            return Edge(rows, densities[rows] / total, np.zeros(len(rows)), total) if total else None
         live = np.flatnonzero(counts)
         margins = scores.own[live] - scores.threshold
         sd = np.sqrt(np.cov(scores.own[w > 0], aweights=w[w > 0], ddof=0))
@@ -169,28 +166,14 @@ class Influence:
         root = self.root if self.undoes_ridge or not self.R.l2.any() else self._factored(ridge=False)[0]
         return root @ (self.gradient @ root)
 
-    @cached_property
-    def _spectrum(self) -> tuple[Array, Array]:
-        return self._factored(ridge=not self.undoes_ridge)
-
     def _factored(self, ridge: bool) -> tuple[Array, Array]:
         """A root of H⁻¹, and a basis of the null directions. A coefficient that a kink holds at 0 stays there."""
         delta, spread = self.solution.delta, self.problem.spread
         moving = np.flatnonzero((self.R.kinks == 0) | (self.R.norms(delta) > 0))
         H = (self.curvature + np.diag(2 * self.R.l2 * ridge))[np.ix_(moving, moving)]
-        (root, null), placing = (
-            inverse_root(H, spread[moving] ** 2),
-            sparse.eye_array(len(delta), format="csc")[:, moving],
-        )
+        root, null = inverse_root(H, spread[moving] ** 2)
+        placing = sparse.eye_array(len(delta), format="csc")[:, moving]
         return placing @ root, placing @ null
-
-    @property
-    def root(self) -> Array:
-        return self._spectrum[0]
-
-    @property
-    def null(self) -> Array:
-        return self._spectrum[1]
 
     @cached_property
     def noise(self) -> Array:
@@ -205,9 +188,7 @@ class Influence:
     @property
     def is_stuck(self) -> bool:
         """Whether δ is 0 under trimming. Every score ties there, so nothing says which rows go."""
-        return (
-            not self.solution.delta.any() and any(self.edges) and not any(each.smooth for each in self.sides)
-        )
+        return not self.solution.delta.any() and any(self.edges) and self.problem.trimming.is_kinked
 
     def doubts(self) -> list[str]:
         """Why the normal approximation may be poor."""
@@ -218,9 +199,6 @@ class Influence:
         sizes = {"reweighted sample": problem.q.effective_size(self.sides[0].u)}
         if self.weights[0].any() and not problem.design.exact_target:
             sizes["sample that it is to resemble"] = problem.p.effective_size(self.weights[0])
-        for name, size in sizes.items():
-            if size < max(_FEW, _FEW_A_COEFFICIENT * free):
-                found.append(
-                    f"The {name} is worth only {counted(size)}, so the normal approximation may be poor."
-                )
+        for name in (name for name, size in sizes.items() if size < max(_FEW, _FEW_A_COEFFICIENT * free)):
+            found.append(f"The {name} is worth only {counted(sizes[name])}, so normality is doubtful.")
         return [f"{doubt} Compare dre.bootstrap." for doubt in found]

@@ -197,6 +197,5 @@ def _mean(sides: list[Population], ys: list[Any], sampling: Sampling) -> Mean:
     values, totals, allowances, notes, doubts = zip(*means, strict=True)
     value = float(np.dot(shares, values))
     moves = shares @ (np.array(totals) + (np.array(values) - value)[:, None] * sizes)
-    return Mean(
-        float(value + adjustment), moves, np.square(shares) @ allowances, sum(notes, ()), sum(doubts, ())
-    )
+    allowance = np.square(shares) @ allowances
+    return Mean(float(value + adjustment), moves, allowance, sum(notes, ()), sum(doubts, ()))

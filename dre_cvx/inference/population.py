@@ -118,9 +118,8 @@ def other_way_round(whom: Population) -> Population:
         kept = [bulk.support.undecayed(w, k) for k, w in enumerate((solution.weights, solution.weights_q))]
         support = replace(bulk.support, decay=None, omega=None)
         bulk = bulk.changed(support=support).reweighted(kept[0] * (bulk.a > 0), kept[1] * (bulk.b > 0))
-    problem = TrimmedProblem.of(
-        bulk.swapped(), bulk.penalty, bulk.constraints, nu=1.0, divergence=bulk.divergence
-    )
+    terms = bulk.penalty, bulk.constraints
+    problem = TrimmedProblem.of(bulk.swapped(), *terms, nu=1.0, divergence=bulk.divergence)
     problem = on_shared_columns(problem.changed(origin=problem.origin + bulk.origin))
     fits: list[Any] = [None] * len(problem.support.left_out)
     for k, own in enumerate(solution.decisions.fits * whom.is_whole):

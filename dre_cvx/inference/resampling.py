@@ -57,17 +57,15 @@ class Bootstrap(Frozen, Displayed):
         support, (encoded, rows) = self.solution.support, self.solution.problem.read(X)
         places, logs = support.places(encoded, rows), np.zeros((len(rows), 2))
         offsets = log_share_ratios(support.shares)[None] if self._offsets is None else self._offsets
+        every = [(self.delta, self._log_normalisers), *self._groups]
         for k in np.unique(places):
-            fit, draws = (
-                self.solution.fits[k],
-                self._groups[k - 1] if k and self._groups else (self.delta, self._log_normalisers),
-            )
+            fit = self.solution.fits[k]
             for part in np.array_split(np.flatnonzero(places == k), np.sum(places == k) // _AT_ONCE + 1):
                 found = np.zeros((len(part), len(self.delta)))
                 if fit is not None:
-                    own = encoded[part] - fit.problem.origin if k else rows[part]
-                    found = fit.problem.divergence.log_ratio(own @ np.nan_to_num(draws[0]).T - draws[1])
-                    found[abs(own) @ (1.0 * np.isnan(draws[0]).T) > 0] = np.nan
+                    own, (delta, shift) = encoded[part] - fit.problem.origin if k else rows[part], every[k]
+                    found = fit.problem.divergence.log_ratio(own @ np.nan_to_num(delta).T - shift)
+                    found[abs(own) @ (1.0 * np.isnan(delta).T) > 0] = np.nan
                 logs[part] = _percentiles((found + offsets[:, k]).T, level)
         with np.errstate(over="ignore"):
             return np.exp(logs)
@@ -179,9 +177,7 @@ def _resample(
         fits.append(_refit(fit, list(map(_reweighted, fit.problem.pair, own))) if fit else np.zeros(2))
         given = [each.masses[rows] for each, rows in zip(solution.problem.given, group.rows, strict=True)]
         shares[k] *= [w @ drawn / w.sum() if w.any() else 1 for w, drawn in zip(given, own, strict=True)]
-    shares[0] *= [
-        each.masses @ drawn or 1 for each, drawn in zip(solution.problem.undecayed, times, strict=True)
-    ]
+    shares[0] *= [solution.problem.undecayed[k].masses @ times[k] or 1 for k in (0, 1)]
     return [log_share_ratios(shares / shares.sum(axis=0)), *fits]
 
 

@@ -17,14 +17,7 @@ from ..penalties import Hook, Penalty
 from ..problems import TrimmedProblem
 from ..results import Cause, Decisions, Ridge, Solution, concerns
 from ..solving import certified, solve
-from ..tables import (
-    MAX_FEATURE_BYTES,
-    WHICH_WEIGHTS,
-    Reading,
-    Samples,
-    decayed,
-    read_samples,
-)
+from ..tables import MAX_FEATURE_BYTES, WHICH_WEIGHTS, Reading, Samples, decayed, read_samples
 from ..tuning import ROWS_A_COEFFICIENT
 from .choices import Choice, Request, choose, is_auto, too_few_effective_rows, too_few_rows
 from .cross_validation import pilot

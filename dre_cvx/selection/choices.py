@@ -95,10 +95,9 @@ def _under(penalty: Any, ridge: Ridge | None, samples: Samples, request: Request
     if not (tune or is_auto(request.features)):
         return _with_nu(simplest, request, Decisions(ridge=ridge))
     # The simplest features say which rows to distrust, as richer ones would bend towards them.
-    look = (
-        choose_nu(_under_the_papers_loss(cv.pilot(simplest)), request.show) if is_auto(request.nu) else None
-    )
-    first = look or certified(cv.pilot(simplest))
+    steadied = cv.pilot(simplest)
+    look = choose_nu(_under_the_papers_loss(steadied), request.show) if is_auto(request.nu) else None
+    first = look or certified(steadied)
     nu, kept, some = first.problem.rules[0].nu, first.weights, samples
     if len(sets) > 1 and max(len(simplest.a), len(simplest.b)) > tuning.SAMPLED:
         p, q = (sampled_rows(each.rows, each.masses, tuning.SAMPLED) for each in simplest.pair)
@@ -215,9 +214,7 @@ def _are_disjoint(problem: TrimmedProblem, seed: int) -> bool:
     penalised, within = cv.pilot(problem), []
     with suppress(DREError):
         for p, q in cv.splits(problem, problem.a, 2, np.random.default_rng(seed)):
-            delta, test = (
-                cv.rough_fit(cv.part(penalised, 1 - p, 1 - q, problem.a)),
-                cv.part(problem, p, q, problem.a),
-            )
+            delta = cv.rough_fit(cv.part(penalised, 1 - p, 1 - q, problem.a))
+            test = cv.part(problem, p, q, problem.a)
             within.append(test.a @ (test.P @ delta <= (test.Q @ delta).max()))
     return bool(within) and bool(np.mean(within) < tuning.LEAST_OVERLAP)

@@ -165,9 +165,8 @@ class Encoder(Stored):
             parts = [np.broadcast_arrays(np.arange(shape[0])[rows], *rest) for rows, *rest in entries]
             rows, places, values = map(np.concatenate, zip(*parts, strict=True))
             filled = values != 0
-            return SparseRows(
-                sparse.coo_array((values[filled], (rows[filled], places[filled])), shape), limit
-            )
+            stored = sparse.coo_array((values[filled], (rows[filled], places[filled])), shape)
+            return SparseRows(stored, limit)
         if shape[1] > len(columns):
             require_room(*shape, limit, "An indicator for each category level")
         matrix = np.zeros(shape)

@@ -12,16 +12,7 @@ from typing import Any, Literal
 import numpy as np
 from scipy import sparse
 
-from .._utils import (
-    Array,
-    Mask,
-    SparseRows,
-    is_matrix,
-    is_worth_keeping_sparse,
-    listing,
-    quoted,
-    require_room,
-)
+from .._utils import Array, Mask, SparseRows, is_matrix, is_worth_keeping_sparse, quoted, require_room
 from ..storage import Stored
 from .levels import MISSING, label_of, plain, spellings
 
@@ -253,7 +244,7 @@ def _read(series: Any, where: str) -> Column:
         return _moments(values, where)
     if odd := [value for value in values if not isinstance(value, Real | Decimal | np.bool_)]:
         raise ValueError(
-            f"{where} holds {listing(sorted(each.__name__ for each in types))}, such as {quoted(odd[:3])}. "
+            f"{where} holds {', '.join(sorted(each.__name__ for each in types))}, such as {quoted(odd[:3])}. "
             "Convert it to numbers, datetimes or a categorical."
         )
     return Column("numbers", np.array(values, dtype=float))
