@@ -86,7 +86,7 @@ def measure(calls, *shape):
         start, result = time.process_time(), call()
         peak = int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) * 1024
         row(
-            "{:,} rows, {} columns, {} levels".format(*shape),
+            "{:,}×{}, and a category of {}".format(*shape),
             name,
             f"{time.process_time() - start:.1f} s",
             f"{peak / 1e6:.0f} MB",

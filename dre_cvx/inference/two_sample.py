@@ -159,7 +159,7 @@ def two_sample_test(
         warn(f"These p-values would be smaller if the weights were counts. {WHICH_WEIGHTS}", DataWarning)
     far = far_groups(samples)
     bulk = samples.without(*far)
-    means, of_means = _means(expanded(bulk, features, blind=True), sampling, rng)
+    statistic, bulk_pvalue, method, of_means = _means(expanded(bulk, features, blind=True), sampling, rng)
     others = list(by_column(bulk, sampling))
     share = _MEANS if others else 1.0
     adjusted = holm(np.array([change.pvalue for change in others])) / (1 - _MEANS)
@@ -168,18 +168,18 @@ def two_sample_test(
     columns: dict[str, float] = {}
     for change in changes:
         columns[change.column] = min(change.pvalue, columns.get(change.column, 1))
-    pvalue = min([means.pvalue / share, 1, *(change.pvalue for change in others)])
+    pvalue = min([bulk_pvalue / share, 1, *(change.pvalue for change in others)])
 
     request = Request(features=features, seed=seed)
     size, lead = _divergence(samples.without(*after_levels(samples, far)), request, sampling)
     return TwoSampleTest(
-        float(means.observed[0]),
+        statistic,
         float(pvalue),
         columns,
         size,
-        means.method,
+        method,
         (*on_tables(samples), *on_left_out(samples.support), *sampling.notes),
-        float(means.pvalue),
+        bulk_pvalue,
         tuple(sorted(changes, key=lambda change: change.pvalue)),
         tuple(lead),
     )
@@ -196,7 +196,7 @@ def _divergence(bulk: Samples, request: Request, sampling: Sampling) -> tuple[Di
     return divergence(solution, sampling), unmatched(solution.groups)
 
 
-def _means(samples: Samples, sampling: Sampling, rng: np.random.Generator) -> tuple[MeanTest, list[Change]]:
+def _means(samples: Samples, sampling: Sampling, rng: np.random.Generator) -> tuple[Any, ...]:
     problem = TrimmedProblem.of(samples, nu=1.0)
     design, pooled = samples.design, Pooled(samples.p, samples.q, sampling)
     live, sources = problem.program.without_weightless_rows(), np.array(list(design.sources.values()))
@@ -207,7 +207,8 @@ def _means(samples: Samples, sampling: Sampling, rng: np.random.Generator) -> tu
     blocks = [rows[:, (sources == name) & ~missing] for name in names]
     test = MeanTest(pooled, [rows, *blocks], rng)
     sizes = [_size(block, pooled) for block in blocks]
-    return test, [Change(names[k], *sizes[k], float(pvalue)) for k, pvalue in enumerate(test.columns)]
+    changes = [Change(names[k], *sizes[k], float(pvalue)) for k, pvalue in enumerate(test.columns)]
+    return float(test.observed[0]), float(test.pvalue), test.method, changes
 
 
 def _size(block: Array, pooled: Pooled) -> tuple[str, float]:
