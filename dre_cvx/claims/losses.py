@@ -39,7 +39,7 @@ def soft_trimming(n: int = 4000, runs: int = 12, seed: int = 0) -> Steps:
 
     Below the rows' spacing only the tied ones feel τ, and δ's distance is of its order. The control has another ν.
     """
-    rng, wide, narrow = np.random.default_rng(seed), np.array([2, 4, 8]) / 1e3, np.array([1, 3, 10]) / 1e5
+    rng, wide, narrow = np.random.default_rng(seed), np.array([2, 4, 8]) / 1e3, np.array([1, 3, 10]) / 1e7
 
     def distances(rows: int, widths: Array, nu: float = 0.875) -> Array:
         """In value and in δ, on a new sample."""
@@ -49,7 +49,8 @@ def soft_trimming(n: int = 4000, runs: int = 12, seed: int = 0) -> Steps:
         return np.array([[hinge.objective - soft.objective for soft in softs], in_delta])
 
     yield rate("the distance in value, for a wide τ", [distances(n, wide)[0] for _ in range(runs)], wide, 2)
-    near, stalled = ([distances(30, narrow, nu)[1] for _ in range(runs)] for nu in (0.875, 0.8))
+    near = [distances(30, narrow)[1] for _ in range(3 * runs)]  # as only half of the samples have tied rows
+    stalled = [distances(30, narrow, 0.8)[1] for _ in range(runs)]
     yield rate(name := "the distance in δ, for a narrow τ", near, narrow, 1)
     yield control("ν = 0.8", rate(name, stalled, narrow, 1))
 
