@@ -150,7 +150,9 @@ class StepModel:
 
         shares = [groups.side.nu / mass for _, groups in self.grouped if groups.side.t0 is None]
         c = np.concatenate([(self.pull[columns] / mass - curvature * delta - l1) / scale, shares])
-        H = np.diag(np.concatenate([ridge, [_THRESHOLD_SPRING / (1 + self.point.value**2)] * len(shares)]))
+        H = np.diag(
+            np.concatenate([ridge, [_THRESHOLD_SPRING / (1 + np.square(self.point.value))] * len(shares)])
+        )
         H[:k, :k] += self.hessian / (mass * scale * scale[:, None])
         moves = self._threshold_moves(len(shares))
         hinges = [self._row_hinges(*self.grouped[j], scale, move, bends[j]) for j, move in enumerate(moves)]
