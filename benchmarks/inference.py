@@ -131,11 +131,11 @@ def clusters():
     estimates = "δ₁", "mean", "effect on the numerator", "denominator", "both", "raked mean"
     header("design", *estimates, "effect, clusters unstated", "the test rejects no change")
     for name, settings in cells.items():
-        shares = runs(partial(_in_clusters, **settings)).mean(axis=0)
+        shares = runs(partial(_in_clusters, **settings), RUNS // 2).mean(axis=0)
         row(name, *("" if np.isnan(share) else f"{share:.1%}" for share in shares))
     print(
         "The bootstrap covers δ in",
-        *(f"{share:.1%}" for share in runs(_bootstrapped, RUNS // 3).mean(axis=0)),
+        *(f"{share:.1%}" for share in runs(_bootstrapped, RUNS // 6).mean(axis=0)),
     )
 
 
