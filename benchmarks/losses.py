@@ -92,7 +92,7 @@ def _covered(seed, nu):
     """On bounded columns, so that each loss has a population value."""
     rng = np.random.default_rng(seed)
     n = 2_000_000 if seed == 0 else 1000
-    P, Q = rng.beta([1.4, 1], 1, size=(n, 2)), rng.random((n, 2))
+    P, Q = rng.beta([2, 1], 1, size=(n, 2)), rng.random((n, 2))
     y = Q[:, 0] ** 2 + rng.normal(size=n) / 3
     for loss in LOSSES.values():
         solution = dre.fit(P, Q, nu, **loss, progress=False)
@@ -100,7 +100,7 @@ def _covered(seed, nu):
         yield [*solution.delta, mean.estimate], [*dre.standard_errors(solution), mean.standard_error]
 
 
-def coverage(runs=1500):
+def coverage(runs=1000):
     header("95% intervals cover", *LOSSES)
     for nu in (1, 0.9):
         population, *drawn = np.array([list(_covered(seed, nu)) for seed in range(runs + 1)])

@@ -15,7 +15,7 @@ ACCURACY = 1e-3  # of the log-ratios, for a certificate to be ok
 MEANINGS = {
     "mass": "(18) the weights sum to ν",
     "bounds": "(19) 0 ≤ w ≤ a",
-    "complementarity": "(20) each row has the weight that its score calls for",
+    "complementarity": "(20) full weight below the threshold, none above",
     "stationarity": "the gradient in δ is a subgradient of the penalty",
     "constraints": "δ satisfies the constraints",
     "gap": "the duality gap, relative to the kept log-ratios",
@@ -81,6 +81,7 @@ class Certificate(Frozen, Displayed):
     places_q: NDArray[np.int8] | None = None
     threshold_q: float | None = None
     intercept: float | None = None  # c, unless the divergence is KL
+    is_smooth: bool = False  # its trimming
 
     @property
     def residuals(self) -> dict[str, float]:
@@ -132,8 +133,11 @@ class Certificate(Frozen, Displayed):
         return "NOT certified: " + "; ".join(reasons + [f"could not check {what}" for what in self.unchecked])
 
     def _blocks(self) -> list[str | Table]:
+        meanings = MEANINGS | (
+            {"complementarity": "(20) w = a ψ′(score − threshold)"} if self.is_smooth else {}
+        )
         rows = [
-            [name, f"{value:.1e}", "FAILS" if name in self.failed else "ok", MEANINGS[name]]
+            [name, f"{value:.1e}", "FAILS" if name in self.failed else "ok", meanings[name]]
             for name, value in self._residuals.items()
         ]
         if self.ok or self.ray is not None:

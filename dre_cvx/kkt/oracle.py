@@ -126,6 +126,7 @@ def _examine(
         threshold_q=here.points[1].threshold if two_sided else None,
         log_normaliser=first.log_normaliser,
         intercept=None if isinstance(first.side.normaliser, Exponential) else first.intercept,
+        is_smooth=any(side.trimming for side in stated.sides),
         worst_feature=stated.names[worst],
         ray=ray,
         **_proved(stated, None if ray else errors, feasible=residuals.get("constraints", 0) <= tol),

@@ -76,7 +76,7 @@ def fit(
         keeps them, so that `effect` and the like can take their names.
     divergence, trimming : from `dre_cvx.losses`, default KL() and Hinge()
         "auto" chooses ν under the paper's loss, so that the outliers are the same for all. No group could keep to
-        the bounds of `losses.Bounded`, so that turns `screen` and `partial_overlap` off.
+        the bounds of `losses.Bounded`, so that keeps all the denominator's rows in the fit.
     constraints, sample_weight_p, sample_weight_q, max_feature_bytes
         As for `TrimmedProblem`.
     frequency_weights : bool, optional
@@ -130,8 +130,7 @@ def fit(
         raise ValueError(
             "decay=True needs KL: only an exponential ratio keeps its δ when both samples are faded."
         )
-    if divergence.is_bounded:
-        screen = partial_overlap = False
+    partial_overlap = partial_overlap and not divergence.is_bounded
     request = Request(
         nu=nu,
         penalty=penalty,
@@ -155,9 +154,7 @@ def fit(
 
     own_features = None if is_auto(features) else features
     samples = read_samples(X_p, X_q, own_features, sample_weight_p, sample_weight_q, reading)
-    bulk_of = partial(
-        _bulk, screen=screen and is_auto(nu), levels=partial_overlap, decay=decay, show=request.show
-    )
+    bulk_of = partial(_bulk, request=request, screen=screen and is_auto(nu), decay=decay)
     bulk = bulk_of(samples)
     choice = choose(bulk, request)
     if samples.may_be_counted and (choice.fit or choice.decisions.cv_curve):
@@ -165,10 +162,11 @@ def fit(
     return replace(_solved(choice, options), decisions=with_groups(choice, bulk))
 
 
-def _bulk(samples: Samples, screen: bool, levels: bool, decay: bool, show: bool) -> Samples:
+def _bulk(samples: Samples, request: Request, screen: bool, decay: bool) -> Samples:
     if screen:
-        far = far_groups(samples, show)
-        samples = samples.without(*(after_levels(samples, far) if levels else far))
+        far = far_groups(samples, request.show)
+        far = [group for group in far if not (request.divergence.is_bounded and len(group.rows[1]))]
+        samples = samples.without(*(after_levels(samples, far) if request.partial_overlap else far))
     return decayed(samples) if decay else samples
 
 

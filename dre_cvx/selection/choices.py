@@ -145,10 +145,17 @@ def _with_nu(
 ) -> Choice:
     if not is_auto(request.nu):
         return Choice(problem, decisions)
-    fit = as_trimming(choose_nu(_under_the_papers_loss(problem), request.show, request.partial_overlap, look))
+    if problem.has_the_papers_loss:
+        fit = as_trimming(choose_nu(problem, request.show, request.partial_overlap, look))
+    else:
+        try:
+            chosen = choose_nu(_under_the_papers_loss(problem), request.show, request.partial_overlap, look)
+        except UnboundedError:
+            certified(problem)  # the user's own loss says best why
+            raise
+        stated = chosen.problem.changed(divergence=problem.divergence, trimming=problem.trimming)
+        fit = replace(certified(stated), decisions=chosen.decisions)
     decisions = replace(fit.decisions, ridge=decisions.ridge, cv_curve=decisions.cv_curve)
-    if not problem.has_the_papers_loss:
-        fit = certified(fit.problem.changed(divergence=problem.divergence, trimming=problem.trimming))
     return Choice(cast(TrimmedProblem, fit.problem), decisions, fit)
 
 

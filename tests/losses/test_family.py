@@ -185,8 +185,7 @@ def test_the_default_call_finds_the_same_outliers(loss):
     data = dre.datasets.outlier_setting(n=400)
     solution = dre.fit(data.X_p, data.X_q, **loss)
     assert (solution.problem.divergence, solution.problem.trimming) == tuple(loss.values())
-    assert solution.trimmed[data.outliers].all()
-    assert solution.kept > 0.75
+    assert np.array_equal(solution.trimmed, data.outliers)
     assert solution.ratio(data.X_q).mean() == pytest.approx(1)
 
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from ..._utils import Array, Indices, Mask, blas_threads_for, with_progress
 from ...conic import ConicForm, Status, Witness
-from ...objective import Point, Program, Rule, Sample, Scores
+from ...objective import Point, Program, Rule, Scores
 from ...penalties import Separable, split
 from ..conditioning import Walls, has_sentinels, reduce
 from ..history import Round
@@ -115,20 +115,14 @@ def _maximise(task: _Task, start: Array | None = None, steps: int | None = None)
 def _first_guess(task: _Task) -> Array:
     """A few of many rows give it; but they would miss the rare columns of sparse data."""
     program, zero = task.program, np.zeros(len(task.program.spread))
-    if len(program.P) + len(program.Q) < _MANY_ROWS or program.is_sparse or not program.trims:
+    if len(program.P) + len(program.Q) < _MANY_ROWS or program.is_sparse:
         return zero
-    thinned = replace(task, program=replace(program, p=_thinned(program.p), q=_thinned(program.q)))
-    run = _Newton(thinned, _first_guess(thinned))
-    with blas_threads_for(thinned.program.entries), suppress(FloatingPointError):
-        run.approach(_APPROACH_STEPS)
-    return zero if run.has_escaped else run.point.delta
-
-
-def _thinned(sample: Sample) -> Sample:
-    stride = (
-        min(17, len(sample.masses) // 1000) | 1
-    )  # an odd one does not fall into step with rows that alternate
-    return sample.take(slice(None, None, stride))
+    # An odd stride does not fall into step with rows that alternate.
+    p, q = (each.take(slice(None, None, min(17, len(each.masses) // 1000) | 1)) for each in program.pair)
+    run = _maximise(
+        replace(task, program=replace(program, p=p, q=q), stationary=_NEAR / 10), steps=_APPROACH_STEPS
+    )
+    return run.point.delta if run.status is Status.CONVERGED else zero
 
 
 def _escapes(point: Point) -> bool:
