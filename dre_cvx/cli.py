@@ -159,7 +159,7 @@ def _demo(_: argparse.Namespace) -> int:
 
 
 def _verify(arguments: argparse.Namespace) -> int:
-    from .claims.suite import STEPS, described_run, verify
+    from .claims.suite import STEPS, verify
 
     claims = chain(*arguments.claims)
     summary = verify(*claims, quick=arguments.quick, seed=arguments.seed, n_jobs=arguments.n_jobs)
@@ -170,7 +170,7 @@ def _verify(arguments: argparse.Namespace) -> int:
         print(summary.map().text(), end="\n\n")
     print(summary)
     if arguments.html:
-        summary = replace(summary, run=described_run(arguments.seed, arguments.command))
+        summary = replace(summary, run=f"dre_cvx {__version__}, seed {arguments.seed}: {arguments.command}")
         _write(arguments.html, summary.to_html().encode())
     return 0 if summary.ok else 1
 

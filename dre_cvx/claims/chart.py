@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import base64
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from html import escape
-from io import BytesIO
 from itertools import cycle
 from textwrap import fill
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 from numpy.typing import ArrayLike
 
@@ -19,14 +18,14 @@ from ..storage import Stored
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-Role = Literal["measured", "bound", "control"]
+ROLES = ("measured", "bound", "control")
 
 
 @dataclass(frozen=True, eq=False)
 class Series(Stored):
     """Bounds are drawn as black lines, measurements in cool colours, and controls in warm ones."""
 
-    role: Role
+    role: str
     label: str
     x: ArrayLike
     y: ArrayLike
@@ -49,7 +48,7 @@ class Chart(Stored):
         from ..plots import style
 
         cool, warm = (style.BLUE, style.GREEN, style.SKY), (style.VERMILION, style.ORANGE, style.PURPLE)
-        looks: dict[str, Iterator[dict[str, Any]]] = {
+        looks: dict[str, Any] = {
             "measured": cycle({"color": c, "marker": m} for c, m in zip(cool, "osD", strict=True)),
             "control": cycle({"color": c, "marker": m} for c, m in zip(warm, "x+1", strict=True)),
             "bound": cycle({"color": style.BLACK, "linestyle": s, "zorder": 1} for s in ("--", ":", "-.")),
@@ -70,15 +69,8 @@ class Chart(Stored):
         return style.with_legend(ax)
 
     def html(self, title: str) -> str:
-        """An inline picture, in few colours, which makes it a third of the size."""
-        from PIL import Image
-
         from ..plots.style import png
 
-        picture, file = (
-            Image.open(BytesIO(png(partial(self.draw, title=title), self.size, dpi=96))),
-            BytesIO(),
-        )
-        picture.convert("RGB").quantize(64, Image.Quantize.MAXCOVERAGE).save(file, "png")
+        picture = base64.b64encode(png(partial(self.draw, title=title), self.size, dpi=80)).decode()
         description = escape(f"{title}: {self.ylabel} against {self.xlabel}")
-        return f'<img alt="{description}" src="data:image/png;base64,{base64.b64encode(file.getvalue()).decode()}">'
+        return f'<img alt="{description}" src="data:image/png;base64,{picture}">'

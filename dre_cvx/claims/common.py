@@ -14,7 +14,7 @@ from .._utils import Array
 from ..model import Model, solve_model
 from ..penalties import L1, L2
 from ..problems import Problem, TrimmedProblem
-from ..results import ModelSolution
+from ..results import ModelSolution, Solution
 from ..watching import Watcher, watching
 from .report import Comparison, Control, Hypothesis, Report
 from .stating import claim, searched
@@ -30,7 +30,7 @@ _RANK_TOL = 1e-7  # for singular values; its square, an eigenvalue of the covari
 
 
 def paper_claim(name: str, statement: str, deterministic: bool = True) -> Callable[..., Check]:
-    """`claim`, for a function whose arguments are named as in `_arguments`. It then takes a problem in their place.
+    """`claim`, for a function of X_p, X_q, nu or penalty. It then takes a problem in their place.
 
     A deterministic one is searched on small problems, as far as its first control that stands alone.
     """
@@ -39,18 +39,21 @@ def paper_claim(name: str, statement: str, deterministic: bool = True) -> Callab
         @wraps(steps)
         def on_anything(*args: Any, **kwargs: Any) -> Steps:
             if args and isinstance(problem := args[0], Problem):
-                yield from _is_the_papers(problem)
-                args, kwargs = args[1:], _arguments(steps, problem) | kwargs
+                is_plain = not (problem.constraints or np.ptp(problem.a) or np.ptp(problem.b))
+                yield given("the loss is KL with the hinge", problem.has_the_papers_loss, repr(problem))
+                yield given("the problem is (9)", isinstance(problem, TrimmedProblem), type(problem).__name__)
+                yield given("its rows weigh alike, and it has no constraints", is_plain)
+                P, Q = (np.asarray(X) + problem.origin for X in (problem.P, problem.Q))
+                known = taken(steps, X_p=P, X_q=Q, nu=args[0].nu, penalty=problem.penalty)
+                args, kwargs = args[1:], known | kwargs
             yield from steps(*args, **kwargs)
 
         @wraps(steps)
         def on_problem(problem: TrimmedProblem) -> Steps:
             """Theorem 1 and Lemma 2 hold for any δ* that meets their hypotheses, so the first axis will do."""
-            yield from _is_the_papers(problem)
             P = problem.P
-            truth = {"delta": np.eye(P.shape[1])[0], "outliers": np.arange(len(P)) == P[:, 0].argmax()}
-            found = steps(**_arguments(steps, problem, **truth))
-            yield from takewhile(lambda step: not isinstance(step, Control), found)
+            truth = taken(steps, delta=np.eye(P.shape[1])[0], outliers=np.arange(len(P)) == P[:, 0].argmax())
+            yield from takewhile(lambda step: not isinstance(step, Control), on_anything(problem, **truth))
 
         check = claim(name, statement, deterministic=deterministic)(on_anything)
         general = replace(vars(check)["claim"], steps=on_problem, cases=_problems, runs=0, tries=_TRIES)
@@ -75,24 +78,15 @@ def inequality(quantity: str, measured: Any, bound: Any, mistake: str, wrong: An
     return at_most(quantity, measured, bound), control(mistake, at_most(quantity, measured, wrong))
 
 
-def _is_the_papers(problem: Problem) -> Steps:
-    is_plain = not (problem.constraints or np.ptp(problem.a) or np.ptp(problem.b))
-    yield given("the loss is KL with the hinge", problem.has_the_papers_loss, repr(problem))
-    yield given("the problem is (9)", isinstance(problem, TrimmedProblem), type(problem).__name__)
-    yield given("its rows weigh alike, and it has no constraints", is_plain)
-
-
 def _problems(rng: np.random.Generator) -> TrimmedProblem:
     P, Q = 2 * rng.normal(size=(2, 20, rng.integers(1, 4)))
     penalty = [None, L1(0.1), L2(0.1), L2(1)][rng.integers(4)]
     return TrimmedProblem(P + rng.uniform(0, 2), Q, rng.choice([0.5, 0.75, 0.9]), penalty)
 
 
-def _arguments(steps: Callable[..., Steps], problem: Any, **truth: Any) -> dict[str, Any]:
-    """Those of the problem that the claim takes."""
-    P, Q = (np.asarray(X) + problem.origin for X in (problem.P, problem.Q))
-    known = {"X_p": P, "X_q": Q, "nu": problem.nu, "penalty": problem.penalty, **truth}
-    return {name: value for name, value in known.items() if name in signature(steps).parameters}
+def taken(function: Callable[..., Any], **arguments: Any) -> dict[str, Any]:
+    """Those of the arguments that the function has."""
+    return {name: value for name, value in arguments.items() if name in signature(function).parameters}
 
 
 def has_full_rank(Q: Array) -> Hypothesis:
@@ -146,8 +140,9 @@ def same_delta(quantity: str, distance: Any, excess: float) -> Comparison:
     return at_most(quantity, distance, DELTA_TOL, uncertainty=sup(distance) if flat else 0.0)
 
 
-def same_answer(label: str, problem: Problem, found: ModelSolution, delta: Array, value: float) -> Tests:
-    """A minimised model against the maximiser `delta`. The threshold t is among the terms that cancel in its value."""
+def same_answer(label: str, problem: Problem, found: ModelSolution, best: ModelSolution | Solution) -> Tests:
+    """A minimised model against the maximum. The threshold t is among the terms that cancel in its value."""
+    delta, value = best.delta, best.objective if isinstance(best, Solution) else best.value
     apart = np.abs(found.delta - delta) / max(1, sup(found.delta))
     excess = problem.objective(found.delta) - problem.objective(delta)
     size = max(1, abs(value), sup(found.variables.get("t", 0)))

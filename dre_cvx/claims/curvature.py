@@ -1,7 +1,8 @@
 """Sections 8.3 and 8.4: the likelihood is strongly concave, and so the L1 estimate is near δ*."""
 
+from functools import partial
 from inspect import unwrap
-from itertools import pairwise, product
+from itertools import islice, pairwise, product
 from textwrap import fill
 from typing import Any
 
@@ -13,17 +14,15 @@ from ..datasets import cube
 from ..penalties import L1
 from ..problems import TrimmedProblem
 from ..tables import as_matrix, require_finite
-from .common import Tests, directions, has_full_rank, inequality, log_ratios, own, paper_claim, sup, tilted
-from .report import ROUNDING, Comparison
+from .common import directions, has_full_rank, identity, inequality, log_ratios, own, paper_claim, sup, tilted
+from .report import ROUNDING
 from .stating import claim
 from .steps import Steps, at_most, control, equal, fitted, given, plot
 
 _PAIRED_ROWS = 200  # the sum over pairs is quadratic in the rows, and the identity holds on any subset
 _ROOM = 1.001  # for a step that can be an equality
 _MOST_SIGNED = 6  # coefficients in S, whose 2^(k − 1) patterns of signs each cost a least-squares problem
-_VACUOUS = (
-    "The theorem's λ is so large here that δ_fit = 0: it holds, and says nothing. That takes more rows."
-)
+_VACUOUS = "The theorem's λ is so large that δ_fit = 0: it holds, and says nothing. That takes more rows."
 _STEP, _STEP_TOL = 3e-3, 1e-4  # a second difference is off by about the square of its step
 
 
@@ -58,37 +57,19 @@ def lemma_1(X_q: Any = None, *, n: int = 1000, d: int = 5, seed: int = 0) -> Ste
     yield has_full_rank(Q)
     # The lemma does not change under a linear map of the rows, and this one makes cov(Q) = I.
     Q = np.linalg.qr((Q - Q.mean(axis=0)) / Q.std(axis=0))[0] * np.sqrt(len(Q))
-    sizes = np.linspace(0.05, 1, 12)
-    deltas, probes = sizes[:, None] * directions(rng, 12, Q.shape[1]), directions(rng, 12, Q.shape[1])
-    least = np.array([_least_curvature(Q, delta) for delta in deltas])
+    deltas = np.linspace(0.05, 1, 12)[:, None] * directions(rng, 12, Q.shape[1])
     inverse = np.array([np.exp(log_ratios(Q, delta).min()) for delta in deltas])  # 1/C_r
     yield given("r ≥ 1/C_r on X_q", inverse.min() > 0, f"1/C_r ≥ {inverse.min():.3g}")
-    curvatures = [_curvatures(Q, delta, v) for delta, v in zip(deltas, probes, strict=True)]
-    differences, covariances, pairs = np.transpose(curvatures)
-    tol = _STEP_TOL * sup(differences)
-
-    def identity(name: str, found: Array) -> Comparison:
-        return equal(f"{name} against second differences", found, differences, tol=tol)
-
-    yield from (identity("Cov_u(Q)", covariances), identity("½ Σ over pairs", pairs / 2))
-    floors = {"1/(2C_r²)": inverse**2 / 2, "1/C_r": inverse}
-    for name, floor in floors.items():
+    probes, problem = directions(rng, 12, Q.shape[1]), TrimmedProblem(Q, Q, 1)
+    differences, covariances, pairs = np.transpose([*map(partial(_curvatures, Q), deltas, probes)])
+    name, tol = "against second differences", _STEP_TOL * sup(differences)
+    yield equal(f"Cov_u(Q) {name}", differences, covariances, tol=tol)
+    yield identity(f"½ Σ over pairs {name}", differences, pairs / 2, "the ½ dropped", pairs, tol)
+    *least, far = (np.linalg.eigvalsh(-problem.at(delta).hessian)[0] for delta in [*deltas, 10 * deltas[-1]])
+    for name, floor in {"1/(2C_r²)": inverse**2 / 2, "1/C_r": inverse}.items():
         yield at_most(f"{name} against the least curvature", floor, least)
-        yield {f"at ‖δ‖ = 1, the least curvature over {name}": float(least[-1] / floor[-1])}
-
-    far = _least_curvature(Q, 10 * deltas[-1])
-    yield control("the ½ dropped", identity("Σ over pairs", pairs))
+        yield {f"at ‖δ‖ = 1, the least curvature over {name}": least[-1] / floor[-1]}
     yield control("the C_r of δ = 0, at ‖δ‖ = 10", at_most("1/(2C_r²) against the least curvature", 0.5, far))
-    yield plot(
-        "‖δ‖, in units where cov(Q) = I",
-        "curvature",
-        ("measured", "least eigenvalue of Cov_u(Q)", sizes, least),
-        *(("bound", f"the floor {name}", sizes, floor) for name, floor in floors.items()),
-        ("bound", "the control's floor, with C_r = 1", [sizes[0], 10], [0.5, 0.5]),
-        ("control", "‖δ‖ = 10", [10], [far]),
-        xscale="log",
-        yscale="log",
-    )
 
 
 @claim("Lemma 1, in full", "For d > n, the floor on the curvature has a term in ‖u‖₁.", deterministic=False)
@@ -164,19 +145,17 @@ def theorem_1(
     # (25) is often an equality, so the fit is proved more finely where the rows are sure to allow that.
     estimate = fitted(problem.replace(penalty=L1(lam)), 1e-10 if generated and d < n else 1e-6)
     yield given("a maximiser exists", estimate is not None)
-    assert estimate is not None
     variance, remark = least_variance(np.asarray(problem.Q), problem.b, truth, estimate)
     yield given("cov(X_q) is positive definite on the cone", variance > 0, f"at least {variance:.3g}")
-    yield from _conclusions(problem, truth, estimate, lam, variance)
     yield from _proof(problem, truth, estimate, lam, variance)
-    yield from filter(None, [remark, "" if estimate.any() else _VACUOUS])
+    yield from filter(None, [remark, "" if np.any(estimate) else _VACUOUS])
     changes = {"λ/100": (problem.nu, lam / 100)}
     outliers_outweigh_it = sup(problem.replace(nu=1).at(truth).gradient) > 4 * lam
     if generated and outliers_outweigh_it:
         changes["a fit with ν = 1"] = (1, lam)
     for text, (share, strength) in changes.items():
         broken = fitted(problem.replace(nu=share, penalty=L1(strength)))
-        yield control(text, *_conclusions(problem, truth, broken, strength, variance))
+        yield control(text, *islice(_proof(problem, truth, broken, strength, variance), 3))
 
 
 @claim("Theorem 1, d > n", "It holds with curvature only on the cone.", deterministic=False)
@@ -184,28 +163,23 @@ def theorem_1_wide(n: int = 400, d: int = 600, seed: int = 0) -> Steps:
     yield from unwrap(theorem_1)(n=n, d=d, seed=seed)
 
 
-def _conclusions(
-    problem: TrimmedProblem, truth: Array, estimate: Array | None, lam: float, variance: float
-) -> Tests:
-    names = ["(26) the basic inequality", "cone: ‖e_rest‖₁ against 3‖e_S‖₁", "‖e‖ against 1.5√k λ/κ"]
+def _proof(problem: TrimmedProblem, truth: Array, estimate: Any, lam: float, variance: float) -> Steps:
+    """The three conclusions; (11), (24) and (25); and the chain of bounds, whose links multiply to bound / error."""
     if estimate is None:  # a control with no maximiser has an infinite error
-        return [at_most(name, np.inf, 0.0) for name in names]
-    e, S = estimate - truth, truth != 0
-    on, off = np.abs(e[S]).sum(), np.abs(e[~S]).sum()
-    kappa = problem.nu * variance * _least_ratios(problem, truth, estimate).min() ** 2 / 2
-    return [
-        at_most(names[0], _fall(problem, truth, estimate) + 0.5 * lam * off, 1.5 * lam * on * _ROOM),
-        at_most(names[1], off, 3 * on),
-        at_most(names[2], np.linalg.norm(e), 1.5 * np.sqrt(S.sum()) * lam / kappa if kappa else np.inf),
-    ]
-
-
-def _proof(problem: TrimmedProblem, truth: Array, estimate: Array, lam: float, variance: float) -> Steps:
-    """(11), (24) and (25); then the chain from κ‖e‖² to 1.5√k λ‖e‖, whose links multiply to bound / error."""
+        yield at_most("(26) the basic inequality", np.inf, 0)
+        return
     e, S, nu, Q = estimate - truth, truth != 0, problem.nu, np.asarray(problem.Q)
     error, on, off = float(np.linalg.norm(e)), np.abs(e[S]).sum(), np.abs(e[~S]).sum()
-    ratios, at_truth = _least_ratios(problem, truth, estimate), problem.at(truth)
+    # As log r is concave in δ, a row's least ratio between δ* and δ_fit is at one of the ends.
+    ratios = np.exp(np.minimum(log_ratios(Q, truth), log_ratios(Q, estimate)))
     inverse, kappa = float(ratios.min()), nu * variance * ratios.min() ** 2 / 2
+    # This is ⟨∇L(δ*, w*) − ∇L(δ_fit, w*), e⟩, in which the numerator cancels.
+    fall = nu * (tilted(Q, estimate)[1] - tilted(Q, truth)[1]) @ (Q @ e)
+    yield at_most("(26) the basic inequality", fall + 0.5 * lam * off, 1.5 * lam * on * _ROOM)
+    yield at_most("cone: ‖e_rest‖₁ against 3‖e_S‖₁", off, 3 * on)
+    yield at_most("‖e‖ against 1.5√k λ/κ", error, 1.5 * np.sqrt(S.sum()) * lam / kappa if kappa else np.inf)
+
+    at_truth = problem.at(truth)
     w = problem.at(estimate - ROUNDING**0.5 * e).weights  # of the best at δ_fit, those that face δ*
     slope, pull = -problem.at(estimate, w).gradient @ e, lam * (on + off)
     mismatch = (w - at_truth.weights) @ problem.P
@@ -218,7 +192,7 @@ def _proof(problem: TrimmedProblem, truth: Array, estimate: Array, lam: float, v
     chain = {
         "the error ‖e‖": 1.5 * lam * np.sqrt(S.sum()) * error,
         "√k‖e‖ for ‖e_S‖₁, and 0 for ‖e_rest‖₁": 1.5 * lam * on - 0.5 * lam * off,
-        "½λ for each entry of ∇L(δ*, w*)": _fall(problem, truth, estimate),
+        "½λ for each entry of ∇L(δ*, w*)": fall,
         "the least ratio 1/C_r for each row's": nu * np.var(Q @ e) * inverse,
         "2C_r² for C_r": nu * np.var(Q @ e) * inverse**2 / 2,
         "the least variance for that along e": kappa * error**2,
@@ -239,18 +213,7 @@ def _proof(problem: TrimmedProblem, truth: Array, estimate: Array, lam: float, v
     )
 
 
-def _fall(problem: TrimmedProblem, truth: Array, estimate: Array) -> float:
-    """⟨∇L(δ*, w*) − ∇L(δ_fit, w*), e⟩, in which the numerator cancels."""
-    shift = tilted(problem.Q, estimate)[1] - tilted(problem.Q, truth)[1]
-    return float(problem.nu * shift @ (problem.Q @ (estimate - truth)))
-
-
-def _least_ratios(problem: TrimmedProblem, truth: Array, estimate: Array) -> Array:
-    """Each denominator row's, between δ* and δ_fit. As log r is concave in δ, that is at one of the ends."""
-    return np.exp(np.minimum(log_ratios(problem.Q, truth), log_ratios(problem.Q, estimate)))
-
-
-def least_variance(Q: Array, weights: Array, truth: Array, estimate: Array) -> tuple[float, str]:
+def least_variance(Q: Array, weights: Array, truth: Array, estimate: Any) -> tuple[float, str]:
     """A floor under Σ weights·(v·q − its mean)² for the unit vectors v of the cone, and a remark on its standing.
 
     Finding the least is NP-hard. But for given signs on S, the Xv with ‖v_S‖₁ = 1 and ‖v_rest‖₁ ≤ 3 form a polytope.
@@ -276,12 +239,6 @@ def least_variance(Q: Array, weights: Array, truth: Array, estimate: Array) -> t
     scope = "the cone" if every else "the part of the cone with the signs of e_S; the rest is not searched"
     estimated = f"Its true value can only be estimated: a search found {min(ceilings):.3g}."
     return floor, f"The least variance is proved to be at least {floor:.3g} on {scope}. {estimated}"
-
-
-def _least_curvature(Q: Array, delta: Array) -> float:
-    u = tilted(Q, delta)[1]
-    centred = Q - u @ Q
-    return float(np.linalg.eigvalsh(centred.T * u @ centred)[0])
 
 
 def _curvatures(Q: Array, delta: Array, v: Array) -> tuple[Any, Any, Any]:

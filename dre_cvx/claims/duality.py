@@ -11,7 +11,6 @@ from .._utils import Array
 from ..datasets import cube
 from ..formulations import criterion, dual, primal
 from ..methods.conditioning import standardise
-from ..model import Model
 from ..penalties import L1, L2, Hook, Penalty, Separable
 from ..problems import SymmetricProblem, ThresholdProblem, TrimmedProblem, TwoSidedProblem
 from ..results import ModelSolution
@@ -69,7 +68,10 @@ def proposition_1(
         yield common.has_full_rank(problem.Q)
     problem = _standardised(problem)
     yield from _agreement(problem)
-    slack = _slater_slack(problem)
+    model = criterion(problem)
+    for name, entry in {"delta": 0.0, "epsilon": 0.2, "t": 0.1}.items():
+        model.var_dict[name].value = np.full(model.var_dict[name].shape, entry)
+    slack = -max(np.max(constraint.expr.value) for constraint in model.constraints)
     yield equal("|least slack at the Slater point − 0.1|", slack, 0.1, tol=_SLACK_TOL)
 
     # Along c the numerator's median is below the denominator's mean, so (9)'s threshold is negative.
@@ -228,18 +230,12 @@ def no_duality_gap(
         "symmetric": SymmetricProblem(P, Q, None, R).replace(t0=t0),
         "two-sided": TwoSidedProblem(P, Q, base.nu, base.nu, R),
     }
-    primals = {name: solved(primal(problem)) for name, problem in problems.items()}
-
-    def agreement(name: str, model: Model) -> Tests:
-        found, label = solved(model), f"{name}: primal against dual"
-        return same_answer(label, problems[name], primals[name], found.delta, found.value)
-
     for name, problem in problems.items():
-        yield from agreement(name, dual(problem))
-    for name, problem in problems.items():
-        model = dual(problem).without_constraints("cap")
-        loosened = model.with_constraints(cap=model.var_dict["w"] <= 2 * problem.a)
-        yield control(f"{name}, with w ≤ 2a", agreement(name, loosened)[1])
+        against = partial(same_answer, f"{name}: primal against dual", problem, solved(primal(problem)))
+        model = dual(problem)
+        loosened = model.without_constraints("cap").with_constraints(cap=model.var_dict["w"] <= 2 * problem.a)
+        yield from against(solved(model))
+        yield control(f"{name}, with w ≤ 2a", against(solved(loosened))[1])
 
 
 def _problem(X_p: Any, X_q: Any, nu: Any, penalty: Any, n: int, d: int, seed: int) -> TrimmedProblem:
@@ -262,17 +258,9 @@ def _is_least_at_zero(problem: TrimmedProblem) -> Hypothesis:
 
 def _agreement(problem: TrimmedProblem) -> Tests:
     """Solve (8) and (9) apart, and compare them."""
-    agreement = partial(same_answer, "(8) against (9)", problem, solved(criterion(problem)))
-    if isinstance(problem.program.R, Separable):
-        return agreement((nine := solved(dual(problem))).delta, nine.value)
-    return agreement((solution := certified(problem, "structured")).delta, solution.objective)
-
-
-def _slater_slack(problem: TrimmedProblem) -> float:
-    model = criterion(problem)
-    for name, entry in {"delta": 0.0, "epsilon": 0.2, "t": 0.1}.items():
-        model.var_dict[name].value = np.full(model.var_dict[name].shape, entry)
-    return -max(float(np.max(constraint.expr.value)) for constraint in model.constraints)
+    has_dual = isinstance(problem.program.R, Separable)
+    nine = solved(dual(problem)) if has_dual else certified(problem, "structured")
+    return same_answer("(8) against (9)", problem, solved(criterion(problem)), nine)
 
 
 def _multipliers(found: ModelSolution) -> tuple[Array, float, Array, Array]:

@@ -29,8 +29,8 @@ def each_loss_has_no_gap(problem: TrimmedProblem) -> Steps:
     duals = [solved(dual(each)) for each in problems.values()]
     for k, (name, each) in enumerate(problems.items()):
         against = partial(same_answer, name, each, solved(primal(each)))
-        yield from against(duals[k].delta, duals[k].value)
-        yield control(f"{name}: the other trimming's dual", *against(duals[k - 4].delta, duals[k - 4].value))
+        yield from against(duals[k])
+        yield control(f"{name}: the other trimming's dual", *against(duals[k - 4]))
 
 
 @claim("Soft trimming", "It tends to the hinge with its width τ: as τ², and then as τ.", deterministic=False)

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from textwrap import fill
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -18,7 +18,6 @@ from .chart import Chart, Series
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-T = TypeVar("T")
 ROUNDING = 1e-12  # a few thousand times the spacing of floats near 1
 _MOST_ROWS, _WIDEST = 20, 1e4  # of a table or a chart; and the ratio at which a chart ends
 _STATES = {(True, False): "holds", (False, True): "FAILS", (False, False): "UNDECIDED"}
@@ -88,9 +87,7 @@ class Comparison(Stored):
         said = f"{self.quantity} is {self.cells[1]}, which cannot be told from {self.cells[2]}"
         if self.allowance == math.inf:
             return f"{said}, as its error is unknown: see that each fit is certified, and each rerun alike"
-        return (
-            f"{said} with an error of {self.allowance:.0e}, so loosen the bound" if self.allowance else said
-        )
+        return said + f" with an error of {self.allowance:.0e}, so loosen the bound" * bool(self.allowance)
 
     @property
     def tightness(self) -> float:
@@ -253,7 +250,7 @@ class Report(Stored, Displayed):
 
     @property
     def _steps(self) -> Chart:
-        tests = _worst_first(self.tests, lambda test: test.holds)[:_MOST_ROWS]
+        tests = sorted(self.tests, key=lambda test: test.holds)[:_MOST_ROWS]
         broken = [tightest(control.tests) for control in self.controls[:_MOST_ROWS]]
         rows = list(dict.fromkeys(test.quantity for test in [*tests, *broken]))
         series = [Series("bound", "a test fails past this", [1, 1], [-1, len(rows)], False)]
@@ -289,15 +286,10 @@ class Report(Stored, Displayed):
         return super()._repr_html_() + "".join(chart.html(self._title) for chart in charts)
 
 
-def _worst_first(items: Sequence[T], is_well: Callable[[T], bool]) -> Sequence[T]:
-    """In their own order, unless there are more than can be shown."""
-    return sorted(items, key=is_well) if len(items) > _MOST_ROWS else items
-
-
 def _table(header: list[str], rows: list[list[str]], well: str) -> Table:
-    """Only rows that say `well` are ever cut."""
-    amiss = sum(row[1] != well for row in rows)
-    return Table(header, _worst_first(rows, lambda row: row[1] == well), max(amiss, _MOST_ROWS))
+    """The rows that say `well` come last, and only they are ever cut."""
+    amiss = [row for row in rows if row[1] != well]
+    return Table(header, amiss + [row for row in rows if row[1] == well], max(len(amiss), _MOST_ROWS))
 
 
 def _cells(test: Comparison) -> list[str]:

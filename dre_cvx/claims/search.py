@@ -1,25 +1,159 @@
-"""Look for a case that breaks a claim, by climbing the claim's own margin."""
+"""Look for a case that breaks a claim, by climbing its margin over problems that are held as plain numbers."""
 
+import re
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from itertools import takewhile
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
-from .._utils import Displayed, Table, with_progress
+from .._utils import Array, Displayed, Table, with_progress
 from .._utils.display import Code
+from ..losses import KL, Hinge
+from ..penalties import Tunable
 from ..problems import Problem
 from ..storage import Stored
 from ..watching import Watcher, watching
-from .instances import Drawn, Instance
 from .report import Comparison
-from .trial import Claim, tried
+from .trial import UNBOUNDED, Claim, tried
 
+_ROWS = (2, 2, 3, 3, 4, 6)  # of each sample; the fewer, the sooner a climb gets anywhere
+_SHARES, _THRESHOLDS = (0.5, 1.0, 0.75, 0.8, 0.9), (1.0, 0.5, 2.0)  # simplest first
+_TERMS = ("penalty", "constraints", "divergence", "trimming")
+_STEPS = (-5, -2, -0.5, 0, 0.5, 2, 5)
+_tidy = np.vectorize(lambda x: float(f"{x:.10g}"))  # 0.3, not 0.30000000000000004
 _FRESH = 0.2  # the share of the tries that start anew, rather than vary the nearest miss so far
 _PATIENCE = 20  # tries, after which a claim that no small problem has suited gets more of its own cases
+
+
+@dataclass(frozen=True)
+class Drawn:
+    """One of a claim's own cases, which need not be a problem."""
+
+    stated: Claim
+    seed: int
+    index: int
+
+    def problem(self) -> Any:
+        stream = np.random.SeedSequence(self.seed, spawn_key=[self.index])
+        return self.stated.cases(np.random.default_rng(stream))
+
+    def simpler(self) -> list["Instance"]:
+        """A problem, as plain numbers."""
+        if not isinstance(source := self.problem(), Problem):
+            return []
+        live = [(np.asarray(X)[w > 0], w[w > 0]) for X, w in [(source.P, source.a), (source.Q, source.b)]]
+        samples = [np.column_stack([X + source.origin, w / w.min()]) for X, w in live]
+        return [Instance(source, samples, {name: getattr(source, name) for name in source.parameters})]
+
+    def code(self) -> str:
+        stream = f"np.random.SeedSequence({self.seed}, spawn_key=[{self.index}])"
+        return f"problem = {self.stated.steps.__name__}.claim.cases(np.random.default_rng({stream}))"
+
+
+@dataclass(frozen=True)
+class Instance:
+    """Rows under the kind, the penalty and the constraints of `source`. The last column is their weight."""
+
+    source: Problem
+    samples: list[Array]
+    parameters: dict[str, Any]
+
+    def few_rows(self, rng: np.random.Generator) -> Self:
+        """With each column rounded to a power of ten about the size of its spread, or a tenth of that."""
+        units = np.append(self._units / 10 ** rng.integers(2), 0.1)
+        chosen = [X[rng.permutation(len(X))[: rng.choice(_ROWS)]] for X in self.samples]
+        return replace(self, samples=[_tidy(np.round(X / units) * units) for X in chosen])
+
+    def varied(self, rng: np.random.Generator) -> Self:
+        """With a row or two moved by round amounts."""
+        samples = [X.copy() for X in self.samples]
+        for X in (samples[k] for k in rng.integers(2, size=rng.integers(1, 3))):
+            row = X[rng.integers(len(X)), :-1]
+            row[:] = _tidy(row + rng.choice(_STEPS, len(row)) * self._units)
+        return replace(self, samples=samples)
+
+    def simpler(self) -> Iterator[Self]:
+        """One step simpler, the largest gains first: fewer columns, fewer rows, rounder parameters, rounder entries."""
+        P, Q = self.samples
+        for k in range(P.shape[1] - 1) if P.shape[1] > 2 else ():
+            yield replace(self, samples=[np.delete(X, k, axis=1) for X in (P, Q)])
+        for side, X in enumerate(self.samples):
+            yield from (self._with(side, np.delete(X, rows, axis=0)) for rows in _blocks(len(X)))
+        for rows in _blocks(len(P)) if len(P) == len(Q) else ():  # a claim may need samples of one size
+            yield replace(self, samples=[np.delete(X, rows, axis=0) for X in (P, Q)])
+        for name, value in self.parameters.items():
+            options = _SHARES if name.startswith("nu") else _THRESHOLDS * (value is not None)
+            for simpler in options[: options.index(value)] if value in options else options:
+                yield replace(self, parameters=self.parameters | {name: simpler})
+        for side, X in enumerate(self.samples):
+            for place, entry in np.ndenumerate(X):
+                is_weight = place[1] == X.shape[1] - 1
+                for simpler in (x for x in _rounder(float(entry)) if x or not is_weight):
+                    changed = X.copy()
+                    changed[place] = simpler
+                    yield self._with(side, changed)
+
+    def problem(self) -> Problem:
+        build: Any = type(self.source)
+        return build(*(X[:, :-1] for X in self.samples), **self._arguments)
+
+    def code(self) -> str:
+        arguments = [_as_code(X[:, :-1], "") for X in self.samples]
+        arguments += [f"{name}={_as_code(value, name)}" for name, value in self._arguments.items()]
+        kind = type(self.source)
+        prefix = "dre." if kind.__module__.startswith("dre_cvx") else ""
+        code = f"problem = {prefix}{kind.__name__}({', '.join(arguments)})"
+        return code + "  # search is what counterexample returned" * ("search.problem" in code)
+
+    @property
+    def _arguments(self) -> dict[str, Any]:
+        terms = {name: getattr(self.source, name) for name in _TERMS}
+        weights = {f"sample_weight_{s}": X[:, -1] for s, X in zip("pq", self.samples, strict=True)}
+        terms = {name: term for name, term in terms.items() if term not in (None, KL(), Hinge())}
+        return self.parameters | terms | {name: w for name, w in weights.items() if np.ptp(w)}
+
+    @property
+    def _units(self) -> Array:
+        return np.power(10.0, np.log10(self.source.spread).round())
+
+    def _with(self, side: int, X: Array) -> Self:
+        return replace(self, samples=[self.samples[0], X] if side else [X, self.samples[1]])
+
+
+def _blocks(count: int) -> list[slice]:
+    """Halves, then quarters, and so on down to single rows."""
+    sizes = [count >> halvings for halvings in range(1, count.bit_length())]
+    return [slice(start, start + size) for size in sizes for start in range(0, count, size)]
+
+
+def _rounder(entry: float) -> list[float]:
+    """Candidates that are shorter to write, or as short and nearer to 0."""
+
+    def complexity(x: float) -> tuple[int, float]:
+        return len(f"{abs(x):.10g}".replace(".", "")), abs(x)
+
+    options = {0.0, np.sign(entry), round(entry), round(entry / 2), float(f"{entry:.1g}"), round(entry, 1)}
+    return sorted((float(x) for x in options if complexity(x) < complexity(entry)), key=complexity)
+
+
+def _as_code(value: Any, argument: str) -> str:
+    """Numbers and a built-in penalty in full, and a function by its name. One with none is the search's result's."""
+    if isinstance(value, np.ndarray):
+        return re.sub(r"\.0\b", "", str((value + 0.0).tolist()))
+    if argument not in _TERMS:
+        return repr(value)
+    if type(value).__module__.startswith("dre_cvx.losses"):
+        return f"dre.losses.{value!r}"
+    if isinstance(value, Tunable):
+        changed = [f.name for f in fields(value)[1:] if getattr(value, f.name) != f.default]
+        settings = "".join(f", {name}={getattr(value, name)!r}" for name in changed)
+        return f"dre.{type(value).__name__}({value.lam!r}{settings})"
+    name = getattr(value, "__name__", "")
+    return name if name.isidentifier() else f"search.problem.{argument}"
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -66,10 +200,9 @@ class Search(Stored, Displayed):
         if not self.found:
             title = f"{self.claim}: no counterexample found, which proves nothing"
             return [title, effort, f"At the nearest, {outcome}"]
-        title = f"{self.claim}: refuted"
-        if isinstance(self.problem, Problem):
-            title += f" by {len(self.problem.P) + len(self.problem.Q)} rows"
-        return [title, effort, outcome, Code(self.code)]
+        case = self.problem
+        rows = f" by {len(case.P) + len(case.Q)} rows" if isinstance(case, Problem) else ""
+        return [f"{self.claim}: refuted{rows}", effort, outcome, Code(self.code)]
 
 
 class Climb:
@@ -120,7 +253,7 @@ class Climb:
         trial = tried(lambda: self.stated.steps(case.problem()), to_refute=True)
         if any(test.rate for test in trial.tests):
             raise ValueError(f"{self.stated.name} states a rate, which no single problem can refute.")
-        if trial.error or trial.unbounded:
+        if trial.error or trial.untested == UNBOUNDED:
             self.errors.append(trial.error or "It had no maximiser.")
         held = not trial.untested and all(test.holds for test in trial.tests)
         decided = trial.tests if held else [test for test in trial.tests if test.fails]

@@ -12,10 +12,9 @@ import numpy as np
 from .._utils import as_count
 from .._utils.parallel import monte_carlo
 from .chart import Chart
-from .instances import Drawn
 from .report import CASES, Comparison, Control, Hypothesis, Report, tightest
-from .search import Climb
-from .steps import Steps, plot
+from .search import Climb, Drawn
+from .steps import Steps
 from .trial import Claim, Trial, tried
 
 
@@ -117,15 +116,13 @@ def searched(report: Report, stated: Claim, seed: int, progress: bool = False) -
     if climb.best and climb.test and climb.test.fails:
         others = [test for test in report.tests if test.quantity != climb.test.quantity]
         return replace(report, tests=[climb.test, *others], counterexample=climb.best.code())
-    remarks = [*report.remarks]
-    if climb.errors:
-        remarks.append(f"{len(climb.errors)} searched cases had no verdict; the first: {climb.errors[0]}")
-    return replace(report, searched=climb.applicable, remarks=remarks)
+    errors = [f"{len(climb.errors)} searched cases had no verdict; the first: {e}" for e in climb.errors[:1]]
+    return replace(report, searched=climb.applicable, remarks=[*report.remarks, *errors])
 
 
 def _report(stated: Claim, trials: list[Trial]) -> Report:
     """One case speaks for itself. Of several, each test shows its tightest and each control its most broken."""
-    valid = [trial for trial in trials if trial.applies and not trial.error]
+    valid = [trial for trial in trials if trial.tests or trial.untested]
 
     def gathered(kind: type) -> list[Any]:
         return [step for trial in valid for step in trial.of(kind)]
@@ -146,9 +143,8 @@ def _report(stated: Claim, trials: list[Trial]) -> Report:
     untested = Counter(trial.untested for trial in valid if trial.untested)
     doubts = [f"{count} of {len(trials)} cases {why}" for why, count in untested.items()]
     most_broken = [max(cs, key=lambda c: (c.breaks, tightest(c.tests).excess)) for cs in controls.values()]
-    hardest = [*map(tightest, tests.values())]
-    chart = (gathered(Chart) or [_chart_of_rates(hardest, most_broken)])[0] if tests else None
-    findings = hypotheses, hardest, most_broken, measured, chart
+    chart = next(iter(gathered(Chart)), None) if tests else None
+    findings = hypotheses, [*map(tightest, tests.values())], most_broken, measured, chart
     return Report(stated.name, stated.statement, *findings, error, valid[0].of(str) if valid else (), doubts)
 
 
@@ -157,15 +153,3 @@ def _grouped(pairs: Iterable[tuple[str, Any]]) -> dict[str, list[Any]]:
     for key, value in pairs:
         groups.setdefault(key, []).append(value)
     return groups
-
-
-def _chart_of_rates(tests: list[Comparison], controls: list[Control]) -> Chart | None:
-    rates = [("measured", test.quantity, test.rate) for test in tests if test.rate]
-    rates += [("control", c.text, test.rate) for c in controls for test in c.tests if test.rate]
-    if not rates:
-        return None
-    series = [(role, f"{text}: slope {r.slope:+.2f}", r.sizes, r.errors, "-") for role, text, r in rates]
-    first = rates[0][2]
-    line = first.errors[0] * (first.sizes / first.sizes[0]) ** first.expected
-    bound = ("bound", f"slope {first.expected:+g}", first.sizes, line)
-    return plot("size", "root mean square", *series, bound, xscale="log", yscale="log")

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,7 +16,7 @@ from ..methods import Options
 from ..problems import Problem
 from ..solving import certified
 from ..watching import Watcher, watching
-from .chart import Chart, Role, Series
+from .chart import ROLES, Chart, Series
 from .report import Comparison, Control, Hypothesis, Rate, tightest
 
 Steps = Iterator[Any]
@@ -145,7 +145,7 @@ def control(text: str, *tests: Comparison) -> Control:
 
 
 def plot(xlabel: str, ylabel: str, *series: tuple[Any, ...], **options: Any) -> Chart:
-    """A chart in place of the automatic one. The options are for ``Axes.set``.
+    """A chart of your own, beside that of measured / bound. The options are for ``Axes.set``.
 
     Each series is ``(role, label, x, y)``, with a last "-" to join its points. The role is "measured", "bound" or
     "control".
@@ -156,8 +156,8 @@ def plot(xlabel: str, ylabel: str, *series: tuple[Any, ...], **options: Any) -> 
     >>> len(plot("ν", "‖δ‖", ("measured", "the fits", [0.8, 0.9], [1, 2], "-"), yscale="log").series)
     1
     """
-    if any(len(one) not in (4, 5) or one[0] not in get_args(Role) for one in series):
-        raise ValueError(f"Each series is (role, label, x, y), with a role from {get_args(Role)}.")
+    if any(len(one) not in (4, 5) or one[0] not in ROLES for one in series):
+        raise ValueError(f"Each series is (role, label, x, y), with a role from {ROLES}.")
     drawn = [Series(role, label, x, y, bool(joined)) for role, label, x, y, *joined in series]
     return Chart(xlabel, ylabel, drawn, options)
 

@@ -5,22 +5,20 @@ import re
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from inspect import signature
+from html import escape
 from typing import Any
 
 from .. import __version__
 from .._utils import Displayed, Table, as_count, as_number, with_progress
 from ..storage import Stored
 from ..watching import Watcher, watching
+from .common import taken
 from .curvature import lemma_1, lemma_1_in_full, theorem_1, theorem_1_wide
 from .duality import footnote, kkt_conditions, no_duality_gap, proposition_1
-from .instances import Drawn
 from .losses import each_loss_has_no_gap, least_squares, logistic_regression, soft_trimming
-from .noise import assumptions, tails
-from .page import page
-from .rates import theorem_2, theorem_3
+from .rates import assumptions, tails, theorem_2, theorem_3
 from .report import Comparison, Report, tightest
-from .search import Climb, Search
+from .search import Climb, Drawn, Search
 from .svm import proposition_2, proposition_2_exact
 from .trial import Claim, described
 from .trimming import lemma_2, lemma_3, lemma_4, proof_of_lemma_3
@@ -50,23 +48,24 @@ CHECKS: dict[str, tuple[Callable[..., Report], dict[str, int]]] = {
     "Logistic regression": (logistic_regression, {"runs": 20}),
     "Least squares": (least_squares, {"runs": 20}),
 }
-# The claim that checks each step of the appendix. The names of a step's tests begin with its label.
-STEPS = {
-    f"({number})" if number > 7 else f"Assumption {number}": name
-    for name, numbers in [
-        ("Proposition 2", range(13, 17)),
-        ("(18)-(20)", range(17, 23)),
-        ("Lemma 1, in full", [23]),
-        ("Theorem 1", [24, 25, 26]),
-        ("Lemma 2", [27, 28]),
-        ("Assumptions 6 and 7", [6, 7]),
-        ("The gradient's tails", [29]),
-        ("Lemma 4", [30]),
-        ("The gradient's tails", [31]),
-        ("Proof of Lemma 3", range(32, 41)),
-    ]
-    for number in numbers
-}
+# A claim checks the appendix's steps from its first to the next claim's. A step's tests begin with its label.
+_FIRST = {13: "Proposition 2", 17: "(18)-(20)", 23: "Lemma 1, in full", 24: "Theorem 1", 27: "Lemma 2"}
+_FIRST |= {29: "The gradient's tails", 30: "Lemma 4", 31: "The gradient's tails", 32: "Proof of Lemma 3"}
+STEPS = {f"({number})": name for first, name in _FIRST.items() for number in range(first, 41)}
+STEPS |= dict.fromkeys(["Assumption 6", "Assumption 7"], "Assumptions 6 and 7")
+_HEAD = """<!doctype html><html lang="en"><meta charset="utf-8"><title>Claims, checked</title>
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<style>
+body { font: 1em/1.4 sans-serif; max-width: 62em; margin: 1em auto; padding: 0 .8em; overflow-wrap: break-word }
+table { border-collapse: collapse; margin: 1em 0; display: block; overflow-x: auto; font-size: .9em }
+td, th { padding: .25em .6em; border-bottom: 1px solid #ddd }
+img { max-width: 100% }
+section { border-top: 1px solid #bbb; margin: 1em 0 }
+h2 { font-size: 1.15em }
+.amiss { background: #fdeee6; border: 3px solid #b34000; padding: .2em .5em }
+li.amiss { font-weight: bold }
+@media (max-width: 40em) { table { font-size: .7em } td, th { padding: .25em } }
+</style>"""
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -129,13 +128,30 @@ class Summary(Stored, Displayed):
 
     def to_html(self) -> str:
         """One page with an index, the map, and every report with its charts. It needs no other file and no network."""
-        return page(str(self._blocks()[0]), self.run, self.reports, self.map())
+        index, sections = "", ""
+        for k, report in enumerate(self):
+            heading = f"{'✓' if report else '✗'} {escape(report.claim)}: {report.verdict}"
+            marked, opened = ("", "") if report else (' class="amiss"', " open")
+            index += f'<li{marked}><a href="#claim-{k}">{heading}</a></li>'
+            details = f"<summary>Tests, controls and charts</summary>{report._repr_html_()}"
+            sections += f'<section id="claim-{k}"{marked}><h2>{heading}</h2><p>{escape(report.statement)}</p>'
+            sections += f"<details{opened}>{details}</details></section>"
+        if self.steps:
+            index += '<li><a href="#steps">Step by step</a></li>'
+            sections += f'<section id="steps"><h2>Step by step</h2>{self.map().html()}</section>'
+        top = f"<h1>{self._blocks()[0]}</h1><p><code>{escape(self.run)}</code></p><nav><ul>{index}</ul></nav>"
+        return f"{_HEAD}<body>{top}{sections}</body></html>"
 
     def _blocks(self) -> list[str | Table]:
         header = ["claim", "verdict", "shown", "controls broken", "tightest test", "measured", "bound"]
         title = f"{sum(report.ok for report in self)} of {len(self)} claims verified"
+        rows = []
+        for report in self:
+            broken = f"{sum(control.breaks for control in report.controls)} of {len(report.controls)}"
+            numbers = [broken, *tightest(report.tests).cells] if report.tests else [""] * 4
+            rows.append([report.claim, report.verdict, report.shown, *numbers])
         reasons = [f"{report.claim}: {report.reason}" for report in self if not report.ok]
-        return [title, Table(header, [*map(_row, self)], limit=len(self)), *reasons]
+        return [title, Table(header, rows, limit=len(self)), *reasons]
 
 
 def verify(
@@ -174,21 +190,17 @@ def verify(
     names = [*dict.fromkeys(claim if callable(claim) else named(claim) for claim in claims or CHECKS)]
     checks, reports = dict(map(resolved, names)), {}
     for check, full in with_progress(checks.items(), "claims", show=progress):
-        options = {"seed": seed, "n_jobs": n_jobs, "progress": progress}
-        taken = {name: value for name, value in options.items() if name in signature(check).parameters}
+        options = taken(check, seed=seed, n_jobs=n_jobs, progress=progress)
         try:
-            reports[check] = check(**taken, **({} if quick else full))
+            reports[check] = check(**options, **({} if quick else full))
         except Exception as error:
             stated = vars(check)["claim"]
             reports[check] = Report(stated.name, stated.statement, (), _error=described(error))
     wholes = ((name, reports[resolved(name)[0]]) for name in names)
     found = dict.fromkeys(whole.step(name) if name in STEPS else whole for name, whole in wholes)
     asked = "".join(f"{getattr(claim, '__name__', repr(claim))}, " for claim in claims)
-    return Summary(tuple(found), described_run(seed, f"dre.claims.verify({asked}{quick=}, {seed=})"))
-
-
-def described_run(seed: int, command: str) -> str:
-    return f"dre_cvx {__version__}, seed {seed}: {command}"
+    run = f"dre_cvx {__version__}, seed {seed}: dre.claims.verify({asked}{quick=}, {seed=})"
+    return Summary(tuple(found), run)
 
 
 def counterexample(
@@ -271,9 +283,3 @@ def named(claim: str | int) -> str:
 
 def _bare(name: object) -> str:
     return re.sub(r"[\W_]", "", str(name)).lower()
-
-
-def _row(report: Report) -> list[str]:
-    broken = f"{sum(c.breaks for c in report.controls)} of {len(report.controls)}"
-    numbers = [broken, *tightest(report.tests).cells] if report.tests else [""] * 4
-    return [report.claim, report.verdict, report.shown, *numbers]

@@ -54,7 +54,7 @@ def proposition_2(
     bare = solved(model.without_constraints(*hinges).with_constraints(**hinges)).delta
     svm, whole = _SVM(P, Q, C), certified(problem).delta
     yield svm.against(bare)
-    yield from _to_the_slack_form(problem, lam)
+    yield from _to_the_slack_form(problem, solved(model), lam)
     if size := np.linalg.norm(svm.delta):
         yield {"‖δ of (16)‖ / ‖δ of the SVM‖": float(np.linalg.norm(whole) / size)}
     yield control("the normalisers kept", svm.against(whole))
@@ -63,10 +63,9 @@ def proposition_2(
     yield control(f"the SVM with {factor:g}C", other.against(bare))
 
 
-def _to_the_slack_form(problem: SymmetricProblem, lam: float) -> Steps:
+def _to_the_slack_form(problem: SymmetricProblem, found: Any, lam: float) -> Steps:
     """Each of (13) to (16), written out here, against the problem and the model that users get."""
-    P, Q, model = problem.P, problem.Q, symmetric(problem)
-    found = solved(model)
+    P, Q = problem.P, problem.Q
     delta, R = found.delta, lam * found.delta @ found.delta
     z, y, inverse = log_ratios(Q, delta, P), log_ratios(P, -delta, Q), -log_ratios(Q, delta)
     untrimmed = problem.replace(t0=None).objective(delta) + R
@@ -141,10 +140,7 @@ class _SVM:
         svm = LinearSVC(C=C, loss="hinge", fit_intercept=False, tol=_TOL, max_iter=10**6, random_state=0)
         self.delta = svm.fit(X, y, sample_weight=weights).coef_[0]
         if svm.n_iter_ >= svm.max_iter:
-            raise DREError(
-                "scikit-learn's SVM did not converge, so there is nothing to compare with. "
-                "Centre and scale the columns, or raise lam."
-            )
+            raise DREError("scikit-learn's SVM did not converge. Centre and scale the columns, or raise lam.")
 
     def objective(self, delta: Array) -> float:
         """As a share of its value at δ = 0."""

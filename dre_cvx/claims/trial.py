@@ -1,21 +1,30 @@
-"""Run a claim on one case, and allow each test the error that the fits leave in its own quantity."""
+"""Run a claim on one case, and find each test's error by moving its fits as far as their certificates allow."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+from scipy.linalg import solve_triangular
 
 from .._utils import Array
-from ..errors import UnboundedError
-from ..watching import watching
+from ..errors import NotCertifiedWarning, UnboundedError
+from ..methods import METHODS
+from ..results import ModelSolution, Solution
+from ..watching import Watcher, watching
 from .chart import Chart
-from .moves import CANCELLATION, Fits
 from .report import Comparison, Control, Hypothesis, tightest
 from .steps import Steps
 
+UNBOUNDED = "had no maximiser (to leave those out, first yield given_maximiser(problem))"
+_NO_TEST = "yielded no test (to leave those out, yield a given)"
 _RISK = 1e-6  # that random moves understate an error
 _MOST_AXES = 40  # past which a few random moves stand in for one along each
+_NEGLIGIBLE = 1e-9  # an exact zero is believed if it is proved within this, both as it is and in log-ratio
+_NO_BOUND = 1e7  # in log-ratio: what stands for an error that has no bound
+CANCELLATION = 30 * np.finfo(float).eps  # in a score, for rows that lie up to so many spreads from 0
+_SUMMED = 100  # residuals that may add up in the value of a model
+_WIDE = 500  # columns, past which each coefficient moves by its own bound alone
 
 
 @dataclass(frozen=True)
@@ -35,26 +44,14 @@ class Trial:
 
     steps: list[Any] = field(default_factory=list)
     error: str = ""
-    unbounded: bool = False
+    untested: str = ""  # why a case that meets the hypotheses has not had its tests
 
     def of(self, kind: Any) -> list[Any]:
         return [step for step in self.steps if isinstance(step, kind)]
 
     @property
-    def applies(self) -> bool:
-        return all(hypothesis.met for hypothesis in self.of(Hypothesis))
-
-    @property
     def tests(self) -> list[Comparison]:
-        """Those that count."""
-        return self.of(Comparison) if self.applies and not self.error else []
-
-    @property
-    def untested(self) -> str:
-        """Why a case that meets the hypotheses has not had its tests."""
-        if self.unbounded:
-            return "had no maximiser (to leave those out, first yield given_maximiser(problem))"
-        return "" if self.tests else "yielded no test (to leave those out, yield a given)"
+        return self.of(Comparison)
 
     @property
     def outcomes(self) -> list[Any]:
@@ -63,12 +60,8 @@ class Trial:
     @property
     def entries(self) -> list[Comparison]:
         """Those of every test, the controls' included, in order."""
-        tests = [*self.of(Comparison), *(test for control in self.of(Control) for test in control.tests)]
+        tests = [*self.tests, *(test for control in self.of(Control) for test in control.tests)]
         return [entry for test in tests for entry in test.entries or [test]]
-
-    @property
-    def excesses(self) -> Array:
-        return np.array([entry.excess for entry in self.entries])
 
     def allowing(self, errors: Any) -> "Trial":
         """With an error for each of the `entries`."""
@@ -77,9 +70,39 @@ class Trial:
         def allowed(test: Comparison) -> Comparison:
             return tightest([replace(entry, allowance=next(remaining)) for entry in test.entries or [test]])
 
-        tests = [*map(allowed, self.of(Comparison))]
+        tests = [*map(allowed, self.tests)]
         controls = [Control(control.text, [*map(allowed, control.tests)]) for control in self.of(Control)]
         return replace(self, steps=[*self.of(Hypothesis | Chart | dict | str), *tests, *controls])
+
+
+class Fits(Watcher):
+    """Counts the axes of the certified fits, d + 1 each, and moves them along those by the `amounts`, if given."""
+
+    def __init__(self, amounts: Iterable[float] | None = None, warns: bool = False) -> None:
+        self.amounts, self.warns = None if amounts is None else iter(amounts), warns
+        self.axes, self.rounding = 0, 0.0
+        self.approximate = self.rejected = self.doubts = 0
+
+    @property
+    def uncertified(self) -> bool:
+        """Whoever names an approximate method means its answer as it stands. Any other doubt hides an error."""
+        return max(self.rejected, self.doubts) > self.approximate
+
+    def shows(self, category: type[Warning]) -> bool:
+        self.doubts += issubclass(category, NotCertifiedWarning)
+        return self.warns
+
+    def fit_to_use(self, fit: Solution | ModelSolution) -> Solution | ModelSolution:
+        if isinstance(fit, ModelSolution):
+            self.axes += 1
+            return fit if self.amounts is None else _moved_model(fit, next(self.amounts))
+        if not fit.certificate.ok:
+            self.rejected += 1
+            self.approximate += any(method.name == fit.method and not method.exact for method in METHODS)
+            return fit
+        self.axes += (axes := len(fit.delta) + 1)
+        self.rounding += CANCELLATION * float(1 + np.abs(fit.delta) @ fit.problem.spread)
+        return fit if self.amounts is None else moved(fit, np.fromiter(self.amounts, float, axes))
 
 
 def tried(start: Callable[[], Steps], *, raising: bool = False, to_refute: bool = False) -> Trial:
@@ -90,12 +113,12 @@ def tried(start: Callable[[], Steps], *, raising: bool = False, to_refute: bool 
         return trial.allowing(np.inf)
     if not (fits.axes and any(not test.rate and (test.fails or not to_refute) for test in trial.tests)):
         return trial.allowing(0.0)
-    before = trial.excesses
+    before = np.array([entry.excess for entry in trial.entries])
 
     @np.errstate(all="ignore")
     def change(amounts: Array) -> Array:
         moved = Fits(amounts)
-        after = _run(start, moved).excesses
+        after = np.array([entry.excess for entry in _run(start, moved).entries])
         if moved.axes != fits.axes or after.shape != before.shape:  # it took another course
             return np.full(len(before), np.inf)
         return np.where(after == before, 0, np.nan_to_num(abs(after - before), nan=np.inf, posinf=np.inf))
@@ -129,19 +152,21 @@ def _moves(axes: int) -> Iterator[Array]:
 
 
 def _run(start: Callable[[], Steps], fits: Fits, raising: bool = False) -> Trial:
+    """Of a case that misses a hypothesis or raises, only the hypotheses count."""
     trial = Trial()
-    with watching(fits):
-        try:
+    try:
+        with watching(fits):
             for step in start():
                 trial.steps += map(_checked, step if isinstance(step, tuple) else [step])
-                if isinstance(step, Hypothesis) and not step.met:
-                    break
-        except Exception as error:
-            if raising:
-                raise
-            trial.unbounded = isinstance(error, UnboundedError)
-            trial.error = "" if trial.unbounded else described(error)
-    return trial
+                if isinstance(step, Hypothesis | tuple) and not all(h.met for h in trial.of(Hypothesis)):
+                    return Trial(trial.of(Hypothesis))
+    except Exception as error:
+        if raising:
+            raise
+        if not isinstance(error, UnboundedError):
+            return Trial(trial.of(Hypothesis), described(error))
+        return replace(trial, untested=UNBOUNDED)
+    return trial if trial.tests else replace(trial, untested=_NO_TEST)
 
 
 def _checked(step: Any) -> Any:
@@ -156,3 +181,48 @@ def _checked(step: Any) -> Any:
 
 def described(error: Exception) -> str:
     return f"It raised {type(error).__name__}: {error}"
+
+
+def moved(fit: Solution, amounts: Array) -> Solution:
+    """The maximiser is among the results for amounts in [−1, 1]. The last amount moves everything but δ."""
+    problem, proof = fit.problem, fit.certificate
+    box = np.minimum(proof.delta_error, _NO_BOUND / problem.spread)
+    box[(fit.delta == 0) & (box * np.maximum(problem.spread, 1) < _NEGLIGIBLE)] = 0
+    if not box.any():
+        return fit
+    before, u = problem.tilted(fit.delta)[0], problem.at(fit.delta).u
+    mean = u @ problem.Q
+    rounding = 4 * np.finfo(float).eps * (1 + np.abs(fit.delta) @ (np.abs(mean) + problem.spread))
+    error = min(proof.log_ratio_error, _NO_BOUND) + rounding
+    step = amounts[:-1]
+    if len(box) <= _WIDE:
+        # In units of the box, ‖step‖² ≤ d; and the log-ratios' variance under u is at most error². So the step lies in
+        # an ellipsoid, which is thin where the errors of near-collinear columns cancel.
+        rows = np.sqrt(u)[:, None] * (np.asarray(problem.Q) - mean) * box / error
+        root = np.linalg.qr(np.vstack([rows, np.eye(len(box)) / np.sqrt(len(box))]), mode="r")
+        step = np.sqrt(2) * solve_triangular(root, step)
+    delta = fit.delta + box * step
+
+    errors = {"objective": proof.gap + rounding, "threshold": error, "weights": error * (proof.places == 0)}
+    if proof.places_q is not None:
+        errors |= {"threshold_q": error, "weights_q": error * (proof.places_q == 0)}
+    uneven = np.random.default_rng(0).uniform  # so that two of these cannot cancel
+    changes = {k: getattr(proof, k) + amounts[-1] * e * uneven(1, 2, np.shape(e)) for k, e in errors.items()}
+    changes["log_normaliser"] = proof.log_normaliser + problem.tilted(delta)[0] - before
+    return replace(fit, delta=delta, certificate=replace(proof, **changes))
+
+
+def _moved_model(found: ModelSolution, amount: float) -> ModelSolution:
+    """Its check bounds nothing. But the value errs as the residuals do, and a point as their square root."""
+    residual, uneven = max(found.check.worst, CANCELLATION), np.random.default_rng(0).uniform
+
+    def shifted(values: Any) -> Any:
+        if values is None or isinstance(values, list):
+            return values and list(map(shifted, values))
+        size = np.sqrt(residual) * np.abs(values).max(initial=0)
+        return values + amount * size * uneven(1, 2, np.shape(values))
+
+    variables = {name: shifted(values) for name, values in found.variables.items()}
+    multipliers = {name: shifted(values) for name, values in found.multipliers.items()}
+    value = found.value + amount * _SUMMED * residual * (1 + abs(found.value))
+    return replace(found, value=value, variables=variables, multipliers=multipliers)

@@ -71,14 +71,12 @@ def lemma_2(
     radius, worst = _exact_radius(P[bad], P[~bad], truth)
     around = np.vstack([worst, directions(rng, 100, len(truth))])
 
-    def misweighted(distance: float, towards: Array) -> int:
-        shares = (problem.at(truth + distance * v).weights / problem.a for v in towards)
-        return max(int(np.sum(np.abs(share - ~bad) > _WRONG_WEIGHT)) for share in shares)
+    def misweighted(name: str, distance: float) -> Comparison:
+        shares = np.array([problem.at(truth + distance * v).weights for v in around]) / problem.a
+        wrong = np.sum(np.abs(shares - ~bad) > _WRONG_WEIGHT, axis=1)
+        return at_most(f"rows with a wrong weight, at {name}", wrong.max(), 0)
 
-    def test(name: str, distance: float) -> Comparison:
-        return at_most(f"rows with a wrong weight, at {name}", misweighted(distance, around), 0)
-
-    yield from (test("the lemma's radius", rho), test("0.99 × the exact radius", 0.99 * radius))
+    yield misweighted("the lemma's radius", rho), misweighted("0.99 × the exact radius", 0.99 * radius)
     yield at_most("the lemma's radius against the exact one", rho, radius)
     z = problem.at(truth).scores
     name, unshifted = "(27) the clearance is the same in log-ratios", z[bad].min() - (P[~bad] @ truth).max()
@@ -89,7 +87,7 @@ def lemma_2(
         return at_most("(28) the clearance that u takes away", room - rooms, room)
 
     yield lost(rho)
-    yield control("1.01 × the exact radius", test("that radius", 1.01 * radius), lost(1.01 * radius))
+    yield control("1.01 × the exact radius", misweighted("that radius", 1.01 * radius), lost(1.01 * radius))
     yield {"‖δ*‖, the least radius of a ball about 0 that holds δ*": float(np.linalg.norm(truth))}
 
 
@@ -158,15 +156,9 @@ def lemma_3(
         yield {"slope along the second axis": float(-terms.mean() / 0.1)}
     yield control(atomic, at_most(quantity, piled, bounds))
     moves = found > ROUNDING * C_p  # a log axis cannot show zeros
-    yield plot(
-        "‖e‖",
-        "‖∇L(δ* + e, w_fit) − ∇L(δ* + e, w*)‖∞",
-        ("measured", "the worst of 10 directions", sizes[moves], found[moves], "-"),
-        ("bound", "A‖e‖ + B/√n", sizes, bounds),
-        ("control", atomic, sizes, piled, "-"),
-        xscale="log",
-        yscale="log",
-    )
+    measured = "measured", "the worst of 10 directions", sizes[moves], found[moves], "-"
+    series = measured, ("bound", "A‖e‖ + B/√n", sizes, bounds), ("control", atomic, sizes, piled, "-")
+    yield plot("‖e‖", "‖∇L(δ* + e, w_fit) − ∇L(δ* + e, w*)‖∞", *series, xscale="log", yscale="log")
 
 
 @claim("Proof of Lemma 3", "Only rows in a thin zone T about the cut change sides.", deterministic=False)
@@ -253,24 +245,19 @@ def lemma_4(
         Q = np.vstack([problem.Q, problem.P[problem.at(truth).weights == 0]])
         problems = [problem, TrimmedProblem(problem.P, Q, problem.nu)]
         # The lemma is about the true δ*, under which the gradient without the leak is only noise.
-        size, error = _sampling_error(problem, truth)
+        size, error = _without_the_leak(problem, truth)[1:]
         yield given("δ* is the true ratio below the cut", size <= error, f"∇L = {size:.3g}, a = {error:.3g}")
     else:
         samples = [truncated_cube(n, d, k=1, leak=leak, seed=seed) for leak in (0, 0.01, 0.05, 0.2)]
         problems, truth = [TrimmedProblem(data.X_p, data.X_q, data.nu) for data in samples], samples[0].delta
-    leaks, sizes, errors, terms, sharper = np.transpose([_leak(problem, truth) for problem in problems])
-    names = [f"(30) ‖∇L(δ*, w*)‖∞ against λ, at a leak of {leak:.1%}" for leak in leaks]
-    yield from map(at_most, names, sizes, errors + terms)
-    yield at_most("the same with the leak term 2ν C_r C_q |B|/n_q", sizes[-1], errors[-1] + sharper[-1])
-    yield control("the leak term omitted", at_most(names[-1], sizes[-1], errors[-1]))
-    yield plot(
-        "share of Q past the cut, %",
-        "‖∇L(δ*, w*)‖∞",
-        ("measured", "the gradient", 100 * leaks, sizes, "-"),
-        ("bound", "sampling error and the leak term", 100 * leaks, errors + terms),
-        ("control", "the bound without the leak term", 100 * leaks, errors, "-"),
-        yscale="log",
-    )
+    for problem in problems:
+        (leak, _, error), size = _without_the_leak(problem, truth), sup(problem.at(truth).gradient)
+        with np.errstate(over="ignore"):
+            C_r, C_q = np.exp(sup(log_ratios(problem.Q, truth))), sup(problem.Q - problem.Q.mean(axis=0))
+            term, sharper = 2 * C_r * C_q * leak * np.array([C_r, problem.nu]) if leak else (0, 0)
+        yield at_most(name := f"(30) ‖∇L(δ*, w*)‖∞ against λ, at a leak of {leak:.1%}", size, error + term)
+    yield at_most("the same with the leak term 2ν C_r C_q |B|/n_q", size, error + sharper)
+    yield control("the leak term omitted", at_most(name, size, error))
 
 
 def clearance(P: Array, delta: Array, bad: Mask) -> tuple[Hypothesis, float]:
@@ -288,24 +275,12 @@ def _exact_radius(bad: Array, good: Array, delta: Array) -> tuple[float, Array]:
     return radius, direction / np.linalg.norm(direction)
 
 
-def _past_the_cut(problem: TrimmedProblem, truth: Array) -> Any:
-    return problem.Q @ truth > quantile(problem.P @ truth, problem.a, problem.nu)
-
-
-def _sampling_error(problem: TrimmedProblem, truth: Array) -> tuple[float, float]:
-    """‖∇L(δ*, w*)‖∞ without the rows that leak, and five standard errors of it."""
-    P, Q, w = problem.P, problem.Q[~_past_the_cut(problem, truth)], problem.at(truth).weights
-    if len(Q) == 0:
-        return np.inf, 0.0
+def _without_the_leak(problem: TrimmedProblem, truth: Array) -> tuple[float, float, float]:
+    """The share of Q past the cut; ‖∇L(δ*, w*)‖∞ without those rows; and five standard errors of that."""
+    leaks = problem.Q @ truth > quantile(problem.P @ truth, problem.a, problem.nu)
+    if leaks.all():
+        return 1.0, np.inf, 0.0
+    P, Q, w = problem.P, problem.Q[~leaks], problem.at(truth).weights
     u = problem.nu * tilted(Q, truth)[1]
     variance = sum(mass**2 @ (rows - mass @ rows / problem.nu) ** 2 for mass, rows in [(w, P), (u, Q)])
-    return sup(w @ P - u @ Q), float(_SIGMAS * np.sqrt(np.max(variance)))
-
-
-def _leak(problem: TrimmedProblem, truth: Array) -> tuple[float, ...]:
-    """The share of Q past the cut, the gradient's size, its sampling error, the leak term, and a sharper one."""
-    share, size = _past_the_cut(problem, truth).mean(), sup(problem.at(truth).gradient)
-    with np.errstate(over="ignore"):
-        C_r, C_q = np.exp(sup(log_ratios(problem.Q, truth))), sup(problem.Q - problem.Q.mean(axis=0))
-        terms = 2 * C_r * C_q * share * np.array([C_r, problem.nu]) if share else (0.0, 0.0)
-        return share, size, _sampling_error(problem, truth)[1], *terms
+    return leaks.mean(), sup(w @ P - u @ Q), float(_SIGMAS * np.sqrt(np.max(variance)))

@@ -10,7 +10,7 @@ import scipy.sparse
 
 import dre_cvx as dre
 from dre_cvx.claims import at_most, claim, control, equal, given
-from dre_cvx.claims.moves import moved
+from dre_cvx.claims.trial import moved
 
 BREAKS = control("1 ≤ 0", at_most("1", 1, 0))
 

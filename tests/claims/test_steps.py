@@ -9,7 +9,7 @@ from scipy.special import logsumexp
 
 import dre_cvx as dre
 from dre_cvx import claims
-from dre_cvx.claims import common, curvature, losses, noise, svm
+from dre_cvx.claims import common, curvature, losses, rates, svm
 from dre_cvx.claims.suite import CHECKS, STEPS
 from dre_cvx.objective import Pieces
 
@@ -36,7 +36,7 @@ def test_a_mistake_fails_its_own_step_and_not_its_neighbours(monkeypatch):
     assert [label for label, report in steps.items() if not report.ok] == ["(35)"]
 
 
-def _shifted(draw, n, d, rng, right=noise.gradient_at_truth):
+def _shifted(draw, n, d, rng, right=rates.gradient_at_truth):
     return right(draw, n, d, rng)[0] + 0.1, 1
 
 
@@ -47,7 +47,7 @@ def _shifted(draw, n, d, rng, right=noise.gradient_at_truth):
         ("(15)", svm, "symmetric", lambda problem: dre.formulations.symmetric(problem.replace(t0=0.9))),
         ("(23)", Pieces, "hessian", property(lambda at, old=Pieces.hessian: old.fget(at) / 1000)),
         ("Assumption 6", Pieces, "hessian", property(lambda at, old=Pieces.hessian: old.fget(at) * 10)),
-        ("(29)", noise, "gradient_at_truth", _shifted),
+        ("(29)", rates, "gradient_at_truth", _shifted),
         ("Each loss's dual", losses, "dual", lambda problem: dre.formulations.dual(problem.replace(nu=0.8))),
         ("Logistic regression", losses, "Bounded", lambda low, high: dre.losses.Bounded(low, 2 * high)),
         ("Least squares", losses, "ChiSquared", dre.losses.EmpiricalLikelihood),
