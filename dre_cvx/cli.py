@@ -1,11 +1,11 @@
 """The `dre-cvx` command."""
 
-import argparse
 import io
 import os
 import runpy
 import shlex
 import sys
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -46,8 +46,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 1
 
 
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="dre-cvx", description="Trimmed density ratio estimation.")
+def _parser() -> ArgumentParser:
+    parser = ArgumentParser(prog="dre-cvx", description="Trimmed density ratio estimation.")
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     commands.add_parser("demo", help="fit a real table with four mistyped values").set_defaults(run=_demo)
@@ -56,12 +56,11 @@ def _parser() -> argparse.ArgumentParser:
     which = "such as 'Lemma 2', an equation's number, or a Python file of claims (default: the appendix's)"
     verify.add_argument("claims", nargs="*", type=_claim, metavar="CLAIM", help=which)
     verify.add_argument("--quick", action="store_true", help="smaller samples: seconds, not minutes")
-    verify.add_argument(
-        "--html", type=_writable, metavar="FILE", help="write the reports and charts as one page"
-    )
+    verify.add_argument("--html", type=_writable, metavar="FILE", help="write every report as one page")
     verify.add_argument("--details", action="store_true", help="print every report in full")
     verify.add_argument("--map", action="store_true", help="print a row for each numbered step")
-    verify.add_argument("--n-jobs", type=_workers, default=-1, metavar="N", help="workers (default: -1, all)")
+    workers = partial(_whole, 1, special="-1")
+    verify.add_argument("--n-jobs", type=workers, default=-1, metavar="N", help="workers (default: -1, all)")
     verify.set_defaults(run=_verify)
 
     figures = commands.add_parser("figures", help="redraw the paper's figures from real fits")
@@ -86,7 +85,7 @@ def _claim(text: str) -> list[Any]:
     try:
         return [named(text)]
     except ValueError as error:
-        raise argparse.ArgumentTypeError(f"{error} Quote a name that has a space.") from error
+        raise ArgumentTypeError(f"{error} Quote a name that has a space.") from error
 
 
 def _claims_in(file: Path) -> list[Any]:
@@ -94,10 +93,10 @@ def _claims_in(file: Path) -> list[Any]:
     try:
         names = runpy.run_path(str(file), run_name="__claims__")
     except Exception as error:
-        raise argparse.ArgumentTypeError(f"{file} raised {type(error).__name__}: {error}") from error
+        raise ArgumentTypeError(f"{file} raised {type(error).__name__}: {error}") from error
     found = [f for f in _functions(names) if hasattr(f, "claim") and f.__module__ == "__claims__"]
     if not found:
-        raise argparse.ArgumentTypeError(f"{file} defines no function under @dre_cvx.claims.claim(...).")
+        raise ArgumentTypeError(f"{file} defines no function under @dre_cvx.claims.claim(...).")
     return found
 
 
@@ -112,9 +111,7 @@ def _functions(value: Any, depth: int = 3) -> list[Any]:
 def _writable(text: str) -> Path:
     """Found out now, and not after minutes of work."""
     if (path := Path(text)).is_dir() or not (path.parent.is_dir() and os.access(path.parent, os.W_OK)):
-        raise argparse.ArgumentTypeError(
-            f"takes a file in a folder that exists and can be written, not {text!r}"
-        )
+        raise ArgumentTypeError(f"takes a file in a folder that exists and is writable, not {text!r}")
     return path
 
 
@@ -128,17 +125,13 @@ def _write(path: Path, content: bytes) -> None:
         draft.unlink(missing_ok=True)
 
 
-def _whole(least: int, text: str) -> int:
-    if not (text.isdecimal() and int(text) >= least):
-        raise argparse.ArgumentTypeError(f"takes a whole number of at least {least}, not {text!r}")
+def _whole(least: int, text: str, special: str | None = None) -> int:
+    if text != special and not (text.isdecimal() and int(text) >= least):
+        raise ArgumentTypeError(f"takes a whole number of at least {least}, not {text!r}")
     return int(text)
 
 
-def _workers(text: str) -> int:
-    return -1 if text == "-1" else _whole(1, text)
-
-
-def _demo(_: argparse.Namespace) -> int:
+def _demo(_: Namespace) -> int:
     """Four mistyped values in a real table, and four ways to the same certified answer."""
     data = diabetes(corrupted=4)
     problem = TrimmedProblem(data.X_p, data.X_q, nu=data.nu)
@@ -158,7 +151,7 @@ def _demo(_: argparse.Namespace) -> int:
     return 0
 
 
-def _verify(arguments: argparse.Namespace) -> int:
+def _verify(arguments: Namespace) -> int:
     from .claims.suite import STEPS, verify
 
     claims = chain(*arguments.claims)
@@ -175,7 +168,7 @@ def _verify(arguments: argparse.Namespace) -> int:
     return 0 if summary.ok else 1
 
 
-def _figures(arguments: argparse.Namespace) -> int:
+def _figures(arguments: Namespace) -> int:
     from .plots import paper, style
 
     arguments.directory.mkdir(parents=True, exist_ok=True)
@@ -191,7 +184,7 @@ def _figures(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _course(arguments: argparse.Namespace) -> int:
+def _course(arguments: Namespace) -> int:
     """Write each file of the lessons that the directory lacks."""
     sources, written = sorted([*LESSONS.glob("*.ipynb"), *LESSONS.glob("checks/*.py")]), 0
     for source in sources:

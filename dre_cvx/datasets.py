@@ -58,9 +58,7 @@ class Dataset(Frozen):
         """The true log-ratio at the rows of `X`."""
         rows, d = as_matrix(X, "X"), self.X_p.shape[1]
         if rows.shape[1] != d:
-            raise ValueError(
-                f"X has {rows.shape[1]} columns but the samples have {d}. Pass one row for each point."
-            )
+            raise ValueError(f"X has {rows.shape[1]} columns but X_p has {d}. Pass one row for each point.")
         if self.features == "pairwise":
             i, j = np.triu_indices(d)
             rows = rows[:, i] * rows[:, j]
@@ -72,10 +70,8 @@ class Dataset(Frozen):
         return np.exp(self.log_ratio(X))
 
     def __repr__(self) -> str:
-        return (
-            f"Dataset({self.name}: X_p {self.X_p.shape}, X_q {self.X_q.shape}, "
-            f"{self.outliers.sum()} outliers, nu={self.nu:.4g})"
-        )
+        shapes = f"X_p {self.X_p.shape}, X_q {self.X_q.shape}"
+        return f"Dataset({self.name}: {shapes}, {self.outliers.sum()} outliers, nu={self.nu:.4g})"
 
 
 def outlier_setting(b: float = 6, *, n: int = 5000, outlier_share: float = 0.2, seed: Any = 0) -> Dataset:

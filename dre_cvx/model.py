@@ -108,10 +108,9 @@ class Model(Named):
         >>> list(model.without_constraints("threshold").constraint_dict)
         ['hinge', 'slack']
         """
-        if unknown := [repr(name) for name in names if name not in self.constraint_dict]:
-            raise ValueError(
-                f"The model has no constraint {unknown[0]}, only {listing([*self.constraint_dict], 20)}."
-            )
+        known = [*self.constraint_dict]
+        if unknown := [name for name in names if name not in known]:
+            raise ValueError(f"The model has no constraint {unknown[0]!r}, only {listing(known, 20)}.")
         kept = {name: constraint for name, constraint in self.constraint_dict.items() if name not in names}
         return self._derived(self.objective, kept)
 
@@ -150,14 +149,12 @@ class Model(Named):
 
     def _repr_latex_(self) -> str:
         self.name_constants()
-        return latex.of_model(self, abreast=3 if _is_joined(self) else 5)
+        return latex.of_model(self, abreast=3 if any(self.sources) else 5)  # joined symbols are wider
 
     def _require_distinct_names(self) -> None:
         for name, count in Counter(variable.name() for variable in self.variables()).items():
             if count > 1:
-                raise ValueError(
-                    f"Two variables are named {name!r}. Use this model's own, from its var_dict, or another name."
-                )
+                raise ValueError(f"Two variables are named {name!r}. Use the one in var_dict, or rename one.")
 
     def __add__(self, other: Any) -> Any:
         """cvxpy's sum of two problems. Constraints without a name of their own are "added0", "added1", …"""
@@ -236,10 +233,8 @@ def join(**models: Model) -> Model:
     [array([1.5]), array([2.5])]
     """
     if not (models and all(name.isidentifier() and isinstance(each, Model) for name, each in models.items())):
-        raise TypeError(
-            "join takes models by name, as in join(early=dre.formulations.primal(problem), late=...)."
-        )
-    if len({each.objective.NAME for each in models.values()}) > 1 or any(map(_is_joined, models.values())):
+        raise TypeError("join takes models by name, as in join(early=dre.formulations.primal(problem), ...).")
+    if len({m.objective.NAME for m in models.values()}) > 1 or any(any(m.sources) for m in models.values()):
         raise ValueError("join takes models that are all minimised or all maximised, and not joined already.")
     objective, defined = 0, []
     constraints, written, sources = (dict[str, Any]() for _ in range(3))
@@ -253,10 +248,6 @@ def join(**models: Model) -> Model:
     joined = Model(objective, constraints)
     joined.factor, joined.written, joined.sources, joined.defined = 1.0, written, sources, defined
     return joined
-
-
-def _is_joined(model: Model) -> bool:
-    return any(model.sources)
 
 
 def _renamed(model: Model, part: str) -> tuple[Any, Any, Any]:

@@ -65,8 +65,7 @@ class Chart(Stored):
         if labels := options.pop("yticklabels", None):
             ax.set_yticks(options.pop("yticks", ax.get_yticks()), map(style.literal, labels))
             ax.grid(axis="y", alpha=0.3)
-        ax.set(**options)
-        return style.with_legend(ax)
+        return style.finished(ax, **options)
 
     def html(self, title: str) -> str:
         from ..plots.style import png

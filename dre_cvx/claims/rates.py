@@ -21,6 +21,7 @@ from .trimming import clearance, lemma_3
 
 Draw = Callable[..., Dataset]
 _RADIUS = 0.25  # of the ball about δ*
+_ORDER = "At λ = √(ν log d/n) the error has Theorem {}'s order, √(k log d/n). The theorem itself needs {}."
 # Each exponent with its margin. For n that shuts out the classical rate n^(−1/3). The ranges of k and log d
 # are short and the constants depend on k, so theirs only have to be nearer to ½ than to 0 or 1.
 _EXPONENTS = {"n": (-0.5, 0.15), "k": (0.5, 0.25), "log d": (0.5, 0.25)}
@@ -79,11 +80,7 @@ def gradient_at_truth(draw: Draw, n: int, d: int, rng: np.random.Generator) -> t
     return TrimmedProblem(data.X_p, data.X_q, data.nu).at(data.delta).gradient, data.nu
 
 
-@claim(
-    "Rate with outliers",
-    "At λ = ν√(log d/|G|) the error has Theorem 2's order, √(k log d/n). The theorem itself needs a larger λ.",
-    deterministic=False,
-)
+@claim("Rate with outliers", _ORDER.format(2, "a larger λ"), deterministic=False)
 def theorem_2(
     *,
     n: int = 8000,
@@ -128,11 +125,7 @@ def theorem_2(
     yield from _rates(cube, controls, n, d, runs, seed, n_jobs=n_jobs, show=progress)
 
 
-@claim(
-    "Rate under truncation",
-    "At λ = √(ν log d/n) the error has Theorem 3's order, √(k log d/n). The theorem needs a larger λ, and κ₁ > κ₂.",
-    deterministic=False,
-)
+@claim("Rate under truncation", _ORDER.format(3, "a larger λ, and κ₁ > κ₂"), deterministic=False)
 def theorem_3(
     *,
     n: int = 16_000,

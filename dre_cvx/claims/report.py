@@ -238,8 +238,8 @@ class Report(Stored, Displayed):
         Examples
         --------
         >>> import dre_cvx as dre
-        >>> dre.claims.lemma_1().plot().get_title()  # doctest: +ELLIPSIS
-        'Lemma 1: verified (not refuted in 1 case, nor in a search of ... more)'
+        >>> dre.claims.lemma_2().plot().get_xlabel()
+        'measured / bound, cut off at 10⁻⁴ and 10⁴'
         """
         from ..plots.style import axes
 

@@ -17,11 +17,10 @@ from .influence import require_solution
 _TIED = 1e-8  # in log-ratio
 _WHOLE = 1e-7  # a share of a row's weight, or of a kink's slope, that is rounding
 _SAME = 1e-6  # relative: two one-sided derivatives that agree
-_COLLINEAR = 1e-11  # a singular value, over the largest
+_COLLINEAR, _DEPENDENT = 1e-11, 1e-10  # singular values, over the largest
 _ROWS = ("sample_weight_p", "sample_weight_q")
 _SAMPLES = ("P", "Q")
 _SPRING = 1e-10  # holds a threshold between two rows, or a direction that collinear columns leave free
-_DEPENDENT = 1e-10  # a singular value, over the largest
 _SATISFIED = 1e-7  # relative
 
 
@@ -58,27 +57,23 @@ class Sensitivity(Frozen, Displayed):
         return np.where(agree, self.right, np.nan)
 
     def _blocks(self) -> list[str | Table]:
+        names, spread = self.feature_names, self._spread
         if self.parameter in _SAMPLES:
-            sizes = np.linalg.norm(self.right * self._spread * self._spread[:, None], axis=2)
-            order, names = np.argsort(-sizes.max(axis=1)), self.feature_names
+            sizes = np.linalg.norm(self.right * spread * spread[:, None], axis=2)
+            order = np.argsort(-sizes.max(axis=1))
             rows = [[int(i), names[sizes[i].argmax()], sizes[i].max()] for i in order]
             title = f"The rows of {self.parameter} that move δ most, for a move of one spread"
             return [title, Table(["row", "feature", "‖δ's move‖ in spreads"], rows, limit=10)]
         if self.parameter in _ROWS:
-            order = np.argsort(-np.linalg.norm(self.left * self._spread, axis=1))
-            shown = np.argsort(-np.abs(self.left * self._spread).max(axis=0))[:6]
-            header = ["row", *(self.feature_names[k] for k in sorted(shown))]
-            rows = [[int(i), *(0.0 - self.left[i, sorted(shown)])] for i in order]
-            return [
-                "The change in δ if a row is dropped, to first order, largest first",
-                Table(header, rows, limit=10),
-            ]
+            order = np.argsort(-np.linalg.norm(self.left * spread, axis=1))
+            shown = sorted(np.argsort(-np.abs(self.left * spread).max(axis=0))[:6])
+            rows = [[int(i), *(0.0 - self.left[i, shown])] for i in order]
+            title = "The change in δ if a row is dropped, to first order, largest first"
+            return [title, Table(["row", *(names[k] for k in shown)], rows, limit=10)]
         rows = [["(objective)", self.objective_left, self.objective_right]]
-        rows += map(list, zip(self.feature_names, self.left, self.right, strict=True))
-        return [
-            f"Derivatives in {SYMBOLS[self.parameter]}",
-            Table(["", "from the left", "from the right"], rows),
-        ]
+        rows += map(list, zip(names, self.left, self.right, strict=True))
+        title = f"Derivatives in {SYMBOLS[self.parameter]}"
+        return [title, Table(["", "from the left", "from the right"], rows)]
 
 
 def sensitivity(solution: Solution, parameter: str) -> Sensitivity:
@@ -122,9 +117,7 @@ def sensitivity(solution: Solution, parameter: str) -> Sensitivity:
     require_solution(solution, "sensitivity")
     problem = solution.problem
     if not isinstance(problem.program.R, Separable):
-        raise ValueError(
-            "sensitivity knows the built-in penalties only; for your own terms, difference a dre.path."
-        )
+        raise ValueError("sensitivity knows the built-in penalties only; for your own, difference dre.path.")
     stated = [name for name in problem.parameters if getattr(problem, name) is not None]
     names = [*dict.fromkeys([*(name.partition("_")[0] for name in stated), *stated]), *_ROWS, *_SAMPLES]
     names += ["t0_p", "t0_q"] * ([rule.t0 is not None for rule in problem.rules] == [True, True])
@@ -190,15 +183,13 @@ class _Optimum:
         """Of δ and of the value, as the parameter moves by `sign`; one row for each perturbation."""
         pulls, needs, shifts, values = self._perturbation(parameter)
         moves = np.full((len(pulls), len(self.H)), np.nan)
+        counted = [each.threshold if parameter in _ROWS else each.log_normaliser for each in self.sides]
         # Where the kept weight has to grow, a threshold can go up to the next row.
         for up in (False, True):
             rows = (sign * needs.sum(axis=1) > _WHOLE**2) == up
             if rows.any() and (cuts := self._thresholds(up, needs[rows].any(axis=0))) is not None:
                 scaled = np.hstack([pulls[rows] @ self.basis, needs[rows]])
                 moves[rows] = self._moves(self._cone(cuts), scaled, shifts[rows], sign)
-                counted = [
-                    each.threshold if parameter in _ROWS else each.log_normaliser for each in self.sides
-                ]
                 values[rows] += needs[rows] @ np.subtract(cuts, counted)
         if parameter == "lam" and sign < 0 and cast(Tunable, self.problem.penalty).lam == 0:
             moves[:] = np.nan
@@ -276,12 +267,8 @@ class _Optimum:
             elif parameter == _ROWS[k]:  # a row's mass grows, and all the masses shrink to make room
                 pulls += side.sign * w[:, None] * (side.rows - scores.mean)
                 pulls -= np.outer(side.masses, self.gradients[k])
-                margins = np.where(w > 0, scores.own - scores.threshold, 0)
-                gains = (
-                    side.masses * side.trimming.value(scores.own - scores.threshold)
-                    if scores.smooth
-                    else w * margins
-                )
+                margins = np.where((w > 0) | bool(scores.smooth), scores.own - scores.threshold, 0)
+                gains = side.masses * side.trimming.value(margins) if scores.smooth else w * margins
                 values += gains - side.masses * gains.sum()
                 needs[:, k] = (side.masses * mass - w) * (side.t0 is None and side.trims)
             elif parameter == _ROWS[1 - k]:  # the same in the normaliser

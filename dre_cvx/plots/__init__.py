@@ -1,11 +1,10 @@
 """Plots of fits, of choices, and the paper's figures. Each function takes ``ax=`` and returns it."""
 
 from .by_feature import balance, coefficients, edges, set_aside
-from .choices import cv_curve, grid, nu_curve, path
+from .choices import breakdown, cv_curve, grid, influence, nu_curve, path
 from .fits import ratio, scores
 from .geometry import bounds, surface
 from .paper import delta_against_b, figure_4, figure_5, figure_6, figure_7, markov_change, markov_roc
-from .robustness import breakdown, influence
 
 __all__ = [
     "ratio",

@@ -11,7 +11,7 @@ from .._utils import SD_PER_MAD, Array, Indices, Mask, spaced_rows
 from ..inference import CoefficientTable
 from ..results import ModelSolution, Solution
 from .layers import as_fit
-from .style import ABOVE, DENOMINATOR, FIT, GREY, NUMERATOR, TRIMMED, TRIMMED_Q, axes, literal, with_legend
+from .style import ABOVE, DENOMINATOR, FIT, GREY, NUMERATOR, TRIMMED, TRIMMED_Q, axes, finished, literal
 
 _MOST_FEATURES, _MOST_COLUMNS, _MOST_POINTS = 40, 12, 500
 _LONGEST = 32  # characters of a name
@@ -45,7 +45,7 @@ def balance(solution: Solution | ModelSolution, *, ax: Axes | None = None) -> Ax
     ax.hlines(places, before, after, color=GREY, lw=0.7)
     ax.plot(before, places, "o", color=NUMERATOR, label="as given")
     ax.plot(after, places, "D", color=FIT, ms=5, label="under the fit's weights")
-    return with_legend(ax, ncols=2, **ABOVE)
+    return finished(ax, legend=ABOVE)
 
 
 def coefficients(table: CoefficientTable, *, ax: Axes | None = None) -> Axes:
@@ -63,18 +63,16 @@ def coefficients(table: CoefficientTable, *, ax: Axes | None = None) -> Axes:
         raise TypeError(f"plots.coefficients takes the result of dre.coefficient_table, not {kind}.")
     tested = [name for name, row in table.items() if np.isfinite(row.pvalue)]
     names = sorted(tested, key=lambda name: table[name].pvalue)[:_MOST_FEATURES]
-    labels = [f"{name} {table[name].note}".strip() for name in names]
+    labels, risk = [f"{name} {table[name].note}".strip() for name in names], 1 - table.level
     ax = _line_for_each(labels, len(tested), f"coefficient, with its {100 * table.level:g}% interval", ax)
     ax.invert_yaxis()
     for is_discovery, colour, face in [(True, FIT, FIT), (False, GREY, "white")]:
-        places = [
-            y for y, name in enumerate(names) if (table[name].qvalue <= 1 - table.level) == is_discovery
-        ]
+        places = [y for y, name in enumerate(names) if (table[name].qvalue <= risk) == is_discovery]
         if rows := [table[names[y]] for y in places]:
-            label = f"q-value {'≤' if is_discovery else '>'} {1 - table.level:.3g}"
+            label = f"q-value {'≤' if is_discovery else '>'} {risk:.3g}"
             estimates, halves = [row.estimate for row in rows], [row.high - row.estimate for row in rows]
             ax.errorbar(estimates, places, xerr=halves, fmt="o", ms=4, label=label, color=colour, mfc=face)
-    return with_legend(ax, ncols=2, **ABOVE)
+    return finished(ax, legend=ABOVE)
 
 
 def edges(solution: Solution | ModelSolution, *, ax: Axes | None = None) -> Axes:
@@ -87,18 +85,15 @@ def edges(solution: Solution | ModelSolution, *, ax: Axes | None = None) -> Axes
     >>> len(dre.plots.edges(dre.fit(data.X_p, data.X_q, data.nu, dre.L1(0.05), features="pairwise")).images)
     1
     """
-    matrix, basis = (fit := as_fit(solution)).edges, fit.problem.design.basis
-    assert basis is not None
-    assert basis.nodes is not None
+    matrix, nodes = (fit := as_fit(solution)).edges, fit.problem.design.basis.nodes
     ax, limit = axes(ax, (5.0, 4.0)), np.abs(matrix).max() or 1.0
     image = ax.imshow(matrix, cmap="RdBu_r", vmin=-limit, vmax=limit)
     ax.figure.colorbar(image, ax=ax, label="δ of the product", shrink=0.8)
     if len(matrix) <= _MOST_FEATURES:
-        labels = [_short(str(node)) for node in basis.nodes]
+        labels = [_short(str(node)) for node in nodes]
         ax.set_xticks(range(len(labels)), labels, rotation=90)
         ax.set_yticks(range(len(labels)), labels)
-    ax.set(xlabel="column", ylabel="column")
-    return ax
+    return finished(ax, xlabel="column", ylabel="column")
 
 
 def set_aside(solution: Solution, *, ax: Axes | None = None) -> Axes:
@@ -133,7 +128,7 @@ def set_aside(solution: Solution, *, ax: Axes | None = None) -> Axes:
         nothing = "No row was set aside for its values."
         ax.text(0.5, 0.5, nothing, color=GREY, ha="center", transform=ax.transAxes)
     handles = {str(line.get_label()): line for line in ax.lines}
-    return with_legend(ax, [handles[label] for label in sorted(handles)], ncols=2, markerscale=1.5, **ABOVE)
+    return finished(ax, [handles[label] for label in sorted(handles)], legend=ABOVE | {"markerscale": 1.5})
 
 
 def _line_for_each(names: Sequence[str], total: int, xlabel: str, ax: Axes | None) -> Axes:
@@ -169,12 +164,10 @@ def _strip(ax: Axes, y: int, sample: int, kept: Array, out: Array, median: float
     if not len(out):
         return
     draw(out[:: len(out) // _MOST_POINTS + 1], marker, "set aside", color=far_colour, ms=5)
-    for sign, value, side in [(-1, out.min(), "right"), (1, out.max(), "left")]:
-        place = (value - median) / sd, y + shift
-        if sign * place[0] > 3:
-            ax.annotate(
-                f"{value:.6g}", place, (7 * sign, 0), textcoords="offset points", ha=side, va="center"
-            )
+    for offset, value, side in [(-7, out.min(), "right"), (7, out.max(), "left")]:
+        if np.sign(offset) * (x := (value - median) / sd) > 3:
+            placing: Any = {"textcoords": "offset points", "ha": side, "va": "center"}
+            ax.annotate(f"{value:.6g}", (x, y + shift), (offset, 0), **placing)
 
 
 def _feature_at_fault(solution: Solution, column: str, out: list[list[int]], usual: Indices) -> int:
@@ -182,9 +175,7 @@ def _feature_at_fault(solution: Solution, column: str, out: list[list[int]], usu
     problem, named = solution.problem, {column, *column.split(", ")}
     own = np.flatnonzero([bool({name, source} & named) for name, source in problem.design.sources.items()])
     own = own if len(own) else np.arange(len(problem.spread))
-    far = [
-        X[positions][:, own] for X, positions in zip((problem.P, problem.Q), out, strict=True) if positions
-    ]
+    far = [X[rows][:, own] for X, rows in zip((problem.P, problem.Q), out, strict=True) if rows]
     centre = np.asarray(problem.Q[usual][:, own]).mean(axis=0)
     distances = np.abs(np.vstack(far) - centre).mean(axis=0) / problem.spread[own]
     return int(own[distances.argmax()])

@@ -1,7 +1,10 @@
-"""Pictures of how ν and λ change the answer."""
+"""Pictures of how ν, λ and added outliers change the answer."""
 
+from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from itertools import cycle
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -9,12 +12,19 @@ from matplotlib.colors import LogNorm
 from matplotlib.patches import Rectangle
 from matplotlib.ticker import LogLocator, NullFormatter
 
-from .._utils import Array
+from .._utils import SD_PER_MAD, Array, as_number, listing, with_progress
+from ..errors import UnboundedError
+from ..losses import KL
+from ..methods import Options
+from ..problems import Problem, TrimmedProblem
 from ..results import SYMBOLS, Grid, Path, Solution
+from ..solving import certified
 from ..tuning import MISFIT_LIMIT
-from .style import ABOVE, CYCLE, FIT, GREY, TRIMMED, TRUTH, axes, literal, with_legend
+from .style import ABOVE, BESIDE, CYCLE, FIT, GREY, TRIMMED, TRUTH, axes, finished, literal
 
 _NEAR = 1e-3  # in ν: the last digit shown
+_QUIET = Options(progress=False)
+_LOOKS = (TRIMMED, "--", 0.97), (FIT, ".-", 0.92)  # with the height of the marks for no maximiser
 
 
 def nu_curve(solution: Solution, *, ax: Axes | None = None) -> Axes:
@@ -45,8 +55,7 @@ def nu_curve(solution: Solution, *, ax: Axes | None = None) -> Axes:
         why = ", not the least misfit:\nthe curve moves with each fit, and one outlier too many spoils it"
     ax.axvline(curve.chosen, color=TRIMMED, ls="--", label=f"chosen: {curve.chosen:.3f}{why}")
     ax.set_yscale("symlog", linthresh=1)
-    ax.set(xlabel="ν: the share kept", ylabel="misfit", ylim=(0, None))
-    return with_legend(ax)
+    return finished(ax, xlabel=_label("nu"), ylabel="misfit", ylim=(0, None))
 
 
 def cv_curve(solution: Solution, *, ax: Axes | None = None) -> Axes:
@@ -72,8 +81,7 @@ def cv_curve(solution: Solution, *, ax: Axes | None = None) -> Axes:
     ax.xaxis.set_minor_formatter(NullFormatter())
     ax.xaxis.set_major_locator(LogLocator(subs=(1,) if np.ptp(np.log10(ax.get_xlim())) > 2 else (1, 3)))
     ax.xaxis.set_major_formatter("{x:g}")
-    ax.set_ylim(bottom=max(ax.get_ylim()[0], best - 2 * abs(best) - 3 * error))
-    return with_legend(ax)
+    return finished(ax, ylim=(max(ax.get_ylim()[0], best - 2 * abs(best) - 3 * error), None))
 
 
 def path(result: Path, *, ax: Axes | None = None) -> Axes:
@@ -91,21 +99,13 @@ def path(result: Path, *, ax: Axes | None = None) -> Axes:
     values, delta = result.values[order], result.delta[order]
     sizes = np.abs(np.nan_to_num(delta)).mean(axis=0)
     ranked = np.argsort(-sizes)[: max(np.count_nonzero(sizes), 1)]
-    if len(ranked) > len(CYCLE):
-        ax.plot(values, delta[:, ranked[len(CYCLE) :]], color=GREY, lw=0.6, alpha=0.6)
-    named = ranked[: len(CYCLE)]
-    handles = [ax.plot(values, delta[:, j], color=CYCLE[k])[0] for k, j in enumerate(named)]
-    labels = [literal(result.feature_names[j]) for j in named]
-    empty_points = [("no maximiser", result.unbounded, "x"), ("not certified", result.failed, "s")]
-    for label, is_empty, marker in empty_points:
-        if is_empty.any():
-            foot = result.values[is_empty], [0.03] * is_empty.sum()
-            handles += ax.plot(*foot, marker, color=TRUTH, transform=ax.get_xaxis_transform())
-            labels.append(label)
-    if result.parameter == "lam" and values[0] > 0:
-        ax.set_xscale("log")
-    ax.set(xlabel=_label(result.parameter), ylabel="δ")
-    return with_legend(ax, handles, labels, loc="upper left", bbox_to_anchor=(1, 1))
+    ax.plot(values, delta[:, ranked[len(CYCLE) :]], color=GREY, lw=0.6, alpha=0.6)
+    names, named = [*map(literal, result.feature_names)], zip(ranked, CYCLE, strict=False)
+    handles = [ax.plot(values, delta[:, j], color=colour, label=names[j])[0] for j, colour in named]
+    handles += _marks(ax, result.values[result.unbounded], 0.03, "x", color=TRUTH, label="no maximiser")
+    handles += _marks(ax, result.values[result.failed], 0.03, "s", color=TRUTH, label="not certified")
+    scale = "log" if result.parameter == "lam" and values[0] > 0 else "linear"
+    return finished(ax, handles, BESIDE, xscale=scale, xlabel=_label(result.parameter), ylabel="δ")
 
 
 def grid(result: Grid, *, ax: Axes | None = None) -> Axes:
@@ -137,8 +137,12 @@ def grid(result: Grid, *, ax: Axes | None = None) -> Axes:
         cells = [cell((x[j], y[i]), x[j + 1] - x[j], y[i + 1] - y[i]) for i, j in np.argwhere(region)]
         handles += [ax.add_patch(each) for each in cells][:1]
     ax.set(xscale="log" if logarithmic else "linear", xlim=x[[0, -1]], ylim=y[[0, -1]])
-    ax.set(xlabel="λ", ylabel=_label(result.parameter))
-    return with_legend(ax, handles, ncols=3, **ABOVE)
+    return finished(ax, handles, ABOVE | {"ncols": 3}, xlabel="λ", ylabel=_label(result.parameter))
+
+
+def _marks(ax: Axes, x: Array, height: float, marker: str, **style: Any) -> list[Any]:
+    """For the points that have no answer, if there are any, at this share of the axes' height."""
+    return ax.plot(x, 0 * x + height, marker, transform=ax.get_xaxis_transform(), **style) if len(x) else []
 
 
 def _edges(centres: Array) -> Array:
@@ -150,3 +154,93 @@ def _edges(centres: Array) -> Array:
 def _label(parameter: str) -> str:
     meanings = {"lam": "", "t0": ": the threshold", "nu": ": the share kept"}
     return SYMBOLS[parameter] + meanings[parameter.partition("_")[0]]
+
+
+def influence(problem: Problem, feature: str | None = None, *, ax: Axes | None = None) -> Axes:
+    """The influence curve: a coefficient as one row, added to the numerator, moves away along its feature.
+
+    The row starts at the numerator's median, and the other features stay there. Trimming stops it only on the side
+    where its ratio is high. The untrimmed fit has the same divergence and penalty, so under KL it is KLIEP.
+
+    Parameters
+    ----------
+    problem : any problem, or a solution
+    feature : str, optional
+        By default the one with the largest coefficient for its spread.
+    ax : Axes, optional
+
+    Examples
+    --------
+    >>> import dre_cvx as dre
+    >>> data = dre.datasets.cube(n=200, d=2, k=1, outlier_share=0)
+    >>> dre.plots.influence(dre.TrimmedProblem(data.X_p, data.X_q, 0.9)).get_ylabel()
+    'δ of x0'
+    """
+    problem, k, _ = _chosen(problem, feature)
+    distances = np.sinh(np.linspace(-1, 1, 25) * np.arcsinh(100))
+    ax = _curves(problem, k, distances, [(each, 1 / (problem.p.size + 1)) for each in distances], ax)
+    ax.set_xscale("symlog", linthresh=3)
+    ax.xaxis.set_major_formatter("{x:g}")
+    return finished(ax, xlabel="the added row's distance from the numerator's median (sd)")
+
+
+def breakdown(
+    problem: Problem, feature: str | None = None, *, distance: float = 10, ax: Axes | None = None
+) -> Axes:
+    """A coefficient as outliers are added to the numerator, until they are half of it.
+
+    Parameters
+    ----------
+    problem, feature, ax
+        As for `influence`.
+    distance : float, default 10
+        From the numerator's median to the outliers, in robust standard deviations, towards the high ratios.
+
+    Examples
+    --------
+    >>> import dre_cvx as dre
+    >>> data = dre.datasets.cube(n=200, d=2, k=1, outlier_share=0)
+    >>> dre.plots.breakdown(dre.TrimmedProblem(data.X_p, data.X_q, 0.9)).get_ylabel()
+    'δ of x0'
+    """
+    distance = as_number(distance, "distance", "a finite number of standard deviations")
+    (problem, k, sign), shares = _chosen(problem, feature), np.linspace(0, 0.5, 26)
+    ax = _curves(problem, k, shares, [(sign * distance, share) for share in shares], ax)
+    if (nu := problem.rules[0].nu) < 1:
+        ax.axvline(1 - nu, color=GREY, ls=":", label="the share trimmed, 1 − ν")
+    return finished(ax, xlabel=f"share of the numerator that lies {distance:g} sd out")
+
+
+def _chosen(given: Any, feature: str | None) -> tuple[Problem, int, float]:
+    """The problem, the feature's place, and the side of it on which the ratio is high."""
+    if not isinstance(problem := getattr(given, "problem", given), Problem):
+        raise TypeError(f"This plot takes a problem or a solution, not {type(given).__name__}.")
+    if feature is not None and feature not in problem.feature_names:
+        raise ValueError(f"feature takes one of {listing(problem.feature_names)}, not {feature!r}.")
+    sizes = certified(problem, options=_QUIET).delta * problem.spread
+    k = int(np.abs(sizes).argmax()) if feature is None else problem.feature_names.index(feature)
+    return problem, k, -1 if sizes[k] < 0 else 1
+
+
+def _curves(problem: Any, k: int, x: Any, outliers: Sequence[tuple[float, float]], ax: Axes | None) -> Axes:
+    """Against x, the kth coefficient with each of the `outliers`: one more row's distance, and its share."""
+    P, Q, ax = np.asarray(problem.P), np.asarray(problem.Q), axes(ax)
+    median, sd = np.median(P[problem.a > 0], axis=0), SD_PER_MAD * problem.spread[k]
+    terms = {"penalty": problem.program.R, "divergence": problem.divergence, "sample_weight_q": problem.b}
+    own = {name: getattr(problem, name) for name in [*problem.parameters, "trimming"]}
+    plain = "KLIEP" if isinstance(problem.divergence, KL) else "untrimmed"
+    fits = {
+        plain: partial(TrimmedProblem, nu=1, **terms),
+        "trimmed" if problem.program.trims else "this problem": partial(problem.__class__, **own, **terms),
+    }
+    for name, (colour, line, height) in zip(fits, _LOOKS, strict=True):
+        found = np.full(len(x), np.nan)
+        for i, (distance, share) in enumerate(with_progress(outliers, name)):
+            rows, weights = np.vstack([P, median]), np.append((1 - share) * problem.a, share)
+            rows[-1, k] += distance * sd
+            with suppress(UnboundedError):
+                found[i] = certified(fits[name](rows, Q, sample_weight_p=weights), options=_QUIET).delta[k]
+        ax.plot(x, found, line, color=colour, label=name)
+        _marks(ax, x[np.isnan(found)], height, "x", color=colour, label=f"{name}: no maximiser")
+    ax.set(ylabel=f"δ of {literal(problem.feature_names[k])}", ymargin=0.15)
+    return ax

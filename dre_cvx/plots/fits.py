@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from .._utils import Array
 from ..results import ModelSolution, Solution
 from . import layers
-from .style import FIT, NUMERATOR, TRIMMED_Q, TRUTH, axes, literal, with_legend
+from .style import FIT, NUMERATOR, TRIMMED_Q, TRUTH, axes, finished, literal
 
 _MOST_POINTS = 2000
 
@@ -49,8 +49,7 @@ def scores(solution: Solution | ModelSolution, *, ax: Axes | None = None) -> Axe
     ax.stairs(layers.reweighted(fit, edges), edges, color=FIT, lw=1.5, label="denominator × ratio")
     for (at, label), style in zip(layers.thresholds(fit, span), ("--", ":"), strict=False):
         ax.axvline(at, color=TRUTH, ls=style, lw=1, label=label)
-    ax.set(xlabel=layers.score_label(fit), ylabel="density", xlim=span)
-    return with_legend(ax)
+    return finished(ax, xlabel=layers.score_label(fit), ylabel="density", xlim=span)
 
 
 def _curve(ax: Axes, solution: Solution, p: Array, q: Array) -> Axes:
@@ -65,8 +64,7 @@ def _curve(ax: Axes, solution: Solution, p: Array, q: Array) -> Axes:
     if len(solution.groups) > 1:  # between the groups there are no rows, and nothing to draw
         heights[~solution.supported(x)] = np.nan
     curve = ax.plot(x, heights, color=FIT, lw=2, label="estimated ratio")
-    ax.set(yscale="log", ylabel="ratio p/q", xlim=span)
-    return with_legend(ax, [*curve, *back.patches])
+    return finished(ax, [*curve, *back.patches], yscale="log", ylabel="ratio p/q", xlim=span)
 
 
 def _map(ax: Axes, solution: Solution, X_p: Array, X_q: Array) -> Axes:
@@ -86,7 +84,7 @@ def _map(ax: Axes, solution: Solution, X_p: Array, X_q: Array) -> Axes:
             label += layers.at_the_edge(rows, *spans)
             ax.plot(*shown.T, marker, color=colour, label=label, ms=3, mew=0.7, alpha=0.7, clip_on=False)
     ax.set(xlim=spans[0], ylim=spans[1], ylabel=literal(solution.problem.design.columns[1]))
-    return with_legend(ax, markerscale=2)
+    return finished(ax, legend={"markerscale": 2})
 
 
 def _histograms(ax: Axes, solution: Solution, samples: tuple[Array, Array], span: layers.Window) -> Array:

@@ -11,7 +11,7 @@ from .._utils import Array
 from ..objective import Scores
 from ..results import Solution
 from ..solving import certified
-from .style import FIT, GREY, TRIMMED, TRUTH, axes, literal, with_legend
+from .style import FIT, GREY, TRIMMED, TRUTH, axes, finished, literal
 
 _POINTS, _MOST_ROWS, _MOST_STEPS = 81, 100, 12
 _ARROW = {"arrowstyle": "->", "connectionstyle": "arc3,rad=0.2", "lw": 1.5}
@@ -60,8 +60,7 @@ def surface(solution: Solution, *, ax: Axes | None = None) -> Axes:
         ax.plot(*steps.T, "o", color=TRUTH, label="the loop's steps")
     ax.plot(*best, "*", color="white", mec=TRUTH, ms=15, label="the maximum")
     first, second = (f"δ of {literal(name)}" for name in problem.feature_names)
-    ax.set(xlabel=first, ylabel=second)
-    return with_legend(ax)
+    return finished(ax, xlabel=first, ylabel=second)
 
 
 def bounds(solution: Solution, *, ax: Axes | None = None) -> Axes:
@@ -80,8 +79,7 @@ def bounds(solution: Solution, *, ax: Axes | None = None) -> Axes:
         ax.plot(rounds, history.upper, "v-" if few else "-", color=TRIMMED, label="upper: the δ-step's value")
     ax.plot(rounds, history.lower, "^-" if few else "-", color=FIT, label="lower: the objective at δ")
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    ax.set(xlabel="round", ylabel="objective" + " of (9)" * bool(solution.problem.program.share))
-    return with_legend(ax)
+    return finished(ax, xlabel="round", ylabel="objective" + " of (9)" * bool(solution.problem.program.share))
 
 
 def _kinks(mesh: Sequence[Scores]) -> list[Array]:

@@ -15,7 +15,7 @@ from ..penalties import L1
 from ..problems import TrimmedProblem
 from ..results import Solution
 from ..solving import certified, lambda_max, walk
-from .style import BLUE, GREEN, GREY, ORANGE, SKY, TRUTH, VERMILION, axes, with_legend
+from .style import BLUE, GREEN, GREY, ORANGE, SKY, TRUTH, VERMILION, axes, finished
 
 SIZE = (7.0, 5.0)
 
@@ -112,25 +112,15 @@ def figure_6(
         solution = _fit(data := datasets.outlier_setting(place, n=n, seed=seed), nu)
         _histogram(strip, data.X_p[data.outliers], n, 4, color=colour)
         strip.text(place, 0.3, f"{place:g}", ha="center", va="bottom")
-        ax.plot(
-            x, solution.ratio(x), color=colour, lw=width, label=f"b = {place:g}: δ = {solution.delta[0]:.2f}"
-        )
+        label = f"b = {place:g}: δ = {solution.delta[0]:.2f}"
+        ax.plot(x, solution.ratio(x), color=colour, lw=width, label=label)
     _histogram(strip, data.X_p[~data.outliers], n, color=GREY)
     ax.plot(x, data.ratio(x), ":", color=TRUTH, lw=1.5, label="truth: δ = 0.75")
-    title = {
-        1: "Figure 6a: KLIEP, ν = 1\nFar outliers tilt the ratio",
-        0.8: "Figure 6b: trimmed, ν = 0.8\nFar outliers leave it on the truth",
-    }.get(nu, f"Figure 6b: trimmed, ν = {nu:g}")
-    ax.set(
-        xlabel="x, over the good rows and the outliers at each b",
-        ylabel="ratio p/q",
-        yscale="log",
-        xlim=x,
-        ylim=(1e-5, 1e4),
-        title=title,
-    )
+    title = "Figure 6a: KLIEP, ν = 1" if nu == 1 else f"Figure 6b: trimmed, ν = {nu:g}"
+    title += {1: "\nFar outliers tilt the ratio", 0.8: "\nFar outliers leave it on the truth"}.get(nu, "")
+    ax.set(yscale="log", xlim=x, ylim=(1e-5, 1e4), title=title)
     ax.minorticks_off()
-    return with_legend(ax)
+    return finished(ax, xlabel="x, over the good rows and the outliers at each b", ylabel="ratio p/q")
 
 
 def figure_7(nu: float = 0.5, *, n: int = 5000, seed: int = 0, ax: Axes | None = None) -> Axes:
@@ -158,12 +148,11 @@ def figure_7(nu: float = 0.5, *, n: int = 5000, seed: int = 0, ax: Axes | None =
         _histogram(ax, data.X_p[solution.trimmed], n, color=VERMILION, hatch="//", label="numerator, trimmed")
     ax.plot(x, scale * solution.ratio(x), color=BLUE, label=f"fitted ratio, δ = {solution.delta[0]:.3f}")
     ax.plot(x, scale * data.ratio(x), ":", color=TRUTH, linewidth=2.5, label="true ratio, δ* = 0.5")
-    ax.set(xlabel="x", ylabel="density", xlim=(-4, 4), ylim=(0, 1))
     ax.set_title(f"Figure 7: truncated setting, ν = {nu:g}")
     # The paper rescales the ratios to fit beside the histograms; a second axis gives their real values.
     to_ratio_and_back = (lambda y: np.divide(y, scale), lambda r: np.multiply(r, scale))
     ax.secondary_yaxis("right", functions=to_ratio_and_back).set_ylabel("ratio")
-    return with_legend(ax)
+    return finished(ax, xlabel="x", ylabel="density", xlim=(-4, 4), ylim=(0, 1))
 
 
 def delta_against_b(*, n: int = 5000, seed: int = 0, ax: Axes | None = None) -> Axes:
@@ -189,9 +178,8 @@ def delta_against_b(*, n: int = 5000, seed: int = 0, ax: Axes | None = None) -> 
         fits = [_fit(data, nu).delta[0] for data in samples]
         ax.plot(positions, fits, marker, color=colour, markersize=5, label=f"{name}, ν = {nu}, fitted")
     ax.axhline(0.75, color=TRUTH, linestyle=":", label="δ* = 0.75")
-    ax.set(xlabel="position b of the outliers", ylabel="fitted δ")
     ax.set_title("Far outliers move KLIEP, not the trimmed fit")
-    return with_legend(ax)
+    return finished(ax, xlabel="position b of the outliers", ylabel="fitted δ")
 
 
 def markov_change(*, n: int = 500, seed: int = 0, ax: Axes | None = None) -> Axes:
@@ -217,9 +205,8 @@ def markov_change(*, n: int = 500, seed: int = 0, ax: Axes | None = None) -> Axe
     label = "true change, δ* = −0.45"
     ax.plot(j[changed], i[changed], "o", color=TRUTH, fillstyle="none", markersize=9, label=label)
     ticks, title = range(0, 20, 2), f"Change in a Markov network, ν = {data.nu:.3f}, λ = {lam:.3f}"
-    ax.set(xlabel="node j", ylabel="node i", xticks=ticks, yticks=ticks, title=title)
     ax.figure.colorbar(image, ax=ax, label="fitted δ of the feature xᵢxⱼ", extend="both")
-    return with_legend(ax)
+    return finished(ax, xlabel="node j", ylabel="node i", xticks=ticks, yticks=ticks, title=title)
 
 
 def markov_roc(*, n: int = 500, seed: int = 0, ax: Axes | None = None) -> Axes:
@@ -248,9 +235,8 @@ def markov_roc(*, n: int = 500, seed: int = 0, ax: Axes | None = None) -> Axes:
         rates, end = _roc(TrimmedProblem(X_p, data.X_q, nu, features=data.features), data.delta != 0)
         ax.plot(*rates.T, style, color=colour, markersize=3.5, label=name + end)
     ax.plot([0, 1], [0, 1], ":", color=GREY, label="chance")
-    ax.set(xlabel="share of unchanged pairs reported", ylabel="share of changed edges reported")
     ax.set_title("Change in a Markov network with one outlier: ROC over λ")
-    return with_legend(ax)
+    return finished(ax, xlabel="share of unchanged pairs reported", ylabel="share of changed edges reported")
 
 
 FIGURES: dict[str, Callable[..., Axes]] = {  # what `dre-cvx figures` writes
@@ -295,6 +281,6 @@ def _cut(ax: Axes, X: Array, delta: Array, nu: float, **style: Any) -> None:
 
 
 def _square(ax: Axes, title: str) -> Axes:
-    ax.set(xlabel="x₁", ylabel="x₂", xlim=(-1.05, 1.05), ylim=(-1.05, 1.05), aspect="equal", title=title)
     ax.locator_params(nbins=5)
-    return with_legend(ax)
+    span = -1.05, 1.05
+    return finished(ax, xlabel="x₁", ylabel="x₂", xlim=span, ylim=span, aspect="equal", title=title)

@@ -16,7 +16,8 @@ CYCLE = (BLUE, ORANGE, GREEN, VERMILION, SKY, PURPLE, BLACK)
 
 NUMERATOR, DENOMINATOR, TRIMMED, TRIMMED_Q = ORANGE, SKY, VERMILION, GREEN
 FIT, TRUTH = BLUE, BLACK
-ABOVE: dict[str, Any] = {"loc": "lower left", "bbox_to_anchor": (0, 1)}  # a legend's place
+ABOVE = {"loc": "lower left", "bbox_to_anchor": (0, 1), "ncols": 2}  # places for a legend
+BESIDE = {"loc": "upper left", "bbox_to_anchor": (1, 1)}
 
 
 def axes(ax: Axes | None, size: tuple[float, float] = (6.4, 4.2), new: Any = plt.figure) -> Axes:
@@ -35,22 +36,18 @@ def png(draw: Callable[..., Any], size: tuple[float, float], **options: Any) -> 
     return file.getvalue()
 
 
-def with_legend(ax: Axes, handles: Any = None, labels: Any = None, **placing: Any) -> Axes:
-    """Add a frameless legend outside the axes, where it can hide no data: below them, unless placed."""
+def finished(ax: Axes, handles: Any = None, legend: Any = (), **settings: Any) -> Axes:
+    """Apply the `settings`, and add a legend where it can hide no data: below the axes, unless `legend` places it."""
+    ax.set(**settings)
     handles = ax.get_legend_handles_labels()[0] if handles is None else handles
-    if not handles:
-        return ax
-    labels = labels or [handle.get_label() for handle in handles]
-    if "loc" not in placing:
+    if labels := [handle.get_label() for handle in handles]:
         em = plt.rcParams["font.size"] / 72  # in inches
-        ems_across, ems_an_entry = (
-            ax.bbox.width / ax.figure.dpi / em + 6,
-            0.55 * max(map(len, "\n".join(labels).split("\n"))) + 4,
-        )
+        ems_an_entry = 0.55 * max(map(len, "\n".join(labels).split("\n"))) + 4
         past_the_labels = ax.transAxes + ScaledTranslation(0, -3.2 * em, ax.figure.dpi_scale_trans)
-        placing.update(loc="upper center", bbox_to_anchor=(0.5, 0), bbox_transform=past_the_labels)
-        placing.update(ncols=max(int(ems_across / ems_an_entry), 1))
-    ax.legend(handles, labels, frameon=False, columnspacing=1.2, **placing)
+        below = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "bbox_transform": past_the_labels}
+        below["ncols"] = max(int((ax.bbox.width / ax.figure.dpi / em + 6) / ems_an_entry), 1)
+        options = dict(legend) if "loc" in legend else below | dict(legend)
+        ax.legend(handles, labels, frameon=False, columnspacing=1.2, **options)
     return ax
 
 

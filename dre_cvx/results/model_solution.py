@@ -137,14 +137,11 @@ class ModelSolution(Frozen, Displayed):
     def _blocks(self) -> list[str | Table]:
         variables = [[name, _first_few(value)] for name, value in self.variables.items()]
         worst = {name: max(residuals.values()) for name, residuals in self.check.constraints.items()}
-        constraints = [
-            [name, _first_few(value), f"{worst.get(name, np.nan):.0e}"]
-            for name, value in self.multipliers.items()
-        ]
+        prices = [[k, _first_few(y), f"{worst.get(k, np.nan):.0e}"] for k, y in self.multipliers.items()]
         return [
             f"Value {self.value:.8g}: {self.check.verdict}",
             Table(["variable", "value"], variables),
-            Table(["constraint", "multiplier", "residual"], constraints),
+            Table(["constraint", "multiplier", "residual"], prices),
             NOT_THE_ORACLE,
         ]
 

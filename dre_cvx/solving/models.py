@@ -99,9 +99,7 @@ def search(
     """
     tries = sorted(setups(solver, options), key=lambda setup: setup.solver)
     if tries[0].solver not in ("CLARABEL", "ECOS"):
-        raise ValueError(
-            f"solver takes CLARABEL or ECOS here; for another, call model.solve(solver={solver!r})."
-        )
+        raise ValueError(f"solver takes CLARABEL or ECOS here; for another, call model.solve({solver=}).")
     compiled_for = cache(partial(Compiled, model, factor))
     attempts, runs = list[Attempt](), list[Checked]()
     for scaled, setup in product((True, False), tries):
@@ -138,9 +136,8 @@ def _raise_if_proved(compiled: Compiled, point: Outcome) -> None:
     if point.status is Status.INFEASIBLE and kkt.is_contradiction(compiled.form, compiled.units, point.y):
         compiled.unpack(point, point.status)
         names = _contradicting(compiled.model)
-        raise InfeasibleError(
-            f"No point satisfies the constraints {listing(names)} together; loosen one.", names
-        )
+        message = f"No point satisfies the constraints {listing(names)} together; loosen one."
+        raise InfeasibleError(message, names)
     if point.status is Status.UNBOUNDED and kkt.is_ray(compiled.form, compiled.units, point.x):
         compiled.unpack(point, point.status)
         variables, moves = compiled.names[1], np.abs(point.x) / compiled.units[1]
