@@ -50,7 +50,7 @@ if TYPE_CHECKING:
     from .model import solve_model
     from .selection.estimator import TrimmedDensityRatio
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "fit",
