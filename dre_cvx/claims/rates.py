@@ -56,7 +56,9 @@ def assumptions(n: int = 20_000, d: int = 5, seed: int = 0) -> Steps:
 
 
 @claim("The gradient's tails", "P(‖∇L(δ*, w*)‖∞ ≥ λ) ≤ 2d exp(−nλ²/2σ²).", deterministic=False)
-def tails(n: int = 1600, d: int = 8, runs: int = 400, seed: int = 0, n_jobs: int | None = None) -> Steps:
+def tails(
+    n: int = 1600, d: int = 8, runs: int = 400, seed: int = 0, n_jobs: Any = None, progress: bool = True
+) -> Steps:
     """(29) and (31), at the λ for which that bound is 0.9 and 0.2. σ²/n is the largest variance of an entry of ∇L.
 
     As printed, the bound exp(−cn) is false at a λ of that order. It is the control, with the largest c that n/16
@@ -65,7 +67,8 @@ def tails(n: int = 1600, d: int = 8, runs: int = 400, seed: int = 0, n_jobs: int
     bounds, draws = np.array([0.9, 0.2]), dict[str, Draw]({"(29)": cube, "(31)": truncated_cube})
     for label, draw in draws.items():
         tasks = (partial(gradient_at_truth, draw, rows, d) for rows in (n // 16, n))
-        few, many = (np.array([g for g, _ in monte_carlo(task, runs, seed, n_jobs, label)]) for task in tasks)
+        results = (monte_carlo(task, runs, seed, n_jobs, label, progress) for task in tasks)
+        few, many = (np.array([gradient for gradient, _ in each]) for each in results)
         lam = np.sqrt(2 * np.log(2 * d / bounds[:, None])) * many.std(axis=0).max()
         before, after = (np.mean(np.abs(g).max(axis=1) >= lam, axis=1) for g in (few / 4, many))
         name, doubt = f"{label} the share of draws with ‖∇L‖∞ ≥ λ", 2 * np.sqrt(after[0] / runs)
