@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import ndtr, ndtri
 
-from ._utils import Array, Frozen, Mask, as_count, as_number
+from ._utils import Array, Frozen, Mask, as_count, as_number, counted
 from .selection import fit
 from .storage import migrations
 from .tables import as_matrix
@@ -58,7 +58,9 @@ class Dataset(Frozen):
         """The true log-ratio at the rows of `X`."""
         rows, d = as_matrix(X, "X"), self.X_p.shape[1]
         if rows.shape[1] != d:
-            raise ValueError(f"X has {rows.shape[1]} columns but X_p has {d}. Pass one row for each point.")
+            raise ValueError(
+                f"X has {counted(rows.shape[1], 'column')} but X_p has {d}. Each row is a point."
+            )
         if self.features == "pairwise":
             i, j = np.triu_indices(d)
             rows = rows[:, i] * rows[:, j]
@@ -71,7 +73,7 @@ class Dataset(Frozen):
 
     def __repr__(self) -> str:
         shapes = f"X_p {self.X_p.shape}, X_q {self.X_q.shape}"
-        return f"Dataset({self.name}: {shapes}, {self.outliers.sum()} outliers, nu={self.nu:.4g})"
+        return f"Dataset({self.name}: {shapes}, {counted(self.outliers.sum(), 'outlier')}, nu={self.nu:.4g})"
 
 
 def outlier_setting(b: float = 6, *, n: int = 5000, outlier_share: float = 0.2, seed: Any = 0) -> Dataset:

@@ -116,4 +116,4 @@ def test_a_console_without_greek_still_gets_the_table():
     command = [sys.executable, "-c", code, "verify", "--quick", "Lemma 4"]
     done = subprocess.run(command, capture_output=True, env={**os.environ, "PYTHONIOENCODING": "ascii"})
     assert done.returncode == 0
-    assert b"1 of 1 claims verified" in done.stdout
+    assert b"1 of 1 claim verified" in done.stdout

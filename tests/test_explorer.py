@@ -65,7 +65,7 @@ def gaussians(d, scale=1.0):
 def test_each_slider_changes_the_picture_and_the_fit():
     view = dre.explore(seed=3)
     lam, pictures = stops(view)[20], {picture(view)}
-    assert "The 1000 outliers hold 0.0% of" in html(view)
+    assert "1000 in all, hold 0.0% of" in html(view)
     for word, value in [("position", 2.0), ("outliers' share", 0.1), ("ν", 0.9), ("λ", lam)]:
         slider(view, word).value = value
         pictures.add(picture(view))

@@ -26,7 +26,7 @@ def as_vector(values: ArrayLike, length: int, name: str) -> Array:
     try:
         vector = np.array(values, dtype=np.float64, ndmin=1)
     except (TypeError, ValueError) as error:
-        raise ValueError(f"{name} must be {length} numbers, but {error}.") from error
+        raise ValueError(f"{name} must be numbers, {length} in all, but {error}.") from error
     if vector.shape != (length,):
         raise ValueError(f"{name} must have shape ({length},), not {vector.shape}.")
     if not np.isfinite(vector).all():

@@ -10,7 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._utils import Array, Displayed, Table, with_progress
+from .._utils import Array, Displayed, Table, counted, with_progress
 from .._utils.display import Code
 from ..losses import KL, Hinge
 from ..penalties import Tunable
@@ -191,7 +191,9 @@ class Search(Stored, Displayed):
         return self.found
 
     def _blocks(self) -> list[str | Table]:
-        effort = f"Of {self.tries} cases in {self._seconds:.0f} s, {self.applicable} could be judged."
+        effort = (
+            f"Of {counted(self.tries, 'case')} in {self._seconds:.0f} s, it could judge {self.applicable}."
+        )
         if self.errors:
             effort += f" {self.errors} had no verdict; the first: {self._first_error}"
         if self.test is None:

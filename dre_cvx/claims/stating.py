@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from .._utils import as_count
+from .._utils import as_count, counted
 from .._utils.parallel import monte_carlo
 from .chart import Chart
 from .report import CASES, Comparison, Control, Hypothesis, Report, tightest
@@ -116,13 +116,14 @@ def searched(report: Report, stated: Claim, seed: int, progress: bool = False) -
     if climb.best and climb.test and climb.test.fails:
         others = [test for test in report.tests if test.quantity != climb.test.quantity]
         return replace(report, tests=[climb.test, *others], counterexample=climb.best.code())
-    errors = [f"{len(climb.errors)} searched cases had no verdict; the first: {e}" for e in climb.errors[:1]]
+    errors = [f"No verdict on {counted(len(climb.errors), 'case')}; first: {e}" for e in climb.errors[:1]]
     return replace(report, searched=climb.applicable, remarks=[*report.remarks, *errors])
 
 
 def _report(stated: Claim, trials: list[Trial]) -> Report:
     """One case speaks for itself. Of several, each test shows its tightest and each control its most broken."""
     valid = [trial for trial in trials if trial.tests or trial.untested]
+    cases = counted(len(trials), "case")
 
     def gathered(kind: type) -> list[Any]:
         return [step for trial in valid for step in trial.of(kind)]
@@ -135,13 +136,13 @@ def _report(stated: Claim, trials: list[Trial]) -> Report:
     if len(trials) > 1:
         outcomes = _grouped((h.text, h.met) for trial in trials for h in trial.of(Hypothesis))
         hypotheses = [
-            Hypothesis(text, bool(valid) or all(met), f"{met.count(False)} of {len(trials)} cases left out")
+            Hypothesis(text, bool(valid) or all(met), f"{met.count(False)} of {cases} left out")
             for text, met in outcomes.items()
         ]
         error = next((f"Case {k}: {trial.error}" for k, trial in enumerate(trials) if trial.error), "")
         measured[CASES] = len(valid)
     untested = Counter(trial.untested for trial in valid if trial.untested)
-    doubts = [f"{count} of {len(trials)} cases {why}" for why, count in untested.items()]
+    doubts = [f"{count} of {cases} {why}" for why, count in untested.items()]
     most_broken = [max(cs, key=lambda c: (c.breaks, tightest(c.tests).excess)) for cs in controls.values()]
     chart = next(iter(gathered(Chart)), None) if tests else None
     findings = hypotheses, [*map(tightest, tests.values())], most_broken, measured, chart

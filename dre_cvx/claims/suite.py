@@ -9,7 +9,7 @@ from html import escape
 from typing import Any
 
 from .. import __version__
-from .._utils import Displayed, Table, as_count, as_number, with_progress
+from .._utils import Displayed, Table, as_count, as_number, counted, with_progress
 from ..storage import Stored
 from ..watching import Watcher, watching
 from .common import taken
@@ -144,7 +144,7 @@ class Summary(Stored, Displayed):
 
     def _blocks(self) -> list[str | Table]:
         header = ["claim", "verdict", "shown", "controls broken", "tightest test", "measured", "bound"]
-        title = f"{sum(report.ok for report in self)} of {len(self)} claims verified"
+        title = f"{sum(report.ok for report in self)} of {counted(len(self), 'claim')} verified"
         rows = []
         for report in self:
             broken = f"{sum(control.breaks for control in report.controls)} of {len(report.controls)}"

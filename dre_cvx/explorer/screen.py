@@ -54,9 +54,9 @@ def against(truth: Dataset, solution: Solution) -> str:
     if not count:
         return slope
     if any(layer.fate == "tied" for layer in layers.by_fate(solution)):
-        return f"The rows tie, so the fit does not tell the {count} outliers from the rest. {slope}"
+        return f"The rows tie, so the fit does not tell the outliers from the rest. {slope}"
     share = solution.weights @ truth.outliers / solution.weights.sum()
-    return f"The {count} outliers hold {share:z.1%} of the kept weight. {slope}"
+    return f"Outliers, {count} in all, hold {share:z.1%} of the kept weight. {slope}"
 
 
 def notice(title: str, *sentences: str) -> str:

@@ -139,7 +139,7 @@ class _Loop:
         return Candidate(delta, status, setup=setup, rounds=list(self.rounds))
 
     def out_of_rounds(self, last: Candidate) -> Candidate:
-        return replace(last, status=Status.OUT_OF_STEPS, detail=f"stopped after max_iter={self.limit} rounds")
+        return replace(last, status=Status.OUT_OF_STEPS, detail=f"stopped at round max_iter={self.limit}")
 
     def _by_side(self, values: Any) -> list[Any]:
         return np.split(values, [len(self.standard.a)])[: len(self.standard.sides)]

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .._utils import with_progress
+from .._utils import counted, with_progress
 from ..conic import Status
 from ..objective import Program
 from .conditioning import standardise
@@ -26,4 +26,4 @@ def subgradient(program: Program, options: Options) -> Iterator[Candidate]:
         rate = (options.step_size or 0.5) / np.sqrt(k) / max(program.nominal_mass, np.linalg.norm(gradient))
         beta = standard.R.prox(beta + rate * gradient, rate)
     best = max(rounds, key=lambda r: r.lower)  # the steps are not all ascents
-    yield Candidate(best.delta, Status.OUT_OF_STEPS, f"ran {steps} steps", rounds=rounds)
+    yield Candidate(best.delta, Status.OUT_OF_STEPS, f"ran {counted(steps, 'step')}", rounds=rounds)

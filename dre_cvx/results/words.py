@@ -127,9 +127,9 @@ def _on_outliers(outliers: Outliers, trims: bool) -> str:
 
 
 def _why_ridge(ridge: Ridge) -> str | None:
-    too_few = f"too few for {ridge.coefficients} coefficients"
+    too_few = f"too few for {counted(ridge.coefficients, 'coefficient')}"
     return {
-        Cause.ROWS: f"{ridge.rows:.0f} rows are {too_few}",
+        Cause.ROWS: f"the smaller sample has {counted(ridge.rows)}, {too_few}",
         Cause.EFFECTIVE_ROWS: f"the reweighted denominator would be worth {ridge.rows:.1f} rows, {too_few}",
         Cause.NO_MAXIMISER: "there is no maximiser without one",
     }.get(ridge.cause)

@@ -7,7 +7,7 @@ from typing import Any, cast
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._utils import Array, Mask, as_count, as_number, as_vector, with_progress
+from .._utils import Array, Mask, as_count, as_number, as_vector, counted, with_progress
 from ..errors import DREError, NotCertifiedError, NotCertifiedWarning, TooLargeError, UnboundedError, warn
 from ..methods import Options, zero
 from ..penalties import L1, Snapshot, Tunable
@@ -99,7 +99,7 @@ def _path(problem: Problem, parameter: str, values: Array, tol: float, progress:
 def _warn_of(failed: Mask) -> None:
     if failed.any():
         warn(
-            f"{failed.sum()} of {failed.size} points could not be certified, and are left empty; see .failed.",
+            f"{failed.sum()} of {counted(failed.size, 'point')} could not be certified, and stayed empty; see .failed.",
             NotCertifiedWarning,
         )
 

@@ -79,7 +79,7 @@ def read_beside(values: Any, samples: Samples, k: int, name: str, needed: Mask) 
             frame = as_frame({name: cells if np.ma.is_masked(cells) else cells.data}, name)
         if frame is None or frame.shape != (len(X), 1):
             raise ValueError(
-                f"{name} takes a value for each of {table}'s {len(X)} rows, not {np.shape(values)}."
+                f"{name} takes a value for each of {table}'s rows ({len(X)}), not {np.shape(values)}."
             )
         column = _read_any(frame, 0)
     elif values in design.aside[k]:

@@ -14,6 +14,7 @@ from .._utils import (
     Indices,
     Mask,
     SparseRows,
+    counted,
     is_matrix,
     is_worth_keeping_sparse,
     quantile,
@@ -85,7 +86,7 @@ class Layout(Stored):
         matrix = as_rows(X, "X", self.limit)
         if matrix.shape[1] != len(self.columns):
             raise ValueError(
-                f"X has {matrix.shape[1]} columns but the samples had {len(self.columns)}. "
+                f"X has {counted(matrix.shape[1], 'column')} but the samples had {len(self.columns)}. "
                 "Pass one row for each point, as in [[x0, x1]]."
             )
         if self.named and len(self.columns) > 1:

@@ -117,7 +117,7 @@ def require_finite(matrix: Array, name: str, columns: Sequence[str]) -> None:
         row, column = bad[0]
         raise ValueError(
             f"{ROLES.get(name, name)} holds {matrix[row, column]} in column {columns[column]!r}, first at "
-            f"row {row} ({len(bad)} such values in all). Fill or drop them; no row is dropped for you."
+            f"row {row} ({len(bad)} in all). Fill or drop them; no row is dropped for you."
         )
 
 

@@ -177,9 +177,7 @@ def test_the_report_says_what_its_search_could_not_judge():
         yield control("a bound of 0", at_most("|δ|", size, 0))
 
     report = bounded()
-    assert f"{15 - report.searched} searched cases had no verdict; the first: It had no maximiser" in repr(
-        report
-    )
+    assert f"No verdict on {15 - report.searched} cases; first: It had no maximiser" in repr(report)
 
 
 def test_a_claim_without_cases_raises_when_called_and_is_reported_by_verify():

@@ -69,8 +69,8 @@ def test_auto_falls_back_on_cvxpy_and_says_so(samples, monkeypatch):
     monkeypatch.setattr(newton, "_MOST_STEPS", 1)
     solution = dre.fit(*samples, 0.8)
     assert [(attempt.method, attempt.status) for attempt in solution.attempts[:2]] == [
-        ("structured", "stopped after 1 steps"),
-        ("structured", "stopped after 1 steps, then polished"),
+        ("structured", "stopped after 1 step"),
+        ("structured", "stopped after 1 step, then polished"),
     ]
     assert solution.method == "primal"
     assert_allclose(solution.delta, expected, atol=1e-5)

@@ -128,7 +128,7 @@ def test_many_clean_columns_get_a_ridge_and_ratios_that_hold_up(rng):
     )
     solution = dre.fit(X_p, X_q)
     assert not solution.set_aside
-    assert "200 rows are too few for 132" in repr(solution)
+    assert "200 rows, too few for 132" in repr(solution)
     truth = 0.1 * fresh.sum(axis=1) - 0.66
     assert np.std(solution.log_ratio(fresh) - truth) < 0.7 * np.std(truth)
     units = np.geomspace(1e-4, 1e4, 132)

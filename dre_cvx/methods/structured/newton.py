@@ -11,7 +11,7 @@ from typing import cast
 
 import numpy as np
 
-from ..._utils import Array, Indices, Mask, blas_threads_for, with_progress
+from ..._utils import Array, Indices, Mask, blas_threads_for, counted, with_progress
 from ...conic import ConicForm, Status, Witness
 from ...objective import Point, Program, Rule, Scores
 from ...penalties import Separable, split
@@ -80,7 +80,7 @@ def _solved(program: Program, options: Options, stationary: float, near: Array |
     if run.terms is not None:
         witness = replace(witness, x=np.append(delta, run.terms.x[len(delta) :]), y=run.terms.y)
     rounds = [Round(conditioned.to_user(beta), value) for beta, value in run.trace]
-    detail = f"stopped after {len(rounds) - 1} steps" if run.status is Status.OUT_OF_STEPS else ""
+    detail = f"stopped after {counted(len(rounds) - 1, 'step')}" if run.status is Status.OUT_OF_STEPS else ""
     return Candidate(delta, run.status, detail, witness, rounds=rounds)
 
 
