@@ -59,7 +59,7 @@ class Dataset(Frozen):
         rows, d = as_matrix(X, "X"), self.X_p.shape[1]
         if rows.shape[1] != d:
             raise ValueError(
-                f"X has {counted(rows.shape[1], 'column')} but X_p has {d}. Each row is a point."
+                f"X has {counted(rows.shape[1], 'column')} but X_p has {d}. Pass one row for each point."
             )
         if self.features == "pairwise":
             i, j = np.triu_indices(d)

@@ -126,7 +126,8 @@ def explore(
         elif f"nu{side}" in problem.parameters:
             sliders[f"nu{side}"] = stepped(f"ν{side}, share kept", float(share), shares)
     kind = _slider_penalty(problem.penalty)
-    sliders["lam"] = stepped(f"λ, {type(kind).__name__} penalty", kind.lam, _lambda_stops(problem, kind))
+    description = f"λ, {type(kind).__name__} penalty"
+    sliders["lam"] = stepped(description, float(kind.lam), _lambda_stops(problem, kind))
     if isinstance(problem.trimming, Soft):
         sliders["width"] = stepped("τ, trimming's width", problem.trimming.width, _stops(0.02, 2, 0.02))
 
@@ -149,8 +150,7 @@ def _as_fitted(
     try:
         problem = fit(X_p, X_q, penalty=penalty or "auto", seed=seed, **options).problem
     except UnboundedError:
-        caption = "dre.fit finds no maximiser, so ν starts at 1."
-        return TrimmedProblem(X_p, X_q, 1, penalty, **options), caption
+        return TrimmedProblem(X_p, X_q, 1, penalty, **options), "dre.fit finds no maximiser: ν starts at 1."
     return problem, "The sliders start at dre.fit's answer."
 
 
