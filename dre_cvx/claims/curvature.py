@@ -57,7 +57,7 @@ def lemma_1(X_q: Any = None, *, n: int = 1000, d: int = 5, seed: int = 0) -> Ste
     yield has_full_rank(Q)
     # The lemma does not change under a linear map of the rows, and this one makes cov(Q) = I.
     Q = np.linalg.qr((Q - Q.mean(axis=0)) / Q.std(axis=0))[0] * np.sqrt(len(Q))
-    deltas = np.linspace(0.05, 1, 12)[:, None] * directions(rng, 12, Q.shape[1])
+    deltas = (sizes := np.linspace(0.05, 1, 12))[:, None] * directions(rng, 12, Q.shape[1])
     inverse = np.array([np.exp(log_ratios(Q, delta).min()) for delta in deltas])  # 1/C_r
     yield given("r ≥ 1/C_r on X_q", inverse.min() > 0, f"1/C_r ≥ {inverse.min():.3g}")
     probes, problem = directions(rng, 12, Q.shape[1]), TrimmedProblem(Q, Q, 1)
@@ -66,10 +66,14 @@ def lemma_1(X_q: Any = None, *, n: int = 1000, d: int = 5, seed: int = 0) -> Ste
     yield equal(f"Cov_u(Q) {name}", differences, covariances, tol=tol)
     yield identity(f"½ Σ over pairs {name}", differences, pairs / 2, "the ½ dropped", pairs, tol)
     *least, far = (np.linalg.eigvalsh(-problem.at(delta).hessian)[0] for delta in [*deltas, 10 * deltas[-1]])
+    series: list[Any] = [("measured", "least eigenvalue of Cov_u(Q)", sizes, least)]
     for name, floor in {"1/(2C_r²)": inverse**2 / 2, "1/C_r": inverse}.items():
         yield at_most(f"{name} against the least curvature", floor, least)
         yield {f"at ‖δ‖ = 1, the least curvature over {name}": least[-1] / floor[-1]}
+        series += [("bound", f"the floor {name}", sizes, floor)]
     yield control("the C_r of δ = 0, at ‖δ‖ = 10", at_most("1/(2C_r²) against the least curvature", 0.5, far))
+    series += [("bound", "the control's floor", [0.05, 10], [0.5, 0.5]), ("control", "‖δ‖ = 10", [10], [far])]
+    yield plot("‖δ‖, in units where cov(Q) = I", "curvature", *series, xscale="log", yscale="log")
 
 
 @claim("Lemma 1, in full", "For d > n, the floor on the curvature has a term in ‖u‖₁.", deterministic=False)

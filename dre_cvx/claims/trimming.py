@@ -250,14 +250,20 @@ def lemma_4(
     else:
         samples = [truncated_cube(n, d, k=1, leak=leak, seed=seed) for leak in (0, 0.01, 0.05, 0.2)]
         problems, truth = [TrimmedProblem(data.X_p, data.X_q, data.nu) for data in samples], samples[0].delta
+    points = []
     for problem in problems:
         (leak, _, error), size = _without_the_leak(problem, truth), sup(problem.at(truth).gradient)
         with np.errstate(over="ignore"):
             C_r, C_q = np.exp(sup(log_ratios(problem.Q, truth))), sup(problem.Q - problem.Q.mean(axis=0))
             term, sharper = 2 * C_r * C_q * leak * np.array([C_r, problem.nu]) if leak else (0, 0)
         yield at_most(name := f"(30) ‖∇L(δ*, w*)‖∞ against λ, at a leak of {leak:.1%}", size, error + term)
+        points.append([100 * leak, size, error + term, error])
     yield at_most("the same with the leak term 2ν C_r C_q |B|/n_q", size, error + sharper)
     yield control("the leak term omitted", at_most(name, size, error))
+    x, sizes, bounds, errors = np.transpose(points)
+    series = ("bound", "the lemma's bound", x, bounds), ("control", "without the leak term", x, errors, "-")
+    measured = "measured", "the gradient", x, sizes, "-"
+    yield plot("share of Q past the cut, %", "‖∇L(δ*, w*)‖∞", measured, *series, yscale="log")
 
 
 def clearance(P: Array, delta: Array, bad: Mask) -> tuple[Hypothesis, float]:

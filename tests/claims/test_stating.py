@@ -207,7 +207,7 @@ def test_the_command_takes_a_file_and_writes_one_page(tmp_path, capsys):
     html = page.read_text(encoding="utf-8")
     assert [source[:15] for source in re.findall(r'(?:src|href)="([^#].*?)"', html)] == [
         "data:image/png;"
-    ] * 2
+    ] * 3
     assert "seed 0: dre-cvx verify --quick --n-jobs 1" in html
     assert "A &lt;b&gt;" in html
     file.write_text(file.read_text(encoding="utf-8").replace("x, 1)", "x, 0.7)"), encoding="utf-8")
