@@ -15,4 +15,4 @@ def test_the_report_fits_a_phone_and_its_failure_is_in_sight(browser):
     cell = page.get_by_role("cell", name="FAILS").bounding_box()
     assert 0 < cell["x"] + cell["width"] < 360
     assert 0 < cell["y"] < 700
-    assert page.evaluate("document.documentElement.scrollWidth") == 360
+    assert page.evaluate("document.documentElement.scrollWidth") <= 360  # a scroll bar may take some
