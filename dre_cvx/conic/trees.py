@@ -32,9 +32,14 @@ def elementwise(function: Callable[[Any], Any], points: Array) -> tuple[Array, A
     inside = np.all(
         [np.isfinite(values), *(each.residual + 0 * x.value == 0 for each in expression.domain)], axis=0
     )
-    x.value = np.where(inside, x.value, 0)
-    slopes = np.full(x.size, np.nan) if (jacobian := expression.grad[x]) is None else jacobian
-    slopes = slopes.diagonal() if np.ndim(slopes) == 2 else slopes
+    x.value, flat = np.where(inside, x.value, 0), False
+    if (jacobian := expression.grad[x]) is None:  # as for most powers at 0, where they are flat
+        nearby = (x.value + sign * (1 + np.abs(x.value)) for sign in (-1, 1))
+        flat = np.any([function(cp.Constant(each)).value == values for each in nearby], axis=0)
+        x.value = np.where(flat, 0, x.value)
+        jacobian = expression.grad[x]
+    slopes = np.nan if jacobian is None else jacobian.diagonal() if np.ndim(jacobian) == 2 else jacobian
+    slopes = np.where(flat, 0, slopes)
     found = np.where(inside, values, np.inf), np.where(inside, slopes, np.copysign(np.inf, points.ravel()))
     return found[0].reshape(points.shape), found[1].reshape(points.shape)
 

@@ -158,12 +158,13 @@ def _resting_on_few(problem: Problem, delta: Array) -> list[str]:
     top = top[: np.searchsorted(np.cumsum(u[top]), 0.5) + 1]
     if counts[top].sum() > max(few, 1) or b[top].sum() >= 0.1:
         return []
+    verb = "carry" if counts[top].sum() > 1 else "carries"
     remedy = "if these rows are outliers, pass decay=True to dre.fit"
     if problem.support.decay:
         remedy = "if they lie in a long tail, which decay=True hides from the fit, take the column's log"
     return [
         f"Just {counts[top].sum():.0f} of the denominator's {counted(counts.sum())} (at position {listing(top, 5)}) "
-        f"carry {u[top].sum():.0%} of the normaliser, so the fit rests on them. If numerator outliers pull it there, "
+        f"{verb} {u[top].sum():.0%} of the normaliser, so the fit rests on them. If numerator outliers pull it there, "
         f"lower nu; {remedy}; if the samples barely overlap, add or raise a penalty."
     ]
 

@@ -115,3 +115,16 @@ def test_the_oracles_squares_lie_below_the_curve(loss, sign, rng):
         c = [curve.curvatures(points[[k]], np.ones(1), np.zeros(1), rises[k])[0] for k in real]
     shares = c * moves[real] ** 2 / rises[real]
     assert 0.03 < shares.max() <= 0.5
+
+
+@pytest.mark.parametrize("power", [1.5, 3])
+def test_a_power_of_a_positive_part(power):
+    """Cressie and Read's family, whose ratio is a power of a linear function."""
+    rate = 1 / (power - 1)
+    mine = divergence(lambda s: (cp.power(cp.pos(1 + rate * s), power) - 1) / (power * rate))
+    solution = dre.fit(P, Q, 1, divergence=mine)
+    ratios = solution.ratio(Q)
+    assert_allclose(ratios @ Q / len(Q), P.mean(axis=0), rtol=1e-6)
+    assert_allclose(
+        ratios**rate, np.maximum(1 + rate * (Q @ solution.delta + solution.intercept), 0), atol=1e-6
+    )

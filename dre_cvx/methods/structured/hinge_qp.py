@@ -20,7 +20,8 @@ _MOST_ITERATIONS = 80
 _EXACT = 1e-12  # relative to x: a margin or an imbalance that is rounding
 _OVERSHOOT = 1e-10  # how far a fraction may leave [0, 1] before its hinge leaves the kink
 _GIVE = 1e-13  # of a tied hinge, for a change in its fraction; it shares the load among dependent rows
-_MOST_PIVOTS, _LARGE = 30, 100  # and fewer, past that many unknowns
+_MOST_PIVOTS, _LARGE = 25, 30  # and fewer, past that many unknowns
+_BOLD = 5  # pivots, which tie or release all the hinges that call for it
 _TO_BOUNDARY = 0.995  # of the way there, for an interior step
 _TRY_EXACT, _GIVE_UP = 1e-2, 1e-15  # of the first barrier weight μ
 _ON_KINK = 1e-9  # a margin, where no exact answer was found
@@ -55,19 +56,24 @@ class HingeQP:
             return Answer(self.c, (self.offset < 0).astype(float), self.offset == 0)
         if len(self.cap) == 0:
             return Answer(_solve(_factor(self.H), self.c), self.cap, self.cap > 0)
-        pivots = _MOST_PIVOTS * _LARGE // max(len(self.c), _LARGE) + 1
+        pivots = _MOST_PIVOTS * _LARGE // max(len(self.c), _LARGE) + _BOLD
         answer = None if guess is None else self._pivoted(guess, (guess > 0) & (guess < 1), pivots)
         return answer or self._interior_point()
 
     def _pivoted(self, fractions: Array, tied: Mask, pivots: int) -> Answer | None:
         """Aim at the best x with the `tied` hinges on their kinks. Stop on a kink in the way, or let go of a tie."""
         fractions, x, margins = np.where(tied, fractions, fractions > 0.5), 0 * self.c, self.offset
-        for _ in range(pivots):
+        for pivot in range(pivots):
             target, held = self._held(fractions, tied)
             ahead = self.A @ target + self.offset
             if not (rounding := _EXACT * (1 + np.abs(target).max())) < np.inf:
                 return None
             if len(crossed := np.flatnonzero((ahead * (2 * fractions - 1) > rounding) & ~tied)):
+                if pivot < _BOLD and len(held) + len(crossed) <= len(
+                    x
+                ):  # many coefficients can reach 0 at once
+                    tied[crossed] = True
+                    continue
                 step, moves = target - x, (ahead - margins)[crossed]
                 times = (-margins[crossed] / moves).clip(0, 1)
                 order, slope = times.argsort(), step @ self.H @ step
@@ -83,7 +89,7 @@ class HingeQP:
             fractions[tied] = held.clip(0, 1)
             if not excess.max(initial=0) > 0.5 + _OVERSHOOT:
                 return Answer(x, fractions, tied) if np.abs(ahead[tied]).max(initial=0) <= rounding else None
-            tied[np.flatnonzero(tied)[excess.argmax()]] = False
+            tied[tied] = excess <= 0.5 + _OVERSHOOT if pivot < _BOLD else excess < excess.max()
         return None
 
     def _held(self, fractions: Array, tied: Mask) -> tuple[Array, Array]:
