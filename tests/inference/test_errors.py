@@ -176,7 +176,7 @@ def test_outcomes_are_checked_and_the_subject_is_named(rng):
     solution = dre.fit(X_p, X_q)
     assert repr(dre.effect(solution, X_p, X_q)).startswith("5% of the numerator has no counterpart")
     for y, words in [
-        (X_q[:-1], "each of X_q's 500 rows"),
+        (X_q[:-1], r"each of X_q's rows \(500\)"),
         (X_q[::-1], "different indexes"),
         (X_q.where(X_q.index != 10), "missing values, first at row 3"),
         (X_q.astype("Float64").where(X_q.index != 10), "missing"),

@@ -18,5 +18,8 @@ STORED = {
 @pytest.mark.parametrize(("stored", "expected"), STORED.values(), ids=STORED)
 def test_it_reads_as_it_did_after_another_trip(stored, expected):
     result = pickle.loads(pickle.dumps(first := pickle.loads(stored)))
-    assert_equal(readings(result), expected)
+    as_worded_now = [
+        each.replace(" 1 outliers", " 1 outlier") if isinstance(each, str) else each for each in expected
+    ]
+    assert_equal(readings(result), as_worded_now)
     assert repr(result) == repr(first)
