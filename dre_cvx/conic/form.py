@@ -111,9 +111,8 @@ def conic_form(penalty: Any, width: int) -> ConicForm | None:
 def sparse_form(data: dict[str, Any]) -> Any:
     """The data that cvxpy compiles for Clarabel, without its infinite bounds."""
     P = sparse.csc_array(data.get("P", (len(data["c"]),) * 2))
-    form = ConicForm(P, data["c"], 0.0, sparse.csc_array(data["A"]), data["b"], _cones(data["dims"])).relaxed(
-        np.inf
-    )[0]
+    whole = ConicForm(P, data["c"], 0.0, sparse.csc_array(data["A"]), data["b"], _cones(data["dims"]))
+    form = whole.relaxed(np.inf)[0]
     if not np.isfinite(form.b).all():
         raise ValueError(
             "A cvxpy term holds NaN, or inf other than as a bound that is always met. Remove it."

@@ -106,9 +106,8 @@ class Setup:
             for name, value in {"verbose": False, **self.settings}.items():
                 setattr(settings, name, value)
             P, A = sparse.triu(form.P, format="csc"), sparse.csc_array(form.A)
-            return clarabel.DefaultSolver(
-                P, form.c, A, form.b, [*map(_clarabels, form.cones)], settings
-            ).solve()
+            cones = list(map(_clarabels, form.cones))
+            return clarabel.DefaultSolver(P, form.c, A, form.b, cones, settings).solve()
 
         if (raw := self._guarded(call)) is None:
             return None
@@ -131,9 +130,8 @@ class Setup:
         A, b = sparse.csr_matrix(form.A)[order], form.b[order]
         cones = A[equal:].tocsc(), b[equal:], {"l": sum(nonneg), "q": soc, "e": len(exp)}
         equalities = (A[:equal].tocsc(), b[:equal]) if equal else ()
-        raw = self._guarded(
-            lambda: ecos.solve(form.c, *cones, *equalities, **{"verbose": False, **self.settings})
-        )
+        settings = {"verbose": False, **self.settings}
+        raw = self._guarded(lambda: ecos.solve(form.c, *cones, *equalities, **settings))
         info, y = raw["info"], np.append(raw["y"], raw["z"])[order]
         status = _STATUSES.get(info["exitFlag"], Status.FAILED)
         return Outcome(status, raw["x"], y, info["timing"]["runtime"], info["iter"])
@@ -165,9 +163,7 @@ def clarabel_to(tol: float, **settings: Any) -> Setup:
 
 
 _SETUPS = [
-    Setup(
-        "ECOS", {}
-    ),  # its defaults pass the oracle on most data; asked for more, it often runs to its limit
+    Setup("ECOS", {}),  # these pass on most data; asked for more, it often runs to its limit
     Setup("ECOS", {"max_iters": 60}).loosened(1e-11),
     clarabel_to(1e-12, max_step_fraction=0.9),
     clarabel_to(1e-14, max_step_fraction=0.7, max_iter=500),

@@ -4,15 +4,16 @@ Every problem is a sum of one or two *sides*, less a penalty. A side scores some
 reference rows, and keeps either a share of them or those under a fixed threshold.
 """
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any, Self
 
 import numpy as np
 
 from .._utils import Array, Indices, Mask, SparseRows, rows_of
-from ..conic import MOST_VARIABLES, ConicForm, Witness
+from ..conic import MOST_VARIABLES, ConicForm
 from ..objective import Program, Sample
 from ..penalties import split
 from .cones import EPSILON, ConicSubgradient, conic_subgradient
@@ -109,9 +110,7 @@ def statement_of(problem: Any) -> Statement:
     form, kind, unknown = None if custom is None else custom.form, type(problem), None
     for name in ("objective", "program"):  # a subclass with its own maximises something else
         if sum(name in vars(base) for base in kind.__mro__) > 1:
-            unknown = (
-                f"the objective, as {kind.__name__} redefines {name}; change its rules or its penalty instead"
-            )
+            unknown = f"the objective, as {kind.__name__} redefines {name}; change its rules or penalty"
     if custom is not None and form is None:
         unknown = f"the custom terms, whose conic form has over {MOST_VARIABLES} variables"
     shifted, names = problem.origin != 0, problem.feature_names
@@ -187,10 +186,9 @@ class Scored:
 
 
 def score(side: Side, delta: Array) -> Scored:
-    reference, margins = side.reference, side.rows.dot(side.sign * delta)
-    log_normaliser, c, points, u = side.normaliser.tilt(
-        reference.rows.dot(side.sign * delta), reference.masses
-    )
+    reference, signed = side.reference, side.sign * delta
+    margins = side.rows.dot(signed)
+    log_normaliser, c, points, u = side.normaliser.tilt(reference.rows.dot(signed), reference.masses)
     if not delta.any():  # exactly, however the masses' sum rounds
         log_normaliser, c, points = 0.0, 0.0, np.zeros(len(u))
     cut = last_kept(margins, side.masses, side.nominal_mass) if side.t0 is None else side.t0 + log_normaliser
@@ -206,7 +204,7 @@ def last_kept(scores: Array, masses: Array, share: float) -> float:
     if share == 1:
         return float(scores.max())
     share *= 1 - _ROUNDING
-    if np.ptp(masses) == 0:
+    if masses.min() == masses.max():
         rank = int(share * len(scores))
         return float(np.partition(scores, rank)[rank])
     order = np.argsort(scores)
@@ -261,8 +259,25 @@ class Position:
     points: list[Scored]
     penalty: Subdifferential
     conic: ConicSubgradient | None
-    value: float  # the objective, without any constant of the custom terms
-    doubt: float  # how far `value` may be off
+    x: Array  # the conic form's variables; just δ if there is none
+    terms: list[float]  # of the objective, without any constant of the custom terms
+
+    @property
+    def value(self) -> float:
+        return float(sum(self.terms))
+
+    @property
+    def doubt(self) -> float:
+        """How far `value` may be off, by rounding and by the custom terms' being taken at `x`."""
+        sizes, width = np.abs(self.terms).sum(), len(self.delta)
+        for point in self.points:
+            side, kept = point.side, point.side.masses * (point.margins <= 1)
+            columns = kept @ np.abs(side.rows) + point.u @ np.abs(side.reference.rows)
+            sizes += 1 + abs(point.log_normaliser) + columns @ np.abs(self.delta)
+        if self.conic is None:
+            return 16 * EPSILON * sizes
+        moved = self.conic.sizes[:width] @ np.abs(self.x[:width] - self.delta)
+        return 16 * EPSILON * sizes + 2 * float(self.conic.violation_cost + moved)
 
     @property
     def mass(self) -> float:
@@ -277,10 +292,10 @@ class Position:
         return replace(self, points=[point.centred(self.delta) for point in self.points])
 
     def gradient(self, weights: list[Array]) -> Array:
-        return np.sum(list(map(Scored.gradient, self.points, weights)), axis=0)
+        return reduce(np.add, map(Scored.gradient, self.points, weights))
 
     def term_sizes(self, weights: list[Array]) -> Array:
-        return np.sum(list(map(Scored.term_sizes, self.points, weights)), axis=0)
+        return reduce(np.add, map(Scored.term_sizes, self.points, weights))
 
     def stationarity(self, weights: list[Array]) -> Array:
         """Each column's residual, relative to `scale` or, if that matters, to the larger size of the summed terms.
@@ -296,32 +311,24 @@ class Position:
 
 
 def position(
-    stated: Statement, delta: Array, tol: float, x: Array | None = None, witness: Witness | None = None
+    stated: Statement, delta: Array, tol: float, x: Array | None = None, y: Array | None = None
 ) -> Position:
-    """Custom terms need a `witness`, and `x`: their form's variables at δ, or as near to it as they allow."""
-    points, width = [score(side, delta) for side in stated.sides], len(delta)
+    """Custom terms need their form's variables `x`, at δ or as near to it as they allow, and its multipliers `y`."""
+    points, conic = [score(side, delta) for side in stated.sides], None
     terms = [point.value for point in points]
     terms += [-float(stated.lasso_slope(delta) @ delta), -float(stated.l2 @ delta**2)]
-    if not np.isfinite(terms).all():
+    if not all(map(math.isfinite, terms)):
         raise Overflow("delta is so large that the log-ratio overflows; check its units.")
-    conic, doubt = None, 0.0
-    if stated.custom is not None and witness is not None and x is not None:
-        conic = conic_subgradient(stated.custom, x, witness.y, stated.spread)
+    if stated.custom is not None and x is not None and y is not None:
+        conic = conic_subgradient(stated.custom, x, y, stated.spread)
         terms.append(-conic.value)
-        doubt = 2 * float(conic.violation_cost + conic.sizes[:width] @ np.abs(x[:width] - delta))
-    sizes = np.abs(terms).sum() + sum(1 + abs(point.log_normaliser) for point in points)
-    for point in points if witness else ():  # only then are two positions' values compared
-        side, kept = point.side, point.side.masses * (point.margins <= 1)
-        sizes += (kept @ np.abs(side.rows) + point.u @ np.abs(side.reference.rows)) @ np.abs(delta)
-    penalty = Subdifferential.at(stated, delta, tol, 0.0 if conic is None else conic.slope[:width])
-    return Position(
-        stated, delta, tol, points, penalty, conic, float(sum(terms)), doubt + 16 * EPSILON * sizes
-    )
+    penalty = Subdifferential.at(stated, delta, tol, 0.0 if conic is None else conic.slope[: len(delta)])
+    return Position(stated, delta, tol, points, penalty, conic, delta if x is None else x, terms)
 
 
 def chunks(matrix: Array) -> Iterator[slice]:
     """Row ranges whose temporaries stay in cache."""
-    step = 4096 if isinstance(matrix, SparseRows) else max(256, 40_000 // matrix.shape[1])
+    step = 4096 if isinstance(matrix, SparseRows) else max(64, 15_000 // matrix.shape[1])
     return (slice(start, start + step) for start in range(0, len(matrix), step))
 
 

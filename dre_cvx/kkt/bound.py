@@ -68,9 +68,8 @@ class Inequality:
         self.sides = [_SideTerms(at, *pair, quick, joint) for pair in zip(at.points, weights, strict=True)]
         self.g: Any = sum(side.g for side in self.sides) + penalty.g
         self.r = penalty.padded(gradient) - penalty.subgradient
-        self.rounding = (
-            penalty.padded(sum(side.rounding for side in self.sides)) + 4 * EPSILON * penalty.sizes
-        )
+        self.rounding = penalty.padded(sum(side.rounding for side in self.sides))
+        self.rounding += 4 * EPSILON * penalty.sizes
         self.estimate = self.g  # of the gap, for when nothing can be proved
 
     def bound(self) -> Bound | None:
@@ -163,9 +162,8 @@ class _SideTerms:
             self.tied = np.flatnonzero((weights > 0) & (spare > 0))
 
         # Φ may leave out any rows. Sparse ones are needed for their rare columns.
-        enough = (
-            max(20 * np.count_nonzero(delta), len(point.u) // 32) if quick and not self.is_sparse else np.inf
-        )
+        may_thin = quick and not self.is_sparse
+        enough = max(20 * np.count_nonzero(delta), len(point.u) // 32) if may_thin else np.inf
         self.tied = self.tied[_thinned(len(self.tied), 4 * joint.sum() if self.is_sparse else enough)]
         self.used = _thinned(len(point.u), enough) if self.mass else slice(0)
         self.own = _thinned(len(weights), enough) if self.mass and side.trimming else slice(0)
@@ -175,16 +173,13 @@ class _SideTerms:
         point, side, used, own = self.point, self.point.side, self.used, self.own
         if not self.mass:
             return
-        c = side.normaliser.curvatures(
-            point.points[used], side.reference.masses[used], self.errors[used], budget / self.mass
-        )
+        b, errors = side.reference.masses[used], self.errors[used]
+        c = side.normaliser.curvatures(point.points[used], b, errors, budget / self.mass)
         centre = point.mean if isinstance(side.normaliser, Exponential) else None  # else c moves as it likes
         yield _centred(side.reference.rows[used], self.mass * c, centre)
         if side.trimming:
             c = side.trimming.curvatures(-point.margins[own], side.masses[own], self.own_errors[own], budget)
-            if (
-                side.nu is None
-            ):  # a fixed threshold moves with the normaliser, which tops its tangent by E/m at most
+            if side.nu is None:  # it moves with the normaliser, which tops its tangent by E/m at most
                 c /= 2 + 200 * budget * c.sum() / self.mass**2
             yield _centred(side.rows[own], c, None if side.nu else point.mean)
 
@@ -278,7 +273,8 @@ class _PenaltyTerms:
 def _centred(rows: Array, c: Array, centre: Array | None) -> Array:
     """Rows whose squares sum to at most Σ c y², with y measured from the `centre`; or else from any point."""
     if not isinstance(rows, SparseRows):
-        return (rows - (c @ rows / (c.sum() or 1) if centre is None else centre)) * np.sqrt(c)[:, None]
+        centred = rows - (c @ rows / (c.sum() or 1) if centre is None else centre)
+        return np.multiply(centred, np.sqrt(c)[:, None], out=centred)
     # The mean would fill in the zeros. But c y² + c' y'² ≥ (y − y')² cc'/(c + c'), with each row in two pairs.
     order, other = np.random.default_rng(0).permutation(len(c)), np.empty(len(c), dtype=int)
     other[order] = np.roll(order, 1)  # a table may be sorted

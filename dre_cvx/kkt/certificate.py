@@ -22,6 +22,7 @@ MEANINGS = {
     "maximiser": "a maximiser exists",
     "accuracy": "no log-ratio that carries weight is further from a maximiser's",
 }
+_IF_SMOOTH = {"complementarity": "(20) w = a ψ′(score − threshold)"}
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -133,9 +134,7 @@ class Certificate(Frozen, Displayed):
         return "NOT certified: " + "; ".join(reasons + [f"could not check {what}" for what in self.unchecked])
 
     def _blocks(self) -> list[str | Table]:
-        meanings = MEANINGS | (
-            {"complementarity": "(20) w = a ψ′(score − threshold)"} if self.is_smooth else {}
-        )
+        meanings = MEANINGS | (_IF_SMOOTH if self.is_smooth else {})
         rows = [
             [name, f"{value:.1e}", "FAILS" if name in self.failed else "ok", meanings[name]]
             for name, value in self._residuals.items()
@@ -163,6 +162,5 @@ class Certificate(Frozen, Displayed):
 
 def rounded_up(bound: float) -> str:
     """One digit, which is still a bound."""
-    return format(
-        Context(prec=1, rounding=ROUND_CEILING).create_decimal_from_float(bound), "e" if bound else "g"
-    )
+    digit = Context(prec=1, rounding=ROUND_CEILING).create_decimal_from_float(bound)
+    return f"{digit:e}" if bound else "0"

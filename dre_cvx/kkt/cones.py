@@ -142,9 +142,8 @@ def holding(cone: Cone, y: Array, s: Array) -> Array:
             rows = [y]
             for tangent in np.linalg.svd(np.array([y, s]))[2][2:] if y.any() else ():
                 steps = (tangent * np.abs(y).max() / 2**k for k in range(_HALVINGS))
-                rows.append(
-                    next((h / 2 for h in steps if _in_dual(cone, y + h) and _in_dual(cone, y - h)), 0 * y)
-                )
+                allowed = (h for h in steps if _in_dual(cone, y + h) and _in_dual(cone, y - h))
+                rows.append(next(allowed, 0 * y) / 2)
             return np.array(rows) / np.sqrt(len(rows))
 
 

@@ -78,10 +78,9 @@ def ellipsoid(rows: Array, diagonal: Array, lone: Mask, basis: Array | None) -> 
         axes = _by_whitening(joint, np.eye(len(own)) if basis is None else basis)
     if axes is None:
         return None
-    leak = (
-        np.sqrt(np.sum(np.square(rows) @ widths**2)) if lone.any() else 0
-    )  # what they can cancel of the others
-    axes *= _WIDER * (1 + leak)
+    if lone.any():  # they can cancel this much of the others
+        axes *= 1 + np.sqrt(sum(np.sum(np.square(rows[part]) @ widths**2) for part in chunks(rows)))
+    axes *= _WIDER
     return Ellipsoid(axes, columns, widths)
 
 

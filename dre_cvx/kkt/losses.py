@@ -63,9 +63,8 @@ class Curve:
         rung = _first_rung(points, errors)
         slack = masses @ (rung * (self.slope(points + rung) - self.slope(points - rung)))
         if self.stops:
-            slack += masses @ (
-                (self.value(points) - self.value(np.array([-1e3]))) * (self.slopes(points) == 0)
-            )
+            heights = self.value(points) - self.value(np.array([-1e3]))
+            slack += masses @ (heights * (self.slopes(points) == 0))
         return float(slack)
 
     def curvatures(self, points: Array, masses: Array, errors: Array, limit: float) -> Array:

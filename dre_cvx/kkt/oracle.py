@@ -68,13 +68,13 @@ def _examine(
     x: Array | None,
 ) -> Certificate:
     """Rows of sample weight 0 are left out until the certificate is written."""
-    here = there = position(stated, delta, tol, x, witness)
-    if witness is not None and not np.array_equal(witness.x, delta if x is None else x):
-        there = position(stated, witness.x[: len(delta)], tol, witness.x, witness)
+    here = there = position(stated, delta, tol, x, witness.y if witness else None)
+    if witness is not None and not np.array_equal(witness.x, here.x):
+        there = position(stated, witness.x[: len(delta)], tol, witness.x, witness.y)
     residuals: dict[str, Any] = {}
     unchecked = [stated.unknown] if stated.unknown else []
-    if here.conic and there.conic and x is not None:
-        moved = np.abs(x[: len(delta)] - delta) * stated.spread / (1 + np.abs(delta) * stated.spread)
+    if here.conic and there.conic:
+        moved = np.abs(here.x[: len(delta)] - delta) * stated.spread / (1 + np.abs(delta) * stated.spread)
         residuals["constraints"] = max(moved.max(), here.conic.violation, there.conic.violation)
     elif stated.custom is not None:
         unchecked.append("the custom terms, for which the solver found no multipliers")
@@ -82,9 +82,8 @@ def _examine(
     # (18)-(20). Neither a trimmed row nor a constant in the objective has a say in their size.
     weights = search_weights(here) if given is None else _live(given, stated)
     reported = given or [_scatter(w, a, 0.0) for w, a in zip(weights, stated.masses, strict=True)]
-    size = here.mass + sum(
-        w @ np.abs(p.margins + p.threshold) for p, w in zip(here.points, weights, strict=True)
-    )
+    log_ratios = (np.abs(point.margins + point.threshold) for point in here.points)
+    size = here.mass + sum(map(np.dot, weights, log_ratios))
     if any(side.nu for side in stated.sides):
         residuals["mass"] = max(map(Scored.lost_mass, here.points, reported))
     residuals["bounds"] = max(map(_outside_bounds, reported, stated.masses)) / here.mass
@@ -138,11 +137,11 @@ def _all_within(residuals: dict[str, Any], tol: float) -> bool:
 
 
 def _outside_bounds(weights: Array, masses: Array) -> float:
-    return float(np.abs(weights - np.clip(weights, 0, masses)).sum())
+    return float(np.abs(weights - weights.clip(0, masses)).sum())
 
 
 def _live(weights: list[Array], stated: Statement) -> list[Array]:
-    return [np.clip(w, 0, a)[a > 0] for w, a in zip(weights, stated.masses, strict=True)]
+    return [w.clip(0, a)[a > 0] for w, a in zip(weights, stated.masses, strict=True)]
 
 
 def _scatter(values: np.ndarray, masses: Array, fill: float) -> np.ndarray:
@@ -219,9 +218,8 @@ def _errors(bound: Bound, proof: Inequality, here: Position, behind: float) -> E
     point, candidate, offset = proof.at.points[0], here.points[0], here.delta - proof.at.delta
     samples, moves = (point.side.rows, point.side.reference.rows), _moves(bound, proof)
     curve, mass = point.side.normaliser, proof.sides[0].mass
-    drift = curve.drift(
-        point.points, point.side.reference.masses, moves[1], bound.gap / mass if mass else np.inf
-    )
+    most = bound.gap / mass if mass else np.inf
+    drift = curve.drift(point.points, point.side.reference.masses, moves[1], most)
     log_ratios = np.abs(candidate.margins + candidate.threshold), np.abs(candidate.points)
     kept, row_weights = log_ratios[0][proof.sides[0].weights > 0], _row_weights(proof, candidate, offset)
     worst, relative, carried, ratios_fixed = 0.0, 0.0, 0.0, True

@@ -26,13 +26,11 @@ from .arithmetic import Side, Statement, last_kept, position, score
 from .bound import Inequality
 from .cones import contains
 from .losses import Exponential
-from .weights import Weighable, weigh_rows
 
 _LEVEL = 1e-13  # of its terms: a lead that is made of several columns, and cancels to this, is 0
 _NOISE = 1e-6  # of the largest: an entry of a guess, or a lead, that is meant to be 0
 _MINOR = 1e-3  # of the largest entry of an iterate that is running away
 _DEPENDENT = 1e-9  # a singular value of the level rows, over the largest
-_FARTHEST = 1e6  # spreads, for the rows of a linear program
 
 
 @dataclass(frozen=True)
@@ -82,12 +80,8 @@ def leads(side: Side, v: Array) -> list[tuple[Array, Array]]:
     """For the rows, then the reference rows: how far each is past the foremost reference row, and the rounding."""
     used = np.flatnonzero(v)
     v, rows, reference = side.sign * v[used], side.rows[:, used], side.reference.rows[:, used]
-    u, found, is_mixed = (
-        side.normaliser.foremost(reference, side.reference.masses, v),
-        [],
-        side.normaliser.is_bounded,
-    )
-    front = u @ reference
+    u = side.normaliser.foremost(reference, side.reference.masses, v)
+    front, found, is_mixed = u @ reference, [], side.normaliser.is_bounded
     front_size = u @ np.abs(reference) @ np.abs(v) if len(used) > 1 or is_mixed else 0  # else signs are exact
     for offsets in (rows - front, reference - front):
         lead, sizes = offsets @ v, np.abs(offsets) @ np.abs(v)
@@ -122,18 +116,12 @@ def _exact_slope(sides: list[Side], v: Array, prices: Array, moves: Array) -> Fr
     slope, used = -exact(prices) @ exact(moves), np.flatnonzero(v)
     for side in (side for side in sides if side.nu is not None):
         direction, curve = exact(side.sign * v[used]), side.normaliser
-        (masses, rows), (b, reference) = (
-            _distinct(each, used, exact) for each in (side.sample, side.reference)
-        )
-        curve = (
-            replace(curve, low=_short(curve.low), high=_short(min(curve.high, 1e300)))
-            if curve.is_bounded
-            else curve
-        )
-        lead, left = (
-            (rows - curve.foremost(reference, b, direction) @ reference) @ direction,
-            _short(side.nominal_mass),
-        )
+        masses, rows = _distinct(side.sample, used, exact)
+        b, reference = _distinct(side.reference, used, exact)
+        if curve.is_bounded:
+            curve = replace(curve, low=_short(curve.low), high=_short(min(curve.high, 1e300)))
+        lead = (rows - curve.foremost(reference, b, direction) @ reference) @ direction
+        left = _short(side.nominal_mass)
         for value, mass in sorted(zip(lead, masses, strict=True)):
             slope += min(mass, left) * value
             left -= min(mass, left)
@@ -164,9 +152,8 @@ def _loss_must_fall(stated: Statement, v: Array, delta: Array, weights: list[Arr
         stays = level & (score(side, delta).points > np.log(_NOISE))
         if not stays.any():
             return False
-        faces.append(
-            replace(side, reference=Sample(side.reference.rows[stays], side.reference.masses[stays]))
-        )
+        face = Sample(side.reference.rows[stays], side.reference.masses[stays])
+        faces.append(replace(side, reference=face))
         improves.append(not level.all())
     whole, part = position(stated, delta, 0.0), position(replace(stated, sides=faces), delta, 0.0)
     inequality = Inequality(part.centred(), weights, quick=False)
@@ -209,7 +196,7 @@ def find_ray(
 
 
 def _guesses(stated: Statement, hints: Sequence[Array], prices: Array) -> Iterator[Array]:
-    """Single columns first, as they make the clearest message; then the hints; then linear programs."""
+    """Single columns first, as they make the clearest message; then what the hints suggest."""
     for sign in (1, -1):
         at_most = -prices
         for side in stated.sides:  # the kept rows' mean lead is at most that of all the rows
@@ -223,43 +210,30 @@ def _guesses(stated: Statement, hints: Sequence[Array], prices: Array) -> Iterat
         size = np.abs(hint * stated.spread)
         yield np.where(size > _MINOR * size.max(), hint, 0)
         yield hint  # beside nearly collinear columns, its minor entries matter
-    for side in stated.sides:
-        yield _steepest([side] if side.nu is None else stated.sides, side, prices, stated.spread)
+        yield _off_the_face(stated, hint)
 
 
-def _steepest(sides: list[Side], probed: Side, prices: Array, spread: Array) -> Array:
-    """The direction in which the kept rows' mean is nearest to leaving the hull of `probed`'s reference rows.
+def _off_the_face(stated: Statement, delta: Array) -> Array:
+    """Near a supremum, the rows that still have weight lie on a face. This is the part of δ that does not move them."""
+    used, parts = np.flatnonzero(delta), []
+    for point in (score(side, delta) for side in stated.sides):
+        side = point.side
+        heavy = side.reference.rows[point.u > _NOISE * side.reference.masses]
+        tied = side.rows[np.abs(point.margins) < _NOISE]
+        parts += [np.asarray(rows[:, used]) - np.asarray(rows[:1, used]) for rows in (heavy, tied)]
+    scaled = delta * stated.spread
+    scaled[used] = _across(np.vstack(parts) / stated.spread[used], scaled[used], np.inf)
+    return scaled / stated.spread
 
-    Write the reference weights as u = η·b + u'. Measured from the mean under b, the first part adds nothing, so
-    the program minimises Σ u' = 1 − η, and its prices are the direction.
-    """
-    sets, zero, farthest = [], np.zeros(len(prices)), _FARTHEST * spread
-    for side in sides:
-        middle = np.median(side.reference.rows, axis=0)
-        rows, reference = (np.clip(X - middle, -farthest, farthest) for X in (side.rows, side.reference.rows))
-        curve, b = side.normaliser, side.reference.masses
-        if curve.is_bounded:  # then any direction that parts the mean from all that the bounds allow
-            others = Weighable(
-                reference,
-                b @ reference,
-                -side.sign,
-                np.minimum((curve.high - curve.low) * b, 1),
-                total=1 - curve.low,
-            )
-        else:  # only the rows' hull matters, not their masses
-            even = np.full(len(b), 1 / len(b))
-            total, cost = (None, 1.0) if side is probed else (1.0, 0.0)
-            others = Weighable(
-                reference, even @ reference, -side.sign, even, capped=False, total=total, cost=cost
-            )
-        masses = side.masses / side.nominal_mass
-        sets += [
-            Weighable(rows, others.centre, side.sign, masses, capped=side.nu is not None, total=1.0),
-            others,
-        ]
-    halfwidth = prices / probed.nominal_mass
-    found = weigh_rows(sets, zero, halfwidth, spread, good_enough=0.9, t_cost=1e5)
-    return zero if found is None else found.direction
+
+def _across(rows: Array, v: Array, nearly: float) -> Array:
+    """The nearest direction to v that is level on the rows which v moves by at most `nearly` of their size."""
+    rows = rows[rows.any(axis=1)]
+    rows /= np.abs(rows).max(axis=1, keepdims=True, initial=0)
+    level = rows[np.abs(rows @ v) < nearly]
+    for _ in range(2 * v.any()):  # the second projection removes the first one's rounding
+        v = v - np.linalg.lstsq(level, level @ v, rcond=_DEPENDENT)[0]
+    return v
 
 
 def _sharpened(stated: Statement, v: Array, complete: Callable[[Array], Array | None]) -> Iterator[Array]:
@@ -283,16 +257,9 @@ def _levelled(stated: Statement, z: Array) -> Array:
     used = np.abs(scaled) > _NOISE
     parts = [] if stated.custom is None else [stated.custom.P, stated.custom.A]
     for side in stated.sides:
-        front = (
-            side.normaliser.foremost(side.reference.rows, side.reference.masses, side.sign * v)
-            @ side.reference.rows
-        )
-        parts += [np.pad(rows - front, [(0, 0), (0, len(own))]) for rows in (side.rows, side.reference.rows)]
-    rows = np.vstack(parts)[:, used] / scale[used]
-    rows = rows[rows.any(axis=1)]
-    rows /= np.abs(rows).max(axis=1, keepdims=True, initial=0)
-    level = rows[np.abs(rows @ scaled[used]) <= _NOISE]
-    for _ in range(2 * used.any()):  # the second projection removes the first one's rounding
-        scaled[used] -= np.linalg.lstsq(level, level @ scaled[used], rcond=_DEPENDENT)[0]
+        reference = side.reference.rows
+        front = side.normaliser.foremost(reference, side.reference.masses, side.sign * v) @ reference
+        parts += [np.pad(rows - front, [(0, 0), (0, len(own))]) for rows in (side.rows, reference)]
+    scaled[used] = _across(np.vstack(parts)[:, used] / scale[used], scaled[used], _NOISE)
     z = np.where(np.abs(scaled) > _NOISE, scaled, 0) / scale
     return z / np.abs(z[: len(v)]).max()

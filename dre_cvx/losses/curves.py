@@ -59,9 +59,8 @@ class Curve(Stored):
         if isinstance(given, Frozen) and type(given).__module__.startswith(f"{__package__}."):
             return given
         with np.errstate(all="ignore"):
-            faults = given.faults() | {
-                "has a kink, but needs a continuous slope": _has_a_kink(given.expression)
-            }
+            faults = given.faults()
+            faults["has a kink, but needs a continuous slope"] = _has_a_kink(given.expression)
         if fault := next((name for name, applies in faults.items() if applies), None):
             raise ValueError(f"The {kind} {type(given).__name__} {fault}.")
         return deepcopy(given)
@@ -89,10 +88,8 @@ def rising_root(newton: Callable[[float], tuple[Any, ...]], x: float) -> tuple[f
             if not abs(excess) > _BALANCED or x + step == x:
                 break
             if not low < (ahead := x + step) < high:  # halve the bracket, over however many decades
-                ends = np.clip(
-                    np.arcsinh([low, high]), -2 * abs(np.arcsinh(x)) - 2, 2 * abs(np.arcsinh(x)) + 2
-                )
-                ahead = np.sinh(ends.mean())
+                farthest = 2 * abs(np.arcsinh(x)) + 2
+                ahead = np.sinh(np.arcsinh([low, high]).clip(-farthest, farthest).mean())
             if not low < ahead < high:
                 break
             x = ahead

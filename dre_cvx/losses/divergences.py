@@ -47,9 +47,8 @@ class Divergence(Curve):
     def log_ratio(self, s: Array) -> Array:
         """Of s = δ·x + c."""
         with np.errstate(all="ignore"):
-            return np.where(
-                np.isnan(s), np.nan, np.log(self.derivatives(np.nan_to_num(s).ravel())[0]).reshape(s.shape)
-            )
+            ratios = self.derivatives(np.nan_to_num(s).ravel())[0].reshape(s.shape)
+            return np.where(np.isnan(s), np.nan, np.log(ratios))
 
     def tilt(self, scores: Array, masses: Array) -> Tilt:
         if masses.min() == 0:  # such a row may lie past a pole
@@ -157,9 +156,8 @@ class ChiSquared(Frozen, Divergence):
         return (np.maximum(1 + s, 0) ** 2 - 1) / 2
 
     def derivatives(self, s: Array) -> tuple[Array, Array]:
-        return np.maximum(1 + s, 0), (1 + s > 1e-7).astype(
-            float
-        )  # a ratio that only tends to 0 holds nothing
+        ratios = np.maximum(1 + s, 0)
+        return ratios, (ratios > 1e-7).astype(float)  # a ratio that only tends to 0 holds nothing
 
     def dual(self, u: Any, m: Any, b: Array) -> Any:
         return cp.quad_over_lin((u - m * b) / np.sqrt(b), m) / 2
@@ -219,9 +217,7 @@ class Bounded(Frozen, Divergence):
 
     def __post_init__(self) -> None:
         low = as_number(self.low, "low", "the least ratio, in [0, 1)", lambda v: 0 <= v < 1)
-        high = as_number(
-            self.high, "high", "the greatest ratio, finite and above 1", lambda v: 1 < v < np.inf
-        )
+        high = as_number(self.high, "high", "the greatest ratio, in (1, ∞)", lambda v: 1 < v < np.inf)
         self._set(low=low, high=high)
 
     @property
@@ -248,10 +244,8 @@ class Bounded(Frozen, Divergence):
 
     def dual(self, u: Any, m: Any, b: Array) -> Any:
         L, U, k, _ = self._constants
-        return (
-            relative_entropy(u - L * m * b, (1 - L) * m * b)
-            + relative_entropy(U * m * b - u, (U - 1) * m * b)
-        ) / k
+        v = m * b
+        return (relative_entropy(u - L * v, (1 - L) * v) + relative_entropy(U * v - u, (U - 1) * v)) / k
 
 
 def relative_entropy(x: Any, y: Any) -> Any:

@@ -93,10 +93,8 @@ class _Sentinels:
         columns = np.abs(rows / self.program.spread).argmax(axis=1)
         for k in np.unique(columns[weights > 0]):
             sizes = np.where(columns == k, np.abs(rows[:, k]), np.inf)
-            nearest, wanted = (
-                sizes == sizes.min(),
-                weights[columns == k] @ (sizes[columns == k] / sizes.min()),
-            )
+            nearest = sizes == sizes.min()
+            wanted = weights[columns == k] @ (sizes[columns == k] / sizes.min())
             others = np.delete(rows[nearest], k, axis=1) @ np.delete(delta, k)
             delta[k] = _shift_to(wanted, others, masses[nearest], slopes) / rows[nearest, k][0]
 

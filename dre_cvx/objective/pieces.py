@@ -1,12 +1,24 @@
 """The parts of the objective at one δ, for writing algorithms and proofs by hand."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
 from .._utils import Array, Displayed, Frozen, Table
 from .program import Point, Program, Scores
+
+
+def _of_each_side(quantity: Callable[[Scores, Array], Array]) -> tuple[Any, Any]:
+    """Two attributes, from the scores and the weights: side p's, and side q's or None."""
+
+    def of(pieces: "Pieces", k: int) -> Array | None:
+        sides, weights = pieces._point.sides, pieces._weights  # noqa: SLF001
+        return quantity(sides[k], weights[k]) if k < len(sides) else None
+
+    return property(partial(of, k=0)), property(partial(of, k=1))
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -49,51 +61,22 @@ class Pieces(Frozen, Displayed):
     def _weights(self) -> list[Array]:
         return self._given or [scores.weights() for scores in self._point.sides]
 
-    @property
-    def _p(self) -> Scores:
-        return self._point.sides[0]
-
-    @property
-    def _q(self) -> Scores | None:
-        return self._point.sides[1] if len(self._point.sides) == 2 else None
-
-    @property
-    def scores(self) -> Array:
-        return self._p.own - self._p.log_normaliser
-
-    @property
-    def weights(self) -> Array:
-        return self._weights[0].copy()
+    scores, scores_q = _of_each_side(lambda scores, w: scores.own - scores.log_normaliser)
+    weights, weights_q = _of_each_side(lambda scores, w: w.copy())
+    u, u_q = _of_each_side(lambda scores, w: scores.u.copy())
 
     @property
     def threshold(self) -> float:
-        # A row of weight 0 may be the highest, but is not the last one kept.
-        top = (
-            self._p.own[self._p.side.masses > 0].max()
-            if self._p.side.t0 is None and not self._p.smooth
-            else np.inf
-        )
-        return min(self._p.threshold, top) - self._p.log_normaliser
-
-    @property
-    def u(self) -> Array:
-        return self._p.u.copy()
+        p = self._point.sides[0]
+        if (
+            p.side.t0 is None and not p.smooth
+        ):  # a row of weight 0 may be the highest, but is not the last kept
+            return min(p.threshold, p.own[p.side.masses > 0].max()) - p.log_normaliser
+        return p.threshold - p.log_normaliser
 
     @property
     def log_normaliser(self) -> float:
-        return self._p.log_normaliser
-
-    @property
-    def scores_q(self) -> Array | None:
-        return None if self._q is None else self._q.own - self._q.log_normaliser
-
-    @property
-    def weights_q(self) -> Array | None:
-        return None if self._q is None else self._weights[1].copy()
-
-    @property
-    def u_q(self) -> Array | None:
-        return None if self._q is None else self._q.u.copy()
+        return self._point.sides[0].log_normaliser
 
     @property
     def objective(self) -> float:

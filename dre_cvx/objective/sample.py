@@ -9,6 +9,7 @@ import numpy as np
 from .._utils import Array, Frozen, SparseRows, as_csr, robust_scale, rows_of, spaced_rows
 
 _FAR_FROM_ZERO = 30  # spreads; a column any further out would waste its digits on the offset
+_ENOUGH_ENTRIES = 10_000  # of a sample: a wide one is measured on fewer rows
 _FEW_ROWS = 0.05  # the share of a sample that may lose digits to the origin
 _MUCH_WIDER = 1e3  # a ratio of spreads that chance does not explain
 _NO_UNIT = 1e20  # a column whose only other values are this large holds nothing but sentinels
@@ -117,7 +118,8 @@ def origin_and_spread(p: Sample, q: Sample) -> tuple[Array, Array]:
 def _median_and_spread(p: Sample, q: Sample) -> tuple[Array, Array]:
     """`robust_scale` on a few hundred evenly spaced rows. A constant column gets a spread of 1."""
     (P, a), (Q, b) = (p.rows, p.masses), (q.rows, q.masses)
-    rows = np.vstack([P[spaced_rows(a)], Q[spaced_rows(b)]])
+    count = min(max(_ENOUGH_ENTRIES // P.shape[1], 40), 200)
+    rows = np.vstack([P[spaced_rows(a, count)], Q[spaced_rows(b, count)]])
     median, spread = robust_scale(rows, np.full(len(rows), 1 / len(rows)))
     for k in np.flatnonzero(spread == 0):  # rare values may all have been missed
         distances = np.abs(np.concatenate([P[a > 0, k], Q[b > 0, k]]) - median[k])

@@ -140,16 +140,8 @@ class Problem(Samples, _Arguments):
 
     @cached_property
     def program(self) -> Program:
-        return Program(
-            self.p,
-            self.q,
-            self.rules,
-            self._R,
-            self.spread,
-            self.design.limit,
-            self.divergence,
-            self.trimming,
-        )
+        loss = self.divergence, self.trimming
+        return Program(self.p, self.q, self.rules, self._R, self.spread, self.design.limit, *loss)
 
     def reordered(self, p: Indices, q: Indices) -> Self:
         """On these rows, in this order, and with scales that are measured on them."""

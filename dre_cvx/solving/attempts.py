@@ -129,18 +129,27 @@ class Judge:
     """The oracle for one problem. A solver supplies evidence, and has no other say."""
 
     def __init__(self, problem: Problem, tol: float) -> None:
-        self.stated = statement_of(problem)
+        self.program, self.stated = problem.program, statement_of(problem)
         self.tol = as_number(tol, "tol", "a tolerance in (0, 1)", lambda v: 0 < v < 1)
 
     def certificate(
-        self, delta: Array, weights: list[Array] | None, witness: Witness | None = None
+        self, delta: Array, weights: list[Array] | None = None, witness: Witness | None = None
     ) -> Certificate:
+        """Where δ does not prove itself, Newton's method finds a `witness`: multipliers, and a better point."""
+        if witness is not None:
+            return self._examined(delta, weights or witness.weights, witness)
+        alone = examine(self.stated, delta, weights, self.tol)
+        if alone.ok or alone.ray or (witness := polish(self.program, delta).witness) is None:
+            return alone
+        helped = self._examined(delta, weights or witness.weights, witness)
+        return helped if self.stated.custom or not helped.failed else alone
+
+    def _examined(self, delta: Array, weights: list[Array], witness: Witness) -> Certificate:
         form, spread, x = self.stated.custom, self.stated.spread, None
-        if form is not None and witness is not None:
+        if form is not None:
             slope = np.abs(form.slope(witness.x, witness.y)[: len(delta)] / spread).max()
             is_there = np.array_equal(delta, witness.delta)
             x = witness.x if is_there else variables_at(form, delta, spread, slope)
-            weights = weights or witness.weights
         return examine(self.stated, delta, weights, self.tol, witness, x)
 
     def ray(self, hints: list[Array]) -> Ray | None:
@@ -184,12 +193,10 @@ class _Trial:
             return None
         program, witness = self.problem.program, candidate.witness
         tidy = _without_noise(program, delta, _NEWTON_NOISE if witness else _CONIC_NOISE)
-        weights = witness.weights if witness else None  # the oracle finds better ones than a conic solver's
-        witness = (witness or polish(program, delta).witness) if self.judge.stated.custom else None
-        first = self.judge.certificate(tidy, weights, witness)
+        first = self.judge.certificate(tidy, witness=witness)
         if first.ok or first.ray or candidate.status is Status.ESCAPED or np.array_equal(tidy, delta):
             return tidy, first
-        second = self.judge.certificate(delta, weights, witness)
+        second = self.judge.certificate(delta, witness=witness)
         is_better = second.ok or second.ray or _shortfall(second) < _shortfall(first)
         return (delta, second) if is_better else (tidy, first)
 

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from .._utils import as_count, as_number, as_vector, blas_threads_for
 from ..errors import DataWarning, warn
 from ..kkt import Certificate
-from ..methods import Options, polish
+from ..methods import Options
 from ..penalties import following
 from ..problems import Problem
 from ..results import Solution, concerns
@@ -145,16 +145,6 @@ def certify(problem: Problem, delta: ArrayLike, weights: Any = None, *, tol: flo
     given = None if weights is None else problem.program.per_side(weights, "weights")
     with blas_threads_for(problem.program.entries), np.errstate(all="ignore"):  # the oracle rejects NaN
         judge = Judge(problem, tol)
-        if judge.stated.custom:  # its multipliers have to come from a solver
-            certificate = judge.certificate(delta, given, polish(problem.program, delta).witness)
-            return replace(certificate, ray=judge.ray([delta])) if certificate.gap == np.inf else certificate
         certificate = judge.certificate(delta, given)
-        if (
-            certificate.unchecked and not certificate.failed
-        ):  # a bound is tighter at a better point, and carries back
-            return judge.certificate(delta, given, polish(problem.program, delta).witness)
-        # The oracle's own search for the tied rows' weights knows a block only by the box around it.
-        if not certificate and judge.stated.blocks and given is None:
-            witness = polish(problem.program, delta).witness
-            return (witness and judge.certificate(delta, witness.weights, witness)) or certificate
-        return certificate
+        is_open = judge.stated.custom and certificate.gap == np.inf  # such a ray needs a solver too
+        return replace(certificate, ray=judge.ray([delta])) if is_open else certificate

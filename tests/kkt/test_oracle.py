@@ -3,7 +3,6 @@ import numpy as np
 import pytest
 
 import dre_cvx as dre
-from dre_cvx.kkt import weights
 
 PROBLEMS = {
     "none": lambda p, q: dre.TrimmedProblem(p, q, 0.8),
@@ -95,11 +94,10 @@ def test_nearly_collinear_columns_cannot_hide_an_error(samples, rng):
 
 
 @pytest.mark.parametrize(("shift", "penalty"), [(0.5, None), (0.5, dre.L1(0.05)), (0.0, None)])
-def test_a_common_fit_solves_no_lp(shift, penalty, rng, monkeypatch):
-    monkeypatch.setattr(weights, "_solve", None)
+def test_delta_alone_is_certified_on_many_rows(shift, penalty, rng):
     X_p, X_q = rng.normal(size=(2, 50_000, 5))
     solution = dre.fit(X_p + shift, X_q, 0.8, penalty)
-    assert solution.certificate.ok
+    assert dre.certify(solution.problem, solution.delta).ok
     assert ("δ = 0" in repr(solution)) == (shift == 0)
 
 

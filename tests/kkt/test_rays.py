@@ -80,8 +80,7 @@ def test_a_custom_square_bars_every_ray():
     assert ray(dre.TrimmedProblem([2, 3], [0, 1], 1, lambda d: 1e-9 * cp.sum_squares(d)), [1]) is None
 
 
-def test_a_single_level_column_is_found_without_a_linear_programme(monkeypatch):
-    monkeypatch.setattr(rays, "weigh_rows", None)
+def test_a_single_level_column_is_found_without_a_linear_programme():
     problem = dre.TrimmedProblem([[0, 1], [1, 1]], [[0, 0], [1, 1], [0, 1]], 1)
     assert list(rays.find_ray(statement_of(problem), []).direction) == [0, 1]
 
@@ -169,12 +168,13 @@ def test_a_hint_that_is_not_near_the_end_proves_no_loss(delta):
 
 
 @pytest.mark.parametrize("far", [1, 1e300])
-def test_an_oblique_face_is_found_with_no_hint(far):
-    Q = [[0, 0], [3, 0], [0, 1], [1, 0]]
-    found = rays.find_ray(
-        statement_of(dre.TrimmedProblem([[3, 0], [0, 1], [1.5, 0.5], [2, 5 * far]], Q, 0.75)), []
+def test_an_oblique_face_is_found_from_a_point_near_the_supremum(far):
+    """The hint runs off along (1, 3), and also has a part within the face, which is no ray."""
+    problem = dre.TrimmedProblem(
+        [[3, 0], [0, 1], [2.25, 0.25], [2, 5 * far]], [[0, 0], [3, 0], [0, 1], [1, 0]], 0.75
     )
-    assert found.direction @ [3, -1] == pytest.approx(0, abs=1e-9)
+    found = rays.find_ray(statement_of(problem), [array([10.3, 29.9])])
+    assert (found.slope, found.direction @ [3, -1]) == pytest.approx((0, 0), abs=1e-12)
 
 
 def test_a_square_bars_a_ray_in_either_sense():
@@ -248,8 +248,7 @@ def test_under_a_threshold_custom_terms_get_no_ray():
 
 
 @pytest.mark.parametrize("sign", [1, -1])
-def test_a_hint_is_sharpened_onto_an_oblique_face(sign, monkeypatch):
-    monkeypatch.setattr(rays, "weigh_rows", None)
+def test_a_hint_is_sharpened_onto_an_oblique_face(sign):
     units = array([sign * 1e4, 1e-3, 1])
     P, Q = (
         units * (array(X) + 1)
@@ -272,17 +271,15 @@ def test_the_front_is_exact_too(short, is_ray):
 
 
 @pytest.mark.parametrize("sign", [1, -1])
-def test_a_single_column_is_named_among_many_rays(sign, monkeypatch):
-    monkeypatch.setattr(rays, "weigh_rows", None)
+def test_a_single_column_is_named_among_many_rays(sign):
     problem = dre.TrimmedProblem(
         [[0, 5 * sign, 1], [1, 6 * sign, 1]], [[0, 0, 0], [2, sign, 2]], 1, dre.L2(1, factors=[0, 0, 1])
     )
     assert list(rays.find_ray(statement_of(problem), [array([0.1, sign, 0])]).direction) == [0, sign, 0]
 
 
-def test_a_hints_minor_entries_may_be_what_makes_it_a_ray(monkeypatch):
+def test_a_hints_minor_entries_may_be_what_makes_it_a_ray():
     """The first two columns differ by 1e-7 of their size, and that difference plus the third parts the samples."""
-    monkeypatch.setattr(rays, "weigh_rows", None)
     turn = array([[1, 1, 0], [0, 1e-7, 0], [0, 0, 1]])
     P, Q = array([[0, 1, 1], [1, 1, 1]]) @ turn, array([[-1, 3, -2], [2, -2, 3], [0, 0, 0]]) @ turn
     assert rays.find_ray(statement_of(dre.TrimmedProblem(P, Q, 1)), [array([-1e7, 1e7, 1])]).slope > 0

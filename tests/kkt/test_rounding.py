@@ -45,7 +45,7 @@ def test_the_allowances_cover_the_rounding_in_the_value_and_the_slack(rule, offs
     (side,) = sides_of(Case(problem.P, problem.Q, eighths, eighths, [rule]))
     z, _, _ = side.at(exact(delta))
     value = side.value(exact(delta))
-    at = position(statement_of(problem), delta, 1e-6, witness=witness_at(delta, [w]))
+    at = position(statement_of(problem), delta, 1e-6)
     assert abs(at.value - value) <= at.doubt < 1e-10
     for each in (at, at.centred()):
         assert w @ (z - (rule[1] or 0)) - value <= Inequality(each, [w], quick=False).g < 1e-11
@@ -71,7 +71,7 @@ SUM_ERROR = (4 + np.sqrt(5)) * EPS
 
 def inequality(problem, weights, sparse=False, quick=False, **changes):
     stated = replace(statement_of(problem), **changes)
-    at = position(sparsely(stated) if sparse else stated, DELTA, 1e-6, DELTA, witness_at(DELTA, [weights]))
+    at = position(sparsely(stated) if sparse else stated, DELTA, 1e-6, DELTA, np.zeros(0))
     return Inequality(at, [array(weights)], quick)
 
 
@@ -124,11 +124,11 @@ def test_that_pull_widens_the_bound():
 def test_the_doubt_in_the_objective():
     problem, x = dre.TrimmedProblem(P, Q, 1 / 3), DELTA + array([1e-15, -2e-15])
     at_most = form([1, 0], [0, -1], [1], [("nonneg", 1)])
-    stated, y = replace(statement_of(problem), custom=form([1, -3])), witness_at(x, [[0, 0, 1 / 3]])
+    stated, y = replace(statement_of(problem), custom=form([1, -3])), np.zeros(0)
     at = position(stated, DELTA, 1e-6, x, y)
     terms = 2 / 3 + 4 + (1 + 2) + 2 * (18 / 3 + 5)  # the side, R, the normaliser, and the scores that count
     assert at.doubt == pytest.approx(16 * EPS * terms + 2 * np.abs(x - DELTA) @ [1, 3], rel=1e-6, abs=0)
-    outside = position(replace(stated, custom=at_most), DELTA, 1e-6, x, witness_at(x, [[0, 0, 1 / 3]], [5]))
+    outside = position(replace(stated, custom=at_most), DELTA, 1e-6, x, array([5]))
     assert outside.doubt == pytest.approx(2 * 5)
 
 
@@ -137,7 +137,7 @@ def test_a_carried_bound_pays_for_both_doubts_and_for_the_step():
     problem, witness = dre.TrimmedProblem(rows, rows, 1), witness_at([0, 0], [[0.5, 0.5]])
     found = judged(problem, step, witness=witness)
     assert found.log_ratio_error == pytest.approx(1e-13 * 6e6, rel=1e-3)
-    at = [position(statement_of(problem), delta, 1e-6, witness=witness) for delta in (0 * step, step)]
+    at = [position(statement_of(problem), delta, 1e-6) for delta in (0 * step, step)]
     assert found.gap == pytest.approx(at[0].doubt + at[1].doubt, rel=1e-9, abs=0)
 
 

@@ -20,16 +20,14 @@ def proximal_ascent(
     """Steps of Barzilai and Borwein's length, on columns scaled by their variance, that may fall for a while."""
     variances = program.nominal_mass * (program.p.variances + program.q.variances) / 2
     rates = 1 / (variances + 1e-9 * program.spread**2)
-    enough = (
-        stationary / 10 * np.minimum(1 / rates / program.spread, program.spread)
-    )  # rare columns move δ most
+    units = np.minimum(1 / rates / program.spread, program.spread)  # rare columns move δ most
     R = cast(Separable, program.R)
     if len(program.rules) == 1:  # then only the numerator's mean matters
         program = replace(program, p=Sample(program.p.mean[None], np.ones(1)))
     point, length = program.at(start), 1.0
     gradient, values = point.gradient(), [point.value]
     for _ in range(_MOST_STEPS):
-        if (R.distance(gradient, point.delta) <= enough).all():
+        if (R.distance(gradient, point.delta) <= stationary / 10 * units).all():
             break
         ahead = program.at(R.prox(point.delta + length * rates * gradient, length * rates))
         if not ahead.value >= min(values[-_MEMORY:]) - _ROUNDING:

@@ -68,10 +68,8 @@ class HingeQP:
             ahead = self.A @ target + self.offset
             if not (rounding := _EXACT * (1 + np.abs(target).max())) < np.inf:
                 return None
-            if len(crossed := np.flatnonzero((ahead * (2 * fractions - 1) > rounding) & ~tied)):
-                if pivot < _BOLD and len(held) + len(crossed) <= len(
-                    x
-                ):  # many coefficients can reach 0 at once
+            if len(crossed := ((ahead * (2 * fractions - 1) > rounding) & ~tied).nonzero()[0]):
+                if pivot < _BOLD and len(held) + len(crossed) <= len(x):  # many may reach 0 at once
                     tied[crossed] = True
                     continue
                 step, moves = target - x, (ahead - margins)[crossed]

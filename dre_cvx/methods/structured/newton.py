@@ -7,7 +7,7 @@ it, `finish` keeps the few that matter. Under L1, both work on the columns that 
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 
@@ -33,7 +33,7 @@ _NO_MASS, _CLEARANCE = 1e-7, 3e-4  # weights that only the damping needs, and a 
 _STRAIGHT = 1e-12  # of a threshold: a bend that costs the objective only rounding
 _SHORT_OF = 0.4  # of a fixed threshold
 _RISING = 1e-9  # a far slope, relative to the scores, that is not rounding
-_RUN_OFF = 1e4  # a log-ratio per spread that custom terms do not hold
+_FAR_OUT, _RUN_OFF = 10, 1e4  # log-ratios per spread: worth a test for escape, and too much for custom terms
 _ENOUGH = 0.1  # of the gain that the model promises, for a step to be taken (Armijo's rule)
 _SHORTEN, _SHORTEST, _LONGEST = 0.3, 1e-12, 1e3  # step lengths
 _NEAR, _BLOCKED = 1e-2, 0.05  # a gain and a step length at which the kinks stop acting like curvature
@@ -119,9 +119,8 @@ def _first_guess(task: _Task) -> Array:
         return zero
     # An odd stride does not fall into step with rows that alternate.
     p, q = (each.take(slice(None, None, min(17, len(each.masses) // 1000) | 1)) for each in program.pair)
-    run = _maximise(
-        replace(task, program=replace(program, p=p, q=q), stationary=_NEAR / 10), steps=_APPROACH_STEPS
-    )
+    rough = replace(task, program=replace(program, p=p, q=q), stationary=_NEAR / 10)
+    run = _maximise(rough, steps=_APPROACH_STEPS)
     return run.point.delta if run.status is Status.CONVERGED else zero
 
 
@@ -147,9 +146,7 @@ class _Newton:
         self.damping = _WARM_DAMPING if start.any() else _COLD_DAMPING
         self.working = self._in_use()
         self.forces, self.groups = np.zeros(len(task.walls.offsets) if task.walls else 0), dict[int, Groups]()
-        self._hessians = [
-            (scores.curvatures, np.zeros(0, dtype=int), np.zeros((0, 0))) for scores in self.point.sides
-        ]
+        self._hessians: list[Any] = [(None, (), None)] * len(self.point.sides)
         self.status, self.trace = Status.FAILED, [(self.point.delta, self.value)]
 
     @property
@@ -173,18 +170,16 @@ class _Newton:
     @property
     def has_escaped(self) -> bool:
         reach = float(np.abs(self.point.delta) @ self.program.spread)
-        return reach > (1 if self.terms is None else self.task.run_off) and _escapes(self.point)
+        return reach > (_FAR_OUT if self.terms is None else self.task.run_off) and _escapes(self.point)
 
     def approach(self, steps: int) -> None:
         """Steps on the trimmed sums as if they were smooth, until few rows change sides."""
-        from_zero, is_kinked = (
-            self.damping == _COLD_DAMPING,
-            any(side.is_kinked for side in self.program.sides),
-        )
+        from_zero = self.damping == _COLD_DAMPING
+        kinked = [side for side in self.program.sides if side.is_kinked]
         for _ in range(steps):
             before, singles = self.point, self.singles
-            few_rows = all(len(side.masses) <= 2 * singles for side in self.program.sides if side.is_kinked)
-            if (few_rows and not (from_zero and is_kinked)) or self.has_escaped:
+            few_rows = all(len(side.masses) <= 2 * singles for side in kinked)
+            if (few_rows and not (from_zero and kinked)) or self.has_escaped:
                 return
             weights = [scores.weights() for scores in before.sides]
             masses = [float(w.sum()) for w in weights]
@@ -218,9 +213,8 @@ class _Newton:
         show = self.task.show and self.program.entries > _LONG_WORK
         for _ in with_progress(iter(range(steps)), "Newton steps", show=show):
             value, width = self.value, self.working.sum()
-            pull = sum(
-                (each.gradient() for each in self.point.sides if not each.side.is_kinked), 0 * self.R.l1
-            )
+            smooth = (scores for scores in self.point.sides if not scores.side.is_kinked)
+            pull = sum(map(Scores.gradient, smooth), np.zeros(len(self.working)))
             gradient = pull + sum(groups.gradient(scores) for scores, groups in self._trimming(self.point))
             residual = self._residual(gradient).max() if weights_fit else np.inf
             if self.has_escaped:
@@ -270,12 +264,9 @@ class _Newton:
         """And where it ends. A fixed threshold bends away from its tied rows, and a second try allows for that."""
         step = model.step([0.0] * len(model.grouped))
         ahead = self.program.at(self.point.delta + step.change)
-        if (
-            self.terms is None
-            and any(bends := self._bends(step, ahead))
-            and not self._gains_enough(step, ahead)
-        ):
-            second = replace(model.step(bends), gain=step.gain)
+        bends = self._bends(step, ahead)
+        if any(bends) and self.terms is None and not self._gains_enough(step, ahead):
+            second = model.step(bends)._replace(gain=step.gain)
             if self._gains_enough(second, further := self.program.at(self.point.delta + second.change)):
                 return second, further
         return step, ahead
@@ -285,9 +276,8 @@ class _Newton:
         bends = []
         for (scores, _), expected in zip(self._trimming(ahead), step.thresholds, strict=True):
             bend = scores.threshold - expected
-            bends.append(
-                bend if scores.side.t0 is not None and bend > _STRAIGHT * (1 + abs(expected)) else 0.0
-            )
+            matters = scores.side.t0 is not None and bend > _STRAIGHT * (1 + abs(expected))
+            bends.append(bend if matters else 0.0)
         return bends
 
     def _gains_enough(self, step: Step, ahead: Point) -> bool:
@@ -369,16 +359,12 @@ class _Newton:
             self.working = self._in_use()
         if not self.working.all():
             wants = np.where(self.working, 0, self._residual(gradient))
-            count = min(
-                np.count_nonzero(wants > _STATIONARY), max(_ADMITTED, np.count_nonzero(self.point.delta))
-            )
+            most = max(_ADMITTED, np.count_nonzero(self.point.delta))
+            count = min(np.count_nonzero(wants > _STATIONARY), most)
             # On a few of its columns, a dense elastic net would run far out and have to come back.
-            if (
-                self.R.curvatures.all()
-                and np.mean(self.working | (wants > 0)) > 0.5
-                and len(wants) <= _WIDEST
-            ):
+            is_dense = self.R.curvatures.all() and np.mean(self.working | (wants > 0)) > 0.5
+            if is_dense and len(wants) <= _WIDEST:
                 count = len(wants)
             self.working[np.argsort(-wants)[:count]] = True
             self.working = self.R.norms(1.0 * self.working) > 0  # whole blocks
-        return np.flatnonzero(self.working)
+        return self.working.nonzero()[0]

@@ -11,7 +11,7 @@ from ..._utils import Array, Indices, SparseRows
 from ...objective import Point, Scores, kept_weights
 from ...penalties import Separable
 from ..conditioning import Walls
-from .hinge_qp import HingeQP
+from .hinge_qp import Answer, HingeQP
 from .norms import solve_with_norms
 from .terms import STRIDE, Terms
 from .wide import solve_wide
@@ -105,8 +105,7 @@ class _Hinges(NamedTuple):
     fractions: Array  # in the last step
 
 
-@dataclass(frozen=True)
-class Step:
+class Step(NamedTuple):
     change: Array  # in δ
     thresholds: list[float]  # for each grouped side, on its scores after the step
     fractions: list[Array]  # and the share of its mass that each of its groups keeps
@@ -115,7 +114,7 @@ class Step:
     cost: float  # the rise in what a point's value leaves out: custom terms, and the price of crossed walls
 
 
-@dataclass(frozen=True)
+@dataclass
 class StepModel:
     """Maximise  pull·Δ − ½ ΔᵀHΔ − R(δ + Δ)  over Δ in `columns`, plus the terms of the `grouped` sides.
 
@@ -134,101 +133,90 @@ class StepModel:
     forces: Array  # their multipliers in the last step
     terms: Terms | None
 
+    def __post_init__(self) -> None:
+        program, columns = self.point.program, self.columns
+        self.R, self.mass = cast(Separable, program.R), program.nominal_mass
+        delta, spread = self.point.delta[columns], program.spread[columns]
+        curvature, kinks = self.R.curvatures[columns] / self.mass, self.R.kinks[columns] / self.mass
+        if self.terms is not None:  # they may hold δ very far out, so its unit grows with it
+            spread = spread / (1 + STRIDE * np.abs(delta) * spread)
+        self.scale = scale = np.sqrt(self.hessian.diagonal() / self.mass + curvature + spread**2)
+        self.at, self.kinks = delta * scale, kinks / scale
+        self.slope = (self.pull[columns] / self.mass - curvature * delta) / scale
+        self.ridge = (curvature + self.damping * spread**2) / scale**2
+        is_wide = len(columns) > 2 * (len(program.P) + len(program.Q)) and kinks.all() and curvature.all()
+        self.is_wide = is_wide and not (self.terms or self.walls or self.R.blocks)
+        self.l1 = self.kinks * (self.R.single[columns] & (not self.is_wide))  # the kinks that become hinges
+        self.shares = [k for k, (scores, _) in enumerate(self.grouped) if scores.side.t0 is None]
+
     def step(self, bends: list[float]) -> Step:
         """Each grouped side's log N is expected to end one of the `bends` above its tangent."""
-        program, columns, k = self.point.program, self.columns, len(self.columns)
-        R, mass, delta = cast(Separable, program.R), program.nominal_mass, self.point.delta[columns]
-        curvature, kinks = R.curvatures[columns] / mass, R.kinks[columns] / mass
-        floor = program.spread[columns] ** 2
-        if self.terms is not None:  # they may hold δ very far out, so its unit grows with it
-            floor /= (1 + STRIDE * np.abs(delta) * program.spread[columns]) ** 2
-        scale = np.sqrt(self.hessian.diagonal() / mass + curvature + floor)
-        is_wide = k > 2 * (len(program.P) + len(program.Q)) and not (self.terms or self.walls or R.blocks)
-        is_wide = is_wide and bool(kinks.all() and curvature.all())
-        l1 = kinks * R.single[columns] * (not is_wide)  # the kinks that become hinges
-        lasso, ridge = l1.nonzero()[0], (curvature + self.damping * floor) / scale**2
-
-        shares = [groups.side.nu / mass for _, groups in self.grouped if groups.side.t0 is None]
-        c = np.concatenate([(self.pull[columns] / mass - curvature * delta - l1) / scale, shares])
-        H = np.diag(
-            np.concatenate([ridge, [_THRESHOLD_SPRING / (1 + np.square(self.point.value))] * len(shares)])
-        )
-        H[:k, :k] += self.hessian / (mass * scale * scale[:, None])
-        moves = self._threshold_moves(len(shares))
-        hinges = [self._row_hinges(*self.grouped[j], scale, move, bends[j]) for j, move in enumerate(moves)]
+        (H, c), lasso = self._quadratic(), self.l1.nonzero()[0]
+        hinges = [self._row_hinges(k, bend) for k, bend in enumerate(bends)]
         if len(lasso) or not hinges:
-            at_zero = lasso[:, None] == np.arange(len(c))
-            hinges += [
-                _Hinges(
-                    1.0 * at_zero,
-                    (delta * scale)[lasso],
-                    (2 * l1 / scale)[lasso],
-                    (1 - np.sign(delta[lasso])) / 2,
-                )
-            ]
+            at, rows = self.at[lasso], 1.0 * (lasso[:, None] == np.arange(len(c)))
+            hinges.append(_Hinges(rows, at, 2 * self.l1[lasso], (1 - np.sign(at)) / 2))
         if self.walls:
-            walls, wall_lengths = self._wall_hinges(self.walls, scale, c, hinges, kinks / scale)
+            walls, wall_lengths = self._wall_hinges(self.walls, c, hinges)
             hinges.append(walls)
-        A, margins, caps, last = (
-            hinges[0] if len(hinges) == 1 else map(np.concatenate, zip(*hinges, strict=True))
-        )
-        qp = HingeQP(H, c, A, margins, caps)
-        guess = None if self.grouped and not delta.any() else last  # at δ = 0, too many rows tie for pivots
-
-        if self.terms is not None:
-            answer = self.terms.solve(qp, scale, mass)
-        elif is_wide:
-            rows = np.vstack([program.P[:, columns], program.Q[:, columns]]) / scale
-            answer = solve_wide(qp, guess, rows, ridge, kinks / scale, delta * scale)
-        elif R.blocks and not R.single[columns].all():
-            answer = solve_with_norms(qp, guess, R.labels[columns], (kinks - l1) / scale, delta * scale)
-        else:
-            answer = qp.solve(guess)
+        *joined, last = map(np.concatenate, zip(*hinges, strict=True))
+        answer = self._solved(qp := HingeQP(H, c, *joined), last)
 
         ends = [0, *accumulate(len(each.caps) for each in hinges)]
         fractions = [answer.fractions[start:end] for start, end in pairwise(ends)]
         change = np.zeros(len(self.point.delta))
-        change[columns] = answer.x[:k] / scale
-        if zeros := [*answer.zeros, *lasso[answer.tied[ends[len(moves)] :][: len(lasso)]]]:
-            change[columns[zeros]] = -delta[zeros]
+        change[self.columns] = answer.x[: len(self.columns)] / self.scale
+        if zeros := [*answer.zeros, *lasso[answer.tied[ends[len(bends)] :][: len(lasso)]]]:
+            change[self.columns[zeros]] = -self.point.delta[self.columns[zeros]]
+        moves = dict(zip(self.shares, answer.x[len(self.columns) :], strict=True))
         thresholds = [
-            scores.threshold + bend + float(scores.side.sign * scores.mean @ change + move @ answer.x[k:])
-            for (scores, _), move, bend in zip(self.grouped, moves, bends, strict=True)
+            scores.threshold + bends[k] + scores.side.sign * scores.mean.dot(change) + moves.get(k, 0)
+            for k, (scores, _) in enumerate(self.grouped)
         ]
-        gain, cost, forces = (
-            max(qp.gain(answer.x) - answer.rise, 0.0),
-            answer.rise * bool(self.terms),
-            self.forces,
-        )
+        gain = max(qp.gain(answer.x) - answer.rise, 0.0)
+        cost, forces = answer.rise if self.terms else 0.0, self.forces
         if self.walls:
-            forces = mass * walls.caps * fractions[-1] / wall_lengths
+            forces = self.mass * walls.caps * fractions[-1] / wall_lengths
             cost += float(walls.caps @ np.minimum(walls.margins, 0))
-        return Step(change, thresholds, fractions, forces, mass * gain, mass * cost)
+        return Step(change, thresholds, fractions, forces, self.mass * gain, self.mass * cost)
 
-    def _threshold_moves(self, count: int) -> list[Array]:
-        """Which of the last `count` unknowns moves each grouped side's threshold. None moves a fixed one."""
-        unknowns = iter(np.eye(count))
-        return [next(unknowns) if groups.side.t0 is None else np.zeros(count) for _, groups in self.grouped]
+    def _quadratic(self) -> tuple[Array, Array]:
+        k, scale = len(self.columns), self.scale
+        shares = [self.grouped[j][0].side.nu / self.mass for j in self.shares]
+        springs = [_THRESHOLD_SPRING / (1 + self.point.value * self.point.value)] * len(shares)
+        H = np.diag(np.concatenate([self.ridge, springs]))
+        H[:k, :k] += self.hessian / (self.mass * scale * scale[:, None])
+        return H, np.concatenate([self.slope - self.l1, shares])
 
-    def _row_hinges(self, scores: Scores, groups: Groups, scale: Array, move: Array, bend: float) -> _Hinges:
-        """The groups' margins are linear in the unknowns, once log N is replaced by its tangent."""
-        sign, columns = scores.side.sign, self.columns
-        rows = np.empty((len(groups.masses), len(scale) + len(move)))
-        rows[:, : len(scale)] = (groups.means[:, columns] - scores.mean[columns]) / (sign * scale)
-        rows[:, len(scale) :] = -move
-        margins = groups.means @ (sign * self.point.delta) - scores.threshold - bend
-        return _Hinges(rows, margins, groups.masses / self.point.program.nominal_mass, groups.fractions)
+    def _solved(self, qp: HingeQP, last: Array) -> Answer:
+        """Less the terms of R that are no hinges."""
+        program, columns = self.point.program, self.columns
+        guess = None if self.grouped and not self.at.any() else last  # at δ = 0, too many rows tie for pivots
+        if self.terms is not None:
+            return self.terms.solve(qp, self.scale, self.mass)
+        if self.is_wide:
+            rows = np.vstack([program.P[:, columns], program.Q[:, columns]]) / self.scale
+            return solve_wide(qp, guess, rows, self.ridge, self.kinks, self.at)
+        if self.R.blocks and not self.R.single[columns].all():
+            return solve_with_norms(qp, guess, self.R.labels[columns], self.kinks - self.l1, self.at)
+        return qp.solve(guess)
 
-    def _wall_hinges(
-        self, walls: Walls, scale: Array, c: Array, others: list[_Hinges], kinks: Array
-    ) -> tuple[_Hinges, Array]:
+    def _row_hinges(self, k: int, bend: float) -> _Hinges:
+        """The kth grouped side's margins are linear in the unknowns, once log N is replaced by its tangent."""
+        (scores, groups), columns = self.grouped[k], self.columns
+        sign, rows = scores.side.sign, np.empty((len(groups.masses), len(columns) + len(self.shares)))
+        rows[:, : len(columns)] = (groups.means[:, columns] - scores.mean[columns]) / (sign * self.scale)
+        rows[:, len(columns) :] = [-(k == j) for j in self.shares]
+        margins = groups.means.dot(sign * self.point.delta) - scores.threshold - bend
+        return _Hinges(rows, margins, groups.masses / self.mass, groups.fractions)
+
+    def _wall_hinges(self, walls: Walls, c: Array, others: list[_Hinges]) -> tuple[_Hinges, Array]:
         """With rows of length 1; and the lengths that they had."""
-        rows = walls.normals[:, self.columns] / scale
+        rows = walls.normals[:, self.columns] / self.scale
         lengths = np.maximum(np.hypot.reduce(rows, axis=1), _SHORTEST)
         rows /= lengths[:, None]
         margins = (walls.normals @ self.point.delta - walls.offsets) / lengths
-        steepest = (np.abs(c) + sum(each.caps @ np.abs(each.rows) for each in others))[: len(scale)] + kinks
-        prices = _WALL_PRICE * (1 + np.abs(rows) @ steepest)
-        return _Hinges(
-            np.pad(rows, [(0, 0), (0, len(c) - len(scale))]), margins, prices, (self.forces > 0) / _WALL_PRICE
-        ), lengths
+        steepest = np.abs(c) + sum(each.caps @ np.abs(each.rows) for each in others)
+        prices = _WALL_PRICE * (1 + np.abs(rows) @ (steepest[: len(self.columns)] + self.kinks))
+        rows = np.pad(rows, [(0, 0), (0, len(self.shares))])
+        return _Hinges(rows, margins, prices, (self.forces > 0) / _WALL_PRICE), lengths
