@@ -208,7 +208,7 @@ def _prove(here: Position, there: Position, weights: list[Array]) -> tuple[Error
         inequality = Inequality(there, weights, quick)
         if (bound := inequality.bound()) is not None:
             errors = _errors(bound, inequality, here, behind)
-            if errors.relative <= _TIGHT:
+            if min(errors.log_ratio, errors.relative) <= _TIGHT and errors.relative <= ACCURACY:
                 break
     return errors, float(inequality.estimate if same else behind)
 

@@ -294,8 +294,12 @@ class _Newton:
     def _leave_zero(self, step: Step) -> float:
         """δ = 0 is one great kink, which a line search might never leave. So go a spread, or short of any t0."""
         reach = min([1.0, *(_SHORT_OF * t0 for _, t0 in self.program.rules if t0 is not None and t0 > 0)])
-        length = 1 / max(1, float(np.linalg.norm(step.change * self.program.spread)) / reach)
-        self._move(self.program.at(self.point.delta + length * step.change), length)
+        longest = 1 / max(1, float(np.linalg.norm(step.change * self.program.spread)) / reach)
+        for length in (longest, _SHORTEN * longest):  # the kink may cost a little, but a pole costs much
+            ahead = self.program.at(self.point.delta + length * step.change)
+            if ahead.value > self.point.value - _ENOUGH * length * step.gain:
+                break
+        self._move(ahead, length)
         self.damping = _EASING * _COLD_DAMPING
         return 1.0
 
