@@ -10,27 +10,30 @@ from ..storage import Stored, stored
 
 @dataclass(frozen=True)
 class Table(Stored):
-    """Rows of cells under a header. Past `limit` rows, the rest are only counted."""
+    """Rows of cells under a header. Past `limit` rows, the rest are only counted, with a `note`."""
 
     header: Sequence[str]
     rows: Sequence[Sequence[Any]]
     limit: int = 20
+    note: str = ""
 
     def _cells(self) -> list[list[str]]:
-        rows = [[_cell(value) for value in row] for row in self.rows[: self.limit]]
-        if len(self.rows) > self.limit:
-            rows.append([f"… {len(self.rows) - self.limit} more"] + [""] * (len(self.header) - 1))
-        return [list(self.header), *rows]
+        return [list(self.header), *([_cell(value) for value in row] for row in self.rows[: self.limit])]
+
+    def _rest(self) -> list[str]:
+        more = len(self.rows) - self.limit
+        return [f"… {more} more. {self.note}".strip()] if more > 0 else []
 
     def text(self) -> str:
         cells = self._cells()
         widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-        return "\n".join("  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+        lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
+        return "\n".join(f"  {line}" for line in lines + self._rest())
 
     def html(self) -> str:
         header, *body = self._cells()
         rows = [_row("th", header), *(_row("td", cells) for cells in body)]
-        return f'<table style="margin-left:0">{"".join(rows)}</table>'
+        return f'<table style="margin-left:0">{"".join(rows)}</table>' + "".join(map(_block, self._rest()))
 
 
 @stored

@@ -13,7 +13,6 @@ from numpy.typing import ArrayLike
 from .._utils import as_count
 from ..datasets import Dataset, outlier_setting
 from ..errors import DREError, UnboundedError
-from ..losses import KL, Divergence, Hinge, Soft, Trimming
 from ..penalties import L1, Tunable
 from ..problems import Problem, TrimmedProblem
 from ..results import Solution
@@ -26,7 +25,6 @@ if TYPE_CHECKING:
 
 _MOST_OUTLIERS = 0.5  # enough for no maximiser
 _LAMBDA_STOPS = 50
-_PAPERS = {"divergence": KL(), "trimming": Hinge()}
 
 
 def explore(
@@ -35,8 +33,6 @@ def explore(
     *,
     nu: float | Literal["auto"] = "auto",
     penalty: Tunable | None = None,
-    divergence: Divergence = KL(),
-    trimming: Trimming = Hinge(),
     features: Any = None,
     sample_weight_p: ArrayLike | None = None,
     sample_weight_q: ArrayLike | None = None,
@@ -53,16 +49,16 @@ def explore(
     X_p, X_q : array, data frame or sparse matrix, optional
         The numerator and denominator samples. One or two numeric columns are drawn as by `plots.ratio`, and
         anything else as by `plots.scores`. Without samples, the data are `datasets.outlier_setting`, and two
-        more sliders set the outliers' position and share. A problem of any kind, or a solution, may stand alone in
-        their place, and each of its shares or thresholds then gets a slider.
+        more sliders set the outliers' position and share. A problem of any kind and with any loss, or a solution, may
+        stand alone in their place, and each of its shares or thresholds then gets a slider.
     nu : float or "auto", default "auto"
         Where the slider for ν, the share of the numerator that is kept, starts. With "auto" the view opens on
         `fit`'s answer, and what `fit` set aside stays aside; the outlier setting opens at its true 0.8.
     penalty : L1, L2, ElasticNet or GroupL1, optional
         The kind of penalty, and where the slider for λ starts. The default is `fit`'s, or ``dre.L1(0)``.
         The slider has a stop at 0, then rises geometrically until the penalty leaves nothing of δ.
-    divergence, trimming, features, sample_weight_p, sample_weight_q
-        As for `TrimmedProblem`. `losses.Soft` gets a slider for its width.
+    features, sample_weight_p, sample_weight_q
+        As for `TrimmedProblem`.
     seed : int, default 0
         For the outlier setting.
 
@@ -86,19 +82,19 @@ def explore(
     >>> view = dre.explore(dre.TwoSidedProblem([0, 1, 1, 1, 50], [0, 1, 0, 1, -50], 0.8, 0.8))
     """
     if find_spec("ipywidgets") is None:
-        raise ImportError(
-            "dre.explore needs ipywidgets. Install it with `pip install ipywidgets`, or install dre-cvx with "
-            "its `notebooks` extra; then restart Jupyter."
-        )
+        raise ImportError("dre.explore needs ipywidgets. Install the `notebooks` extra, and restart Jupyter.")
     from .view import Explorer, stepped
 
     _slider_penalty(penalty)
-    options = {"features": features, "sample_weight_p": sample_weight_p, "sample_weight_q": sample_weight_q}
-    loss: dict[str, Any] = {"divergence": divergence, "trimming": trimming}
+    options: Any = {
+        "features": features,
+        "sample_weight_p": sample_weight_p,
+        "sample_weight_q": sample_weight_q,
+    }
     setting = partial(outlier_setting, seed=as_count(seed, "seed", least=0))
     sliders, caption = {}, ""
     if isinstance(X_p, Problem | Solution):
-        if nu != "auto" or any(v is not None for v in (X_q, penalty, *options.values())) or loss != _PAPERS:
+        if nu != "auto" or any(v is not None for v in (X_q, penalty, *options.values())):
             raise ValueError("explore takes a problem alone; change it first with problem.replace(...).")
         problem = X_p.problem if isinstance(X_p, Solution) else X_p
     elif (X_p is None) != (X_q is None):
@@ -107,15 +103,18 @@ def explore(
         if sample_weight_p is not None or sample_weight_q is not None:
             raise ValueError("Sample weights need your own samples: pass X_p and X_q too.")
         extreme = setting(FARTHEST, outlier_share=_MOST_OUTLIERS)  # it needs the largest λ
-        problem = TrimmedProblem(
-            extreme.X_p, extreme.X_q, 0.8 if nu == "auto" else nu, penalty, **options | loss
-        )
+        problem = TrimmedProblem(extreme.X_p, extreme.X_q, 0.8 if nu == "auto" else nu, penalty, **options)
         sliders["b"] = stepped("outliers' position", 6.0, _stops(NEAREST, FARTHEST, 0.1))
         sliders["outlier_share"] = stepped("outliers' share", 0.2, _stops(0, _MOST_OUTLIERS, 0.01))
     elif nu == "auto":
-        problem, caption = _as_fitted(X_p, X_q, penalty, options | loss, seed)
+        try:
+            problem = fit(X_p, X_q, penalty=penalty or "auto", seed=seed, **options).problem
+            caption = "The sliders start at dre.fit's answer."
+        except UnboundedError:
+            problem = TrimmedProblem(X_p, X_q, 1, penalty, **options)
+            caption = "dre.fit finds no maximiser: ν starts at 1."
     else:
-        problem = TrimmedProblem(X_p, X_q, nu, penalty, **options | loss)
+        problem = TrimmedProblem(X_p, X_q, nu, penalty, **options)
 
     # Real data may have only a few bad rows in a thousand.
     shares = _stops(0.01, 1, 0.01) + ([] if X_p is None else _stops(0.97, 1, 0.001))
@@ -126,32 +125,18 @@ def explore(
         elif f"nu{side}" in problem.parameters:
             sliders[f"nu{side}"] = stepped(f"ν{side}, share kept", float(share), shares)
     kind = _slider_penalty(problem.penalty)
-    description = f"λ, {type(kind).__name__} penalty"
-    sliders["lam"] = stepped(description, float(kind.lam), _lambda_stops(problem, kind))
-    if isinstance(problem.trimming, Soft):
-        sliders["width"] = stepped("τ, trimming's width", problem.trimming.width, _stops(0.02, 2, 0.02))
+    sliders["lam"] = stepped(
+        f"λ, {type(kind).__name__} penalty", float(kind.lam), _lambda_stops(problem, kind)
+    )
 
-    def posed(lam: float, width: float | None = None, **values: Any) -> tuple[Problem, Dataset | None]:
-        outliers = {name: values.pop(name) for name in ("b", "outlier_share") if name in values}
-        data = setting(**outliers) if outliers else None
-        samples = TrimmedProblem(data.X_p, data.X_q, 1, features=features, **loss) if data else problem
+    def posed(lam: float, **values: Any) -> tuple[Problem, Dataset | None]:
+        data = setting(values.pop("b"), outlier_share=values.pop("outlier_share")) if X_p is None else None
+        samples = TrimmedProblem(data.X_p, data.X_q, 1, features=features) if data else problem
         for name, value in values.items():
             samples = varied(samples, name, value)
-        samples = samples if width is None else samples.replace(trimming=Soft(width))
         return samples.replace(penalty=replace(kind, lam=lam)), data
 
     return Explorer(sliders, posed, caption)
-
-
-def _as_fitted(
-    X_p: Any, X_q: Any, penalty: Tunable | None, options: dict[str, Any], seed: int
-) -> tuple[Problem, str]:
-    """The problem that `fit` ends on, and a caption that says so."""
-    try:
-        problem = fit(X_p, X_q, penalty=penalty or "auto", seed=seed, **options).problem
-    except UnboundedError:
-        return TrimmedProblem(X_p, X_q, 1, penalty, **options), "dre.fit finds no maximiser: ν starts at 1."
-    return problem, "The sliders start at dre.fit's answer."
 
 
 def _slider_penalty(penalty: Any) -> Tunable:

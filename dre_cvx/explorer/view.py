@@ -102,9 +102,8 @@ class Explorer(widgets.VBox):
             self._posed(**self._values() | {name: value})
         except ValueError:  # its words are for those who write code
             (low, _), *_, (high, _) = slider.options
-            self._status.value = (
-                f"“{slider.description}” cannot be “{change.new}”. Try a number from {low} to {high}."
-            )
+            remedy = f"Try a number from {low} to {high}."
+            self._status.value = f"“{slider.description}” cannot be “{change.new}”. {remedy}"
             self._boxes[name].value = _text(slider.value)
         else:
             self._paused = True  # new options move the slider to the first of them

@@ -6,12 +6,11 @@ needs an LP over the rows.
 """
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from .._utils import Array
-from ..objective import Point, Program, Rule, Sample, trimmed_sum
+from ..objective import Point, Program, Rule, Sample, kept_weights
 from ..penalties import Separable
 from .proposals import Options
 from .structured import structured
@@ -20,72 +19,58 @@ ACCURACY = 1e-6  # relative; the last step usually lands exactly
 _NEGLIGIBLE = 1e-9  # in spreads: a λ that counts as 0; and a tenth of it, a direction that does
 
 
-def lambda_max(program: Program, unit: Separable, held: Array | None = None) -> float:
+def lambda_max(program: Program, unit: Separable, held: Array) -> float:
     """The least λ at which λ times the kinks of `unit` zeroes every coefficient that has one.
 
-    If some have none, `held` is the best δ with the others at 0.
+    `held` is the best δ with those coefficients at 0.
     """
     program, kinked = program.without_weightless_rows(), unit.kinks > 0
-    held = held if held is not None and held.any() else None
-    ridge = (kinked | (held is None)) * program.spread**2 / 2  # it keeps each direction finite
-    if held is None and program.share is not None:
+    if not held.any() and program.share is not None:
         program = _linearised(program)
-    program = replace(program, R=replace(unit, l2=ridge))
-    point = program.at(np.zeros(len(kinked)) if held is None else held)
-    pulls = np.divide(point.gradient(), unit.kinks, out=0 * ridge, where=kinked)
+    lasso = replace(unit, l2=0 * held)
+    ridge = (kinked | ~held.any()) * program.spread**2 / 2  # it keeps each direction finite
+    point = replace(program, R=lasso).at(held)
     extents = np.maximum(*(np.abs(rows).max(axis=0) for rows in (program.P, program.Q)))
+    floor = _NEGLIGIBLE * np.min(program.spread[kinked] / unit.kinks[kinked])
 
     def bound_along(v: Array) -> float:
         is_noise = np.abs(v * extents)[kinked].max() <= _NEGLIGIBLE / 10
-        return 0.0 if is_noise else _slope(point, v) / replace(unit, l2=0 * ridge).far_slope(v)
+        return floor if is_noise else max(_slope(point, v) / lasso.value(v), floor)
 
-    def bound_at(lam: float) -> float:
-        """Along the direction in which δ moves at this λ."""
+    pulls = np.divide(point.gradient(), unit.kinks**2, out=0 * held, where=kinked)
+    sizes = unit.norms(pulls * unit.kinks)
+    bound = bound_along(pulls * (sizes == sizes.max()))  # the steepest direction costs no solve
+    while True:
+        lam = bound * (1 + ACCURACY)
         R = replace(unit, l1=lam * unit.l1, l2=ridge)
-        return bound_along(_best(replace(program, R=R), held) - point.delta)
+        if (higher := bound_along(_best(replace(program, R=R), held) - held)) <= lam:
+            return float(bound) if bound > 2 * floor else 0.0
+        bound = higher
 
-    lam, shrink = unit.norms(pulls).max(), 0.5  # λ_max is no larger
-    floor = _NEGLIGIBLE * np.min(program.spread[kinked] / unit.kinks[kinked])
-    steepest = np.divide(pulls, lam * unit.kinks, out=0 * ridge, where=(unit.norms(pulls) == lam) & (lam > 0))
-    least = max(bound_along(steepest), floor)
+
+def nu_max(program: Program) -> float:
+    """For (9) with no penalty: the largest ν at which δ = 0 is optimal."""
+    ridge = Separable(0 * program.spread, program.spread**2 / 2)
+    flat = replace(_linearised(program.without_weightless_rows()), R=ridge)
+    nu = 1.0
     while True:
-        just_above = least * (1 + ACCURACY)
-        lam, shrink = max(lam * shrink, just_above), shrink**1.5  # from above, where directions are sparse
-        least = max(least, bound_at(lam))
-        if least <= lam == just_above:
-            return float(least) if least > 2 * floor else 0.0
-
-
-def nu_max(program: Program, R: Separable) -> float:
-    """For (9): the largest ν at which δ = 0 is optimal."""
-    if not program.trimming.is_kinked:  # every row keeps the share ν at 0, so the slope there is ν times this
-        pulls = np.divide(program.p.mean - program.q.mean, R.kinks, out=0 * R.kinks, where=R.kinks > 0)
-        return 1 / R.norms(pulls).max() if R.kinks.all() else 0.0
-    flat, R = _linearised(program.without_weightless_rows()), replace(R, l2=0 * R.l2)
-    gaps = (flat.a @ flat.P - flat.Q[0]) / flat.spread  # a first direction that costs no solve
-    nu = _nu_bound(flat, R, np.where(np.abs(gaps) > _NEGLIGIBLE, gaps / flat.spread, 0))
-    while True:
-        v = _best(replace(flat, rules=(Rule(nu * (1 - ACCURACY)),), R=replace(R, l2=flat.spread**2 / 2)))
-        if np.abs(v * flat.spread).max() <= _NEGLIGIBLE / 10:
+        v = _best(replace(flat, rules=(Rule(nu * (1 - ACCURACY)),)), 0 * flat.spread)
+        size = np.abs(v * flat.spread).max()
+        if size <= _NEGLIGIBLE / 10:
             return nu
-        last, nu = nu, _nu_bound(flat, R, v)
-        if not 0 < nu < last * (1 - ACCURACY):
-            return min(nu, last)
+        scores = flat.P @ v - flat.Q[0] @ v
+        lower = _largest_share(scores * (np.abs(scores) > _NEGLIGIBLE * size), flat.a)
+        if not 0 < lower < nu * (1 - ACCURACY):
+            return min(lower, nu)
+        nu = lower
 
 
-def _nu_bound(flat: Program, R: Separable, v: Array) -> float:
-    """The ν above which the objective rises from 0 along v."""
-    scores = flat.P @ v - flat.Q[0] @ v
-    scores[np.abs(scores) <= _NEGLIGIBLE * np.abs(v * flat.spread).max()] = 0  # else rounding would rise
-    return largest_share(scores, flat.a, R.far_slope(v))
-
-
-def largest_share(scores: Array, masses: Array, price: float) -> float:
-    """The largest ν whose trimmed sum is at most `price`."""
+def _largest_share(scores: Array, masses: Array) -> float:
+    """The largest ν whose trimmed sum is at most 0."""
     order = np.argsort(scores)
     shares, sums = (np.append(0, np.cumsum(x[order])) for x in (masses, masses * scores))
     rising = slice(len(sums) - 1 - np.argmin(sums[::-1]), None)
-    return float(np.interp(price, sums[rising], shares[rising]))
+    return float(np.interp(0, sums[rising], shares[rising]))
 
 
 def _linearised(program: Program) -> Program:
@@ -93,25 +78,23 @@ def _linearised(program: Program) -> Program:
     return replace(program, q=Sample(program.q.mean[None], np.ones(1)))
 
 
-def _best(program: Program, start: Array | None = None) -> Array:
-    found = next(structured(program, Options(start=start, progress=False)))
-    return 0 * program.spread if found.delta is None else found.delta
+def _best(program: Program, start: Array) -> Array:
+    found = next(structured(program, Options(start=start if start.any() else None, progress=False)))
+    return start if found.delta is None else found.delta
 
 
 def _slope(point: Point, v: Array) -> float:
     """The sides' derivative along v. Rows tied on a threshold are kept or trimmed as v moves them."""
-    slope: Any = 0.0
+    slope = 0.0
     for scores in point.sides:
         side, margins = scores.side, scores.own - scores.threshold
         moves = side.sign * (side.rows @ v - scores.mean @ v)
-        below, tied = margins < -_NEGLIGIBLE, np.abs(margins) <= _NEGLIGIBLE
-        slope += scores.weights() @ moves if scores.smooth else side.masses[below] @ moves[below]
-        if scores.smooth:
-            continue
-        if side.t0 is not None:
-            slope += side.masses[tied] @ np.minimum(moves[tied], 0)
+        order = np.where(np.abs(margins) <= _NEGLIGIBLE, moves, np.copysign(np.inf, margins))
+        if not side.is_kinked:
+            weights = scores.weights()
+        elif side.t0 is None:
+            weights = kept_weights(order, side.masses, side.nu)
         else:
-            mass = side.masses[tied].sum()
-            left = float(np.clip((side.nu - side.masses[below].sum()) / mass, 1e-12, 1))
-            slope += mass * trimmed_sum(moves[tied], side.masses[tied] / mass, left)[0]
-    return float(slope)
+            weights = side.masses * (order < 0)
+        slope += float(weights @ moves)
+    return slope

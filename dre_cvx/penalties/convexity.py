@@ -19,9 +19,7 @@ def checked_terms(term: Any, given: Any) -> list[Any]:
         if not isinstance(constraint, cp.Constraint):
             raise ValueError(f"constraints must return cvxpy constraints on δ, not {_outline(constraint)}.")
         if not constraint.is_dcp():
-            raise ValueError(
-                f"constraints must be convex by cvxpy's rules, but {_outline(constraint)} is not."
-            )
+            raise ValueError(f"constraints must be convex by cvxpy's rules; {_outline(constraint)} is not.")
     require_continuous([term, constraints])
     return [term, *constraints]
 

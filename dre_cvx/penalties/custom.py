@@ -8,23 +8,17 @@ from typing import Any, cast
 import numpy as np
 from scipy import sparse
 
-from .._utils import Array
+from .._utils import Array, Frozen
 from ..conic import ConicForm, conic_form, cp
-from ..storage import Stored
-from .group_lasso import Grouped
 from .protocol import Penalty
 from .separable import Separable
 from .snapshot import Snapshot
 
 Hook = Callable[[Any], Any]
-_BUILT_IN = (
-    Separable,
-    Grouped,
-)  # which the oracle has rules for; not even a subclass, as its mathematics may differ
 
 
 @dataclass(frozen=True)
-class Custom(Stored, Penalty):
+class Custom(Frozen, Penalty):
     """The two hooks. Each takes δ, a cvxpy expression in the user's units."""
 
     penalty: Hook | None
@@ -38,7 +32,7 @@ class Custom(Stored, Penalty):
 
 
 @dataclass(frozen=True)
-class Sum(Stored, Penalty):
+class Sum(Frozen, Penalty):
     """Two penalties at once."""
 
     parts: tuple[Penalty, Penalty]
@@ -53,9 +47,6 @@ class Sum(Stored, Penalty):
     def form(self) -> ConicForm | None:
         """Of both parts, for a sum whose second part is a `Snapshot`."""
         return conic_form(self, cast(Snapshot, self.parts[1]).width)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {"parts": self.parts}
 
     @property
     def stiffness(self) -> Array:
@@ -97,20 +88,15 @@ def fixed_penalty(penalty: Any, features: Mapping[str, str]) -> Penalty:
             f"function from δ to a cvxpy expression, not {penalty!r}."
         )
     R = penalty.for_features(features) if isinstance(penalty, Penalty) else Custom(penalty, None)
-    return R if type(R) in (*_BUILT_IN, Snapshot) else _snapshot(R, len(features))
+    is_fixed = type(R) in (Separable, Snapshot)  # a subclass's mathematics may not be the oracle's
+    return R if is_fixed else Snapshot.of(R, len(features))
 
 
 def fixed_constraints(constraints: Any, width: int) -> Snapshot | None:
     """Likewise for a problem's `constraints`."""
     if not (constraints is None or callable(constraints)):
         raise ValueError("constraints takes a function of δ, such as `lambda delta: [delta >= 0]`.")
-    return None if constraints is None else _snapshot(Custom(None, constraints), width)
-
-
-def _snapshot(source: Penalty, width: int) -> Snapshot:
-    snapshot = Snapshot(source, width)
-    _ = snapshot.trees
-    return snapshot
+    return None if constraints is None else Snapshot.of(Custom(None, constraints), width)
 
 
 def following(R: Any) -> Any:
@@ -122,8 +108,8 @@ def following(R: Any) -> Any:
 
 def split(R: Any, width: int) -> tuple[Separable, Snapshot | Sum | None]:
     """A problem's R as a built-in part, and the terms that are known only by their conic `form`."""
-    if type(R) in _BUILT_IN:
+    if type(R) is Separable:
         return R, None
-    if type(R) is Sum and type(R.parts[0]) is Separable:
+    if type(R) is Sum and type(R.parts[0]) is Separable and not R.parts[0].blocks:
         return R.parts[0], cast(Snapshot, R.parts[1])
     return Separable(np.zeros(width), np.zeros(width)), R

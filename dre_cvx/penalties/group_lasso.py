@@ -1,18 +1,17 @@
-"""The group lasso: how a user states it, and its mathematics."""
+"""The group lasso, as a user states it."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from numbers import Integral
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
-from .._utils import Array, Indices, Mask, listing
-from ..conic import cp
+from .._utils import listing
 from .elastic_net import Tunable
 from .separable import Separable
 
-_ROOT_STEPS = 50
+Grouped = Separable  # pickles of format 1 look it up here
 
 
 @dataclass(frozen=True, repr=False)
@@ -56,8 +55,7 @@ class GroupL1(Tunable):
             by_source.setdefault(source, []).append(k)
         groups = list(by_source.values()) if self.groups is None else self._positions([*features], by_source)
         penalised = (np.array(group)[lasso.l1[group] > 0] for group in groups)
-        blocks = tuple(block for block in penalised if len(block) > 1)
-        return Grouped(lasso.l1, lasso.l2, blocks) if blocks else lasso
+        return replace(lasso, blocks=tuple(block for block in penalised if len(block) > 1))
 
     def _positions(self, names: list[str], by_source: dict[str, list[int]]) -> list[list[int]]:
         known: dict[str | int, list[int]] = {key: [k] for k, name in enumerate(names) for key in (k, name)}
@@ -96,57 +94,3 @@ def _require_disjoint(members: list[Any]) -> None:
             f"groups holds {max(members, key=members.count)!r} more than once, but groups may not overlap. "
             "For overlapping ones, write the penalty as a function of δ."
         )
-
-
-@dataclass(frozen=True, eq=False)
-class Grouped(Separable):
-    """`Separable`, except that the L1 terms of each of the `blocks` join in one norm, ‖l1 ∘ δ‖₂."""
-
-    blocks: tuple[Indices, ...] = ()
-
-    def norms(self, values: Any) -> Array:
-        norms = np.zeros(len(values))
-        np.hypot.at(norms, self.labels, values)
-        return norms[self.labels]
-
-    def _kinked(self, delta: Array) -> float:
-        return float(self.norms(self.l1 * delta)[self.labels == np.arange(len(delta))].sum())
-
-    def times(self, lam: float) -> Separable:
-        return super().times(lam) if lam else Separable(0 * self.l1, 0 * self.l2)
-
-    def expression(self, delta: Any) -> Any:
-        norms = [cp.norm(cp.multiply(self.l1[block], delta[block])) for block in self.blocks]
-        return Separable(self.l1 * self.single, self.l2).expression(delta) + cp.sum(cp.hstack(norms))
-
-    def conjugate(self) -> tuple[Any, Any, dict[str, Any]]:
-        """As for `Separable`, with ‖s‖₂ ≤ 1 in each block."""
-        g, cost, domain = super().conjugate()
-        (s,) = domain["subgradient_cap"].variables()
-        balls = cp.hstack([cp.norm(s[block]) for block in self.blocks]) <= 1
-        box = {"subgradient_cap": cp.abs(s[self.single]) <= 1} if self.single.any() else {}
-        return g, cost, {"subgradient_ball": balls, **box}
-
-    def prox(self, delta: Array, rates: Array) -> Array:
-        """x = δ·s/(s + rate·l1²), where Newton's method finds each block's s = ‖l1 ∘ x‖ from below."""
-        x, eased = super().prox(delta, rates), 1 + 2 * rates * self.l2
-        pulls, costs = self.l1 * delta / eased, rates * self.l1**2 / eased
-        for block in self.blocks:
-            y, cost, s = pulls[block], costs[block], 0.0
-            for _ in range(_ROOT_STEPS):
-                z = y / (s + cost)
-                if (length := np.linalg.norm(z)) <= 1 + 1e-12:
-                    break
-                s += (length - 1) * length**2 / (z @ (z / (s + cost)))
-            x[block] = (delta / eased)[block] * s / (s + cost)
-        return x
-
-    def distance(self, gradient: Array, delta: Array) -> Array:
-        pull, sizes = gradient - 2 * self.l2 * delta, self.norms(self.l1 * delta)
-        wanted = np.divide(pull, self.l1, out=np.zeros(len(pull)), where=self.l1 > 0)
-        nearest = wanted / np.maximum(self.norms(wanted), 1)
-        return np.abs(pull - self.l1 * np.divide(self.l1 * delta, sizes, out=nearest, where=sizes > 0))
-
-    def rotated(self, free: int, ridge: int, rest: Mask) -> Self:
-        plain, moved = super().rotated(free, ridge, rest), free + ridge + np.cumsum(rest) - 1
-        return replace(plain, blocks=tuple(moved[block] for block in self.blocks))

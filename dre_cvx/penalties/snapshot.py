@@ -28,9 +28,8 @@ class _Trees(NamedTuple):
     @classmethod
     def of(cls, source: Penalty, width: int, values: Sequence[Any] = ()) -> Self:
         delta = cp.Variable(width, name="delta")
-        return cls.freezing(
-            delta, checked_terms(source.expression(delta), source.restrictions(delta)), values
-        )
+        live = checked_terms(source.expression(delta), source.restrictions(delta))
+        return cls.freezing(delta, live, values)
 
     @classmethod
     def freezing(cls, delta: Any, live: list[Any], values: Sequence[Any]) -> Self:
@@ -82,6 +81,14 @@ class Snapshot(Stored, Penalty):
     digest: int | None = field(default=None, repr=False)
     stored: _Trees | None = field(default=None, repr=False)
 
+    @classmethod
+    def of(cls, source: Penalty, width: int) -> Self:
+        return cls(source, width).holding(_Trees.of(source, width))
+
+    def holding(self, trees: _Trees) -> Self:
+        vars(self)["trees"] = trees
+        return self
+
     @cached_property
     def trees(self) -> _Trees:
         if (stored := self.stored) is not None:
@@ -109,15 +116,11 @@ class Snapshot(Stored, Penalty):
         return self.trees.restrictions(delta)
 
     def times(self, lam: float) -> Self:
-        other = replace(self, lam=lam)
-        vars(other)["trees"] = self.trees
-        return other
+        return replace(self, lam=lam).holding(self.trees)
 
     def following(self) -> Self:
         """The same terms with the user's own parameters in them, for a model that is solved again as they change."""
-        other = replace(self)
-        vars(other)["trees"] = self.trees._replace(frozen=self.trees.live)
-        return other
+        return replace(self).holding(self.trees._replace(frozen=self.trees.live))
 
     @property
     def changed_parameters(self) -> list[str]:

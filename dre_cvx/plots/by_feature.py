@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from .._utils import SD_PER_MAD, Array, Indices, Mask, spaced_rows
+from .. import results
+from .._utils import SD_PER_MAD, Array, counted, spaced_rows
 from ..inference import CoefficientTable
+from ..problems import Problem
 from ..results import ModelSolution, Solution
 from .layers import as_fit
 from .style import ABOVE, DENOMINATOR, FIT, GREY, NUMERATOR, TRIMMED, TRIMMED_Q, axes, finished, literal
@@ -29,18 +31,11 @@ def balance(solution: Solution | ModelSolution, *, ax: Axes | None = None) -> Ax
     >>> dre.plots.balance(dre.fit([0, 1, 1, 1], [0, 1], nu=1)).get_yticklabels()[0].get_text()
     'x0'
     """
-    if isinstance(solution, Solution):
-        problem, summary = solution.problem, solution.summary()
-        pairs = np.array([[*summary.balance_before.values()], [*summary.balance_after.values()]])
-    else:
-        problem, w = solution.as_fit().problem, solution.weights
-        moved = w @ problem.P / w.sum() - problem.at(solution.delta).u @ problem.Q
-        sd = np.where(problem.q.variances > 0, np.sqrt(problem.q.variances), problem.spread)
-        pairs = np.array([problem.p.mean - problem.q.mean, moved]) / sd
+    pairs = results.balance(fit := as_fit(solution))
     shown = np.argsort(np.abs(pairs).max(axis=0))[-_MOST_FEATURES:]
     shown = shown[np.argsort(np.abs(pairs[0, shown]))]
     (before, after), places = pairs[:, shown], range(len(shown))
-    names = [problem.feature_names[k] for k in shown]
+    names = [fit.design.names[k] for k in shown]
     ax = _line_for_each(names, pairs.shape[1], "numerator mean − denominator mean (sd)", ax)
     ax.hlines(places, before, after, color=GREY, lw=0.7)
     ax.plot(before, places, "o", color=NUMERATOR, label="as given")
@@ -59,8 +54,7 @@ def coefficients(table: CoefficientTable, *, ax: Axes | None = None) -> Axes:
     'x0'
     """
     if not isinstance(table, CoefficientTable):
-        kind = type(table).__name__
-        raise TypeError(f"plots.coefficients takes the result of dre.coefficient_table, not {kind}.")
+        raise TypeError("plots.coefficients takes the result of dre.coefficient_table(solution).")
     tested = [name for name, row in table.items() if np.isfinite(row.pvalue)]
     names = sorted(tested, key=lambda name: table[name].pvalue)[:_MOST_FEATURES]
     labels, risk = [f"{name} {table[name].note}".strip() for name in names], 1 - table.level
@@ -85,7 +79,8 @@ def edges(solution: Solution | ModelSolution, *, ax: Axes | None = None) -> Axes
     >>> len(dre.plots.edges(dre.fit(data.X_p, data.X_q, data.nu, dre.L1(0.05), features="pairwise")).images)
     1
     """
-    matrix, nodes = (fit := as_fit(solution)).edges, fit.problem.design.basis.nodes
+    fit: Any = as_fit(solution)
+    matrix, nodes = fit.edges, fit.design.basis.nodes
     ax, limit = axes(ax, (5.0, 4.0)), np.abs(matrix).max() or 1.0
     image = ax.imshow(matrix, cmap="RdBu_r", vmin=-limit, vmax=limit)
     ax.figure.colorbar(image, ax=ax, label="δ of the product", shrink=0.8)
@@ -110,23 +105,23 @@ def set_aside(solution: Solution, *, ax: Axes | None = None) -> Axes:
     problem, rows = solution.problem, [row for row in solution.set_aside if row.column]
     columns = Counter(row.column for row in rows).most_common(_MOST_COLUMNS)
     ax, labels = axes(ax, (6.4, 1.6 + 0.6 * max(len(columns), 1))), []
-    kept = [_some_kept(problem.a, solution.trimmed), _some_kept(problem.b, solution.trimmed_q)]
+    masses = problem.a * ~solution.trimmed, problem.b * ~solution.trimmed_q
+    kept = [spaced_rows(each, _MOST_POINTS) if each.any() else slice(0) for each in masses]
     for y, (column, count) in enumerate(columns):
         out = [[r.position for r in rows if (r.column, r.table) == (column, name)] for name, *_ in _SAMPLES]
-        k = _feature_at_fault(solution, str(column), out, kept[1])
-        samples = [X[:, k] + problem.origin[k] for X in (problem.P, problem.Q)]
-        median, sd = np.median(samples[1][kept[1]]), SD_PER_MAD * problem.spread[k]
-        for sample, values in enumerate(samples):
+        k = _feature_at_fault(problem, str(column), out)
+        p, q = (X[:, k] + problem.origin[k] for X in (problem.P, problem.Q))
+        median, sd = np.median(q[problem.b > 0]), SD_PER_MAD * problem.spread[k]
+        for sample, values in enumerate([p, q]):
             _strip(ax, y, sample, values[kept[sample]], values[out[sample]], median, sd)
-        labels.append(f"{_short(problem.feature_names[k])} ({count} row{'s' * (count > 1)})")
+        labels.append(f"{_short(problem.feature_names[k])} ({counted(count)})")
     ax.set_yticks(range(len(labels)), labels)
     ax.set_xscale("symlog", linthresh=3, linscale=1.5)
     ax.xaxis.set_major_formatter("{x:g}")
     ax.set(xlabel="distance from the denominator's median (sd)", xmargin=0.16)
     ax.set(ylabel="column", ylim=(max(len(labels), 1) - 0.5, -0.5))
     if not columns:
-        nothing = "No row was set aside for its values."
-        ax.text(0.5, 0.5, nothing, color=GREY, ha="center", transform=ax.transAxes)
+        ax.text(0.5, 0.5, "No row was set aside for its values.", ha="center", transform=ax.transAxes)
     handles = {str(line.get_label()): line for line in ax.lines}
     return finished(ax, [handles[label] for label in sorted(handles)], legend=ABOVE | {"markerscale": 1.5})
 
@@ -147,11 +142,6 @@ def _short(name: str) -> str:
     return literal(name if len(name) <= _LONGEST else f"{name[:half]}…{name[1 - half :]}")
 
 
-def _some_kept(masses: Array, trimmed: Mask) -> Indices:
-    kept = masses * ~trimmed
-    return spaced_rows(kept if kept.any() else masses, _MOST_POINTS)
-
-
 def _strip(ax: Axes, y: int, sample: int, kept: Array, out: Array, median: float, sd: float) -> None:
     """One sample's values in one column."""
     (name, colour, far_colour, marker, shift), rng = _SAMPLES[sample], np.random.default_rng(0)
@@ -170,12 +160,11 @@ def _strip(ax: Axes, y: int, sample: int, kept: Array, out: Array, median: float
             ax.annotate(f"{value:.6g}", (x, y + shift), (offset, 0), **placing)
 
 
-def _feature_at_fault(solution: Solution, column: str, out: list[list[int]], usual: Indices) -> int:
-    """Of that column's features, the one in which these rows are farthest from the usual ones."""
-    problem, named = solution.problem, {column, *column.split(", ")}
+def _feature_at_fault(problem: Problem, column: str, out: list[list[int]]) -> int:
+    """Of that column's features, the one in which these rows are farthest from the denominator's."""
+    named = {column, *column.split(", ")}
     own = np.flatnonzero([bool({name, source} & named) for name, source in problem.design.sources.items()])
     own = own if len(own) else np.arange(len(problem.spread))
-    far = [X[rows][:, own] for X, rows in zip((problem.P, problem.Q), out, strict=True) if rows]
-    centre = np.asarray(problem.Q[usual][:, own]).mean(axis=0)
-    distances = np.abs(np.vstack(far) - centre).mean(axis=0) / problem.spread[own]
+    far = np.vstack([each.rows[rows][:, own] for each, rows in zip(problem.pair, out, strict=True) if rows])
+    distances = np.abs(far - problem.q.mean[own]).mean(axis=0) / problem.spread[own]
     return int(own[distances.argmax()])

@@ -8,8 +8,6 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.colors import LogNorm
-from matplotlib.patches import Rectangle
 from matplotlib.ticker import LogLocator, NullFormatter
 
 from .._utils import SD_PER_MAD, Array, as_number, listing, with_progress
@@ -45,14 +43,8 @@ def nu_curve(solution: Solution, *, ax: Axes | None = None) -> Axes:
         ax.axvspan(curve.covered, 1, color=GREY, alpha=0.2, lw=0, label="keeps rows beyond the denominator")
     ax.axhline(MISFIT_LIMIT, color=TRUTH, ls=":", lw=1, label="the model fits below this")
     least = curve.nu[np.argmax(curve.misfit == curve.least_misfit)]
-    if abs(curve.chosen - least) < _NEAR:
-        why = ""
-    elif curve.chosen == 1:
-        why = ", as nothing clearly calls for trimming"
-    elif curve.chosen > least:
-        why = ", not the least misfit:\nmore trimming gains too little for the rows that it costs"
-    else:
-        why = ", not the least misfit:\nthe curve moves with each fit, and one outlier too many spoils it"
+    why = "more trimming gains too little" if curve.chosen > least else "one outlier too many would spoil it"
+    why = f", not the least misfit:\n{why}" if abs(curve.chosen - least) > _NEAR else ""
     ax.axvline(curve.chosen, color=TRIMMED, ls="--", label=f"chosen: {curve.chosen:.3f}{why}")
     ax.set_yscale("symlog", linthresh=1)
     return finished(ax, xlabel=_label("nu"), ylabel="misfit", ylim=(0, None))
@@ -120,35 +112,25 @@ def grid(result: Grid, *, ax: Axes | None = None) -> Axes:
     """
     if not isinstance(result, Grid):
         raise TypeError("plots.grid takes the result of dre.grid, such as dre.grid(solution.problem).")
-    ax, logarithmic = axes(ax), result.lam.min() > 0
-    (lam, columns), (values, rows) = (np.unique(v, return_index=True) for v in (result.lam, result.values))
-    x, y = np.exp(_edges(np.log(lam))) if logarithmic else _edges(lam), _edges(values)
-    sizes = np.linalg.norm(result.delta, axis=2)[np.ix_(rows, columns)]
-    if (sizes > 0).any():
-        field = ax.pcolormesh(x, y, np.where(sizes > 0, sizes, np.nan), cmap="viridis", norm=LogNorm())
+    ax, (lam, values) = axes(ax), np.meshgrid(result.lam, result.values)
+    sizes = np.linalg.norm(result.delta, axis=2)
+    if (fitted := sizes > 0).any():
+        field = ax.scatter(lam[fitted], values[fitted], c=sizes[fitted], s=70, marker="s", norm="log")
         ax.figure.colorbar(field, ax=ax, label="‖δ‖")
-    handles = []
-    for label, region, colour, hatch in [
-        ("δ = 0", sizes == 0, "#DDDDDD", ""),
-        ("no maximiser", result.unbounded[np.ix_(rows, columns)], TRIMMED, "///"),
-        ("not certified", result.failed[np.ix_(rows, columns)], TRUTH, "xx"),
+    for label, region, marker, colour in [
+        ("δ = 0", result.zero, "o", GREY),
+        ("no maximiser", result.unbounded, "x", TRIMMED),
+        ("not certified", result.failed, "*", TRUTH),
     ]:
-        cell = partial(Rectangle, facecolor=colour, edgecolor="white", hatch=hatch, lw=0, label=label)
-        cells = [cell((x[j], y[i]), x[j + 1] - x[j], y[i + 1] - y[i]) for i, j in np.argwhere(region)]
-        handles += [ax.add_patch(each) for each in cells][:1]
-    ax.set(xscale="log" if logarithmic else "linear", xlim=x[[0, -1]], ylim=y[[0, -1]])
-    return finished(ax, handles, ABOVE | {"ncols": 3}, xlabel="λ", ylabel=_label(result.parameter))
+        if region.any():
+            ax.plot(lam[region], values[region], marker, color=colour, mfc="none", label=label)
+    ax.set(xscale="log" if result.lam.min() > 0 else "linear", xlabel="λ", ylabel=_label(result.parameter))
+    return finished(ax, legend=ABOVE | {"ncols": 3})
 
 
 def _marks(ax: Axes, x: Array, height: float, marker: str, **style: Any) -> list[Any]:
     """For the points that have no answer, if there are any, at this share of the axes' height."""
     return ax.plot(x, 0 * x + height, marker, transform=ax.get_xaxis_transform(), **style) if len(x) else []
-
-
-def _edges(centres: Array) -> Array:
-    steps = np.diff(centres) if len(centres) > 1 else np.array([0.1])
-    between = (centres[1:] + centres[:-1]) / 2
-    return np.hstack([centres[0] - steps[0] / 2, between, centres[-1] + steps[-1] / 2])
 
 
 def _label(parameter: str) -> str:

@@ -11,10 +11,12 @@ from matplotlib.colors import LinearSegmentedColormap
 from .. import datasets
 from .._utils import Array, as_number
 from ..errors import UnboundedError
+from ..methods import Options
 from ..penalties import L1
 from ..problems import TrimmedProblem
 from ..results import Solution
-from ..solving import certified, lambda_max, walk
+from ..solving import certified, lambda_max
+from .fits import ratio
 from .style import BLUE, GREEN, GREY, ORANGE, SKY, TRUTH, VERMILION, axes, finished
 
 SIZE = (7.0, 5.0)
@@ -110,11 +112,11 @@ def figure_6(
     colours = LinearSegmentedColormap.from_list("b", [GREEN, SKY, VERMILION])(np.linspace(0, 1, len(places)))
     for place, colour, width in zip(places, colours, np.linspace(9, 2.5, len(places)), strict=True):
         solution = _fit(data := datasets.outlier_setting(place, n=n, seed=seed), nu)
-        _histogram(strip, data.X_p[data.outliers], n, 4, color=colour)
+        _histogram(strip, data.X_p[data.outliers], n, 4, colour)
         strip.text(place, 0.3, f"{place:g}", ha="center", va="bottom")
         label = f"b = {place:g}: δ = {solution.delta[0]:.2f}"
         ax.plot(x, solution.ratio(x), color=colour, lw=width, label=label)
-    _histogram(strip, data.X_p[~data.outliers], n, color=GREY)
+    _histogram(strip, data.X_p[~data.outliers], n, 40, GREY)
     ax.plot(x, data.ratio(x), ":", color=TRUTH, lw=1.5, label="truth: δ = 0.75")
     title = "Figure 6a: KLIEP, ν = 1" if nu == 1 else f"Figure 6b: trimmed, ν = {nu:g}"
     title += {1: "\nFar outliers tilt the ratio", 0.8: "\nFar outliers leave it on the truth"}.get(nu, "")
@@ -139,20 +141,11 @@ def figure_7(nu: float = 0.5, *, n: int = 5000, seed: int = 0, ax: Axes | None =
     'Figure 7: truncated setting, ν = 0.5'
     """
     data = datasets.truncated_setting(nu, n=n, seed=seed)
-    solution, ax = _fit(data, nu), axes(ax, SIZE)
-    x = np.linspace(-4, data.X_q.max(), 200)
-    scale = 0.9 / data.ratio(x).max()
-    _histogram(ax, data.X_q, n, color=SKY, label="denominator")
-    _histogram(ax, data.X_p[~solution.trimmed], n, color=ORANGE, label="numerator, kept")
-    if solution.trimmed.any():
-        _histogram(ax, data.X_p[solution.trimmed], n, color=VERMILION, hatch="//", label="numerator, trimmed")
-    ax.plot(x, scale * solution.ratio(x), color=BLUE, label=f"fitted ratio, δ = {solution.delta[0]:.3f}")
-    ax.plot(x, scale * data.ratio(x), ":", color=TRUTH, linewidth=2.5, label="true ratio, δ* = 0.5")
-    ax.set_title(f"Figure 7: truncated setting, ν = {nu:g}")
-    # The paper rescales the ratios to fit beside the histograms; a second axis gives their real values.
-    to_ratio_and_back = (lambda y: np.divide(y, scale), lambda r: np.multiply(r, scale))
-    ax.secondary_yaxis("right", functions=to_ratio_and_back).set_ylabel("ratio")
-    return finished(ax, xlabel="x", ylabel="density", xlim=(-4, 4), ylim=(0, 1))
+    solution, x = _fit(data, nu), np.array([data.X_q.min(), data.X_q.max()])
+    ax = ratio(solution, ax=axes(ax, SIZE))
+    ax.lines[-1].set_label(f"fitted ratio, δ = {solution.delta[0]:.3f}")
+    ax.plot(x, data.ratio(x), ":", color=TRUTH, linewidth=2.5, label="true ratio, δ* = 0.5")
+    return finished(ax, xlabel="x", title=f"Figure 7: truncated setting, ν = {nu:g}")
 
 
 def delta_against_b(*, n: int = 5000, seed: int = 0, ax: Axes | None = None) -> Axes:
@@ -257,21 +250,20 @@ def _fit(data: datasets.Dataset, nu: float, penalty: L1 | None = None) -> Soluti
 
 def _roc(problem: TrimmedProblem, changed: Any) -> tuple[Array, str]:
     """The false and true positive rates over the pairs i < j at each λ, and any reason for ending early."""
-    pairs, rates = np.not_equal(*np.triu_indices(20)), [(0.0, 0.0)]
-    problem = problem.replace(penalty=L1(1))
-    grid = lambda_max(problem) * np.geomspace(0.98, 0.01, 50)
-    for lam, fit in zip(grid, walk(problem, "lam", grid), strict=True):
-        if not isinstance(fit, Solution):
-            lacking = "maximiser" if fit is UnboundedError else "answer"
-            return np.array(rates), f" (no {lacking} at λ ≤ {lam:.2g})"
-        rates.append((np.mean(fit.delta[pairs & ~changed] != 0), np.mean(fit.delta[changed] != 0)))
+    pairs, rates, delta = np.not_equal(*np.triu_indices(20)), [(0.0, 0.0)], None
+    for lam in lambda_max(problem) * np.geomspace(0.98, 0.01, 50):
+        try:
+            delta = certified(problem.replace(penalty=L1(lam)), options=Options(start=delta)).delta
+        except UnboundedError:
+            return np.array(rates), f" (no maximiser at λ ≤ {lam:.2g})"
+        rates.append((np.mean(delta[pairs & ~changed] != 0), np.mean(delta[changed] != 0)))
     return np.array(rates), ""
 
 
-def _histogram(ax: Axes, rows: Array, total: int, bins: int = 40, *, color: Any, **style: Any) -> None:
+def _histogram(ax: Axes, rows: Array, total: int, bins: int, color: Any) -> None:
     """Bars on the scale where `total` rows have area 1."""
     counts, edges = np.histogram(rows, bins)
-    ax.stairs(counts / total / np.diff(edges), edges, fill=True, fc=(color, 0.25), ec=color, lw=1, **style)
+    ax.stairs(counts / total / np.diff(edges), edges, fill=True, fc=(color, 0.25), ec=color, lw=1)
 
 
 def _cut(ax: Axes, X: Array, delta: Array, nu: float, **style: Any) -> None:

@@ -6,20 +6,21 @@ from typing import Any
 
 import numpy as np
 
-from .._utils import Array, Frozen, Mask
+from .._utils import Array, Mask
 from ..kkt import Certificate
+from ..losses import Divergence
 from ..methods import Attempt, History
 from ..problems import Problem
-from ..tables import Support
+from ..tables import Design, Support
 from .decisions import UNDECIDED, CVCurve, Decisions, NuCurve
 from .groups import Groups, groups_of, supported
-from .ratio import Evaluated, Ratio
+from .ratio import Ratio
 
 _NO_WEIGHT = 1e-3  # of a row's mass
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Answer(Frozen, Evaluated):
+class Answer(Ratio):
     problem: Problem
     delta: Array
     certificate: Certificate
@@ -38,8 +39,20 @@ class Answer(Frozen, Evaluated):
         return self.decisions.cv_curve
 
     @property
-    def support(self) -> Support:
+    def design(self) -> Design:  # type: ignore[override]
+        return self.problem.design
+
+    @property
+    def support(self) -> Support:  # type: ignore[override]
         return self.decisions.support or self.problem.support
+
+    @property
+    def divergence(self) -> Divergence:  # type: ignore[override]
+        return self.problem.divergence
+
+    @cached_property
+    def pieces(self) -> tuple[Any, ...]:  # type: ignore[override]
+        return tuple(fit and (fit.delta, fit.problem.origin, fit.intercept) for fit in self.fits)
 
     @property
     def fits(self) -> list[Any]:
@@ -124,11 +137,6 @@ class Answer(Frozen, Evaluated):
         matrix = np.zeros((len(basis.nodes),) * 2)
         matrix[i, j] = matrix[j, i] = self.delta[: len(basis.names)][-len(i) :]
         return matrix
-
-    @cached_property
-    def _ratio(self) -> Ratio:
-        pieces = tuple(fit and (fit.delta, fit.problem.origin, fit.intercept) for fit in self.fits)
-        return Ratio.of(self.problem.design, self.support, pieces, self.problem.divergence)
 
     def supported(self, X: Any) -> Mask:
         """Whether each row of `X` lies where both tables had data. Elsewhere its ratio is an extrapolation.

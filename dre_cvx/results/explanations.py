@@ -8,10 +8,10 @@ from .._utils import Array, listing
 from ..errors import UnboundedError
 from ..kkt import Ray
 from ..methods import zero
-from ..objective import Side, trimmed_sum
+from ..objective import trimmed_sum
 from ..penalties import Separable
 from ..problems import Problem
-from .words import on_levels
+from .words import SAMPLES, on_levels
 
 _NEGLIGIBLE = 1e-9  # in spreads: a difference of means, or a lead, that is 0
 
@@ -20,33 +20,22 @@ def why_zero(problem: Problem) -> str:
     """Say why δ = 0 is optimal, and which share, threshold or λ would change that."""
     opening, program, R = "δ = 0, so the ratio is 1 everywhere", problem.program, problem.program.R
     if not isinstance(R, Separable):
-        return (
-            f"{opening}: no direction that the custom penalty and constraints allow improves the objective."
-        )
-    nu, by_share, lam = program.share, program.rules[0].t0 is None, getattr(problem.penalty, "lam", 1.0)
-    pull = len(program.sides) * (program.p.mean - program.q.mean)  # the slope, if nothing is trimmed
-    if (np.abs(pull) <= _NEGLIGIBLE * problem.spread).all():
-        level = "ν" if by_share else "t0"
-        return f"{opening}: the samples have the same feature means, so no {level} or λ would change that."
-    remedies = []
-    if R.kinks.any() and (limit := lam * zero.lambda_max(program, R)) > 0:
+        return f"{opening}: no direction that your penalty and constraints allow improves the objective."
+    if (np.abs(program.p.mean - program.q.mean) <= _NEGLIGIBLE * problem.spread).all():
+        return f"{opening}: the samples have the same feature means, so no trimming or λ would change that."
+    if R.kinks.any() and (multiple := zero.lambda_max(program, R, held=0 * R.kinks)):
+        limit = multiple * getattr(problem.penalty, "lam", 1.0)
         reason = "the L1 penalty outweighs the difference between the samples' means"
-        remedies.append(f"λ below λ_max = {limit:.4g}")
-    elif nu is not None:
+        return f"{opening}: {reason}. A λ below λ_max = {limit:.4g} would change that."
+    if (nu := program.share) is not None:
         reason = f"a share ν = {nu:.4g} of the numerator can be chosen to match the denominator's means"
-    elif all(t0 is not None and t0 <= 0 for _, t0 in program.rules):
-        reason = "it already puts every score at or above t0"
+        largest = f"{zero.nu_max(program):.4g}"
+        remedy = "ν of 1" if largest == "1" else f"ν above {largest}"
     else:
         reason = "the rows to keep can be chosen to offset the difference between the samples' means"
-    untrimmed = "larger share (a ν of 1 on both sides)" if by_share else "t0 above 0"
-    untrimmed = "ν of 1" if nu else untrimmed
-    if (R.distance(pull, 0 * pull) > _NEGLIGIBLE * problem.spread).any():
-        largest = "1" if nu is None else f"{zero.nu_max(program, R):.4g}"
-        remedies.append(untrimmed if largest == "1" else f"ν above {largest}")
-    elif not remedies:
-        limit = lam * R.norms(pull / np.where(R.kinks > 0, R.kinks, np.inf)).max()
-        remedies.append(f"{untrimmed} together with a λ below {limit:.4g}")
-    return f"{opening}: {reason}. A {' or a '.join(remedies)} would change that."
+        remedy = "larger share (a ν of 1 on both sides)" if program.rules[0].t0 is None else "t0 above 0"
+    proviso = ", under a small enough λ," if R.kinks.any() else ""
+    return f"{opening}: {reason}. A {remedy}{proviso} would change that."
 
 
 def no_maximiser(problem: Problem, ray: Ray) -> UnboundedError:
@@ -54,27 +43,8 @@ def no_maximiser(problem: Problem, ray: Ray) -> UnboundedError:
     sizes = np.abs(ray.direction) * problem.spread
     columns = sorted(problem.moved_by(ray.direction).tolist(), key=lambda j: -sizes[j])
     names = listing([f"{problem.feature_names[j]!r} ({ray.direction[j]:+.3g})" for j in columns])
-    sides = problem.program.without_weightless_rows().sides
-    leads = [_leads(side, ray.direction, _NEGLIGIBLE * sizes.max()) for side in sides]
-    kept = [trimmed_sum(lead, side.masses, side.nu)[0] for side, lead in zip(sides, leads, strict=True)]
-    ahead, behind = ("numerator", "denominator")[:: sides[np.argmax(kept)].sign]
-    is_bounded, is_soft = (
-        problem.divergence.is_bounded,
-        any(side.trims and not side.is_kinked for side in sides),
-    )
-    if is_bounded and max(kept) >= -_NEGLIGIBLE * sizes.max():
-        low, high = problem.divergence.limits
-        cause = f"no ratios between {low:g} and {high:g} bring the {behind}'s mean to that of the {ahead}'s kept rows"
-    elif ray.slope == 0 and is_soft and max(map(np.max, leads)) > 0:
-        cause = f"soft trimming never takes all the weight of the rows that lie beyond every {behind} row"
-    elif max(kept) > _NEGLIGIBLE * sizes.max():
-        cause = f"the {ahead}'s kept rows lie, on average, beyond every {behind} row"
-    elif max(kept) >= -_NEGLIGIBLE * sizes.max():
-        cause = f"the {ahead}'s kept rows lie, on average, at the very edge of the {behind}'s rows"
-    else:
-        cause = "the penalty falls at least as fast as the fit worsens"
-    closers = _lower_share(problem, sides[0], leads[0], price=kept[0] - ray.slope)
-    closers += ["widen the bounds"] * is_bounded + ["drop those columns"] * (len(columns) < len(sizes))
+    cause, closers = _cause(problem, ray.direction, rounding=_NEGLIGIBLE * sizes.max())
+    closers += ["drop those columns"] * (len(columns) < len(sizes))
     alone = separating_column(problem, columns) or separating_column(problem, range(len(sizes)))
     sentences = [
         "No maximiser exists.",
@@ -90,23 +60,29 @@ def no_maximiser(problem: Problem, ray: Ray) -> UnboundedError:
     return error
 
 
-def _leads(side: Side, direction: Array, rounding: float) -> Array:
-    """How far each row lies past the farthest that the reweighted reference rows can reach."""
-    v = side.sign * direction
-    leads = side.rows @ v - side.divergence.far_slope(side.reference.rows @ v, side.reference.masses)
-    return np.where(np.abs(leads) > rounding, leads, 0)
+def _cause(problem: Problem, direction: Array, rounding: float) -> tuple[str, list[str]]:
+    """Why the objective rises along the direction, and what would stop that.
 
-
-def _lower_share(problem: Problem, side: Side, leads: Array, price: float) -> list[str]:
-    """It helps only if some row lies behind the front, or the penalty charges a `price` for the direction."""
-    condition, behind = "if the rows out there are outliers", leads.min() < 0
-    if problem.program.share is None:
-        return [f"lower nu_p and nu_q, {condition}"] if behind and "nu_p" in problem.parameters else []
-    price *= abs(price) > _NEGLIGIBLE * np.abs(leads).max()
-    if not (price > 0 or (price == 0 and behind)):
-        return []
-    limit = zero.largest_share(leads, side.masses, price)
-    return [f"lower nu from {side.nu:.4g} to below {limit:.4g}, {condition}"]
+    A row's lead is how far it lies past the farthest that the other sample's reweighted mean can reach.
+    """
+    leads, lowest = [], []
+    for side in problem.program.without_weightless_rows().sides:
+        v, other = side.sign * direction, side.reference
+        own = side.rows @ v - side.divergence.far_slope(other.rows @ v, other.masses)
+        leads.append(trimmed_sum(own, side.masses, side.nu)[0])
+        lowest.append(own.min())
+    shares = " and ".join(name for name in problem.parameters if name.startswith("nu"))
+    may_trim = bool(shares) and lowest[0] < -rounding
+    closers = [f"lower {shares}, if the rows out there are outliers"] * bool(may_trim)
+    ahead, behind = SAMPLES[::-1] if np.argmax(leads) else SAMPLES
+    if max(leads) < -rounding:
+        return "the penalty falls at least as fast as the fit worsens", closers
+    if problem.divergence.is_bounded:
+        limits = "between {:g} and {:g}".format(*problem.divergence.limits)
+        cause = f"no ratios {limits} bring the {behind}'s mean to that of the {ahead}'s kept rows"
+        return cause, [*closers, "widen the bounds"]
+    where = "beyond all" if max(leads) > rounding else "at the very edge"
+    return f"the {ahead}'s kept rows lie, on average, {where} of the {behind}'s rows", closers
 
 
 def _firmer_penalty(R: object) -> str:

@@ -1,17 +1,15 @@
 """The regions of a solution: the bulk, where δ holds, and the groups apart from it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from .._utils import Array, Displayed, Frozen, Indices, Mask, Table
+from .._utils import Array, Frozen, Indices, Mask
 from ..problems import Problem
-from ..storage import stored
 from ..tables import LeftOut, Reason, Region, Support, log_share_ratios
 
 _AT_ONCE = 5000  # rows
-Range = tuple[Array, Array]
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,38 +41,16 @@ class Group(Frozen):
     share_q: float
     ratio: float
     matched: bool
-    solution: Any
-    rows_p: Indices
-    rows_q: Indices
+    solution: Any = field(repr=False)
+    rows_p: Indices = field(repr=False)
+    rows_q: Indices = field(repr=False)
 
     @property
     def certificate(self) -> Any:
         return self.solution and self.solution.certificate
 
-    def __repr__(self) -> str:
-        return repr(Groups([self]))
 
-
-@stored
-class Groups(Displayed, tuple[Group, ...]):
-    """A tuple of `Group`, the bulk first."""
-
-    def table(self) -> Table:
-        rows = [[g.name, percent(g.share_p), percent(g.share_q), g.ratio, _within(g)] for g in self]
-        return Table(["region", "numerator", "denominator", "ratio", "within it"], rows)
-
-    def _blocks(self) -> list[str | Table]:
-        return ["Regions, with each sample's share", self.table()]
-
-
-def percent(share: float) -> str:
-    return f"{100 * share:.4g}%" if share > 0.99 else f"{100 * share:.3g}%"
-
-
-def _within(group: Group) -> str:
-    if group.solution is not None:
-        return "a certified fit" if group.certificate.ok else "a fit that is not certified"
-    return "flat" if group.matched or not group.share_p else "unmatched"
+Groups = tuple[Group, ...]  # the bulk first
 
 
 def groups_of(problem: Problem, support: Support, fits: list[Any]) -> Groups:
@@ -87,7 +63,7 @@ def groups_of(problem: Problem, support: Support, fits: list[Any]) -> Groups:
         if any(each.shares):
             name = _name(problem, each)
             found.append(Group(name, each.column, *each.shares, ratio, each.matched, fit, *each.rows))
-    return Groups(found)
+    return tuple(found)
 
 
 def _name(problem: Problem, group: LeftOut) -> str:
@@ -108,39 +84,24 @@ def _name(problem: Problem, group: LeftOut) -> str:
 
 
 def supported(problem: Problem, support: Support, delta: Array, encoded: Array, rows: Array) -> Mask:
-    """Whether each new row is in a matched region, and within its rows' range in every feature and in the score."""
-    places, found = support.places(encoded, rows), np.zeros(len(rows), dtype=bool)
-    p = problem.P[(problem.a > 0) & ~support.mask(0, len(problem.a))]
-    q = problem.Q[problem.b > 0]
-    p = q if problem.design.exact_target else p
-    bulk = _shared(p, q)
-    for k in np.intersect1d(places, np.flatnonzero(support.matched & (support.shares[:, 0] > 0))):
-        low, high = _of_group(problem, support.left_out[k - 1].rows, bulk) if k else bulk
-        own = np.flatnonzero(places == k)
-        for part in np.array_split(own, len(own) // _AT_ONCE + 1):
-            values = np.asarray(rows[part])
-            found[part] = ((values >= low) & (values <= high)).all(axis=1)
-    (low, high), scores = _shared(p @ delta, q @ delta), rows @ delta
+    """Whether each new row is in a matched region, and within both samples' range there; so is its score."""
+    places = support.places(encoded, rows)
+    found = (support.matched & (support.shares[:, 0] > 0))[places]
+    bulk = (problem.a > 0) & ~support.mask(0, len(problem.a)), problem.b > 0
+    for k in np.unique(places[found]):
+        in_p, in_q = support.left_out[k - 1].rows if k else bulk
+        own, q = places == k, problem.Q[in_q]
+        for sample in [q] if problem.design.exact_target else [problem.P[in_p], q]:
+            found[own] &= _in_range(rows[own], sample)
+            found[own] &= k > 0 or _in_range(rows[own] @ delta[:, None], sample @ delta[:, None])
     if support.mask(0, len(problem.a), Reason.BEYOND).any():  # the denominator is known to end there
-        high = np.max(q @ delta, keepdims=True)
-    return found & ((places > 0) | ((scores >= low) & (scores <= high)))
+        found &= (places > 0) | (rows @ delta <= np.max(problem.Q[problem.b > 0] @ delta))
+    return found
 
 
-def _range(rows: Array) -> Range:
-    """Widened by about what doubling the rows would add to it."""
-    low, high = rows.min(axis=0), rows.max(axis=0)
-    margin = (high - low) / np.log2(2 * len(rows))
-    return low - margin, high + margin
-
-
-def _shared(p: Array, q: Array) -> Range:
-    (p_low, p_high), (q_low, q_high) = _range(p), _range(q)
-    return np.maximum(p_low, q_low), np.minimum(p_high, q_high)
-
-
-def _of_group(problem: Problem, rows: tuple[Indices, ...], bulk: Range) -> Range:
-    """Its own range where it lies apart. A few rows say little about the other features, so the bulk's counts too."""
-    own = np.vstack([problem.P[rows[0]], problem.Q[rows[1]]])
-    low, high = own.min(axis=0), own.max(axis=0)
-    apart = (low > bulk[1]) | (high < bulk[0])
-    return np.where(apart, low, np.minimum(low, bulk[0])), np.where(apart, high, np.maximum(high, bulk[1]))
+def _in_range(rows: Array, sample: Array) -> Mask:
+    """The sample's range is widened by about what doubling its rows would add."""
+    low, high = sample.min(axis=0), sample.max(axis=0)
+    margin = (high - low) / np.log2(2 * len(sample))
+    parts = (np.asarray(rows[start : start + _AT_ONCE]) for start in range(0, len(rows), _AT_ONCE))
+    return np.concatenate([((part >= low - margin) & (part <= high + margin)).all(axis=1) for part in parts])

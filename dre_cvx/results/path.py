@@ -1,6 +1,6 @@
 """Solutions along a grid."""
 
-from collections.abc import Iterator
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -29,7 +29,7 @@ def _across(name: str) -> Any:
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Path(Frozen, Displayed):
+class Path(Frozen, Displayed, Sequence[Solution | None]):
     """The result of `path`: a sequence with a `Solution` for each value, or None where there is none.
 
     Attributes
@@ -59,10 +59,7 @@ class Path(Frozen, Displayed):
     def __len__(self) -> int:
         return len(self.solutions)
 
-    def __iter__(self) -> Iterator[Solution | None]:
-        return iter(self.solutions)
-
-    def __getitem__(self, index: int) -> Solution | None:
+    def __getitem__(self, index: Any) -> Any:
         return self.solutions[index]
 
     @property

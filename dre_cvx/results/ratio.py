@@ -1,42 +1,33 @@
 """A ratio apart from the rows that it was fitted to, and its form as JSON."""
 
 import json
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from enum import Enum
 from os import PathLike
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Literal
 
 import numpy as np
 
-from .._utils import Array, Displayed, Frozen, Table, counted, quoted
+from .._utils import Array, Displayed, Frozen, Table, quoted
 from ..errors import DataWarning, warn
 from ..losses import Divergence
 from ..storage import FORMAT, Stored, load
 from ..tables import MAX_FEATURE_BYTES, Design, Support, log_share_ratios
 
 # All that an export may hold, so that loading one runs no code but ours.
-_KINDS = {
-    "Ratio",
-    "Design",
-    "Encoder",
-    "Layout",
-    "Basis",
-    "Derivation",
-    "Derived",
-    "Support",
-    "LeftOut",
-    "Reason",
-}
-_KINDS |= {"Region", "Decay", "KL", "ChiSquared", "EmpiricalLikelihood", "Bounded"}
+_KINDS = {"Design", "Encoder", "Layout", "Basis", "Derivation", "Derived"}
+_KINDS |= {"Support", "LeftOut", "Reason", "Region", "Decay"}
+_KINDS |= {"KL", "ChiSquared", "EmpiricalLikelihood", "Bounded"}
 
 
-class Evaluated:
-    """What a `Solution` and a `Ratio` share."""
+class Ratio(Frozen, Displayed):
+    """A fitted ratio, without its data or its certificate: the result of `load_ratio`. A `Solution` is one too."""
 
-    @property
-    def _ratio(self) -> "Ratio":
-        raise NotImplementedError
+    design: Design
+    support: Support
+    divergence: Divergence
+    pieces: tuple[Any, ...]  # δ, the origin and the intercept in each region; None where it is flat
 
     def ratio(self, X: Any, unknown: Literal["raise", "nan"] = "raise") -> Array:
         """The estimate of p(x)/q(x) for each row of `X`. Where it overflows to inf, use `log_ratio`.
@@ -64,16 +55,15 @@ class Evaluated:
         """
         if unknown not in ("raise", "nan"):
             raise ValueError(f"unknown takes 'raise' or 'nan', not {unknown!r}.")
-        own = self._ratio
-        encoded = own.design.encoded(X, lenient=unknown == "nan")
-        rows = own.design.features(encoded) - own.pieces[0][1]
-        places = own.support.places(encoded, rows)
-        found = log_share_ratios(own.support.shares)[places]
+        encoded = self.design.encoded(X, lenient=unknown == "nan")
+        rows = self.design.features(encoded) - self.pieces[0][1]
+        places = self.support.places(encoded, rows)
+        found = log_share_ratios(self.support.shares)[places]
         for k in np.flatnonzero(np.bincount(places)):
-            if own.pieces[k] is not None:
-                (delta, origin, intercept), here = own.pieces[k], places == k
+            if self.pieces[k] is not None:
+                (delta, origin, intercept), here = self.pieces[k], places == k
                 scores = (encoded[here] - origin) @ delta if k else (rows @ delta)[here]
-                found[here] += own.divergence.log_ratio(scores + intercept)
+                found[here] += self.divergence.log_ratio(scores + intercept)
         return found
 
     def to_json(self) -> str:
@@ -88,47 +78,19 @@ class Evaluated:
         >>> dre.load_ratio(dre.fit([0, 1, 1, 1], [0, 1], nu=1).to_json()).ratio([0, 1]).round(6)
         array([0.5, 1.5])
         """
-        text, design = (
-            json.dumps({"dre_cvx": FORMAT, "ratio": _written(self._ratio)}, allow_nan=False),
-            self._ratio.design,
-        )
+        design = replace(self.design.unlabelled(), unanswered=())
+        support = Support(tuple(replace(group, rows=()) for group in self.support.left_out))
+        parts = {"design": design, "support": support, "divergence": self.divergence, "pieces": self.pieces}
+        written = {name: _written(part) for name, part in parts.items()}
         if design.basis is not None and design.basis.width:
-            warn(
-                "A kernel's centres are rows of the denominator, so this export holds those rows.",
-                DataWarning,
-            )
+            warn("A kernel's centres are rows of the denominator, so this holds those rows.", DataWarning)
         if labels := [name for name in design.encoder.identifiers if design.levels_of(name)]:
-            warn(
-                f"This export holds the values of the identifier {quoted(labels)}, as its levels.",
-                DataWarning,
-            )
-        return text
-
-
-@dataclass(frozen=True, repr=False, eq=False)
-class Ratio(Frozen, Evaluated, Displayed):
-    """The result of `load_ratio`. Its `ratio` and `log_ratio` are those of the solution that it came from."""
-
-    design: Design
-    support: Support
-    pieces: tuple[Any, ...]  # δ, the origin and the intercept in each region; None where it is flat
-    divergence: Divergence
-
-    @classmethod
-    def of(cls, design: Design, support: Support, *rest: Any) -> Self:
-        groups = tuple(replace(group, rows=()) for group in support.left_out)
-        return cls(replace(design.unlabelled(), unanswered=()), Support(groups), *rest)
-
-    @property
-    def _ratio(self) -> Self:
-        return self
+            warn(f"This holds the values of the identifier {quoted(labels)}, as its levels.", DataWarning)
+        return json.dumps({"dre_cvx": FORMAT, **written}, allow_nan=False)
 
     def _blocks(self) -> list[str | Table]:
         rows = list(zip(self.design.names, self.pieces[0][0].tolist(), strict=True))
-        title = (
-            f"Density ratio p/q in {counted(len(self.pieces), 'region')}, without its data or its certificate"
-        )
-        return [title, Table(["feature", "δ"], rows)]
+        return ["Density ratio p/q, without its data or its certificate", Table(["feature", "δ"], rows)]
 
 
 def load_ratio(source: str | PathLike[str]) -> Ratio:
@@ -152,14 +114,13 @@ def load_ratio(source: str | PathLike[str]) -> Ratio:
     """
     is_text = isinstance(source, str) and source.lstrip().startswith("{")
     try:
-        whole = json.loads(str(source) if is_text else Path(source).read_bytes())
-        found = _read(whole["ratio"], whole["dre_cvx"])
+        parts = json.loads(str(source) if is_text else Path(source).read_bytes())
+        version = parts.pop("dre_cvx")
+        found = load(version, "Ratio", {name: _read(part, version) for name, part in parts.items()})
         if len(found.design.names) != len(found.pieces[0][0]):
             raise ValueError("its features and coefficients differ in number")
     except (AttributeError, LookupError, TypeError, ValueError) as error:
-        raise ValueError(
-            f"load_ratio takes what solution.to_json() gave, but this is not that: {error!r}."
-        ) from error
+        raise ValueError(f"load_ratio takes what solution.to_json() gave, but found {error!r}.") from error
     return found
 
 
@@ -173,9 +134,7 @@ def _written(value: Any) -> Any:
     if not isinstance(value, Stored | Enum):
         return value.item() if isinstance(value, np.generic) else value
     if kind not in _KINDS or not type(value).__module__.startswith(__name__.partition(".")[0]):
-        raise ValueError(
-            "Features or a divergence of your own are code, which JSON cannot hold. Pickle the solution."
-        )
+        raise ValueError("Your own features or divergence are code, which JSON cannot hold. Use a pickle.")
     if isinstance(value, Enum):
         return {kind: value.value}
     names = value.__dataclass_fields__  # type: ignore[attr-defined]

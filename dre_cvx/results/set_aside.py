@@ -1,15 +1,16 @@
 """Every row that a fit left out, and why."""
 
+from collections.abc import Iterable
+from itertools import product, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
-from .._utils import Array, Displayed, Indices, Table, counted
+from .._utils import Displayed, Indices, Table, counted
 from ..objective import Scores
-from ..problems import Problem
 from ..storage import stored
 from .answer import Answer
-from .summary import by_source
 from .words import SAMPLES, why_left_out
 
 _TIED = "it ties on the threshold with rows that lose most of their weight"
@@ -32,47 +33,45 @@ class SetAside(Displayed, tuple[Row, ...]):
     """
 
     def _blocks(self) -> list[str | Table]:
-        rows = [[row.table, str(row.label), row.reason, row.column or ""] for row in self[: Table.limit]]
-        rest = len(self) - len(rows)
-        more = [f"{rest} more; index it, or make a data frame of it, for the rest."] * bool(rest)
-        return [f"{counted(len(self))} set aside", Table(["table", "label", "reason", "column"], rows), *more]
+        rows = [[row.table, str(row.label), row.reason, row.column or ""] for row in self]
+        note = "Index it, or make a data frame of it, for those."
+        return [
+            f"{counted(len(self))} set aside",
+            Table(["table", "label", "reason", "column"], rows, note=note),
+        ]
 
 
 def set_aside(solution: Answer) -> SetAside:
     """The rows that the problem leaves out, those that each side trims, and those that are tied and mostly trimmed."""
-    problem, delta, tied = solution.problem, solution.delta, _mostly_trimmed_tie(solution)
-    trimmed = solution.trimmed & (problem.a > 0), solution.trimmed_q & (problem.b > 0)
-    groups = [
-        (k, rows, why_left_out(group.reason, k), [group.column] * len(rows))
-        for group in problem.support.left_out
-        for k, rows in enumerate(group.rows)
-    ]
-    sides = problem.program.at(delta).sides
-    for k, (scores, mask) in enumerate(zip(sides, trimmed, strict=False)):
-        rows = np.flatnonzero(mask)
-        reason = "its ratio is too low" if k else "its ratio is too high"
-        groups.append((k, rows, reason, _largest(problem, delta, scores, rows)))
-    groups.append((0, tied, _TIED, _largest(problem, delta, sides[0], tied)))
-    found = []
-    for sample, rows, reason, columns in groups:
-        labels = rows if (index := problem.design.indexes[sample]) is None else index[rows]
-        found += [
-            Row(SAMPLES[sample], label, reason, c, int(i))
-            for label, c, i in zip(labels.tolist(), columns, rows, strict=True)
-        ]
+    problem, found = solution.problem, list[Row]()
+
+    def add(sample: int, rows: Indices, reason: str, columns: Iterable[str | None]) -> None:
+        index = problem.design.indexes[sample]
+        labels = rows if index is None else index[rows]
+        for label, column, position in zip(labels.tolist(), columns, rows.tolist(), strict=False):
+            found.append(Row(SAMPLES[sample], label, reason, column, position))
+
+    for group, sample in product(problem.support.left_out, (0, 1)):
+        add(sample, group.rows[sample], why_left_out(group.reason, sample), repeat(group.column))
+    sides = problem.program.at(solution.delta).sides
+    for sample, (scores, trimmed) in enumerate(
+        zip(sides, [solution.trimmed, solution.trimmed_q], strict=False)
+    ):
+        rows = np.flatnonzero(trimmed & (scores.side.masses > 0))
+        add(sample, rows, f"its ratio is too {'low' if sample else 'high'}", _largest(solution, scores, rows))
+    # A repeated code is trimmed as one: its rows sit on the threshold, and none is above it.
+    tied = solution.certificate.on
+    are_many = solution.delta.any() and problem.p.counts[tied].sum() > len(solution.delta) + 1
+    if are_many and solution.weights[tied].sum() < problem.a[tied].sum() / 2:
+        add(0, tied, _TIED, _largest(solution, sides[0], tied))
     return SetAside(found)
 
 
-def _mostly_trimmed_tie(solution: Answer) -> Indices:
-    """A repeated code is trimmed as one: its rows sit on the threshold, and none is above it."""
-    problem, tied = solution.problem, solution.certificate.on
-    is_atom = solution.delta.any() and problem.p.counts[tied].sum() > len(solution.delta) + 1
-    return tied if is_atom and 2 * solution.weights[tied].sum() < problem.a[tied].sum() else tied[:0]
-
-
-def _largest(problem: Problem, delta: Array, scores: Scores, rows: Indices) -> list[Any]:
+def _largest(solution: Answer, scores: Scores, rows: Indices) -> list[str | None]:
     """For each row, the source column whose features add most to its score."""
-    names, parts = by_source(problem, scores.side.sign * delta)
-    if not names:
+    delta, used = scores.side.sign * solution.delta, np.flatnonzero(solution.delta)
+    if not len(used):
         return [None] * len(rows)
-    return [names[k] for k in (scores.side.rows[rows] @ parts - scores.mean @ parts).argmax(axis=1)]
+    names, which = np.unique(np.array(list(solution.design.sources.values()))[used], return_inverse=True)
+    parts = sparse.csr_array((delta[used], (used, which)), shape=(len(delta), len(names)))
+    return names[(scores.side.rows[rows] @ parts - scores.mean @ parts).argmax(axis=1)].tolist()

@@ -2,13 +2,13 @@
 
 from functools import cached_property
 
-from .._utils import Displayed, Table
+from .._utils import Table
 from .answer import Answer
 from .set_aside import SetAside, set_aside
-from .summary import FitSummary, notes, report, summarise
+from .summary import FitSummary, notes, report, stated, summarise
 
 
-class Solution(Answer, Displayed):
+class Solution(Answer):
     """An estimate of p/q, r(x) = exp(δ·f(x)) / N(δ), which averages 1 over the denominator sample.
 
     `ratio` and `log_ratio` evaluate it, `supported` says where it rests on data, `summary` explains it, and `to_json`
@@ -94,4 +94,4 @@ class Solution(Answer, Displayed):
         return summarise(self)
 
     def _blocks(self) -> list[str | Table]:
-        return [*report(self), *self.notes]
+        return [*report(self), *self.notes, stated(self)]

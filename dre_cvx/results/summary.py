@@ -1,23 +1,22 @@
 """What is shown of a solution: its report, and the summary of what the fit did to the samples."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 from scipy.special import rel_entr
 
-from .._utils import Array, Displayed, Frozen, Indices, Table, counted, listing, spaced_rows
-from ..problems import Problem
+from .._utils import Array, Displayed, Frozen, Indices, Table, counted, listing
 from . import words
 from .answer import Answer
 from .explanations import why_zero
-from .groups import Groups, percent
+from .groups import Group, Groups
+from .words import percent
 
 _LISTED, _NAMED = 8, 5  # rows, and columns
 _VISIBLE_WEIGHT = 1e-6  # less is a solver's noise
-_FAR = 6  # spreads
 _CONSTANT = 1e-12  # a standard deviation, in spreads, that is rounding
 
 
@@ -58,14 +57,15 @@ class FitSummary(Frozen, Displayed):
             [name, value, f"{self.balance_before[name]:+z.3f}", f"{self.balance_after[name]:+z.3f}"]
             for name, value in self.coefficients.items()
         ]
-        cut = []
-        if len(rows) > 40 and self._order is not None:
-            rows = [rows[k] for k in self._order]
-            cut = [
-                "Those are the largest, per standard deviation; .coefficients and .balance_after have them all."
-            ]
         header = ["feature", "δ", "mean difference before (sd)", "after"]
-        return [*self._opening, Table(header, rows, limit=40), *cut, *self._closing]
+        return [*self._opening, _by_feature(header, rows, self._order, limit=40), *self._closing]
+
+
+def _by_feature(header: list[str], rows: Sequence[Any], order: Indices | None, limit: int) -> Table:
+    """If some rows are cut, the others come in this `order`."""
+    if order is None or len(rows) <= limit:
+        return Table(header, rows, limit)
+    return Table(header, [rows[k] for k in order], limit, "They matter less; .coefficients has them all.")
 
 
 def notes(solution: Answer) -> tuple[str, ...]:
@@ -73,7 +73,6 @@ def notes(solution: Answer) -> tuple[str, ...]:
     found = [
         *words.on_tables(problem),
         *words.on_left_out(problem.support),
-        *["solution.set_aside lists them."] * bool(problem.support.left_out),
         *words.on_decisions(solution.decisions),
         *words.on_constant_columns(problem),
     ]
@@ -86,37 +85,42 @@ def notes(solution: Answer) -> tuple[str, ...]:
     return tuple(found)
 
 
+def report(solution: Answer) -> list[str | Table]:
+    """The verdict, the coefficients and the rows left out."""
+    table = _by_feature(["feature", "δ"], [*solution.coefficients.items()], _order(solution), Table.limit)
+    return [*_verdict(solution), table, *_rows(solution)]
+
+
 def summarise(solution: Answer) -> FitSummary:
-    problem, groups, (p, q) = solution.problem, solution.groups, solution.problem.given
-    kept, u = reweighted(solution)
-    with np.errstate(over="ignore", invalid="ignore"):  # at a sentinel
-        sd = np.sqrt(q.variances)
-    sd = np.where(sd > _CONSTANT * problem.spread, sd, problem.spread)
-    sd[np.isinf(sd)] = np.nan
-    before, after = (
-        dict(zip(problem.feature_names, (difference / sd).tolist(), strict=True))
-        for difference in (p.mean - q.mean, kept @ p.rows - u @ q.rows)
-    )
-    size, carried_by = q.effective_size(u), _divergence_by_column(groups)
+    problem, q = solution.problem, solution.problem.given[1]
+    before, after = (dict(zip(problem.feature_names, row, strict=True)) for row in balance(solution).tolist())
+    size, parts = q.effective_size(reweighted(solution)[1]), _divergence_by_column(solution.groups)
     worth = (
         f"The reweighted denominator is worth {size:.1f} of its {counted(q.size)} (effective sample size)."
     )
     said = dict.fromkeys([*notes(solution), *words.concerns(problem, solution.delta, solution.certificate)])
-    *opening, stated = _opening(solution)
-    opening += _shift(problem, solution.delta, solution.weights, carried_by)
     return FitSummary(
         solution.coefficients,
         before,
         after,
         solution.trimmed_index,
         size,
-        (*opening, *_regions(groups), _trimming(solution), *said, worth),
-        (stated, _value(solution)),
+        (*_verdict(solution), *_shift(solution, parts), *_rows(solution), *said, worth),
+        (stated(solution),),
         solution.trimmed_index_q,
-        _by_effect(problem, solution.delta),
-        sum(carried_by.values()),
-        carried_by,
+        _order(solution),
+        sum(parts.values()),
+        parts,
     )
+
+
+def balance(solution: Answer) -> Array:
+    """Two rows: each feature's difference of means before and after reweighting, in the denominator's sd."""
+    (p, q), (kept, u), spread = solution.problem.given, reweighted(solution), solution.problem.spread
+    with np.errstate(over="ignore", invalid="ignore"):  # at a sentinel
+        sd = np.sqrt(q.variances)
+    sd = np.where(sd > _CONSTANT * spread, sd, spread)
+    return np.array([p.mean - q.mean, kept @ p.rows - u @ q.rows]) / np.where(sd < np.inf, sd, np.nan)
 
 
 def reweighted(solution: Answer) -> tuple[Array, Array]:
@@ -133,33 +137,26 @@ def reweighted(solution: Answer) -> tuple[Array, Array]:
     return kept, u
 
 
-def report(solution: Answer) -> list[str | Table]:
-    """The verdict, the coefficients and the trimmed rows."""
-    rows, cut = list(solution.coefficients.items()), []
-    if len(rows) > Table.limit:
-        rows = [rows[k] for k in _by_effect(solution.problem, solution.delta)]
-        cut = ["Those are the largest, per standard deviation; solution.coefficients has them all."]
-    return [
-        *_opening(solution),
-        Table(["feature", "δ"], rows),
-        *cut,
-        *_regions(solution.groups),
-        f"{_value(solution)} {_trimming(solution)}",
-    ]
-
-
-def _regions(groups: Groups) -> list[Table]:
-    return [groups.table()] if len(groups) > 1 else []
-
-
-def _opening(solution: Answer) -> list[str]:
+def stated(solution: Answer) -> str:
     how = f"{solution.method} with {solution.solver}" if solution.solver else solution.method
-    title = f"Density ratio p/q, {solution.certificate.verdict}"
-    return [*words.unmatched(solution.groups), title, f"{solution.problem!r}, method {how}."]
+    value = f"Objective {solution.objective:.6g}, threshold {solution.threshold:.4g}"
+    return f"{solution.problem!r}, method {how}. {value}."
 
 
-def _value(solution: Answer) -> str:
-    return f"Objective {solution.objective:.6g}, threshold {solution.threshold:.4g}."
+def _verdict(solution: Answer) -> list[str]:
+    return [*words.unmatched(solution.groups), f"Density ratio p/q, {solution.certificate.verdict}"]
+
+
+def _rows(solution: Answer) -> list[str | Table]:
+    regions = [[g.name, percent(g.share_p), percent(g.share_q), g.ratio, _within(g)] for g in solution.groups]
+    table = Table(["region", "numerator", "denominator", "ratio", "within it"], regions)
+    return [table, _trimming(solution)] if len(regions) > 1 else [_trimming(solution)]
+
+
+def _within(group: Group) -> str:
+    if group.solution is not None:
+        return "a certified fit" if group.certificate.ok else "a fit that is not certified"
+    return "flat" if group.matched or not group.share_p else "unmatched"
 
 
 def _trimming(solution: Answer) -> str:
@@ -185,20 +182,15 @@ def _counted(rows: Any, total: int, sample: str) -> str:
     return f"{len(rows)} of {counted(total, f'{sample} row')}" + f": {some}" * bool(some)
 
 
-def _by_effect(problem: Problem, delta: Array) -> Indices:
-    """The features, largest first by |δ| times a standard deviation that outliers do not inflate."""
-    used, effects = np.flatnonzero(delta), np.zeros(len(delta))
-    rows = np.vstack([each.rows[spaced_rows(each.masses, 1000)][:, used] for each in problem.pair])
-    reach = _FAR * problem.spread[used]
-    effects[used] = np.abs(delta[used]) * (rows - np.median(rows, axis=0)).clip(-reach, reach).std(axis=0)
-    return np.argsort(-effects, kind="stable")
+def _divergence_by_feature(fit: Answer) -> Array:
+    """KL(p‖q) in proportion to δ_k times the move in feature k's mean; those add up to KL(p‖q) + KL(q‖p)."""
+    u, b = fit.problem.tilted(fit.delta).u, fit.problem.undecayed[1].masses
+    parts = fit.delta * ((u - b) @ fit.problem.Q)
+    return parts * rel_entr(u, b).sum() / parts.sum() if parts.sum() > 0 else 0 * fit.delta
 
 
-def by_source(problem: Problem, delta: Array) -> tuple[list[str], Any]:
-    """The source columns that δ uses, and the matrix that takes a row to each one's part of its score."""
-    used = np.flatnonzero(delta)
-    names, which = np.unique(np.array(list(problem.design.sources.values()))[used], return_inverse=True)
-    return names.tolist(), sparse.csr_array((delta[used], (used, which)), shape=(len(delta), len(names)))
+def _order(solution: Answer) -> Indices:
+    return np.argsort(-np.abs(_divergence_by_feature(solution)), kind="stable")
 
 
 def _divergence_by_column(groups: Groups) -> dict[str, float]:
@@ -214,23 +206,15 @@ def _divergence_by_column(groups: Groups) -> dict[str, float]:
             split_p, split_q = (np.array([w[k], w[0] + w[k + 1 :].sum()]) for w in (p, q))
             expected = split_q / split_q.sum() * split_p.sum()
             parts[group.column or "the score"] += rel_entr(split_p, expected).sum()
-        if group.solution is not None:
-            parts.update({name: p[k] * part for name, part in _fitted_parts(group.solution).items()})
+        if fit := group.solution:
+            for source, part in zip(fit.design.sources.values(), _divergence_by_feature(fit), strict=True):
+                parts[source] += p[k] * part
     return {name: float(part) for name, part in parts.most_common() if part}
 
 
-def _fitted_parts(fit: Any) -> dict[str, float]:
-    """In proportion to δ_k times the move in feature k's mean; those products add up to KL(p‖q) + KL(q‖p)."""
-    problem = fit.problem
-    u, b = problem.tilted(fit.delta).u, problem.undecayed[1].masses
-    names, scores = by_source(problem, fit.delta)
-    parts = (u - b) @ problem.Q @ scores
-    total = parts.sum()
-    return dict(zip(names, parts * rel_entr(u, b).sum() / total, strict=True)) if total > 0 else {}
-
-
-def _shift(problem: Problem, delta: Array, weights: Array, parts: dict[str, float]) -> list[str]:
+def _shift(solution: Answer, parts: dict[str, float]) -> list[str]:
     """How large the fitted shift is, and which columns carry it."""
+    problem, delta, weights = solution.problem, solution.delta, solution.weights
     if not (parts and weights.any()):
         return []
     divergence = max(sum(parts.values()), 0)
@@ -243,8 +227,6 @@ def _shift(problem: Problem, delta: Array, weights: Array, parts: dict[str, floa
     ranked = [f"{name} ({part:.3g})" for name, part in list(parts.items())[:_NAMED]]
     if rest := list(parts.values())[_NAMED:]:
         ranked.append(f"{len(rest)} more ({sum(rest):.3g})")
-    apart = np.sqrt(2 * divergence)
-    size = (
-        f"The shift is a KL divergence of {divergence:.3g}, as between normals {apart:.2g} sd apart{caveat}."
-    )
+    apart = f"as between normals {np.sqrt(2 * divergence):.2g} sd apart"
+    size = f"The shift is a KL divergence of {divergence:.3g}, {apart}{caveat}."
     return [size, f"It is carried by {', '.join(ranked)}."] if len(problem.design.columns) > 1 else [size]

@@ -1,6 +1,6 @@
 """Sentences for what was done to the tables and what `fit` decided, made from the records and read by no code."""
 
-from typing import Any
+from itertools import product
 
 import numpy as np
 
@@ -9,23 +9,25 @@ from ..kkt import Certificate
 from ..problems import Problem
 from ..tables import ROLES, Reason, Samples, Support, on_identifiers
 from .decisions import Cause, Decisions, Outliers, Ridge
-from .groups import Groups, percent
+from .groups import Groups
 
 _FEW = 0.01  # of the denominator
 _NO_WEIGHT = 1e-7  # what a conic solver leaves of weights that are 0
 SAMPLES = ("numerator", "denominator")
 
 
+def percent(share: float) -> str:
+    return f"{100 * share:.4g}%" if share > 0.99 else f"{100 * share:.3g}%"
+
+
 def why_left_out(reason: Reason, sample: int) -> str:
+    lacked = ("the denominator has none like it", "the numerator has none like it, so its ratio is 0")
     return {
         Reason.EMPTY: "empty",
         Reason.FADED: "decay=True left it no weight",
         Reason.FAR: "a gap sets it apart from the other values",
         Reason.UNUSUAL: "it is off the value that most of its column holds",
-        Reason.ONE_SIDED: (
-            "the denominator has none like it",
-            "the numerator has none like it, so its ratio is 0",
-        )[sample],
+        Reason.ONE_SIDED: lacked[sample],
     }[reason]
 
 
@@ -60,13 +62,9 @@ def on_tables(samples: Samples) -> list[str]:
     if design.exact_target:
         found.append("The numerator is known margins, so it adds no noise.")
     if names := design.sources_of([k for k, _ in design.unanswered]):
-        found.append(
-            f"Those with no answer to {quoted(names)} keep their share, and it holds among the rest."
-        )
+        found.append(f"Those with no answer to {quoted(names)} keep their share; it holds among the rest.")
     if samples.support.decay:
-        found.append(
-            "decay=True faded the far rows of both samples, so their means need not balance exactly."
-        )
+        found.append("decay=True faded both samples' far rows, so their means need not balance exactly.")
     return found
 
 
@@ -80,33 +78,25 @@ def on_levels(problem: Problem) -> list[str]:
 
 def on_left_out(support: Support) -> list[str]:
     """A sentence for each sample and reason."""
-    merged: dict[tuple[Reason, int], list[Any]] = {}
-    for group in support.left_out:
-        for sample in (k for k, rows in enumerate(group.rows) if len(rows)):
-            merged.setdefault((group.reason, sample), []).append(group)
     notes = []
-    for (reason, sample), groups in merged.items():
-        count = sum(len(group.rows[sample]) for group in groups)
-        columns = list(dict.fromkeys(group.column for group in groups if group.column))
-        where = f", in {listing(columns)}" if columns else ""
-        notes.append(
-            f"Set aside {count} of the {SAMPLES[sample]}'s rows{where}: {why_left_out(reason, sample)}."
-        )
+    for reason, sample in product(Reason, (0, 1)):
+        groups = [group for group in support.left_out if group.reason is reason and len(group.rows[sample])]
+        if count := sum(len(group.rows[sample]) for group in groups):
+            columns = listing(list(dict.fromkeys(group.column for group in groups if group.column)))
+            rows = f"{count} of the {SAMPLES[sample]}'s rows{columns and f', in {columns}'}"
+            notes.append(f"Set aside {rows}: {why_left_out(reason, sample)}.")
     return notes
 
 
 def on_decisions(decisions: Decisions) -> list[str]:
     found, outliers, curve = list(decisions.remarks), decisions.outliers, decisions.nu_curve
     if decisions.support and any(group.matched and group.shares[0] for group in decisions.support.left_out):
-        found.append(
-            "Groups that both tables have are out of δ only: they keep their share in ratios and estimates."
-        )
+        found.append("Groups that both tables have are out of δ, but not of ratios and estimates.")
     if decisions.numerator is not None:
         found.append(f"The numerator is the rows with y = {decisions.numerator!r}.")
     if decisions.ridge and (reason := _why_ridge(decisions.ridge)):
-        found.append(
-            f"A ridge penalty was added, as {reason}; penalty=None turns that off. Weights and estimates do without it."
-        )
+        remedy = "penalty=None turns that off. Weights and estimates do without it."
+        found.append(f"A ridge penalty was added, as {reason}; {remedy}")
     if outliers and curve:
         found.append(_on_outliers(outliers, curve.chosen < 1))
     if curve and not (outliers and curve.fits):

@@ -1,6 +1,5 @@
 """Certified solutions along a grid of a share, a threshold or λ."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, cast
 
@@ -17,7 +16,6 @@ from .attempts import certified, require_problem
 
 _RIDGE_SPAN, _LASSO_SPAN = 1e-5, 1e-2  # a default grid's last λ over its first
 _BYTES_A_POINT, _ALWAYS_ALLOWED = 5000, 1000
-_NEGLIGIBLE = 1e-9  # a λ_max, in spreads, that is 0
 
 
 def path(
@@ -72,46 +70,10 @@ def path(
     """
     require_problem(problem, "path")
     grids = {"nu": nu, "lam": lam, "t0": t0, "nu_p": nu_p, "nu_q": nu_q, "t0_p": t0_p, "t0_q": t0_q}
-    given = {name: grid for name, grid in grids.items() if grid is not None}
-    if len(given) > 1:
-        raise ValueError(f"path takes a grid for one parameter, not for {' and '.join(given)}.")
-    _require_room(problem, sum(map(np.size, given.values())) if given else as_count(points, "points"))
-    if given:
-        parameter, stops = given.popitem()
-    elif isinstance(problem.penalty, Tunable):
-        parameter, stops = "lam", lambda_grid(problem, points)
-    else:
-        parameter, stops = _trimming_grid(problem, points)
-    result = _path(problem, parameter, _as_grid(stops, parameter), tol, progress)
+    default = "lam" if isinstance(problem.penalty, Tunable) else _trimming(problem)
+    result = _path(problem, *_axis(problem, grids, default, points), tol, progress)
     _warn_of(result.failed)
     return result
-
-
-def _path(problem: Problem, parameter: str, values: Array, tol: float, progress: bool) -> Path:
-    order = np.argsort(-values, kind="stable")
-    walked = list(with_progress(walk(problem, parameter, values[order], tol), "path", len(order), progress))
-    outcomes = [walked[k] for k in np.argsort(order)]
-    solutions = tuple(each if isinstance(each, Solution) else None for each in outcomes)
-    failed = np.array([each is NotCertifiedError for each in outcomes])
-    return Path(parameter, values, solutions, problem.feature_names, (len(problem.P), len(problem.Q)), failed)
-
-
-def _warn_of(failed: Mask) -> None:
-    if failed.any():
-        warn(
-            f"{failed.sum()} of {counted(failed.size, 'point')} could not be certified, and stayed empty; see .failed.",
-            NotCertifiedWarning,
-        )
-
-
-def _require_room(problem: Problem, points: int) -> None:
-    """Each point keeps its solution, with a weight for each row."""
-    needed = points * (_BYTES_A_POINT + 16 * (len(problem.P) + len(problem.Q) + len(problem.spread)))
-    if points > _ALWAYS_ALLOWED and needed > problem.program.limit:
-        raise TooLargeError(
-            f"{points:,} points would keep about {needed / 1e9:.3g} GB of solutions, over the limit of "
-            f"{problem.program.limit / 1e9:.3g} GB. Use fewer points, or raise max_feature_bytes."
-        )
 
 
 def grid(
@@ -148,77 +110,96 @@ def grid(
     """
     require_problem(problem, "grid")
     if problem.penalty is None or (lam is None and not isinstance(problem.penalty, Tunable)):
-        raise ValueError(
-            "grid needs a problem with a penalty, such as dre.L1(1); for your own, pass lam too."
-        )
-    if nu is not None and t0 is not None:
-        raise ValueError("grid takes values for nu or for t0, not both.")
-    points = as_count(points, "points")
-    if nu is None and t0 is None:
-        _require_room(problem, points)
-        parameter, stops = _trimming_grid(problem, points)
-    else:
-        parameter, stops = ("nu", nu) if t0 is None else ("t0", t0)
-    _require_room(problem, np.size(stops) * (points if lam is None else np.size(lam)))
-    values = _as_grid(stops, parameter)
-    problems = [varied(problem, parameter, value) for value in values]
-    strengths = lambda_grid(problems[values.argmax()], points) if lam is None else _as_grid(lam, "lam")
-    paths = (_path(row, "lam", strengths, tol, False) for row in problems)
-    result = Grid(parameter, values, tuple(with_progress(paths, "grid", len(values), progress)))
+        raise ValueError("grid needs a penalty, such as dre.L1(1); for your own, pass lam too.")
+    parameter, values = _axis(problem, {"nu": nu, "t0": t0}, _trimming(problem), points)
+    _, strengths = _axis(varied(problem, parameter, values.max()), {"lam": lam}, "lam", points, len(values))
+    rows = [varied(problem, parameter, value) for value in values]
+    paths = [_path(row, "lam", strengths, tol, False) for row in with_progress(rows, "grid", show=progress)]
+    result = Grid(parameter, values, tuple(paths))
     _warn_of(result.failed)
     return result
 
 
-def _as_grid(stops: ArrayLike, parameter: str) -> Array:
-    if np.ndim(stops) > 1:
-        raise ValueError(
-            f"{parameter} takes a list of numbers; to vary one side, use nu_p, nu_q, t0_p or t0_q."
+def _trimming(problem: Problem) -> str:
+    return "t0" if "t0" in problem.parameters else "nu"
+
+
+def _axis(
+    problem: Problem, grids: dict[str, Any], default: str, points: int, repeats: int = 1
+) -> tuple[str, Array]:
+    """The one parameter that was given a grid, and its values; or else the `default` one."""
+    given = [name for name, stops in grids.items() if stops is not None]
+    if len(given) > 1:
+        raise ValueError(f"Give a grid for one parameter, not for {' and '.join(given)}.")
+    name = given[0] if given else default
+    size = np.size(grids[name]) if given else as_count(points, "points")
+    _require_room(problem, size * repeats)
+    if np.ndim(grids[name]) > 1:
+        raise ValueError(f"{name} takes a list of numbers; to vary one side, use nu_p, nu_q, t0_p or t0_q.")
+    if given:
+        return name, as_vector(grids[name], max(size, 1), name)
+    if name == "lam":
+        return name, lambda_grid(problem, size)
+    return name, np.geomspace(5, 0.1, size) if name == "t0" else np.linspace(1, 0.5, size)
+
+
+def _require_room(problem: Problem, points: int) -> None:
+    """Each point keeps its solution, with a weight for each row."""
+    needed = points * (_BYTES_A_POINT + 16 * (len(problem.P) + len(problem.Q) + len(problem.spread)))
+    if points > _ALWAYS_ALLOWED and needed > problem.program.limit:
+        raise TooLargeError(
+            f"{points:,} points would keep about {needed / 1e9:.3g} GB of solutions, over the limit of "
+            f"{problem.program.limit / 1e9:.3g} GB. Use fewer points, or raise max_feature_bytes."
         )
-    return as_vector(stops, max(np.size(stops), 1), parameter)
 
 
-def _trimming_grid(problem: Problem, points: int) -> tuple[str, Any]:
-    if "t0" in problem.parameters:
-        return "t0", np.geomspace(5, 0.1, points)
-    return "nu", np.linspace(1, 0.5, points)
+def _path(problem: Problem, parameter: str, values: Array, tol: float, progress: bool) -> Path:
+    """Solve from the largest value down, starting each time from the last two answers."""
+    varied(problem, parameter, values.min())  # a value out of range is refused before any work
+    solutions: list[Solution | None] = [None] * len(values)
+    failed, answers = np.zeros(len(values), dtype=bool), list[Array]()
+    for k in with_progress(np.argsort(-values, kind="stable"), "path", show=progress):
+        options = Options(start=_extrapolated(*answers[-2:]), progress=False)
+        try:
+            solutions[k] = found = certified(varied(problem, parameter, values[k]), options=options, tol=tol)
+            answers.append(found.delta)
+        except (UnboundedError, NotCertifiedError) as error:
+            failed[k] = isinstance(error, NotCertifiedError)
+    rows = len(problem.P), len(problem.Q)
+    return Path(parameter, values, tuple(solutions), problem.feature_names, rows, failed)
+
+
+def _extrapolated(older: Array | None = None, newer: Array | None = None) -> Array | None:
+    """One more step like the last, in which a coefficient stops at zero."""
+    if older is None or newer is None:
+        return older
+    guess = 2 * newer - older
+    return np.where(guess * newer > 0, guess, 0)
+
+
+def _warn_of(failed: Mask) -> None:
+    if failed.any():
+        some = f"{failed.sum()} of {counted(failed.size, 'point')}"
+        warn(f"{some} could not be certified, and stayed empty; see .failed.", NotCertifiedWarning)
 
 
 def varied(problem: Problem, parameter: str, value: float) -> Problem:
     """The problem with one parameter changed. "nu" stands for all of its shares."""
-    if parameter == "lam" and problem.penalty is not None:
+    if parameter == "lam":
         return with_lambda(problem, value)
     if levels := [name for name in problem.parameters if parameter in (name, name.partition("_")[0])]:
         return problem.replace(**dict.fromkeys(levels, value))
     pair = [rule.t0 for rule in problem.rules]
     if parameter in ("t0_p", "t0_q") and len(pair) == 2 and None not in pair:
         return problem.replace(t0=(value, pair[1]) if parameter == "t0_p" else (pair[0], value))
-    if parameter == "lam":
-        raise ValueError("A grid of lam needs a problem with a penalty, such as penalty=dre.L1(1).")
-    raise ValueError(
-        f"A {type(problem).__name__} has no {parameter}; give a grid for {' or '.join(problem.parameters)}."
-    )
-
-
-def walk(
-    problem: Problem, parameter: str, values: Array, tol: float = 1e-6
-) -> Iterator[Solution | type[DREError]]:
-    """Solve at each value in turn, starting from the last ones. Yield the solution, or the error's class."""
-    for end in (values.min(), values.max()):  # a value out of range is refused before any work
-        varied(problem, parameter, end)
-    done: list[tuple[float, Array]] = []
-    for value in values:
-        options = Options(start=_extrapolate(done, value), progress=False)
-        try:
-            solution = certified(varied(problem, parameter, value), options=options, tol=tol)
-        except (UnboundedError, NotCertifiedError) as error:
-            yield type(error)
-        else:
-            done.append((value, solution.delta))
-            yield solution
+    choices = " or ".join(problem.parameters)
+    raise ValueError(f"A {type(problem).__name__} has no {parameter}; give a grid for {choices}.")
 
 
 def with_lambda(problem: Problem, lam: float) -> Any:
     """The problem with its penalty at the strength λ. A user's own counts as having the strength 1."""
+    if problem.penalty is None:
+        raise ValueError("A grid of lam needs a problem with a penalty, such as penalty=dre.L1(1).")
     if isinstance(problem.penalty, Tunable):
         return problem.replace(penalty=replace(problem.penalty, lam=lam))
     lam = as_number(lam, "lam", "a finite λ ≥ 0", lambda v: 0 <= v < np.inf)
@@ -240,30 +221,16 @@ def lambda_max(problem: Problem) -> float:
     require_problem(problem, "lambda_max")
     penalty = L1(1) if problem.penalty is None else problem.penalty
     if not (isinstance(penalty, Tunable) and (unit := penalty.unit(problem.design.sources)).kinks.any()):
-        raise ValueError(
-            "lambda_max needs dre.L1, dre.ElasticNet or dre.GroupL1; for a penalty of your own, see dre.path."
-        )
+        raise ValueError("lambda_max needs dre.L1, dre.ElasticNet or dre.GroupL1; for others, see dre.path.")
     if problem.constraints is not None:
         raise ValueError("lambda_max knows nothing of constraints; pass problem.replace(constraints=None).")
-    held = None
+    held = np.zeros(len(unit.kinks))
     if not unit.kinks.all():
         # No gradient exceeds the columns' range on each side, so this penalty holds the others at 0.
         extremes = np.vstack([end(X, axis=0) for X in (problem.P, problem.Q) for end in (np.min, np.max)])
         firm = L1(4.0, factors=np.ptp(extremes, axis=0) * (unit.kinks > 0))
         held = certified(problem.replace(penalty=firm)).delta
     return zero.lambda_max(problem.program, unit, held)
-
-
-def _extrapolate(done: list[tuple[float, Array]], value: float) -> Array | None:
-    """Guess δ at `value` from the last two solutions. A coefficient stops at zero.
-
-    A parabola would save no Newton step: a warm fit needs three to settle its kinks from any guess.
-    """
-    if len(done) < 2 or done[-1][0] == done[-2][0]:
-        return done[-1][1] if done else None
-    (earlier, older), (latest, newer) = done[-2:]
-    guess = newer + (newer - older) * min((value - latest) / (latest - earlier), 2)
-    return np.where(guess * newer > 0, guess, 0)
 
 
 def lambda_grid(problem: Problem, points: int) -> Array:
@@ -277,7 +244,7 @@ def lambda_grid(problem: Problem, points: int) -> Array:
         top = 10 * problem.program.nominal_mass * by_curvature.sum() / np.sqrt(len(by_curvature))
         return np.geomspace(top, _RIDGE_SPAN * top, points)
     top = lambda_max(problem.replace(constraints=None))
-    if top <= _NEGLIGIBLE * np.median(problem.spread):
+    if not top:
         why = f" {why_zero(problem.replace(penalty=None, constraints=None))}" if unit.kinks.all() else ""
         raise DREError(f"λ_max is 0, so there is no default grid; pass one.{why}")
     return np.geomspace(top, _LASSO_SPAN * top, points) * (1 + zero.ACCURACY)  # δ = 0 at the first point

@@ -152,7 +152,7 @@ def test_where_a_maximiser_exists_depends_on_the_loss():
 def test_soft_trimming_never_finishes_with_rows_that_the_denominator_lacks():
     P, Q = [[0, 0], [1, 0], [1, 0], [1, 0], [0, 1]], [[0, 0], [1, 0]]
     assert dre.fit(P, Q, 0.8).certificate.ok
-    with pytest.raises(dre.UnboundedError, match="soft trimming never"):
+    with pytest.raises(dre.UnboundedError, match="not attained"):
         dre.fit(P, Q, 0.8, trimming=Soft(0.1))
 
 

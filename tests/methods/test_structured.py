@@ -121,17 +121,18 @@ def test_the_largest_share_for_zero_when_many_rows_sit_on_the_denominators_mean(
         X_q = np.c_[[0, 1], rng.random(2)]
         most = -linprog(-np.ones(40), None, None, (X_p - X_q.mean(axis=0)).T, [0, 0], (0, 1 / 40)).fun
         program = dre.TrimmedProblem(X_p, X_q, 0.5).program
-        assert zero.nu_max(program, program.R) == pytest.approx(most, rel=1e-5)
+        assert zero.nu_max(program) == pytest.approx(most, rel=1e-5)
 
 
 def test_the_summary_of_zero_names_values_that_do_change_it(rng):
     X_p, X_q = rng.normal(size=(2, 400, 2))
     problem = dre.TrimmedProblem(X_p + 0.5, X_q, 0.8, dre.L1(0.3))
-    text = repr(dre.solve(problem))
-    lam, nu = float(text.split("λ_max = ")[1].split()[0]), float(text.split("ν above ")[1].split()[0])
+    plain = problem.replace(nu=0.5, penalty=None)
+    lam = float(repr(dre.solve(problem)).split("λ_max = ")[1].split()[0])
+    nu = float(repr(dre.solve(plain)).split("ν above ")[1].split()[0])
     for factor, moves in [(0.999, True), (1.001, False)]:
         assert dre.solve(problem.replace(penalty=dre.L1(factor * lam))).delta.any() == moves
-        assert dre.solve(problem.replace(nu=nu / factor)).delta.any() == moves
+        assert dre.solve(plain.replace(nu=nu / factor)).delta.any() == moves
 
 
 @pytest.mark.slow

@@ -18,8 +18,13 @@ def line(ax, label):
 
 
 def bars(ax, label):
-    """A histogram's `values`, `edges` and `baseline`."""
-    return labelled(ax.patches, label).get_data()
+    """A histogram's `values`, `edges` and `baseline`, on the scale where the denominator's has area 1."""
+    drawn = labelled(ax.patches, label).get_data()
+    if ax.get_yscale() == "linear":
+        return drawn
+    whole = [each.get_data() for each in ax.patches if each.get_label().startswith("denominator")][-1]
+    area = whole.values @ np.diff(whole.edges)
+    return drawn._replace(values=drawn.values / area, baseline=drawn.baseline / area)
 
 
 def legend(ax):

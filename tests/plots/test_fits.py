@@ -2,7 +2,6 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
-from matplotlib.contour import ContourSet
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import softmax
 
@@ -78,13 +77,12 @@ def test_the_curve_lies_over_the_histograms_of_the_rows_as_given(samples, weight
     (p, q), (a, b) = (X[:, 0] + 10 for X in samples), weights
     solution = dre.fit(p, q, 0.9, dre.L2(0.1), features=features, sample_weight_p=a, sample_weight_q=b)
     ax = dre.plots.ratio(solution)
-    (back,), (x, y) = ax.child_axes, line(ax, "estimated ratio").T
+    x, y = line(ax, "estimated ratio").T
     assert_allclose(y, solution.ratio(x))
-    assert back.get_xlim() == ax.get_xlim()
-    assert_histogram(bars(back, "denominator"), q, b)
-    assert_histogram(bars(back, "numerator, kept"), p, solution.weights)
-    assert_histogram(bars(back, "numerator, trimmed"), p, a)
-    assert_array_equal(bars(back, "numerator, trimmed").baseline, bars(back, "numerator, kept").values)
+    assert_histogram(bars(ax, "denominator"), q, b)
+    assert_histogram(bars(ax, "numerator, kept"), p, solution.weights)
+    assert_histogram(bars(ax, "numerator, trimmed"), p, a)
+    assert_array_equal(bars(ax, "numerator, trimmed").baseline, bars(ax, "numerator, kept").values)
 
 
 def test_a_sentinel_is_drawn_at_the_edge_and_does_not_squash_the_curve(samples):
@@ -94,34 +92,33 @@ def test_a_sentinel_is_drawn_at_the_edge_and_does_not_squash_the_curve(samples):
     x, y = line(ax, "estimated ratio").T
     assert_allclose(np.log(y), log_ratio(x[:, None], [exact_delta(p, q, 0.9)], q[:, None]), atol=1e-5)
     assert np.sort(p)[-2] < ax.get_xlim()[1] < 30
-    assert_histogram(bars(ax.child_axes[0], "numerator, trimmed"), p, 1 / 200)
+    assert_histogram(bars(ax, "numerator, trimmed"), p, 1 / 200)
     assert "numerator, trimmed (1 far out, drawn at the edge)" in legend(ax)
 
 
 def test_timestamps_are_drawn_where_they_are(samples):
     p, q = (X[:, 0] + 1.7e9 for X in samples)
     ax = dre.plots.ratio(dre.fit(p, q, 0.9))
-    assert_histogram(bars(ax.child_axes[0], "denominator"), q, 1 / 200)
+    assert_histogram(bars(ax, "denominator"), q, 1 / 200)
     assert ax.get_xlim()[0] < q.min() < q.max() < ax.get_xlim()[1]
 
 
 def test_nothing_is_drawn_as_trimmed_when_every_row_is_kept(samples):
     ax = dre.plots.ratio(dre.fit(*(X[:, 0] for X in samples), 1))
-    assert legend(ax) == ["estimated ratio", "denominator", "numerator, kept"]
+    assert legend(ax) == ["denominator", "numerator, kept", "estimated ratio"]
 
 
-def test_the_map_has_its_contours_where_the_log_ratio_crosses_their_levels(samples):
+def test_the_map_has_the_log_ratio_at_the_centre_of_each_pixel(samples):
     X_p, X_q = (X[:, :2] + [10, -3] for X in samples)
     solution = dre.fit(X_p, X_q, 0.9)
     ax = dre.plots.ratio(solution)
-    (field,) = (artist for artist in ax.collections if isinstance(artist, ContourSet))
-    limit = np.quantile(np.abs(log_ratio(X_q, solution.delta, X_q)), 0.99)
-    assert_allclose(field.levels[[0, -1]], [-limit, limit])
-    for band, low, high in zip(field.get_paths()[1:-1], field.levels[:-1], field.levels[1:], strict=True):
-        z = log_ratio(band.vertices, solution.delta, X_q)
-        assert_allclose([z.min(), z.max()], [low, high], atol=1e-9)
-    corners = np.vstack([band.vertices for band in field.get_paths()])
-    assert_allclose([corners.min(axis=0), corners.max(axis=0)], np.transpose([ax.get_xlim(), ax.get_ylim()]))
+    (image,), limit = ax.images, np.quantile(np.abs(log_ratio(X_q, solution.delta, X_q)), 0.99)
+    assert_allclose(image.get_clim(), [-limit, limit])
+    assert_allclose(image.get_extent(), [*ax.get_xlim(), *ax.get_ylim()])
+    assert image.origin == "lower"
+    x, y = (np.linspace(*span, 97)[1::2] for span in (ax.get_xlim(), ax.get_ylim()))
+    expected = log_ratio(np.stack(np.meshgrid(x, y), axis=-1), solution.delta, X_q)
+    assert_allclose(image.get_array(), expected.clip(-limit, limit), atol=1e-9)
 
 
 def test_the_map_shows_each_row_and_a_sentinel_at_its_edge(samples):
@@ -139,7 +136,7 @@ def test_the_map_shows_each_row_and_a_sentinel_at_its_edge(samples):
 def test_the_map_thins_a_large_sample_evenly():
     data = dre.datasets.cube(n=5000, d=2)
     ax = dre.plots.ratio(dre.fit(data.X_p, data.X_q, data.nu))
-    assert_allclose(line(ax, "denominator"), data.X_q[::3], atol=1e-12)
+    assert_allclose(line(ax, "denominator"), data.X_q[::6], atol=1e-12)
 
 
 def test_the_scores_are_the_histograms_of_the_log_ratios(samples, weights):
@@ -147,7 +144,8 @@ def test_the_scores_are_the_histograms_of_the_log_ratios(samples, weights):
     solution = weighted_fit(X_p, X_q, 0.9025, weights)
     ax = dre.plots.scores(solution)
     z_p, z_q = (log_ratio(X, solution.delta, X_q, b) for X in samples)
-    assert_histogram(bars(ax, "denominator ×"), z_q, 0.9025 * b * np.exp(z_q))
+    outline = bars(ax, "denominator")._replace(values=line(ax, "denominator ×")[::2, 1])
+    assert_histogram(outline, z_q, 0.9025 * b * np.exp(z_q))
     assert_histogram(bars(ax, "denominator"), z_q, b)
     assert_histogram(bars(ax, "numerator, kept"), z_p, solution.weights)
     assert_histogram(bars(ax, "numerator, trimmed"), z_p, a)
@@ -236,7 +234,9 @@ def test_the_denominators_trimmed_rows_and_threshold_are_drawn(samples):
     assert_histogram(bars(ax, "denominator, kept"), z_q, solution.weights_q)
     assert_histogram(bars(ax, "denominator, trimmed"), z_q, 1 / 200)
     assert line(ax, "threshold on q/p")[0, 0] == pytest.approx(np.sort(z_q)[40])
-    assert_allclose(line(dre.plots.ratio(solution), "denominator, trimmed"), X_q[solution.trimmed_q])
+    assert_allclose(
+        line(dre.plots.ratio(solution), "denominator, trimmed"), X_q[solution.weights_q < 1 / 400]
+    )
 
 
 def test_a_far_group_is_drawn_with_its_share_and_no_curve_joins_it_to_the_bulk(rng):
@@ -245,6 +245,5 @@ def test_a_far_group_is_drawn_with_its_share_and_no_curve_joins_it_to_the_bulk(r
     x, curve = ax.lines[0].get_data()
     assert np.isnan(curve[(x > 5) & (x < 10)]).all()
     assert np.interp(12, x, curve) == pytest.approx(2, rel=0.2)
-    bars = {patch.get_label(): patch.get_data() for patch in ax.child_axes[0].patches}
-    tops, edges, feet = bars["numerator, set aside"]
+    tops, edges, feet = bars(ax, "numerator, set aside")
     assert (tops - feet) @ np.diff(edges) == pytest.approx(0.2)

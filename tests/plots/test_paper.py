@@ -17,14 +17,6 @@ def drawn(function, *arguments, **options):
     return ax
 
 
-def ratios(ax, points):
-    """A curve's x, and its heights as read off the right-hand axis."""
-    ax.figure.draw_without_rendering()
-    (right,), (x, y) = ax.child_axes, points.T
-    assert right.get_ylim()[0] == ax.get_ylim()[0] == 0
-    return x, y * right.get_ylim()[1] / ax.get_ylim()[1]
-
-
 def assert_cut(ax, label, delta, X):
     """The line is the one on which δ·x is its median over the rows."""
     cut = labelled(ax.lines, label)
@@ -37,7 +29,9 @@ def assert_whole_histogram(drawn, rows, mass):
     assert_array_equal(drawn.edges[[0, -1]], [rows.min(), rows.max()])
 
 
-@pytest.mark.parametrize("name", [name for name in dre.plots.__all__ if hasattr(paper, name)])
+@pytest.mark.parametrize(
+    "name", [name for name in dre.plots.__all__ if name.startswith(("figure", "delta", "markov"))]
+)
 def test_every_figure_makes_its_own_labelled_axes(name):
     ax = getattr(paper, name)(n=200, seed=1)
     ax.figure.canvas.draw()
@@ -96,18 +90,15 @@ def test_figure_6_draws_the_fit_and_the_outliers_of_each_b_and_dots_the_truth(nu
 @pytest.mark.parametrize("nu", [0.5, 0.7])
 def test_figure_7_draws_the_fit_and_the_truth_over_the_rows_kept_and_trimmed(nu):
     ax, data = drawn(paper.figure_7, nu, n=1000, seed=1), dre.datasets.truncated_setting(nu, n=1000, seed=1)
-    delta, (kept, trimmed) = (
-        exact_delta(data.X_p, data.X_q, nu),
-        np.split(np.sort(data.X_p[:, 0]), [round(1000 * nu)]),
-    )
-    x, fit = ratios(ax, line(ax, f"fitted ratio, δ = {delta:.3f}"))
+    delta, kept = exact_delta(data.X_p, data.X_q, nu), np.sort(data.X_p[:, 0])[: round(1000 * nu)]
+    x, fit = line(ax, f"fitted ratio, δ = {delta:.3f}").T
     assert_allclose(np.log(fit), log_ratio(x[:, None], [delta], data.X_q), atol=1e-5)
-    x, truth = ratios(ax, line(ax, "true"))
+    x, truth = line(ax, "true").T
     assert_allclose(truth, norm.pdf(x) / (nu * norm.pdf(x, -0.5) / norm.cdf(norm.ppf(nu), -0.5)))
-    assert x[-1] == data.X_q.max()
-    assert_whole_histogram(bars(ax, "denominator"), data.X_q, 1 / 1000)
-    assert_whole_histogram(bars(ax, "numerator, kept"), kept, 1 / 1000)
-    assert_whole_histogram(bars(ax, "numerator, trimmed"), trimmed, 1 / 1000)
+    assert (x[-1], ax.get_yscale()) == (data.X_q.max(), "log")
+    assert_histogram(bars(ax, "denominator"), data.X_q, 1 / 1000)
+    assert_histogram(bars(ax, "numerator, kept"), kept, 1 / 1000)
+    assert_histogram(bars(ax, "numerator, trimmed"), data.X_p, 1 / 1000)
 
 
 @pytest.mark.parametrize(("name", "nu"), [("KLIEP", 1), ("trimmed", 0.8)])

@@ -3,6 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import dre_cvx as dre
+from tests.plots.reading import line
 
 
 @pytest.mark.parametrize("penalty", [None, dre.L1(1), dre.L2(1), dre.ElasticNet(1, factors=[1, 2, 3])])
@@ -98,13 +99,7 @@ def test_a_path_gives_arrays_and_a_grid_marks_zero_and_no_maximiser():
     assert found.zero.tolist() == [[False, True, True, True, True], [False, False, False, False, True]]
     ax = dre.plots.grid(found)
     for label, region in [("δ = 0", found.zero), ("no maximiser", found.unbounded)]:
-        cells = [patch.get_bbox() for patch in ax.patches if patch.get_label() == label]
-        covered = [
-            [any(cell.contains(lam, nu) for cell in cells) for lam in found.lam] for nu in found.values
-        ]
-        assert covered == region.tolist()
-    assert dre.grid(dre.SymmetricProblem([0, 1, 1, 2], [0, 1, 0, 2], 1, dre.L2(1)), points=3).delta.shape == (
-        3,
-        3,
-        1,
-    )
+        marked = line(ax, label).tolist()
+        assert [[[lam, nu] in marked for lam in found.lam] for nu in found.values] == region.tolist()
+    symmetric = dre.SymmetricProblem([0, 1, 1, 2], [0, 1, 0, 2], 1, dre.L2(1))
+    assert dre.grid(symmetric, points=3).delta.shape == (3, 3, 1)

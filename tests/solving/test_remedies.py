@@ -61,8 +61,8 @@ def test_where_neither_a_share_nor_a_strength_is_enough_alone():
     data = dre.datasets.outlier_setting()
     note = dre.fit(data.X_p, data.X_q, 0.4, dre.L1(2)).notes[-1]
     assert "can be chosen to match" in note
-    difference = data.X_p.mean() - data.X_q.mean()
-    assert number("ν of 1 together with a λ below ", note) == pytest.approx(difference, rel=1e-3)
+    assert "under a small enough λ" in note
+    assert dre.fit(data.X_p, data.X_q, 1.01 * number("ν above ", note), dre.L1(1e-4)).delta.any()
 
 
 @pytest.mark.parametrize("method", ["structured", "primal"])
@@ -94,17 +94,15 @@ def test_what_is_said_of_zero(rng):
                 1,
             )
             seen["λ"] += 1
+        eased = at_strength(problem, 1e-7) if "small enough λ" in note else problem
         if nu := number("ν above ", note):
-            assert not is_zero(at_level(problem, min(1.001 * nu, 1)))
-            assert is_zero(at_level(problem, 0.999 * nu))
+            assert not is_zero(at_level(eased, min(1.001 * nu, 1)))
+            assert is_zero(at_level(eased, 0.999 * nu))
             seen["ν"] += 1
-        if lam := number("together with a λ below ", note):
-            assert not is_zero(at_strength(untrimmed, 0.99 * lam))
-            assert (is_zero(untrimmed), is_zero(at_strength(problem, 0))) == (True, True)
-            seen["both"] += 1
-        elif re.search("ν of 1|t0 above 0", note):
-            assert not is_zero(untrimmed)
+        if re.search("ν of 1|t0 above 0", note):
+            assert not is_zero(at_level(eased, 1))
             seen["level"] += 1
+        seen["both"] += eased is not problem
     assert min(seen[remedy] for remedy in ("same", "λ", "ν", "both", "level")) >= 5
 
 
@@ -139,13 +137,9 @@ def test_what_is_said_of_no_maximiser(rng):
             if words in text:
                 assert dre.solve(problem.replace(penalty=penalty)).certificate.ok
                 seen[words] += 1
-        if nu := number("to below ", text):
-            assert falls(at_level(problem, 0.99 * nu), v)
-            assert not falls(at_level(problem, min(1.01 * nu, 1)), v)
-            seen["ν"] += 1
-        if "lower nu_p and nu_q" in text:
+        if shares := re.search("lower nu(_p and nu_q)?,", text):
             assert falls(at_level(problem, 0.01), v)
-            seen["shares"] += 1
+            seen[shares[0]] += 1
         if "drop those columns" in text:
             assert not v.all()
             seen["drop"] += 1

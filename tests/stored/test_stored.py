@@ -109,7 +109,9 @@ RELEASED = """
 def test_pickle_finds_each_class_that_a_release_stored(module, names):
     for name in names.split(","):
         found = pickle.loads(f"cdre_cvx.{module}\n{name}\n.".encode())
-        assert found.__name__ == ("FitSummary" if module == "diagnostics" else name)
+        assert found.__name__ == (
+            "FitSummary" if module == "diagnostics" else name.replace("Grouped", "Separable")
+        )
 
 
 @pytest.mark.slow
