@@ -47,7 +47,7 @@ class Curve:
             return surplus * (abs(surplus) > EPSILON)
 
         stride = -np.sign(first := excess(guess)) / 2
-        while first * excess(guess + stride) > 0:
+        while np.isfinite(stride) and first * excess(guess + stride) > 0:
             guess, stride = guess + stride, 4 * stride
         if not (first and np.isfinite([first, stride, excess(guess + stride)]).all()):
             return guess if first == 0 else np.nan
