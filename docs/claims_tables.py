@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from dre_cvx._utils import Table
-from dre_cvx.claims import Summary, verify
+from dre_cvx.claims import Summary, theorem_1, verify
 from dre_cvx.claims.report import CASES, tightest
 from dre_cvx.claims.suite import CHECKS
 
@@ -20,7 +20,7 @@ def tables(summary: Summary) -> dict[str, Table]:
             [report.claim, sizes, report.verdict, f"{broken} of {len(report.controls)}", *test.cells]
         )
         measured += [[report.claim, k, f"{v:.3g}"] for k, v in report.measurements.items() if k != CASES]
-    narrow, wide = summary["Theorem 1"], summary["Theorem 1, d > n"]
+    narrow, wide = summary["Theorem 1"], theorem_1(n=700, d=800)
     bounds = [report.plot().lines[0].get_xdata() for report in (narrow, wide)]
     names = ["the error ‖e‖", *(f"+ {test.quantity}" for test in narrow.tests[-6:-1])]
     chain = [[name, f"{a:.3g}", f"{b:.3g}"] for name, a, b in zip(names, *bounds, strict=True)]

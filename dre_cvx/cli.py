@@ -58,7 +58,6 @@ def _parser() -> ArgumentParser:
     verify.add_argument("--quick", action="store_true", help="smaller samples: seconds, not minutes")
     verify.add_argument("--html", type=_writable, metavar="FILE", help="write every report as one page")
     verify.add_argument("--details", action="store_true", help="print every report in full")
-    verify.add_argument("--map", action="store_true", help="print a row for each numbered step")
     workers = partial(_whole, 1, special="-1")
     verify.add_argument("--n-jobs", type=workers, default=-1, metavar="N", help="workers (default: -1, all)")
     verify.set_defaults(run=_verify)
@@ -159,8 +158,6 @@ def _verify(arguments: Namespace) -> int:
     for report in summary:
         if arguments.details or not report.ok or report.claim in STEPS:
             print(report, end="\n\n")
-    if arguments.map:
-        print(summary.map().text(), end="\n\n")
     print(summary)
     if arguments.html:
         summary = replace(summary, run=f"dre_cvx {__version__}, seed {arguments.seed}: {arguments.command}")

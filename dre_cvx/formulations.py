@@ -32,7 +32,7 @@ def criterion(problem: Problem) -> Model:
         min_{δ, ε ≥ 0, t ≥ 0}  Σ a_i ε_i − ν t + R(δ)    subject to  δ·p_i − log N(δ) ≥ t − ε_i
 
     Its value is minus that of (9). Where t > 0, the multipliers of "hinge" are the weights of (9).
-    That needs R ≥ R(0) and δ = 0 allowed. Otherwise t ≥ 0 can change δ, and `dre.solve_model` warns if it does.
+    That needs R ≥ R(0) and δ = 0 allowed. Otherwise t ≥ 0 can change δ, and `dre.solve_model` warns if it may.
 
     Examples
     --------
@@ -172,7 +172,7 @@ def _live(problem: Problem) -> Program:
 def _model(named: equations.Named, problem: Problem, origin: Any = ...) -> Model:
     """Its `origin` is the problem that has the same answer, if that is not `problem` itself."""
     model = Model(named.objective, named.constraint_dict, problem if origin is ... else origin)
-    model.factor, model.sources = 1.0, {"": (problem, 1.0)}
+    model.factor, model.problem = 1.0, problem
     model.defined = definitions(problem, dual="moments" in named.constraint_dict)
     return model
 

@@ -4,6 +4,9 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from dataclasses import replace
+from functools import reduce
+from itertools import starmap
+from operator import or_
 from typing import Any
 
 import cvxpy as cp
@@ -23,6 +26,14 @@ from .solving.models import HOLD, Checked, not_solved, search
 from .watching import Watcher, watched, watching
 
 _SAME_VALUE, _FLAT = 1e-5, 1e4  # a difference in the objective, and a log-ratio per spread
+_KNOWN, _PRICED = (
+    1e-7,
+    1e-6,
+)  # a value this near to the oracle's is its optimum; a multiplier this large binds
+_HELD_BACK = (
+    "The constraint t ≥ 0 binds, which can change δ unless R ≥ R(0) and δ = 0 is allowed. For the δ of "
+    "(9) and dre.solve, use formulations.primal, or without_constraints('threshold')."
+)
 _ADDED = rf"\underbrace{{\left({latex.INSIDE}\right)}}_{{\text{{added}}}}"
 
 
@@ -52,20 +63,19 @@ class Model(Named):
     changed = False  # since it was built
     factor = 1.0
     written: Mapping[str, Any] = {}
-    # By the name of a joined part, or "" for the whole: its problem, and its `factor` relative to the whole's.
-    sources: Mapping[str, tuple[Problem, float]] = {}
+    problem: Problem | None = None  # whose names and ratio its answer has
+    parts: Mapping[str, tuple[Problem | None, float]] = {}  # if it is joined: each one's problem and `factor`
     defined: Sequence[str] = ()  # its symbols, in LaTeX
 
     def __init__(self, objective: Any, constraints: dict[str, Any], origin: Problem | None = None) -> None:
         super().__init__(objective, constraints)
-        self.origin = origin  # the problem that it states, or did before a change
+        self.origin = origin  # the problem that has the same answer, or had before a change
         self.written = dict(constraints)  # the constraints before any change
         # How many times its objective holds a formulation's, which scales the multipliers.
         self.factor = float(origin is not None or "moments" in constraints)
 
     def __getstate__(self) -> dict[str, Any]:
-        self.name_constants()
-        return vars(self) | {"origin": None, "sources": {}}  # their hooks may not pickle
+        return vars(self) | {"origin": None, "problem": None, "parts": {}}  # their hooks may not pickle
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state)
@@ -137,19 +147,12 @@ class Model(Named):
     def _derived(self, objective: Any, constraints: dict[str, Any]) -> "Model":
         model = Model(objective, constraints, self.origin)
         model.changed, model.factor, model.written = True, self.factor, self.written
-        model.sources, model.defined = self.sources, self.defined
+        model.problem, model.parts, model.defined = self.problem, self.parts, self.defined
         model._require_distinct_names()
         return model
 
-    def name_constants(self) -> None:
-        objective = self.objective.expr
-        terms = objective.args if type(objective).__name__ == "AddExpression" else [objective]
-        for tree in [*terms, *self.constraints] if "" in self.sources else ():
-            latex.name_constants(tree, self.sources[""][0])
-
     def _repr_latex_(self) -> str:
-        self.name_constants()
-        return latex.of_model(self, abreast=3 if any(self.sources) else 5)  # joined symbols are wider
+        return latex.of_model(self)
 
     def _require_distinct_names(self) -> None:
         for name, count in Counter(variable.name() for variable in self.variables()).items():
@@ -181,15 +184,6 @@ class Model(Named):
 
     __rmul__ = __mul__
 
-    def __neg__(self) -> Any:
-        return self * -1
-
-    def __sub__(self, other: Any) -> Any:
-        return self + -other
-
-    def __truediv__(self, divisor: Any) -> Any:
-        return self * (1 / divisor)
-
     def take_up_edits(self) -> None:
         """Hand cvxpy what `constraint_dict` holds now. It takes a problem for immutable, so its caches have to go."""
         if list(map(id, self.constraint_dict.values())) != list(map(id, self.args[1])):
@@ -209,9 +203,9 @@ class Model(Named):
         if args or kwargs or not self.is_dcp() or integer_terms(self):
             return super().solve(*args, **kwargs)
         try:
-            _solved(self, _oracles_answer(self))
+            solve_model(self)
         except DREError as error:
-            if isinstance(error, NotCertifiedError) and error.solution is None:
+            if getattr(error, "solution", None) is None:
                 super().solve(solver="CLARABEL")
             if self.status not in (Status.INFEASIBLE, Status.UNBOUNDED):
                 warn(str(error), NotCertifiedWarning)
@@ -234,39 +228,31 @@ def join(**models: Model) -> Model:
     """
     if not (models and all(name.isidentifier() and isinstance(each, Model) for name, each in models.items())):
         raise TypeError("join takes models by name, as in join(early=dre.formulations.primal(problem), ...).")
-    if len({m.objective.NAME for m in models.values()}) > 1 or any(any(m.sources) for m in models.values()):
+    if len({m.objective.NAME for m in models.values()}) > 1 or any(m.parts for m in models.values()):
         raise ValueError("join takes models that are all minimised or all maximised, and not joined already.")
-    objective, defined = 0, []
-    constraints, written, sources = (dict[str, Any]() for _ in range(3))
-    for part, model in models.items():
-        own, now, before = _renamed(model, part)
-        objective += own
-        constraints |= {f"{part}.{name}": each for name, each in now.items()}
-        written |= {f"{part}.{name}": each for name, each in before.items()}
-        sources |= {part: (model.sources.get("", [None])[0], model.factor)}
-        defined += [latex.within(line, part) for line in model.defined]
-    joined = Model(objective, constraints)
-    joined.factor, joined.written, joined.sources, joined.defined = 1.0, written, sources, defined
+    objectives, constraints, written = zip(*starmap(_renamed, models.items()), strict=True)
+    joined = Model(sum(objectives), reduce(or_, constraints))
+    joined.factor, joined.written = 1.0, reduce(or_, written)
+    joined.parts = {part: (model.problem, model.factor) for part, model in models.items()}
+    joined.defined = [rf"{latex.words(part)}:\ {line}" for part in models for line in models[part].defined]
     return joined
 
 
-def _renamed(model: Model, part: str) -> tuple[Any, Any, Any]:
+def _renamed(part: str, model: Model) -> tuple[Any, ...]:
     """Copies of its objective, and of its constraints now and as written. They keep the user's own parameters."""
     model.take_up_edits()
-    model.name_constants()
     trees = [model.objective, *model.constraints, *model.written.values()]
     copies = {id(parameter): parameter for parameter in nodes_of(cp.Parameter, trees)}
     for old in nodes_of(cp.Variable, trees):
         new = cp.Variable(old.shape, name=f"{part}.{old.name()}", **old.attributes)
-        copies[id(old)] = latex.label(new, vars(old).get("tex", latex.symbol(old.name())))
-    objective, now, before = deepcopy((model.objective, model.constraint_dict, model.written), copies)
-    forget_numbers(trees := [objective, *now.values()])
-    for node in nodes_of(object, trees):
-        if "tex" in vars(node):
-            latex.label(node, latex.within(node.tex, part))
-    return objective, now, before
+        copies[id(old)] = latex.label(new, latex.tex(old, []))
+    objective, *groups = deepcopy((model.objective, model.constraint_dict, model.written), copies)
+    forget_numbers(trees := [objective, *groups[0].values()])
+    latex.mark_as_part(trees, part)
+    return objective, *({f"{part}.{name}": each for name, each in group.items()} for group in groups)
 
 
+@np.errstate(all="ignore")  # the check rejects NaN
 def solve_model(
     model: Model,
     solver: str | None = None,
@@ -299,17 +285,17 @@ def solve_model(
     InfeasibleError
         If the constraints contradict each other. It names them.
     UnboundedError
-        If the model is unbounded, or its optimum is not attained.
+        If the model is unbounded, or it is unchanged and its problem has no maximiser.
     NotCertifiedError
-        If no attempt passes the check, the answer keeps running off as the tolerance falls, or an unchanged model
-        misses its problem's certified optimum.
+        If no attempt passes the check, a changed model's optimum is not attained, or an unchanged model misses its
+        problem's certified optimum.
 
     Warns
     -----
     NotCertifiedWarning
         If before the change the objective was so flat that small residuals say little.
     DataWarning
-        If t ≥ 0 changes the answer of `formulations.criterion`.
+        If t ≥ 0 binds in `formulations.criterion`, unless the answer is known to be that of (9) all the same.
 
     Examples
     --------
@@ -329,13 +315,26 @@ def solve_model(
     require_continuous(model)
     if not model.is_dcp():
         raise ValueError("solve_model takes a model that is convex by cvxpy's rules.")
+    require_values(model)
     before = _oracles_answer(model)
-    if isinstance(before, UnboundedError) and not model.changed:
-        raise before
-    return watched(_solved(model, before, solver, tol, solver_options))
+    best = search(model, model.factor, solver, solver_options, tol)
+    found = _unpacked(model, best)
+    if not best.check.ok:
+        raise not_solved(best.attempts, found)
+    optimum = np.nan if before is None or model.changed else before.objective
+    is_known = np.isclose([found.value, -found.value], optimum, rtol=_KNOWN, atol=_KNOWN).any()
+    if not (is_known or best.is_attained()):
+        found = replace(found, check=replace(best.check, settled=False))
+        raise NotCertifiedError(f"The optimum seems not to be attained: δ keeps running off. {HOLD}", found)
+    has_t = "t" in model.var_dict and model.is_as_written("threshold")
+    if has_t and not is_known and found.multipliers["threshold"] > _PRICED * model.factor:
+        warn(_HELD_BACK, DataWarning)
+    elif before is not None:
+        _doubt_if_flat(model, found, before)
+    return watched(found)
 
 
-def _oracles_answer(model: Model) -> Solution | DREError | None:
+def _oracles_answer(model: Model) -> Solution | None:
     """For the problem that the model came from, unless a parameter has changed since."""
     if model.origin is None or any(getattr(term, "changed_parameters", ()) for term in model.origin.terms):
         return None
@@ -343,57 +342,24 @@ def _oracles_answer(model: Model) -> Solution | DREError | None:
         with watching(Watcher()):  # it is not the user's fit, and its doubts are not about the model
             solution = certified(model.origin, "structured", Options(progress=False))
     except DREError as error:
-        return error
+        if isinstance(error, UnboundedError) and not model.changed:
+            raise
+        return None
     return solution if solution.certificate.ok else None
 
 
-@np.errstate(all="ignore")  # the check rejects NaN
-def _solved(
-    model: Model, before: Any, solver: str | None = None, tol: float = 1e-6, options: Any = None
-) -> ModelSolution:
-    """`before` is the oracle's answer."""
-    require_values(model)
-    best = search(model, model.factor, solver, options, tol)
-    held_back = best.check.ok and model.is_as_written("threshold") and best.is_held_by_its_threshold()
-    is_attained = isinstance(before, Solution) and not (model.changed or held_back)
-    direction = None
-    if best.check.ok and not is_attained:
-        direction = best.receding_direction()
-        best = replace(best, check=replace(best.check, settled=direction is None and best.has_settled()))
-    found = _unpacked(model, best)
-    if isinstance(before, UnboundedError) and not model.changed:
-        raise before
-    if direction is not None and np.isfinite(direction).all():
-        cause = "The optimum is not attained: any δ is beaten by one further along the error's .direction."
-        raise UnboundedError(f"{cause} {HOLD}", direction, 0.0)
-    if not best.check.settled:
-        raise NotCertifiedError(f"The optimum may not be attained: δ keeps running off. {HOLD}", found)
-    if not best.check.ok:
-        raise not_solved(best.attempts, found)
-    if held_back:
-        warn(
-            "The constraint t ≥ 0 changes this answer, as it can unless R ≥ R(0) and δ = 0 is allowed. For the δ of "
-            "(9) and dre.solve, use formulations.primal, or without_constraints('threshold').",
-            DataWarning,
-        )
-    elif isinstance(before, Solution):
-        _doubt_if_flat(model, found, before)
-    return found
-
-
 def _unpacked(model: Model, best: Checked) -> ModelSolution:
-    best.compiled.unpack(best.point, Status.OPTIMAL if best.check else Status.INACCURATE)
+    def source(problem: Problem | None, share: float, moments: str) -> tuple[float, Problem | None]:
+        is_replaced = moments in model.constraint_dict and not model.is_as_written(moments)
+        bare = problem and problem.replace(penalty=None, constraints=None)  # whose hooks may not pickle
+        return 0.0 if is_replaced else share * model.factor, bare
+
+    best.compiled.unpack(best.point, best.check.ok)
     variables = {variable.name(): np.array(variable.value) for variable in model.variables()}
     multipliers = {name: deepcopy(each.dual_value) for name, each in model.constraint_dict.items()}
-    factor = model.factor * model.is_as_written("moments")
-    if model.origin and model.factor and not factor and "delta" not in variables:
-        variables |= best.implied_delta(model.origin.program)
-    sources = {}
-    for part, (problem, share) in model.sources.items():
-        bare, scale = problem and problem.replace(penalty=None, constraints=None), share * model.factor
-        sources[part] = bare, scale, scale * model.is_as_written(f"{part}.moments")
-    value = float(model.solution.opt_val)
-    return ModelSolution(value, variables, multipliers, best.check, best.attempts, factor, sources)
+    parts = {part: source(*each, f"{part}.moments") for part, each in model.parts.items()}
+    value, whole = float(model.solution.opt_val), source(model.problem, 1, "moments")
+    return ModelSolution(value, variables, multipliers, best.check, best.attempts, *whole, parts)
 
 
 def _doubt_if_flat(model: Model, found: ModelSolution, before: Solution) -> None:

@@ -21,14 +21,10 @@ def test_verify_prints_one_row_for_each_claim(capsys):
 
 
 def test_an_equation_is_found_by_its_number(capsys):
-    assert main(["verify", "--quick", "--map", "33"]) == 0
+    assert main(["verify", "--quick", "33"]) == 0
     out = capsys.readouterr().out
     assert out.startswith("(33): verified")
     assert "(34)" not in out
-    assert main(["verify", "--quick", "--map", "Lemma 4"]) == 0
-    assert ["(30)", "lemma_4", "verified"] in [
-        row.split()[:3] for row in capsys.readouterr().out.splitlines()
-    ]
 
 
 def test_details_prints_the_reports(capsys):

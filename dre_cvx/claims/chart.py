@@ -37,16 +37,17 @@ class Chart(Stored):
     xlabel: str
     ylabel: str
     series: Sequence[Series]
-    options: Mapping[str, Any]  # for Axes.set; "linthresh" makes a symmetric log scale
+    # For Axes.set. Also "linthresh", for a symmetric log scale; and "rows", which names y = 0, 1, … from the top.
+    options: Mapping[str, Any]
 
     @property
     def size(self) -> tuple[float, float]:
-        rows = len(self.options.get("yticklabels", ()))
-        return 7.5, 1.8 + 0.42 * rows if rows else 5.0
+        return 7.5, 1.8 + 0.42 * len(self.options["rows"]) if "rows" in self.options else 5.0
 
-    def draw(self, ax: Axes, title: str) -> Axes:
+    def draw(self, title: str, ax: Axes | None) -> Axes:
         from ..plots import style
 
+        ax, options = style.axes(ax, self.size), dict(self.options)
         cool, warm = (style.BLUE, style.GREEN, style.SKY), (style.VERMILION, style.ORANGE, style.PURPLE)
         looks: dict[str, Any] = {
             "measured": cycle({"color": c, "marker": m} for c, m in zip(cool, "osD", strict=True)),
@@ -58,18 +59,19 @@ class Chart(Stored):
             prefix, size = ("control: ", 7) if series.role == "control" else ("", 4)
             label = style.literal(prefix + series.label)
             ax.plot(series.x, series.y, label=label, markersize=size, linewidth=1.2, **look)
-        ax.set_title(style.literal(fill(title, 48 if "yticklabels" in self.options else 75)))
-        options = {"xlabel": style.literal(self.xlabel), "ylabel": style.literal(self.ylabel), **self.options}
+        ax.set_title(style.literal(fill(title, 48 if "rows" in options else 75)))
         if "linthresh" in options:
             ax.set_yscale("symlog", linthresh=options.pop("linthresh"))
-        if labels := options.pop("yticklabels", None):
-            ax.set_yticks(options.pop("yticks", ax.get_yticks()), map(style.literal, labels))
+        if rows := options.pop("rows", None):
+            ax.set_yticks(range(len(rows)), [style.literal(fill(row, 42)) for row in rows])
+            ax.set(xscale="log", ylim=(len(rows) - 0.5, -0.5))
             ax.grid(axis="y", alpha=0.3)
-        return style.finished(ax, **options)
+        labels = {"xlabel": style.literal(self.xlabel), "ylabel": style.literal(self.ylabel)}
+        return style.finished(ax, **labels | options)
 
     def html(self, title: str) -> str:
         from ..plots.style import png
 
-        picture = base64.b64encode(png(partial(self.draw, title=title), self.size, dpi=80)).decode()
+        picture = base64.b64encode(png(partial(self.draw, title), self.size, dpi=80)).decode()
         description = escape(f"{title}: {self.ylabel} against {self.xlabel}")
         return f'<img alt="{description}" src="data:image/png;base64,{picture}">'

@@ -1,33 +1,32 @@
 """Sections 8.3 and 8.4: the likelihood is strongly concave, and so the L1 estimate is near δ*."""
 
 from functools import partial
-from inspect import unwrap
-from itertools import islice, pairwise, product
-from textwrap import fill
+from itertools import islice, pairwise
 from typing import Any
 
 import numpy as np
-from scipy.optimize import nnls
 
 from .._utils import Array, as_number, as_vector
 from ..datasets import cube
 from ..penalties import L1
 from ..problems import TrimmedProblem
 from ..tables import as_matrix, require_finite
-from .common import directions, has_full_rank, identity, inequality, log_ratios, own, paper_claim, sup, tilted
+from .common import directions, has_full_rank, identity, inequality, log_ratios, sup, tilted
 from .report import ROUNDING
+from .samples import own_or_drawn, paper_claim
 from .stating import claim
 from .steps import Steps, at_most, control, equal, fitted, given, plot
 
 _PAIRED_ROWS = 200  # the sum over pairs is quadratic in the rows, and the identity holds on any subset
 _ROOM = 1.001  # for a step that can be an equality
-_MOST_SIGNED = 6  # coefficients in S, whose 2^(k − 1) patterns of signs each cost a least-squares problem
+_ESTIMATED = "The least variance on the cone can only be estimated. This estimate is from above, and so is κ."
 _VACUOUS = "The theorem's λ is so large that δ_fit = 0: it holds, and says nothing. That takes more rows."
 _STEP, _STEP_TOL = 3e-3, 1e-4  # a second difference is off by about the square of its step
 
 
 @paper_claim("Lemma 1", "−∇²L = ν Cov_u(Q) is at least ν cov(Q)/(2C_r²), and even ν cov(Q)/C_r.")
-def lemma_1(X_q: Any = None, *, n: int = 1000, d: int = 5, seed: int = 0) -> Steps:
+@own_or_drawn(partial(cube, k=1), n=1000, d=5)
+def lemma_1(X_q: Any, *, seed: int) -> Steps:
     """Lemma 1: L = Σ w_i z_i is strongly concave in δ. With u ∝ exp(Qδ) and C_r = 1/min_j r(q_j; δ), ::
 
         −∇²L / ν  =  Cov_u(Q)  =  ½ Σ_{i≠j} u_i u_j (q_i − q_j)(q_i − q_j)ᵀ  ⪰  cov(Q) / (2 C_r²)
@@ -51,8 +50,7 @@ def lemma_1(X_q: Any = None, *, n: int = 1000, d: int = 5, seed: int = 0) -> Ste
     >>> dre.claims.lemma_1([[0, 1], [1, 3], [2, 0], [5, 5]]).verdict
     'verified'
     """
-    rng = np.random.default_rng(seed)
-    Q = cube(n, d, k=1, seed=rng).X_q if X_q is None else as_matrix(X_q, "X_q")
+    rng, Q = np.random.default_rng(seed), as_matrix(X_q, "X_q")
     require_finite(Q, "X_q", [f"x{j}" for j in range(Q.shape[1])])
     yield has_full_rank(Q)
     # The lemma does not change under a linear map of the rows, and this one makes cov(Q) = I.
@@ -96,17 +94,8 @@ def lemma_1_in_full(n: int = 200, d: int = 300, seed: int = 0) -> Steps:
 
 
 @paper_claim("Theorem 1", "e = δ_fit − δ* lies in the cone ‖e_rest‖₁ ≤ 3‖e_S‖₁, and ‖e‖ ≤ 1.5√k λ/κ.")
-def theorem_1(
-    X_p: Any = None,
-    X_q: Any = None,
-    *,
-    delta: Any = None,
-    nu: float | None = None,
-    lam: float | None = None,
-    n: int = 4000,
-    d: int = 50,
-    seed: int = 0,
-) -> Steps:
+@own_or_drawn(cube, n=4000, d=50)
+def theorem_1(X_p: Any, X_q: Any, *, delta: Any, nu: float, lam: float | None = None, drawn: bool) -> Steps:
     """Theorem 1: if λ ≥ 2‖∇L(δ*, w*)‖∞, the L1 estimate is near δ*.
 
     With e = δ_fit − δ*, S the support of δ* and k its size, the three steps of the proof are tested ::
@@ -119,7 +108,8 @@ def theorem_1(
     generated samples also a fit with ν = 1. The chart shows what each step adds to the bound, beside the sharpest
     bound of the same argument: the one that bounds each row's ratio, and each entry of ∇L, by itself.
 
-    Where cov(Q) is singular or nearly so, as with d > n, λ_min gives way to a floor under the variance on the cone.
+    Where cov(Q) is singular or nearly so, as with d > n, λ_min gives way to the least variance on the cone.
+    That can only be estimated, here by the least on S and along e. The bound is then tighter than the theorem's.
 
     Parameters
     ----------
@@ -136,35 +126,27 @@ def theorem_1(
     >>> dre.claims.theorem_1().verdict, dre.claims.theorem_1(lam=1e-4).verdict
     ('verified', 'does not apply')
     """
-    generated = not own(X_p=X_p, X_q=X_q, delta=delta, nu=nu)
-    if generated:
-        data = cube(n, d, seed=seed)
-        X_p, X_q, delta, nu = data.X_p, data.X_q, data.delta, data.nu
-    problem = TrimmedProblem(X_p, X_q, nu)  # type: ignore[arg-type]
+    problem = TrimmedProblem(X_p, X_q, nu)
     truth = as_vector(delta, problem.P.shape[1], "delta")
     least = 2 * sup(problem.at(truth).gradient)
     lam = least if lam is None else as_number(lam, "lam", "a finite λ > 0", lambda v: 0 < v < np.inf)
     yield given("λ ≥ 2‖∇L(δ*, w*)‖∞ and λ > 0", lam >= least and lam > 0, f"{lam:.4g} against {least:.4g}")
     yield given("δ* ≠ 0", bool(truth.any()), f"k = {np.count_nonzero(truth)}")
     # (25) is often an equality, so the fit is proved more finely where the rows are sure to allow that.
-    estimate = fitted(problem.replace(penalty=L1(lam)), 1e-10 if generated and d < n else 1e-6)
+    estimate = fitted(problem.replace(penalty=L1(lam)), 1e-10 if drawn and len(truth) < len(X_q) else 1e-6)
     yield given("a maximiser exists", estimate is not None)
-    variance, remark = least_variance(np.asarray(problem.Q), problem.b, truth, estimate)
-    yield given("cov(X_q) is positive definite on the cone", variance > 0, f"at least {variance:.3g}")
+    variance, is_exact = least_variance(np.asarray(problem.Q), problem.b, truth, estimate)
+    where = "" if is_exact else " on S and along e"
+    yield given(f"cov(X_q) is positive definite{where}", variance > 0, f"at least {variance:.3g}")
     yield from _proof(problem, truth, estimate, lam, variance)
-    yield from filter(None, [remark, "" if np.any(estimate) else _VACUOUS])
+    yield from filter(None, ["" if is_exact else _ESTIMATED, "" if np.any(estimate) else _VACUOUS])
     changes = {"λ/100": (problem.nu, lam / 100)}
     outliers_outweigh_it = sup(problem.replace(nu=1).at(truth).gradient) > 4 * lam
-    if generated and outliers_outweigh_it:
+    if drawn and outliers_outweigh_it:
         changes["a fit with ν = 1"] = (1, lam)
     for text, (share, strength) in changes.items():
         broken = fitted(problem.replace(nu=share, penalty=L1(strength)))
         yield control(text, *islice(_proof(problem, truth, broken, strength, variance), 3))
-
-
-@claim("Theorem 1, d > n", "It holds with curvature only on the cone.", deterministic=False)
-def theorem_1_wide(n: int = 400, d: int = 600, seed: int = 0) -> Steps:
-    yield from unwrap(theorem_1)(n=n, d=d, seed=seed)
 
 
 def _proof(problem: TrimmedProblem, truth: Array, estimate: Any, lam: float, variance: float) -> Steps:
@@ -207,42 +189,24 @@ def _proof(problem: TrimmedProblem, truth: Array, estimate: Any, lam: float, var
     yield from (*links, at_most("‖e‖ against the sharpest bound of this argument", error, sharpest * _ROOM))
     yield {"κ": kappa, "C_r": 1 / inverse if inverse else np.inf}
     bounds = error / np.cumprod([1, *(max(link.tightness * _ROOM, ROUNDING) for link in links)])
-    rows = [fill(f"{name}: {bound:.3g}", 30) for name, bound in zip(chain, bounds, strict=True)]
-    yield plot(
-        "the bound on ‖e‖, after this step and those above",
-        "what the proof puts for what",
-        ("measured", "the appendix's argument", bounds, range(6), "-"),
-        ("bound", f"its sharpest form: {sharpest:.3g}", [sharpest] * 2, [-1, 6]),
-        **{"xscale": "log", "yticks": range(6), "yticklabels": rows, "ylim": (5.5, -0.5)},
-    )
+    rows = [f"{name}: {bound:.3g}" for name, bound in zip(chain, bounds, strict=True)]
+    lost = "measured", "the appendix's argument", bounds, range(6), "-"
+    best = "bound", f"its sharpest form: {sharpest:.3g}", [sharpest] * 2, [-1, 6]
+    yield plot("the bound on ‖e‖, after this step", "what the proof puts for what", lost, best, rows=rows)
 
 
-def least_variance(Q: Array, weights: Array, truth: Array, estimate: Any) -> tuple[float, str]:
-    """A floor under Σ weights·(v·q − its mean)² for the unit vectors v of the cone, and a remark on its standing.
+def least_variance(Q: Array, weights: Array, truth: Array, estimate: Any) -> tuple[float, bool]:
+    """The least of Σ weights·(v·q − its mean)² over the unit vectors v, and True.
 
-    Finding the least is NP-hard. But for given signs on S, the Xv with ‖v_S‖₁ = 1 and ‖v_rest‖₁ ≤ 3 form a polytope.
-    Any direction r proves a distance from 0 to that, the nearest point gives the best r, and ‖v‖² ≤ 1 + 3².
+    If that is nearly 0, it is the least over those on S and that along e, which are in the cone; and False.
     """
-    X, S = np.sqrt(weights)[:, None] * (Q - weights @ Q / weights.sum()), truth != 0
-    sizes = np.linalg.svd(X, compute_uv=False) if len(S) < len(X) else np.array([np.linalg.norm(X), 0])
-    least = float(sizes[-1] ** 2 * (sizes[-1] > ROUNDING * sizes[0]))
-    if S.all() or not X.any() or least > np.mean(sizes**2) / 100:
-        return least, ""
-    every = S.sum() <= _MOST_SIGNED
-    signs = product([1], *[(1, -1)] * (S.sum() - 1)) if every else [np.where(estimate < truth, -1, 1)[S]]
-    rest, floors, ceilings = np.hstack([3 * X[:, ~S], -3 * X[:, ~S]]), [], []
-    sums = 1e3 * np.abs(X).max() * np.repeat(np.eye(2), [S.sum(), rest.shape[1]], axis=1)  # both are to be 1
-    for sign in signs:
-        corners = np.hstack([X[:, S] * sign, rest])
-        shares = nnls(np.vstack([corners, sums]), np.r_[0 * weights, [sums.max()] * 2])[0]
-        r, on, (up, down) = corners @ shares, shares[: S.sum()], shares[S.sum() :].reshape(2, -1)
-        nearest = max((r @ X[:, S] * sign).min() + (r @ rest).min(), 0)
-        floors.append(nearest**2 / (r @ r) / 10 if nearest else 0.0)
-        ceilings.append(r @ r / (on @ on + 9 * np.sum((up - down) ** 2)))
-    floor = max(least, min(floors))
-    scope = "the cone" if every else "the part of the cone with the signs of e_S; the rest is not searched"
-    estimated = f"Its true value can only be estimated: a search found {min(ceilings):.3g}."
-    return floor, f"The least variance is proved to be at least {floor:.3g} on {scope}. {estimated}"
+    X = np.sqrt(weights)[:, None] * (Q - weights @ Q / weights.sum())
+    variances, e = np.linalg.eigvalsh(X.T @ X), estimate - truth
+    if variances[0] > variances.mean() / 100:
+        return float(variances[0]), True
+    on_S = np.linalg.eigvalsh(X[:, truth != 0].T @ X[:, truth != 0])[0]
+    least = min(on_S, np.sum((X @ e) ** 2) / (e @ e))
+    return float(least * (least > ROUNDING * variances[-1])), bool(truth.all())
 
 
 def _curvatures(Q: Array, delta: Array, v: Array) -> tuple[Any, Any, Any]:

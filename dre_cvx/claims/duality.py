@@ -8,7 +8,6 @@ import numpy as np
 from scipy.optimize import linprog
 
 from .._utils import Array
-from ..datasets import cube
 from ..formulations import criterion, dual, primal
 from ..methods.conditioning import standardise
 from ..penalties import L1, L2, Hook, Penalty, Separable
@@ -16,8 +15,9 @@ from ..problems import SymmetricProblem, ThresholdProblem, TrimmedProblem, TwoSi
 from ..results import ModelSolution
 from ..solving import certified, certify, lambda_max
 from . import common
-from .common import DELTA_TOL, GAP, VALUE_TOL, Tests, identity, paper_claim, same_answer, solved, sup
+from .common import DELTA_TOL, GAP, VALUE_TOL, Tests, any_cube, identity, same_answer, solved, sup
 from .report import Hypothesis
+from .samples import own_or_drawn, paper_claim
 from .steps import Steps, at_most, control, equal, given, given_maximiser
 
 _KKT_TOL = 1e-5  # multipliers are less accurate than the optimal value
@@ -27,16 +27,8 @@ _VISIBLE = 1e-3  # a smaller change in a weight, as a share of it, may be the so
 
 
 @paper_claim("Proposition 1", "(8) is strictly feasible, and has the same δ as (9) and the opposite value.")
-def proposition_1(
-    X_p: Any = None,
-    X_q: Any = None,
-    *,
-    nu: float | None = None,
-    penalty: Penalty | Hook | None = None,
-    n: int = 300,
-    d: int = 5,
-    seed: int = 0,
-) -> Steps:
+@own_or_drawn(any_cube, n=300, d=5)
+def proposition_1(X_p: Any, X_q: Any, *, nu: float = 0.75, penalty: Penalty | Hook | None = None) -> Steps:
     """Proposition 1: criterion (8) and the max-min problem (9) have the same δ and opposite values.
 
     Each is solved by itself in cvxpy, on standardised columns. The Slater point δ = 0, ε = 0.2, t = 0.1 is
@@ -46,8 +38,8 @@ def proposition_1(
     ----------
     X_p, X_q : array_like, optional
         Your own samples. By default they come from `datasets.cube`.
-    nu : float, optional
-        The share kept. Your own samples need it; otherwise it is 0.75, which puts rows on the threshold.
+    nu : float, default 0.75
+        The share kept. On the generated samples this one puts rows on the threshold.
     penalty : any penalty, optional
         Its least value is found, to judge the hypothesis. One of your own has no conjugate for `formulations.dual`,
         so (9) is then solved by the structured solver.
@@ -60,7 +52,7 @@ def proposition_1(
     >>> dre.claims.proposition_1(penalty=dre.L1(0.01), n=100).verdict
     'verified'
     """
-    problem = _problem(X_p, X_q, nu, penalty, n, d, seed)
+    problem = TrimmedProblem(X_p, X_q, nu, penalty)
     yield _is_least_at_zero(problem)
     yield given_maximiser(problem)
     R, spread = problem.program.R, problem.spread  # full rank makes δ unique, as does a ridge on every column
@@ -82,16 +74,8 @@ def proposition_1(
 
 
 @paper_claim("(18)-(20)", "The multipliers of (8) sum to ν, and are 1/n below the threshold and 0 above.")
-def kkt_conditions(
-    X_p: Any = None,
-    X_q: Any = None,
-    *,
-    nu: float | None = None,
-    penalty: Penalty | Hook | None = None,
-    n: int = 300,
-    d: int = 5,
-    seed: int = 0,
-) -> Steps:
+@own_or_drawn(any_cube, n=300, d=5)
+def kkt_conditions(X_p: Any, X_q: Any, *, nu: float = 0.75, penalty: Penalty | Hook | None = None) -> Steps:
     """(18)-(20): where t > 0, the multipliers α of (8) are the weights of (9). ::
 
         (18)  Σ α_i = ν        (19)  α_i + α'_i = 1/n
@@ -112,7 +96,7 @@ def kkt_conditions(
     >>> dre.claims.kkt_conditions(n=100).verdict
     'verified'
     """
-    problem = _problem(X_p, X_q, nu, penalty, n, d, seed)
+    problem = TrimmedProblem(X_p, X_q, nu, penalty)
     yield given_maximiser(problem)
     problem = _standardised(problem)
     found = solved(criterion(problem))
@@ -124,7 +108,7 @@ def kkt_conditions(
 
     a, nu, z = problem.a, problem.nu, common.log_ratios(problem.Q, delta, problem.P)
     R, tol = problem.program.R.value(delta), _KKT_TOL * max(1, abs(t))
-    other_t, epsilon = t + 1, np.random.default_rng(seed).random(len(a))
+    other_t, epsilon = t + 1, np.linspace(0, 1, len(a))
     lagrangian = -alpha @ (z - other_t + epsilon) - alpha_slack @ epsilon + a @ epsilon - nu * other_t + R
     name = "(17) the Lagrangian at any t and ε is the value of (8)"
     yield identity(name, found.value, lagrangian, "νt left out", lagrangian + nu * other_t, tol)
@@ -151,9 +135,8 @@ def kkt_conditions(
 
 
 @paper_claim("Footnote", "With the penalty λ‖δ‖₁ and λ > λ_max, (8) has t = 0, and so δ = 0 and ε = 0.")
-def footnote(
-    X_p: Any = None, X_q: Any = None, *, nu: float | None = None, n: int = 300, d: int = 5, seed: int = 0
-) -> Steps:
+@own_or_drawn(any_cube, n=300, d=5)
+def footnote(X_p: Any, X_q: Any, *, nu: float = 0.75) -> Steps:
     """The footnote to Proposition 1: where t = 0 is optimal, the solution is δ = 0, ε = 0.
 
     That is no rare case. Under an L1 penalty it is every λ above λ_max = min_w ‖Σ w_i (p_i − mean q)‖∞. The
@@ -170,7 +153,7 @@ def footnote(
     >>> dre.claims.footnote(n=100).verdict
     'verified'
     """
-    problem = _problem(X_p, X_q, nu, None, n, d, seed)
+    problem = TrimmedProblem(X_p, X_q, nu)
     yield {"λ_max": (top := lambda_max(problem))}
     yield given("ν < 1, so that t is unique", problem.nu < 1, f"ν = {problem.nu:.4g}")
     yield given("λ_max > 0", top > VALUE_TOL * problem.spread.min(), f"λ_max = {top:.4g}")
@@ -189,17 +172,8 @@ def footnote(
 
 
 @paper_claim("The general dual", "Each of the four problems has a dual with no gap, whose multiplier is δ.")
-def no_duality_gap(
-    X_p: Any = None,
-    X_q: Any = None,
-    *,
-    nu: float | None = None,
-    t0: float = 0.5,
-    lam: float = 0.02,
-    n: int = 200,
-    d: int = 4,
-    seed: int = 0,
-) -> Steps:
+@own_or_drawn(any_cube, n=200, d=4)
+def no_duality_gap(X_p: Any, X_q: Any, *, nu: float = 0.75, t0: float = 0.5, lam: float = 0.02) -> Steps:
     """One dual serves every problem, as a sum over its sides. This is not in the paper. ::
 
         min  Σ_sides [ KL(u ‖ m·b) − t0·m ]  +  R*( Σ_sides Xᵀw − Yᵀu ),    0 ≤ w ≤ a,  Σ w = Σ u = m
@@ -220,7 +194,7 @@ def no_duality_gap(
     >>> dre.claims.no_duality_gap(n=50).verdict
     'verified'
     """
-    base = _problem(X_p, X_q, nu, L2(lam), n, d, seed)
+    base = TrimmedProblem(X_p, X_q, nu, L2(lam))
     yield given("R = λ‖δ‖² with λ > 0, so δ exists and is unique", lam > 0, f"λ = {lam:.4g}")
     base = _standardised(base)
     P, Q, R = base.P, base.Q, base.program.R
@@ -236,13 +210,6 @@ def no_duality_gap(
         loosened = model.without_constraints("cap").with_constraints(cap=model.var_dict["w"] <= 2 * problem.a)
         yield from against(solved(model))
         yield control(f"{name}, with w ≤ 2a", against(solved(loosened))[1])
-
-
-def _problem(X_p: Any, X_q: Any, nu: Any, penalty: Any, n: int, d: int, seed: int) -> TrimmedProblem:
-    if common.own(X_p=X_p, X_q=X_q):
-        return TrimmedProblem(X_p, X_q, nu, penalty)
-    data = cube(n, d, k=1 if d == 1 else 2, seed=seed)
-    return TrimmedProblem(data.X_p, data.X_q, 0.75 if nu is None else nu, penalty)
 
 
 def _is_least_at_zero(problem: TrimmedProblem) -> Hypothesis:

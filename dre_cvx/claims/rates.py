@@ -1,7 +1,6 @@
 """Sections 8.5 and 8.7: the gradient at δ* is noise, and so Theorems 2 and 3 give ‖e‖ = O(√(k log d / n))."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -17,7 +16,7 @@ from .common import directions, log_ratios, sup
 from .report import Comparison
 from .stating import claim
 from .steps import Steps, at_most, control, fitted, given, plot, rate
-from .trimming import clearance, lemma_3
+from .trimming import clearance
 
 Draw = Callable[..., Dataset]
 _RADIUS = 0.25  # of the ball about δ*
@@ -124,8 +123,8 @@ def theorem_2(
     """
     data = _checked_sample(cube, n, d, runs, seed)
     yield clearance(data.X_p, data.delta, data.outliers)[0]
-    controls = [Sweep("n", cube, f"ν = {nu}", nu=nu) for nu in (0.7, 0.9)]
-    yield from _rates(cube, controls, n, d, runs, seed, n_jobs=n_jobs, show=progress)
+    wrong = {f"ν = {nu}": partial(_errors, cube, nu=nu) for nu in (0.7, 0.9)}
+    yield from _rates(cube, wrong, n, d, runs, seed, n_jobs=n_jobs, show=progress)
 
 
 @claim("Rate under truncation", _ORDER.format(3, "a larger λ, and κ₁ > κ₂"), deterministic=False)
@@ -140,7 +139,7 @@ def theorem_3(
 ) -> Steps:
     """The rate of Theorem 3: if Q is cut at P's ν-quantile of δ*·x, ‖δ_fit − δ*‖ = O(√(k log d / n)).
 
-    This is no check of the theorem, which needs λ ≥ 2‖∇L(δ*, w*)‖∞ and κ₁ > κ₂: the report measures both.
+    This is no check of the theorem, which needs λ ≥ 2‖∇L(δ*, w*)‖∞ and κ₁ > κ₂. The report measures the first.
 
     The data are `datasets.truncated_cube`, with ν = 0.5 and λ = ν √(log d / (νn)). The exponents are fitted
     and judged as in `theorem_2`. The controls are an uncut Q, where the error stays at ‖δ*‖, and λ = 0.
@@ -160,43 +159,8 @@ def theorem_3(
     data = _checked_sample(truncated_cube, n, d, runs, seed)
     leak = np.isnan(data.log_ratio(data.X_q)).mean()
     yield given("Q does not leak past the cut", leak == 0, f"{leak:.0%} of its rows do")
-    A = lemma_3(data.X_p, delta=data.delta, nu=data.nu, seed=seed).measurements.get("A", np.nan)
-    variance = np.linalg.eigvalsh(np.cov(data.X_q.T, ddof=0))[0]
-    floor = data.nu * variance * np.exp(2 * log_ratios(data.X_q, data.delta).min()) / 2
-    yield {"κ₁, Lemma 1's floor": floor, "κ₂ = √k A, from Lemma 3": np.count_nonzero(data.delta) ** 0.5 * A}
-    uncut = Sweep("n", partial(cube, outlier_share=0), "an uncut Q", nu=data.nu)
-    yield from _rates(truncated_cube, [uncut], n, d, runs, seed, n_jobs=n_jobs, show=progress)
-
-
-@dataclass(frozen=True)
-class Sweep:
-    """Fits along one axis: in the theorem's setting, or with one thing broken if `control` says what."""
-
-    axis: str
-    draw: Draw
-    control: str = ""
-    nu: float | None = None
-    penalised: bool = True
-
-    def sizes(self, n: int, d: int) -> list[tuple[int, int, int]]:
-        """(n, d, k) at each point."""
-        if self.axis == "n":
-            return [(n // share, d, 2) for share in (16, 8, 4, 2, 1)]
-        if self.axis == "k":
-            return [(n // 2, d, k) for k in (1, 2, 4, 8)]
-        # With no penalty the idle columns carry the error only once there are many of them.
-        return [(n // 8, columns, 2) for columns in ((4, 16, 128) if self.penalised else (32, 128))]
-
-    def errors(self, n: int, d: int, rng: np.random.Generator) -> Array:
-        """One run. Along k and d its points share their random numbers, which steadies the slope."""
-        sizes, seed, errors = self.sizes(n, d), rng.integers(2**63), []
-        for rows, columns, k in sizes:
-            data = self.draw(n=rows, d=sizes[-1][1], k=k, seed=seed)
-            penalty = L1(penalty_strength(rows, columns, data.nu)) if self.penalised else None
-            X_p, X_q, truth = (each[..., :columns] for each in (data.X_p, data.X_q, data.delta))
-            estimate = fitted(TrimmedProblem(X_p, X_q, self.nu or data.nu, penalty))
-            errors.append(np.inf if estimate is None else np.linalg.norm(estimate - truth))
-        return np.array(errors)
+    uncut = partial(_errors, partial(cube, outlier_share=0), nu=data.nu)
+    yield from _rates(truncated_cube, {"an uncut Q": uncut}, n, d, runs, seed, n_jobs=n_jobs, show=progress)
 
 
 def penalty_strength(n: int, d: int, nu: float) -> float:
@@ -212,33 +176,46 @@ def _checked_sample(draw: Draw, n: int, d: int, runs: int, seed: int) -> Dataset
     return draw(n, d, seed=as_count(seed, "seed", least=0))
 
 
-def _rates(draw: Draw, controls: list[Sweep], n: int, d: int, runs: int, seed: int, **how: Any) -> Steps:
-    """Test the three exponents on the data of `draw`. Beside the theorem's own `controls` there is λ = 0."""
+def _rates(draw: Draw, wrong: dict[str, Any], n: int, d: int, runs: int, seed: int, **how: Any) -> Steps:
+    """Test the three exponents on the data of `draw`. The controls are the `wrong` fits along n, and λ = 0."""
     for rows in (n // 16, n):
         gradients = monte_carlo(partial(gradient_at_truth, draw, rows, d), 2 * runs, seed, label="λ", **how)
         met = [2 * sup(gradient) <= penalty_strength(rows, d, nu) for gradient, nu in gradients]
         yield {f"share of {2 * runs} draws with λ ≥ 2‖∇L(δ*, w*)‖∞, at n = {rows}": np.mean(met)}
-    tests = [Sweep(axis, draw) for axis in _EXPONENTS]
-    controls, series = [*controls, Sweep("log d", draw, "λ = 0", penalised=False)], []
-    # The controls miss by so much that a quarter of the runs shows it.
-    for group, count, role in [(tests, runs, "measured"), (controls, max(runs // 4, 2), "control")]:
-        stream = np.random.SeedSequence([seed, group is controls])
-        results = monte_carlo(partial(_run, group, n, d), count, stream, label=f"rates, {role}", **how)
-        for sweep, errors in zip(group, zip(*results, strict=True), strict=True):
-            rows, columns, k = np.transpose(sweep.sizes(n, d))
-            exponent, margin = _EXPONENTS[sweep.axis]
-            sizes = {"n": rows, "k": k, "log d": np.log(columns)}[sweep.axis]
-            test = rate(sweep.axis, errors, sizes, exponent, margin=margin)
-            name = f"exponent of {sweep.axis}" + (f" with {sweep.control}" if sweep.control else "")
-            assert test.rate is not None
-            yield control(sweep.control, test) if sweep.control else test
-            yield {name: test.rate.slope}
-            x, fit = np.sqrt(k * np.log(columns) / rows), f"{test.rate.slope:+.2f} ± {test.uncertainty:.2f}"
-            series.append((role, f"{name}: {fit}", x, test.rate.errors, "-"))
+    along = {
+        "n": [(n // share, d, 2) for share in (16, 8, 4, 2, 1)],
+        "k": [(n // 2, d, k) for k in (1, 2, 4, 8)],
+        "log d": [(n // 8, columns, 2) for columns in (4, 16, 128)],
+    }
+    sweeps = [("", axis, points, partial(_errors, draw)) for axis, points in along.items()]
+    sweeps += [(mistake, "n", along["n"], errors) for mistake, errors in wrong.items()]
+    # With no penalty the idle columns carry the error only once there are many of them.
+    wide = [(n // 8, 32, 2), (n // 8, 128, 2)]
+    sweeps += [("λ = 0", "log d", wide, partial(_errors, draw, penalised=False))]
+    series: list[Any] = []
+    for mistake, axis, points, errors in sweeps:
+        name = f"exponent of {axis}" + (f" with {mistake}" if mistake else "")
+        count = max(runs // 4, 2) if mistake else runs  # a control misses by so much that this shows it
+        found = monte_carlo(partial(errors, points), count, seed, label=name, **how)
+        (rows, columns, k), (exponent, margin) = np.transpose(points), _EXPONENTS[axis]
+        sizes = {"n": rows, "k": k, "log d": np.log(columns)}[axis]
+        test: Any = rate(axis, found, sizes, exponent, margin=margin)
+        yield control(mistake, test) if mistake else test
+        yield {name: test.rate.slope}
+        x, fit = np.sqrt(k * np.log(columns) / rows), f"{test.rate.slope:+.2f} ± {test.uncertainty:.2f}"
+        series.append(("control" if mistake else "measured", f"{name}: {fit}", x, test.rate.errors, "-"))
     x, y = series[0][2:4]
     series.append(("bound", "proportional to √(k log d / n)", x, x * np.exp(np.log(y / x).mean()), "-"))
     yield plot("√(k log d / n)", "root mean square of ‖δ_fit − δ*‖", *series, xscale="log", yscale="log")
 
 
-def _run(sweeps: list[Sweep], n: int, d: int, rng: np.random.Generator) -> list[Array]:
-    return [sweep.errors(n, d, rng) for sweep in sweeps]
+def _errors(draw: Draw, points: Any, rng: Any, nu: float = 0, penalised: bool = True) -> Array:
+    """‖e‖ at each (n, d, k). Along k and d the points share their random numbers, which steadies the slope."""
+    seed, errors = rng.integers(2**63), []
+    for rows, columns, k in points:
+        data = draw(n=rows, d=points[-1][1], k=k, seed=seed)
+        penalty = L1(penalty_strength(rows, columns, data.nu)) if penalised else None
+        X_p, X_q, truth = (each[..., :columns] for each in (data.X_p, data.X_q, data.delta))
+        estimate = fitted(TrimmedProblem(X_p, X_q, nu or data.nu, penalty))
+        errors.append(np.inf if estimate is None else np.linalg.norm(estimate - truth))
+    return np.array(errors)

@@ -5,8 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from textwrap import fill
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -230,10 +229,10 @@ class Report(Stored, Displayed):
         case = self.counterexample * any(test.fails for test in found.tests)
         return replace(found, statement=f"A step of {self.claim}: {self.statement}", counterexample=case)
 
-    def plot(self, ax: Axes | None = None, *, steps: bool = False) -> Axes:
-        """Draw the claim's own chart, and return the axes.
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """Draw the claim's chart, and return the axes.
 
-        If it has none, or with ``steps=True``, this is measured / bound for each test: what each step gives away.
+        If it yields none of its own, this is measured / bound for each test: what each step gives away.
 
         Examples
         --------
@@ -241,26 +240,22 @@ class Report(Stored, Displayed):
         >>> dre.claims.lemma_2().plot().get_xlabel()
         'measured / bound, cut off at 10⁻⁴ and 10⁴'
         """
-        from ..plots.style import axes
-
         if not self.tests:
             raise ValueError(f"{self.claim} has nothing to plot. {self.reason}")
-        chart = self._steps if steps or self._chart is None else self._chart
-        return chart.draw(axes(ax, chart.size), self._title)
+        return (self._chart or self._margins()).draw(self._title, ax)
 
-    @property
-    def _steps(self) -> Chart:
+    def _margins(self) -> Chart:
         tests = sorted(self.tests, key=lambda test: test.holds)[:_MOST_ROWS]
         broken = [tightest(control.tests) for control in self.controls[:_MOST_ROWS]]
         rows = list(dict.fromkeys(test.quantity for test in [*tests, *broken]))
         series = [Series("bound", "a test fails past this", [1, 1], [-1, len(rows)], False)]
-        kinds: Any = [("measured", "as claimed", tests), ("control", "one thing broken", broken)]
-        for role, label, marks in kinds:
+        for role, label, marks in [
+            ("measured", "as claimed", tests),
+            ("control", "one thing broken", broken),
+        ]:
             ratios = np.clip([test.tightness for test in marks], 1 / _WIDEST, _WIDEST)
             series += [Series(role, label, ratios, [rows.index(t.quantity) for t in marks], False)]
-        names = {"yticks": range(len(rows)), "yticklabels": [fill(row, 42) for row in rows]}
-        axes = {"xscale": "log", "ylim": (len(rows) - 0.5, -0.5), **names}
-        return Chart("measured / bound, cut off at 10⁻⁴ and 10⁴", "test", series, axes)
+        return Chart("measured / bound, cut off at 10⁻⁴ and 10⁴", "test", series, {"rows": rows})
 
     @property
     def _title(self) -> str:
@@ -281,9 +276,8 @@ class Report(Stored, Displayed):
         return [self._title, *said, *(table for table in tables if table.rows), *self.remarks]
 
     def _repr_html_(self) -> str:
-        charts = [self._chart] if self._chart else []
-        charts += [self._steps] if len(self.tests) > (3 if charts else 0) else []
-        return super()._repr_html_() + "".join(chart.html(self._title) for chart in charts)
+        picture = (self._chart or self._margins()).html(self._title) if self.tests else ""
+        return super()._repr_html_() + picture
 
 
 def _table(header: list[str], rows: list[list[str]], well: str) -> Table:

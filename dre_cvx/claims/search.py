@@ -21,7 +21,6 @@ from .report import Comparison
 from .trial import UNBOUNDED, Claim, tried
 
 _ROWS = (2, 2, 3, 3, 4, 6)  # of each sample; the fewer, the sooner a climb gets anywhere
-_SHARES, _THRESHOLDS = (0.5, 1.0, 0.75, 0.8, 0.9), (1.0, 0.5, 2.0)  # simplest first
 _TERMS = ("penalty", "constraints", "divergence", "trimming")
 _STEPS = (-5, -2, -0.5, 0, 0.5, 2, 5)
 _tidy = np.vectorize(lambda x: float(f"{x:.10g}"))  # 0.3, not 0.30000000000000004
@@ -45,9 +44,8 @@ class Drawn:
         """A problem, as plain numbers."""
         if not isinstance(source := self.problem(), Problem):
             return []
-        live = [(np.asarray(X)[w > 0], w[w > 0]) for X, w in [(source.P, source.a), (source.Q, source.b)]]
-        samples = [np.column_stack([X + source.origin, w / w.min()]) for X, w in live]
-        return [Instance(source, samples, {name: getattr(source, name) for name in source.parameters})]
+        live = [np.asarray(X)[w > 0] + source.origin for X, w in [(source.P, source.a), (source.Q, source.b)]]
+        return [Instance(source, *live)]
 
     def code(self) -> str:
         stream = f"np.random.SeedSequence({self.seed}, spawn_key=[{self.index}])"
@@ -56,94 +54,76 @@ class Drawn:
 
 @dataclass(frozen=True)
 class Instance:
-    """Rows under the kind, the penalty and the constraints of `source`. The last column is their weight."""
+    """Rows of equal weight, under the kind, the parameters and the terms of `source`."""
 
     source: Problem
-    samples: list[Array]
-    parameters: dict[str, Any]
+    P: Array
+    Q: Array
 
     def few_rows(self, rng: np.random.Generator) -> Self:
         """With each column rounded to a power of ten about the size of its spread, or a tenth of that."""
-        units = np.append(self._units / 10 ** rng.integers(2), 0.1)
-        chosen = [X[rng.permutation(len(X))[: rng.choice(_ROWS)]] for X in self.samples]
-        return replace(self, samples=[_tidy(np.round(X / units) * units) for X in chosen])
+        units = self._units / 10 ** rng.integers(2)
+        P, Q = (X[rng.permutation(len(X))[: rng.choice(_ROWS)]] for X in (self.P, self.Q))
+        return replace(self, P=_tidy(np.round(P / units) * units), Q=_tidy(np.round(Q / units) * units))
 
     def varied(self, rng: np.random.Generator) -> Self:
         """With a row or two moved by round amounts."""
-        samples = [X.copy() for X in self.samples]
+        samples = self.P.copy(), self.Q.copy()
         for X in (samples[k] for k in rng.integers(2, size=rng.integers(1, 3))):
-            row = X[rng.integers(len(X)), :-1]
+            row = X[rng.integers(len(X))]
             row[:] = _tidy(row + rng.choice(_STEPS, len(row)) * self._units)
-        return replace(self, samples=samples)
+        return replace(self, P=samples[0], Q=samples[1])
 
     def simpler(self) -> Iterator[Self]:
-        """One step simpler, the largest gains first: fewer columns, fewer rows, rounder parameters, rounder entries."""
-        P, Q = self.samples
-        for k in range(P.shape[1] - 1) if P.shape[1] > 2 else ():
-            yield replace(self, samples=[np.delete(X, k, axis=1) for X in (P, Q)])
-        for side, X in enumerate(self.samples):
-            yield from (self._with(side, np.delete(X, rows, axis=0)) for rows in _blocks(len(X)))
-        for rows in _blocks(len(P)) if len(P) == len(Q) else ():  # a claim may need samples of one size
-            yield replace(self, samples=[np.delete(X, rows, axis=0) for X in (P, Q)])
-        for name, value in self.parameters.items():
-            options = _SHARES if name.startswith("nu") else _THRESHOLDS * (value is not None)
-            for simpler in options[: options.index(value)] if value in options else options:
-                yield replace(self, parameters=self.parameters | {name: simpler})
-        for side, X in enumerate(self.samples):
-            for place, entry in np.ndenumerate(X):
-                is_weight = place[1] == X.shape[1] - 1
-                for simpler in (x for x in _rounder(float(entry)) if x or not is_weight):
-                    changed = X.copy()
-                    changed[place] = simpler
-                    yield self._with(side, changed)
+        """One step simpler, the largest gains first: fewer columns, fewer rows, rounder entries."""
+        P, Q = self.P, self.Q
+        for k in range(P.shape[1]) if P.shape[1] > 1 else ():
+            yield replace(self, P=np.delete(P, k, axis=1), Q=np.delete(Q, k, axis=1))
+        if len(P) == len(Q):  # a claim may need samples of one size
+            yield from (replace(self, P=p, Q=q) for p, q in zip(_shorter(P), _shorter(Q), strict=True))
+        for variants in (_shorter, _rounder):
+            yield from (replace(self, P=X) for X in variants(P))
+            yield from (replace(self, Q=X) for X in variants(Q))
 
     def problem(self) -> Problem:
         build: Any = type(self.source)
-        return build(*(X[:, :-1] for X in self.samples), **self._arguments)
+        return build(self.P, self.Q, **self._arguments)
 
     def code(self) -> str:
-        arguments = [_as_code(X[:, :-1], "") for X in self.samples]
-        arguments += [f"{name}={_as_code(value, name)}" for name, value in self._arguments.items()]
+        rows = [re.sub(r"\.0\b", "", str((X + 0.0).tolist())) for X in (self.P, self.Q)]
+        arguments = [f"{name}={_as_code(value, name)}" for name, value in self._arguments.items()]
         kind = type(self.source)
         prefix = "dre." if kind.__module__.startswith("dre_cvx") else ""
-        code = f"problem = {prefix}{kind.__name__}({', '.join(arguments)})"
+        code = f"problem = {prefix}{kind.__name__}({', '.join(rows + arguments)})"
         return code + "  # search is what counterexample returned" * ("search.problem" in code)
 
     @property
     def _arguments(self) -> dict[str, Any]:
-        terms = {name: getattr(self.source, name) for name in _TERMS}
-        weights = {f"sample_weight_{s}": X[:, -1] for s, X in zip("pq", self.samples, strict=True)}
-        terms = {name: term for name, term in terms.items() if term not in (None, KL(), Hinge())}
-        return self.parameters | terms | {name: w for name, w in weights.items() if np.ptp(w)}
+        terms = [name for name in _TERMS if getattr(self.source, name) not in (None, KL(), Hinge())]
+        return {name: getattr(self.source, name) for name in [*self.source.parameters, *terms]}
 
     @property
     def _units(self) -> Array:
         return np.power(10.0, np.log10(self.source.spread).round())
 
-    def _with(self, side: int, X: Array) -> Self:
-        return replace(self, samples=[self.samples[0], X] if side else [X, self.samples[1]])
+
+def _shorter(X: Array) -> Iterator[Array]:
+    """Without a half of its rows, then without a quarter, and so on down to single rows."""
+    for size in (len(X) >> halvings for halvings in range(1, len(X).bit_length())):
+        yield from (np.delete(X, slice(start, start + size), axis=0) for start in range(0, len(X), size))
 
 
-def _blocks(count: int) -> list[slice]:
-    """Halves, then quarters, and so on down to single rows."""
-    sizes = [count >> halvings for halvings in range(1, count.bit_length())]
-    return [slice(start, start + size) for size in sizes for start in range(0, count, size)]
-
-
-def _rounder(entry: float) -> list[float]:
-    """Candidates that are shorter to write, or as short and nearer to 0."""
-
-    def complexity(x: float) -> tuple[int, float]:
-        return len(f"{abs(x):.10g}".replace(".", "")), abs(x)
-
-    options = {0.0, np.sign(entry), round(entry), round(entry / 2), float(f"{entry:.1g}"), round(entry, 1)}
-    return sorted((float(x) for x in options if complexity(x) < complexity(entry)), key=complexity)
+def _rounder(X: Array) -> Iterator[Array]:
+    """With one entry at 0, or rounded to one digit or two."""
+    for place, entry in np.ndenumerate(X):
+        for rounded in sorted({0, float(f"{entry:.1g}"), float(f"{entry:.2g}")} - {entry}, key=abs):
+            changed = X.copy()
+            changed[place] = rounded
+            yield changed
 
 
 def _as_code(value: Any, argument: str) -> str:
-    """Numbers and a built-in penalty in full, and a function by its name. One with none is the search's result's."""
-    if isinstance(value, np.ndarray):
-        return re.sub(r"\.0\b", "", str((value + 0.0).tolist()))
+    """A number or a built-in term in full, and a function by its name. One with none is the search's result's."""
     if argument not in _TERMS:
         return repr(value)
     if type(value).__module__.startswith("dre_cvx.losses"):
@@ -191,9 +171,8 @@ class Search(Stored, Displayed):
         return self.found
 
     def _blocks(self) -> list[str | Table]:
-        effort = (
-            f"Of {counted(self.tries, 'case')} in {self._seconds:.0f} s, it could judge {self.applicable}."
-        )
+        tried = f"{counted(self.tries, 'case')} in {self._seconds:.0f} s"
+        effort = f"Of {tried}, it could judge {self.applicable}."
         if self.errors:
             effort += f" {self.errors} had no verdict; the first: {self._first_error}"
         if self.test is None:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable
+from copy import deepcopy
 from dataclasses import replace
 from functools import partial, wraps
 from inspect import isgeneratorfunction, signature
@@ -13,7 +14,7 @@ from .._utils import as_count, counted
 from .._utils.parallel import monte_carlo
 from .chart import Chart
 from .report import CASES, Comparison, Control, Hypothesis, Report, tightest
-from .search import Climb, Drawn
+from .search import Climb
 from .steps import Steps
 from .trial import Claim, Trial, tried
 
@@ -90,7 +91,7 @@ def claim(
             if case:
                 return on_arguments(*case)
             runs, seed = as_count(runs, "runs"), as_count(seed, "seed", least=0)
-            trials = monte_carlo(partial(_drawn, stated, seed), runs, seed, n_jobs, name, progress)
+            trials = monte_carlo(partial(_drawn, stated), runs, seed, n_jobs, name, progress)
             return searched(_report(stated, trials), stated, seed, progress)
 
         check: Callable[..., Report] = on_cases if cases else on_arguments
@@ -101,10 +102,9 @@ def claim(
     return decorate
 
 
-def _drawn(stated: Claim, seed: int, rng: Any) -> Trial:
-    """Run k has the kth stream of the seed, from which its case is drawn anew for each move of the fits."""
-    case = Drawn(stated, seed, rng.bit_generator.seed_seq.spawn_key[0])
-    return tried(lambda: stated.steps(case.problem()))
+def _drawn(stated: Claim, rng: np.random.Generator) -> Trial:
+    """The same case is drawn anew for each move of the fits, as it may hold a fit of its own."""
+    return tried(lambda: stated.steps(stated.cases(deepcopy(rng))))
 
 
 def searched(report: Report, stated: Claim, seed: int, progress: bool = False) -> Report:

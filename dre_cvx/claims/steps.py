@@ -145,7 +145,7 @@ def control(text: str, *tests: Comparison) -> Control:
 
 
 def plot(xlabel: str, ylabel: str, *series: tuple[Any, ...], **options: Any) -> Chart:
-    """A chart of your own, beside that of measured / bound. The options are for ``Axes.set``.
+    """A chart of your own, in place of that of measured / bound. The options are for ``Axes.set``.
 
     Each series is ``(role, label, x, y)``, with a last "-" to join its points. The role is "measured", "bound" or
     "control".

@@ -12,12 +12,12 @@ from .. import __version__
 from .._utils import Displayed, Table, as_count, as_number, counted, with_progress
 from ..storage import Stored
 from ..watching import Watcher, watching
-from .common import taken
-from .curvature import lemma_1, lemma_1_in_full, theorem_1, theorem_1_wide
+from .curvature import lemma_1, lemma_1_in_full, theorem_1
 from .duality import footnote, kkt_conditions, no_duality_gap, proposition_1
 from .losses import each_loss_has_no_gap, least_squares, logistic_regression, soft_trimming
 from .rates import assumptions, tails, theorem_2, theorem_3
 from .report import Comparison, Report, tightest
+from .samples import taken
 from .search import Climb, Drawn, Search
 from .svm import proposition_2, proposition_2_exact
 from .trial import Claim, described
@@ -34,7 +34,6 @@ CHECKS: dict[str, tuple[Callable[..., Report], dict[str, int]]] = {
     "Lemma 1": (lemma_1, {"n": 20_000, "d": 10}),
     "Lemma 1, in full": (lemma_1_in_full, {"n": 400, "d": 600}),
     "Theorem 1": (theorem_1, {"n": 20_000, "d": 200}),
-    "Theorem 1, d > n": (theorem_1_wide, {"n": 700, "d": 800}),
     "Lemma 2": (lemma_2, {"n": 20_000}),
     "Assumptions 6 and 7": (assumptions, {"n": 100_000}),
     "The gradient's tails": (tails, {"n": 16_000, "runs": 1000}),
@@ -127,18 +126,15 @@ class Summary(Stored, Displayed):
         return reports[_bare(claim)] if _bare(claim) in reports else reports[_bare(named(claim))]
 
     def to_html(self) -> str:
-        """One page with an index, the map, and every report with its charts. It needs no other file and no network."""
+        """One page with an index, and every report with its chart. It needs no other file and no network."""
         index, sections = "", ""
         for k, report in enumerate(self):
             heading = f"{'✓' if report else '✗'} {escape(report.claim)}: {report.verdict}"
             marked, opened = ("", "") if report else (' class="amiss"', " open")
             index += f'<li{marked}><a href="#claim-{k}">{heading}</a></li>'
-            details = f"<summary>Tests, controls and charts</summary>{report._repr_html_()}"
+            details = f"<summary>Tests, controls and chart</summary>{report._repr_html_()}"
             sections += f'<section id="claim-{k}"{marked}><h2>{heading}</h2><p>{escape(report.statement)}</p>'
             sections += f"<details{opened}>{details}</details></section>"
-        if self.steps:
-            index += '<li><a href="#steps">Step by step</a></li>'
-            sections += f'<section id="steps"><h2>Step by step</h2>{self.map().html()}</section>'
         top = f"<h1>{self._blocks()[0]}</h1><p><code>{escape(self.run)}</code></p><nav><ul>{index}</ul></nav>"
         return f"{_HEAD}<body>{top}{sections}</body></html>"
 

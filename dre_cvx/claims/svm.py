@@ -1,27 +1,28 @@
 """Section 8.1: the symmetric problem and the support vector machine."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from .._utils import Array, as_number
-from ..datasets import cube
 from ..errors import DREError
 from ..formulations import symmetric
 from ..penalties import L2
 from ..problems import SymmetricProblem
 from ..solving import certified
-from .common import DELTA_TOL, VALUE_TOL, identity, log_ratios, own, paper_claim, same_delta, solved, tilted
+from .common import DELTA_TOL, VALUE_TOL, any_cube, identity, log_ratios, same_delta, solved, tilted
 from .report import Comparison
+from .samples import own_or_drawn, paper_claim
 from .steps import Steps, control, given
 
 _TOL = 1e-9  # for scikit-learn's SVM, so that its own error is far below that of the comparison
+_clean_cube = partial(any_cube, outlier_share=0)
 
 
 @paper_claim("Proposition 2", "Without normalisers, (16) at t0 = 1 is the bias-free SVM with C = 1/(2λn).")
-def proposition_2(
-    X_p: Any = None, X_q: Any = None, *, lam: float = 0.1, n: int = 200, d: int = 5, seed: int = 0
-) -> Steps:
+@own_or_drawn(_clean_cube, n=200, d=5)
+def proposition_2(X_p: Any, X_q: Any, *, lam: float = 0.1) -> Steps:
     """Proposition 2: without its normalisers, (16) is the hinge-loss SVM with no bias and C = 1/(2λn). ::
 
         min_δ  (1/n) Σ (1 − δ·p_i)₊ + (1/n) Σ (1 + δ·q_j)₊ + λ‖δ‖²
@@ -45,7 +46,7 @@ def proposition_2(
     >>> dre.claims.proposition_2(n=50).verdict
     'verified'
     """
-    problem = _problem(X_p, X_q, lam, n, d, seed)
+    problem = _problem(X_p, X_q, lam)
     P, Q = problem.P + problem.origin, problem.Q + problem.origin  # with no bias, the origin matters
     yield given("n_p = n_q", len(P) == len(Q), f"{len(P)} and {len(Q)} rows")
     model, C = symmetric(problem), 1 / (2 * lam * len(P))
@@ -82,9 +83,8 @@ def _to_the_slack_form(problem: SymmetricProblem, found: Any, lam: float) -> Ste
 
 
 @paper_claim("Proposition 2, exact form", "(16) at t0 = 1 is the bias-free SVM on shifted and scaled rows.")
-def proposition_2_exact(
-    X_p: Any = None, X_q: Any = None, *, lam: float = 0.1, n: int = 200, d: int = 5, seed: int = 0
-) -> Steps:
+@own_or_drawn(_clean_cube, n=200, d=5)
+def proposition_2_exact(X_p: Any, X_q: Any, *, lam: float = 0.1) -> Steps:
     """The exact form of Proposition 2: (16), normalisers and all, is an SVM on shifted and scaled rows.
 
     At the maximiser δ_fit let u ∝ exp(Qδ_fit), m_q = Qᵀu and g_q = 1 − KL(u ‖ uniform), and likewise m_p and g_p from
@@ -106,7 +106,7 @@ def proposition_2_exact(
     >>> dre.claims.proposition_2_exact(n=50).verdict
     'verified'
     """
-    problem = _problem(X_p, X_q, lam, n, d, seed)
+    problem = _problem(X_p, X_q, lam)
     P, Q, delta = problem.P, problem.Q, certified(problem).delta
     (m_q, g_q), (m_p, g_p) = _tangent(Q, delta), _tangent(P, -delta)
     yield given("g_q > 0 and g_p > 0", min(g_q, g_p) > 0, f"g_q = {g_q:.3g}, g_p = {g_p:.3g}")
@@ -115,11 +115,8 @@ def proposition_2_exact(
     yield control("no shift", _SVM(P / g_q, Q / g_p, C, weights).against(delta))
 
 
-def _problem(X_p: Any, X_q: Any, lam: float, n: int, d: int, seed: int) -> SymmetricProblem:
+def _problem(X_p: Any, X_q: Any, lam: float) -> SymmetricProblem:
     lam = as_number(lam, "lam", "a finite λ > 0", lambda v: 0 < v < np.inf)
-    if not own(X_p=X_p, X_q=X_q):
-        data = cube(n, d, k=1 if d == 1 else 2, outlier_share=0, seed=seed)
-        X_p, X_q = data.X_p, data.X_q
     return SymmetricProblem(X_p, X_q, t0=1, penalty=L2(lam))
 
 

@@ -1,5 +1,7 @@
 """Sections 8.5 to 8.7: near δ*, the weights trim the right rows, under outliers or a truncated denominator."""
 
+from functools import partial
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -8,8 +10,9 @@ from scipy.spatial.distance import cdist
 from .._utils import Array, Mask, as_count, as_vector, quantile
 from ..datasets import cube, truncated_cube
 from ..problems import TrimmedProblem
-from .common import directions, identity, inequality, log_ratios, own, paper_claim, sup, tilted
+from .common import directions, identity, inequality, log_ratios, sup, tilted
 from .report import ROUNDING, Comparison, Hypothesis
+from .samples import own_or_drawn, paper_claim
 from .stating import claim
 from .steps import Steps, at_most, control, equal, given, plot
 
@@ -19,16 +22,8 @@ _SIGMAS = 5  # a normal error exceeds this many standard errors with probability
 
 
 @paper_claim("Lemma 2", "With ν = |G|/n, the weights trim exactly the bad rows on a ball about δ*.")
-def lemma_2(
-    X_p: Any = None,
-    X_q: Any = None,
-    *,
-    delta: Any = None,
-    outliers: Any = None,
-    n: int = 2000,
-    d: int = 10,
-    seed: int = 0,
-) -> Steps:
+@own_or_drawn(cube, n=2000, d=10)
+def lemma_2(X_p: Any, X_q: Any, *, delta: Any, outliers: Any, seed: int) -> Steps:
     """Lemma 2: if the bad rows B clear the good rows G at δ*, exactly B is trimmed at every δ near δ*.
 
     The lemma's radius is ρ = (min_B z − max_G z) / (3 C_lip), where C_lip bounds ‖∇z‖. The exact radius is ::
@@ -54,11 +49,7 @@ def lemma_2(
     >>> dre.claims.lemma_2(data.X_p, data.X_q, delta=data.delta, outliers=data.outliers).verdict
     'does not apply'
     """
-    rng = np.random.default_rng(seed)
-    if not own(X_p=X_p, X_q=X_q, delta=delta, outliers=outliers):
-        data = cube(n, d, seed=rng)
-        X_p, X_q, delta, outliers = data.X_p, data.X_q, data.delta, data.outliers
-    problem = TrimmedProblem(X_p, X_q, 1)
+    rng, problem = np.random.default_rng(seed), TrimmedProblem(X_p, X_q, 1)
     P, Q, bad = problem.P, problem.Q, np.asarray(outliers)
     if bad.dtype != bool or bad.shape != (len(P),) or bad.all() or not bad.any():
         raise ValueError(f"outliers takes {len(P)} booleans, one for each row of X_p, not all the same.")
@@ -91,10 +82,14 @@ def lemma_2(
     yield {"‖δ*‖, the least radius of a ball about 0 that holds δ*": float(np.linalg.norm(truth))}
 
 
-@paper_claim("Lemma 3", "At δ* + e, w_fit and w* give gradients within A‖e‖ + B/√n.", deterministic=False)
-def lemma_3(
-    X_p: Any = None, *, delta: Any = None, nu: float | None = None, n: int = 20_000, d: int = 2, seed: int = 0
-) -> Steps:
+def _gaussian(n: int, d: int, seed: int) -> SimpleNamespace:
+    X_p = np.random.default_rng(seed).normal(size=(as_count(n, "n"), as_count(d, "d", least=2)))
+    return SimpleNamespace(X_p=X_p, delta=0.5 * np.eye(d)[0], nu=0.5)
+
+
+@claim("Lemma 3", "At δ* + e, w_fit and w* give gradients within A‖e‖ + B/√n.", deterministic=False)
+@own_or_drawn(_gaussian, n=20_000, d=2)
+def lemma_3(X_p: Any, *, delta: Any, nu: float, seed: int, drawn: bool) -> Steps:
     """Lemma 3: moving δ by e changes the weights, and through them the gradient, only a little. ::
 
         ‖∇L(δ* + e, w_fit) − ∇L(δ* + e, w*)‖∞  ≤  2 C_CDF C_lip C_p ‖e‖ + C_p / √n
@@ -120,11 +115,7 @@ def lemma_3(
     >>> dre.claims.lemma_3().verdict
     'verified'
     """
-    rng, generated = np.random.default_rng(seed), not own(X_p=X_p, delta=delta, nu=nu)
-    if generated:
-        X_p, nu = rng.normal(size=(as_count(n, "n"), as_count(d, "d", least=2))), 0.5
-        delta = 0.5 * np.eye(d)[0]
-    problem = TrimmedProblem(X_p, X_p, nu)  # type: ignore[arg-type]
+    rng, problem = np.random.default_rng(seed), TrimmedProblem(X_p, X_p, nu)
     P, (n, d) = problem.P - problem.P.mean(axis=0), problem.P.shape
     truth = as_vector(delta, d, "delta")
     margins = P @ truth - quantile(P @ truth, problem.a, problem.nu)
@@ -149,7 +140,7 @@ def lemma_3(
     quantity, atomic = "mismatch against A‖e‖ + B/√n", "a 40% atom at the quantile"
     yield at_most(quantity, found, bounds)
     yield {"A": A, "B": C_p, "largest mismatch / ‖e‖": float(found[-1] / sizes[-1])}
-    if generated:
+    if drawn:
         terms = n * (problem.at(truth + 0.1 * np.eye(d)[1]).weights - problem.at(truth).weights) * P[:, 1]
         exact, noise = 0.1 / np.hypot(0.5, 0.1) / np.sqrt(2 * np.pi), _SIGMAS * terms.std() / n**0.5
         yield equal("distance from the closed form at ‖e‖ = 0.1", -terms.mean(), exact, tol=noise)
@@ -206,17 +197,9 @@ def proof_of_lemma_3(n: int = 20_001, seed: int = 0) -> Steps:
     yield inequality("(40) the border lies in T", most(abs(x), border), zone, "L₁ left out", 2 * shift)
 
 
-@paper_claim("Lemma 4", "‖∇L(δ*, w*)‖∞ ≤ sampling error + 2C_r²C_q × Q's leak.", deterministic=False)
-def lemma_4(
-    X_p: Any = None,
-    X_q: Any = None,
-    *,
-    delta: Any = None,
-    nu: float | None = None,
-    n: int = 20_000,
-    d: int = 1,
-    seed: int = 0,
-) -> Steps:
+@claim("Lemma 4", "‖∇L(δ*, w*)‖∞ ≤ sampling error + 2C_r²C_q × Q's leak.", deterministic=False)
+@own_or_drawn(partial(truncated_cube, k=1), n=20_000, d=1)
+def lemma_4(X_p: Any, X_q: Any, *, delta: Any, nu: float) -> Steps:
     """Lemma 4: the gradient at δ* is sampling error, plus a term in Q's rows B that leak past the cut. ::
 
         ‖∇L(δ*, w*)‖∞  ≤  a + 2 C_r² C_q |B| / n_q
@@ -228,8 +211,8 @@ def lemma_4(
     Parameters
     ----------
     X_p, X_q, delta, nu : optional
-        Your own samples, their δ* and the share kept: all four or none. The control then adds the trimmed
-        rows of X_p to X_q. The default is `datasets.truncated_cube` with k = 1 and leaks of 0 to 20%.
+        Your own samples, their δ* and the share kept: all four or none. The default is `datasets.truncated_cube`
+        with k = 1. Trimmed rows of X_p are added to X_q, for leaks of 0 to 20%.
     n, d, seed : int
         The rows, columns and seed of the generated samples.
 
@@ -239,19 +222,14 @@ def lemma_4(
     >>> dre.claims.lemma_4().verdict
     'verified'
     """
-    if own(X_p=X_p, X_q=X_q, delta=delta, nu=nu):
-        problem = TrimmedProblem(X_p, X_q, nu)  # type: ignore[arg-type]
-        truth = as_vector(delta, problem.P.shape[1], "delta")
-        Q = np.vstack([problem.Q, problem.P[problem.at(truth).weights == 0]])
-        problems = [problem, TrimmedProblem(problem.P, Q, problem.nu)]
-        # The lemma is about the true δ*, under which the gradient without the leak is only noise.
-        size, error = _without_the_leak(problem, truth)[1:]
-        yield given("δ* is the true ratio below the cut", size <= error, f"∇L = {size:.3g}, a = {error:.3g}")
-    else:
-        samples = [truncated_cube(n, d, k=1, leak=leak, seed=seed) for leak in (0, 0.01, 0.05, 0.2)]
-        problems, truth = [TrimmedProblem(data.X_p, data.X_q, data.nu) for data in samples], samples[0].delta
-    points = []
-    for problem in problems:
+    given_rows = TrimmedProblem(X_p, X_q, nu)
+    P, Q, truth = given_rows.P, given_rows.Q, as_vector(delta, given_rows.P.shape[1], "delta")
+    # The lemma is about the true δ*, under which the gradient without the leak is only noise.
+    size, error = _without_the_leak(given_rows, truth)[1:]
+    yield given("δ* is the true ratio below the cut", size <= error, f"∇L = {size:.3g}, a = {error:.3g}")
+    trimmed, points = P[given_rows.at(truth).weights == 0], []
+    for share in (0, 0.01, 0.05, 0.25):
+        problem = TrimmedProblem(P, np.vstack([Q, trimmed[: round(share * len(Q))]]), nu)
         (leak, _, error), size = _without_the_leak(problem, truth), sup(problem.at(truth).gradient)
         with np.errstate(over="ignore"):
             C_r, C_q = np.exp(sup(log_ratios(problem.Q, truth))), sup(problem.Q - problem.Q.mean(axis=0))

@@ -8,19 +8,13 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
-from .._utils import Array, Mask
+from .._utils import Array
 from .form import ConicForm, sparse_form
-from .solvers import Outcome, Setup, Status, unpack
+from .solvers import Outcome, Setup, unpack
 
 _SWEEPS = 8
-_IN_CLARABELS_WORDS = {
-    Status.OPTIMAL: "Solved",
-    Status.INACCURATE: "AlmostSolved",
-    Status.INFEASIBLE: "PrimalInfeasible",
-    Status.UNBOUNDED: "DualInfeasible",
-}
+_ADDED = "(added by cvxpy)"  # to write an atom or an attribute as cones
 
 
 class Compiled:
@@ -31,45 +25,32 @@ class Compiled:
     """
 
     def __init__(self, model: Any, factor: float, solver: str) -> None:
-        plain = cp.Problem(model.objective, model.constraints)
-        options = {"use_quad_obj": solver != "ECOS"}
-        data, self._chain, self._inverses = plain.get_problem_data(
-            cp.CLARABEL, ignore_dpp=True, solver_opts=options
-        )
+        plain, options = cp.Problem(model.objective, model.constraints), {"use_quad_obj": solver != "ECOS"}
+        compiled = plain.get_problem_data(cp.CLARABEL, ignore_dpp=True, solver_opts=options)
+        data, self._chain, self._inverses = compiled
         self.model, self._layout, form = model, data["param_prob"], sparse_form(data)
         self.factor = min(factor or 1, (np.abs(form.c).sum() + abs(form.P).sum()) or 1)
         self.form = replace(form, P=form.P / self.factor, c=form.c / self.factor)
 
     @cached_property
     def names(self) -> tuple[np.ndarray, np.ndarray]:
-        """Each row's constraint and each column's variable. What cvxpy adds is named after the constraint it serves."""
+        """Each row's constraint and each column's variable."""
         by_id = {constraint.id: name for name, constraint in self.model.constraint_dict.items()}
         blocks = self._layout.constraints
-        names = np.array([by_id.get(block.id, "") for block in blocks], dtype=object)
-        rows = np.repeat(names, [block.size for block in blocks])
-        columns = np.full(len(self.form.c), "", dtype=object)
+        names = np.array([by_id.get(block.id, _ADDED) for block in blocks], dtype=object)
+        columns = np.full(len(self.form.c), _ADDED, dtype=object)
         for variable in self.model.variables():
             if (first := self._layout.var_id_to_col.get(variable.id)) is not None:
                 columns[first : first + self._layout.id_to_var[variable.id].size] = variable.name()
-        added = sparse.csr_array(self.form.A[:, columns == ""])
-        ties = sparse.hstack([added, _membership(self.form)])
-        graph = sparse.block_array([[None, ties], [ties.T, None]])
-        count, parts = connected_components(graph, directed=False)
-        owners = np.full(count, "(objective and attributes)", dtype=object)
-        owners[parts[: len(rows)][rows != ""]] = rows[rows != ""]
-        columns[columns == ""] = owners[parts[len(rows) : len(rows) + added.shape[1]]]
-        return np.where(rows == "", owners[parts[: len(rows)]], rows), columns
-
-    @property
-    def moments(self) -> Mask:
-        """The rows of a dual's constraints on the moments."""
-        return np.array([name.rpartition(".")[2].startswith("moments") for name in self.names[0]], dtype=bool)
+        return np.repeat(names, [block.size for block in blocks]), columns
 
     @cached_property
     def units(self) -> tuple[Array, Array]:
         """Sizes of each row and variable that bring the entries' logarithms nearest to 0, which a few outliers
         cannot upset. A curved cone's rows share one."""
-        entries, cones = sparse.coo_array(self.form.A), _membership(self.form).indices
+        entries, cones = sparse.coo_array(self.form.A), np.arange(len(self.form.b))
+        for cone in (cone for cone in self.form.cones if cone.curved):
+            cones[cone.rows] = cone.rows.start
         i, j, logs = cones[entries.row], entries.col, np.log(np.abs(entries.data))
         rows, columns = np.zeros(cones.max(initial=0) + 1), np.zeros(len(self.form.c))
         for _ in range(_SWEEPS):
@@ -91,21 +72,12 @@ class Compiled:
         point, (rows, columns) = setup.solve(self.scaled), self.units
         return None if point is None else point._replace(x=point.x * columns, y=point.y / rows)
 
-    def unpack(self, point: Outcome, status: Status) -> None:
+    def unpack(self, point: Outcome, is_solved: bool) -> None:
         """Put a point into the model's variables and multipliers."""
         raw = SimpleNamespace(x=point.x, solve_time=point.seconds, iterations=point.iterations)
         raw.z, raw.obj_val = self.factor * point.y, self.factor * self.form.value(point.x)
-        raw.status = _IN_CLARABELS_WORDS[status]
+        raw.status = "Solved" if is_solved else "AlmostSolved"  # in Clarabel's words
         unpack(self.model, raw, self._chain, self._inverses)
-
-
-def _membership(form: ConicForm) -> Any:
-    """A 1 in each row, in a column that the rows of a curved cone share."""
-    rows = np.arange(len(form.b))
-    for cone in form.cones:
-        if cone.curved:
-            rows[cone.rows] = cone.rows.start
-    return sparse.eye_array(len(rows), format="csr")[rows]
 
 
 def _means(labels: Any, values: Array, count: int) -> Array:

@@ -2,15 +2,6 @@
 
 from .arithmetic import Overflow, Statement, statement_of
 from .certificate import Certificate
-from .model_check import (
-    NOT_THE_ORACLE,
-    ModelCheck,
-    check_model,
-    is_contradiction,
-    is_ray,
-    receding_multipliers,
-    receding_point,
-    runs_off,
-)
+from .model_check import NOT_THE_ORACLE, ModelCheck
 from .oracle import examine
 from .rays import Ray, find_ray

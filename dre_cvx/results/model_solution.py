@@ -1,6 +1,6 @@
 """What `solve_model` returns."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from operator import attrgetter
 from types import SimpleNamespace
@@ -33,7 +33,7 @@ class ModelSolution(Frozen, Displayed):
     multipliers : dict
         Each constraint's multiplier, by name: what a unit more of it would cost.
     delta : ndarray
-        The variable "delta" or, in a dual, the multiplier of "moments"; if you replaced that, the δ that it implies.
+        The variable "delta" or, in a dual, the multiplier of "moments", unless you replaced that.
     coefficients : dict
         δ by feature name.
     weights, weights_q : ndarray
@@ -51,9 +51,9 @@ class ModelSolution(Frozen, Displayed):
     multipliers: dict[str, Any]
     check: ModelCheck
     attempts: tuple[Attempt, ...]
-    _factor: float  # the multiplier of "moments" over δ; 0 if it is no multiple of δ
-    # By the name of a part, or "" for the whole: its problem, how often the objective holds its own, and its `_factor`.
-    _sources: Any = ()
+    _factor: float  # the multiplier of "moments" over δ, and of "hinge" over the weights; 0 if there is none
+    _problem: Any = None
+    _parts: Any = ()  # by name, each one's `_factor` and `_problem`
 
     coefficients = property(attrgetter("_answer.coefficients"))
     weights, weights_q = property(attrgetter("_answer.weights")), property(attrgetter("_answer.weights_q"))
@@ -79,10 +79,10 @@ class ModelSolution(Frozen, Displayed):
             return {k.removeprefix(f"{part}."): v for k, v in named.items() if k.startswith(f"{part}.")}
 
         found = {}
-        for part, source in dict(self._sources).items():
-            named = {"variables": own(self.variables, part), "multipliers": own(self.multipliers, part)}
-            found[part] = replace(self, **named, _factor=source[2], _sources={"": source})  # type: ignore[arg-type]
-        return {part: each for part, each in found.items() if part}
+        for part, source in dict(self._parts).items():
+            numbers = own(self.variables, part), own(self.multipliers, part)
+            found[part] = ModelSolution(self.value, *numbers, self.check, self.attempts, *source)
+        return found
 
     def log_ratio(self, X: Any, unknown: Any = "raise") -> Array:
         """The problem's log-ratio under this δ, for each row of `X`; as `Solution.log_ratio`."""
@@ -117,14 +117,16 @@ class ModelSolution(Frozen, Displayed):
 
     @cached_property
     def _answer(self) -> Answer:
-        delta, (problem, factor, _) = self.delta, dict(self._sources).get("", (None, 0, 0))
+        delta, problem = self.delta, self._problem
         if problem is None:
             raise AttributeError("This needs the problem, which a model that you built or unpickled lacks.")
         sides = problem.program.at(delta).sides
         point: dict[str, Any] = {"weights_q": None, "places_q": None, "threshold_q": None}
         for scores, q in zip(sides, ("", "_q"), strict=False):
             a = scores.side.masses
-            w = self.variables.get(f"w{q}", np.divide(self.multipliers.get(f"hinge{q}", 0), factor or 1))
+            w = self.variables.get(
+                f"w{q}", np.divide(self.multipliers.get(f"hinge{q}", 0), self._factor or 1)
+            )
             w = w if w.shape == a.shape else scores.weights()
             trimmed = w < (0.5 if scores.smooth else _SOLVED) * a
             last = scores.own.max(where=~trimmed & (a > 0), initial=-np.inf) - scores.log_normaliser

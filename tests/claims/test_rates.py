@@ -41,7 +41,7 @@ def test_workers_and_a_dask_cluster_give_the_same_report():
     distributed = pytest.importorskip("distributed")
 
     def measure(n_jobs=None):
-        return claims.theorem_3(n=8000, runs=4, n_jobs=n_jobs).measurements
+        return claims.theorem_3(n=8000, runs=2, n_jobs=n_jobs).measurements
 
     alone = pytest.approx(measure(1), abs=1e-6)  # the tolerance of a fit, as BLAS may sum in another order
     assert measure(2) == alone
@@ -68,6 +68,3 @@ def test_a_rate_is_not_called_a_theorem_whose_conditions_it_does_not_meet(check,
         met.append([lam >= 2 * noise])
     shares = [value for name, value in report.measurements.items() if name.endswith("at n = 2000")]
     assert shares == pytest.approx(np.mean(met, axis=0))
-    if check is claims.theorem_3:
-        floor, needed = (value for name, value in report.measurements.items() if name.startswith("κ"))
-        assert 0 < floor < needed

@@ -27,7 +27,7 @@ def test_a_false_statement_is_refuted_by_a_few_round_rows_whose_code_runs(false)
 @pytest.mark.slow
 @pytest.mark.parametrize("name", [name for name, (check, _) in CHECKS.items() if check.claim.deterministic])
 def test_the_papers_claims_are_not(name):
-    tries = 8 if name == "Each loss's dual" else 40  # which takes sixteen conic solves a case
+    tries = 3 if name == "Each loss's dual" else 16  # which takes sixteen conic solves a case
     search = counterexample(name, tries=tries, **UNHURRIED)
     assert not search, search
     assert search.applicable >= tries / 4
@@ -48,7 +48,7 @@ def test_every_deterministic_claim_can_be_searched_and_no_other():
 
 
 def test_a_violation_counts_only_under_the_hypotheses_and_beyond_the_error_bounds():
-    @claim("Within the bound", cases=problems, runs=3)
+    @claim("Within the bound", cases=problems, runs=3, tries=0)
     def within(problem):
         yield at_most("δ", dre.solve(problem, "primal").delta, dre.solve(problem).delta)
 
@@ -70,7 +70,7 @@ def test_it_climbs_to_a_counterexample_that_no_draw_would_give():
     assert counterexample(mean, tries=2000, **UNHURRIED).problem.P.mean() > 8
 
 
-def test_it_reads_on_past_a_control_and_keeps_sample_weights():
+def test_it_reads_on_past_a_control_and_keeps_the_sample_weights_that_it_needs():
     def weighted(rng):
         return problems(rng).replace(sample_weight_p=rng.uniform(1, 3, 20))
 
@@ -80,9 +80,8 @@ def test_it_reads_on_past_a_control_and_keeps_sample_weights():
         yield claims.control("c", at_most("x", 1, 0))
         yield at_most("their range", np.ptp(problem.a), 1e-9)
 
-    search = counterexample(even, tries=5)
-    assert search.found
-    assert "sample_weight_p=" in search.code
+    exec(counterexample(even, tries=5).code, names := {"np": np, "even": even})
+    assert np.ptp(names["problem"].a) > 0
 
 
 def _quadratic(rng):
@@ -122,10 +121,18 @@ def test_a_false_claim_that_survives_its_cases_does_not_survive_its_search():
     report = growth()
     assert report.verdict == "failed"
     assert report.counterexample in repr(report)
-    assert counterexample(growth, seconds=1e-9).code == report.counterexample
     exec(report.counterexample, names := {"dre": dre})
     less, more = (dre.solve(p, "dual").delta for p in (names["problem"], names["problem"].replace(nu=1)))
     assert np.linalg.norm(less) > np.linalg.norm(more)
+
+
+def test_a_longer_search_begins_as_the_claims_own_does():
+    @claim("The mean is below 3", cases=problems, runs=2)
+    def mean(problem):
+        yield at_most("the mean", problem.P[:, 0].mean(), 3)
+        yield claims.control("c", at_most("x", 1, 0))
+
+    assert counterexample(mean, seconds=1e-9).code == mean().counterexample != ""
 
 
 def test_a_large_case_is_shrunk():

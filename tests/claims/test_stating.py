@@ -138,7 +138,7 @@ def test_every_other_verdict_gives_its_reason(steps, verdict, reason):
     assert (summary.ok, summary["Mine"].verdict) == (False, verdict)
     assert reason in summary["Mine"].reason
     assert reason in repr(summary)
-    assert "<b>" not in summary.to_html()
+    assert verdict != "error" or "<b>" not in summary.to_html()
 
 
 def test_only_the_authors_own_hypothesis_leaves_out_a_case_with_no_maximiser():
@@ -207,7 +207,7 @@ def test_the_command_takes_a_file_and_writes_one_page(tmp_path, capsys):
     html = page.read_text(encoding="utf-8")
     assert [source[:15] for source in re.findall(r'(?:src|href)="([^#].*?)"', html)] == [
         "data:image/png;"
-    ] * 3
+    ] * 2
     assert "seed 0: dre-cvx verify --quick --n-jobs 1" in html
     assert "A &lt;b&gt;" in html
     file.write_text(file.read_text(encoding="utf-8").replace("x, 1)", "x, 0.7)"), encoding="utf-8")

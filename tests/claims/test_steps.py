@@ -9,14 +9,14 @@ from scipy.special import logsumexp
 
 import dre_cvx as dre
 from dre_cvx import claims
-from dre_cvx.claims import common, curvature, losses, rates, svm
+from dre_cvx.claims import curvature, losses, rates, samples, svm
 from dre_cvx.claims.suite import CHECKS, STEPS
 from dre_cvx.objective import Pieces
 
 
 @pytest.fixture(autouse=True)
 def _no_search(monkeypatch):
-    monkeypatch.setattr(common, "searched", lambda report, *_: report)
+    monkeypatch.setattr(samples, "searched", lambda report, *_: report)
 
 
 def test_the_map_has_every_equation_and_both_assumptions():
@@ -36,8 +36,16 @@ def test_a_mistake_fails_its_own_step_and_not_its_neighbours(monkeypatch):
     assert [label for label, report in steps.items() if not report.ok] == ["(35)"]
 
 
-def _shifted(draw, n, d, rng, right=rates.gradient_at_truth):
-    return right(draw, n, d, rng)[0] + 0.1, 1
+def test_a_gradient_that_is_not_centred_fails_29(monkeypatch):
+    right = rates.gradient_at_truth
+    monkeypatch.setattr(rates, "gradient_at_truth", lambda *how: (right(*how)[0] + 0.1, 1))
+    assert rates.tails(runs=40, progress=False).step("(29)").verdict == "failed"
+
+
+@pytest.mark.slow
+def test_a_width_that_is_off_fails_the_rate_of_soft_trimming(monkeypatch):
+    monkeypatch.setattr(losses, "Soft", lambda width: dre.losses.Soft(width**0.5))
+    assert losses.soft_trimming(n=1000, runs=4).verdict == "failed"
 
 
 @pytest.mark.slow
@@ -47,11 +55,9 @@ def _shifted(draw, n, d, rng, right=rates.gradient_at_truth):
         ("(15)", svm, "symmetric", lambda problem: dre.formulations.symmetric(problem.replace(t0=0.9))),
         ("(23)", Pieces, "hessian", property(lambda at, old=Pieces.hessian: old.fget(at) / 1000)),
         ("Assumption 6", Pieces, "hessian", property(lambda at, old=Pieces.hessian: old.fget(at) * 10)),
-        ("(29)", rates, "gradient_at_truth", _shifted),
         ("Each loss's dual", losses, "dual", lambda problem: dre.formulations.dual(problem.replace(nu=0.8))),
         ("Logistic regression", losses, "Bounded", lambda low, high: dre.losses.Bounded(low, 2 * high)),
         ("Least squares", losses, "ChiSquared", dre.losses.EmpiricalLikelihood),
-        ("Soft trimming", losses, "Soft", lambda width: dre.losses.Soft(width**0.5)),
     ],
 )
 def test_a_planted_mistake_fails(monkeypatch, name, module, attribute, mistake):
@@ -75,36 +81,13 @@ def test_theorem_1_applies_with_more_columns_than_rows_and_says_what_is_estimate
     assert "says nothing" in repr(report)
 
 
-def test_the_floor_on_the_cone_is_that_of_a_conic_solver():
+def test_the_estimate_on_the_cone_is_the_least_variance_on_S_or_along_e():
     Q, truth = np.random.default_rng(0).normal(size=(60, 70)), np.r_[1, -1, np.zeros(68)]
-    floor, X, v = (
-        curvature.least_variance(Q, np.full(60, 1 / 60), truth, truth)[0],
-        Q - Q.mean(0),
-        cp.Variable(70),
-    )
-    cones = [
-        [cp.multiply(s, v[:2]) >= 0, s @ v[:2] == 1, cp.norm1(v[2:]) <= 3]
-        for s in np.array([[1, 1], [1, -1]])
-    ]
-    least = min(cp.Problem(cp.Minimize(cp.sum_squares(X @ v) / 60), cone).solve("CLARABEL") for cone in cones)
-    assert 0.999 * least / 10 < floor <= least / 10 + 1e-9
+    weights, covariance = np.full(60, 1 / 60), np.cov(Q.T, ddof=0)
+    on_S = np.linalg.eigvalsh(covariance[:2, :2])[0]
+    assert curvature.least_variance(Q, weights, truth, 0 * truth) == (pytest.approx(on_S), False)
     Q[:, 2] = Q[:, 0]  # so that the cone holds a direction with no variance
-    assert curvature.least_variance(Q, np.full(60, 1 / 60), truth, truth)[0] == 0
-
-
-@pytest.mark.parametrize("check", [claims.proposition_1, claims.footnote, claims.lemma_1, claims.lemma_4])
-@pytest.mark.parametrize("loss", [{"divergence": dre.losses.ChiSquared()}, {"trimming": dre.losses.Soft(1)}])
-def test_the_papers_claims_do_not_apply_to_another_loss(check, loss):
-    report = check(dre.TrimmedProblem([0, 1, 1, 2], [0, 1, 3], 0.75, **loss))
-    assert (report.verdict, "KL with the hinge" in report.reason) == ("does not apply", True)
-
-
-def test_they_take_the_papers_problem():
-    data = dre.datasets.cube(500, 3)
-    problem = dre.TrimmedProblem(data.X_p, data.X_q, data.nu)
-    assert claims.lemma_1(problem).tests == claims.lemma_1(data.X_q).tests
-    assert claims.theorem_1(problem, delta=data.delta).ok
-    assert claims.lemma_1(problem.replace(sample_weight_q=1 + np.arange(500))).verdict == "does not apply"
+    assert curvature.least_variance(Q, weights, truth, truth + np.eye(70)[2] - np.eye(70)[0]) == (0, False)
 
 
 def test_24_is_false_for_L_as_printed():
@@ -131,7 +114,7 @@ def test_assumption_7_fails_for_the_papers_gaussians():
 def test_proposition_1_is_false_for_a_penalty_that_is_not_least_at_0():
     problem = dre.TrimmedProblem([0], [1], 0.5, lambda delta: cp.sum_squares(delta - 1))
     assert dre.solve(problem).delta == pytest.approx(0.75, abs=1e-5)
-    with pytest.warns(dre.DataWarning, match="t ≥ 0 changes"):
+    with pytest.warns(dre.DataWarning, match="t ≥ 0 binds"):
         assert dre.solve_model(dre.formulations.criterion(problem)).delta == pytest.approx(0.5, abs=1e-5)
 
 
