@@ -22,7 +22,7 @@ from ..tuning import ROWS_A_COEFFICIENT
 from .choices import Choice, Request, choose, is_auto, too_few_effective_rows, too_few_rows
 from .cross_validation import pilot
 from .margins import Margins
-from .raking import out_of_reach, raking_problem
+from .raking import raked
 from .regions import after_levels, far_groups, on_shared_columns
 
 _OPTIONS = signature(solve).parameters.keys() - {"problem"}
@@ -119,7 +119,10 @@ def fit(
     >>> round(solution.problem.nu, 1), solution.delta.round(1)
     (0.8, array([0.7]))
     """
-    _require_known(options)
+    for name in options.keys() - _OPTIONS:  # reported before any work is done
+        known = {*signature(fit).parameters, *_OPTIONS} - {"options"}
+        hint = "".join(f" Did you mean {near!r}?" for near in get_close_matches(name, known, n=1))
+        raise TypeError(f"fit() got an unexpected keyword argument {name!r}.{hint}")
     if missing not in ("indicate", "raise"):
         raise ValueError(f"missing takes 'indicate' or 'raise', not {missing!r}.")
     if frequency_weights not in (None, True, False):
@@ -127,30 +130,15 @@ def fit(
     reading = Reading(max_feature_bytes, missing == "indicate", frequency_weights, ignore=ignore)
     divergence, trimming = Divergence.checked(divergence), Trimming.checked(trimming)
     if decay and divergence != KL():
-        raise ValueError(
-            "decay=True needs KL: only an exponential ratio keeps its δ when both samples are faded."
-        )
+        raise ValueError("decay=True needs KL: no other ratio keeps its δ when both samples are faded.")
+    terms = {"constraints": constraints, "divergence": divergence, "trimming": trimming}
     partial_overlap = partial_overlap and not divergence.is_bounded
-    request = Request(
-        nu=nu,
-        penalty=penalty,
-        constraints=constraints,
-        divergence=divergence,
-        trimming=trimming,
-        features=features,
-        partial_overlap=partial_overlap,
-        folds=as_count(folds, "folds", least=2),
-        seed=seed,
-        show=options.get("progress", True),
-    )
+    folds, show = as_count(folds, "folds", least=2), options.get("progress", True)
+    request = Request(nu, penalty, terms, features, partial_overlap, folds=folds, seed=seed, show=show)
     if isinstance(X_p, Margins) or isinstance(X_q, Margins):
         _require_none_for_rows(request, sample_weight_p, decay)
-        stated = None if is_auto(penalty) else penalty
-        problem = raking_problem(X_p, X_q, sample_weight_q, reading, penalty=stated, **request.terms)
-        try:
-            return solve(problem, **options)
-        except UnboundedError as error:
-            raise out_of_reach(problem, error) from None
+        terms["penalty"] = request.stated_penalty
+        return raked(X_p, X_q, sample_weight_q, reading, terms, options)
 
     own_features = None if is_auto(features) else features
     samples = read_samples(X_p, X_q, own_features, sample_weight_p, sample_weight_q, reading)
@@ -164,8 +152,8 @@ def fit(
 
 def _bulk(samples: Samples, request: Request, screen: bool, decay: bool) -> Samples:
     if screen:
-        far = far_groups(samples, request.show)
-        far = [group for group in far if not (request.divergence.is_bounded and len(group.rows[1]))]
+        far, is_bounded = far_groups(samples, request.show), request.terms["divergence"].is_bounded
+        far = [group for group in far if not (is_bounded and len(group.rows[1]))]
         samples = samples.without(*(after_levels(samples, far) if request.partial_overlap else far))
     return decayed(samples) if decay else samples
 
@@ -209,25 +197,14 @@ def _require_none_for_rows(request: Request, weights: Any, decay: bool) -> None:
         raise ValueError("Margins have no rows to cross-validate on; give λ a number, as in dre.L2(0.01).")
 
 
-def _require_known(options: dict[str, Any]) -> None:
-    """Report a misspelt keyword as `fit`'s own, before any work is done."""
-    for name in options.keys() - _OPTIONS:
-        known = {*signature(fit).parameters, *_OPTIONS} - {"options"}
-        hint = "".join(f" Did you mean {near!r}?" for near in get_close_matches(name, known, n=1))
-        raise TypeError(f"fit() got an unexpected keyword argument {name!r}.{hint}")
-
-
 def with_groups(choice: Choice, samples: Samples) -> Decisions:
     """The choice's record, completed. `samples` are the encoded ones that it was made from."""
-    decisions, bulk = choice.decisions, choice.problem
-    if decisions.support is None:
+    if (decisions := choice.decisions).support is None:
         return decisions
-    if decisions.support.left_out:
-        bulk = bulk.on_support(decisions.support)
+    bulk = choice.problem.on_support(decisions.support) if decisions.support.left_out else choice.problem
     if decisions.ridge:  # it gave the rare levels a finite ratio, but no weights can reach them
         more = on_shared_columns(bulk).support.left_out[len(bulk.support.left_out) :]
-        rare = [replace(group, region=None) for group in more if len(group.rows[0])]
-        bulk = bulk.without(*rare)
+        bulk = bulk.without(*(replace(group, region=None) for group in more if len(group.rows[0])))
     fits, given = [], samples.changed(p=samples.given[0], q=samples.given[1])
     for group in bulk.support.left_out:
         rows = group.matched and all(map(len, group.rows)) and given.take(*group.rows)

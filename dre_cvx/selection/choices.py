@@ -1,16 +1,16 @@
 """The choices that δ's fit needs, in their order: the penalty, the levels, ν, and then λ and the features."""
 
+from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from .. import tuning
-from .._utils import sampled_rows, scatter
 from ..errors import DREError, NotCertifiedError, UnboundedError
 from ..features import GaussianKernel, Quadratic, Splines
-from ..losses import KL, Divergence, Hinge, Trimming
+from ..losses import KL, Hinge
 from ..penalties import L2, Tunable
 from ..problems import Problem, TrimmedProblem
 from ..results import UNDECIDED, Cause, Decisions, Ridge, Solution, separating_column
@@ -20,18 +20,13 @@ from . import cross_validation as cv
 from .nu import as_trimming, choose_nu
 from .regions import on_shared_columns
 
-_NULL = 1e-10  # an eigenvalue of the correlations that is rounding
 
-
-@dataclass(frozen=True, kw_only=True)
-class Request:
-    """The arguments of `fit` that its choices depend on."""
+class Request(NamedTuple):
+    """The arguments of `fit` that its choices depend on. `terms` are the constraints and the loss."""
 
     nu: Any = "auto"
     penalty: Any = "auto"
-    constraints: Any = None
-    divergence: Divergence = KL()
-    trimming: Trimming = Hinge()
+    terms: Mapping[str, Any] = {}
     features: Any = None
     partial_overlap: bool = True
     folds: int = 5
@@ -39,8 +34,13 @@ class Request:
     show: bool = True
 
     @property
-    def terms(self) -> dict[str, Any]:
-        return {"constraints": self.constraints, "divergence": self.divergence, "trimming": self.trimming}
+    def stated_penalty(self) -> Any:
+        return None if is_auto(self.penalty) else self.penalty
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether the user has left ν open, and given neither a penalty nor constraints."""
+        return is_auto(self.nu) and self.stated_penalty is None and self.terms.get("constraints") is None
 
 
 class Choice(NamedTuple):
@@ -51,18 +51,15 @@ class Choice(NamedTuple):
 
 def choose(samples: Samples, request: Request) -> Choice:
     """The problem for the bulk of these encoded samples."""
-    penalty = None if is_auto(request.penalty) else request.penalty
-    if is_auto(request.nu) and penalty is None and request.constraints is None:
+    penalty = request.stated_penalty
+    if request.is_plain:
         require_no_identifier(samples)
     if is_auto(request.features):
-        for setting in ("factors", "groups"):
-            if getattr(penalty, setting, None) is not None:
-                raise ValueError(
-                    f"features='auto' tries several sets of features, so its penalty cannot have {setting}."
-                )
+        if any(getattr(penalty, setting, None) is not None for setting in ("factors", "groups")):
+            raise ValueError("features='auto' varies the features, so a penalty has no factors or groups.")
         ridge = Ridge(Cause.FEATURES) if penalty is None and is_auto(request.nu) else None
         return _under(L2("auto") if penalty is None else penalty, ridge, samples, request)
-    if is_auto(request.penalty) and is_auto(request.nu) and request.constraints is None:
+    if request.is_plain and is_auto(request.penalty):
         return _penalised_if_needed(samples, request)
     return _under(penalty, None, samples, request)
 
@@ -70,48 +67,48 @@ def choose(samples: Samples, request: Request) -> Choice:
 def _penalised_if_needed(samples: Samples, request: Request) -> Choice:
     """With a ridge if the rows are too few, before or after reweighting. Disjoint samples get none, and raise."""
     problem = _problem(samples, request.features, None, request)
-    shared = on_shared_columns(problem) if request.partial_overlap else problem
     rows = min(problem.p.size, problem.q.size)
     can_tune = rows >= max(request.folds, tuning.ROWS_A_COEFFICIENT)
     ridge = too_few_rows(problem) if can_tune else None
     if not ridge or _are_disjoint(problem, request.seed):
         try:
-            plain = _with_nu(shared, request)
+            plain = _with_nu(_on_shared_levels(problem, None, request), request)
             if not can_tune or not (ridge := too_few_effective_rows(cast(Solution, plain.fit))):
                 return plain
         except (UnboundedError, NotCertifiedError):
             if rows < tuning.FEW or not request.partial_overlap or _are_disjoint(problem, request.seed):
                 raise
             ridge = Ridge(Cause.NO_MAXIMISER)
-    return _under(_ridge(problem) if can_tune else cv.pilot(problem).penalty, ridge, samples, request)
+    factors = None if problem.design.is_on_one_scale else cv.deviations(problem) ** 2
+    penalty = L2("auto", factors=factors) if can_tune else cv.pilot(problem).penalty
+    return _under(penalty, ridge, samples, request)
 
 
 def _under(penalty: Any, ridge: Ridge | None, samples: Samples, request: Request) -> Choice:
     """`ridge` says why `fit` chose this penalty, if it did."""
     tune = isinstance(penalty, Tunable) and is_auto(penalty.lam)
-    stated = replace(penalty, lam=1.0) if tune else penalty
-    sets = _feature_sets(samples, request, tune)
-    simplest = _on_shared_levels(_problem(samples, sets[0][1], stated, request), ridge, request)
-    if not (tune or is_auto(request.features)):
-        return _with_nu(simplest, request, Decisions(ridge=ridge))
-    # The simplest features say which rows to distrust, as richer ones would bend towards them.
-    steadied = cv.pilot(simplest)
-    look = choose_nu(_under_the_papers_loss(steadied), request.show) if is_auto(request.nu) else None
-    first = look or certified(steadied)
-    nu, kept, some = first.problem.rules[0].nu, first.weights, samples
-    if len(sets) > 1 and max(len(simplest.a), len(simplest.b)) > tuning.SAMPLED:
-        p, q = (sampled_rows(each.rows, each.masses, tuning.SAMPLED) for each in simplest.pair)
-        some, kept = samples.take(p, q), kept[p] / simplest.a[p].sum()
 
     def problem_of(rows: Samples, features: Any) -> TrimmedProblem:
-        return _on_shared_levels(_problem(rows, features, stated, request), ridge, request).replace(nu=nu)
+        stated = replace(penalty, lam=1.0) if tune else penalty
+        return _on_shared_levels(_problem(rows, features, stated, request), ridge, request)
 
-    candidates = [(label, problem_of(some, features)) for label, features in sets]
-    curve = cv.cross_validate(candidates, kept, tune, request.folds, request.seed, request.show)
-    winner = curve.chosen[0]
-    problem = candidates[winner][1] if some is samples else problem_of(samples, sets[winner][1])
+    if not (tune or is_auto(request.features)):
+        return _with_nu(problem_of(samples, request.features), request, Decisions(ridge=ridge))
+    sets = _feature_sets(samples, request, tune)
+    # The simplest features say which rows to distrust, as richer ones would bend towards them.
+    steadied = cv.pilot(problem_of(samples, sets[0][1]))
+    look = choose_nu(_under_the_papers_loss(steadied), request.show) if is_auto(request.nu) else None
+    first = look or certified(steadied)
+    kept, some = first.weights / np.where(steadied.a > 0, steadied.a, 1), samples
+    if len(sets) > 1 and max(len(samples.a), len(samples.b)) > tuning.SAMPLED:
+        p, q = steadied.sampled(tuning.SAMPLED)
+        kept, some = kept[p], samples.take(p, q)
+    problems = {label: problem_of(some, features) for label, features in sets}
+    curve = cv.cross_validate(problems, kept, tune, request.folds, request.seed, request.show)
+    label, features = sets[curve.chosen[0]]
+    problem = problems[label] if some is samples else problem_of(samples, features)
     if tune:  # the best λ follows the noise: its variance for a ridge, and its sd for a lasso
-        now, then = (1 / each.p.size + 1 / each.q.size for each in (problem, candidates[winner][1]))
+        now, then = (1 / each.p.size + 1 / each.q.size for each in (problem, problems[label]))
         curve = replace(curve, lam=curve.lam * (now / then) ** (0.5 if np.any(cv.kinks_of(problem)) else 1))
         problem = with_lambda(problem, curve.lam[curve.chosen])
     return _with_nu(problem, request, Decisions(ridge=ridge, cv_curve=curve), look)
@@ -135,7 +132,7 @@ def _on_shared_levels(problem: TrimmedProblem, ridge: Ridge | None, request: Req
     """Without the levels that one sample lacks, unless the user's own ν or terms say what is to become of them."""
     if not request.partial_overlap:
         return problem
-    if ridge or (is_auto(request.nu) and problem.penalty is None and problem.constraints is None):
+    if ridge or request.is_plain:
         return on_shared_columns(problem, only_common=bool(ridge))
     return on_shared_columns(problem, only_missing=True) if problem.design.encoder.missing else problem
 
@@ -145,16 +142,17 @@ def _with_nu(
 ) -> Choice:
     if not is_auto(request.nu):
         return Choice(problem, decisions)
-    if problem.has_the_papers_loss:
-        fit = as_trimming(choose_nu(problem, request.show, request.partial_overlap, look))
-    else:
-        try:
-            chosen = choose_nu(_under_the_papers_loss(problem), request.show, request.partial_overlap, look)
-        except UnboundedError:
+    try:
+        fit = choose_nu(_under_the_papers_loss(problem), request.show, request.partial_overlap, look)
+    except UnboundedError:
+        if not problem.has_the_papers_loss:
             certified(problem)  # the user's own loss says best why
-            raise
-        stated = chosen.problem.changed(divergence=problem.divergence, trimming=problem.trimming)
-        fit = replace(certified(stated), decisions=chosen.decisions)
+        raise
+    if problem.has_the_papers_loss:
+        fit = as_trimming(fit)
+    else:
+        stated = fit.problem.changed(divergence=problem.divergence, trimming=problem.trimming)
+        fit = replace(certified(stated), decisions=fit.decisions)
     decisions = replace(fit.decisions, ridge=decisions.ridge, cv_curve=decisions.cv_curve)
     return Choice(cast(TrimmedProblem, fit.problem), decisions, fit)
 
@@ -171,8 +169,7 @@ def _feature_sets(samples: Samples, request: Request, tune: bool) -> list[tuple[
         features = GaussianKernel(seed=request.seed)
     features = resolve_features(features)
     if tune and isinstance(features, GaussianKernel) and features.width is None:
-        some = samples.take(*(sampled_rows(each.rows, each.masses, tuning.SAMPLED) for each in samples.pair))
-        basis = expanded(some, features).design.basis
+        basis = expanded(samples.take(*samples.sampled(tuning.SAMPLED)), features).design.basis
         if basis and basis.width:
             widths = basis.width * np.array(tuning.WIDTHS)
             return [*sets, *((f"kernel width {w:.3g}", replace(features, width=w)) for w in widths)]
@@ -195,19 +192,9 @@ def too_few_effective_rows(solution: Solution) -> Ridge | None:
 
 
 def _too_few(problem: Problem, cause: Cause, rows: float, each: int) -> Ridge | None:
-    """Coefficients after the first count. The rank tells how many there are, however the categories were coded."""
+    """Coefficients after the first count."""
     d = len(problem.spread)
-    if rows < each * (d - 1) and d <= tuning.MOST_COLUMNS:
-        sd = cv.deviations(problem)
-        samples = (each.live for each in problem.pair)
-        moments = sum(scatter(each.rows / sd, each.masses, problem.q.mean / sd) for each in samples)
-        d = int(np.linalg.matrix_rank(moments, _NULL, hermitian=True)) if np.isfinite(moments).all() else d
     return Ridge(cause, float(rows), d) if rows < each * (d - 1) else None
-
-
-def _ridge(problem: TrimmedProblem) -> L2:
-    """An L2 penalty on the standardised columns, whose strength is still to be chosen."""
-    return L2("auto", factors=None if problem.design.is_on_one_scale else cv.deviations(problem) ** 2)
 
 
 def _are_disjoint(problem: TrimmedProblem, seed: int) -> bool:
@@ -218,10 +205,10 @@ def _are_disjoint(problem: TrimmedProblem, seed: int) -> bool:
     if separating_column(problem, range(len(problem.spread))):
         return True
     problem = cv.in_fixed_order(problem.replace(nu=1.0))[0]
-    penalised, within = cv.pilot(problem), []
+    penalised, kept, within = cv.pilot(problem), np.ones(len(problem.a)), []
     with suppress(DREError):
-        for p, q in cv.splits(problem, problem.a, 2, np.random.default_rng(seed)):
-            delta = cv.rough_fit(cv.part(penalised, 1 - p, 1 - q, problem.a))
-            test = cv.part(problem, p, q, problem.a)
+        for p, q in cv.splits(problem, kept, 2, np.random.default_rng(seed)):
+            delta = cv.rough_fit(cv.part(penalised, 1 - p, 1 - q, kept))
+            test = cv.part(problem, p, q, kept)
             within.append(test.a @ (test.P @ delta <= (test.Q @ delta).max()))
     return bool(within) and bool(np.mean(within) < tuning.LEAST_OVERLAP)

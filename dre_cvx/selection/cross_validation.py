@@ -57,9 +57,8 @@ def two_valued(P: Array, Q: Array) -> tuple[Mask, Array]:
         if isinstance(X, SparseRows):
             values, columns = X.csr.data, X.csr.indices
             others = np.bincount(columns, (values != low[columns]) & (values != high[columns]), len(low))
-            coded &= (others == 0) & (
-                (low * high == 0) | (np.bincount(columns, minlength=len(low)) == len(X))
-            )
+            has_zeros = np.bincount(columns, minlength=len(low)) < len(X)
+            coded &= (others == 0) & ~(has_zeros & (low * high != 0))
         else:
             coded &= ((low == X) | (high == X)).all(axis=0)
     return coded, high - low
@@ -79,21 +78,15 @@ def in_fixed_order(problem: TrimmedProblem) -> tuple[TrimmedProblem, list[Indice
 
 
 def cross_validate(
-    candidates: Sequence[tuple[str, TrimmedProblem]],
-    kept: Array,
-    tune: bool,
-    folds: int,
-    seed: Any,
-    show: bool,
+    candidates: dict[str, TrimmedProblem], kept: Array, tune: bool, folds: int, seed: Any, show: bool
 ) -> CVCurve:
     """The `candidates` go from simple to flexible.
 
     Folds differ in their share of outliers, and one outlier too many breaks both a fit and its score. So each
-    part of a split keeps its own share of the pilot fit's weights, `kept`, rather than a common ν.
+    part of a split keeps as much as a pilot fit `kept` of its rows, rather than a common ν.
     """
-    labels, given = zip(*candidates, strict=True)
-    first, orders = in_fixed_order(given[0])
-    problems, kept = [first, *(problem.reordered(*orders) for problem in given[1:])], kept[orders[0]]
+    first, orders = in_fixed_order(next(iter(candidates.values())))
+    problems, kept = [each.reordered(*orders) for each in candidates.values()], kept[orders[0]]
     dealt = splits(first, kept, folds, np.random.default_rng(seed))
     ladders = [_grid(p) if tune else np.array([getattr(p.penalty, "lam", 0.0)]) for p in problems]
     grids = np.array(list(zip_longest(*ladders, fillvalue=np.nan))).T
@@ -113,7 +106,7 @@ def cross_validate(
     # A more flexible kind of features has to win by more than the standard error of its lead.
     kind = next(_kind(problems[c]) for c, lead in leads.items() if lead.mean() <= _error(lead))
     winner = max((c for c in best if _kind(problems[c]) is kind), key=lambda c: means[c, best[c]])
-    return CVCurve(labels, grids, means, _error(scores), (winner, best[winner]))
+    return CVCurve(tuple(candidates), grids, means, _error(scores), (winner, best[winner]))
 
 
 def _score_along(
@@ -158,9 +151,7 @@ def splits(problem: Problem, kept: Array, folds: int, rng: np.random.Generator) 
 def _folds(kept: Array, counts: Array, folds: int, rng: np.random.Generator) -> Array:
     """Deal the observations out at random, the kept ones first, so that every fold has some."""
     if counts @ (kept > 0) < folds:
-        raise ValueError(
-            f"folds={folds} needs that many rows, not counting trimmed ones, in each sample; use fewer."
-        )
+        raise ValueError(f"folds={folds} needs that many untrimmed rows in each sample; use fewer.")
     if counts.max() > 1 and counts.sum() > SAMPLED:
         return rng.multinomial(counts.astype(int), np.full(folds, 1 / folds)).T / np.maximum(counts, 1)
     rows = rng.permutation(np.repeat(np.arange(len(counts)), counts.astype(int)))
@@ -171,14 +162,12 @@ def _folds(kept: Array, counts: Array, folds: int, rng: np.random.Generator) -> 
 
 def part(problem: TrimmedProblem, p: Array, q: Array, kept: Array) -> TrimmedProblem:
     """The problem on these shares of its rows."""
-    nu = 1.0 if problem.nu == 1 else min(1.0, float(kept @ p / (problem.a @ p)))
-    return problem.part(p, q).replace(nu=nu)
+    return problem.part(p, q).replace(nu=min(1.0, 1 - np.average(1 - kept, weights=problem.a * p)))
 
 
 def _on_kept_rows(problem: TrimmedProblem, p: Array, q: Array, kept: Array) -> TrimmedProblem:
     """As `part`, with the pilot's trimming held fixed. A basis ties many scores, which makes trimming slow."""
-    share = np.divide(kept, problem.a, out=np.zeros_like(kept), where=problem.a > 0)
-    return problem.part(p * share, q).replace(nu=1.0)
+    return problem.part(p * kept, q).replace(nu=1.0)
 
 
 def _grid(problem: TrimmedProblem) -> Array:

@@ -1,8 +1,7 @@
 """`fit` as a scikit-learn estimator."""
 
 from collections.abc import Mapping
-from dataclasses import fields, is_dataclass, replace
-from functools import partial
+from dataclasses import KW_ONLY, dataclass, fields, is_dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -17,11 +16,13 @@ from ..errors import DataWarning, UnboundedError, warn
 from ..losses import Divergence, Trimming
 from ..penalties import L2
 from ..problems import TrimmedProblem
+from ..results import Solution
 from ..storage import Stored
 from ..tables import as_frame, set_apart
 from .automatic import fit
 
 
+@dataclass(repr=False, eq=False)
 class TrimmedDensityRatio(Stored, BaseEstimator):
     """The trimmed estimate of p(x)/q(x), for pipelines and grid searches.
 
@@ -59,74 +60,53 @@ class TrimmedDensityRatio(Stored, BaseEstimator):
     array([0.5, 1.5])
     """
 
-    def __init__(
-        self,
-        nu: float | str = 1.0,
-        penalty: Any = "if_needed",
-        *,
-        numerator: Any = None,
-        divergence: Divergence | None = None,
-        trimming: Trimming | None = None,
-        features: Any = None,
-        ignore: Any = None,
-        frequency_weights: bool | None = None,
-        missing: str = "indicate",
-        screen: bool = True,
-        partial_overlap: bool = True,
-        decay: bool = False,
-        seed: int = 0,
-        method: str = "auto",
-    ) -> None:
-        self.nu = nu
-        self.penalty = penalty
-        self.numerator = numerator
-        self.divergence = divergence
-        self.trimming = trimming
-        self.features = features
-        self.ignore = ignore
-        self.frequency_weights = frequency_weights
-        self.missing = missing
-        self.screen = screen
-        self.partial_overlap = partial_overlap
-        self.decay = decay
-        self.seed = seed
-        self.method = method
+    nu: float | str = 1.0
+    penalty: Any = "if_needed"
+    _: KW_ONLY
+    numerator: Any = None
+    divergence: Divergence | None = None
+    trimming: Trimming | None = None
+    features: Any = None
+    ignore: Any = None
+    frequency_weights: bool | None = None
+    missing: str = "indicate"
+    screen: bool = True
+    partial_overlap: bool = True
+    decay: bool = False
+    seed: int = 0
+    method: str = "auto"
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to stacked samples. One of the two labels in `y` marks the `numerator`."""
         try:
-            return self._fitted(X, y, sample_weight)
+            self.solution_ = self._solution(X, y, sample_weight)
         except BaseException:  # neither a part of this fit nor an earlier one may answer for it
             for name in [name for name in vars(self) if name.endswith("_") and not name.startswith("_")]:
                 delattr(self, name)
             raise
+        self.coef_, self.nu_ = self.solution_.delta, self.solution_.problem.rules[0].nu
+        return self
 
-    def _fitted(self, X: Any, y: Any, sample_weight: Any) -> Self:
+    def _solution(self, X: Any, y: Any, sample_weight: Any) -> Solution:
         if y is None:
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
-        X, sample_weight = _without_weight_column(X, sample_weight)
-        X, y = self._checked(X, reset=True), column_or_1d(y, warn=True)
+        X, y, sample_weight = self._read(X, y, sample_weight, reset=True)
         if (kind := type_of_target(y, input_name="y", raise_unknown=True)) != "binary":
-            raise ValueError(
-                f"Only binary classification is supported: y marks the numerator, but is {kind}."
-            )
+            raise ValueError(f"Only binary classification is supported: y marks two samples, but is {kind}.")
         self.classes_ = self._ordered(np.unique(y))
-        X_p, X_q, weights = self._split(X, y, sample_weight)
-        options = {name: value for name, value in self.get_params(deep=False).items() if value is not None}
-        options = {name: options[name] for name in options.keys() - {"penalty", "numerator"}}
-        run = partial(fit, X_p, X_q, **options, **weights)
+        X_p, X_q, options = self._split(X, y, sample_weight)
+        options |= {name: value for name, value in self.get_params(deep=False).items() if value is not None}
+        options["penalty"] = "auto" if self.penalty == "if_needed" else self.penalty
+        options.pop("numerator", None)
         try:
-            self.solution_ = run(penalty="auto" if self.penalty == "if_needed" else self.penalty)
+            solution = fit(X_p, X_q, **options)
         except UnboundedError as error:
             if self.penalty != "if_needed":
                 raise
             warn(f"Fitting with penalty=dre.L2(1e-4), as without one: {error}", DataWarning)
-            self.solution_ = run(penalty=L2(1e-4))
-        decisions = replace(self.solution_.decisions, numerator=self.classes_.tolist()[-1])
-        self.solution_ = replace(self.solution_, decisions=decisions)
-        assert isinstance(self.solution_.problem, TrimmedProblem)
-        self.coef_, self.nu_ = self.solution_.delta, self.solution_.problem.nu
-        return self
+            options["penalty"] = L2(1e-4)
+            solution = fit(X_p, X_q, **options)
+        return replace(solution, decisions=replace(solution.decisions, numerator=self.classes_.tolist()[-1]))
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The parameters; if `deep`, also a built-in penalty's or basis's, such as ``penalty__lam``."""
@@ -158,10 +138,7 @@ class TrimmedDensityRatio(Stored, BaseEstimator):
         """The denominator's label, then the numerator's."""
         names = labels.tolist()
         if self.numerator is None and isinstance(names[-1], str):
-            warn(
-                f"Taking y = {names[-1]!r} as the numerator, as it sorts last. Pass numerator= to choose.",
-                DataWarning,
-            )
+            warn(f"Taking y = {names[-1]!r} as the numerator; pass numerator= to choose.", DataWarning)
         if self.numerator is not None and self.numerator not in names:
             raise ValueError(f"numerator takes one of y's labels, {names}, not {self.numerator!r}.")
         return labels[::-1] if self.numerator == names[0] else labels
@@ -183,10 +160,8 @@ class TrimmedDensityRatio(Stored, BaseEstimator):
         every fold. It cannot choose ν, because it rewards keeping outliers: use ``nu="auto"`` for that.
         """
         check_is_fitted(self)
-        X, sample_weight = _without_weight_column(X, sample_weight)
-        X_p, X_q, weights = self._split(self._checked(X, reset=False), column_or_1d(y), sample_weight)
-        problem, scores = self.solution_.problem, []
-        support = problem.support
+        X_p, X_q, weights = self._split(*self._read(X, y, sample_weight, reset=False))
+        problem, support, scores = self.solution_.problem, self.solution_.problem.support, []
         for X_own, w in zip((X_p, X_q), weights.values(), strict=True):
             encoded, rows = problem.read(X_own)
             # As in the fit, the bulk alone.
@@ -202,14 +177,13 @@ class TrimmedDensityRatio(Stored, BaseEstimator):
             X = frame.to_native()
         if len(getattr(X, "shape", ())) == 2 and as_frame(X, "X") is not None:
             return validate_data(self, X, skip_check_array=True) if reset else X
-        X = validate_data(
-            self,
-            X,
-            reset=reset,
-            accept_sparse="csr",
-            ensure_all_finite=self.missing == "raise" or "allow-nan",
-        )
+        finite = self.missing == "raise" or "allow-nan"
+        X = validate_data(self, X, reset=reset, accept_sparse="csr", ensure_all_finite=finite)
         return sparse.csr_array(X) if sparse.issparse(X) else X
+
+    def _read(self, X: Any, y: Any, weights: Any, reset: bool) -> tuple[Any, np.ndarray, Any]:
+        X, weights, _ = set_apart(X, weights, [weights] if isinstance(weights, str) else [], "p")
+        return self._checked(X, reset), column_or_1d(y, warn=True), weights
 
     def _split(self, X: Any, y: np.ndarray, sample_weight: Any) -> tuple[Any, Any, dict[str, Any]]:
         check_consistent_length(X, y)
@@ -231,7 +205,3 @@ class TrimmedDensityRatio(Stored, BaseEstimator):
         tags.input_tags.sparse = True
         tags.input_tags.allow_nan = self.missing != "raise"
         return tags
-
-
-def _without_weight_column(X: Any, weights: Any) -> tuple[Any, Any]:
-    return set_apart(X, weights, [weights] * isinstance(weights, str), "p")[:2]

@@ -121,9 +121,7 @@ def _read(name: Any, target: Any) -> Iterator[Margin]:
         mean = as_number(given["mean"], where, "a finite mean, or a dict of shares")
         yield Margin(Derived(name, (name,), "mean"), mean)
     if "sd" in given:
-        sd = as_number(
-            given["sd"], where, "an sd > 0, and with it a mean", lambda v: v > 0 and "mean" in given
-        )
+        sd = as_number(given["sd"], where, "an sd > 0 with a mean", lambda v: v > 0 and "mean" in given)
         yield Margin(Derived(f"{name} (variance)", (name,), "variance", mean), sd**2)
     if quantiles := dict(given.get("quantiles", {})) | ({0.5: given["median"]} if "median" in given else {}):
         points = sorted([as_number(v, where, "finite quantiles") for v in pair] for pair in quantiles.items())

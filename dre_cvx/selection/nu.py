@@ -21,13 +21,11 @@ from ..results import Decisions, NuCurve, Outliers, Solution
 from ..solving import certified
 from ..tables import LeftOut, Reason
 from .cross_validation import pilot, rough_fit
-from .regions import Tally, in_order, on_shared_rows
+from .regions import Tally, in_order, on_shared_rows, sketch
 
 _TIED = 1e-9  # scores this close, in standard deviations, differ by rounding
 _NEWTON_STEPS, _SETTLED = 25, 1e-2  # the latter in deviance
-_SLOPES = np.append(
-    0, np.geomspace(0.01, 30, tuning.BINS)
-)  # of a tilt, between which its mean is interpolated
+_SLOPES = np.append(0, np.geomspace(0.01, 30, tuning.BINS))  # of a tilt, whose mean is interpolated
 _NU_STEPS = 1e9  # ν is a multiple of 1/this: coarser than the rounding in a sum, and finer than a row's mass
 
 
@@ -43,15 +41,6 @@ class _Sorted:
 
     def quantiles(self, shares: Array) -> Array:
         return self.scores[np.searchsorted(self.sums[0, 1:-1], shares - _TIED)]
-
-    def thinned(self) -> tuple[Array, Array]:
-        """Scores and counts in which a long sample's highest rows stay single, and lower ones stand for more."""
-        if len(self.scores) <= tuning.SAMPLED:
-            return self.scores, self.counts
-        starts = np.unique(
-            len(self.scores) - np.geomspace(1, len(self.scores), tuning.SAMPLED).round().astype(int)
-        )
-        return self.scores[starts], np.add.reduceat(self.counts, starts)
 
     def binned(self, tops: Array) -> Array:
         """The three sums within each bin."""
@@ -74,20 +63,19 @@ class _Comparison:
         q_scores = np.where(b > 0, bottom.rows, 0)  # a row that is left out may overflow
         centre = b @ q_scores
         unit = np.sqrt(b @ (q_scores - centre) ** 2) or np.abs(p_scores[a > 0] - centre).max() or 1.0
-        self._p = p = _Sorted((p_scores - centre) / unit, a, top.counts)
+        p_scores = (p_scores - centre) / unit
+        self._p = p = _Sorted(p_scores, a, top.counts)
         self._q = q = _Sorted((q_scores - centre) / unit, b, bottom.counts)
         self._reach = reach(q.scores, q.counts) + _TIED
-        within = (p_scores - centre) / unit <= self._reach
-        self.covered = 1.0 if within[a > 0].all() else float(a @ within)
-        self.beyond = (a > 0) & ((p_scores - centre) / unit > q.scores[-1] + _TIED)
+        self.covered = 1.0 if p.scores[-1] <= self._reach else float(a @ (p_scores <= self._reach))
+        self.beyond = (a > 0) & (p_scores > q.scores[-1] + _TIED)
 
         # The denominator in bins that narrow to single rows at the top, where the ratio is large.
-        above = np.append(
-            np.geomspace(1 / q.counts.sum(), 1, tuning.BINS // 2), np.linspace(0, 1, tuning.BINS // 2)
-        )
-        tops = _distinct(q.quantiles(1 - above))
+        narrowing = np.geomspace(1 / bottom.size, 1, tuning.BINS // 2)
+        tops = _distinct(q.quantiles(1 - np.append(narrowing, np.linspace(0, 1, tuning.BINS // 2))))
         self._q_mass, total, self._q_square = q.binned(tops)
         self._q_mean, self._p_below = total / self._q_mass, np.cumsum(p.binned(tops)[0])
+        self._tilted_means = self._tilted(_SLOPES) @ self._q_mean
 
     def misfit(self, nu: Array) -> Array:
         """For each ν, the Anderson-Darling distance from the kept rows to the denominator, tilted to their mean.
@@ -96,7 +84,7 @@ class _Comparison:
         """
         mass, total, square = self._p.sums
         mean, kept_square = np.interp(nu, mass, total) / nu, (np.interp(nu, mass, square) / nu**2)[:, None]
-        u = self._tilted(np.interp(mean, self._tilted(_SLOPES) @ self._q_mean, _SLOPES))
+        u = self._tilted(np.interp(mean, self._tilted_means, _SLOPES))
         model, kept = np.cumsum(u, axis=1), np.minimum(self._p_below / nu[:, None], 1)
         pooled = (model + kept) / 2
         squares = np.cumsum(u**2 * (self._q_square / self._q_mass**2), axis=1)
@@ -115,10 +103,10 @@ class _Comparison:
         p, q = self._p, self._q
         if p.scores[-1] <= q.scores[-1]:
             return False
-        scores, counts = map(np.append, p.thinned(), q.thinned())
+        scores, counts = map(np.append, *(sketch(each.scores[:, None], each.counts) for each in (p, q)))
         tally = Tally(np.round(scores / _TIED) * _TIED, counts)
-        gaps = tally.gaps(tuning.FALSE_ALARM / 2, least)
-        return any(gap.sign > 0 and gap.cut > q.scores[-1] for gap in gaps)
+        gaps = tally.gaps(tuning.FALSE_ALARM / 2, least) if len(tally.values) > 2 else ()
+        return any(sign > 0 and cut > q.scores[-1] for sign, cut, _ in gaps)
 
     def excess(self) -> float:
         """How unlikely it is, in standard errors, that so many of the numerator's rows pass the denominator's reach.
@@ -184,29 +172,49 @@ def choose_nu(
     problem: TrimmedProblem, show: bool, partial_overlap: bool = False, known: Solution | None = None
 ) -> Solution:
     """With `partial_overlap`, on any face that the samples share. Outliers may be `known` from simpler features."""
-    problem, whole = on_shared_rows(problem.replace(nu=1.0), partial_overlap, show=show)
+    problem, size, start = problem.replace(nu=1.0), tuning.FEW * tuning.SAMPLED, None
+    if min(np.count_nonzero(problem.a), np.count_nonzero(problem.b)) > tuning.FEW * size:
+        # A part of a very long table points the way, which saves all fits to the whole but one.
+        part = problem.reordered(*problem.sampled(size))
+        with suppress(DREError):
+            look = choose_nu(part, False, known=known)
+            start = look.delta
+            if look.problem.program.trims and (fit := _along(problem, start, show, known)[0]):
+                return fit
+    problem, whole = on_shared_rows(problem, partial_overlap, start, show)
     direction = whole.delta if isinstance(whole, Solution) else rough_fit(pilot(problem))
-    scores, outliers = _evidence(problem, direction)
-    untrimmed = _curve(scores)
-    nu = _best(untrimmed) if outliers.found else 1.0
-    if known and known.problem.program.trims:  # a flexible fit bends towards outliers, which hides them
-        outliers, nu = known.decisions.outliers or outliers, known.problem.rules[0].nu
-    if nu < 1:
-        fit, scores = _settled(problem, nu, scores, show)
-        curve = replace(_curve(scores), chosen=fit.problem.rules[0].nu)
-        mends = curve.fits or untrimmed.misfit[-1] > tuning.PRICE * curve.least_misfit
-        if (outliers := outliers._replace(mends=mends)).found and curve.chosen < 1:
-            # A few rows past the denominator are only its sample's tail, if weights can still reach their mean.
-            apart = 1 - curve.covered > (1 - curve.chosen) / 2 or isinstance(whole, UnboundedError)
-            if apart and (beyond := scores.beyond & fit.trimmed).any():
-                problem = problem.without(LeftOut.of(0, beyond, Reason.BEYOND))
-            return replace(
-                fit, decisions=Decisions(outliers, None, _checked(fit, curve), support=problem.support)
-            )
+    fit, outliers, curve = _along(problem, direction, show, known, isinstance(whole, UnboundedError))
+    if fit:
+        return fit
     if isinstance(whole, UnboundedError):
         raise whole
-    curve, outliers = _checked(whole, untrimmed), outliers._replace(mends=False)
-    return replace(whole, decisions=Decisions(outliers, None, curve, support=problem.support))
+    return _decided(whole, outliers._replace(mends=False), curve, problem)
+
+
+def _along(
+    problem: TrimmedProblem, direction: Array, show: bool, known: Solution | None, unbounded: bool = False
+) -> tuple[Solution | None, Outliers, NuCurve]:
+    """The trimmed fit, if the scores along this direction call for one; and their evidence and their curve."""
+    scores, outliers = _evidence(problem, direction)
+    first = _curve(scores)
+    nu = _best(first) if outliers.found else 1.0
+    if known and known.problem.program.trims:  # a flexible fit bends towards outliers, which hides them
+        outliers, nu = known.decisions.outliers or outliers, known.problem.rules[0].nu
+    if nu == 1:
+        return None, outliers, first
+    fit, scores, curve = _settled(problem, nu, direction, show)
+    outliers = outliers._replace(mends=curve.fits or first.misfit[-1] > tuning.PRICE * curve.least_misfit)
+    if not outliers.found or curve.chosen == 1:
+        return None, outliers, first
+    # A few rows past the denominator are only its sample's tail, if weights can still reach their mean.
+    are_apart = unbounded or 1 - curve.covered > (1 - curve.chosen) / 2
+    if are_apart and (beyond := scores.beyond & fit.trimmed).any():
+        problem = problem.without(LeftOut.of(0, beyond, Reason.BEYOND))
+    return _decided(fit, outliers, curve, problem), outliers, first
+
+
+def _decided(fit: Solution, outliers: Outliers, curve: NuCurve, bulk: TrimmedProblem) -> Solution:
+    return replace(fit, decisions=Decisions(outliers, nu_curve=_checked(fit, curve), support=bulk.support))
 
 
 def _evidence(problem: TrimmedProblem, delta: Array) -> tuple[_Comparison, Outliers]:
@@ -219,43 +227,26 @@ def _evidence(problem: TrimmedProblem, delta: Array) -> tuple[_Comparison, Outli
 
 
 def _settled(
-    problem: TrimmedProblem, nu: float, scores: _Comparison, show: bool
-) -> tuple[Solution, _Comparison]:
-    """Alternate between a fit and the ν that it points to. If that never settles, take the least misfit."""
-    tried: dict[float, tuple[float, Solution, _Comparison]] = {}
-    start = _from_a_part(problem, nu, scores)
-    if start is not None and start.any():
-        nu = _best(_curve(scores := _compared(problem, start)))
-    for _ in with_progress(iter(range(tuning.MOST_FITS)), "choosing ν", show=show):
+    problem: TrimmedProblem, nu: float, delta: Array, show: bool
+) -> tuple[Solution, _Comparison, NuCurve]:
+    """Alternate between a fit and the ν that it points to, until that stays or has been tried."""
+    tried: list[float] = []
+    for left in with_progress(reversed(range(tuning.MOST_FITS)), "choosing ν", show=show):
         try:
-            fit = certified(problem.replace(nu=nu), options=Options(start=start, progress=show))
+            fit = certified(problem.replace(nu=nu), options=Options(start=delta, progress=show))
         except UnboundedError as error:  # some outliers are still in, and its direction points at them
-            covered = _compared(problem, error.direction).covered
-            if (nu := _rounded_down(min(nu - 1 / tuning.BINS, covered))) < tuning.LEAST_SHARE:
+            nu = _rounded_down(min(nu - 1 / tuning.BINS, _compared(problem, error.direction).covered))
+            if nu < tuning.LEAST_SHARE or not (left or tried):
                 raise
             continue
-        if (start := fit.delta).any():
-            scores = _compared(problem, fit.delta)
-        best = _best(_curve(scores))
+        delta = fit.delta if fit.delta.any() else delta
+        curve = replace(_curve(scores := _compared(problem, delta)), chosen=nu)
+        tried.append(nu)
         # One row too many does no harm, unless it lies beyond the denominator's reach.
-        if abs(best - nu) < 1 / tuning.BINS / 2 and nu <= scores.covered + _TIED / 100:
-            return fit, scores
-        tried[nu] = scores.misfit(np.array([nu]))[0] if nu <= scores.covered else np.inf, fit, scores
-        if (nu := best) in tried:
+        is_covered, nu = nu <= scores.covered + _TIED / 100, _best(curve)
+        if is_covered and np.abs(np.subtract(tried, nu)).min() < 1 / tuning.BINS / 2:
             break
-    if not tried:
-        return certified(problem.replace(nu=nu)), scores
-    return min(reversed(tried.values()), key=lambda each: each[0])[1:]
-
-
-def _from_a_part(problem: TrimmedProblem, nu: float, scores: _Comparison) -> Array | None:
-    """δ as it settles on a part of a very long table, which saves most of the fits to the whole."""
-    size = tuning.FEW * tuning.SAMPLED
-    if min(np.count_nonzero(problem.a), np.count_nonzero(problem.b)) > tuning.FEW * size:
-        part = problem.reordered(*(sampled_rows(each.rows, each.masses, size) for each in problem.pair))
-        with suppress(DREError):
-            return _settled(part, nu, scores, False)[0].delta
-    return None
+    return fit, scores, curve
 
 
 def _compared(problem: TrimmedProblem, delta: Array) -> _Comparison:

@@ -13,7 +13,8 @@ from ..errors import DREError, UnboundedError
 from ..losses import Bounded
 from ..objective import Sample
 from ..problems import TrimmedProblem
-from ..solving import certified
+from ..results import Solution
+from ..solving import certified, solve
 from ..tables import MISSING, Column, Design, Encoder, Reading, Samples
 from .margins import Margin, Margins
 from .regions import on_shared_columns
@@ -25,9 +26,7 @@ class OutOfReach(UnboundedError, ValueError):
     """A single margin that the survey cannot meet. It is as likely to be a slip, so it is a bad value too."""
 
 
-def raking_problem(
-    target: Margins, survey: Any, weights: Any, reading: Reading, **terms: Any
-) -> TrimmedProblem:
+def raked(target: Margins, survey: Any, weights: Any, reading: Reading, terms: Any, options: Any) -> Solution:
     """The numerator is a few weighted rows that have the features' means that the margins ask for."""
     if isinstance(survey, Margins):
         raise ValueError("Margins are the numerator, so they come first: dre.fit(margins, survey).")
@@ -45,14 +44,16 @@ def raking_problem(
             units[k] = 0
     units *= (row != 0) & samples.design.encoder.indicators
     moves = _reconciling(row, units, q, samples.design) if len(margins) > 1 else 0 * row
-    remark = (
-        f"The margins agree only to their rounding, so shares were moved by up to {abs(moves).max():.2g}."
-    )
+    remark = f"The margins agree only to their rounding, so shares moved by up to {abs(moves).max():.2g}."
     remarks = (remark,) * bool(abs(moves).max() > 1e-6)
     design = replace(samples.design, exact_target=True, unanswered=tuple(unanswered), remarks=remarks)
     samples = samples.changed(p=_rows_with_mean(row + moves, design.encoder), design=design)
     shared = on_shared_columns(problem := TrimmedProblem.of(samples, nu=1.0, **terms))
-    return shared if shared.a.all() else problem
+    problem = shared if shared.a.all() else problem
+    try:
+        return solve(problem, **options)
+    except UnboundedError as error:
+        raise UnboundedError(_out_of_reach(problem, error.direction), error.direction, error.slope) from None
 
 
 def _read(margins: list[Margin], survey: Any, weights: Any, reading: Reading) -> Samples:
@@ -96,9 +97,7 @@ def _means(margin: Margin, levels: list[Any], values: Array) -> list[float]:
             *nowhere,
         )
     if unnamed := sorted(set(levels) - {*target, MISSING}):
-        raise ValueError(
-            f"The margin of {name!r} lacks the survey's level {quoted(unnamed)}. Give it a share, or 0."
-        )
+        raise ValueError(f"The margin of {name!r} lacks the level {quoted(unnamed)}. Give it a share, or 0.")
     return [target.get(level, 0.0) for level in levels]
 
 
@@ -111,9 +110,8 @@ def _reconciling(row: Array, units: Array, q: Sample, design: Design) -> Array:
     ties = inverse_root(scatter(q.rows, b, mean))[1].T
     moves = np.linalg.lstsq(ties * units, off := ties @ (mean - row), rcond=1e-9)[0]
     fits = np.abs(moves).max() <= _ROUNDED and np.allclose(ties @ (units * moves), off, rtol=0, atol=1e-9)
-    return (
-        units * moves * (fits and (row + units * moves)[units > 0].min(initial=0) >= 0)
-    )  # else they conflict
+    stays_positive = (row + units * moves)[units > 0].min(initial=0) >= 0
+    return units * moves * (fits and stays_positive)  # else they conflict
 
 
 def _rows_with_mean(row: Array, encoder: Encoder) -> Sample:
@@ -132,18 +130,14 @@ def _rows_with_mean(row: Array, encoder: Encoder) -> Sample:
     return Sample(encoder.encode(columns), np.diff(cuts))
 
 
-def out_of_reach(problem: TrimmedProblem, error: UnboundedError) -> UnboundedError:
+def _out_of_reach(problem: TrimmedProblem, direction: Array) -> str:
     why, remedy = "no positive weights on the survey's rows meet them all", "Merge"
     if problem.divergence.is_bounded and (wider := _reaching_bounds(problem)):
         why = "no ratios between {:g} and {:g} meet them all".format(*problem.divergence.limits)
         remedy = f"dre.losses.Bounded({wider.low:g}, {wider.high:g}) would. Or merge"
-    names = problem.design.sources_of(problem.moved_by(error.direction))
-    return UnboundedError(
-        f"The margins of {quoted(names)} are out of reach: {why}. {remedy} levels or drop a margin; "
-        "or come near them, with penalty=dre.L2(0.01).",
-        error.direction,
-        error.slope,
-    )
+    names = quoted(problem.design.sources_of(problem.moved_by(direction)))
+    remedy += " levels or drop a margin; or come near them, with penalty=dre.L2(0.01)"
+    return f"The margins of {names} are out of reach: {why}. {remedy}."
 
 
 def _reaching_bounds(problem: TrimmedProblem) -> Bounded | None:

@@ -14,7 +14,7 @@ denominator has none, have no finite ratio.
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import product
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from scipy.special import comb, fdtrc
@@ -25,8 +25,8 @@ from .._utils import (
     Indices,
     Mask,
     SparseRows,
+    joined,
     listing,
-    rows_of,
     sampled_rows,
     spaced_rows,
     with_progress,
@@ -41,50 +41,7 @@ from ..tables import MISSING, LeftOut, Reason, Region, Samples, along
 AnyProblem = TypeVar("AnyProblem", bound=Problem)
 
 _ON_FACE = 1e-9  # relative: a distance from a face that is rounding
-
-
-class Gap(NamedTuple):
-    """The rows with sign·x > cut are `ratio` times as far from the median as those inside."""
-
-    sign: int
-    cut: float
-    ratio: float
-
-
-class Tally:
-    """A variable's distinct `values` in rising order, with their `counts` of rows."""
-
-    def __init__(self, values: Array, counts: Array) -> None:
-        values, counts = in_order(values, counts)
-        starts = np.flatnonzero(np.append(True, values[1:] != values[:-1]))
-        self.values = values[starts]
-        self.counts = np.add.reduceat(counts, starts) if len(starts) < len(counts) else counts
-        self.ranks = np.cumsum(self.counts)
-        self.median = float(self.quantiles(0.5))
-
-    def quantiles(self, shares: Any) -> Array:
-        return self.values[np.searchsorted(self.ranks, shares * self.ranks[-1])]
-
-    def gaps(self, chance: float, least: float = tuning.FAR) -> Iterator[Gap]:
-        """Those of at `least` that ratio which luck would give with less than this `chance`, outermost first."""
-        if len(self.values) < 3:
-            return
-        offsets, off_median = self.values - self.median, self.values != self.median
-        distances, counts = in_order(np.abs(offsets[off_median]), self.counts[off_median])
-        # Nothing within the usual distance is far, even from a median that most rows hold.
-        usual = distances[min(np.searchsorted(np.cumsum(counts), counts.sum() / 2), (len(counts) - 1) // 2)]
-        for sign in (1, -1):
-            outwards = sign * offsets[::-sign]
-            end = slice(np.count_nonzero(outwards > 0))
-            tail = _Tail(
-                np.append(np.maximum(outwards[end], usual), usual), self.counts[::-sign][end], distances[0]
-            )
-            room = tuning.MOST_FAR * self.ranks[-1]
-            while found := tail.outermost(room, least, chance):
-                beyond, distance, ratio = found
-                yield Gap(sign, sign * self.median + distance, ratio)
-                room -= tail.ranks[beyond - 1]
-                tail = _Tail(tail.distances[beyond:], tail.counts[beyond:], tail.rounding)
+_END = 10  # of a sketch's sampled rows, at each end of a column
 
 
 def in_order(values: Array, *weights: Array) -> tuple[Array, ...]:
@@ -97,188 +54,174 @@ def in_order(values: Array, *weights: Array) -> tuple[Array, ...]:
     return tuple(each[order] for each in (values, *weights))
 
 
-class _Tail:
-    """One end's falling `distances` from the median, and the `ranks`: how many rows lie at least that far out."""
+class Tally:
+    """A variable's distinct `values` in rising order, with their `counts` of rows."""
 
-    def __init__(self, distances: Array, counts: Array, rounding: float) -> None:
-        self.distances, self.counts, self.rounding = distances, counts, rounding
-        self.ranks = np.cumsum(counts)
+    def __init__(self, values: Array, counts: Array) -> None:
+        values, counts = in_order(values, counts)
+        starts = np.flatnonzero(np.append(True, values[1:] != values[:-1]))
+        self.values = values[starts]
+        self.counts = np.add.reduceat(counts, starts) if len(starts) < len(counts) else counts
+        self.ranks = np.cumsum(self.counts)
+        self.median, self.size = float(self.quantiles(0.5)), self.ranks[-1]
 
-    def outermost(self, room: float, least: float, chance: float) -> tuple[int, float, float] | None:
-        """How many values lie beyond the first gap, a distance within it, and its ratio."""
-        distances, ranks = self.distances, self.ranks
-        outer = ranks[: np.count_nonzero(distances[:-1] >= least * distances[-1])]
-        inner = np.searchsorted(ranks, outer + 1 + np.floor(tuning.STRAGGLERS * outer))
-        ratios = distances[: len(outer)] / (distances[inner] + self.rounding)
-        wide = np.flatnonzero((ratios >= least) & (outer <= room))
-        # Neighbours share a gap, so the one with the most evidence speaks for them.
-        for run in np.split(wide, np.flatnonzero(np.diff(wide) > 1) + 1) if len(wide) else ():
-            spanned = ranks[inner[run] - 1] - ranks[run] + 1
-            spacings = ranks[run] * np.log(ratios[run]) / spanned
-            best = int(np.argmax(spacings * np.sqrt(spanned)))
-            first = run[best]
-            index, rows = self._index(inner[first], ranks[first])
-            excess = spacings[best] / index
-            if excess > tuning.EVIDENCE and fdtrc(2 * spanned[best], 2 * rows, excess) < chance:
-                return *self._cut(first, inner[first]), float(ratios[first])
-        return None
+    def quantiles(self, shares: Any) -> Array:
+        return self.values[np.searchsorted(self.ranks, shares * self.ranks[-1])]
 
-    def _index(self, start: int, beyond: float) -> tuple[float, float]:
-        """Hill's estimate of the tail's weight inside a gap, and the number of spacings that it rests on."""
-        skipped = self.ranks[start - 1]
-        last = min(skipped + max(tuning.TAIL_ROWS, beyond), (skipped + self.ranks[-1]) / 2)
-        stop = max(int(np.searchsorted(self.ranks, last)), start)
-        spacings = -np.diff(np.log(self.distances[start : stop + 1] + self.rounding))
-        rows = self.ranks[stop - 1] - skipped + tuning.FEW
-        return (self.ranks[start:stop] @ spacings + tuning.FEW * tuning.USUAL_TAIL) / rows, rows
+    def gaps(self, chance: float, least: float = tuning.FAR) -> Iterator[tuple[int, float, float]]:
+        """At each end, the outermost gap of at `least` that ratio which luck gives with less than this `chance`.
 
-    def _cut(self, first: int, last: int) -> tuple[int, float]:
-        """In the widest step among the stragglers, and near its inner side."""
-        far, near = self.distances[first:last], self.distances[first + 1 : last + 1]
-        k = int(np.argmax(far / (near + self.rounding)))
-        return first + k + 1, float(min(far[k] / 2 + near[k] / 2, tuning.FAR * (near[k] + self.rounding)))
+        Each is (sign, cut, ratio): the rows with sign·x > cut are `ratio` times as far from the median as those inside.
+        """
+        offsets = self.values - self.median
+        sizes, counts = in_order(np.abs(offsets), self.counts * (offsets != 0))
+        # Nothing within the usual distance is far, even from a median that most rows hold.
+        middle = np.searchsorted(np.cumsum(counts), counts.sum() / 2)
+        usual, rounding = sizes[min(middle, (len(sizes) - 1) // 2)], sizes[0]
+        for sign in (1, -1):
+            outwards = sign * offsets[::-sign]
+            distances = np.append(np.maximum(outwards[outwards > 0], usual), usual)
+            ranks = np.cumsum(self.counts[::-sign][: len(distances) - 1])  # the rows at least that far out
+            outer = ranks[(distances[:-1] >= least * usual) & (ranks <= tuning.MOST_FAR * self.size)]
+            inner = np.searchsorted(ranks, outer + 1 + np.floor(tuning.STRAGGLERS * outer))
+            padded = distances + rounding
+            ratios = distances[: len(outer)] / padded[inner]
+            for k in np.flatnonzero(ratios >= least).tolist():
+                if _luck(padded, ranks, k, inner[k], ratios[k]) < chance:
+                    # The cut is in the widest step among the stragglers, and near its inner side.
+                    step = k + np.argmax(distances[k : inner[k]] / padded[k + 1 : inner[k] + 1])
+                    cut = min(distances[step] / 2 + distances[step + 1] / 2, tuning.FAR * padded[step + 1])
+                    yield sign, float(sign * self.median + cut), float(ratios[k])
+                    break
+
+
+def _luck(distances: Array, ranks: Array, outer: int, inner: int, ratio: float) -> float:
+    """The chance of this ratio between two of the falling distances, by Hill's estimate of the tail inside them."""
+    skipped = ranks[inner - 1]
+    last = min(skipped + max(tuning.TAIL_ROWS, ranks[outer]), (skipped + ranks[-1]) / 2)
+    stop = max(int(np.searchsorted(ranks, last)), inner)
+    spacings = -np.diff(np.log(distances[inner : stop + 1])) @ ranks[inner:stop]
+    rows, spanned = ranks[stop - 1] - skipped + tuning.FEW, skipped - ranks[outer] + 1
+    hill = (spacings + tuning.FEW * tuning.USUAL_TAIL) / rows
+    excess = ranks[outer] * np.log(ratio) / spanned / hill
+    return float(fdtrc(2 * spanned, 2 * rows, excess)) if excess > tuning.EVIDENCE else 1.0
+
+
+def sketch(X: Array, counts: Array) -> tuple[Array, Array]:
+    """Rows and counts that stand for a long table: all those at a column's ends, and a sample of the rest."""
+    if isinstance(X, SparseRows) or np.count_nonzero(counts) <= tuning.SAMPLED:
+        return X, counts
+    some = sampled_rows(X, counts, tuning.SAMPLED)
+    low, high = np.sort(X[some], axis=0)[[_END, -_END - 1]]
+    ends = np.unique(np.flatnonzero((low > X) | (high < X)) // X.shape[1])
+    some = np.setdiff1d(some, ends)
+    each = (counts.sum() - counts[ends].sum()) / (counts[some].sum() or 1)
+    return X[np.append(ends, some)], np.append(counts[ends], each * counts[some])
 
 
 def far_groups(samples: Samples, show: bool = True) -> list[LeftOut]:
-    """Rows past a gap in one column, then in several at once, and last those off a column's usual value."""
-    bulk, encoder = _Bulk(samples, show), samples.design.encoder
+    """Rows past a gap in one column or in several at once, until none is left; then those off a usual value."""
+    pool, encoder = _Pool(samples, show), samples.design.encoder
     with np.errstate(all="ignore"):  # sentinels may overflow
-        tallies = bulk.tallies(np.flatnonzero(~encoder.indicators))
-        chance = tuning.FALSE_ALARM / (2 * len(tallies) + 2)
-        bulk.take_ends(tallies, chance)
-        if bulk.groups:  # errors may hide lesser ones, and make more of them likely
-            bulk.take_ends(tallies := bulk.tallies(np.array(list(tallies))), tuning.ONCE_DIRTY * chance)
-        # A column of a few values makes clusters of its own, so it has no say.
-        measured = {k: tally for k, tally in tallies.items() if len(tally.values) > tuning.TAIL_ROWS}
-        commonest = {k: tally.counts.max() / tally.ranks[-1] for k, tally in measured.items()}
-        spread_out = {k: tally for k, tally in measured.items() if commonest[k] < 0.5}
-        while 1 < len(spread_out) <= tuning.MOST_COLUMNS and bulk.take_cluster(spread_out, chance):
-            pass
-        features = encoder.features
-        mostly = [
-            k
-            for k in measured
-            if commonest[k] >= tuning.MOSTLY and features[k][0] not in (encoder.fills or ())
-        ]
-        # δ serves those other values better if they are too few for a fit of their own, or cross another column's.
-        for k, sign in product(mostly if len(mostly) == 1 else (), (1.0, -1.0)):
-            region = Region(np.array([k]), np.array([sign]), sign * measured[k].median)
-            bulk.take(region, bulk.rows_in(region), np.inf, least=tuning.ROWS_A_COEFFICIENT * len(features))
-    return bulk.groups
+        tallies = pool.tallies(np.flatnonzero(~encoder.indicators).tolist())
+        chance = first_chance = tuning.FALSE_ALARM / (2 * len(tallies) + 2)
+        while pool.take_ends(tallies, chance) or pool.take_cluster(tallies, first_chance):
+            # Errors may hide lesser ones, and make more of them likely.
+            tallies, chance = pool.tallies(list(tallies)), tuning.ONCE_DIRTY * first_chance
+    mostly = [k for k, share in _commonest(tallies).items() if share >= tuning.MOSTLY]
+    mostly = [k for k in mostly if encoder.features[k][0] not in (encoder.fills or ())]
+    # δ serves those other values better if they are too few for a fit of their own, or cross another column's.
+    for k, sign in product(mostly if len(mostly) == 1 else (), (1, -1)):
+        region = Region.beyond(k, sign, sign * tallies[k].median)
+        if pool.sizes_in(region).min() >= tuning.ROWS_A_COEFFICIENT * len(encoder.features):
+            pool.take(region, np.inf, [k], Reason.UNUSUAL)
+    return pool.groups
 
 
-class _Bulk:
-    """The rows that are left, as counts, and the `groups` that have been taken from them."""
+def _commonest(tallies: dict[int, Tally]) -> dict[int, float]:
+    """The share of each column's commonest value. One of a few values makes clusters of its own, so has no say."""
+    return {k: t.counts.max() / t.size for k, t in tallies.items() if len(t.values) > tuning.TAIL_ROWS}
+
+
+class _Pool:
+    """A `sketch` of both samples' rows, in which those of the `groups` that are taken get a count of 0."""
 
     def __init__(self, samples: Samples, show: bool) -> None:
-        self.matrices, self.names, self.show = (samples.P, samples.Q), samples.design.names, show
-        self.counts = [samples.p.counts, samples.q.counts]
-        self.left = self.sizes = np.array([k.sum() for k in self.counts])
-        self.sampled = [
-            sampled_rows(X, k, tuning.SAMPLED) for X, k in zip(self.matrices, self.counts, strict=True)
-        ]
+        (P, of_p), (Q, of_q) = (sketch(each.rows, each.counts) for each in samples.pair)
+        self.rows, self.counts = joined([P, Q], axis=0), np.append(of_p, of_q)
+        self.in_q = np.arange(len(self.rows)) >= len(P)
+        self.sizes = np.bincount(self.in_q, self.counts)
+        self.samples, self.live, self.show = samples, [samples.a > 0, samples.b > 0], show
         self.groups: list[LeftOut] = []
 
-    def tallies(self, columns: Indices) -> dict[int, Tally]:
-        """Of the pooled rows, for the columns of over two values."""
-        p, q = map(_values, self.matrices, self.counts, self.sampled, (columns, columns))
-        pooled: Any = (Tally(*map(np.append, top, bottom)) for top, bottom in zip(p, q, strict=True))
-        pooled = with_progress(pooled, "far rows", len(columns), self.show)
-        return {int(k): tally for k, tally in zip(columns, pooled, strict=True) if len(tally.values) > 2}
+    def tallies(self, columns: list[int]) -> dict[int, Tally]:
+        """For those of over two values."""
+        found, total = {}, self.counts.sum()
+        for k in with_progress(columns, "far rows", len(columns), self.show):
+            if isinstance(self.rows, SparseRows):  # its zeros come as one
+                rows, values = self.rows.stored(k)
+                counts = self.counts[rows]
+                found[k] = Tally(np.append(values, 0), np.append(counts, total - counts.sum()))
+            else:
+                found[k] = Tally(self.rows[:, k], self.counts)
+        return {k: tally for k, tally in found.items() if len(tally.values) > 2}
 
-    def rows_in(self, region: Region) -> list[Indices]:
-        return [np.flatnonzero(region.holds(X)) for X in self.matrices]
+    def sizes_in(self, region: Region) -> Array:
+        return np.bincount(self.in_q, self.counts * region.holds(self.rows)).astype(float)
 
-    def sizes_of(self, rows: list[Indices]) -> Array:
-        return np.array([counts[own].sum() for counts, own in zip(self.counts, rows, strict=True)])
-
-    def take_ends(self, tallies: dict[int, Tally], chance: float) -> None:
-        """Where regions cross, a row goes to the one that a table lacks, or else to the smaller."""
-        found: list[Any] = []
-        for k, gap in ((k, gap) for k, tally in tallies.items() for gap in tally.gaps(chance)):
-            rows = self.rows_in(region := Region(np.array([k]), np.array([1.0 * gap.sign]), gap.cut))
-            sizes = self.sizes_of(rows)
-            found.append((sizes.min() >= tuning.FEW, sizes.sum(), len(found), region, rows, gap.ratio))
-        for each in sorted(found):
-            self.take(*each[3:])
+    def take_ends(self, tallies: dict[int, Tally], chance: float) -> bool:
+        ends = [
+            (Region.beyond(k, sign, cut), ratio, [k])
+            for k, tally in tallies.items()
+            for sign, cut, ratio in tally.gaps(chance)
+        ]
+        # Where regions cross, a row goes to the one that a table comes nearest to lacking.
+        ends.sort(key=lambda end: self.sizes_in(end[0]).min())
+        return sum(self.take(*end) for end in ends) > 0
 
     def take_cluster(self, tallies: dict[int, Tally], chance: float) -> bool:
         """Look for a gap along the direction in which the farthest rows lie."""
-        columns, parts = np.array(list(tallies)), zip(self.matrices, self.counts, self.sampled, strict=True)
-        some = np.vstack([rows_of(X, rows[k[rows] > 0])[:, columns] for X, k, rows in parts])
-        low, middle, high = np.transpose(
-            [each.quantiles(np.array([0.1, 0.5, 0.9])) for each in tallies.values()]
-        )
-        standard = (some - middle) / (high - low)
-        radii = np.sqrt(np.einsum("ij,ij->i", standard, standard))
+        columns = np.array([k for k, share in _commonest(tallies).items() if share < 0.5])
+        if not 1 < len(columns) <= tuning.MOST_COLUMNS:
+            return False
+        low, middle, high = np.transpose([tallies[k].quantiles(np.array([0.1, 0.5, 0.9])) for k in columns])
+        standard = (np.asarray(self.rows[:, columns]) - middle) / (high - low)
+        radii = np.sqrt(np.einsum("ij,ij->i", standard, standard), where=self.counts > 0, out=0 * self.counts)
         if not np.isfinite(radii).all():
             return False
-        farthest = standard[radii >= np.sort(radii)[-max(tuning.FEW, int(tuning.FARTHEST * len(radii)))]]
-        normal = np.linalg.svd(farthest, full_matrices=False)[2][0] / (high - low)
-        scores = [(X @ np.bincount(columns, normal, X.shape[1]))[:, None] for X in self.matrices]
-        (p,), (q,) = map(_values, scores, self.counts, self.sampled, [np.zeros(1, dtype=int)] * 2)
-        tally, before = Tally(*map(np.append, p, q)), len(self.groups)
-        for gap in tally.gaps(chance):
+        edge, usual = Tally(radii, self.counts).quantiles(np.array([1 - tuning.FARTHEST, 0.5]))
+        farthest = standard[radii >= min(edge, np.sort(radii)[-tuning.FEW])]
+        direction = np.linalg.svd(farthest, full_matrices=False)[2][0]
+        order, normal = np.argsort(-np.abs(direction)), direction / (high - low)
+        leading = columns[order][: np.count_nonzero(direction**2 >= np.max(direction**2) / 2)]
+        for sign, cut, ratio in Tally(standard @ direction, self.counts).gaps(chance):
+            region = Region(columns[order], sign * normal[order], cut + sign * middle @ normal)
             # In many columns, any few rows stand apart along their own direction; but not past their radius.
-            many = tally.counts[gap.sign * tally.values > gap.cut].sum() >= tuning.FEW
-            if many and gap.cut - gap.sign * tally.median > np.median(radii):
-                region = Region(columns, gap.sign * normal, gap.cut)
-                self.take(region, self.rows_in(region), gap.ratio, usual=middle)
-        return len(self.groups) > before
+            if cut > usual and self.sizes_in(region).sum() >= tuning.FEW:
+                return self.take(region, ratio, leading)
+        return False
 
-    def take(self, region: Region, rows: list[Indices], ratio: float, least: int = 0, usual: Any = 0) -> None:
-        """Make a group of a region's rows, if each sample has `least` of them and a bulk is left."""
-        p, q = (own[counts[own] > 0] for own, counts in zip(rows, self.counts, strict=True))
-        taken = self.sizes_of([p, q])
-        left, (fewer, more) = self.left - taken, sorted(taken / self.sizes)
-        second_mode = (
-            fewer > tuning.STRAGGLERS * more and ratio < tuning.FAR**2
-        )  # both tables have it, and it is near
+    def take(self, region: Region, ratio: float, named: Any, reason: Reason = Reason.FAR) -> bool:
+        """Make a group of a region's rows, unless it is a second mode: one that is near, and that both tables have."""
+        taken = self.sizes_in(region)
+        left, (fewer, more) = np.bincount(self.in_q, self.counts) - taken, sorted(taken / self.sizes)
+        second_mode = fewer > tuning.STRAGGLERS * more and ratio < tuning.FAR**2
         most_are_left = left.sum() >= (1 - tuning.MOST_FAR) * self.sizes.sum()
-        leaves_a_bulk = most_are_left and min(left / self.sizes) >= tuning.LEAST_SHARE
-        if not taken.any() or taken.min() < least or second_mode or not leaves_a_bulk:
-            return
-        columns, normal = region.columns, region.normal
-        values = [np.asarray(X[own][:, columns]) for X, own in zip(self.matrices, (p, q), strict=True)]
-        # So many that chance would not put one table's rows all past the other's.
+        if not more or second_mode or not most_are_left or min(left / self.sizes) < tuning.LEAST_SHARE:
+            return False
+        # If one table's rows lie all past the other's, and are too many for chance, they are a group of their own.
         if comb(taken.sum(), taken.min()) > tuning.FALSE_ALARM**-2:
-            (_, inner), (outer, _) = sorted((z.min(), z.max()) for z in (each @ normal for each in values))
-            if inner < outer:
-                farther = replace(region, offset=inner / 2 + outer / 2)
-                self.take(farther, self.rows_in(farther), ratio, usual=usual)
-                p, q = p[self.counts[0][p] > 0], q[self.counts[1][q] > 0]
-        parts = (np.vstack(values).mean(axis=0) - usual) * normal
-        order = np.argsort(-parts)  # the columns that do most to put them there come first
-        leading = columns[order][: max(np.count_nonzero(parts >= parts.max() / 2), 1)]
-        name, reason = listing([self.names[k] for k in leading], 3), Reason.UNUSUAL if least else Reason.FAR
-        self.groups.append(
-            LeftOut(reason, (p, q), name, Region(columns[order], normal[order], region.offset))
-        )
-        self.left = self.left - self.sizes_of([p, q])
-        self.counts[0][p] = self.counts[1][q] = 0
-
-
-def _values(X: Array, counts: Array, sampled: Indices, columns: Indices) -> Iterator[tuple[Array, Array]]:
-    """Each column's values, and how many rows each stands for.
-
-    A sparse column's zeros come as one. Of a long column only the ends are kept whole, and the rest is sampled.
-    """
-    if isinstance(X, SparseRows):
-        total = counts.sum()
-        for rows, values in map(X.stored, columns):
-            yield np.append(values, 0), np.append(counts[rows], total - counts[rows].sum())
-    elif len(sampled) >= np.count_nonzero(counts) or counts.max() > 1:
-        yield from ((X[:, k], counts) for k in columns)
-    else:
-        some, total = X[sampled[counts[sampled] > 0]], counts.sum()
-        low, high = np.quantile(
-            some, [tuning.FARTHEST / 2, 1 - tuning.FARTHEST / 2], axis=0, method="nearest"
-        )
-        rows, places = np.divmod(np.flatnonzero((low > X) | (high < X)), X.shape[1])
-        for k in columns:
-            ends, inner = rows[places == k], some[(some[:, k] >= low[k]) & (some[:, k] <= high[k]), k]
-            each = (total - counts[ends].sum()) / len(inner)
-            yield np.append(X[ends, k], inner), np.append(counts[ends], np.full(len(inner), each))
+            values = along(self.rows, region.columns, region.normal)
+            within = (values > region.offset) & (self.counts > 0)
+            of_p, of_q = values[within & ~self.in_q], values[within & self.in_q]
+            if (inner := min(of_p.max(), of_q.max())) < (outer := max(of_p.min(), of_q.min())):
+                self.take(replace(region, offset=inner / 2 + outer / 2), ratio, named)
+        self.counts[region.holds(self.rows)] = 0
+        p, q = (np.flatnonzero(region.holds(self.samples.pair[k].rows) & self.live[k]) for k in (0, 1))
+        self.live[0][p] = self.live[1][q] = False
+        name = listing([self.samples.design.names[k] for k in named], 3)
+        self.groups.append(LeftOut(reason, (p, q), name, region))
+        return True
 
 
 def on_shared_columns(
@@ -329,9 +272,8 @@ def _face_along(problem: Problem, ray: Array) -> LeftOut | None:
     rows, scaled = (rows - rows[0]) / spread, ray[columns] * spread
     flat = scaled - np.linalg.lstsq(rows, rows @ scaled, rcond=_ON_FACE)[0]
     is_near = np.linalg.norm(flat) > 0.9 * np.linalg.norm(scaled)
-    return _off_face(
-        problem, columns, flat / spread if is_near else ray[columns], [problem.a > 0, problem.b > 0]
-    )
+    normal = flat / spread if is_near else ray[columns]
+    return _off_face(problem, columns, normal, [problem.a > 0, problem.b > 0])
 
 
 def _shares_enough(original: Problem, shared: Problem) -> bool:
@@ -340,23 +282,21 @@ def _shares_enough(original: Problem, shared: Problem) -> bool:
 
 def _may_be_chance(problem: Problem, group: LeftOut) -> bool:
     """Whether its rows could all have fallen into one sample, in some column or other."""
-    counts = [each.counts for each in problem.pair]
-    sizes, taken = np.transpose(
-        [(own.sum(), own[rows].sum()) for own, rows in zip(counts, group.rows, strict=True)]
-    )
+    sizes = np.array([problem.p.size, problem.q.size])
+    taken = [each.counts[rows].sum() for each, rows in zip(problem.pair, group.rows, strict=True)]
     return bool(taken @ np.log(sizes / sizes.sum()) > np.log(tuning.FALSE_ALARM / len(problem.spread)))
 
 
 def _suspects(problem: Problem) -> Indices:
-    """The columns in which one sample is constant, and the other is not the same."""
-    samples = [(problem.P, problem.a), (problem.Q, problem.b)]
-    columns = np.flatnonzero(np.any([_range(X[spaced_rows(w)]) == 0 for X, w in samples], axis=0))
-    p, q = (_range(X[:, columns][w > 0]) == 0 for X, w in samples)
+    """The columns in which just one sample is constant. A few rows rule most of them out."""
+    p, q = (_are_constant(each.rows[spaced_rows(each.masses)]) for each in problem.pair)
+    columns = np.flatnonzero(p | q)
+    p, q = (_are_constant(each.rows[:, columns][each.masses > 0]) for each in problem.pair)
     return columns[p != q]
 
 
-def _range(rows: Array) -> Array:
-    return rows.max(axis=0) - rows.min(axis=0)
+def _are_constant(rows: Array) -> Mask:
+    return rows.max(axis=0) == rows.min(axis=0)
 
 
 def _off_face(problem: Problem, columns: Indices, normal: Array, live: list[Mask]) -> LeftOut | None:

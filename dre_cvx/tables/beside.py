@@ -1,6 +1,5 @@
 """What goes with a table's rows and is no feature: sample weights, outcomes, clusters and strata."""
 
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -8,7 +7,7 @@ import numpy as np
 from .._utils import Array, Mask, as_masses, as_vector, listing, quoted
 from ..objective import Sample
 from .columns import no_numbers
-from .frames import Column, as_frame, index_of, read_column
+from .frames import Column, as_frame, index_of, read_any, read_column
 from .samples import Samples
 
 WHICH_WEIGHTS = (
@@ -26,18 +25,15 @@ def as_names(given: Any) -> list[str]:
 def set_apart(X: Any, weights: Any, names: list[str], sample: str) -> tuple[Any, Any, dict[str, Column]]:
     """The table without any of these columns; the weights, if one of them holds those; and the columns."""
     frame = as_frame(X, table := f"X_{sample}") if names else None
-    columns, aside = [] if frame is None else frame.columns, {}
+    columns = [] if frame is None else frame.columns
     if isinstance(weights, str):
         if weights not in columns:
             found = listing(columns) or "no column names"
             raise ValueError(f"sample_weight_{sample} names the column {weights!r}, but {table} has {found}.")
         if (column := read_column(frame, weights, table, allow_missing=False)).kind != "numbers":
-            raise ValueError(
-                f"sample_weight_{sample} takes numbers, but column {weights!r} holds {column.kind}."
-            )
+            raise ValueError(f"sample_weight_{sample} takes numbers, but {weights!r} holds {column.kind}.")
         weights = column.values
-    for name in set(names) & set(columns):
-        aside[name] = _read_any(frame, name)
+    aside = {name: read_any(frame, name) for name in names if name in columns}
     rest = [name for name in columns if name not in names]
     return (frame[:, rest].to_native() if frame is not None and aside else X), weights, aside
 
@@ -45,16 +41,6 @@ def set_apart(X: Any, weights: Any, names: list[str], sample: str) -> tuple[Any,
 def require_found(names: list[str], *aside: dict[str, Column]) -> None:
     if unknown := sorted(set(names).difference(*aside)):
         raise ValueError(f"No table has the column {quoted(unknown)}. Only a frame's columns have names.")
-
-
-def _read_any(frame: Any, key: int | str) -> Column:
-    """As labels, unless floats can hold it exactly."""
-    with suppress(ValueError):
-        if not (np.abs((column := read_column(frame, key, "X")).values) >= 2**53).any():
-            return column
-    with suppress(TypeError):  # such as lists
-        return read_column(frame, key, "X", as_labels=True)
-    return Column("nothing", np.full(len(frame), np.nan))
 
 
 def weighted(rows: Any, weights: Any, counted: bool | None, index: Any, sample: str) -> Sample:
@@ -74,14 +60,13 @@ def read_beside(values: Any, samples: Samples, k: int, name: str, needed: Mask) 
     design, X, table = samples.design, samples.pair[k].rows, f"X_{'pq'[k]}"
     if not isinstance(values, str):
         _require_aligned(values, design.indexes[k], len(X), name)
-        if (frame := as_frame(values, name)) is None and np.shape(values) in ((len(X),), (len(X), 1)):
+        frame, shape = as_frame(values, name), np.shape(values)
+        if frame is None and shape in ((len(X),), (len(X), 1)):
             cells = np.ma.ravel(values if isinstance(values, np.ndarray) else np.array(values, dtype=object))
             frame = as_frame({name: cells if np.ma.is_masked(cells) else cells.data}, name)
         if frame is None or frame.shape != (len(X), 1):
-            raise ValueError(
-                f"{name} takes a value for each of {table}'s rows ({len(X)}), not {np.shape(values)}."
-            )
-        column = _read_any(frame, 0)
+            raise ValueError(f"{name} takes a value for each of {table}'s rows ({len(X)}), not {shape}.")
+        column = read_any(frame, 0)
     elif values in design.aside[k]:
         column = design.aside[k][values]
     elif values in design.columns and (own := design.levels_of(values)):

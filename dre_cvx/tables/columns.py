@@ -54,9 +54,7 @@ def require_same_kind(name: str, first: Kind, second: Kind, one: str, other: str
     if first != second:
         cells = no_numbers([level for column in columns for level in column.levels])
         text = f" It has the text {quoted(cells, 3)}." if cells else ""
-        raise ValueError(
-            f"Column {name!r} holds {first} in {one} but {second} in {other}.{text} Give it one type."
-        )
+        raise ValueError(f"Column {name!r} holds {first} in {one} but {second} in {other}.{text} Convert it.")
 
 
 def _require_real_labels(name: str, counts: Counter[str]) -> None:

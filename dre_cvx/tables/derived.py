@@ -34,9 +34,7 @@ class Derived(Stored):
                 crossed = np.where((part == MISSING) & (MISSING not in known), MISSING, crossed)
             return pd.Series(crossed, dtype=object).mask(crossed == MISSING).astype("category")
         if (column := read[0]).kind not in ("numbers", "nothing"):
-            raise ValueError(
-                f"The margin of {self.name!r} is a mean or the like, but it holds {column.kind}."
-            )
+            raise ValueError(f"The margin of {self.name!r} is a mean or such, but it holds {column.kind}.")
         if self.kind == "quantiles":
             bins = np.where(column.missing, -1, np.searchsorted(self.setting, column.values))
             return pd.Categorical.from_codes(bins, self.bins)

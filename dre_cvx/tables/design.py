@@ -42,24 +42,22 @@ class Design(Stored):
         return self.encoder.layout.limit
 
     def levels_of(self, column: str) -> dict[int, str]:
-        """A category's features, each with its level. They come after those of any basis."""
-        return self._levels.get(column, {})
+        return self.levels.get(column, {})
 
     @cached_property
-    def _levels(self) -> dict[str, dict[int, str]]:
+    def levels(self) -> dict[str, dict[int, str]]:
+        """Each category's features, with their levels. They come after those of any basis."""
         features, found = self.encoder.features, dict[str, dict[int, str]]()
         if self.basis is not None:
-            features = [("", None)] * len(self.basis.names) + [
-                each for each in features if each[1] is not None
-            ]
-        for k, (column, level) in enumerate(features):
+            features = [each for each in features if each[1] is not None]
+        for k, (column, level) in enumerate(features, len(self.names) - len(features)):
             if level is not None and column not in (self.encoder.fills or ()):
                 found.setdefault(column, {})[k] = level
         return found
 
     @cached_property
     def categories(self) -> list[Indices]:
-        return [np.array(list(own)) for own in self._levels.values()]
+        return [np.array(list(own)) for own in self.levels.values()]
 
     @property
     def free_coefficients(self) -> int:

@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, date
 from decimal import Decimal
@@ -51,10 +52,8 @@ class Column(Stored):
         """How many of these rows have each label, if any do."""
         labels, codes = self.coded()
         totals = Counter[str]()
-        for label, total in zip(
-            labels, np.bincount(codes[rows], minlength=len(labels)).tolist(), strict=True
-        ):
-            totals[label] += total
+        for code, total in enumerate(np.bincount(codes[rows]).tolist()):
+            totals[labels[code]] += total
         return +totals
 
 
@@ -98,9 +97,7 @@ def as_rows(X: Any, name: str, limit: float) -> Any:
 
 def _require_entries(shape: tuple[int, ...], label: str) -> None:
     if 0 in shape:
-        raise ValueError(
-            f"{label} is empty (shape {shape}); it needs a row, and a column that is not ignored."
-        )
+        raise ValueError(f"{label} is empty, of shape {shape}. Give a row, and a column that is not ignored.")
 
 
 def has_nan(matrix: Array) -> bool:
@@ -154,9 +151,7 @@ def _from_columns(columns: Mapping[Any, Any], label: str) -> Any:
     try:
         return pd.DataFrame(dict(columns))
     except ValueError as error:
-        raise ValueError(
-            f"{label} is a dict, so it takes columns of one length, as in {{'x': [1, 2]}}: {error}."
-        ) from error
+        raise ValueError(f"As a dict, {label} takes columns of one length: {error}.") from error
 
 
 def is_series(X: Any) -> bool:
@@ -210,11 +205,19 @@ def read_column(
         column = _labels(known.to_list(), True) if as_labels or null.all() else _read(known, where)
         values[~null] = column.values
         column = replace(column, values=values)
-    if not allow_missing and column.missing.any():
-        raise _no_value(table, where, np.flatnonzero(column.missing), "a missing value (NaN or null)")
-    if len(bad := np.flatnonzero(np.isinf(column.values))):
-        raise _no_value(table, where, bad, str(column.values[bad[0]]))
+    if len(bad := np.flatnonzero(np.isinf(column.values) if allow_missing else ~np.isfinite(column.values))):
+        raise _no_value(table, where, bad, column.values[bad[0]])
     return replace(column, kind="nothing") if column.missing.all() else column
+
+
+def read_any(table: Any, key: int | str) -> Column:
+    """A column that is no feature, so that nothing in it is an error: as labels, unless floats can hold it exactly."""
+    with suppress(ValueError):
+        if not (np.abs((column := read_column(table, key, "X")).values) >= 2**53).any():
+            return column
+    with suppress(TypeError, ValueError):  # such as lists
+        return read_column(table, key, "X", as_labels=True)
+    return Column("nothing", np.full(len(table), np.nan))
 
 
 def _read(series: Any, where: str) -> Column:
@@ -230,17 +233,13 @@ def _read(series: Any, where: str) -> Column:
         return Column(kind, series.dt.timestamp("us").to_numpy() / _MICROSECONDS_PER_DAY)
     if dtype == nw.Duration:
         return Column("durations", np.asarray(series.to_numpy()) / np.timedelta64(1, "D"))
-    if (
-        dtype.is_numeric() and dtype not in (nw.Int128, nw.UInt128)
-    ) or dtype == nw.Boolean:  # NumPy has no int128
+    if dtype == nw.Boolean or (dtype.is_numeric() and dtype not in (nw.Int128, nw.UInt128)):  # not in NumPy
         return Column("numbers", np.array(series.to_numpy(), dtype=float))
     values, declared = series.to_list(), dtype in (nw.Categorical, nw.Enum)
     types = set(map(type, values))
     if declared or all(issubclass(each, str) for each in types):
         return _labels(values, declared)
-    if all(
-        issubclass(each, date) for each in types
-    ):  # as pandas keeps plain dates, and moments in mixed zones
+    if all(issubclass(each, date) for each in types):  # as pandas keeps plain dates, and mixed zones
         return _moments(values, where)
     if odd := [value for value in values if not isinstance(value, Real | Decimal | np.bool_)]:
         raise ValueError(
@@ -266,17 +265,8 @@ def _moments(values: list[Any], where: str) -> Column:
     return Column("dates with a time zone" if True in zoned else "dates", days)
 
 
-def incomplete_rows(table: Any) -> Mask:
-    if is_matrix(table):
-        return np.isnan(table.min(axis=1))
-    incomplete = np.zeros(len(table), dtype=bool)
-    for series in (series_of(table, name) for name in table.columns):
-        incomplete |= series.is_null().to_numpy()
-        incomplete |= series.dtype.is_float() and np.isnan(series.to_numpy().astype(float))
-    return incomplete
-
-
-def _no_value(frame: Any, where: str, rows: np.ndarray, what: str) -> ValueError:
+def _no_value(frame: Any, where: str, rows: np.ndarray, value: float) -> ValueError:
+    what = "a missing value (NaN or null)" if math.isnan(value) else value
     index = None if is_matrix(frame) else index_of(frame.to_native())
     label = "" if index is None or str(index[rows[0]]) == str(rows[0]) else f", labelled {index[rows[0]]}"
     return ValueError(

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from .._utils import Array, as_number, is_matrix, require_room, require_working_room
+from .._utils import Array, Mask, as_number, is_matrix, require_room, require_working_room
 from ..features import SHORT_NAMES, Expansion, standard_units
 from ..objective import Sample
 from .beside import as_names, require_found, set_apart, weighted
 from .design import Design
 from .encoding import fit_encoder, matched
-from .frames import incomplete_rows, index_of, read_column
+from .frames import index_of, read_any
 from .samples import Decay, LeftOut, Reason, Samples, look_like_counts
 from .transformers import fit_user_features
 
@@ -48,13 +48,12 @@ def read_samples(
     user, names, inputs = None, None, None if features is None else _plottable(top, bottom)
     if not isinstance(features, Expansion | None):
         labels = [given.get(name, name) for name in getattr(top, "columns", ())]
-        live = np.append(p.masses, q.masses) > 0
-        was_complete = ~np.append(incomplete_rows(top), incomplete_rows(bottom))
-        user, top, bottom, names = fit_user_features(
-            features, top, bottom, labels, live, limit, reading.blind
-        )
+        live, n = np.append(p.masses, q.masses) > 0, len(top)
+        user, image, names = fit_user_features(features, top, bottom, labels, live, limit, reading.blind)
         # A NaN that the function makes of a whole row, as a logarithm may, is its fault and not a missing value.
-        allow_missing &= not np.append(incomplete_rows(top), incomplete_rows(bottom))[was_complete].any()
+        if allow_missing and (lacking := _incomplete(image)).any():
+            allow_missing = all(np.append(_incomplete(top), _incomplete(bottom))[lacking])
+        top, bottom = image[:n], image[n:]
     rules = allow_missing, reading.drop_empty, bool(reading.counted or look_like_counts(p, q))
     encoder, P, Q, empty = fit_encoder(top, bottom, p.masses, q.masses, limit, *rules)
     if user is None or encoder.layout.named:
@@ -97,15 +96,12 @@ def decayed(samples: Samples) -> Samples:
     omega = decay.weights(samples.P), decay.weights(samples.Q)
     for k, sample in enumerate(samples.pair):
         if not sample.masses @ omega[k]:
-            raise ValueError(
-                "decay=True leaves one sample no weight, as the two do not overlap. Fit without it."
-            )
-        faded, farthest = (sample.masses > 0) & (omega[k] == 0), np.full(len(sample.rows), -1)
-        if faded.any():
-            farthest[faded] = decay.farthest(sample.rows[faded])
+            raise ValueError("decay=True leaves a sample no weight, as they do not overlap. Fit without it.")
+        faded = (sample.masses > 0) & (omega[k] == 0)
+        farthest = decay.farthest(sample.rows) if faded.any() else np.full(len(faded), -1)
         for column in np.unique(farthest[faded]):
-            group = LeftOut.of(k, farthest == column, Reason.FADED, samples.design.names[column])
-            groups.append(replace(group, region=decay) if k else group)
+            rows, name = faded & (farthest == column), samples.design.names[column]
+            groups.append(LeftOut.of(k, rows, Reason.FADED, name, decay if k else None))
     left_out = (*samples.support.left_out, *groups)
     support = replace(samples.support, left_out=left_out, decay=decay, omega=omega)
     return samples.on_support(support.measured(*samples.given))
@@ -124,14 +120,16 @@ def resolve_features(features: Any) -> Any:
     return features
 
 
+def _incomplete(table: Any) -> Mask:
+    if is_matrix(table):
+        return np.isnan(table.min(axis=1))
+    return np.any([read_any(table, name).missing for name in table.columns], axis=0)
+
+
 def _plottable(p: Any, q: Any) -> tuple[Array, Array] | None:
     """The tables as numbers, if they are one or two columns of them with none missing."""
-    if p.shape[1] > 2 or not (
-        is_matrix(p) or all(each.is_numeric() for X in (p, q) for each in X.schema.values())
-    ):
+    columns = [read_any(X, j) for X in (p, q) for j in range(p.shape[1])] if p.shape[1] <= 2 else []
+    if not columns or any(each.kind != "numbers" or each.missing.any() for each in columns):
         return None
-    P, Q = (
-        np.column_stack([read_column(X, j, name).values for j in range(p.shape[1])])
-        for X, name in [(p, "X_p"), (q, "X_q")]
-    )
-    return None if np.isnan(P.sum() + Q.sum()) else (P, Q)
+    values = [each.values for each in columns]
+    return np.column_stack(values[: p.shape[1]]), np.column_stack(values[p.shape[1] :])

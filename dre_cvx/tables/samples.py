@@ -10,7 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._utils import SD_PER_MAD, Array, Indices, Mask
+from .._utils import SD_PER_MAD, Array, Indices, Mask, sampled_rows
 from ..features import standard_units
 from ..objective import Pair, Sample
 from ..storage import Stored, stored
@@ -39,6 +39,10 @@ class Region(Stored):
     normal: Array
     offset: float
     expanded: bool = False
+
+    @classmethod
+    def beyond(cls, column: int, sign: float, offset: float) -> Self:
+        return cls(np.array([column]), np.array([float(sign)]), offset)
 
     def holds(self, rows: Array) -> Mask:
         return along(rows, self.columns, self.normal) > self.offset
@@ -94,11 +98,16 @@ class LeftOut(Stored):
 
     @classmethod
     def of(
-        cls, sample: int, rows: Mask, reason: Reason, column: str | None = None, region: Region | None = None
+        cls,
+        k: int,
+        rows: Mask,
+        reason: Reason,
+        column: str | None = None,
+        region: Region | Decay | None = None,
     ) -> Self:
-        """Rows of one sample only."""
+        """Rows of sample k only."""
         own, none = np.flatnonzero(rows), np.zeros(0, dtype=np.intp)
-        return cls(reason, (none, own) if sample else (own, none), column, region)
+        return cls(reason, (none, own) if k else (own, none), column, region)
 
 
 @dataclass(frozen=True, eq=False)
@@ -245,6 +254,10 @@ class Samples(Pair):
         design = self.design.unlabelled()
         return self.changed(p=self.p.take(p), q=self.q.take(q), design=design, support=_WHOLE)
 
+    def sampled(self, count: int) -> list[Indices]:
+        """At most so many rows of each sample, whatever the rows' order."""
+        return [sampled_rows(each.rows, each.masses, count) for each in self.pair]
+
     def part(self, p: Array, q: Array) -> Self:
         """Likewise, with these shares of each row."""
         shares = self.reweighted(self.a * p, self.b * q)
@@ -252,15 +265,11 @@ class Samples(Pair):
 
     def lacking(self) -> list[tuple[str, str, list[str]]]:
         """Each category's name, a sample's, and the levels that only the other sample has."""
-        design, found = self.design, list[tuple[str, str, list[str]]]()
-        if not design.categories:
-            return found
-        in_p, in_q = self.p.mean > 0, self.q.mean > 0
-        for own in design.categories:
-            column = design.sources[design.names[own[0]]]
+        design, found = self.design, []
+        for column, own in design.levels.items():
+            in_p, in_q = self.p.mean > 0, self.q.mean > 0
             for sample, lacks in [("X_q", in_p & ~in_q), ("X_p", in_q & ~in_p)]:
-                levels = [design.names[k].removeprefix(f"{column}=") for k in own[lacks[own]]]
-                levels = [level for level in levels if level != MISSING]
+                levels = [level for k, level in own.items() if lacks[k] and level != MISSING]
                 if levels and column not in design.encoder.identifiers:
                     found.append((column, sample, levels))
         return found

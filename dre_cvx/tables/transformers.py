@@ -3,12 +3,12 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from .._utils import Mask, SparseRows, is_matrix, joined, require_room, spaced_rows
+from .._utils import Mask, is_matrix, joined, require_room, spaced_rows
 from ..storage import Stored
 from .encoding import Layout
 from .frames import as_frame, as_rows
@@ -31,29 +31,24 @@ class UserFeatures(Stored):
 
     def __call__(self, X: Any) -> Any:
         table = self.layout.align(X)
-        table = np.asarray(table) if isinstance(table, SparseRows) else table
         if self.backend is not None:
-            import narwhals as nw
-
             from .stacking import conformed
 
-            if isinstance(table, np.ndarray):
-                table = nw.from_numpy(table, schema=list(self.layout.columns), backend=self.backend)
+            if is_matrix(table):
+                table = as_frame(dict(zip(self.layout.columns, np.asarray(table).T, strict=True)), "X")
             table = conformed(table, self.backend, self.types or {}, ("the fitted samples", "X"))
-        return _native(self.apply(table))
+        image = self.apply(table)
+        return image if is_matrix(image) else image.to_native()
 
     def given(self, table: Any) -> Any:
         """A copy, as the function gets it."""
-        if isinstance(table, np.ndarray):
-            return table.copy()
+        if is_matrix(table):
+            return np.array(table)
         native = table.clone().to_native()
         return native if self.labels is None else native.set_axis(list(self.labels), axis=1)
 
-    def raw(self, table: Any) -> Any:
-        return self.function(self.given(table))
-
     def apply(self, table: Any) -> Any:
-        return self.read(self.raw(table), len(table))
+        return self.read(self.function(self.given(table)), len(table))
 
     def read(self, result: Any, rows: int) -> Any:
         """What the function returned, as a narwhals frame or a matrix."""
@@ -64,67 +59,39 @@ class UserFeatures(Stored):
         return frame
 
 
-class Mapped(NamedTuple):
-    mapping: UserFeatures
-    p: Any
-    q: Any
-    names: tuple[str, ...] | None
-
-
 def fit_user_features(
     features: Any, p: Any, q: Any, labels: Sequence[Any], live: Mask, limit: float, blind: bool
-) -> Mapped:
-    """Fit on the stacked `matched` samples, whose columns the user knows by `labels`."""
-    mapping = UserFeatures(Layout.of(p, limit), features, None)
+) -> tuple[UserFeatures, Any, tuple[str, ...] | None]:
+    """Fit on `matched` samples, whose columns the user knows by `labels`. Also their stacked image, and its names."""
+    mapping, stacked = UserFeatures(Layout.of(p, limit), features, None), _joined(p, q)
     if mapping.layout.named:
-        from .stacking import stack, types_of
+        from .stacking import types_of
 
-        stacked = stack(p, q)
-        mapping = replace(mapping, backend=p.implementation, types=types_of(stacked))
-    else:
-        stacked = np.vstack([p, q])
-    rows = np.flatnonzero(live)
+        own = None if all(isinstance(label, str) for label in labels) else tuple(labels)
+        mapping = replace(mapping, backend=p.implementation, types=types_of(stacked), labels=own)
+    rows, crossed, names = np.flatnonzero(live), None, None
     y = np.arange(len(rows)) % 2 if blind else (rows < len(p)).astype(int)
-    learns = hasattr(features, "fit") and hasattr(features, "transform")
-    # scikit-learn wants text for names, and a function the labels that its author sees. Either may want the other.
-    spellings = [None] if all(isinstance(label, str) for label in labels) else [tuple(labels), None]
-    for spelling in (spellings := spellings[::-1] if learns else spellings):
-        mapping = replace(mapping, labels=spelling)
-        try:
-            if learns:
-                from sklearn.base import clone
+    if learns := hasattr(features, "fit") and hasattr(features, "transform"):
+        from sklearn.base import TransformerMixin, clone
 
-                transformer = clone(features, safe=False)
-                transformer.fit(mapping.given(stacked[rows]), y)
-                mapping = replace(mapping, function=transformer.transform)
-            first = mapping.raw(stacked[:1])
-            break
-        except (KeyError, AttributeError):
-            if spelling is spellings[-1]:
-                raise
-    if not sparse.issparse(first):
-        require_room(len(stacked), mapping.apply(stacked[:_PROBE_ROWS]).shape[1], limit, "The features")
-
-    crossed, names = None, None
-    if learns:
-        if _has_own_fit_transform(transformer):
-            crossed = mapping.read(transformer.fit_transform(mapping.given(stacked[rows]), y), len(rows))
+        transformer = clone(features, safe=False)
+        transformer.fit(mapping.given(stacked[rows]), y)
+        mapping = replace(mapping, function=transformer.transform)
         with suppress(AttributeError):  # also what a pipeline raises if one of its steps has no names
             names = tuple(map(str, transformer.get_feature_names_out()))
-    image = mapping.apply(stacked)
+    if not sparse.issparse(probe := mapping.function(mapping.given(stacked[:_PROBE_ROWS]))):
+        width = mapping.read(probe, len(stacked[:_PROBE_ROWS])).shape[1]
+        require_room(len(stacked), width, limit, "The features")
+    # A fit_transform of its own may cross-fit, so that a row's features do not give away which sample it is in.
+    own_way = getattr(type(features), "fit_transform", None)
+    if learns and own_way not in (None, TransformerMixin.fit_transform):
+        crossed = mapping.read(transformer.fit_transform(mapping.given(stacked[rows]), y), len(rows))
+    image, some = mapping.apply(stacked), spaced_rows(np.ones(len(rows)), _COMPARED_ROWS)
     _require_rowwise(mapping, stacked, image, len(p))
-    some = spaced_rows(np.ones(len(rows)), _COMPARED_ROWS)
     if crossed is not None and not _agree(crossed[some], image[rows[some]]):
         order = np.where(live, np.cumsum(live) - 1, len(rows) + np.arange(len(live)))
         image, mapping = _joined(crossed, image)[order], replace(mapping, cross_fitted=True)
-    return Mapped(mapping, image[: len(p)], image[len(p) :], names)
-
-
-def _has_own_fit_transform(transformer: Any) -> bool:
-    """It may cross-fit, so that a row's features do not give away which sample it is in."""
-    from sklearn.base import TransformerMixin
-
-    return getattr(type(transformer), "fit_transform", None) not in (None, TransformerMixin.fit_transform)
+    return mapping, image, names
 
 
 def _require_rowwise(mapping: UserFeatures, stacked: Any, image: Any, n_p: int) -> None:
@@ -142,10 +109,6 @@ def _joined(first: Any, second: Any) -> Any:
     from .stacking import stack
 
     return stack(first, second)
-
-
-def _native(table: Any) -> Any:
-    return table if is_matrix(table) else table.to_native()
 
 
 def _agree(first: Any, second: Any) -> bool:

@@ -130,7 +130,7 @@ def test_a_series_of_means_and_outcomes_by_name(survey):
         ({"sex": {"f": 500, "m": 505}, "area": AREA}, ValueError, "not of one population"),
         ({"sex": pd.Series([0.5, 0.5], [*"ff"])}, ValueError, "'f' twice"),
         ({("sex", "band"): {"f": 1}}, ValueError, "tuple of levels"),
-        ({"age": {"sd": 3}}, ValueError, "with it a mean"),
+        ({"age": {"sd": 3}}, ValueError, "with a mean"),
         ({"age": {"quantiles": {0.2: 50, 0.8: 30}}}, ValueError, "rise with their shares"),
         ([0.5, 0.5], ValueError, "takes a dict"),
         ({"sex": {"f": 0.5, "m": 0.4, "x": 0.1}}, dre.UnboundedError, "nobody with the level 'x' of 'sex'"),

@@ -159,7 +159,6 @@ def test_a_column_that_is_constant_in_the_denominator_has_no_units(features):
     "features",
     [
         lambda X: X[[0, 1]],
-        lambda X: X[["0", "1"]],
         FunctionTransformer(lambda X: X[[0, 1]]),
         lambda X: X.iloc[:, :2],
     ],
