@@ -199,12 +199,7 @@ def _product_names(names: Sequence[str]) -> list[str]:
 
 
 def _products(X: Array) -> Array:
-    d, start = X.shape[1], 0
-    products = np.empty((len(X), d * (d + 1) // 2))
-    for i in range(d):
-        np.multiply(X[:, i, None], X[:, i:], out=products[:, start : start + d - i])
-        start += d - i
-    return products
+    return np.hstack([X[:, i, None] * X[:, i:] for i in range(X.shape[1])])
 
 
 def _quadratic(median: Array, spread: Array, X: Array) -> Array:

@@ -130,7 +130,7 @@ def fit(
     reading = Reading(max_feature_bytes, missing == "indicate", frequency_weights, ignore=ignore)
     divergence, trimming = Divergence.checked(divergence), Trimming.checked(trimming)
     if decay and divergence != KL():
-        raise ValueError("decay=True needs KL: no other ratio keeps its δ when both samples are faded.")
+        raise ValueError("decay=True needs KL: only an exponential ratio keeps its δ when rows are faded.")
     terms = {"constraints": constraints, "divergence": divergence, "trimming": trimming}
     partial_overlap = partial_overlap and not divergence.is_bounded
     folds, show = as_count(folds, "folds", least=2), options.get("progress", True)

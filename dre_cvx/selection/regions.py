@@ -176,7 +176,7 @@ class _Pool:
             for sign, cut, ratio in tally.gaps(chance)
         ]
         # Where regions cross, a row goes to the one that a table comes nearest to lacking.
-        ends.sort(key=lambda end: self.sizes_in(end[0]).min())
+        ends.sort(key=lambda end: sorted(self.sizes_in(end[0])))
         return sum(self.take(*end) for end in ends) > 0
 
     def take_cluster(self, tallies: dict[int, Tally], chance: float) -> bool:
