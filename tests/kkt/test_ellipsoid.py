@@ -118,3 +118,18 @@ def test_many_nearly_equal_columns_are_measured_again():
 def test_a_large_unit_in_some_rows_hides_nothing_else_in_them():
     nothing, rows = np.zeros(3, dtype=bool), array([[1e40, 1, 0], [1e40, -1, 0], [0, 1, 1]])
     assert not null_space(rows, nothing, nothing, array([1e40, 1, 1])).free.any()
+
+
+@pytest.mark.parametrize("units", [np.ones(4), array([1e-6, 1e3, 1, 1e5])])
+def test_a_sparse_null_direction_is_found_in_any_units(units, rng, stays_sparse):
+    (x, y, z), nothing = rng.normal(size=(3, 7)), np.zeros(4, dtype=bool)
+    rows = np.c_[x, y, z, 2 * x - 300 * z] * units
+    null = null_space(SparseRows(rows, 1e9), nothing, nothing, units**0.8)
+    assert list(null.free) == [True, False, True, True]
+    assert not null.parts(rows).any()
+    assert null.parts(rows * [1 + 1e-4, 1, 1, 1]).any()
+
+
+def test_sparse_columns_that_are_only_nearly_collinear_leave_it_in_doubt(stays_sparse):
+    rows, nothing = array([[1, 1, 0], [1, 1 + 1e-7, 0], [0, 0, 1]]), np.zeros(3, dtype=bool)
+    assert null_space(SparseRows(rows, 1e9), nothing, nothing, np.ones(3)) is None

@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 
 import dre_cvx as dre
+from tests.kkt.planted import judged, planted, tilted
 
 PROBLEMS = {
     "none": lambda p, q: dre.TrimmedProblem(p, q, 0.8),
@@ -132,3 +133,13 @@ def test_a_lone_tied_rows_weight_is_found_despite_rounding(seed):
     X_p[:3] += [6, -4]
     solution = dre.fit(X_p, X_q, 0.9, dre.L2(0.05), features="quadratic")
     assert dre.certify(solution.problem, solution.delta).ok
+
+
+@pytest.mark.parametrize("unit", [1, 1e-4])
+def test_the_tied_rows_weights_follow_from_delta_alone(unit):
+    best = np.array([0.3, -0.2, 0.1])
+    problem, w = planted(best, nu=0.625, ties=3)  # no more than the plane of ties can tell apart
+    w[11:14] += [0.005, -0.02, 0.015]
+    P = problem.P + (tilted(problem.Q, problem.b, best)[0] - w @ problem.P / 0.625)
+    problem = dre.TrimmedProblem(P * unit, problem.Q * unit, 0.625, sample_weight_q=problem.b)
+    np.testing.assert_allclose(judged(problem, best / unit).weights, w, atol=1e-12)

@@ -8,10 +8,11 @@ is twice that. Where Φ is a kink s|v| and the slack is g, the radius is √(2g)
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy.linalg import pinvh
+from scipy.linalg import eigvalsh, pinvh
 
 import dre_cvx as dre
-from dre_cvx.kkt import oracle, statement_of
+from dre_cvx._utils import SparseRows
+from dre_cvx.kkt import bound, oracle, statement_of
 from dre_cvx.kkt.arithmetic import position
 from dre_cvx.kkt.bound import Inequality
 from tests.kkt.planted import (
@@ -430,3 +431,12 @@ def test_a_flat_cone_excuses_nothing():
 def test_rows_pull_along_a_free_direction_by_their_weights(weights, level):
     problem = dre.TrimmedProblem([-2, 1], [0], 1, sample_weight_p=weights)
     assert (judged(problem, [0]).gap < np.inf) == level
+
+
+@pytest.mark.parametrize("offset", [0, 30])
+def test_sparse_rows_claim_no_more_curvature_than_they_have(offset, rng, stays_sparse):
+    rows, c = offset + rng.normal(size=(12, 2)), rng.uniform(1, 1.1, 12) * (np.arange(12) > 0)
+    paired = np.asarray(bound._centred(SparseRows(rows, 1e9), c, None))
+    scatter = c.sum() * np.cov(rows.T, aweights=c, ddof=0)
+    shares = eigvalsh(paired.T @ paired, scatter)
+    assert 0.1 < shares.min() <= shares.max() <= 1
