@@ -1,12 +1,12 @@
 """`sensitivity`: how the answer moves with a share, a threshold, λ, a row's weight or the row itself."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, cast
 
 import numpy as np
 from scipy.linalg import null_space, orth
 
-from .._utils import Array, Displayed, Frozen, Indices, Mask, Table, listing
+from .._utils import Array, Displayed, Frozen, Mask, Table, listing
 from ..methods import Options
 from ..objective import Scores
 from ..penalties import Separable, Tunable
@@ -126,193 +126,174 @@ def sensitivity(solution: Solution, parameter: str) -> Sensitivity:
         raise ValueError(f"parameter takes one of {listing(list(map(repr, names)))} here, not {parameter!r}.")
     if solution.method != "structured":  # ties and zeros have to be exact
         solution = certified(problem, options=Options(start=solution.delta, progress=False))
-    optimum = _Optimum(solution)
-    derivative = optimum.in_rows if parameter in _SAMPLES else optimum.derivative
-    (left, below), (right, above) = (derivative(parameter, sign) for sign in (-1, 1))
-    pick = slice(None) if parameter in _ROWS + _SAMPLES else 0
-    derivatives = left[pick], right[pick], below[pick], above[pick]
-    return Sensitivity(parameter, *derivatives, problem.feature_names, problem.spread)
+    both = _Local(solution, up=False), _Local(solution, up=True)
+    left, right = (np.add(*(local.derivatives(parameter, sign) for local in both)) for sign in (-1, 1))
+    if parameter == "lam" and cast(Tunable, problem.penalty).lam == 0:
+        left *= np.nan
+    values = left[..., -1][()], right[..., -1][()]
+    return Sensitivity(
+        parameter, left[..., :-1], right[..., :-1], *values, problem.feature_names, problem.spread
+    )
 
 
-class _Optimum:
-    """A maximiser's local problem, in the coefficients that can move, scaled, and then one threshold for each side."""
+class _Local:
+    """The problem near a maximiser, in v: δ's move along a `basis`, and then that of each side's threshold.
 
-    def __init__(self, solution: Solution) -> None:
-        self.problem, self.delta = solution.problem, solution.delta
-        self.sides = self.problem.program.at(self.delta).sides
-        self.weights = [solution.weights, solution.weights_q][: len(self.sides)]
-        self.gradients = list(map(Scores.gradient, self.sides, self.weights))
-        self.R = R = cast(Separable, self.problem.program.R)
-        self.subgradient = np.sum(self.gradients, axis=0) - 2 * R.l2 * self.delta
-        free, one_way = _movable(R, self.delta, self.subgradient, self.problem.spread)
-        kept = (self.problem.P - self.sides[0].mean) @ free
-        shrinkage = np.abs(kept).max(axis=1, initial=1)  # of far rows
-        kept *= (np.sqrt(solution.weights) / shrinkage)[:, None]
-        # Nearly collinear columns are made orthogonal, and directions that move no log-ratio are left out.
-        seen = np.linalg.qr(np.vstack([self._root(free), kept]), mode="r")
-        _, sizes, axes = np.linalg.svd(seen, full_matrices=False)
+    A perturbation *pulls* on v, and *shifts* the `bounds` on it. The first of those fix each side's t0, if it has one.
+    A threshold between two rows is put on the higher if `up`, where it goes if the kept weight has to grow.
+    """
+
+    def __init__(self, solution: Solution, up: bool) -> None:
+        self.problem, self.delta, self.up = solution.problem, solution.delta, up
+        self.R = cast(Separable, self.problem.program.R)
+        sides, weights = self.problem.program.at(self.delta).sides, (solution.weights, solution.weights_q)
+        self.sides = [(_on_a_row(scores, w, up), w) for scores, w in zip(sides, weights, strict=False)]
+        self.subgradient = sum(scores.gradient(w) for scores, w in self.sides) - 2 * self.R.l2 * self.delta
+        two_way, one_way = _movable(self.R, self.delta, self.subgradient, self.problem.spread)
+        seen = self._orthogonal(two_way)
+        self.is_unique, self.basis = (
+            seen.shape == two_way.shape,
+            np.hstack([seen, one_way, np.zeros((len(seen), len(sides)))]),
+        )
+        root, axes = self._root(self.basis), np.eye(self.basis.shape[1])
+        self.H, self.thresholds = root.T @ root, axes[-len(sides) :]
+        self.is_fixed = np.array([scores.side.t0 is not None for scores in sides])
+        self.bounds = np.vstack(
+            [-self.thresholds * self.is_fixed[:, None], axes[seen.shape[1] : -len(sides)]]
+        )
+        self.signs = np.repeat([0, -1], [len(sides), one_way.shape[1]])
+        self.margins, self.ties = [], []
+        for (scores, w), threshold in zip(self.sides, self.thresholds, strict=True):
+            margins = scores.side.sign * (scores.side.rows - scores.mean) @ self.basis - threshold
+            self.H += margins.T * scores.densities @ margins if scores.smooth else 0
+            self.margins.append(margins)  # how each row moves against its threshold
+            self.ties.append(self._bound(scores, w, margins))
+
+    def _orthogonal(self, basis: Array) -> Array:
+        """The same directions made orthogonal, but for those that move no log-ratio."""
+        scores, w = self.sides[0]
+        kept = (self.problem.P - scores.mean) @ basis
+        kept *= (np.sqrt(w) / np.abs(kept).max(axis=1, initial=1))[:, None]  # which shrinks far rows
+        _, sizes, axes = np.linalg.svd(
+            np.linalg.qr(np.vstack([self._root(basis), kept]), mode="r"), full_matrices=False
+        )
         real = sizes > _COLLINEAR * sizes.max(initial=0)
-        self.is_unique = real.sum() == free.shape[1]
-        self.basis = np.hstack([free @ axes[real].T / sizes[real], one_way])
-        self.rays, root = np.arange(real.sum(), self.basis.shape[1]), self._root(self.basis)
-        self.H = np.pad(root.T @ root, (0, len(self.sides)))
-        for k, scores in enumerate(self.sides):
-            if scores.smooth:
-                margins = self._margins(k, slice(None))
-                self.H += margins.T * scores.densities @ margins
-
-    def _margins(self, k: int, rows: Any) -> Array:
-        """How some rows of side k move against its threshold."""
-        scores, side = self.sides[k], self.sides[k].side
-        images = side.sign * (side.rows[rows] - scores.mean) @ self.basis
-        threshold = -np.eye(len(self.sides))[k] * (side.t0 is None)
-        return np.hstack([images, np.tile(threshold, (len(images), 1))])
+        return basis @ axes[real].T / sizes[real]
 
     def _root(self, basis: Array) -> Array:
         """Rows whose squares sum to the curvature of the normalisers and of R, along the basis."""
-        R, roots = self.R, [(np.sqrt(2 * self.R.l2)[:, None] * basis)[self.R.l2 > 0]]
-        for scores, w in zip(self.sides, self.weights, strict=True):
-            roots.append(np.sqrt(w.sum()) * scores.hessian_root(basis))
+        R, roots = self.R, [np.sqrt(w.sum()) * scores.hessian_root(basis) for scores, w in self.sides]
         for block in R.blocks:
             if length := np.linalg.norm(y := (R.l1 * self.delta)[block]):
                 rows = R.l1[block, None] * basis[block]
                 roots.append((rows - np.outer(y, y @ rows) / length**2) / np.sqrt(length))
-        return np.vstack(roots)
+        return np.vstack([*roots, np.sqrt(2 * R.l2)[:, None] * basis])
 
-    def derivative(self, parameter: str, sign: int) -> tuple[Array, Array]:
-        """Of δ and of the value, as the parameter moves by `sign`; one row for each perturbation."""
-        pulls, needs, shifts, values = self._perturbation(parameter)
-        moves = np.full((len(pulls), len(self.H)), np.nan)
-        counted = [each.threshold if parameter in _ROWS else each.log_normaliser for each in self.sides]
-        # Where the kept weight has to grow, a threshold can go up to the next row.
-        for up in (False, True):
-            rows = (sign * needs.sum(axis=1) > _WHOLE**2) == up
-            if rows.any() and (cuts := self._thresholds(up, needs[rows].any(axis=0))) is not None:
-                scaled = np.hstack([pulls[rows] @ self.basis, needs[rows]])
-                moves[rows] = self._moves(self._cone(cuts), scaled, shifts[rows], sign)
-                values[rows] += needs[rows] @ np.subtract(cuts, counted)
-        if parameter == "lam" and sign < 0 and cast(Tunable, self.problem.penalty).lam == 0:
-            moves[:] = np.nan
-        possible = np.where(np.isnan(moves).any(axis=1), np.nan, 1)
-        return moves[:, : self.basis.shape[1]] @ self.basis.T * possible[:, None] + 0.0, values * possible
+    def _bound(self, scores: Scores, w: Array, margins: Array) -> tuple[Array, Array]:
+        """Bound the rows on the threshold, and return them with their bounds' positions. Repeats count as one.
 
-    def in_rows(self, sample: str, sign: int) -> tuple[Array, Array]:
-        """The same as each entry of P or of Q moves: that changes the row's score by δ, and its gradient directly."""
-        if not self.is_unique:
-            raise ValueError("Collinear columns leave δ free until a row moves. Add an L2 penalty.")
-        own, count, (width, free) = _SAMPLES.index(sample), len(self.sides), self.basis.shape
-        n, cuts = len(getattr(self.problem, sample)), self._thresholds(False, np.zeros(count, bool)) or []
-        alone, crowded = self._tied_alone(own, cuts)
-        self.problem.program.require_room(n * width, width + len(alone))
-        # For each row: its weight in the gradient; and, per unit of δ·x, its pull and each margin's shift.
-        weights, pulls, shifts = np.zeros(n), np.zeros((n, len(self.H))), np.zeros((n, count + len(alone)))
-        for k, (scores, w) in enumerate(zip(self.sides, self.weights, strict=True)):
-            side = scores.side
-            if k == own:
-                weights += side.sign * w
-                pulls -= side.sign * scores.densities[:, None] * self._margins(k, slice(None))
-                shifts[alone, count + np.arange(len(alone))] = side.sign
-            else:
-                weights -= side.sign * w.sum() * scores.u
-                centred = (side.reference.rows - scores.centre) @ self.basis
-                pulls[:, :free] -= w.sum() * scores.curvatures[:, None] * centred
-                shifts[:, k] = -side.sign * scores.u * (side.t0 is not None)
-        pulls, shifts = cast(Any, [np.kron(each, self.delta[:, None]) for each in (pulls, shifts)])
-        pulls[:, :free] += np.kron(weights[:, None], self.basis)
-        moves = self._moves(self._cone(cuts, own, alone), pulls, shifts, sign)[:, :free] @ self.basis.T
-        slopes, values = moves.reshape(n, width, width), np.outer(weights, self.delta)
-        if self.delta.any():
-            slopes[crowded] = values[crowded] = np.nan
-        return slopes + 0.0, values
+        One at its full weight may sink below it, one at no weight may rise above it, and any other has to stay.
+        """
+        side, is_near = (
+            scores.side,
+            np.abs(scores.own - scores.threshold) <= _TIED * (1 + abs(scores.threshold)),
+        )
+        tied = np.flatnonzero(is_near & (side.masses > 0) & side.trimming.is_kinked)
+        rows, which = np.unique(margins[tied], axis=0, return_inverse=True)
+        shares = np.bincount(which.ravel(), w[tied]) / np.bincount(which.ravel(), side.masses[tied])
+        places = len(self.bounds) + which.ravel()
+        self.bounds = np.vstack([self.bounds, rows])
+        self.signs = np.append(self.signs, 1 * (shares >= 1 - _WHOLE) - (shares <= _WHOLE))
+        return tied, places
 
-    def _moves(self, cone: tuple[Array, ...], pulls: Any, shifts: Any, sign: int) -> Array:
-        """Under smooth trimming a side's shift pulls too, as it changes the weights."""
-        for k, scores in enumerate(self.sides):
-            if scores.smooth:
-                pulls = pulls - np.outer(shifts[:, k], scores.densities @ self._margins(k, slice(None)))
-        return sign * _responses(self.H, *cone, sign * pulls, sign * shifts)  # type: ignore[call-arg]
+    def derivatives(self, parameter: str, sign: int) -> Array:
+        """Of δ and then of the value, as the parameter moves by `sign`; 0 where the threshold goes the other way."""
+        if parameter in _SAMPLES:
+            pulls, shifts, values = self._in_rows(_SAMPLES.index(parameter))
+        elif parameter in _ROWS:
+            pulls, shifts, values = self._in_weights(_ROWS.index(parameter))
+        else:
+            pulls, shifts, values = self._in_parameter(parameter)
+        shifts[..., : len(self.sides)] *= self.is_fixed
+        own = np.asarray((sign * pulls @ self.thresholds.sum(axis=0) > _WHOLE**2) == self.up)
+        moves = sign * _responses(self.H, self.bounds, self.signs, sign * pulls[own], sign * shifts[own])
+        found = np.zeros((*own.shape, len(self.delta) + 1))
+        found[own] = np.column_stack([moves @ self.basis.T, np.asarray(values)[own]])
+        return np.where(np.isnan(found).any(axis=-1, keepdims=True), np.nan, found)
 
-    def _tied(self, k: int, cuts: list[float]) -> Indices:
-        scores = self.sides[k]
-        is_near = np.abs(scores.own - cuts[k]) <= _TIED * (1 + abs(cuts[k]))
-        return np.flatnonzero(is_near & (scores.side.masses > 0) & (not scores.smooth))
-
-    def _tied_alone(self, k: int, cuts: list[float]) -> tuple[Any, Any]:
-        """The tied rows whose weights are determined, and the others."""
-        if k == len(self.sides) or not self.sides[k].side.is_kinked:
-            return [], []
-        tied = self._tied(k, cuts)
-        leverages = np.sum(orth(self._margins(k, tied), _DEPENDENT) ** 2, axis=1)
-        return tied[leverages > 1 - _WHOLE], tied[leverages <= 1 - _WHOLE]
-
-    def _perturbation(self, parameter: str) -> tuple[Array, Array, Array, Array]:
-        """What it adds, at fixed δ, to the gradient, each side's missing weight, its margins, and the value."""
-        count = len(self.problem.P if parameter == _ROWS[0] else self.problem.Q) if parameter in _ROWS else 1
-        pulls, values = np.zeros((count, len(self.delta))), np.zeros(count)
-        needs, shifts = np.zeros((2, count, len(self.sides)))
-        if parameter == "lam":
+    def _in_parameter(self, name: str) -> tuple[Array, Array, Any]:
+        pull, shift, value = np.zeros(len(self.H)), np.zeros(len(self.bounds)), 0.0
+        if name == "lam":
             unit = cast(Tunable, self.problem.penalty).unit(self.problem.design.sources)
             lengths = unit.norms(unit.l1 * self.delta)
             at_zero = np.divide(self.subgradient, self.R.l1, out=np.zeros(len(lengths)), where=self.R.l1 > 0)
             kinked = unit.l1 * np.divide(unit.l1 * self.delta, lengths, out=at_zero, where=lengths > 0)
-            pulls[0], values[0] = -kinked - 2 * unit.l2 * self.delta, -unit.value(self.delta)
-        for k, (scores, w) in enumerate(zip(self.sides, self.weights, strict=True)):
-            side, mass = scores.side, w.sum()
-            moved = "nu" if side.t0 is None else "t0"
-            is_moved = parameter in (moved, f"{moved}_{'pq'[k]}")
-            if is_moved and side.t0 is None:
-                needs[0, k] = 1
-            elif is_moved:
-                shifts[0, k], values[0] = -1, values[0] - mass
-            elif parameter == _ROWS[k]:  # a row's mass grows, and all the masses shrink to make room
-                pulls += side.sign * w[:, None] * (side.rows - scores.mean)
-                pulls -= np.outer(side.masses, self.gradients[k])
-                margins = np.where((w > 0) | bool(scores.smooth), scores.own - scores.threshold, 0)
-                gains = side.masses * side.trimming.value(margins) if scores.smooth else w * margins
-                values += gains - side.masses * gains.sum()
-                needs[:, k] = (side.masses * mass - w) * (side.t0 is None and side.trims)
-            elif parameter == _ROWS[1 - k]:  # the same in the normaliser
-                pulls -= side.sign * mass * scores.u[:, None] * (side.reference.rows - scores.centre)
-                pulls += side.sign * mass * np.outer(side.reference.masses, scores.mean - scores.centre)
-                shifts[:, k] = -scores.normaliser_moves() * (side.t0 is not None)
-                values -= mass * scores.normaliser_moves()
-        return pulls, needs, shifts, values
+            return -(kinked + 2 * unit.l2 * self.delta) @ self.basis, shift, -unit.value(self.delta)
+        for k, (scores, w) in enumerate(self.sides):
+            if self.is_fixed[k] and name in ("t0", f"t0_{'pq'[k]}"):
+                shift[k], value = 1, value - w.sum()
+            elif not self.is_fixed[k] and name in ("nu", f"nu_{'pq'[k]}"):
+                pull += self.thresholds[k]
+                value += scores.threshold - scores.log_normaliser
+        return pull, shift, value
 
-    def _thresholds(self, up: bool, moved: Mask) -> list[float] | None:
-        """On each side's scores: the lowest row with room for more weight, or the highest with weight to give."""
-        cuts = []
-        for scores, w, moves in zip(self.sides, self.weights, moved, strict=True):
-            masses = scores.side.masses
-            if scores.side.t0 is not None or scores.smooth:
-                cuts.append(scores.threshold)
-            elif moves and not scores.side.trimming.is_kinked:  # at ν = 1, where the threshold is infinite
-                return None
-            elif not (up and moves):
-                cuts.append(scores.own[w > _WHOLE * masses].max())
-            elif (room := w < (1 - _WHOLE) * masses).any():
-                cuts.append(scores.own[room].min())
+    def _in_weights(self, sample: int) -> list[Array]:
+        """A row's mass grows, and all the masses shrink to make room."""
+        masses = self.problem.pair[sample].masses
+        pulls, shifts, values = self._nothing(sample)
+        for k, (scores, w) in enumerate(self.sides):
+            if k == sample:
+                pulls += w[:, None] * self.margins[k]
+                above = np.where((w > 0) | bool(scores.smooth), scores.own - scores.threshold, 0)
+                values += masses * scores.side.trimming.value(above) if scores.smooth else w * above
             else:
-                return None
-        return cuts
+                pulls -= scores.side.sign * w.sum() * scores.u[:, None] * self._centred(scores)
+                shifts[:, k] = scores.normaliser_moves()
+                values -= w.sum() * shifts[:, k]
+        return [each - np.multiply.outer(masses, each.sum(axis=0)) for each in (pulls, shifts, values)]
 
-    def _cone(self, cuts: list[float], own: int = 0, alone: Any = ()) -> tuple[Array, Array, Array, Array]:
-        """The equalities and the inequalities of `_responses`. Repeats of a tied row count as one.
+    def _in_rows(self, sample: int) -> list[Array]:
+        """An entry of a row moves its δ·x by a coefficient, and the gradient by the row's weight in it."""
+        if not self.is_unique:
+            raise ValueError("Collinear columns leave δ free until a row moves. Add an L2 penalty.")
+        pulls, shifts, weights = self._nothing(sample)
+        self.problem.program.require_room(len(pulls) * len(self.delta), len(self.delta) + len(self.bounds))
+        crowded = np.zeros(len(pulls), dtype=bool)  # tied rows that can share their weight in many ways
+        for k, (scores, w) in enumerate(self.sides):
+            sign, (tied, places) = scores.side.sign, self.ties[k]
+            if k != sample:
+                weights -= sign * w.sum() * scores.u
+                pulls -= w.sum() * scores.curvatures[:, None] * self._centred(scores)
+                shifts[:, k] = sign * scores.u
+                continue
+            weights += sign * w
+            pulls -= sign * scores.densities[:, None] * self.margins[k]
+            if scores.side.trims and self.delta.any():
+                leverages = np.sum(orth(self.bounds, _DEPENDENT) ** 2, axis=1)
+                crowded[tied] = leverages[places] < np.bincount(places)[places] - _WHOLE
+                shifts[tied, places] = sign * ~crowded[tied]
+        pulls, shifts, values = (
+            np.einsum("i...,k->ik...", each, self.delta) for each in (pulls, shifts, weights)
+        )
+        values[crowded] = np.nan
+        return [pulls + np.multiply.outer(weights, self.basis), shifts, values]
 
-        There is a shift for each side, and then one for each of the rows of side `own` that move `alone`.
-        """
-        count, width = len(self.sides), len(self.H)
-        equal = [np.zeros((0, width + count + len(alone)))]
-        at_most = [-np.eye(width, width + count + len(alone))[self.rays]]
-        for k, (scores, w) in enumerate(zip(self.sides, self.weights, strict=True)):
-            side, tied = scores.side, self._tied(k, cuts)
-            singly = (tied[:, None] == np.array(alone)) & (k == own)
-            shifts = np.tile(np.eye(count)[k], (len(tied), 1)), singly
-            rows, which = np.unique(np.hstack([self._margins(k, tied), *shifts]), axis=0, return_inverse=True)
-            shares = np.bincount(which.ravel(), w[tied]) / np.bincount(which.ravel(), side.masses[tied])
-            equal.append(rows[(shares > _WHOLE) & (shares < 1 - _WHOLE)])
-            at_most += [rows[shares >= 1 - _WHOLE], -rows[shares <= _WHOLE]]
-        (E, e), (G, h) = (np.hsplit(np.vstack(rows), [width]) for rows in (equal, at_most))
-        return E, e, G, h
+    def _nothing(self, sample: int) -> tuple[Array, Array, Array]:
+        """A pull, a shift and a change in the value for each of its rows."""
+        n = len(self.problem.pair[sample].rows)
+        return np.zeros((n, len(self.H))), np.zeros((n, len(self.bounds))), np.zeros(n)
+
+    def _centred(self, scores: Scores) -> Array:
+        return (scores.side.reference.rows - scores.centre) @ self.basis
+
+
+def _on_a_row(scores: Scores, w: Array, up: bool) -> Scores:
+    """With a share's threshold on the lowest row that has room for more weight, or the highest that has any."""
+    if scores.side.t0 is not None or scores.smooth:
+        return scores
+    if up and (room := w < (1 - _WHOLE) * scores.side.masses).any():
+        return replace(scores, threshold=scores.own[room].min())
+    return replace(scores, threshold=scores.own[w > _WHOLE * scores.side.masses].max())
 
 
 def _movable(R: Separable, delta: Array, subgradient: Array, spread: Array) -> tuple[Array, Array]:
@@ -331,54 +312,46 @@ def _movable(R: Separable, delta: Array, subgradient: Array, spread: Array) -> t
     return basis[:, : len(free)], basis[:, len(free) :]
 
 
-def _responses(H: Array, E: Array, e: Array, G: Array, h: Array, pulls: Array, shifts: Array) -> Array:
-    """For each row g of `pulls` and s of `shifts`, the best v with Ev + e·s = 0 and Gv + h·s ≤ 0; NaN if there is none.
+def _responses(H: Array, bounds: Array, signs: Array, pulls: Array, shifts: Array) -> Array:
+    """For each pull g and shift s, the v that maximises g·v − ½ vᵀHv; NaN if there is none.
 
-    Rows that share their binding inequalities are solved together, so thousands cost about as much as one.
-
-    Under a perturbation that adds g to the gradient, δ and the thresholds move by the v that maximises g·v − ½ vᵀHv
-    among the directions that cost nothing to first order. A tied row with a fractional weight has to stay on its
-    threshold. One at its full weight may sink below it, and one at no weight may rise above it.
+    Each entry of bounds·v + s has to be 0, at most 0 or at least 0, as its sign is 0, 1 or −1. All perturbations that
+    press on the same bounds are solved together, so thousands cost about as much as one.
     """
+    from scipy.optimize import nnls
+
     found, left = np.full(pulls.shape, np.nan), np.arange(len(pulls))
-    starts, axes = _within(H, E, e, pulls, shifts)
-    normals, free = G @ axes, _allowed(E)
+    starts, axes = _held(H, bounds, signs == 0, pulls, shifts)
     while len(left):
-        first = left[0]
-        excess = G @ starts[first] + h @ shifts[first]
-        binding = _binding(normals, excess)
-        tight, offsets = G[binding], h[binding]
-        v = _within(H, np.vstack([E, tight]), np.vstack([e, offsets]), pulls[left], shifts[left])[0]
-        sizes = _SATISFIED * (np.abs(v).max(axis=1, initial=0) + np.abs(pulls[left]).max(axis=1, initial=0))
-        sizes += _SATISFIED * np.abs(shifts[left]).max(axis=1)
-        misses = np.hstack([np.abs(v @ E.T + shifts[left] @ e.T), v @ G.T + shifts[left] @ h.T])
-        feasible = misses.max(axis=1, initial=0) <= sizes
-        prices = np.linalg.lstsq((tight @ free).T, ((pulls[left] - v @ H) @ free).T, rcond=_DEPENDENT)[0]
-        done = feasible & (prices.min(axis=0, initial=0) >= -sizes)
-        done[0] = feasible[0]
+        g, s = pulls[left], shifts[left]
+        # Which bind for the first of them, by Lawson and Hanson's least distance program.
+        normals, excess, tight = (
+            signs[:, None] * bounds @ axes,
+            signs * (bounds @ starts[left[0]] + s[0]),
+            signs == 0,
+        )
+        if excess.max() > 0 and normals.size:
+            system = np.vstack([-normals.T, excess / np.abs(excess).max() * np.abs(normals).max()])
+            tight |= nnls(system, np.eye(len(system))[-1], maxiter=30 * len(excess) + 100)[0] > 0
+        v = _held(H, bounds, tight, g, s)[0]
+        prices = np.linalg.lstsq(bounds[tight].T, (g - v @ H).T, rcond=_DEPENDENT)[0].T
+        misses, unmet = v @ bounds.T + s, g - v @ H - prices @ bounds[tight]
+        rounding = _SATISFIED * np.abs(np.hstack([v @ H, g, s])).max(axis=1) + _WHOLE**2
+        solved = (
+            np.hstack([np.where(tight, np.abs(misses), signs * misses), np.abs(unmet)]).max(axis=1)
+            <= rounding
+        )
+        done = solved & ((signs[tight] * prices).min(axis=1, initial=0) >= -rounding)
+        done[0] = solved[0]  # dependent bounds have many prices
         found[left[done]] = v[done]
         left = left[1:][~done[1:]]
     return found
 
 
-def _within(H: Array, E: Array, e: Array, pulls: Array, shifts: Array) -> tuple[Array, Array]:
-    """The maximisers under equalities alone, and axes of the directions that those allow, along which H is I."""
-    base = -shifts @ np.linalg.lstsq(E, e, rcond=_DEPENDENT)[0].T
-    free = _allowed(E)
+def _held(H: Array, bounds: Array, tight: Mask, pulls: Array, shifts: Array) -> tuple[Array, Array]:
+    """The maximisers on the `tight` bounds, and axes of the directions that those allow, along which H is I."""
+    base = -shifts[:, tight] @ np.linalg.pinv(bounds[tight], _DEPENDENT).T
+    free = null_space(np.linalg.qr(np.vstack([bounds[tight], 0 * H[0]]), mode="r"), _DEPENDENT)
     curvatures, turn = np.linalg.eigh(free.T @ H @ free)
     axes = free @ turn / np.sqrt(np.maximum(curvatures, _SPRING))
     return base + (pulls - base @ H) @ axes @ axes.T, axes
-
-
-def _allowed(E: Array) -> Array:
-    return null_space(np.linalg.qr(E, mode="r"), _DEPENDENT) if E.size else np.eye(E.shape[1])
-
-
-def _binding(normals: Array, excess: Array) -> Indices:
-    """Which rows bind at the shortest z with normals·z + excess ≤ 0: Lawson and Hanson's least distance program."""
-    from scipy.optimize import nnls
-
-    if excess.max(initial=0) <= 0 or not normals.size:
-        return np.zeros(0, dtype=int)
-    system = np.vstack([-normals.T, excess / np.abs(excess).max() * np.abs(normals).max()])
-    return np.flatnonzero(nnls(system, np.eye(len(system))[-1], maxiter=30 * len(excess) + 100)[0])
