@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 from scipy.special import ndtr, stdtr
@@ -14,9 +14,9 @@ from ..problems import Problem
 from ..results import Solution, unmatched
 from ..storage import stored
 from ..tuning import ROWS_A_COEFFICIENT
-from .estimates import critical_value, shown
+from .estimates import SHRUNKEN, critical_value, shown
 from .influence import Influence, require_solution
-from .sampling import Sampling
+from .sampling import Sampling, Survey
 
 _UNSEEN = 1e-6  # relative: a contrast's part along a null direction that is rounding
 _CONSTANT = 1e-11  # a variance, in squared spreads
@@ -78,23 +78,11 @@ class CoefficientTable(Frozen, Displayed, Mapping[str, Coefficient]):
         rows = [[name, *self[name][:4], *map(shown, self[name][4:6]), self[name].note] for name in names]
         rows = [["" if str(cell) == "nan" and k else cell for k, cell in enumerate(row)] for row in rows]
         header = ["feature", "estimate", "standard error", "from", "to", "p-value", "q-value", ""]
-        return [
-            *self._lead,
-            f"Coefficients with {100 * self.level:g}% intervals",
-            Table(header, rows, limit),
-            *cut,
-            *self.notes,
-        ]
+        title = f"Coefficients with {100 * self.level:g}% intervals"
+        return [*self._lead, title, Table(header, rows, limit), *cut, *self.notes]
 
 
-def standard_errors(
-    solution: Solution,
-    *,
-    clusters_p: Any = None,
-    clusters_q: Any = None,
-    strata_p: Any = None,
-    strata_q: Any = None,
-) -> Array:
+def standard_errors(solution: Solution, **survey: Unpack[Survey]) -> Array:
     """The sandwich standard error of each coefficient, for any problem under a built-in penalty or none. ::
 
         cov(δ) = H⁻¹ (V_p + V_q) H⁻¹
@@ -129,22 +117,14 @@ def standard_errors(
     >>> dre.standard_errors(dre.fit([0] * 250 + [1] * 750, [0, 1] * 500, nu=1)).round(3)  # of a log odds ratio
     array([0.097])
     """
-    fit = _Normal(solution, (clusters_p, clusters_q), (strata_p, strata_q), "standard_errors")
+    fit = _Normal(solution, survey, "standard_errors")
     contrasts = np.eye(len(solution.delta))
     for levels in fit.categories:
         contrasts[np.ix_(levels, levels)] -= 1 / len(levels)
     return fit.errors(contrasts)
 
 
-def coefficient_table(
-    solution: Solution,
-    level: float = 0.95,
-    *,
-    clusters_p: Any = None,
-    clusters_q: Any = None,
-    strata_p: Any = None,
-    strata_q: Any = None,
-) -> CoefficientTable:
+def coefficient_table(solution: Solution, level: float = 0.95, **survey: Unpack[Survey]) -> CoefficientTable:
     """Each coefficient by name, with its standard error, interval, p-value and q-value.
 
     A category's levels are given against its commonest one. Under L1 or `GroupL1` the estimates are debiased, ::
@@ -174,7 +154,7 @@ def coefficient_table(
     """
     from scipy.stats import false_discovery_control
 
-    fit = _Normal(solution, (clusters_p, clusters_q), (strata_p, strata_q), "coefficient_table")
+    fit = _Normal(solution, survey, "coefficient_table")
     names, sampling = solution.problem.feature_names, fit.influence.sampling
     z = critical_value(level, sampling.freedom)
     tail = ndtr if sampling.is_plain else partial(stdtr, sampling.freedom)
@@ -197,37 +177,22 @@ def coefficient_table(
 class _Normal:
     """The `estimate` of δ is about normal, and moves by `inverse` times the gradient's noise."""
 
-    def __init__(self, solution: Solution, clusters: Any, strata: Any, caller: str) -> None:
+    def __init__(self, solution: Solution, survey: Survey, caller: str) -> None:
         require_solution(solution, caller)
-        self.influence = at = Influence(solution, Sampling.of(solution.problem, clusters, strata))
+        self.influence = at = Influence(solution, Sampling.of(solution.problem, survey))
         self.categories, self.notes = _categories(solution.problem), at.doubts()
         for doubt in self.notes:
             warn(doubt, DataWarning)
         self.estimate, self.inverse, self.null = solution.delta, at.root @ at.root.T, at.null
         if at.R.kinks.any():
-            self._debias()
+            self.inverse, self.null = _debiasing(at, [levels[0] for levels in self.categories])
             self.notes.append("The estimates are debiased, which takes the true δ to be sparse.")
         elif at.undoes_ridge:
-            self.estimate = self.estimate + at.step
-            self.notes.append(
-                "The estimates undo the ridge that dre.fit added, so they differ from solution.delta."
-            )
+            self.notes.append("The estimates undo the ridge that dre.fit added, unlike solution.delta.")
         elif at.R.l2.any():
-            self.notes.append(
-                "Under a ridge these describe the shrunken estimate; they need not cover the true δ."
-            )
-
-    def _debias(self) -> None:
-        at, problem = self.influence, self.influence.problem
-        constant = at.smooth.diagonal() <= _CONSTANT * problem.spread**2
-        used = ~constant
-        used[[levels[0] for levels in self.categories]] = False
-        self.inverse = np.zeros_like(self.inverse)
-        if used.any():
-            self.inverse[np.ix_(used, used)] = _debiasing_matrix(at, np.flatnonzero(used))
-        free = constant | used & (self.inverse.diagonal() == 0)
-        self.null = np.eye(len(used))[:, free] / problem.spread[:, None]
-        self.estimate = self.estimate + self.inverse @ at.gradient
+            self.notes.append(SHRUNKEN)
+        if at.R.kinks.any() or at.undoes_ridge:
+            self.estimate = self.estimate + self.inverse @ at.gradient
 
     def errors(self, contrasts: Array) -> Array:
         if self.influence.is_stuck:
@@ -246,28 +211,27 @@ def _categories(problem: Problem) -> list[Indices]:
     return [levels[np.argsort(-shares[levels], kind="stable")] for levels in live if len(levels)]
 
 
-def _debiasing_matrix(at: Influence, columns: Indices) -> Array:
-    """Θ ≈ H⁻¹, whose step Θ·gradient undoes a lasso. docs/inference.md says why H is not the curvature at δ."""
-    block, delta = np.ix_(columns, columns), at.solution.delta
-    H, rows = at.smooth[block], at.problem.q.effective_size(at.sides[0].u)
-    if rows <= ROWS_A_COEFFICIENT * len(columns):
-        return approximate_inverse(*_pooled(at, columns, rows))
-    if any(at.edges) and delta.any() and not at.has_atom:
-        gradient, size = at.gradient[columns], delta @ at.smooth @ delta
-        growth = gradient @ np.linalg.lstsq(H, gradient)[0] + 2 * at.gradient @ delta
-        H = H + np.sqrt(size / (size + max(growth, 0))) * (at.curvature[block] - H)
-    return approximate_inverse(H, rows)
+def _debiasing(at: Influence, baselines: list[int]) -> tuple[Array, Array]:
+    """Θ ≈ H⁻¹, whose step Θ·gradient undoes a lasso; and the directions that it leaves free.
 
-
-def _pooled(at: Influence, columns: Indices, rows: float) -> tuple[Array, float]:
-    """H from the kept rows too, which under the model spread as the tilted ones do; and the rows it is worth."""
-    H, own = at.smooth[np.ix_(columns, columns)], np.zeros((len(columns), len(columns)))
-    if not all(w.any() for w in at.weights):
-        return H, rows
-    for scores, w in zip(at.sides, at.weights, strict=True):
-        own += scatter(scores.side.rows, w, w @ scores.side.rows / w.sum(), columns)
-    more = at.problem.p.effective_size(at.weights[0]) - 1
-    return (rows * H + more * own) / (rows + more), rows + more
+    docs/inference.md says why H is not the curvature at δ.
+    """
+    problem, delta, H = at.problem, at.solution.delta, at.smooth
+    constant = H.diagonal() <= _CONSTANT * problem.spread**2
+    used = ~constant & ~np.isin(range(len(delta)), baselines)
+    block, rows = np.ix_(used, used), problem.q.effective_size(at.sides[0].u)
+    if rows > ROWS_A_COEFFICIENT * used.sum() and delta.any() and at.edge and not at.has_atom:
+        gradient, size = at.gradient[used], delta @ H @ delta
+        growth = gradient @ np.linalg.lstsq(H[block], gradient)[0] + 2 * at.gradient @ delta
+        H = H + np.sqrt(size / (size + max(growth, 0))) * (at.curvature - H)
+    elif rows <= ROWS_A_COEFFICIENT * used.sum() and all(w.any() for w in at.weights):
+        pairs, more = zip(problem.pair, at.weights, strict=False), problem.p.effective_size(at.weights[0]) - 1
+        of_kept = sum(scatter(sample.rows, w, w @ sample.rows / w.sum()) for sample, w in pairs)
+        H, rows = (rows * H + more * of_kept) / (rows + more), rows + more
+    inverse = np.zeros_like(H)
+    inverse[block] = approximate_inverse(H[block], rows) if used.any() else 0
+    free = constant | used & (inverse.diagonal() == 0)
+    return inverse, np.eye(len(used))[:, free]
 
 
 def approximate_inverse(H: Array, rows: float) -> Array:
@@ -277,18 +241,15 @@ def approximate_inverse(H: Array, rows: float) -> Array:
     carry over to density ratios. The lassos only select: their shrinkage would leave a bias among correlated columns.
     A column that the others explain exactly gets a row of zeros.
     """
-    scale = np.sqrt(H.diagonal())
-    C, d = H / np.outer(scale, scale), len(H)
+    scale, d = np.sqrt(H.diagonal()), len(H)
+    C, inverse = H / np.outer(scale, scale), np.zeros_like(H)
     values = np.linalg.eigvalsh(C)
     if rows > ROWS_A_COEFFICIENT * d and values[0] > 1e-6:
         return np.linalg.inv(C) / np.outer(scale, scale)
-    inverse = np.zeros_like(C)
     for k, chosen in enumerate(_neighbours(C, 1 / values[-1], np.sqrt(2 * np.log(d) / rows))):
-        unit = np.flatnonzero(chosen) == k
-        block = C[np.ix_(chosen, chosen)]
+        unit, block = np.flatnonzero(chosen) == k, C[np.ix_(chosen, chosen)]
         row = np.linalg.lstsq(block, unit, rcond=_COLLINEAR)[0]
-        if np.allclose(block @ row, unit, atol=1e-4):
-            inverse[k, chosen] = row
+        inverse[k, chosen] = row if np.allclose(block @ row, unit, atol=1e-4) else 0
     return inverse / np.outer(scale, scale)
 
 
@@ -299,8 +260,7 @@ def _neighbours(C: Array, rate: float, kink: float) -> Array:
         moved = ahead - rate * ahead @ C
         moved -= moved.clip(-rate * kink, rate * kink)
         np.fill_diagonal(moved, 1)
-        change, residuals = moved - residuals, moved
-        if np.abs(change).max() < _SETTLED:
+        if np.abs(moved - residuals).max() < _SETTLED:
             break
-        ahead = residuals + step / (step + 3) * change
-    return residuals != 0
+        residuals, ahead = moved, moved + step / (step + 3) * (moved - residuals)
+    return moved != 0

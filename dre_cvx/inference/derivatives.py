@@ -6,7 +6,7 @@ from typing import Any, cast
 import numpy as np
 from scipy.linalg import null_space, orth
 
-from .._utils import Array, Displayed, Frozen, Mask, Table, listing
+from .._utils import Array, Displayed, Frozen, Indices, Mask, Table, listing
 from ..methods import Options
 from ..objective import Scores
 from ..penalties import Separable, Tunable
@@ -130,10 +130,8 @@ def sensitivity(solution: Solution, parameter: str) -> Sensitivity:
     left, right = (np.add(*(local.derivatives(parameter, sign) for local in both)) for sign in (-1, 1))
     if parameter == "lam" and cast(Tunable, problem.penalty).lam == 0:
         left *= np.nan
-    values = left[..., -1][()], right[..., -1][()]
-    return Sensitivity(
-        parameter, left[..., :-1], right[..., :-1], *values, problem.feature_names, problem.spread
-    )
+    of_delta, of_value = (left[..., :-1], right[..., :-1]), (left[..., -1][()], right[..., -1][()])
+    return Sensitivity(parameter, *of_delta, *of_value, problem.feature_names, problem.spread)
 
 
 class _Local:
@@ -151,16 +149,13 @@ class _Local:
         self.subgradient = sum(scores.gradient(w) for scores, w in self.sides) - 2 * self.R.l2 * self.delta
         two_way, one_way = _movable(self.R, self.delta, self.subgradient, self.problem.spread)
         seen = self._orthogonal(two_way)
-        self.is_unique, self.basis = (
-            seen.shape == two_way.shape,
-            np.hstack([seen, one_way, np.zeros((len(seen), len(sides)))]),
-        )
+        self.is_unique = seen.shape == two_way.shape
+        self.basis = np.hstack([seen, one_way, np.zeros((len(seen), len(sides)))])
         root, axes = self._root(self.basis), np.eye(self.basis.shape[1])
         self.H, self.thresholds = root.T @ root, axes[-len(sides) :]
         self.is_fixed = np.array([scores.side.t0 is not None for scores in sides])
-        self.bounds = np.vstack(
-            [-self.thresholds * self.is_fixed[:, None], axes[seen.shape[1] : -len(sides)]]
-        )
+        of_kinks = axes[seen.shape[1] : -len(sides)]
+        self.bounds = np.vstack([-self.thresholds * self.is_fixed[:, None], of_kinks])
         self.signs = np.repeat([0, -1], [len(sides), one_way.shape[1]])
         self.margins, self.ties = [], []
         for (scores, w), threshold in zip(self.sides, self.thresholds, strict=True):
@@ -174,9 +169,7 @@ class _Local:
         scores, w = self.sides[0]
         kept = (self.problem.P - scores.mean) @ basis
         kept *= (np.sqrt(w) / np.abs(kept).max(axis=1, initial=1))[:, None]  # which shrinks far rows
-        _, sizes, axes = np.linalg.svd(
-            np.linalg.qr(np.vstack([self._root(basis), kept]), mode="r"), full_matrices=False
-        )
+        _, sizes, axes = np.linalg.svd(np.vstack([self._root(basis), kept]), full_matrices=False)
         real = sizes > _COLLINEAR * sizes.max(initial=0)
         return basis @ axes[real].T / sizes[real]
 
@@ -189,15 +182,13 @@ class _Local:
                 roots.append((rows - np.outer(y, y @ rows) / length**2) / np.sqrt(length))
         return np.vstack([*roots, np.sqrt(2 * R.l2)[:, None] * basis])
 
-    def _bound(self, scores: Scores, w: Array, margins: Array) -> tuple[Array, Array]:
+    def _bound(self, scores: Scores, w: Array, margins: Array) -> tuple[Indices, Indices]:
         """Bound the rows on the threshold, and return them with their bounds' positions. Repeats count as one.
 
         One at its full weight may sink below it, one at no weight may rise above it, and any other has to stay.
         """
-        side, is_near = (
-            scores.side,
-            np.abs(scores.own - scores.threshold) <= _TIED * (1 + abs(scores.threshold)),
-        )
+        side, threshold = scores.side, scores.threshold
+        is_near = np.abs(scores.own - threshold) <= _TIED * (1 + abs(threshold))
         tied = np.flatnonzero(is_near & (side.masses > 0) & side.trimming.is_kinked)
         rows, which = np.unique(margins[tied], axis=0, return_inverse=True)
         shares = np.bincount(which.ravel(), w[tied]) / np.bincount(which.ravel(), side.masses[tied])
@@ -272,9 +263,8 @@ class _Local:
                 leverages = np.sum(orth(self.bounds, _DEPENDENT) ** 2, axis=1)
                 crowded[tied] = leverages[places] < np.bincount(places)[places] - _WHOLE
                 shifts[tied, places] = sign * ~crowded[tied]
-        pulls, shifts, values = (
-            np.einsum("i...,k->ik...", each, self.delta) for each in (pulls, shifts, weights)
-        )
+        pulls, shifts = (each[:, None] * self.delta[:, None] for each in (pulls, shifts))
+        values = np.outer(weights, self.delta)
         values[crowded] = np.nan
         return [pulls + np.multiply.outer(weights, self.basis), shifts, values]
 
@@ -322,14 +312,11 @@ def _responses(H: Array, bounds: Array, signs: Array, pulls: Array, shifts: Arra
 
     found, left = np.full(pulls.shape, np.nan), np.arange(len(pulls))
     starts, axes = _held(H, bounds, signs == 0, pulls, shifts)
+    normals = signs[:, None] * bounds @ axes
     while len(left):
         g, s = pulls[left], shifts[left]
         # Which bind for the first of them, by Lawson and Hanson's least distance program.
-        normals, excess, tight = (
-            signs[:, None] * bounds @ axes,
-            signs * (bounds @ starts[left[0]] + s[0]),
-            signs == 0,
-        )
+        excess, tight = signs * (bounds @ starts[left[0]] + s[0]), signs == 0
         if excess.max() > 0 and normals.size:
             system = np.vstack([-normals.T, excess / np.abs(excess).max() * np.abs(normals).max()])
             tight |= nnls(system, np.eye(len(system))[-1], maxiter=30 * len(excess) + 100)[0] > 0
@@ -337,10 +324,8 @@ def _responses(H: Array, bounds: Array, signs: Array, pulls: Array, shifts: Arra
         prices = np.linalg.lstsq(bounds[tight].T, (g - v @ H).T, rcond=_DEPENDENT)[0].T
         misses, unmet = v @ bounds.T + s, g - v @ H - prices @ bounds[tight]
         rounding = _SATISFIED * np.abs(np.hstack([v @ H, g, s])).max(axis=1) + _WHOLE**2
-        solved = (
-            np.hstack([np.where(tight, np.abs(misses), signs * misses), np.abs(unmet)]).max(axis=1)
-            <= rounding
-        )
+        errors = np.hstack([np.where(tight, np.abs(misses), signs * misses), np.abs(unmet)])
+        solved = errors.max(axis=1) <= rounding
         done = solved & ((signs[tight] * prices).min(axis=1, initial=0) >= -rounding)
         done[0] = solved[0]  # dependent bounds have many prices
         found[left[done]] = v[done]

@@ -10,6 +10,9 @@ from ..results import Solution, percent, reweighted
 from .influence import Influence
 from .sampling import Sampling
 
+SHRUNKEN = "Under a penalty these describe the shrunken estimate; they need not cover the true δ."
+_TOO_FEW = "The rows are few for the columns, so that is a shrunken fit's; the true divergence may be larger."
+
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Estimate(Frozen, Displayed):
@@ -82,16 +85,13 @@ class Divergence(Estimate):
 
 def divergence(solution: Solution, sampling: Sampling) -> Divergence:
     """The kept and matched rows' mean log-ratio, less what fitting to noise adds to it, as in Takeuchi's criterion."""
-    (p, q), groups = (
-        solution.problem.given,
-        [group for group in solution.groups if group.matched and group.share_p],
-    )
-    total, noise = sum(group.share_p for group in groups), 1 / p.effective_size() + 1 / q.effective_size()
-    (w, u), z = reweighted(solution), np.zeros(len(p.rows))
+    (p, q), (w, u) = solution.problem.given, reweighted(solution)
+    groups = [group for group in solution.groups if group.matched and group.share_p]
+    z, noise = np.zeros(len(w)), 1 / p.effective_size() + 1 / q.effective_size()
     optimism, floor = (len(groups) - 1) * noise / 2, (len(groups) - 1) * noise**2 / 2
     for group in groups:
         rows = (slice(None), slice(None)) if group.solution is solution else (group.rows_p, group.rows_q)
-        share = group.share_p / total
+        share = group.share_p / (1 - solution.unmatched)
         z[group.rows_p] = np.log(share / group.share_q)
         if fit := group.solution:
             at, own = Influence(fit, sampling.take(rows), as_fitted=True), fit.problem.q
@@ -102,21 +102,10 @@ def divergence(solution: Solution, sampling: Sampling) -> Divergence:
             optimism += share * np.trace(wobble) * (0.5 if fit.problem.penalty is None else 1)
             optimism += share * (1 / own.effective_size(scores.u) - 1 / own.effective_size()) / 2
             floor += share**2 * np.sum(wobble**2) / 2
-    value = float(w @ z)
-    variance = sampling.variance(sampling.totals(w * (z - value), q.masses - u))
-    growth, estimate, notes = (
-        variance / value if value > 1e-12 else 2 * noise,
-        max(float(value - optimism), 0.0),
-        [],
-    )
-    if solution.problem.penalty is not None:
-        notes.append(
-            "The rows are few for the columns, so that is a shrunken fit's, and the true divergence may be larger."
-        )
+    value, notes = float(w @ z), [_TOO_FEW] * (solution.problem.penalty is not None)
     if (left := 1 - solution.kept - sum(group.share_p for group in groups[1:])) > 1e-9:
         notes.append(f"It leaves out the {percent(left)} of the numerator that is unmatched or trimmed.")
-    error, law = (
-        float(np.sqrt(growth * estimate + floor)),
-        (float(growth), float(floor), float(value - optimism)),
-    )
-    return Divergence(float(estimate), error, tuple(notes), "KL divergence", *law, _freedom=sampling.freedom)
+    variance = sampling.variance(sampling.totals(w * (z - value), q.masses - u))
+    growth, estimate = variance / value if value > 1e-12 else 2 * noise, float(max(value - optimism, 0))
+    error, law = float(np.sqrt(growth * estimate + floor)), (growth, floor, value - optimism)
+    return Divergence(estimate, error, tuple(notes), "KL divergence", *law, _freedom=sampling.freedom)

@@ -4,44 +4,26 @@ At a maximiser the gradient G(δ) is 0. Drawing the rows afresh adds Σ ψ_i to 
 H = −∇G. docs/inference.md has ψ and H for each kind of side.
 """
 
-from dataclasses import dataclass
-from functools import cached_property, partial
+from dataclasses import replace
+from functools import cached_property
 from typing import Any, cast
 
 import numpy as np
 from scipy import sparse
 
-from .._utils import Array, Indices, SparseRows, counted, inverse_root, squared_lengths
-from ..objective import Scores
+from .._utils import Array, SparseRows, counted, inverse_root, joined, squared_lengths
+from ..objective import Sample, Scores
 from ..penalties import Separable
 from ..results import Solution
 from ..solving import certify
 from .sampling import Moves, Sampling
 
-_NULL = 1e-11  # an eigenvalue, over the largest
 _PINNED = 1e5  # the density of the scores at a threshold on which many rows tie
 _BANDWIDTH, _LEAST_NEIGHBOURS = 1.8, 20  # in sd·n^(−1/5), for a flat kernel; and in rows
+_TIED = 1e-7  # in log-ratio
 _SAME_SHARE = 0.003
 _MOST_LEVERAGE = 0.9
 _FEW, _FEW_A_COEFFICIENT = 30, 3  # effective rows
-
-
-@dataclass(frozen=True)
-class Edge:
-    """The rows near a side's threshold, and the `density` of the scores there."""
-
-    rows: Indices
-    weights: Array
-    margins: Array
-    density: float
-
-    def at_threshold(self, values: Array) -> tuple[Any, Array]:
-        """The mean of these rows' values at the threshold, by a local line, and their weighted residuals."""
-        root = np.sqrt(self.weights)
-        design = np.column_stack([root, root * self.margins])
-        scaled = (np.asarray(values).T * root).T
-        line = np.linalg.lstsq(design, scaled)[0]
-        return line[0], scaled - design @ line
 
 
 def require_solution(solution: Any, caller: str) -> None:
@@ -66,34 +48,18 @@ class Influence:
         self.undoes_ridge = not as_fitted and solution.decisions.ridge is not None
         self.sides = problem.program.at(solution.delta).sides
         self.weights = self._even_weights()
-        self.edges = [self._edge(k, scores) for k, scores in enumerate(self.sides)]
-        self.moves = [Moves(each.rows, np.zeros(len(each.rows)), []) for each in problem.pair]
-        # H, and the part of it that is left if the weights are held.
-        self.smooth, self.curvature = np.sum([self._add_side(k) for k in range(len(self.sides))], axis=0)
+        self.densities = list(map(self._densities, self.sides, self.weights))
+        self.edge = sum(each.sum() for each in self.densities)  # the density of the scores at the thresholds
+        self.has_atom = self.edge > _PINNED / 2
+        self.smooth = np.sum([w.sum() * self.sides[k].hessian() for k, w in enumerate(self.weights)], axis=0)
+        self.curvature, self.moves = self.smooth, list[Moves]()  # H is `smooth` if the weights are held
+        for k, scores in enumerate(self.sides):
+            at_edge, moves = self._side(k, scores)
+            self.curvature, self.moves = self.curvature + at_edge, self.moves + moves
         for k, towards in problem.design.unanswered:
-            self._add(1, problem.b * (problem.Q[:, k] - problem.q.mean[k]), towards)
-        self.factors = [np.ones(len(each.rows)) for each in problem.pair]  # of each row's influence
+            self.moves[1].terms.append((problem.b * (problem.Q[:, k] - problem.q.mean[k]), towards))
         self.root, self.null = self._factored(ridge=not self.undoes_ridge)
-        self._allow_for_leverage()
-        if self.undoes_ridge:  # the step multiplies each denominator row's weight by this
-            first = self.sides[0]
-            slopes = np.divide(first.curvatures, first.u, out=0 * first.u, where=first.u > 0)
-            moved = slopes * (problem.Q @ self.step - first.centre @ self.step)
-            self.factors[1] *= np.where(problem.b > 0, 1 + moved, 0)
-
-    def _add(self, sample: int, amounts: Array, vector: Array, slope: Any = 0) -> None:
-        self.moves[sample].slope[:] += slope
-        self.moves[sample].terms.append((amounts, vector))
-
-    @property
-    def follows_the_rows(self) -> bool:
-        """Whether ν was set to trim just the rows beyond the denominator, so that their number adds no noise."""
-        curve = self.solution.nu_curve
-        return curve is not None and curve.chosen > curve.covered - _SAME_SHARE
-
-    @property
-    def has_atom(self) -> bool:
-        return any(edge and edge.density == _PINNED for edge in self.edges)
+        self.scaled = sampling.scaled(self._factors(0), self._factors(1))
 
     def _even_weights(self) -> list[Array]:
         """Where many rows tie, the solver's way of sharing their weight is arbitrary."""
@@ -103,57 +69,48 @@ class Influence:
             return [even.weights, cast(Array, even.weights_q)][: len(self.sides)]
         return [solution.weights, solution.weights_q][: len(self.sides)]
 
-    def _edge(self, k: int, scores: Scores) -> Edge | None:
-        side, w, counts = scores.side, self.weights[k], scores.side.sample.counts
-        if not side.trims or not w.any():
-            return None
-        if scores.smooth:
-            densities = scores.densities
-            rows = np.flatnonzero(densities > _NULL * densities.max())
-            total = densities.sum()
-            return Edge(rows, densities[rows] / total, np.zeros(len(rows)), total) if total else None
-        live = np.flatnonzero(counts)
-        margins = scores.own[live] - scores.threshold
+    def _densities(self, scores: Scores, w: Array) -> Array:
+        """Each row's part of the density of a side's scores at its threshold."""
+        side, counts = scores.side, scores.side.sample.counts
+        if not (side.is_kinked and w.any()):
+            return scores.densities
+        distances = np.abs(scores.own - scores.threshold)
+        if counts @ (tied := distances <= _TIED) > len(self.solution.delta) + 1:
+            return _PINNED * side.masses * tied / (side.masses @ tied)
         sd = np.sqrt(np.cov(scores.own[w > 0], aweights=w[w > 0], ddof=0))
-        if counts[tied := live[np.abs(margins) <= 1e-7]].sum() > len(self.solution.delta) + 1:
-            return Edge(tied, side.masses[tied] / side.masses[tied].sum(), np.zeros(len(tied)), _PINNED)
-        count = min(_LEAST_NEIGHBOURS, len(live) - 1)
-        reach = max(_BANDWIDTH * sd * counts.sum() ** -0.2, np.partition(np.abs(margins), count)[count], 1e-7)
-        near = np.abs(margins) <= reach
-        mass = side.masses[live[near]].sum()
-        return Edge(live[near], side.masses[live[near]] / mass, margins[near], float(mass / (2 * reach)))
+        nearest = np.sort(distances[counts > 0])[: _LEAST_NEIGHBOURS + 1]
+        reach = max(_BANDWIDTH * sd * counts.sum() ** -0.2, nearest[-1], _TIED)
+        return side.masses * (distances <= reach) / (2 * reach)
 
-    def _add_side(self, k: int) -> tuple[Array, Array]:
-        """Add a side's part of ψ, and return its part of H without and with the threshold's terms."""
-        scores, w, edge = self.sides[k], self.weights[k], self.edges[k]
-        side, mass, own, other = scores.side, w.sum(), partial(self._add, k), partial(self._add, 1 - k)
-        sign, total = side.sign, w @ side.rows
-        H = smooth = mass * scores.hessian()
-        centre = scores.mean if side.t0 is not None else total / mass
-        other(mass * scores.u, sign * scores.centre, -sign * mass * scores.u)
-        other(mass * side.reference.masses, sign * (scores.mean - scores.centre))  # the intercept moves too
-        if edge is not None:
-            mean, residuals = edge.at_threshold(side.rows[edge.rows])
-            H = H + edge.density * residuals.T @ residuals
-            if side.t0 is None:
-                centre = centre if self.follows_the_rows else mean
-            else:  # the threshold moves with the normaliser
-                H += edge.density * np.outer(mean - centre, mean - centre)
-                other(scores.normaliser_moves(), sign * edge.density * (mean - centre))
-        own(w, -sign * centre, sign * w)
-        own(side.masses, -sign * (total - mass * centre))
-        return smooth, H
+    def _side(self, k: int, scores: Scores) -> tuple[Array, list[Moves]]:
+        """The threshold's part of a side's H; and the ψ of its own rows and of its reference's."""
+        side, w, densities, H = scores.side, self.weights[k], self.densities[k], np.zeros(())
+        centre = scores.mean if side.t0 is not None else w @ side.rows / w.sum()
+        reference = _moves(1 - k, side.reference, -side.sign * w.sum() * scores.u, scores.centre)
+        if density := densities.sum():
+            (mean, H), curve = _at_threshold(scores, densities), self.solution.nu_curve
+            if side.t0 is not None:  # the threshold moves with the normaliser
+                H += density * np.outer(mean - centre, mean - centre)
+                reference.terms.append((scores.normaliser_moves(), side.sign * density * (mean - centre)))
+            elif curve is None or curve.chosen <= curve.covered - _SAME_SHARE:
+                centre = mean  # but the number of rows beyond the denominator adds no noise
+        return H, [_moves(k, side.sample, side.sign * w, centre), reference]
 
-    def _allow_for_leverage(self) -> None:
-        """A fit bends towards its heaviest reference rows, which hides their noise. This lies between HC2 and HC3."""
-        for k, (scores, w) in enumerate(zip(self.sides, self.weights, strict=True)):
-            rows, h = scores.side.reference.rows, scores.curvatures
-            if isinstance(rows, SparseRows) or self.R.kinks.any() or not self.sampling.is_plain:
-                continue
-            live = np.flatnonzero(h)
+    def _factors(self, sample: int) -> Array:
+        """Of its rows' influences. A fit bends towards its heaviest reference rows, which hides their noise."""
+        factors = np.ones(len(rows := self.problem.pair[sample].rows))
+        if sample == 0 and len(self.sides) == 1:
+            return factors
+        scores, mass = self.sides[1 - sample], self.weights[1 - sample].sum()
+        h, live = scores.curvatures, np.flatnonzero(scores.curvatures)
+        if self.sampling.is_plain and not (isinstance(rows, SparseRows) or self.R.kinks.any()):
             distances = squared_lengths(rows, scores.centre, self.root)[live]
-            leverage = h[live] / scores.side.reference.counts[live] * (1 / h.sum() + w.sum() * distances)
-            self.factors[1 - k][live] /= (1 - leverage.clip(max=_MOST_LEVERAGE)) ** 0.75
+            leverage = h[live] / scores.side.reference.counts[live] * (1 / h.sum() + mass * distances)
+            factors[live] /= (1 - leverage.clip(max=_MOST_LEVERAGE)) ** 0.75  # between HC2 and HC3
+        if self.undoes_ridge:  # the step multiplies each row's weight by this
+            moved = rows @ self.step - scores.centre @ self.step
+            factors[live] *= 1 + h[live] / scores.u[live] * moved[live]
+        return factors
 
     @cached_property
     def gradient(self) -> Array:
@@ -178,17 +135,26 @@ class Influence:
     @cached_property
     def noise(self) -> Array:
         """The variance of the gradient."""
-        return self.sampling.covariance(*map(Moves.scaled, self.moves, self.factors))
+        return self.scaled.covariance(self.moves)
 
-    def totals(self, slope: Array, direct: list[Any]) -> Array:
-        """Each unit's part of the error of a statistic with this `slope` in δ, which the rows also move directly."""
-        v = self.root @ (slope @ self.root)
-        return self.sampling.totals(*(self.factors[k] * (self.moves[k].along(v) + direct[k]) for k in (0, 1)))
+    def of_outcomes(self, y_p: Array, y_q: Array) -> tuple[Array, Array]:
+        """Their difference of means under the weights: its slope in δ, and each unit's part of its error.
+
+        That is the gradient in one more column, whose coefficient is held at 0. Each outcome has to be centred.
+        """
+        first, mass = self.sides[0], self.weights[0].sum()
+        p = replace(self.problem.p, rows=joined([self.problem.P, y_p[:, None]], axis=1))
+        q = replace(self.problem.q, rows=joined([self.problem.Q, y_q[:, None]], axis=1))
+        wider = replace(first, side=replace(first.side, sample=p, reference=q))
+        at_edge, moves = self._side(0, wider)
+        slope = -(at_edge + mass * wider.hessian())[-1, :-1] / mass
+        direct = self.scaled.along(np.append(0 * slope, 1 / mass), moves)
+        return slope, direct + self.scaled.along(self.root @ (slope @ self.root), self.moves)
 
     @property
     def is_stuck(self) -> bool:
         """Whether δ is 0 under trimming. Every score ties there, so nothing says which rows go."""
-        return not self.solution.delta.any() and any(self.edges) and self.problem.trimming.is_kinked
+        return not self.solution.delta.any() and self.edge > 0 and self.problem.trimming.is_kinked
 
     def doubts(self) -> list[str]:
         """Why the normal approximation may be poor."""
@@ -202,3 +168,20 @@ class Influence:
         for name in (name for name, size in sizes.items() if size < max(_FEW, _FEW_A_COEFFICIENT * free)):
             found.append(f"The {name} is worth only {counted(sizes[name])}, so normality is doubtful.")
         return [f"{doubt} Compare dre.bootstrap." for doubt in found]
+
+
+def _at_threshold(scores: Scores, densities: Array) -> tuple[Array, Array]:
+    """The rows' mean there, and their covariance times the density. Under a kink both come from a local line."""
+    near = np.flatnonzero(densities > _TIED * densities.max())
+    margins, root = scores.own[near] - scores.threshold, np.sqrt(densities[near])
+    margins[(np.abs(margins) <= _TIED) | (not scores.side.is_kinked)] = 0
+    design, rows = np.column_stack([root, root * margins]), root[:, None] * np.asarray(scores.side.rows[near])
+    line = np.linalg.lstsq(design, rows)[0]
+    residuals = rows - design @ line
+    return line[0], residuals.T @ residuals
+
+
+def _moves(k: int, sample: Sample, slope: Array, centre: Array) -> Moves:
+    """ψ_i = slope_i·(x_i − centre), less the row's share of their sum, as the masses have to add up to 1."""
+    total = slope @ sample.rows - slope.sum() * centre
+    return Moves(k, sample.rows, slope, [(slope, -centre), (sample.masses, -total)])

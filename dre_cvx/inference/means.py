@@ -4,7 +4,7 @@ Balanced means remove bias only from a linear outcome. A regression on curves of
 """
 
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtri
@@ -23,6 +23,8 @@ _ROUNDING = 1e-12  # in a squared mean, of the outcome's mean square
 _KNOTS = (0, -1.5, 1.5, -0.75, 0.75)  # in normal scores, the most useful first
 _BYTES_A_CURVE = 32  # for each row, with its copies
 _TINY = 1e-10  # a share
+_TIES = "Many rows tie on the threshold, and share their weight evenly here; other shares fit as well."
+_UNBALANCED = "A penalty leaves the features unbalanced, and the interval ignores the bias from that."
 
 
 class Mean(NamedTuple):
@@ -38,93 +40,56 @@ class Mean(NamedTuple):
         return float(np.sqrt(sampling.variance(self.totals) + self.allowance))
 
 
-class _Term(NamedTuple):
-    """A mean, its slope in δ, and how each sample's rows move it directly."""
-
-    value: float
-    slope: Array
-    moves: list[Any]
-
-
-def part_mean(part: Part, y_p: Array | None, y_q: Array, sampling: Sampling, by_shape: bool) -> Mean:
-    """The reweighted mean of `y_q`, or the kept rows' mean of `y_p` less that; corrected `by_shape` if it matters."""
-    y_p, y_q, sign = None if y_p is None else y_p[part.rows[0]], y_q[part.rows[1]], 1 if y_p is None else -1
+def part_mean(part: Part, y_p: Array, y_q: Array, sampling: Sampling, by_shape: bool) -> Mean:
+    """The kept rows' mean of `y_p` less the reweighted mean of `y_q`; corrected `by_shape` if that matters."""
+    y_p, y_q = y_p[part.rows[0]], y_q[part.rows[1]]
     if part.fit is None:
-        (top, by_p), (bottom, by_q) = (0, 0) if y_p is None else _plain(part.p, y_p), _plain(part.q, y_q)
-        return Mean(top + sign * bottom, sampling.totals(by_p, sign * by_q))
-    at, mean = Influence(part.fit, sampling), float(part.q.masses @ y_q)
-    _, u, h, _ = at.problem.tilted(part.fit.delta)
-    centre = h @ y_q / h.sum()
-    own = u * (y_q - centre) - at.problem.undecayed[1].masses * (mean - centre)
-    kept = _Term(0, 0 * at.gradient, [0, 0]) if y_p is None else _kept(at, y_p)
-    value, slope = kept.value + sign * mean, kept.slope + sign * (h * (y_q - centre)) @ at.problem.Q
-    totals = at.totals(slope, [kept.moves[0], kept.moves[1] + sign * own])
-    allowance, notes, doubts = np.nan if at.is_stuck else 0.0, [], at.doubts() if part.share > _MINOR else []
-    if y_p is not None and at.has_atom:
-        notes.append(
-            "Many rows tie on the threshold, and share their weight evenly here; other shares fit as well."
-        )
+        value = float(part.p.masses @ y_p - part.q.masses @ y_q)
+        return Mean(value, sampling.totals(_moves(part.p, y_p), -_moves(part.q, y_q)))
+    at = Influence(part.fit, sampling)
+    if not at.weights[0].any():
+        raise ValueError("Every numerator row is trimmed, so there is no mean to take. Raise t0.")
+    kept = at.problem.support.undecayed(at.weights[0], 0)
+    value = float(kept @ y_p / kept.sum() - part.q.masses @ y_q)
+    slope, totals = at.of_outcomes(_centred(at, 0, y_p), _centred(at, 1, y_q))
+    notes, doubts = [_TIES] * bool(at.has_atom and y_p.any()), at.doubts() if part.share > _MINOR else []
+    bias, allowance = float(slope @ at.step), np.nan if at.is_stuck else 0.0
     if at.undoes_ridge:
         notes.append("A regression on the features corrects it for the imbalance that a ridge leaves.")
-        value += float(slope @ at.step)
+        value += bias
     elif at.problem.penalty is not None:
-        note, bias = (
-            "A penalty leaves the features unbalanced, and the interval ignores the bias from that.",
-            slope @ at.step,
-        )
         if bias**2 > sampling.variance(totals) / 4:
-            doubts.append(f"{note} Without it the estimate would be about {value + bias:.4g}.")
+            doubts.append(f"{_UNBALANCED} Without it the estimate would be about {value + bias:.4g}.")
         else:
-            notes.append(note)
-    if by_shape and (at.undoes_ridge or at.problem.penalty is None) and (better := _corrected(part, y_q)):
-        new = sampling.totals(kept.moves[0] + sign * better.moves[0], sign * better.moves[1])
-        change, noise = kept.value + sign * better.mean - value, sampling.variance(new - totals)
+            notes.append(_UNBALANCED)
+        by_shape = False
+    if by_shape and (new := _corrected(part, y_p, y_q, sampling)):
+        change, noise = new.value - value, sampling.variance(new.totals - totals)
         if change**2 > NOISE**2 * noise + _ROUNDING * part.q.masses @ y_q**2:
             notes.append("The weights leave some columns' shapes unbalanced, so a regression corrects it.")
-            value, totals = value + change, new
+            value, totals = new.value, new.totals
         else:  # it is within its noise, so the weighted mean stands, with an interval that allows for it
-            allowance += max(sampling.variance(new) - sampling.variance(totals), 0) + max(
-                change**2 - noise, 0
-            )
-        allowance += better.doubt**2
+            allowance += max(sampling.variance(new.totals) - sampling.variance(totals), 0)
+            allowance += max(change**2 - noise, 0)
     return Mean(value, totals, allowance, tuple(notes), tuple(doubts))
 
 
-def _plain(sample: Sample, y: Array) -> tuple[float, Array]:
-    mean, bessel = float(sample.masses @ y), max(1 - 1 / sample.effective_size(), 0.5)
-    return mean, sample.masses * (y - mean) / np.sqrt(bessel)
+def _moves(sample: Sample, y: Array) -> Array:
+    """Each row's part of the error of its mean."""
+    bessel = max(1 - 1 / sample.effective_size(), 0.5)
+    return sample.masses * (y - sample.masses @ y) / np.sqrt(bessel)
 
 
-def _kept(at: Influence, y: Array) -> _Term:
-    """The kept rows' mean. The denominator's rows move it through a fixed threshold."""
-    problem, scores, edge = at.problem, at.sides[0], at.edges[0]
-    a = problem.undecayed[0].masses
-    w = np.divide(at.weights[0] * a, problem.a, out=0 * a, where=a > 0)
-    if not (mass := w.sum()):
-        raise ValueError("Every numerator row is trimmed, so there is no mean to take. Raise t0.")
-    mean = centre = float(w @ y / mass)
-    slope, by_threshold = np.zeros(len(problem.spread)), 0 * scores.u
-    if edge is not None:
-        y_there, y_rest = edge.at_threshold(y[edge.rows])
-        x_there, x_rest = edge.at_threshold(problem.P[edge.rows])
-        slope = -edge.density * y_rest @ x_rest
-        if scores.side.t0 is None:
-            centre = mean if at.follows_the_rows else y_there
-        else:
-            slope -= edge.density * (y_there - mean) * (x_there - scores.mean)
-            by_threshold = edge.density * (y_there - mean) * scores.normaliser_moves()
-    own = w * (y - centre) - a * mass * (mean - centre)
-    return _Term(mean, slope / mass, [own / mass, by_threshold / mass])
+def _centred(at: Influence, k: int, y: Array) -> Array:
+    """About its weighted mean. The fit's weights include any ω, so that is divided out."""
+    w, masses = at.sides[0].u if k else at.weights[0], at.problem.pair[k].masses
+    undoing = np.divide(at.problem.undecayed[k].masses, masses, out=0 * masses, where=masses > 0)
+    undoing *= w.sum() / (w @ undoing)
+    return (y - np.average(y, weights=w * undoing)) * undoing
 
 
-class _Corrected(NamedTuple):
-    mean: float
-    moves: list[Array]  # each row's part of its error
-    doubt: float  # the error if the rows past the denominator's range were off by the outcome's spread about a line
-
-
-def _corrected(part: Part, y: Array) -> _Corrected | None:
-    """Σ u_j (y_j − m(q_j)) + Σ a_i m(p_i), for a regression m. None if no column has a shape, or rows for one."""
+def _corrected(part: Part, y_p: Array, y: Array, sampling: Sampling) -> Mean | None:
+    """With y − m(x) for each outcome, where m is a regression. None if no column has a shape, or rows for one."""
     assert part.fit is not None
     problem, b = part.fit.problem, part.fit.problem.undecayed[1].masses
     p, q, d = part.p.live, replace(part.q, masses=b).live, len(problem.spread)
@@ -132,28 +97,18 @@ def _corrected(part: Part, y: Array) -> _Corrected | None:
     if (curves := _curves(p, q, min(q.size / ROWS_A_COEFFICIENT - d, MOST_COLUMNS, room))) is None:
         return None
     P, Q = joined([p.rows, curves[: len(p.rows)]], axis=1), joined([q.rows, curves[len(p.rows) :]], axis=1)
-    a, u, y = p.masses, part.q.masses[b > 0], y[b > 0]
+    a, u, y, y_p = p.masses, part.q.masses[b > 0], y[b > 0], y_p[part.p.masses > 0]
     w = (u + q.masses) / 2  # half of it as given, since the reweighted denominator may be worth few rows
-    mean, centred, usual = w @ Q, y - w @ y, np.append(problem.spread**2, np.full(curves.shape[1], _TINY))
-    covariance, pull = scatter(Q, w, mean), w * centred @ Q
-    line, root = (inverse_root(covariance[own, own], usual[own])[0] for own in (slice(d), slice(None)))
-    about_a_line = np.sqrt(max(w @ centred**2 - np.sum((pull[:d] @ line) ** 2), 0))
-    slope, tilt = root @ (pull @ root), root @ ((a @ P - u @ Q) @ root)
-    weights, residuals = u + w * (Q @ tilt - mean @ tilt), centred - Q @ slope + mean @ slope
+    mean, usual = w @ Q, np.append(problem.spread**2, np.full(curves.shape[1], _TINY))
+    root = inverse_root(scatter(Q, w, mean), usual)[0]
+    slope, tilt = root @ (w * (y - w @ y) @ Q @ root), root @ ((a @ P - u @ Q) @ root)
+    weights, residuals = u + w * (Q @ tilt - mean @ tilt), y - w @ y - Q @ slope + mean @ slope
     # A fit hides the noise of its heaviest rows, so they get back their leverage's worth of the typical noise.
     leverage = w / q.counts * (1 + squared_lengths(Q, mean, root))
     typical = q.counts @ residuals**2 / (q.counts @ (1 - leverage))
-    moves = [0 * part.p.masses, 0 * b]
-    moves[0][part.p.masses > 0] = a * (P @ slope - a @ P @ slope)
-    moves[1][b > 0] = weights * np.copysign(np.sqrt(residuals**2 + leverage * typical), residuals)
-    return _Corrected(float(weights @ y), moves, _outside(p, q) * about_a_line)
-
-
-def _outside(p: Sample, q: Sample) -> float:
-    """The largest share of the numerator that lies past the denominator's range in one feature."""
-    low, high = q.rows.min(axis=0), q.rows.max(axis=0)
-    passed = np.flatnonzero((p.rows.min(axis=0) < low) | (p.rows.max(axis=0) > high))
-    return max((p.masses @ ((p.rows[:, k] < low[k]) | (p.rows[:, k] > high[k])) for k in passed), default=0.0)
+    residuals = np.copysign(np.sqrt(residuals**2 + leverage * typical), residuals)
+    moves = _moves(p, y_p - P @ slope), -weights * residuals
+    return Mean(float(a @ y_p - weights @ y), sampling.take((part.p.masses > 0, b > 0)).totals(*moves))
 
 
 def _curves(p: Sample, q: Sample, most: float) -> Array | None:

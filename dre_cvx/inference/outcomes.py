@@ -1,6 +1,6 @@
 """The ratio as a weight: the final weights, and the means of outcomes under them."""
 
-from typing import Any, Literal
+from typing import Any, Literal, Unpack
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from ..tables import read_outcome
 from .estimates import Estimate
 from .means import NOISE, Mean, part_mean
 from .population import Population, other_way_round, population_of
-from .sampling import Sampling
+from .sampling import Sampling, Survey
 
 Whom = Literal["matched", "kept"] | None
 _BALANCED = 1e-6  # a difference of means, relative to the column
@@ -48,9 +48,7 @@ def balancing_weights(solution: Solution, *, population: Whom = None) -> Any:
     own_terms = problem.constraints or problem.support.decay or (problem.penalty and not decisions.ridge)
     balance = np.isclose(u @ problem.Q, whom.masses(0) @ problem.P, _BALANCED, _BALANCED * problem.spread)
     if whom.is_whole and not own_terms and not balance.all():
-        warn(
-            "No weights can balance every feature, so these only come near; see solution.groups.", DataWarning
-        )
+        warn("No weights can balance every feature, so these come near; see solution.groups.", DataWarning)
     if index is None:
         return len(u) * u
     import pandas as pd
@@ -59,14 +57,7 @@ def balancing_weights(solution: Solution, *, population: Whom = None) -> Any:
 
 
 def reweighted_mean(
-    solution: Solution,
-    y_q: Any,
-    *,
-    population: Whom = None,
-    clusters_p: Any = None,
-    clusters_q: Any = None,
-    strata_p: Any = None,
-    strata_q: Any = None,
+    solution: Solution, y_q: Any, *, population: Whom = None, **survey: Unpack[Survey]
 ) -> Estimate:
     """What the mean of an outcome, seen only in the denominator, would be in the numerator: Σ u_j y_j.
 
@@ -98,8 +89,8 @@ def reweighted_mean(
     (17.5, 0.217)
     """
     whom = population_of(solution, population, "reweighted_mean")
-    sampling = Sampling.of(solution.problem, (clusters_p, clusters_q), (strata_p, strata_q))
-    ys = [None, read_outcome(y_q, solution.problem, 1, whom.needs(1))]
+    sampling = Sampling.of(solution.problem, survey)
+    ys = [0 * solution.problem.a, -read_outcome(y_q, solution.problem, 1, whom.needs(1))]  # it is this effect
     return _estimate([whom], ys, sampling, "Reweighted mean")
 
 
@@ -110,10 +101,7 @@ def effect(
     *,
     estimand: Literal["numerator", "denominator", "both"] = "numerator",
     population: Whom = None,
-    clusters_p: Any = None,
-    clusters_q: Any = None,
-    strata_p: Any = None,
-    strata_q: Any = None,
+    **survey: Unpack[Survey],
 ) -> Estimate:
     """The numerator's mean outcome less its `reweighted_mean`: Σ w_i y_i / Σ w_i − Σ u_j y_j.
 
@@ -145,15 +133,13 @@ def effect(
     2.0
     """
     if estimand not in list(_TITLES):
-        raise ValueError(
-            f"estimand takes 'numerator' (the ATT), 'denominator' (the ATC) or 'both' (the ATE), not {estimand!r}."
-        )
+        raise ValueError(f"estimand takes 'numerator', 'denominator' or 'both' (the ATE), not {estimand!r}.")
     whom = population_of(solution, population, "effect")
     if solution.problem.design.exact_target:
         raise ValueError("Margins have no rows to hold y_p. Take dre.reweighted_mean from their own mean.")
     if y_q is None and not isinstance(y_q := y_p, str):
         raise TypeError("effect takes the outcomes of both samples, y_p and y_q, or one column's name.")
-    sampling = Sampling.of(solution.problem, (clusters_p, clusters_q), (strata_p, strata_q))
+    sampling = Sampling.of(solution.problem, survey)
     sides = [whom] if estimand != "denominator" else []
     sides += [other_way_round(whom)] if estimand != "numerator" else []
     needed = [np.any([side.needs(k) for side in sides], axis=0) for k in (0, 1)]
@@ -186,14 +172,13 @@ def _mean(sides: list[Population], ys: list[Any], sampling: Sampling) -> Mean:
     """Σ π_k m_k over the parts of each side. The shares π are estimates too, which each row moves by its mass."""
     shares, means, sizes, adjustment = [], [], [], 0.0
     for whom in with_progress(sides, "estimating"):
-        (y_p, y_q), own, sign = (ys[::-1], sampling.reversed(), -1) if whom.side else (ys, sampling, 1)
+        (y_p, y_q), own = ([-ys[1], -ys[0]], sampling.reversed()) if whom.side else (ys, sampling)
         share = whom.size * whom.share / sum(side.size * side.share for side in sides)
-        adjustment += share * sign * np.sum(whom.adjustment * y_q) * (1 if y_p is None else -1)
+        adjustment -= share * np.sum(whom.adjustment * y_q)
         for part in whom.parts:
-            mean = part_mean(part, y_p, y_q, within := own.take(part.rows), whom.is_whole)
+            means.append(part_mean(part, y_p, y_q, within := own.take(part.rows), whom.is_whole))
             shares.append(share * part.share)
-            means.append(mean._replace(value=sign * mean.value, totals=sign * mean.totals))
-            sizes.append(within.totals(part.p.masses, 0))
+            sizes.append(within.totals(part.p.masses, 0 * part.q.masses))
     values, totals, allowances, notes, doubts = zip(*means, strict=True)
     value = float(np.dot(shares, values))
     moves = shares @ (np.array(totals) + (np.array(values) - value)[:, None] * sizes)

@@ -2,20 +2,31 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, cast
+from typing import Any, Unpack, cast
 
 import numpy as np
 
-from .._utils import Array, Displayed, Frozen, Mask, Table, as_count, counted, listing, monte_carlo
+from .._utils import (
+    Array,
+    Displayed,
+    Frozen,
+    Mask,
+    Table,
+    as_count,
+    blas_threads_for,
+    counted,
+    listing,
+    monte_carlo,
+)
 from ..errors import DataWarning, NotCertifiedError, NotCertifiedWarning, UnboundedError, warn
 from ..losses import KL
 from ..objective import Sample
 from ..results import Solution, unmatched
 from ..selection import on_shared_rows
 from ..tables import WHICH_WEIGHTS, Region, log_share_ratios
-from .estimates import tail_share
+from .estimates import SHRUNKEN, tail_share
 from .influence import require_solution
-from .sampling import Sampling
+from .sampling import Sampling, Survey
 
 _BYTES_A_RUN = 32  # beside δ
 _AT_ONCE = 5000  # rows
@@ -73,31 +84,21 @@ class Bootstrap(Frozen, Displayed):
     def _blocks(self) -> list[str | Table]:
         problem = self.solution.problem
         rows = list(zip(problem.feature_names, self.solution.delta, *self.delta_interval().T, strict=True))
-        blocks: list[str | Table] = [
-            *unmatched(self.solution.groups),
-            f"95% bootstrap intervals from {len(self.delta)} resamples",
-            Table(["feature", "δ", "from", "to"], rows),
-        ]
+        title = f"95% bootstrap intervals from {len(self.delta)} resamples"
+        notes = [SHRUNKEN] * (problem.penalty is not None)
         if count := self.held.sum() + self.held_q.sum():
-            blocks.append(f"The share of {counted(count, 'trimmed row')} was held fixed, as for outliers.")
-        if problem.penalty is not None:
-            blocks.append(
-                "Under a penalty these describe the shrunken estimate; they need not cover the true δ."
-            )
-        return blocks
+            notes.append(f"The share of {counted(count, 'trimmed row')} was held fixed, as for outliers.")
+        return [*unmatched(self.solution.groups), title, Table(["feature", "δ", "from", "to"], rows), *notes]
 
 
 def bootstrap(
     solution: Solution,
     resamples: int = 500,
     *,
-    clusters_p: Any = None,
-    clusters_q: Any = None,
-    strata_p: Any = None,
-    strata_q: Any = None,
     seed: int = 0,
     n_jobs: int | None = None,
     progress: bool = True,
+    **survey: Unpack[Survey],
 ) -> Bootstrap:
     """Refit on resampled rows, with the shares or thresholds, λ and the features held as they are.
 
@@ -140,29 +141,22 @@ def bootstrap(
         warn(f"These intervals would be narrower if the weights were counts. {WHICH_WEIGHTS}", DataWarning)
     runs = as_count(resamples, "resamples", least=2)
     solution.problem.program.require_room(runs, len(solution.delta) + _BYTES_A_RUN // 8, "fewer resamples")
-    sampling = Sampling.of(solution.problem, (clusters_p, clusters_q), (strata_p, strata_q))
+    sampling = Sampling.of(solution.problem, survey)
     held = _outliers(solution, 0), _outliers(solution, 1)
-    draws = monte_carlo(
-        partial(_resample, solution, sampling, held), runs, seed, n_jobs, "bootstrap", progress
-    )
-    offsets, bulk, *groups = (np.array(each) for each in zip(*draws, strict=True))
-    own = tuple((each[:, 2:], each[:, 1]) for each in groups)
-    result = Bootstrap(solution, bulk[:, 2:], held[0], bulk[:, 1], held[1], bulk[:, 0] > 0, offsets, own)
-    failed, lost = result.failed, np.isnan(result.delta)
-    if count := np.count_nonzero(lost.any(axis=1) & ~failed):
-        names = [solution.problem.feature_names[k] for k in np.flatnonzero(lost[~failed].any(axis=0))]
-        penalised = solution.problem.penalty is not None
-        remedy = "Raise the penalty." if penalised else "Merge rare levels, or add an L2 penalty."
-        warn(
-            f"{count} of {runs} resamples have no maximiser, which widens the intervals of {listing(names)}. {remedy}",
-            DataWarning,
-        )
+    task = partial(_resample, solution, sampling, held)
+    with blas_threads_for(solution.problem.program.entries):  # once, and not for each fit
+        draws = monte_carlo(task, runs, seed, n_jobs, "bootstrap", progress)
+    offsets, *fits = map(np.array, zip(*draws, strict=True))
+    (delta, log_normalisers), *groups = ((each[:, 2:], each[:, 1]) for each in fits)
+    failed = fits[0][:, 0] > 0
+    if (lost := np.isnan(delta[~failed])).any():
+        names = listing([solution.problem.feature_names[k] for k in np.flatnonzero(lost.any(axis=0))])
+        said = f"{lost.any(axis=1).sum()} of {runs} resamples have no maximiser, which widens the intervals"
+        warn(f"{said} of {names}. Merge rare levels, or add or raise an L2 penalty.", DataWarning)
     if failed.any():
-        warn(
-            f"{failed.sum()} of {runs} resamples could not be certified, which widens every interval.",
-            NotCertifiedWarning,
-        )
-    return result
+        said = f"{failed.sum()} of {runs} resamples could not be certified, which widens every interval."
+        warn(said, NotCertifiedWarning)
+    return Bootstrap(solution, delta, held[0], log_normalisers, held[1], failed, offsets, tuple(groups))
 
 
 def _resample(

@@ -5,7 +5,7 @@ totals about their strata's means, and a resample draws units within strata.
 """
 
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypedDict
 
 import numpy as np
 from scipy import sparse
@@ -14,31 +14,37 @@ from .._utils import Array, Indices, SparseRows, counted, joined, quoted, scatte
 from ..tables import Samples, read_beside
 
 
-class Moves(NamedTuple):
-    """Row i has the influence slope_i·x_i + Σ amounts_i·vector over the `terms`, which is never written out."""
+class Survey(TypedDict, total=False):
+    """The keywords by which a user says how the rows were drawn; `standard_errors` explains them."""
 
+    clusters_p: Any
+    clusters_q: Any
+    strata_p: Any
+    strata_q: Any
+
+
+class Moves(NamedTuple):
+    """Row i of a `sample` has the influence slope_i·x_i + Σ amounts_i·vector over the `terms`."""
+
+    sample: int
     rows: Array
     slope: Array
     terms: list[tuple[Array, Array]]
 
-    def along(self, v: Array) -> Array:
-        scores = np.where(self.slope != 0, self.rows @ v, 0)  # a row that is left out may overflow
-        return self.slope * scores + sum(amounts * (vector @ v) for amounts, vector in self.terms)
-
-    def scaled(self, factors: Array) -> "Moves":
-        return Moves(self.rows, self.slope * factors, [(own * factors, vector) for own, vector in self.terms])
-
 
 @dataclass(frozen=True)
 class Sampling:
-    members: tuple[Any, ...]  # for each sample, the sparse matrix that adds its rows up by unit
+    members: tuple[Any, ...]  # for each sample, a sparse matrix that marks each row's unit
     sizes: Array  # how many draws each unit stands for: 1, or a row's count
     strata: Indices  # of each unit
     freedom: float = np.inf  # the units less the strata, if the user stated any
 
     @classmethod
-    def of(cls, samples: Samples, clusters: Any = (None, None), strata: Any = (None, None)) -> Self:
+    def of(cls, samples: Samples, survey: Survey) -> Self:
         """A cluster is known by its label and its stratum's. One that both samples have ties them together."""
+        if unknown := survey.keys() - Survey.__annotations__:
+            raise TypeError(f"The keyword {quoted(sorted(unknown))} is not known; check its spelling.")
+        clusters, strata = ([survey.get(f"{kind}_{k}") for k in "pq"] for kind in ("clusters", "strata"))
         p, q = samples.given
         counts = np.append(p.counts * (not samples.design.exact_target), q.counts)
         live, n_p = np.flatnonzero(counts), len(p.rows)
@@ -57,8 +63,8 @@ class Sampling:
                 raise ValueError(f"{where} has only one cluster or row, and needs two for a variance.")
             held = (np.unique(units[in_q == k]) for k in stated)
             freedom = min(sizes[own].sum() - len(np.unique(layers[own])) for own in held)
-        members = sparse.csc_array((np.ones(len(live)), (units, live)), (len(sizes), len(counts)))
-        return cls((members[:, :n_p], members[:, n_p:]), sizes, layers, freedom)
+        members = sparse.csr_array((np.ones(len(live)), (live, units)), (len(counts), len(sizes)))
+        return cls((members[:n_p], members[n_p:]), sizes, layers, freedom)
 
     @property
     def is_plain(self) -> bool:
@@ -71,29 +77,40 @@ class Sampling:
 
     def take(self, rows: Any) -> Self:
         """For estimates from just these rows of each sample. The other units still count, with no influence."""
-        return replace(self, members=(self.members[0][:, rows[0]], self.members[1][:, rows[1]]))
+        return replace(self, members=(self.members[0][rows[0]], self.members[1][rows[1]]))
 
     def reversed(self) -> Self:
         return replace(self, members=self.members[::-1])
 
-    def totals(self, p: Any, q: Any) -> Array:
+    def scaled(self, p: Array, q: Array) -> Self:
+        """With each row's influence multiplied by a factor."""
+        return replace(self, members=(self.members[0] * p[:, None], self.members[1] * q[:, None]))
+
+    def totals(self, p: Array, q: Array) -> Array:
         """Each unit's influence, from those of the rows."""
-        top, bottom = self.members
-        return top @ np.broadcast_to(p, top.shape[1]) + bottom @ np.broadcast_to(q, bottom.shape[1])
+        return p @ self.members[0] + q @ self.members[1]
 
     def variance(self, totals: Array) -> float:
         return max(float(self._scatter(totals[:, None])[0, 0]), 0)
 
-    def covariance(self, *samples: Moves) -> Array:
-        pairs = list(zip(self.members, samples, strict=True))
-        parts = [(each * own.slope) @ getattr(own.rows, "csr", own.rows) for each, own in pairs]
-        if sparse.issparse(rows := parts[0] + parts[1]):
+    def along(self, v: Array, moves: list[Moves]) -> Array:
+        """Each unit's influence in one direction."""
+        totals, axes = self._factored(moves)
+        return totals @ (axes @ v)
+
+    def covariance(self, moves: list[Moves]) -> Array:
+        totals, axes = self._factored(moves)
+        return axes.T @ self._scatter(totals) @ axes
+
+    def _factored(self, moves: list[Moves]) -> tuple[Array, Any]:
+        """The units' influences as a product, totals·axes, so that sparse rows stay sparse."""
+        pairs = [(self.members[own.sample].T, own) for own in moves]
+        parts = [(adding * own.slope) @ getattr(own.rows, "csr", own.rows) for adding, own in pairs]
+        if sparse.issparse(rows := sum(parts[1:], parts[0])):
             rows = SparseRows(rows, np.inf)
-        amounts = np.column_stack([each @ amounts for each, own in pairs for amounts, _ in own.terms])
-        vectors, d = np.array([vector for own in samples for _, vector in own.terms]), rows.shape[1]
-        whole = self._scatter(joined([rows, amounts], axis=1))
-        cross = whole[:d, d:] @ vectors
-        return whole[:d, :d] + cross + cross.T + vectors.T @ whole[d:, d:] @ vectors
+        amounts = np.column_stack([adding @ amounts for adding, own in pairs for amounts, _ in own.terms])
+        vectors = sparse.csr_array(np.array([vector for own in moves for _, vector in own.terms]))
+        return joined([rows, amounts], axis=1), sparse.vstack([sparse.eye_array(rows.shape[1]), vectors])
 
     def _scatter(self, totals: Any) -> Array:
         """Σ_h n_h/(n_h − 1) Σ_u (t_u − t̄_h)(t_u − t̄_h)ᵀ. Plain rows' influences need no centring."""
@@ -112,7 +129,7 @@ class Sampling:
             chances = self.sizes[units] / (size := self.sizes[units].sum())
             draws = int(size) - (not self.is_plain)
             times[units] = rng.multinomial(draws, chances) / (draws * chances)
-        return [1 + (times - 1) @ each for each in self.members]
+        return [1 + each @ (times - 1) for each in self.members]
 
 
 def _codes(samples: Samples, given: Any, kind: str, live: Indices) -> tuple[list[Any], Indices]:

@@ -2,21 +2,20 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any, cast
+from typing import Any, Unpack, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._utils import Array, Displayed, Frozen, SparseRows, Table, as_count, joined
+from .._utils import Displayed, Frozen, Table, as_count
 from ..errors import DataWarning, DREError, warn
-from ..objective import Sample
-from ..problems import TrimmedProblem
 from ..results import Solution, on_left_out, on_tables, unmatched
 from ..selection import Margins, Request, after_levels, choose, far_groups, require_no_identifier, with_groups
-from ..tables import MISSING, WHICH_WEIGHTS, Reading, Samples, as_names, expanded, read_samples
-from .changes import Change, MeanTest, Pooled, by_column, holm
+from ..tables import WHICH_WEIGHTS, Reading, Samples, as_names, expanded, read_samples
+from .changes import Change, in_means, in_the_rest
 from .estimates import Divergence, divergence, shown
-from .sampling import Sampling
+from .hotelling import holm
+from .sampling import Sampling, Survey
 
 _MEANS = 0.7  # of the level; the other kinds of change share the rest
 _LEVEL = 0.05  # for a change to be listed
@@ -100,11 +99,8 @@ def two_sample_test(
     sample_weight_p: ArrayLike | str | None = None,
     sample_weight_q: ArrayLike | str | None = None,
     frequency_weights: bool | None = None,
-    clusters_p: Any = None,
-    clusters_q: Any = None,
-    strata_p: Any = None,
-    strata_q: Any = None,
     seed: int = 0,
+    **survey: Unpack[Survey],
 ) -> TwoSampleTest:
     """Test whether two tables differ: in their means, or in any column's spread, shape, missing values or far rows.
 
@@ -144,23 +140,19 @@ def two_sample_test(
     ('x1', 'spread')
     """
     if isinstance(X_p, Margins) or isinstance(X_q, Margins):
-        raise TypeError(
-            "two_sample_test needs rows. For margins, use dre.coefficient_table(dre.fit(margins, survey))."
-        )
+        raise TypeError("two_sample_test needs rows. For margins, use dre.coefficient_table on their fit.")
     rng = np.random.default_rng(as_count(seed, "seed", least=0))
-    named = [name for name in (clusters_p, clusters_q, strata_p, strata_q) if isinstance(name, str)]
-    reading = Reading(
-        allow_missing=True, counted=frequency_weights, blind=True, ignore=[*as_names(ignore), *named]
-    )
+    ignore = [*as_names(ignore), *(name for name in survey.values() if isinstance(name, str))]
+    reading = Reading(allow_missing=True, counted=frequency_weights, blind=True, ignore=ignore)
     samples = read_samples(X_p, X_q, features, sample_weight_p, sample_weight_q, reading)
     require_no_identifier(samples)
-    sampling = Sampling.of(samples, (clusters_p, clusters_q), (strata_p, strata_q))
+    sampling = Sampling.of(samples, survey)
     if samples.may_be_counted:
         warn(f"These p-values would be smaller if the weights were counts. {WHICH_WEIGHTS}", DataWarning)
     far = far_groups(samples)
     bulk = samples.without(*far)
-    statistic, bulk_pvalue, method, of_means = _means(expanded(bulk, features, blind=True), sampling, rng)
-    others = list(by_column(bulk, sampling))
+    statistic, bulk_pvalue, method, of_means = in_means(expanded(bulk, features, blind=True), sampling, rng)
+    others = list(in_the_rest(bulk, sampling))
     share = _MEANS if others else 1.0
     adjusted = holm(np.array([change.pvalue for change in others])) / (1 - _MEANS)
     others = [change._replace(pvalue=min(float(p), 1)) for change, p in zip(others, adjusted, strict=True)]
@@ -194,30 +186,3 @@ def _divergence(bulk: Samples, request: Request, sampling: Sampling) -> tuple[Di
         return Divergence(np.nan, np.nan, (reason,), "KL divergence", 0, 0), []
     solution = replace(cast(Solution, choice.fit), decisions=with_groups(choice, bulk))
     return divergence(solution, sampling), unmatched(solution.groups)
-
-
-def _means(samples: Samples, sampling: Sampling, rng: np.random.Generator) -> tuple[Any, ...]:
-    problem = TrimmedProblem.of(samples, nu=1.0)
-    design, pooled = samples.design, Pooled(samples.p, samples.q, sampling)
-    live, sources = problem.program.without_weightless_rows(), np.array(list(design.sources.values()))
-    live.require_room(min(len(live.P) + len(live.Q), len(sources)), len(sources))
-    rows, names = joined([live.P, live.Q], axis=0), list(dict.fromkeys(sources.tolist()))
-    # A column's own test leaves its missing values to the test of those.
-    missing = np.isin(design.names, [f"{name}={MISSING}" for name in design.encoder.fills or ()])
-    blocks = [rows[:, (sources == name) & ~missing] for name in names]
-    test = MeanTest(pooled, [rows, *blocks], rng)
-    sizes = [_size(block, pooled) for block in blocks]
-    changes = [Change(names[k], *sizes[k], float(pvalue)) for k, pvalue in enumerate(test.columns)]
-    return float(test.observed[0]), float(test.pvalue), test.method, changes
-
-
-def _size(block: Array, pooled: Pooled) -> tuple[str, float]:
-    difference, b = pooled.contrast @ block, (-pooled.contrast).clip(0)
-    if (
-        block.shape[1] > 1
-        and np.isin(block.csr.data if isinstance(block, SparseRows) else block, (0, 1)).all()
-    ):
-        return "levels", float(np.abs(difference).sum() / 2)
-    sd_q, sd = (np.sqrt(Sample(block, w).variances) for w in (b, pooled.masses))
-    sizes = difference / np.where(sd_q > sd / 1e6, sd_q, np.where(sd > 0, sd, 1))
-    return ("mean", float(sizes[0])) if len(sizes) == 1 else ("features", float(np.abs(sizes).max(initial=0)))

@@ -61,12 +61,12 @@ def test_a_change_is_found_and_named_with_its_size(change, kind, size, tables, r
     assert f"c       {kind}" in repr(result)
 
 
-def test_a_change_of_shape_alone_is_pearsons_test_on_deciles(rng):
+def test_a_change_of_shape_alone_is_hotellings_test_of_the_deciles(rng):
     p, q = rng.choice([-1.0, 1.0], 1000) * rng.normal(0.95, 0.3, 1000), rng.normal(size=1000)
     deciles = np.searchsorted(np.sort(np.append(p, q))[199:-1:200], [p, q])
-    pearson = stats.chi2_contingency([np.bincount(each, minlength=10) for each in deciles]).pvalue
+    expected = hotelling(*np.eye(10)[deciles, 1:]).pvalue
     change = found(dre.two_sample_test(p, q), "x0", "shape")
-    assert change.pvalue == pytest.approx(2 * pearson / 0.3, rel=1e-6, abs=0)  # the least of two tests
+    assert change.pvalue == pytest.approx(2 * expected / 0.3, rel=1e-6, abs=0)  # the least of two tests
     assert change.size == pytest.approx(stats.ks_2samp(p, q).statistic)
 
 
