@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from .._utils import Array, Frozen, as_number, as_vector, listing
+from .._utils import Frozen, as_number, as_vector, listing
 from .protocol import Penalty
 from .separable import Separable
 
@@ -19,6 +19,7 @@ class Tunable(Frozen, Penalty):
     lam: float | Literal["auto"]
     _: KW_ONLY
     factors: Any = None
+    _l1_share = 0.0
 
     def __post_init__(self) -> None:
         if not (isinstance(self.lam, str) and self.lam == "auto"):
@@ -33,15 +34,8 @@ class Tunable(Frozen, Penalty):
             factors = dict(zip(map(str, dict(self.factors)), values, strict=True)) if named else tuple(values)
             object.__setattr__(self, "factors", factors)
 
-    @property
-    def _l1_share(self) -> float:
-        return 0.0
-
-    def value(self, delta: Array) -> float:
-        return self._separable(_unnamed(len(delta))).value(np.asarray(delta, dtype=float))
-
     def expression(self, delta: Any) -> Any:
-        return self._separable(_unnamed(delta.size)).expression(delta)
+        return self._separable({f"x{k}": f"x{k}" for k in range(delta.size)}).expression(delta)
 
     def for_features(self, features: Mapping[str, str]) -> Penalty:
         maths = ("value", "expression", "restrictions")
@@ -71,10 +65,6 @@ class Tunable(Frozen, Penalty):
         own = [(field.name, getattr(self, field.name)) for field in fields(self)[1:]]
         settings = "".join(f", {name}={value:g}" for name, value in own if isinstance(value, int | float))
         return f"{type(self).__name__}({lam}{settings}{'' if self.factors is None else ', factors=…'})"
-
-
-def _unnamed(width: int) -> dict[str, str]:
-    return {f"x{k}": f"x{k}" for k in range(width)}
 
 
 class L1(Tunable):
@@ -138,5 +128,5 @@ class ElasticNet(Tunable):
         as_number(self.l1_ratio, "l1_ratio", "a share in [0, 1]", lambda v: 0 <= v <= 1)
 
     @property
-    def _l1_share(self) -> float:
+    def _l1_share(self) -> float:  # type: ignore[override]
         return self.l1_ratio

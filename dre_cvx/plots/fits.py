@@ -100,7 +100,7 @@ def _map(ax: Any, fit: Answer, X_p: Array, X_q: Array) -> None:
     mesh = np.reshape(np.meshgrid(*(low + (high - low) * centres for low, high in spans)), (2, -1))
     is_named = (design.user or design.encoder).layout.named
     logs = fit.log_ratio(dict(zip(design.columns, mesh, strict=True)) if is_named else mesh.T)
-    seen = np.abs(fit.problem.log_ratios(fit.problem.Q, fit.delta))
+    seen = np.abs(fit.divergence.log_ratio(fit.problem.Q @ fit.delta + fit.intercept))
     limit = max(np.quantile(seen[seen < np.inf], 0.99), _FLATTEST)
     ax.set(xlabel=literal(design.columns[0]), ylabel=literal(design.columns[1]), xlim=spans[0], ylim=spans[1])
     colours = {"cmap": "PuOr_r", "vmin": -limit, "vmax": limit, "alpha": 0.4, "label": "log-ratio"}
@@ -122,7 +122,7 @@ def _histograms(
         feet = tops[k]
         tops[k] = feet + scale * _density(samples[k], shares * fit.problem.given[k].masses, edges)
         label += at_the_edge(samples[k][shares > 1e-6], (edges[0], edges[-1]))
-        look = {"ec": "white", "hatch": 4 * "/\\"[k]} if is_out else {"alpha": 0.5}
+        look = {"ec": "white", "hatch": 4 * "/\\"[k], "alpha": 0.7} if is_out else {"alpha": 0.5}
         ax.stairs(tops[k], edges, baseline=feet, fill=True, fc=colour, lw=0, label=label, **look | style)
 
 

@@ -10,12 +10,11 @@ from matplotlib.colors import LinearSegmentedColormap
 
 from .. import datasets
 from .._utils import Array, as_number
-from ..errors import UnboundedError
-from ..methods import Options
 from ..penalties import L1
 from ..problems import TrimmedProblem
 from ..results import Solution
-from ..solving import certified, lambda_max
+from ..solving import certified, lambda_max, path
+from .by_feature import edges
 from .fits import ratio
 from .style import BLUE, GREEN, GREY, ORANGE, SKY, TRUTH, VERMILION, axes, finished
 
@@ -107,16 +106,13 @@ def figure_6(
     if not (places := [as_number(each, "b", "finite positions") for each in np.ravel(b)]):
         raise ValueError("b takes one or more positions for the outliers.")
     ax, x = axes(ax, SIZE), np.array([min(-3, *places) - 1, max(6, *places) + 1])
-    strip = ax.inset_axes((0, 0, 1, 0.22), zorder=0, sharex=ax)
-    strip.set_axis_off()
     colours = LinearSegmentedColormap.from_list("b", [GREEN, SKY, VERMILION])(np.linspace(0, 1, len(places)))
     for place, colour, width in zip(places, colours, np.linspace(9, 2.5, len(places)), strict=True):
         solution = _fit(data := datasets.outlier_setting(place, n=n, seed=seed), nu)
-        _histogram(strip, data.X_p[data.outliers], n, 4, colour)
-        strip.text(place, 0.3, f"{place:g}", ha="center", va="bottom")
+        _histogram(ax, data.X_p[data.outliers], n, 4, colour)
         label = f"b = {place:g}: δ = {solution.delta[0]:.2f}"
         ax.plot(x, solution.ratio(x), color=colour, lw=width, label=label)
-    _histogram(strip, data.X_p[~data.outliers], n, 40, GREY)
+    _histogram(ax, data.X_p[~data.outliers], n, 40, GREY)
     ax.plot(x, data.ratio(x), ":", color=TRUTH, lw=1.5, label="truth: δ = 0.75")
     title = "Figure 6a: KLIEP, ν = 1" if nu == 1 else f"Figure 6b: trimmed, ν = {nu:g}"
     title += {1: "\nFar outliers tilt the ratio", 0.8: "\nFar outliers leave it on the truth"}.get(nu, "")
@@ -190,16 +186,12 @@ def markov_change(*, n: int = 500, seed: int = 0, ax: Axes | None = None) -> Axe
     >>> dre.plots.markov_change().get_xlabel()
     'node j'
     """
-    data, (i, j) = datasets.markov_network(n=n, seed=seed), np.triu_indices(20)
-    lam, change = 0.7 * np.log(20) / np.sqrt(n), np.full((20, 20), np.nan)
-    change[i, j] = _fit(data, data.nu, L1(lam)).delta
-    colours, ax = LinearSegmentedColormap.from_list("δ", [BLUE, "#F4F4F4", VERMILION]), axes(ax, SIZE)
-    image, changed = ax.imshow(change, cmap=colours, vmin=-0.45, vmax=0.45), data.delta != 0
-    label = "true change, δ* = −0.45"
-    ax.plot(j[changed], i[changed], "o", color=TRUTH, fillstyle="none", markersize=9, label=label)
-    ticks, title = range(0, 20, 2), f"Change in a Markov network, ν = {data.nu:.3f}, λ = {lam:.3f}"
-    ax.figure.colorbar(image, ax=ax, label="fitted δ of the feature xᵢxⱼ", extend="both")
-    return finished(ax, xlabel="node j", ylabel="node i", xticks=ticks, yticks=ticks, title=title)
+    data, lam = datasets.markov_network(n=n, seed=seed), 0.7 * np.log(20) / np.sqrt(n)
+    ax = edges(_fit(data, data.nu, L1(lam)), ax=axes(ax, SIZE))
+    i, j = (nodes[data.delta != 0] for nodes in np.triu_indices(20))
+    ax.plot(j, i, "o", color=TRUTH, fillstyle="none", markersize=9, label="true change, δ* = −0.45")
+    ax.set_title(f"Change in a Markov network, ν = {data.nu:.3f}, λ = {lam:.3f}")
+    return finished(ax, xlabel="node j", ylabel="node i")
 
 
 def markov_roc(*, n: int = 500, seed: int = 0, ax: Axes | None = None) -> Axes:
@@ -220,13 +212,18 @@ def markov_roc(*, n: int = 500, seed: int = 0, ax: Axes | None = None) -> Axes:
     'share of unchanged pairs reported'
     """
     data, ax = datasets.markov_network(n=n, seed=seed), axes(ax, SIZE)
+    changed, unchanged = data.delta != 0, (data.delta == 0) & np.not_equal(*np.triu_indices(20))
     for name, X_p, nu, style, colour in [
         ("trimmed", data.X_p, data.nu, "o-", BLUE),
         ("KLIEP", data.X_p, 1, "s-", VERMILION),
         ("KLIEP without the outlier", data.X_p[~data.outliers], 1, "--", GREEN),
     ]:
-        rates, end = _roc(TrimmedProblem(X_p, data.X_q, nu, features=data.features), data.delta != 0)
-        ax.plot(*rates.T, style, color=colour, markersize=3.5, label=name + end)
+        problem = TrimmedProblem(X_p, data.X_q, nu, L1(1), features=data.features)
+        fits = path(problem, lam=lambda_max(problem) * np.geomspace(0.98, 0.01, 50), progress=False)
+        reported = np.array([fit.delta != 0 for fit in fits if fit])
+        false, true = (np.append(0, reported[:, pairs].mean(axis=1)) for pairs in (unchanged, changed))
+        end = f" (no maximiser at λ ≤ {fits.values[fits.unbounded][0]:.2g})" if fits.unbounded.any() else ""
+        ax.plot(false, true, style, color=colour, markersize=3.5, label=name + end)
     ax.plot([0, 1], [0, 1], ":", color=GREY, label="chance")
     ax.set_title("Change in a Markov network with one outlier: ROC over λ")
     return finished(ax, xlabel="share of unchanged pairs reported", ylabel="share of changed edges reported")
@@ -248,22 +245,11 @@ def _fit(data: datasets.Dataset, nu: float, penalty: L1 | None = None) -> Soluti
     return certified(TrimmedProblem(data.X_p, data.X_q, nu, penalty, features=data.features))
 
 
-def _roc(problem: TrimmedProblem, changed: Any) -> tuple[Array, str]:
-    """The false and true positive rates over the pairs i < j at each λ, and any reason for ending early."""
-    pairs, rates, delta = np.not_equal(*np.triu_indices(20)), [(0.0, 0.0)], None
-    for lam in lambda_max(problem) * np.geomspace(0.98, 0.01, 50):
-        try:
-            delta = certified(problem.replace(penalty=L1(lam)), options=Options(start=delta)).delta
-        except UnboundedError:
-            return np.array(rates), f" (no maximiser at λ ≤ {lam:.2g})"
-        rates.append((np.mean(delta[pairs & ~changed] != 0), np.mean(delta[changed] != 0)))
-    return np.array(rates), ""
-
-
 def _histogram(ax: Axes, rows: Array, total: int, bins: int, color: Any) -> None:
-    """Bars on the scale where `total` rows have area 1."""
+    """Bars along the foot of the axes, where `total` rows have an area of ½."""
     counts, edges = np.histogram(rows, bins)
-    ax.stairs(counts / total / np.diff(edges), edges, fill=True, fc=(color, 0.25), ec=color, lw=1)
+    heights, foot = counts / total / np.diff(edges) / 2, ax.get_xaxis_transform()
+    ax.stairs(heights, edges, fill=True, fc=(color, 0.25), ec=color, lw=1, transform=foot)
 
 
 def _cut(ax: Axes, X: Array, delta: Array, nu: float, **style: Any) -> None:

@@ -7,7 +7,6 @@ from typing import Any
 import matplotlib.pyplot as plt
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.transforms import ScaledTranslation
 
 # The palette of Okabe and Ito.
 BLUE, ORANGE, GREEN, VERMILION = "#0072B2", "#E69F00", "#009E73", "#D55E00"
@@ -41,11 +40,10 @@ def finished(ax: Axes, handles: Any = None, legend: Any = (), **settings: Any) -
     ax.set(**settings)
     handles = ax.get_legend_handles_labels()[0] if handles is None else handles
     if labels := [handle.get_label() for handle in handles]:
-        em = plt.rcParams["font.size"] / 72  # in inches
-        ems_an_entry = 0.55 * max(map(len, "\n".join(labels).split("\n"))) + 4
-        past_the_labels = ax.transAxes + ScaledTranslation(0, -3.2 * em, ax.figure.dpi_scale_trans)
-        below = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "bbox_transform": past_the_labels}
-        below["ncols"] = max(int((ax.bbox.width / ax.figure.dpi / em + 6) / ems_an_entry), 1)
+        width = 72 * ax.bbox.width / ax.figure.dpi / plt.rcParams["font.size"]  # in ems, as are the others
+        entry = 0.55 * max(map(len, "\n".join(labels).split("\n"))) + 4
+        below = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "borderaxespad": 3.7}
+        below["ncols"] = max(int((width + 6) / entry), 1)
         options = dict(legend) if "loc" in legend else below | dict(legend)
         ax.legend(handles, labels, frameon=False, columnspacing=1.2, **options)
     return ax

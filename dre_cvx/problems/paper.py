@@ -63,10 +63,6 @@ class TrimmedProblem(Problem):
     nu: float
     penalty: Penalty | Hook | None = None
 
-    def _checked(self, name: str, value: Any) -> float:
-        takes = "the share of the numerator to keep, in (0, 1] (dre.fit also takes 'auto')"
-        return as_number(value, name, takes, lambda v: 0 < v <= 1)
-
     @property
     def rules(self) -> tuple[Rule, ...]:
         return (Rule(nu=self.nu),)
@@ -135,23 +131,13 @@ class SymmetricProblem(Problem):
 
     def __post_init__(self, *arguments: Any) -> None:
         super().__post_init__(*arguments)
-        if self.t0 is not None and self.has_the_papers_loss:
-            self._warn_of_idle_thresholds()
-
-    def _checked(self, name: str, value: Any) -> Any:
-        takes = "a finite threshold on the log-ratio, a pair of them for the two samples, or None"
-        if isinstance(value, tuple | list | np.ndarray) and np.array(value, dtype=object).shape == (2,):
-            return tuple(as_number(t0, name, "a finite threshold for each sample in a pair") for t0 in value)
-        return None if value is None else as_number(value, name, takes)
-
-    def _warn_of_idle_thresholds(self) -> None:
+        if self.t0 is None or not self.has_the_papers_loss:
+            return
         thresholds = np.array([rule.t0 for rule in self.rules])
         # N(δ) ≥ b_j exp(δ·q_j) caps the log-ratio at each q_j, and so between them.
         caps = np.array([-np.log(masses[masses > 0].min()) for masses in (self.b, self.a)])
         if (thresholds <= 0).all():
-            warn(
-                f"t0={self.t0} makes δ = 0 optimal, as no row then has a loss. Use a t0 above 0.", DataWarning
-            )
+            warn(f"t0={self.t0} makes δ = 0 optimal: no row then has a loss. Use a t0 above 0.", DataWarning)
         elif (thresholds >= caps).all():
             warn(
                 f"t0={self.t0} makes trimming vacuous for every row within the other sample's convex hull, where "
@@ -159,6 +145,12 @@ class SymmetricProblem(Problem):
                 "untrimmed (13). Lower t0 to trim.",
                 DataWarning,
             )
+
+    def _checked(self, name: str, value: Any) -> Any:
+        takes = "a finite threshold on the log-ratio, a pair of them for the two samples, or None"
+        if isinstance(value, tuple | list | np.ndarray) and np.array(value, dtype=object).shape == (2,):
+            return tuple(as_number(t0, name, "a finite threshold for each sample in a pair") for t0 in value)
+        return None if value is None else as_number(value, name, takes)
 
     @property
     def rules(self) -> tuple[Rule, ...]:

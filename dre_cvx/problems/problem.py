@@ -42,23 +42,9 @@ for _name in ("features", *_WEIGHTS, "max_feature_bytes"):
 
 
 class Problem(Samples, _Arguments):
-    """A subclass is a dataclass of its `parameters` and then its `penalty`, and makes its `rules` of the former.
+    """A subclass is a dataclass of its `parameters` and then its `penalty`, and makes its `rules` of the former."""
 
-    Attributes
-    ----------
-    P, Q : ndarray
-        The numerator's and the denominator's features, one row for each observation, less `origin`.
-    a, b : ndarray
-        Their sample weights, each summing to 1.
-    origin : ndarray
-        Zero, except in columns that lie far from zero for their spread, such as timestamps, where it is the
-        median. Translation changes neither δ nor the ratio, and this one saves their digits.
-    feature_names : tuple of str
-    program : Program
-        The mathematics alone: the `sides`, and the penalty with its constraints as one R.
-    """
-
-    origin: Array
+    origin: Array  # the median of a column that lies far from 0, such as a timestamp; P and Q leave it out
     penalty: Penalty | Hook | None
     spread: Array
 
@@ -92,7 +78,12 @@ class Problem(Samples, _Arguments):
         return [field.name for field in fields(self) if field.name not in _TERMS]
 
     def _checked(self, name: str, value: Any) -> Any:
-        return as_number(value, name, "a finite threshold on the log-ratio")
+        """A parameter whose name starts with "nu" is a share, and any other is a threshold."""
+        if not name.startswith("nu"):
+            return as_number(value, name, "a finite threshold on the log-ratio")
+        takes = f"the share of the {'denominator' if name == 'nu_q' else 'numerator'} to keep, in (0, 1]"
+        takes += " (dre.fit also takes 'auto')" * (name == "nu")
+        return as_number(value, name, takes, lambda v: 0 < v <= 1)
 
     def changed(self, **changes: Any) -> Self:
         """Terms that stay are not read again, so they keep their values and their compiled form."""
@@ -198,11 +189,6 @@ class Problem(Samples, _Arguments):
     def tilted(self, delta: Array) -> Tilt:
         """The ratio's log-normaliser, and the denominator's weights under it. Neither includes ω."""
         return self.divergence.tilt(self.Q.dot(delta), self.undecayed[1].masses)
-
-    def log_ratios(self, rows: Array, delta: Array, intercept: float | None = None) -> Array:
-        """Of rows of features, as `read` gives them."""
-        c = self.tilted(delta).intercept if intercept is None else intercept
-        return self.divergence.log_ratio(rows @ delta + c)
 
     @property
     def has_the_papers_loss(self) -> bool:

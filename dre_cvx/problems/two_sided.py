@@ -1,9 +1,7 @@
 """A share kept on each side."""
 
 from dataclasses import dataclass
-from typing import Any
 
-from .._utils import as_number
 from ..objective import Rule
 from ..penalties import Hook, Penalty
 from .problem import Problem
@@ -39,10 +37,6 @@ class TwoSidedProblem(Problem):
     nu_p: float
     nu_q: float
     penalty: Penalty | Hook | None = None
-
-    def _checked(self, name: str, value: Any) -> float:
-        sample = "numerator" if name == "nu_p" else "denominator"
-        return as_number(value, name, f"the share of the {sample} to keep, in (0, 1]", lambda v: 0 < v <= 1)
 
     @property
     def rules(self) -> tuple[Rule, ...]:

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from operator import attrgetter
+from typing import Any, Generic, TypeVar, cast
 
 import numpy as np
 
@@ -17,6 +18,17 @@ from .groups import Groups, groups_of, supported
 from .ratio import Ratio
 
 _NO_WEIGHT = 1e-3  # of a row's mass
+T = TypeVar("T")
+
+
+class Via(Generic[T]):
+    """An attribute that is read from one of the object's parts."""
+
+    def __init__(self, path: str) -> None:
+        self.read = attrgetter(path)
+
+    def __get__(self, instance: object, owner: type) -> T:
+        return cast(T, self) if instance is None else self.read(instance)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -30,25 +42,18 @@ class Answer(Ratio):
     attempts: tuple[Attempt, ...]
     decisions: Decisions = UNDECIDED
 
-    @property
-    def nu_curve(self) -> NuCurve | None:
-        return self.decisions.nu_curve
-
-    @property
-    def cv_curve(self) -> CVCurve | None:
-        return self.decisions.cv_curve
-
-    @property
-    def design(self) -> Design:  # type: ignore[override]
-        return self.problem.design
+    nu_curve = Via[NuCurve | None]("decisions.nu_curve")
+    cv_curve = Via[CVCurve | None]("decisions.cv_curve")
+    design = Via[Design]("problem.design")
+    divergence = Via[Divergence]("problem.divergence")
+    unmatched = Via[float]("support.unmatched")
+    weights = Via[Array]("certificate.weights")
+    threshold = Via[float]("certificate.threshold")
+    objective = Via[float]("certificate.objective")
 
     @property
     def support(self) -> Support:  # type: ignore[override]
         return self.decisions.support or self.problem.support
-
-    @property
-    def divergence(self) -> Divergence:  # type: ignore[override]
-        return self.problem.divergence
 
     @cached_property
     def pieces(self) -> tuple[Any, ...]:  # type: ignore[override]
@@ -64,26 +69,10 @@ class Answer(Ratio):
         return groups_of(self.problem, self.support, self.fits)
 
     @property
-    def unmatched(self) -> float:
-        return self.support.unmatched
-
-    @property
     def kept(self) -> float:
         a, given = self.problem.a, self.problem.given[0]
         shares = np.divide(self.weights, a, out=np.zeros(len(a)), where=a > 0)
         return float(np.average(shares, weights=given.masses if self.support.given else given.weights))
-
-    @property
-    def weights(self) -> Array:
-        return self.certificate.weights
-
-    @property
-    def threshold(self) -> float:
-        return self.certificate.threshold
-
-    @property
-    def objective(self) -> float:
-        return self.certificate.objective
 
     @cached_property
     def log_normaliser(self) -> float:

@@ -40,7 +40,7 @@ def why_zero(problem: Problem) -> str:
 
 def no_maximiser(problem: Problem, ray: Ray) -> UnboundedError:
     """The error for a checked ray: the cause, the columns at fault and the remedies."""
-    sizes = np.abs(ray.direction) * problem.spread
+    R, sizes = problem.program.R, np.abs(ray.direction) * problem.spread
     columns = sorted(problem.moved_by(ray.direction).tolist(), key=lambda j: -sizes[j])
     names = listing([f"{problem.feature_names[j]!r} ({ray.direction[j]:+.3g})" for j in columns])
     cause, closers = _cause(problem, ray.direction, rounding=_NEGLIGIBLE * sizes.max())
@@ -52,7 +52,8 @@ def no_maximiser(problem: Problem, ray: Ray) -> UnboundedError:
         f"{cause} along {names}, so the objective rises for ever in that direction.",
         alone and f"Column {alone!r} alone separates the samples; if it labels or numbers the rows, drop it.",
         *on_levels(problem),
-        f"Remedies: {_firmer_penalty(problem.program.R)}.",
+        "An L2 penalty on every column, as in penalty=dre.L2(0.01), always gives a maximiser.",
+        "Or raise λ." if isinstance(R, Separable) and R.kinks.all() else "",
         f"To close just this direction, {'; or '.join(closers)}." * bool(closers),
     ]
     error = UnboundedError(" ".join(filter(None, sentences)), ray.direction, ray.slope)
@@ -83,15 +84,6 @@ def _cause(problem: Problem, direction: Array, rounding: float) -> tuple[str, li
         return cause, [*closers, "widen the bounds"]
     where = "beyond all" if max(leads) > rounding else "at the very edge"
     return f"the {ahead}'s kept rows lie, on average, {where} of the {behind}'s rows", closers
-
-
-def _firmer_penalty(R: object) -> str:
-    """A change of the penalty that is sure to give a maximiser."""
-    ridge = "add an L2 penalty, as in penalty=dre.L2(0.01), which always gives a maximiser"
-    if isinstance(R, Separable) and R.rotatable()[0].any() and not R.rotatable()[0].all():
-        stronger = ", and raise λ if need be" if R.kinks.any() else ""
-        return f"give every column a positive penalty factor{stronger}"
-    return f"{ridge}; or raise λ" if isinstance(R, Separable) and R.kinks.all() else ridge
 
 
 def separating_column(problem: Problem, features: Iterable[int]) -> str | None:

@@ -89,7 +89,7 @@ class Path(Frozen, Displayed, Sequence[Solution | None]):
         proved = sum(s is not None and s.certificate.ok for s in self)
         return [
             f"Path over {counted(len(self), 'value')} of {symbol}: {proved} certified, "
-            f"{self.unbounded.sum()} with no maximiser{_failures(self.failed)}",
+            f"{self.unbounded.sum()} with no maximiser, {self.failed.sum()} failed",
             Table([symbol, "objective", "non-zero δ", "trimmed rows"], rows),
         ]
 
@@ -135,10 +135,6 @@ class Grid(Frozen, Displayed):
         ]
         return [
             f"Grid of {len(self.values)} × {len(self.lam)} values of {symbol} and λ: δ = 0 at {zero.sum()} of them, "
-            f"and no maximiser at {unbounded.sum()}{_failures(self.failed)}",
+            f"no maximiser at {unbounded.sum()}, and no certificate at {self.failed.sum()}",
             Table([symbol, "δ = 0 from λ", "no maximiser up to λ"], rows),
         ]
-
-
-def _failures(failed: Mask) -> str:
-    return f"; {failed.sum()} could not be certified" if failed.any() else ""

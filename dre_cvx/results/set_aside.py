@@ -34,11 +34,8 @@ class SetAside(Displayed, tuple[Row, ...]):
 
     def _blocks(self) -> list[str | Table]:
         rows = [[row.table, str(row.label), row.reason, row.column or ""] for row in self]
-        note = "Index it, or make a data frame of it, for those."
-        return [
-            f"{counted(len(self))} set aside",
-            Table(["table", "label", "reason", "column"], rows, note=note),
-        ]
+        table = Table(["table", "label", "reason", "column"], rows, note="Index it, or make a frame of it.")
+        return [f"{counted(len(self))} set aside", table]
 
 
 def set_aside(solution: Answer) -> SetAside:
@@ -54,10 +51,8 @@ def set_aside(solution: Answer) -> SetAside:
     for group, sample in product(problem.support.left_out, (0, 1)):
         add(sample, group.rows[sample], why_left_out(group.reason, sample), repeat(group.column))
     sides = problem.program.at(solution.delta).sides
-    for sample, (scores, trimmed) in enumerate(
-        zip(sides, [solution.trimmed, solution.trimmed_q], strict=False)
-    ):
-        rows = np.flatnonzero(trimmed & (scores.side.masses > 0))
+    for sample, scores in enumerate(sides):
+        rows = np.flatnonzero((solution.trimmed_q if sample else solution.trimmed) & (scores.side.masses > 0))
         add(sample, rows, f"its ratio is too {'low' if sample else 'high'}", _largest(solution, scores, rows))
     # A repeated code is trimmed as one: its rows sit on the threshold, and none is above it.
     tied = solution.certificate.on

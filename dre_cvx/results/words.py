@@ -4,7 +4,7 @@ from itertools import product
 
 import numpy as np
 
-from .._utils import Array, counted, listing, quoted, spaced_rows
+from .._utils import Array, counted, listing, quoted
 from ..kkt import Certificate
 from ..problems import Problem
 from ..tables import ROLES, Reason, Samples, Support, on_identifiers
@@ -162,11 +162,9 @@ def _resting_on_few(problem: Problem, delta: Array) -> list[str]:
 def on_constant_columns(problem: Problem) -> list[str]:
     """A sentence about them, if there are any."""
     P, Q, first = problem.P, problem.Q, problem.P[problem.a.argmax()]
-    used = np.flatnonzero(first + problem.origin)
-    rows = np.vstack([P[spaced_rows(problem.a)][:, used], Q[spaced_rows(problem.b)][:, used]])
     names = [
         repr(problem.feature_names[k])
-        for k in used[(rows == first[used]).all(axis=0)]
+        for k in np.flatnonzero(np.isclose(problem.p.mean, first) & (first != -problem.origin))
         if (P[problem.a > 0, k] == first[k]).all() and (Q[problem.b > 0, k] == first[k]).all()
     ]
     sentence = (

@@ -1,8 +1,6 @@
 """Run the methods, have the oracle judge each candidate, and never return a bad one silently."""
 
-from collections.abc import Iterator
 from dataclasses import replace
-from typing import cast
 
 import numpy as np
 
@@ -45,20 +43,22 @@ def certified(
     limited = bool(options.max_iter or options.solver_options)  # by the user, so no polish goes further
     _require_room(program)
     with blas_threads_for(program.entries), np.errstate(all="ignore"):  # the oracle rejects NaN
-        trial, polished = _Trial(problem, tol), set[str]()
-        for used, candidate in _candidates(program, method, options, max_conic_size):
-            if solution := trial.judged(used, candidate):
-                return solution
-            if len(trial.attempts) == 1:
-                trial.raise_if_unbounded([] if candidate.delta is None else [candidate.delta])
-            may_polish = used.exact and not (limited and candidate.status is Status.OUT_OF_STEPS)
-            if may_polish and candidate.delta is not None and used.name not in polished:
-                polished.add(used.name)  # another would end at about the same point
-                if solution := trial.judged(used, _polished(program, candidate)):
+        trial = _Trial(problem, tol)
+        for used in _affordable(_plan(program, method, options), program, max_conic_size):
+            may_polish = used.exact
+            for candidate in used.run(program, options):
+                if solution := trial.judged(used, candidate):
                     return solution
+                if len(trial.attempts) == 1:
+                    trial.raise_if_unbounded([] if candidate.delta is None else [candidate.delta])
+                was_stopped = limited and candidate.status is Status.OUT_OF_STEPS
+                if may_polish and candidate.delta is not None and not was_stopped:
+                    may_polish = False  # another would end at about the same point
+                    if solution := trial.judged(used, _polished(program, candidate, candidate.delta)):
+                        return solution
         if used.exact and not limited:  # where the scales are extreme, no method may have come near
-            from_zero = replace(candidate, delta=0 * program.spread, detail="from δ = 0")
-            if solution := trial.judged(used, _polished(program, from_zero)):
+            from_zero = _polished(program, replace(candidate, detail="from δ = 0"), 0 * program.spread)
+            if solution := trial.judged(used, from_zero):
                 return solution
         trial.raise_if_unbounded([solution.delta for solution in trial.rejected])
         return trial.give_up(used, limited)
@@ -84,10 +84,9 @@ def _require_room(program: Program) -> None:
 def _plan(program: Program, name: str, options: Options) -> list[Method]:
     """The methods to try, in order. Each takes the program, and reads every option that was given."""
     given = {option for option, value in vars(options).items() if value is not None} - {"progress"}
-    available = [method for method in METHODS if method.takes(program)]
-    chosen = [method for method in available if method.name == name or (name == "auto" and method.automatic)]
-    if not chosen:
-        names = [method.name for method in available]
+    named = [method for method in METHODS if method.name == name or (name == "auto" and method.automatic)]
+    if not (chosen := [method for method in named if method.takes(program)]):
+        names = [method.name for method in METHODS if method.takes(program)]
         raise ValueError(f"method takes 'auto' or, for this problem, one of {names}, not {name!r}.")
     if name == "auto":
         given -= {"start"}  # only ever a hint
@@ -101,27 +100,22 @@ def _plan(program: Program, name: str, options: Options) -> list[Method]:
     raise ValueError(f"method {nearest.name!r} does not use {unused}; it takes {sorted(nearest.options)}.")
 
 
-def _candidates(
-    program: Program, name: str, options: Options, limit: float
-) -> Iterator[tuple[Method, Candidate]]:
+def _affordable(methods: list[Method], program: Program, limit: float) -> list[Method]:
     size = (len(program.P) + len(program.Q)) * (len(program.spread) + 20)
-    limit = as_number(limit, "max_conic_size", "a size > 0", lambda v: v > 0)
-    methods = [
-        each for each in _plan(program, name, options) if size <= limit or "solver" not in each.options
-    ]
-    if not methods:
-        raise TooLargeError(
-            f"The conic model has size (n_p + n_q)·(d + 20) = {size:,}, over the limit of {limit:,.0f}. Use "
-            "method='structured' if it applies, or fewer rows; or raise max_conic_size, at about 200 bytes "
-            "of memory for each unit."
-        )
-    return ((method, candidate) for method in methods for candidate in method.run(program, options))
+    if size <= as_number(limit, "max_conic_size", "a size > 0", lambda v: v > 0):
+        return methods
+    if in_numpy := [method for method in methods if "solver" not in method.options]:
+        return in_numpy
+    raise TooLargeError(
+        f"The conic model has size (n_p + n_q)·(d + 20) = {size:,}, over the limit of {limit:,.0f}. Use "
+        "method='structured' if it applies, or fewer rows; or raise max_conic_size, at about 200 bytes "
+        "of memory for each unit."
+    )
 
 
-def _polished(program: Program, candidate: Candidate) -> Candidate:
-    """Newton's answer from the candidate's, with the candidate's record."""
-    better = polish(program, cast(Array, candidate.delta))
-    detail = f"{candidate.detail or candidate.status}, then polished"
+def _polished(program: Program, candidate: Candidate, start: Array) -> Candidate:
+    """Newton's answer, with the candidate's record."""
+    better, detail = polish(program, start), f"{candidate.detail or candidate.status}, then polished"
     return replace(candidate, delta=better.delta, witness=better.witness, detail=detail)
 
 
@@ -167,11 +161,13 @@ class _Trial:
 
     def judged(self, method: Method, candidate: Candidate) -> Solution | None:
         """The solution if this candidate is certified. Raise if it shows that there is no maximiser."""
+        best, verdict = None, "no answer"
         try:
-            best = self._best_version(candidate)
-            verdict = best[1].verdict if best else "no answer"
+            if candidate.delta is not None:
+                best = self._best_version(candidate.delta, candidate.witness)
+                verdict = best[1].verdict
         except Overflow:
-            best, verdict = None, "the log-ratio overflows"
+            verdict = "the log-ratio overflows"
         solver, settings = (candidate.setup.solver, str(candidate.setup)) if candidate.setup else (None, "")
         said = candidate.detail or str(candidate.status)
         self.attempts.append(Attempt(method.name, solver, settings, said, verdict))
@@ -187,18 +183,13 @@ class _Trial:
         self.rejected.append(solution)
         return None
 
-    def _best_version(self, candidate: Candidate) -> tuple[Array, Certificate] | None:
-        """δ without its noise if that passes, and otherwise the better of the two. A sentinel may hold δ near 0."""
-        if (delta := candidate.delta) is None:
-            return None
-        program, witness = self.problem.program, candidate.witness
-        tidy = _without_noise(program, delta, _NEWTON_NOISE if witness else _CONIC_NOISE)
-        first = self.judge.certificate(tidy, witness=witness)
-        if first.ok or first.ray or candidate.status is Status.ESCAPED or np.array_equal(tidy, delta):
-            return tidy, first
-        second = self.judge.certificate(delta, witness=witness)
-        is_better = second.ok or second.ray or _shortfall(second) < _shortfall(first)
-        return (delta, second) if is_better else (tidy, first)
+    def _best_version(self, delta: Array, witness: Witness | None) -> tuple[Array, Certificate]:
+        """δ without its noise if that passes, and otherwise as it is. A sentinel may hold δ near 0."""
+        tidy = _without_noise(self.problem.program, delta, _NEWTON_NOISE if witness else _CONIC_NOISE)
+        certificate = self.judge.certificate(tidy, witness=witness)
+        if certificate.ok or certificate.ray or np.array_equal(tidy, delta):
+            return tidy, certificate
+        return delta, self.judge.certificate(delta, witness=witness)
 
     def raise_if_unbounded(self, hints: list[Array]) -> None:
         if ray := self.judge.ray(hints):
@@ -209,8 +200,7 @@ class _Trial:
         log = "".join(f"\n  {attempt}" for attempt in self.attempts)
         stated, R = self.judge.stated, self.problem.program.R
         may_not_exist = all(solution.certificate.gap == np.inf for solution in self.rejected)
-        best = min(self.rejected, key=lambda solution: _shortfall(solution.certificate), default=None)
-        if best is not None:
+        if best := min(self.rejected, key=_shortfall, default=None):
             best = replace(best, attempts=tuple(self.attempts))
             is_only_unchecked = _FINISHED & {*self.statuses} and not best.certificate.failed
             may_be_right = stated.custom or stated.unknown or not may_not_exist
@@ -237,6 +227,7 @@ def _without_noise(program: Program, delta: Array, noise: float) -> Array:
     return np.where(tiny & (kinked | tiny.all()), 0.0, delta)
 
 
-def _shortfall(certificate: Certificate) -> tuple[float, float]:
+def _shortfall(solution: Solution) -> tuple[float, float]:
+    certificate = solution.certificate
     worst = float(np.nan_to_num(np.max(list(certificate.residuals.values())), nan=np.inf))
     return max(worst, certificate.tol), certificate.relative_error

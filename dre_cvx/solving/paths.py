@@ -7,15 +7,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._utils import Array, Mask, as_count, as_number, as_vector, counted, with_progress
-from ..errors import DREError, NotCertifiedError, NotCertifiedWarning, TooLargeError, UnboundedError, warn
+from ..errors import DREError, NotCertifiedError, NotCertifiedWarning, UnboundedError, warn
 from ..methods import Options, zero
-from ..penalties import L1, Snapshot, Tunable
+from ..penalties import L1, Separable, Snapshot, Tunable
 from ..problems import Problem
 from ..results import Grid, Path, Solution, why_zero
 from .attempts import certified, require_problem
 
 _RIDGE_SPAN, _LASSO_SPAN = 1e-5, 1e-2  # a default grid's last λ over its first
-_BYTES_A_POINT, _ALWAYS_ALLOWED = 5000, 1000
+_NUMBERS_A_POINT, _ALWAYS_ALLOWED = 125, 1000
 
 
 def path(
@@ -32,7 +32,7 @@ def path(
     tol: float = 1e-6,
     progress: bool = True,
 ) -> Path:
-    """Solve over a grid of one parameter, starting each point from its neighbours and certifying it.
+    """Solve over a grid of one parameter, starting each point from its neighbour and certifying it.
 
     With no grid given, a built-in penalty gets a geometric grid of λ from λ_max down to λ_max/100. Otherwise the
     shares go from 1 down to 0.5, or t0 from 5 down to 0.1. For (9), ::
@@ -133,7 +133,9 @@ def _axis(
         raise ValueError(f"Give a grid for one parameter, not for {' and '.join(given)}.")
     name = given[0] if given else default
     size = np.size(grids[name]) if given else as_count(points, "points")
-    _require_room(problem, size * repeats)
+    if size * repeats > _ALWAYS_ALLOWED:  # each point keeps its solution, with a weight for each row
+        numbers = _NUMBERS_A_POINT + (len(problem.P) + len(problem.Q) + len(problem.spread)) // 2
+        problem.program.require_room(size * repeats, numbers, "fewer points")
     if np.ndim(grids[name]) > 1:
         raise ValueError(f"{name} takes a list of numbers; to vary one side, use nu_p, nu_q, t0_p or t0_q.")
     if given:
@@ -143,38 +145,22 @@ def _axis(
     return name, np.geomspace(5, 0.1, size) if name == "t0" else np.linspace(1, 0.5, size)
 
 
-def _require_room(problem: Problem, points: int) -> None:
-    """Each point keeps its solution, with a weight for each row."""
-    needed = points * (_BYTES_A_POINT + 16 * (len(problem.P) + len(problem.Q) + len(problem.spread)))
-    if points > _ALWAYS_ALLOWED and needed > problem.program.limit:
-        raise TooLargeError(
-            f"{points:,} points would keep about {needed / 1e9:.3g} GB of solutions, over the limit of "
-            f"{problem.program.limit / 1e9:.3g} GB. Use fewer points, or raise max_feature_bytes."
-        )
-
-
 def _path(problem: Problem, parameter: str, values: Array, tol: float, progress: bool) -> Path:
-    """Solve from the largest value down, starting each time from the last two answers."""
+    """Solve from the largest value down, starting each time from the last answer."""
     varied(problem, parameter, values.min())  # a value out of range is refused before any work
     solutions: list[Solution | None] = [None] * len(values)
-    failed, answers = np.zeros(len(values), dtype=bool), list[Array]()
+    failed, options = np.zeros(len(values), dtype=bool), Options(progress=False)
     for k in with_progress(np.argsort(-values, kind="stable"), "path", show=progress):
-        options = Options(start=_extrapolated(*answers[-2:]), progress=False)
         try:
             solutions[k] = found = certified(varied(problem, parameter, values[k]), options=options, tol=tol)
-            answers.append(found.delta)
-        except (UnboundedError, NotCertifiedError) as error:
-            failed[k] = isinstance(error, NotCertifiedError)
+            options = replace(options, start=found.delta)
+        except NotCertifiedError:
+            failed[k] = True
+        except UnboundedError as error:
+            if parameter == "lam" and error.slope > 0 and isinstance(problem.program.R, Separable):
+                break  # the same direction is steeper at each smaller λ
     rows = len(problem.P), len(problem.Q)
     return Path(parameter, values, tuple(solutions), problem.feature_names, rows, failed)
-
-
-def _extrapolated(older: Array | None = None, newer: Array | None = None) -> Array | None:
-    """One more step like the last, in which a coefficient stops at zero."""
-    if older is None or newer is None:
-        return older
-    guess = 2 * newer - older
-    return np.where(guess * newer > 0, guess, 0)
 
 
 def _warn_of(failed: Mask) -> None:

@@ -38,7 +38,8 @@ class FullRidge(Ridge):
 def test_the_value_is_that_of_the_expression(penalty):
     delta = np.array([1.0, -2.0, 0.5])
     assert isinstance(penalty, dre.Penalty)
-    assert penalty.value(delta) == pytest.approx(penalty.expression(cp.Constant(delta)).value)
+    fixed = dre.TrimmedProblem(np.eye(3), np.eye(3), 1, penalty).program.R
+    assert fixed.value(delta) == pytest.approx(penalty.value(delta))
 
 
 @pytest.mark.filterwarnings("ignore::dre_cvx.NotCertifiedWarning")
@@ -71,7 +72,6 @@ def test_nu_is_chosen_under_a_penalty_of_ones_own(samples):
 def test_a_built_in_penalty_with_new_mathematics_is_not_taken_for_the_old(samples):
     class Disguised(dre.L1):
         expression = Ridge.expression
-        value = dre.Penalty.value
 
     problem = dre.TrimmedProblem(*samples, 0.8, Disguised(0.1))
     assert not dre.certify(problem, dre.fit(*samples, 0.8, dre.L1(0.1)).delta).ok
@@ -84,6 +84,10 @@ class Huber(Tunable):
 
     def expression(self, delta):
         return self.lam * cp.sum(cp.huber(delta, self.width))
+
+
+def test_a_tunable_penalty_has_the_value_of_its_own_expression():
+    assert Huber(0.1).value(np.array([3.0])) == pytest.approx(0.1 * (2 * 3 - 1))
 
 
 def test_a_tunable_penalty_shows_its_name_and_has_its_strength_set(samples):

@@ -73,7 +73,7 @@ def test_figure_5_sorts_the_rows_by_both_cuts_with_the_doubtful_ones_in_the_zone
 @pytest.mark.parametrize("nu", [1, 0.8])
 def test_figure_6_draws_the_fit_and_the_outliers_of_each_b_and_dots_the_truth(nu):
     ax = drawn(paper.figure_6, nu, n=1000, seed=1)
-    (*fits, truth), (*outliers, good) = ax.lines, ax.child_axes[0].patches
+    (*fits, truth), (*outliers, good) = ax.lines, ax.patches
     x, heights = truth.get_data()
     assert (truth.get_linestyle(), ax.get_yscale()) == (":", "log")
     assert_allclose(heights, norm.pdf(x) / norm.pdf(x, -0.75))
@@ -82,9 +82,9 @@ def test_figure_6_draws_the_fit_and_the_outliers_of_each_b_and_dots_the_truth(nu
         delta = exact_delta(data.X_p, data.X_q, nu)
         assert_allclose(np.log(fit.get_ydata()), log_ratio(x[:, None], [delta], data.X_q), atol=1e-5)
         assert fit.get_label() == f"b = {b}: δ = {delta:.2f}"
-        assert_whole_histogram(patch.get_data(), data.X_p[800:], 1 / 1000)
+        assert_whole_histogram(patch.get_data(), data.X_p[800:], 1 / 2000)
         assert same_color(patch.get_edgecolor(), fit.get_color())
-    assert_whole_histogram(good.get_data(), data.X_p[:800], 1 / 1000)
+    assert_whole_histogram(good.get_data(), data.X_p[:800], 1 / 2000)
 
 
 @pytest.mark.parametrize("nu", [0.5, 0.7])
@@ -123,7 +123,7 @@ def test_the_circles_of_the_markov_change_sit_on_its_strongest_entries():
     change, (j, i) = ax.images[0].get_array(), line(ax, "true change").T.astype(int)
     assert len(i) == np.count_nonzero(dre.datasets.markov_network().delta)
     assert change[i, j].min() == change.min()
-    assert change[i, j].sum() < 0.9 * change[change < 0].sum()
+    assert change[i, j].sum() < 0.9 * np.triu(change).clip(max=0).sum()
 
 
 def test_the_markov_change_is_the_fit_by_pair_of_nodes():
@@ -131,9 +131,7 @@ def test_the_markov_change_is_the_fit_by_pair_of_nodes():
     fit = dre.fit(data.X_p, data.X_q, data.nu, dre.L1(0.7 * np.log(20) / np.sqrt(300)), features="pairwise")
     (image,), pairs = ax.images, [(i, j) for i in range(20) for j in range(i, 20)]
     assert fit.delta.any()
-    assert_array_equal(image.get_array().mask, np.tri(20, k=-1, dtype=bool))
     assert_allclose([image.get_array()[pair] for pair in pairs], fit.delta, atol=1e-5)
-    assert image.get_clim() == (-0.45, 0.45)
     changed = [(j, i) for (i, j), delta in zip(pairs, data.delta, strict=True) if delta]
     assert_array_equal(line(ax, "true change"), changed)
 

@@ -94,9 +94,7 @@ def small():
     [
         (lambda: dre.fit(*D(2000, 200), features="pairwise"), "an L1 penalty"),
         (lambda: dre.fit(*D(2000, 200), 0.9, dre.L2(1), features="pairwise"), "an L1 penalty"),
-        pytest.param(
-            lambda: dre.fit(*D(5, 6000), features="pairwise"), "fewer rows or columns", marks=pytest.mark.slow
-        ),
+        (lambda: dre.fit(*D(5, 6000), 1, features="pairwise"), "fewer rows or columns"),
         (lambda: dre.bootstrap(small(), 10**9), "fewer resamples"),
         (lambda: dre.path(small().problem, points=10**7), "fewer points"),
         (lambda: dre.grid(small().problem, points=10**4), "fewer points"),

@@ -82,6 +82,13 @@ def test_lambda_max_of_every_problem_is_where_the_first_coefficient_moves(factor
             assert dre.solve(problem.replace(penalty=near)).delta[np.nonzero(factors)].any() == moves
 
 
+def test_the_points_after_the_first_unbounded_lambda_are_unbounded_by_themselves():
+    problem = dre.TrimmedProblem([0, 1, 1, 1, 50], [0, 1], 1, dre.L1(1))
+    result = dre.path(problem, lam=[0, 9.7, 9.5, 3])  # the far slope is 9.6 − λ
+    assert result.unbounded.tolist() == [True, False, True, True]
+    assert all(dre.path(problem, lam=[lam]).unbounded[0] for lam in (0, 3))
+
+
 def test_a_path_gives_arrays_and_a_grid_marks_zero_and_no_maximiser():
     problem = dre.TrimmedProblem([0, 1, 1, 1, 50], [0, 1], 1, dre.L1(0))
     result = dre.path(problem, nu=[1, 0.8])

@@ -128,11 +128,10 @@ def test_what_is_said_of_no_maximiser(rng):
             lead = np.sort(sign * X @ v - (sign * Y @ v).max()) @ np.clip(8 * rule.nu - np.arange(8), 0, 1)
             assert lead > 0 or f"the {name}'s kept rows lie, on average, beyond" not in text
             assert abs(lead) < 1e-7 or f"the {name}'s kept rows lie, on average, at" not in text
-        kind, lam = type(problem.penalty), problem.penalty.lam
+        kind = type(problem.penalty)
         for words, penalty in [
-            ("add an L2", dre.L2(0.01)),
-            ("or raise λ", kind(100, factors=problem.penalty.factors)),
-            ("positive penalty factor", kind(100 if "raise λ" in text else lam)),
+            ("An L2 penalty", dre.L2(0.01)),
+            ("Or raise λ", kind(100, factors=problem.penalty.factors)),
         ]:
             if words in text:
                 assert dre.solve(problem.replace(penalty=penalty)).certificate.ok
@@ -143,7 +142,7 @@ def test_what_is_said_of_no_maximiser(rng):
         if "drop those columns" in text:
             assert not v.all()
             seen["drop"] += 1
-    assert len(seen) == 6
+    assert len(seen) == 5
 
 
 def test_no_share_is_advised_if_every_row_is_out_there_and_no_row_is_blamed_for_a_falling_penalty():
