@@ -4,6 +4,7 @@ import argparse
 
 from dre_cvx._utils import Table, with_progress
 from dre_cvx.claims import Report, verify
+from dre_cvx.claims.suite import STEPS
 
 
 def row(reports: tuple[Report, ...]) -> list[str]:
@@ -32,7 +33,8 @@ def main() -> None:
     header = ["claim", "verified", "controls broken", "tightest test", "weakest control", "other verdicts"]
     rows = [row(reports) for reports in zip(*summaries, strict=True)]
     print(Table(header, rows, limit=len(rows)).text())
-    steps = [step.ok for summary in summaries for step in summary.steps.values()]
+    reports = [report for summary in summaries for report in summary]
+    steps = [report.step(k).ok for report in reports for k, name in STEPS.items() if name == report.claim]
     print(f"{sum(steps)} of {len(steps)} numbered steps verified")
 
 

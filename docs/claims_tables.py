@@ -4,21 +4,27 @@ import re
 from pathlib import Path
 
 from dre_cvx._utils import Table
-from dre_cvx.claims import Summary, theorem_1, verify
+from dre_cvx.claims import Report, Summary, theorem_1, verify
 from dre_cvx.claims.report import CASES, tightest
-from dre_cvx.claims.suite import CHECKS
+from dre_cvx.claims.suite import CHECKS, STEPS
 
 PAGE = Path(__file__).with_name("claims.md")
 
 
+COLUMNS = ["verdict", "controls broken", "tightest test", "measured", "bound", "measured/bound"]
+
+
+def outcome(report: Report) -> list[str]:
+    test, broken = tightest(report.tests), sum(control.breaks for control in report.controls)
+    return [report.verdict, f"{broken} of {len(report.controls)}", *test.cells, f"{test.tightness:.2g}"]
+
+
 def tables(summary: Summary) -> dict[str, Table]:
+    steps = [[k, CHECKS[name][0].__name__, *outcome(summary[name].step(k))] for k, name in STEPS.items()]
     results, measured = [], []
     for report in summary:
-        test, broken = tightest(report.tests), sum(control.breaks for control in report.controls)
         sizes = ", ".join(f"{name} = {size:,}" for name, size in CHECKS[report.claim][1].items())
-        results.append(
-            [report.claim, sizes, report.verdict, f"{broken} of {len(report.controls)}", *test.cells]
-        )
+        results.append([report.claim, sizes, *outcome(report)])
         measured += [[report.claim, k, f"{v:.3g}"] for k, v in report.measurements.items() if k != CASES]
     narrow, wide = summary["Theorem 1"], theorem_1(n=700, d=800)
     bounds = [report.plot().lines[0].get_xdata() for report in (narrow, wide)]
@@ -28,10 +34,8 @@ def tables(summary: Summary) -> dict[str, Table]:
         ["the sharpest bound of the same argument", *(f"{r.tests[-1].bound:.3g}" for r in (narrow, wide))]
     )
     return {
-        "map": summary.map(),
-        "results": Table(
-            ["claim", "sizes", "verdict", "controls broken", "tightest test", "measured", "bound"], results
-        ),
+        "map": Table(["step", "function", *COLUMNS], steps),
+        "results": Table(["claim", "sizes", *COLUMNS], results),
         "chain": Table(["the bound on ‖e‖, once the proof puts", "d < n", "d > n"], chain),
         "measured": Table(["claim", "quantity", "value"], measured),
     }

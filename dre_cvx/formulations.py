@@ -173,7 +173,7 @@ def _model(named: equations.Named, problem: Problem, origin: Any = ...) -> Model
     """Its `origin` is the problem that has the same answer, if that is not `problem` itself."""
     model = Model(named.objective, named.constraint_dict, problem if origin is ... else origin)
     model.factor, model.problem = 1.0, problem
-    model.defined = definitions(problem, dual="moments" in named.constraint_dict)
+    model.defined = definitions(problem.program, dual="moments" in named.constraint_dict)
     return model
 
 

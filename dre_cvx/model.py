@@ -26,10 +26,8 @@ from .solving.models import HOLD, Checked, not_solved, search
 from .watching import Watcher, watched, watching
 
 _SAME_VALUE, _FLAT = 1e-5, 1e4  # a difference in the objective, and a log-ratio per spread
-_KNOWN, _PRICED = (
-    1e-7,
-    1e-6,
-)  # a value this near to the oracle's is its optimum; a multiplier this large binds
+_KNOWN = 1e-7  # a value this near to the oracle's is its optimum
+_PRICED = 1e-6  # a constraint binds if its multiplier is this large
 _HELD_BACK = (
     "The constraint t ≥ 0 binds, which can change δ unless R ≥ R(0) and δ = 0 is allowed. For the δ of "
     "(9) and dre.solve, use formulations.primal, or without_constraints('threshold')."
@@ -245,7 +243,7 @@ def _renamed(part: str, model: Model) -> tuple[Any, ...]:
     copies = {id(parameter): parameter for parameter in nodes_of(cp.Parameter, trees)}
     for old in nodes_of(cp.Variable, trees):
         new = cp.Variable(old.shape, name=f"{part}.{old.name()}", **old.attributes)
-        copies[id(old)] = latex.label(new, latex.tex(old, []))
+        copies[id(old)] = latex.label(new, latex.tex(old))
     objective, *groups = deepcopy((model.objective, model.constraint_dict, model.written), copies)
     forget_numbers(trees := [objective, *groups[0].values()])
     latex.mark_as_part(trees, part)

@@ -5,7 +5,6 @@ from itertools import product
 
 import numpy as np
 
-from .._utils import Array
 from ..formulations import dual, primal
 from ..losses import KL, Bounded, ChiSquared, EmpiricalLikelihood, Hinge, Soft
 from ..penalties import L2
@@ -33,26 +32,18 @@ def each_loss_has_no_gap(problem: TrimmedProblem) -> Steps:
         yield control(f"{name}: the other trimming's dual", *against(duals[k - 4]))
 
 
-@claim("Soft trimming", "It tends to the hinge with its width τ: as τ², and then as τ.", deterministic=False)
+@claim("Soft trimming", "Its value tends to the hinge's as τ², for its width τ.", deterministic=False)
 def soft_trimming(n: int = 4000, runs: int = 12, seed: int = 0) -> Steps:
-    """While τ spans many rows, but is small beside the scores' range, the value is within order τ² of the hinge's.
+    """That holds while τ spans many rows, and is small beside the scores' range. The control has another ν."""
+    rng, widths, name = np.random.default_rng(seed), [0.002, 0.004, 0.008], "the distance in value"
 
-    Below the rows' spacing only the tied ones feel τ, and δ's distance is of its order. The control has another ν.
-    """
-    rng, wide, narrow = np.random.default_rng(seed), np.array([2, 4, 8]) / 1e3, np.array([1, 3, 10]) / 1e7
+    def distances(nu: float) -> list[float]:
+        hinge = certified(_problems(rng, n))
+        softs = (certified(hinge.problem.replace(nu=nu, trimming=Soft(width))) for width in widths)
+        return [hinge.objective - soft.objective for soft in softs]
 
-    def distances(rows: int, widths: Array, nu: float = 0.875) -> Array:
-        """In value and in δ, on a new sample."""
-        hinge = certified(_problems(rng, rows))
-        softs = [certified(hinge.problem.replace(nu=nu, trimming=Soft(width))) for width in widths]
-        in_delta = np.linalg.norm([hinge.delta - soft.delta for soft in softs], axis=1)
-        return np.array([[hinge.objective - soft.objective for soft in softs], in_delta])
-
-    yield rate("the distance in value, for a wide τ", [distances(n, wide)[0] for _ in range(runs)], wide, 2)
-    near = [distances(30, narrow)[1] for _ in range(3 * runs)]  # as only half of the samples have tied rows
-    stalled = [distances(30, narrow, 0.8)[1] for _ in range(runs)]
-    yield rate(name := "the distance in δ, for a narrow τ", near, narrow, 1)
-    yield control("ν = 0.8", rate(name, stalled, narrow, 1))
+    yield rate(name, [distances(0.875) for _ in range(runs)], widths, 2)
+    yield control("ν = 0.8", rate(name, [distances(0.8) for _ in range(3)], widths, 2))
 
 
 @claim("Logistic regression", "It is Bounded(0, 1/α) over the pooled rows.", cases=_problems, runs=3, tries=9)

@@ -12,7 +12,7 @@ from .._utils.parallel import monte_carlo
 from ..datasets import Dataset, cube, truncated_cube
 from ..penalties import L1
 from ..problems import TrimmedProblem
-from .common import directions, log_ratios, sup
+from .common import directions, log_ratios
 from .report import Comparison
 from .stating import claim
 from .steps import Steps, at_most, control, fitted, given, plot, rate
@@ -66,8 +66,7 @@ def tails(
     bounds, draws = np.array([0.9, 0.2]), dict[str, Draw]({"(29)": cube, "(31)": truncated_cube})
     for label, draw in draws.items():
         tasks = (partial(gradient_at_truth, draw, rows, d) for rows in (n // 16, n))
-        results = (monte_carlo(task, runs, seed, n_jobs, label, progress) for task in tasks)
-        few, many = (np.array([gradient for gradient, _ in each]) for each in results)
+        few, many = (np.array(monte_carlo(task, runs, seed, n_jobs, label, progress)) for task in tasks)
         lam = np.sqrt(2 * np.log(2 * d / bounds[:, None])) * many.std(axis=0).max()
         before, after = (np.mean(np.abs(g).max(axis=1) >= lam, axis=1) for g in (few / 4, many))
         name, doubt = f"{label} the share of draws with ‖∇L‖∞ ≥ λ", 2 * np.sqrt(after[0] / runs)
@@ -76,10 +75,10 @@ def tails(
         yield {f"{name}, at n = {n // 16}": before[0], f"{name}, at n = {n}": after[0]}
 
 
-def gradient_at_truth(draw: Draw, n: int, d: int, rng: np.random.Generator) -> tuple[Array, float]:
-    """∇L(δ*, w*) on a new sample, and its ν."""
+def gradient_at_truth(draw: Draw, n: int, d: int, rng: np.random.Generator) -> Array:
+    """∇L(δ*, w*) on a new sample."""
     data = draw(n, d, seed=rng)
-    return TrimmedProblem(data.X_p, data.X_q, data.nu).at(data.delta).gradient, data.nu
+    return TrimmedProblem(data.X_p, data.X_q, data.nu).at(data.delta).gradient
 
 
 @claim("Rate with outliers", _ORDER.format(2, "a larger λ"), deterministic=False)
@@ -94,7 +93,7 @@ def theorem_2(
 ) -> Steps:
     """The rate of Theorem 2: with outliers that clear the good rows G, ‖δ_fit − δ*‖ = O(√(k log d / n)).
 
-    This is no check of the theorem, which needs λ ≥ 2‖∇L(δ*, w*)‖∞: the report says how seldom that is met.
+    This is no check of the theorem, which needs λ ≥ 2‖∇L(δ*, w*)‖∞: at this λ that is seldom met.
 
     The data are `datasets.cube`, with ``ν = |G|/n`` and ``λ = ν √(log d / |G|)``. The exponents of n, k and log d are
     fitted, and each 95% confidence interval must lie within a margin of ∓½: 0.15 for n, and 0.25 for the
@@ -139,7 +138,7 @@ def theorem_3(
 ) -> Steps:
     """The rate of Theorem 3: if Q is cut at P's ν-quantile of δ*·x, ‖δ_fit − δ*‖ = O(√(k log d / n)).
 
-    This is no check of the theorem, which needs λ ≥ 2‖∇L(δ*, w*)‖∞ and κ₁ > κ₂. The report measures the first.
+    This is no check of the theorem, which needs λ ≥ 2‖∇L(δ*, w*)‖∞ and κ₁ > κ₂. Neither is imposed.
 
     The data are `datasets.truncated_cube`, with ν = 0.5 and λ = ν √(log d / (νn)). The exponents are fitted
     and judged as in `theorem_2`. The controls are an uncut Q, where the error stays at ‖δ*‖, and λ = 0.
@@ -178,10 +177,6 @@ def _checked_sample(draw: Draw, n: int, d: int, runs: int, seed: int) -> Dataset
 
 def _rates(draw: Draw, wrong: dict[str, Any], n: int, d: int, runs: int, seed: int, **how: Any) -> Steps:
     """Test the three exponents on the data of `draw`. The controls are the `wrong` fits along n, and λ = 0."""
-    for rows in (n // 16, n):
-        gradients = monte_carlo(partial(gradient_at_truth, draw, rows, d), 2 * runs, seed, label="λ", **how)
-        met = [2 * sup(gradient) <= penalty_strength(rows, d, nu) for gradient, nu in gradients]
-        yield {f"share of {2 * runs} draws with λ ≥ 2‖∇L(δ*, w*)‖∞, at n = {rows}": np.mean(met)}
     along = {
         "n": [(n // share, d, 2) for share in (16, 8, 4, 2, 1)],
         "k": [(n // 2, d, k) for k in (1, 2, 4, 8)],

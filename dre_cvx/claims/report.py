@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 ROUNDING = 1e-12  # a few thousand times the spacing of floats near 1
-_MOST_ROWS, _WIDEST = 20, 1e4  # of a table or a chart; and the ratio at which a chart ends
+_MOST_ROWS, _WIDEST = 20, 1e4  # of a chart; and the ratio at which it ends
 _STATES = {(True, False): "holds", (False, True): "FAILS", (False, False): "UNDECIDED"}
 _BREAKS = {True: "breaks", False: "DOES NOT BREAK"}
 CASES = "cases that meet the hypotheses"
@@ -249,10 +249,8 @@ class Report(Stored, Displayed):
         broken = [tightest(control.tests) for control in self.controls[:_MOST_ROWS]]
         rows = list(dict.fromkeys(test.quantity for test in [*tests, *broken]))
         series = [Series("bound", "a test fails past this", [1, 1], [-1, len(rows)], False)]
-        for role, label, marks in [
-            ("measured", "as claimed", tests),
-            ("control", "one thing broken", broken),
-        ]:
+        groups = {("measured", "as claimed"): tests, ("control", "one thing broken"): broken}
+        for (role, label), marks in groups.items():
             ratios = np.clip([test.tightness for test in marks], 1 / _WIDEST, _WIDEST)
             series += [Series(role, label, ratios, [rows.index(t.quantity) for t in marks], False)]
         return Chart("measured / bound, cut off at 10⁻⁴ and 10⁴", "test", series, {"rows": rows})
@@ -267,9 +265,9 @@ class Report(Stored, Displayed):
         controls = [[c.text, _BREAKS[c.breaks], *_cells(tightest(c.tests))] for c in self.controls]
         numbers = ["measured", "bound", "measured/bound"]
         tables = [
-            _table(["HYPOTHESIS", "", "evidence"], hypotheses, "met"),
-            _table(["TEST", "", *numbers], tests, "holds"),
-            _table(["CONTROL", "", "test", *numbers], controls, "breaks"),
+            Table(["HYPOTHESIS", "", "evidence"], hypotheses, limit=len(hypotheses)),
+            Table(["TEST", "", *numbers], tests, limit=len(tests)),
+            Table(["CONTROL", "", "test", *numbers], controls, limit=len(controls)),
             Table(["ALSO MEASURED, NOT TESTED", ""], list(self.measurements.items())),
         ]
         said = filter(None, [self.statement, self.reason, Code(self.counterexample)])
@@ -278,12 +276,6 @@ class Report(Stored, Displayed):
     def _repr_html_(self) -> str:
         picture = (self._chart or self._margins()).html(self._title) if self.tests else ""
         return super()._repr_html_() + picture
-
-
-def _table(header: list[str], rows: list[list[str]], well: str) -> Table:
-    """The rows that say `well` come last, and only they are ever cut."""
-    amiss = [row for row in rows if row[1] != well]
-    return Table(header, amiss + [row for row in rows if row[1] == well], max(len(amiss), _MOST_ROWS))
 
 
 def _cells(test: Comparison) -> list[str]:

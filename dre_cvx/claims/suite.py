@@ -1,6 +1,5 @@
 """Claims by name: `verify` them, or search longer for a `counterexample`."""
 
-import math
 import re
 import time
 from collections.abc import Callable, Iterator
@@ -16,7 +15,7 @@ from .curvature import lemma_1, lemma_1_in_full, theorem_1
 from .duality import footnote, kkt_conditions, no_duality_gap, proposition_1
 from .losses import each_loss_has_no_gap, least_squares, logistic_regression, soft_trimming
 from .rates import assumptions, tails, theorem_2, theorem_3
-from .report import Comparison, Report, tightest
+from .report import Report, tightest
 from .samples import taken
 from .search import Climb, Drawn, Search
 from .svm import proposition_2, proposition_2_exact
@@ -69,15 +68,13 @@ li.amiss { font-weight: bold }
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Summary(Stored, Displayed):
-    """The reports of `verify`, shown as one table. Iterate over it, or index it by a claim's name or a step's.
+    """The reports of `verify`, shown as one table. Iterate over it, or index it by a name that `verify` takes.
 
     `to_html` gives every report and chart as one page.
 
     Attributes
     ----------
     reports : tuple of Report
-    steps : dict
-        The report of each numbered step of the appendix that those claims check, by its label, such as "(33)".
     run : str
         The version, the seed and the call that made it.
     ok : bool
@@ -94,21 +91,6 @@ class Summary(Stored, Displayed):
     run: str = ""
 
     @property
-    def steps(self) -> dict[str, Report]:
-        found = {report.claim: report for report in self}
-        return {label: found[name].step(label) for label, name in STEPS.items() if name in found}
-
-    def map(self) -> Table:
-        """Each of the `steps` with its function, its verdict, its tightest test and its control."""
-        header, rows = ["step", "function", "verdict", "tightest test", "measured/bound", "control"], []
-        for label, report in self.steps.items():
-            test = tightest(report.tests or [Comparison("", math.nan, 1)])
-            said = test.quantity.removeprefix(label).strip(": "), f"{test.tightness:.2g}"
-            controls = "; ".join(control.text for control in report.controls)
-            rows.append([label, CHECKS[STEPS[label]][0].__name__, report.verdict, *said, controls])
-        return Table(header, rows, limit=len(rows))
-
-    @property
     def ok(self) -> bool:
         return all(self.reports)
 
@@ -122,7 +104,7 @@ class Summary(Stored, Displayed):
         return len(self.reports)
 
     def __getitem__(self, claim: str | int) -> Report:
-        reports = {_bare(report.claim): report for report in [*self.steps.values(), *self]}
+        reports = {_bare(report.claim): report for report in self}
         return reports[_bare(claim)] if _bare(claim) in reports else reports[_bare(named(claim))]
 
     def to_html(self) -> str:

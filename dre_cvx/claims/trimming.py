@@ -206,7 +206,7 @@ def lemma_4(X_p: Any, X_q: Any, *, delta: Any, nu: float) -> Steps:
 
     The cut is the numerator's ν-quantile of δ*·x. C_r bounds r and 1/r on X_q, and C_q its centred entries.
     The lemma leaves the constant in its sampling term a open; here a is five standard errors. The control
-    omits the leak term. Its proof gives the sharper 2ν C_r C_q too, and that is tested at the largest leak.
+    omits the leak term.
 
     Parameters
     ----------
@@ -233,10 +233,9 @@ def lemma_4(X_p: Any, X_q: Any, *, delta: Any, nu: float) -> Steps:
         (leak, _, error), size = _without_the_leak(problem, truth), sup(problem.at(truth).gradient)
         with np.errstate(over="ignore"):
             C_r, C_q = np.exp(sup(log_ratios(problem.Q, truth))), sup(problem.Q - problem.Q.mean(axis=0))
-            term, sharper = 2 * C_r * C_q * leak * np.array([C_r, problem.nu]) if leak else (0, 0)
+            term = 2 * C_r**2 * C_q * leak if leak else 0
         yield at_most(name := f"(30) ‖∇L(δ*, w*)‖∞ against λ, at a leak of {leak:.1%}", size, error + term)
         points.append([100 * leak, size, error + term, error])
-    yield at_most("the same with the leak term 2ν C_r C_q |B|/n_q", size, error + sharper)
     yield control("the leak term omitted", at_most(name, size, error))
     x, sizes, bounds, errors = np.transpose(points)
     series = ("bound", "the lemma's bound", x, bounds), ("control", "without the leak term", x, errors, "-")

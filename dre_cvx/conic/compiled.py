@@ -48,9 +48,8 @@ class Compiled:
     def units(self) -> tuple[Array, Array]:
         """Sizes of each row and variable that bring the entries' logarithms nearest to 0, which a few outliers
         cannot upset. A curved cone's rows share one."""
-        entries, cones = sparse.coo_array(self.form.A), np.arange(len(self.form.b))
-        for cone in (cone for cone in self.form.cones if cone.curved):
-            cones[cone.rows] = cone.rows.start
+        entries, places = sparse.coo_array(self.form.A), np.arange(len(self.form.b), dtype=float)
+        cones = self.form.shared_in_cones(places).astype(int)
         i, j, logs = cones[entries.row], entries.col, np.log(np.abs(entries.data))
         rows, columns = np.zeros(cones.max(initial=0) + 1), np.zeros(len(self.form.c))
         for _ in range(_SWEEPS):

@@ -1,5 +1,6 @@
 """A penalty or a model as matrices and cones, which cvxpy compiles and does not solve."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 from zlib import crc32
@@ -54,13 +55,13 @@ class ConicForm:
         units = np.pad(1 / np.asarray(scale), (0, len(self.c) - np.size(scale)), constant_values=1)
         return replace(self, P=self.P * units * units[:, None], c=self.c * units, A=self.A * units)
 
-    def shared_in_cones(self, sizes: Array) -> Array:
-        """With the largest size for all the rows of a curved cone, as only a common factor keeps it a cone."""
-        sizes = sizes.copy()
+    def shared_in_cones(self, values: Array, summary: Callable[[Array], Any] = np.max) -> Array:
+        """With one value for all the rows of each curved cone, as only a common factor keeps it a cone."""
+        values = values.copy()
         for cone in self.cones:
             if cone.curved:
-                sizes[cone.rows] = sizes[cone.rows].max()
-        return sizes
+                values[cone.rows] = summary(values[cone.rows])
+        return values
 
     def relaxed(self, limit: float = _FAR) -> tuple[Self, Mask]:
         """The sparse form with 0 ≤ 1 for each bound of `limit` or more, which would swamp a solver; and their rows."""
@@ -114,9 +115,7 @@ def sparse_form(data: dict[str, Any]) -> Any:
     whole = ConicForm(P, data["c"], 0.0, sparse.csc_array(data["A"]), data["b"], _cones(data["dims"]))
     form = whole.relaxed(np.inf)[0]
     if not np.isfinite(form.b).all():
-        raise ValueError(
-            "A cvxpy term holds NaN, or inf other than as a bound that is always met. Remove it."
-        )
+        raise ValueError("A cvxpy term holds NaN, or an inf that is no idle bound. Remove it.")
     return form
 
 
@@ -126,9 +125,8 @@ def _cones(dims: Any) -> list[Cone]:
     shapes += [("soc", n, ()) for n in dims.soc] + [("psd", n * (n + 1) // 2, ()) for n in dims.psd]
     shapes += [("exp", 3, ())] * dims.exp + [("pow", 3, (power, 1 - power)) for power in dims.p3d]
     shapes += [("pow", len(powers) + 1, tuple(powers)) for powers in getattr(dims, "pnd", ())]
-    ends = np.cumsum([length for _, length, _ in shapes])
-    return [
-        Cone(kind, slice(end - n, end), powers)
-        for (kind, n, powers), end in zip(shapes, ends, strict=True)
-        if n
-    ]
+    cones, start = [], 0
+    for kind, size, powers in shapes:
+        cones.append(Cone(kind, slice(start, start + size), powers))
+        start += size
+    return [cone for cone in cones if cone.size]

@@ -16,6 +16,7 @@ from .._utils import Array, Displayed, Frozen, Mask, Table
 from ..conic import Cone, ConicForm
 from .cones import lifted, lifted_dual
 
+Pair = tuple[np.ndarray, np.ndarray]  # an entry for each row of a form, and one for each column
 CONDITIONS = ("feasibility", "multiplier", "complementarity")
 _RAY = 1e-7  # of its gain: how far a direction may leave the cones
 _GROWTH = 0.05  # a vanishing weight's logarithm grows by about 15% as the residuals fall 300-fold
@@ -92,22 +93,15 @@ class ModelCheck(Frozen, Displayed):
 NOT_THE_ORACLE = "This is a check of the model as you changed or wrote it, and not the oracle's certificate."
 
 
-def check_model(
-    form: ConicForm,
-    names: tuple[np.ndarray, np.ndarray],
-    units: tuple[Array, Array],
-    x: Array,
-    y: Array,
-    tol: float,
-) -> ModelCheck:
+def check_model(form: ConicForm, names: Pair, units: Pair, x: Array, y: Array, tol: float) -> ModelCheck:
     """Each residual is relative to its own terms, plus those of a variable or a multiplier of unit size."""
     slack, (row_units, column_units) = form.b - form.A @ x, units
     outside, wrong_sign = _outside(form, slack, lifted), _outside(form, y, lifted_dual)
     size = 1 + abs(x @ (form.P @ x)) + abs(form.c @ x)
-    sizes = _shared(form, np.abs(form.b) + abs(form.A) @ np.abs(x), np.max) + row_units
-    prices = _shared(form, np.abs(y), np.max) + 1 / row_units
+    sizes = form.shared_in_cones(np.abs(form.b) + abs(form.A) @ np.abs(x)) + row_units
+    prices = form.shared_in_cones(np.abs(y)) + 1 / row_units
     pulls = abs(form.P) @ np.abs(x) + np.abs(form.c) + abs(form.A.T) @ np.abs(y) + 1 / column_units
-    gaps = np.abs(_shared(form, y * slack, np.mean)) / size
+    gaps = np.abs(form.shared_in_cones(y * slack, np.mean)) / size
     constraints = {}
     for name in dict.fromkeys(names[0]):
         rows = names[0] == name
@@ -120,13 +114,13 @@ def check_model(
     return ModelCheck(tol, constraints, stationarity)
 
 
-def is_ray(form: ConicForm, units: tuple[Array, Array], x: Array) -> bool:
+def is_ray(form: ConicForm, units: Pair, x: Array) -> bool:
     """Whether the objective falls along x for ever, with the constraints met to within rounding."""
     misses = np.append(_outside(form, -(form.A @ x), lifted) / units[0], np.abs(form.P @ x) * units[1])
     return bool(misses.max(initial=0) < _RAY * -(form.c @ x))
 
 
-def is_contradiction(form: ConicForm, units: tuple[Array, Array], y: Array) -> bool:
+def is_contradiction(form: ConicForm, units: Pair, y: Array) -> bool:
     """Farkas: whether the constraints, weighted by y, add up to 0 ≤ a negative number."""
     misses = np.append(_outside(form, y, lifted_dual) * units[0], np.abs(form.A.T @ y) * units[1])
     return bool(misses.max(initial=0) < _RAY * -(form.b @ y))
@@ -136,15 +130,6 @@ def _outside(form: ConicForm, values: Array, lift: Callable[[Cone, Array], Array
     if not np.isfinite(values).all():
         return np.full(len(values), np.inf)
     return np.abs(np.concatenate([[], *(lift(cone, values[cone.rows]) for cone in form.cones)]) - values)
-
-
-def _shared(form: ConicForm, values: Array, summary: Callable[[Array], Any]) -> Array:
-    """With one value for all the rows of each curved cone."""
-    values = values.copy()
-    for cone in form.cones:
-        if cone.curved:
-            values[cone.rows] = summary(values[cone.rows])
-    return values
 
 
 def point_recedes(form: ConicForm, x: Array, y: Array) -> bool:

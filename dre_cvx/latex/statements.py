@@ -1,5 +1,6 @@
 """A whole optimisation problem in LaTeX, with the definitions of its symbols."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from ..conic import cp, nodes_of
 from ..losses import KL
 from ..penalties import Separable, Sum
-from .trees import INSIDE, constraint, shown, tex, words
+from .trees import INSIDE, numbered, shown, tex, words
 
 # By a side's sign: its weighted sum and its score, and the suffix, the sum and the score of its normaliser.
 _SIDES = {
@@ -18,28 +19,25 @@ _SIDES = {
 
 def of_model(model: Any) -> str:
     """Its objective, and its constraints with their names and their edits."""
-    unnamed, lines = list[Any](), []
-    objective = tex(model.objective.expr, unnamed)
+    lines = []
     for name, node in {**model.written, **model.constraint_dict}.items():
-        text = constraint(node, unnamed) if name in model.constraint_dict else r"\text{removed}"
-        note = words(name)
+        text, note = tex(node) if name in model.constraint_dict else r"\text{removed}", words(name)
         if node is not model.written.get(name):
             edit = "replaced" if name in model.written else "added"
             text, note = rf"\boxed{{{text}}}", rf"{note}\text{{, {edit}}}"
         lines.append(rf"{text} \qquad [{note}]")
     for variable in nodes_of(cp.Variable, [model.objective, *model.constraints]):
         kinds = [k for k, value in variable.attributes.items() if value is not None and value is not False]
-        lines += [rf"{tex(variable, [])} \text{{ has the attribute }} {words(kind)}" for kind in kinds]
-    return _block(rf"\text{{{model.objective.NAME}}}", objective, lines, model.defined, unnamed)
+        lines += [rf"{tex(variable)} \text{{ has the attribute }} {words(kind)}" for kind in kinds]
+    return _block(rf"\text{{{model.objective.NAME}}}", model.objective.expr, lines, model.defined)
 
 
 def of_problem(problem: Any) -> str:
     """What it maximises: a term for each side, less the penalty."""
-    unnamed, R, delta = list[Any](), problem.program.R, cp.Variable(len(problem.spread), name="delta")
+    R, delta = problem.program.R, cp.Variable(len(problem.spread), name="delta")
     gain = shown(0, " + ".join(map(_trimmed_sum, problem.program.sides)))
-    objective = tex(gain - shown(R.expression(delta), penalty(R)), unnamed)
-    limits = [constraint(each, unnamed) for each in R.restrictions(delta)]
-    return _block(r"\max_\delta", objective, limits, definitions(problem, dual=False), unnamed)
+    objective, limits = gain - shown(R.expression(delta), penalty(R)), R.restrictions(delta)
+    return _block(r"\max_\delta", objective, [*map(tex, limits)], definitions(problem.program, dual=False))
 
 
 def rule_symbol(side: Any) -> str:
@@ -56,51 +54,37 @@ def penalty(R: Any, dual: bool = False) -> str:
     lasso = r"\sum_g \|(\lambda_1 \circ \delta)_g\|_2" if R.blocks else r"\|\lambda_1 \circ \delta\|_1"
     ridge = r"\|\sqrt{\lambda_2} \circ \delta\|_2^2" if np.ptp(R.l2) else r"\lambda_2 \|\delta\|_2^2"
     forms = (r"\lambda_1 \circ s", r"2\sqrt{\lambda_2} \circ v") if dual else (lasso, ridge)
-    terms = [form for form, strengths in zip(forms, (R.l1, R.l2), strict=True) if strengths.any()]
-    return f"({' + '.join(terms)})" if len(terms) == 2 else "".join(terms) or "0"
+    return " + ".join(form for form, lam in zip(forms, (R.l1, R.l2), strict=True) if lam.any()) or "0"
 
 
-def definitions(problem: Any, dual: bool) -> list[str]:
+def definitions(program: Any, dual: bool) -> list[str]:
     """Of the symbols in its formulations. A loss shows as its own cvxpy expression, so that a user's does too."""
-    program, s, R = problem.program, cp.Variable(2, name="s"), problem.terms[0]
-    is_kl, lines = isinstance(program.divergence, KL), []
+    s, is_kl, lines = cp.Variable(2, name="s"), isinstance(program.divergence, KL), []
     for *_, q, total, score in () if dual else (_SIDES[side.sign] for side in program.sides):
         least = rf"A{q}(\delta) = \min_c \Big[{total} f^*({score} + c) - c\Big]"
         lines += [rf"N{q}(\delta) = {total} \exp({score})" if is_kl else least]
     if not is_kl:
         lines += [r"D(u \,\|\, v) = \sum_j v_j f(u_j / v_j), \text{ with the conjugate}"] * dual
-        lines += [f"f^*(s) = {tex(program.divergence.expression(s), [])}"]
+        lines += [f"f^*(s) = {tex(program.divergence.expression(s))}"]
     if not program.trimming.is_kinked:
-        lines += [rf"\psi(s) = {tex(program.trimming.expression(s), [])}"]
-    values = {rule_symbol(side): side.nu if side.t0 is None else side.t0 for side in program.sides}
-    if isinstance(R, Separable):
-        values |= {rf"\lambda_{k}": strengths for k, strengths in [(1, R.l1), (2, R.l2)] if strengths.any()}
-    numbers = [name + (_shape(x) if np.ptp(x) else f" = {np.max(x):g}") for name, x in values.items()]
-    return [*lines, r",\ ".join([f"P{_shape(program.P)}", f"Q{_shape(program.Q)}", *numbers])]
+        lines += [rf"\psi(s) = {tex(program.trimming.expression(s))}"]
+    return lines
 
 
 def _trimmed_sum(side: Any) -> str:
+    """Under a share it is (8), with its slacks written as hinges."""
     total, score, q, *_ = _SIDES[side.sign]
     rule, normaliser = rule_symbol(side), r"\log N" if isinstance(side.divergence, KL) else "A"
-    z = rf"{score} - {normaliser}{q}(\delta)"
+    z, psi = rf"{score} - {normaliser}{q}(\delta)", r"\min(0, " if side.is_kinked else r"\psi("
     if not side.trims:
         return f"{total} ({z})"
-    if side.t0 is not None:
-        return rf"{total} \min({z} - {rule}, 0)" if side.is_kinked else rf"{total} \psi({z} - {rule})"
-    if side.is_kinked:
-        a, i = ("a", "i") if side.sign > 0 else ("b", "j")
-        return rf"\min_{{0 \le w \le {a},\ \sum w = {rule}}} \Big[\sum_{i} w_{i} ({z})\Big]"
-    return rf"\max_t \Big[{total} \psi({z} - t) + {rule} t\Big]"
+    if side.t0 is None:
+        return rf"\max_t \Big[{total} {psi}{z} - t) + {rule} t\Big]"
+    return f"{total} {psi}{z} - {rule})"
 
 
-def _block(goal: str, objective: str, constraints: list[str], defined: Any, unnamed: list[Any]) -> str:
-    shapes = [rf"C_{{{k + 1}}}{_shape(array)}" for k, array in enumerate(unnamed)]
-    lines = [rf"{goal} \quad & {objective}"]
-    for heading, group in [("subject to", constraints), ("where", [*defined, r",\ ".join(shapes)])]:
-        headings = [rf"\text{{{heading}}} \quad", *[""] * len(group)]
-        lines += [f"{start} & {line}" for start, line in zip(headings, filter(None, group), strict=False)]
-    return "$$\\begin{aligned}\n" + " \\\\\n".join(lines) + "\n\\end{aligned}$$"
-
-
-def _shape(array: Any) -> str:
-    return r" \in \mathbb{R}^{" + r" \times ".join(map(str, array.shape)) + "}"
+def _block(goal: str, objective: Any, constraints: list[str], defined: Sequence[str]) -> str:
+    lines = [rf"{goal} \quad & {tex(objective)}"]
+    for heading, group in [(r"\text{subject to} \quad", constraints), (r"\text{where} \quad", defined)]:
+        lines += [f"{'' if k else heading} & {line}" for k, line in enumerate(group)]
+    return "$$\\begin{aligned}\n" + numbered(" \\\\\n".join(lines)) + "\n\\end{aligned}$$"

@@ -42,11 +42,8 @@ def _no_search(monkeypatch):
     ],
 )
 def test_every_claim_is_verified_and_drawn(name):
-    report = (summary := claims.verify(name, quick=True, progress=False))[name]
-    assert {label: step.verdict for label, step in summary.steps.items()} == {
-        label: "verified" for label in STEPS if STEPS[label] == name
-    }
-    assert all(all(row) for row in summary.map().rows)
+    report = claims.verify(name, quick=True, progress=False)[name]
+    assert all(report.step(label).ok for label in STEPS if STEPS[label] == name)
     assert (report.claim, report.verdict) == (name, "verified"), report
     ax = Figure().subplots()
     assert report.plot(ax=ax) is ax

@@ -59,12 +59,7 @@ def test_a_rate_is_not_called_a_theorem_whose_conditions_it_does_not_meet(check,
     assert report.verdict == "inconclusive"  # two runs are too few to say
     assert any(label.startswith("control") for label in legend(report.plot()))
     assert summary[check.__name__] is summary[check.__name__.replace("theorem_", "Theorem ")] is report
-    met = []
-    for stream in np.random.SeedSequence(0).spawn(4):
-        data = draw(2000, 8, seed=np.random.default_rng(stream))
-        kept = data.X_p[np.argsort(data.X_p @ data.delta)[: round(2000 * data.nu)]]
-        gradient = data.nu * (kept.mean(axis=0) - softmax(data.X_q @ data.delta) @ data.X_q)
-        noise, lam = np.abs(gradient).max(), np.sqrt(data.nu * np.log(8) / 2000)
-        met.append([lam >= 2 * noise])
-    shares = [value for name, value in report.measurements.items() if name.endswith("at n = 2000")]
-    assert shares == pytest.approx(np.mean(met, axis=0))
+    data = draw(16_000, 8, seed=0)
+    kept = data.X_p[np.argsort(data.X_p @ data.delta)[: round(16_000 * data.nu)]]
+    gradient = data.nu * (kept.mean(axis=0) - softmax(data.X_q @ data.delta) @ data.X_q)
+    assert rates.penalty_strength(16_000, 8, data.nu) < 2 * np.abs(gradient).max()

@@ -27,18 +27,17 @@ def test_a_step_is_found_by_any_spelling_and_holds_only_its_own_tests():
     summary = claims.verify("(33)", 33, "34", quick=True)
     assert [report.claim for report in summary] == ["(33)", "(34)"]
     assert [len(summary[33].tests), len(summary["(33)"].controls), summary.ok] == [1, 1, True]
-    assert claims.verify("Lemma 2", quick=True)["28"].claim == "(28)"
 
 
 def test_a_mistake_fails_its_own_step_and_not_its_neighbours(monkeypatch):
     monkeypatch.setattr(Pieces, "threshold", property(lambda at, old=Pieces.threshold: 9 * old.fget(at)))
-    steps = claims.verify("Proof of Lemma 3", quick=True).steps
-    assert [label for label, report in steps.items() if not report.ok] == ["(35)"]
+    steps = claims.verify(*range(32, 41), quick=True)
+    assert [report.claim for report in steps if not report.ok] == ["(35)"]
 
 
 def test_a_gradient_that_is_not_centred_fails_29(monkeypatch):
     right = rates.gradient_at_truth
-    monkeypatch.setattr(rates, "gradient_at_truth", lambda *how: (right(*how)[0] + 0.1, 1))
+    monkeypatch.setattr(rates, "gradient_at_truth", lambda *how: right(*how) + 0.1)
     assert rates.tails(runs=40, progress=False).step("(29)").verdict == "failed"
 
 

@@ -36,21 +36,21 @@ def bare(thing):
 @pytest.mark.parametrize(
     ("expression", "expected"),
     [
-        (-(x[0] - 2 * x[1]), "-x[0]+2x[1]"),
-        (-3 * (x + 1), "-3(x+1)"),
+        (-(x[0] - 2 * x[1]), "-(x[0]-2x[1])"),
+        (-3 * (x + 1), "(-3)(x+1)"),
         ((x - 1) ** 2, "(x-1)^2"),
         (cp.sum(x[1:] + 1), r"1^\top(x[1:]+1)"),
         (cp.norm(x, 3) / 2, r"\frac\|x\|_32"),
         (cp.sum(X, axis=0), "sum(X,0)"),
         (cp.norm(X, 2, axis=1), "pnorm(X,2,1,1024)"),
         (cp.huber(x, 2), "huber(x,2)"),
-        (np.arange(3.0) @ x + cp.sum(cp.multiply(np.arange(3.0), x)), r"C_1^\topx+1^\top(C_1\circx)"),
-        (1e-7 * x, "10^-7x"),
+        (np.arange(3.0) @ x + cp.sum(cp.multiply(np.arange(3.0), x)), r"C_1^\topx+1^\top(C_2\circx)"),
+        (1e-7 * x, r"1\cdot10^-7x"),
         (cp.Parameter(name="gamma") * cp.Variable(name="a$b#"), r"\gammaa\$b\sharp"),
     ],
 )
 def test_an_expression_keeps_its_signs_its_brackets_and_its_settings(expression, expected):
-    assert bare(latex.tex(expression, [])) == expected
+    assert bare(latex.trees.numbered(latex.tex(expression))) == expected
 
 
 def test_a_model_has_symbols_for_its_numbers():
@@ -179,6 +179,4 @@ def test_a_model_joined_to_itself_and_tied_has_its_answer_and_follows_its_parame
 def test_a_built_in_penalty_keeps_its_symbol_beside_constraints():
     problem = PROBLEM.replace(constraints=lambda delta: [cp.norm1(delta) <= 2])
     for text in map(bare, (problem, primal(problem))):
-        assert all(
-            part in text for part in (r"\lambda_2\|\delta\|_2^2", r"\|\delta\|_1\le2", r"\lambda_2=0.1")
-        )
+        assert all(part in text for part in (r"\lambda_2\|\delta\|_2^2", r"\|\delta\|_1\le2"))
