@@ -1,6 +1,7 @@
 """The oracle under the other losses, on maximisers that are planted with arithmetic of the test's own."""
 
-import cvxpy as cp
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -9,8 +10,11 @@ from scipy.special import expit
 
 import dre_cvx as dre
 from dre_cvx.kkt import statement_of
+from dre_cvx.kkt.arithmetic import position
+from dre_cvx.kkt.bound import Inequality
+from dre_cvx.kkt.losses import Curve
 from dre_cvx.kkt.rays import checked_ray
-from dre_cvx.losses import KL, Bounded, ChiSquared, EmpiricalLikelihood, Soft, Trimming
+from dre_cvx.losses import KL, Bounded, ChiSquared, EmpiricalLikelihood, Soft
 from tests.kkt.planted import AXES, RADIUS, array, judged
 
 pytestmark = pytest.mark.filterwarnings("ignore::dre_cvx.DataWarning")
@@ -92,23 +96,58 @@ def test_near_a_pole_the_relative_error_is_the_ratios():
     assert found.relative_error == pytest.approx(50**2 / 51 * found.log_ratio_error, rel=1e-3)
 
 
-@pytest.mark.parametrize(("P", "free"), [([[0, 1], [0, -1]], False), ([[0, 0], [0, 0]], True)])
+@pytest.mark.parametrize(("P", "free"), [([[0, 6], [0, 4]], False), ([[0, 5], [0, 5]], True)])
 def test_the_trimming_alone_can_hold_a_coefficient(P, free):
-    problem = dre.TrimmedProblem(P, [[-1, 0], [1, 0]], 0.5, trimming=Soft(1))
-    found = judged(problem, [0, 0])
+    problem = dre.TrimmedProblem(P, [[-1, 5], [1, 5]], 0.5, trimming=Soft(1))
+    found = judged(problem, [3e-7, 3e-7])
     assert found.ok
     assert np.isinf(found.delta_error).tolist() == [False, free]
 
 
-class Huber(Trimming):
-    def expression(self, z):
-        return -cp.huber(cp.pos(0.5 - z), 1) / 2
+def trimmed_by(curve, problem, **changes):
+    return {"sides": [replace(statement_of(problem).sides[0], trimming=curve, **changes)]}
 
 
-def test_rows_on_a_straight_part_of_the_trimming_hold_nothing():
-    P = [[-1, 0], [-1, 0], [1, 0], [1, 0], [9, 1]]
-    problem = dre.TrimmedProblem(P, [[-2, 0], [0.3, 0], [1, 0]], 0.4, trimming=Huber())
-    assert np.isinf(dre.solve(problem).certificate.delta_error).tolist() == [False, True]
+@pytest.mark.parametrize(("last", "is_free"), [(9, True), (-9, True), (0.1, False)])
+def test_only_rows_on_the_bend_of_a_trimming_hold_a_coefficient(last, is_free):
+    """The second column moves two rows in opposite ways. The loss bends within ½ of the threshold."""
+    huber = Curve(lambda s: (s + 0.5).clip(0, 1) ** 2 / 2 + (s - 0.5).clip(0), lambda s: (s + 0.5).clip(0, 1))
+    huber = replace(huber, high=1, is_strict=False, stops=True)
+    P = array([[0.1, 0], [-0.1, 0], [last, 1], [last, -1]])
+    w = huber.slope(-P[:, 0]) / 4
+    P[:, 0] += np.tanh(1) - w @ P[:, 0] / w.sum()
+    problem = dre.TrimmedProblem(P * [1 / 20, 1], [[-1 / 20, 0], [1 / 20, 0]], w.sum(), trimming=Soft(1))
+    found = judged(problem, [20 + 1e-4, 0], **trimmed_by(huber, problem))
+    assert np.isinf(found.delta_error).tolist() == [False, is_free]
+
+
+def test_only_rows_with_a_ratio_hold_a_coefficient():
+    for far, is_free in [(-9, True), (-0.5, False)]:
+        Q = array([[-0.1, 0], [0.1, 0], [far, 1], [far, -1]])
+        ratios = (Q[:, 0] + brentq(lambda c, Q=Q: (Q[:, 0] + c).clip(0).mean() - 1, 0, 9)).clip(0)
+        problem = dre.TrimmedProblem([ratios @ Q / 4], Q, 1, divergence=ChiSquared())
+        assert np.isinf(judged(problem, [1 + 1e-5, 0]).delta_error).tolist() == [False, is_free]
+
+
+def test_a_trimming_need_not_be_symmetric():
+    """Moving the curve and the threshold together leaves the problem as it was."""
+    problem = Planted(KL(), fixed=True).problem
+    side = statement_of(problem).sides[0]
+    moved = Curve(lambda s: side.trimming.value(s - 2), lambda s: side.trimming.slope(s - 2), 0, 1)
+    found = judged(problem, BEST + ERROR, **trimmed_by(moved, problem, t0=side.t0 + 2))
+    assert_allclose(found.delta_error, judged(problem, BEST + ERROR).delta_error, rtol=1e-3)
+
+
+@pytest.mark.parametrize("budget", [1e-3, 0.1])
+def test_a_fixed_threshold_is_allowed_to_move_with_the_normaliser(budget):
+    """By E/m beyond its tangent, which leaves 1/(2 + 200 E Σc/m²) of each square."""
+    planted = Planted(KL(), fixed=True)
+    at = position(statement_of(planted.problem), BEST, 1e-6)
+    (point,), (terms,) = at.points, Inequality(at, [planted.weights], quick=False).sides
+    c = point.side.trimming.curvatures(-point.margins, point.side.masses, terms.own_errors, budget)
+    _, rows = terms.curves(budget)
+    left = 1 / (2 + 200 * budget * c.sum() / planted.weights.sum() ** 2)
+    assert_allclose(rows.T @ rows, left * scatter(point.side.rows, c, point.mean))
 
 
 @pytest.mark.parametrize(
