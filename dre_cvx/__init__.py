@@ -22,21 +22,12 @@ from .errors import (
     TooLargeError,
     UnboundedError,
 )
-from .inference import (
-    Bootstrap,
-    CoefficientTable,
-    Estimate,
-    Sensitivity,
-    TwoSampleTest,
-    balancing_weights,
-    bootstrap,
-    coefficient_table,
-    effect,
-    reweighted_mean,
-    sensitivity,
-    standard_errors,
-    two_sample_test,
-)
+from .inference.coefficients import CoefficientTable, coefficient_table, standard_errors
+from .inference.derivatives import Sensitivity, sensitivity
+from .inference.estimates import Estimate
+from .inference.outcomes import balancing_weights, effect, reweighted_mean
+from .inference.resampling import Bootstrap, bootstrap
+from .inference.two_sample import TwoSampleTest, two_sample_test
 from .kkt import Certificate
 from .penalties import L1, L2, ElasticNet, GroupL1, Penalty
 from .problems import SymmetricProblem, ThresholdProblem, TrimmedProblem, TwoSidedProblem

@@ -6,7 +6,6 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache
-from itertools import islice
 from threading import Lock, RLock
 from typing import Any, TypeVar
 
@@ -70,19 +69,15 @@ def monte_carlo(
 
     `n_jobs=None` follows ``joblib.parallel_config``, which is also how a Dask cluster is chosen.
     """
-    from joblib import delayed
+    from joblib import Parallel, delayed
 
     root = seed if isinstance(seed, np.random.SeedSequence) else np.random.SeedSequence(seed)
     streams = (np.random.SeedSequence(root.entropy, spawn_key=(*root.spawn_key, k)) for k in range(runs))
-    calls = (delayed(_with_warnings)(task, stream, os.getpid()) for stream in streams)
-    results, seen = [], set()
-    for result, caught in with_progress(_in_order(calls, runs, n_jobs), label, total=runs, show=show):
-        results.append(result)
-        for each in caught:
-            if each not in seen:
-                seen.add(each)
-                warn(*each)
-    return results
+    handed_out = with_progress(streams, label, runs, show)  # only a few ahead of the workers
+    found = Parallel(n_jobs)(delayed(_with_warnings)(task, stream, os.getpid()) for stream in handed_out)
+    for warning in dict.fromkeys(each for _, caught in found for each in caught):
+        warn(*warning)
+    return [result for result, _ in found]
 
 
 def _with_warnings(
@@ -94,17 +89,3 @@ def _with_warnings(
     with warnings.catch_warnings(record=True) as caught:
         result = task(np.random.default_rng(stream))
     return result, [(str(each.message), each.category) for each in caught]
-
-
-def _in_order(calls: Iterator[Any], count: int, n_jobs: int | None) -> Iterator[Any]:
-    """Yield results while later calls are still running, so that a progress bar moves."""
-    from joblib import Parallel, effective_n_jobs
-    from joblib.parallel import get_active_backend
-
-    if get_active_backend()[0].supports_return_generator:
-        yield from Parallel(n_jobs, return_as="generator")(calls)
-        return
-    with Parallel(n_jobs) as parallel:  # this back end returns only whole lists, so hand it short ones
-        size = max(4 * effective_n_jobs(n_jobs), min(count // 20, 1000))
-        while batch := list(islice(calls, size)):
-            yield from parallel(batch)

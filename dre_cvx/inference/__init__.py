@@ -1,8 +1,4 @@
 """Uncertainty about a fit."""
 
-from .coefficients import CoefficientTable, coefficient_table, standard_errors
-from .derivatives import Sensitivity, sensitivity
-from .estimates import Estimate
-from .outcomes import balancing_weights, effect, reweighted_mean
-from .resampling import Bootstrap, bootstrap
-from .two_sample import TwoSampleTest, two_sample_test
+from .coefficients import CoefficientTable
+from .resampling import Bootstrap  # pickles of format 0 look it up here

@@ -2,11 +2,10 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, NamedTuple, Unpack
 
 import numpy as np
-from scipy.special import ndtr, stdtr
+from scipy.special import stdtr
 
 from .._utils import Array, Displayed, Frozen, Indices, Table, scatter
 from ..errors import DataWarning, warn
@@ -155,9 +154,8 @@ def coefficient_table(solution: Solution, level: float = 0.95, **survey: Unpack[
     from scipy.stats import false_discovery_control
 
     fit = _Normal(solution, survey, "coefficient_table")
-    names, sampling = solution.problem.feature_names, fit.influence.sampling
-    z = critical_value(level, sampling.freedom)
-    tail = ndtr if sampling.is_plain else partial(stdtr, sampling.freedom)
+    names, freedom = solution.problem.feature_names, fit.influence.sampling.freedom
+    z = critical_value(level, freedom)
     contrasts, notes = np.eye(len(names)), np.full(len(names), "", dtype=object)
     for levels in fit.categories:
         contrasts[levels, levels[0]] -= 1
@@ -166,12 +164,12 @@ def coefficient_table(solution: Solution, level: float = 0.95, **survey: Unpack[
     notes[np.isinf(errors)] = "free"
     tested = (errors > 0) & np.isfinite(errors)
     pvalues, qvalues = np.full((2, len(names)), np.nan)
-    pvalues[tested] = 2 * tail(-np.abs(estimates[tested]) / errors[tested])
+    pvalues[tested] = 2 * stdtr(freedom, -np.abs(estimates[tested]) / errors[tested])
     qvalues[tested] = false_discovery_control(pvalues[tested])
     ends = estimates - z * errors, estimates + z * errors
     cells = np.column_stack([estimates, errors, *ends, pvalues, qvalues]).tolist()
     rows = {name: Coefficient._make([*cells[k], notes[k]]) for k, name in enumerate(names)}
-    return CoefficientTable(rows, level, (*fit.notes, *sampling.notes), tuple(unmatched(solution.groups)))
+    return CoefficientTable(rows, level, tuple(fit.notes), tuple(unmatched(solution.groups)))
 
 
 class _Normal:

@@ -3,7 +3,7 @@
 from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
-from scipy.special import ndtri, stdtrit
+from scipy.special import stdtrit
 
 from .._utils import Displayed, Frozen, Table, as_number
 from ..results import Solution, percent, reweighted
@@ -60,7 +60,7 @@ def tail_share(level: float) -> float:
 
 def critical_value(level: float, freedom: float) -> float:
     """How many standard errors a two-sided interval reaches."""
-    return float(-ndtri(tail_share(level)) if freedom == np.inf else -stdtrit(freedom, tail_share(level)))
+    return float(-stdtrit(freedom, tail_share(level)))
 
 
 def shown(pvalue: float, equals: str = "") -> str:

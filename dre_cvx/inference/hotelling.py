@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from scipy.special import betaincc, fdtrc
+from scipy.special import betainc, fdtrc
 
 from .._utils import Array, SparseRows, scatter, squared_lengths, with_progress
 from ..objective import Sample
@@ -76,7 +76,9 @@ class Hotelling:
     def tail(self, statistics: Any) -> Any:
         """Hotelling's law, which is exact for independent normal rows and tends to χ² for any."""
         rank = np.clip(self.rank, 1, max(self.n - 2, 1))
-        return betaincc(rank / 2, (max(self.n - 1, 2) - rank) / 2, np.clip(statistics / (self.n - 1), 0, 1))
+        return betainc(
+            (max(self.n - 1, 2) - rank) / 2, rank / 2, np.clip(1 - statistics / (self.n - 1), 0, 1)
+        )
 
     @property
     def is_lumpy(self) -> bool:

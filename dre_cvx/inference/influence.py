@@ -59,7 +59,7 @@ class Influence:
         for k, towards in problem.design.unanswered:
             self.moves[1].terms.append((problem.b * (problem.Q[:, k] - problem.q.mean[k]), towards))
         self.root, self.null = self._factored(ridge=not self.undoes_ridge)
-        self.scaled = sampling.scaled(self._factors(0), self._factors(1))
+        self.scaled = replace(sampling, factors=(self._factors(0), self._factors(1)))
 
     def _even_weights(self) -> list[Array]:
         """Where many rows tie, the solver's way of sharing their weight is arbitrary."""
@@ -98,7 +98,7 @@ class Influence:
 
     def _factors(self, sample: int) -> Array:
         """Of its rows' influences. A fit bends towards its heaviest reference rows, which hides their noise."""
-        factors = np.ones(len(rows := self.problem.pair[sample].rows))
+        factors, rows = self.sampling.factors[sample].copy(), self.problem.pair[sample].rows
         if sample == 0 and len(self.sides) == 1:
             return factors
         scores, mass = self.sides[1 - sample], self.weights[1 - sample].sum()

@@ -161,7 +161,7 @@ def _estimate(sides: list[Population], ys: list[Any], sampling: Sampling, title:
                 f"It includes the rows that δ leaves out. For the {percent(whom.solution.kept)} that were kept it "
                 f"would be {other.value:.4g}; if the others are errors, pass population='kept'."
             )
-    said = tuple(dict.fromkeys([*notes, *found.doubts, *found.notes, *sampling.notes]))
+    said = tuple(dict.fromkeys([*notes, *found.doubts, *found.notes]))
     lead = tuple(line for each in sides for line in unmatched(each.solution.groups, each.side))
     lost = float(np.average([side.solution.unmatched for side in sides], weights=sizes))
     error = found.error(sampling)
@@ -178,7 +178,7 @@ def _mean(sides: list[Population], ys: list[Any], sampling: Sampling) -> Mean:
         for part in whom.parts:
             means.append(part_mean(part, y_p, y_q, within := own.take(part.rows), whom.is_whole))
             shares.append(share * part.share)
-            sizes.append(within.totals(part.p.masses, 0 * part.q.masses))
+            sizes.append(within.total(0, part.p.masses))
     values, totals, allowances, notes, doubts = zip(*means, strict=True)
     value = float(np.dot(shares, values))
     moves = shares @ (np.array(totals) + (np.array(values) - value)[:, None] * sizes)

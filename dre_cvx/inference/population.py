@@ -79,13 +79,9 @@ def population_of(solution: Solution, whom: str | None, caller: str) -> Populati
     if whom != "matched" and not automatic:
         return Population(solution, [_fitted(1.0, _ALL, solution)], is_whole=False)
     if not isinstance(problem, TrimmedProblem):
-        raise ValueError(
-            f"population='matched' needs a TrimmedProblem's solution, not a {type(problem).__name__}'s."
-        )
+        raise ValueError(f"population='matched' needs a TrimmedProblem, not a {type(problem).__name__}.")
     bulk, ridge, fit = _bulk(solution), solution.decisions.ridge, solution
-    trims = (
-        whom == "kept" and solution.trimmed[bulk.a > 0].any()
-    )  # then the noise in the threshold counts too
+    trims = whom == "kept" and solution.trimmed[bulk.a > 0].any()  # then the threshold's noise counts too
     if trims and ridge:
         bulk = bulk.reweighted(solution.weights * (bulk.a > 0), bulk.b)
     if ridge or not (trims or (problem.nu == 1 and np.array_equal(bulk.a > 0, problem.a > 0))):

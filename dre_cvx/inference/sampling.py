@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Self, TypedDict
 import numpy as np
 from scipy import sparse
 
-from .._utils import Array, Indices, SparseRows, counted, joined, quoted, scatter
+from .._utils import Array, Indices, SparseRows, joined, quoted, scatter
 from ..tables import Samples, read_beside
 
 
@@ -21,6 +21,13 @@ class Survey(TypedDict, total=False):
     clusters_q: Any
     strata_p: Any
     strata_q: Any
+
+
+def labels(survey: Survey) -> list[Any]:
+    """What was given for each keyword, in their order."""
+    if unknown := survey.keys() - Survey.__annotations__:
+        raise TypeError(f"The keyword {quoted(sorted(unknown))} is not known; check its spelling.")
+    return [survey.get(keyword) for keyword in Survey.__annotations__]
 
 
 class Moves(NamedTuple):
@@ -34,7 +41,8 @@ class Moves(NamedTuple):
 
 @dataclass(frozen=True)
 class Sampling:
-    members: tuple[Any, ...]  # for each sample, a sparse matrix that marks each row's unit
+    units: tuple[Indices, ...]  # for each sample, each row's unit
+    factors: tuple[Array, ...]  # and the factor of its influence; 0 if it was not drawn
     sizes: Array  # how many draws each unit stands for: 1, or a row's count
     strata: Indices  # of each unit
     freedom: float = np.inf  # the units less the strata, if the user stated any
@@ -42,9 +50,7 @@ class Sampling:
     @classmethod
     def of(cls, samples: Samples, survey: Survey) -> Self:
         """A cluster is known by its label and its stratum's. One that both samples have ties them together."""
-        if unknown := survey.keys() - Survey.__annotations__:
-            raise TypeError(f"The keyword {quoted(sorted(unknown))} is not known; check its spelling.")
-        clusters, strata = ([survey.get(f"{kind}_{k}") for k in "pq"] for kind in ("clusters", "strata"))
+        clusters, strata = labels(survey)[:2], labels(survey)[2:]
         p, q = samples.given
         counts = np.append(p.counts * (not samples.design.exact_target), q.counts)
         live, n_p = np.flatnonzero(counts), len(p.rows)
@@ -56,39 +62,34 @@ class Sampling:
             keys = np.where(cluster < 0, -1 - units, cluster * len(names) + stratum + 1)
             _, first, units = np.unique(keys, return_index=True, return_inverse=True)
             apart = not np.isin(units[~in_q], units[in_q]).any()
-            labels, layers = np.unique((2 * stratum + (in_q & apart))[first], return_inverse=True)
+            found, layers = np.unique((2 * stratum + (in_q & apart))[first], return_inverse=True)
             sizes = np.where(cluster < 0, sizes, 1.0)[first]
-            if lone := [names[k] for k in labels[np.bincount(layers, sizes) < 2] // 2]:
+            if lone := [names[k] for k in found[np.bincount(layers, sizes) < 2] // 2]:
                 where = "A sample" if None in lone else f"The stratum {quoted(lone)}"
                 raise ValueError(f"{where} has only one cluster or row, and needs two for a variance.")
             held = (np.unique(units[in_q == k]) for k in stated)
             freedom = min(sizes[own].sum() - len(np.unique(layers[own])) for own in held)
-        members = sparse.csr_array((np.ones(len(live)), (live, units)), (len(counts), len(sizes)))
-        return cls((members[:n_p], members[n_p:]), sizes, layers, freedom)
+        of_rows, is_drawn = np.bincount(live, units, len(counts)).astype(np.intp), np.sign(counts)
+        return cls((of_rows[:n_p], of_rows[n_p:]), (is_drawn[:n_p], is_drawn[n_p:]), sizes, layers, freedom)
 
     @property
     def is_plain(self) -> bool:
         return self.freedom == np.inf
 
-    @property
-    def notes(self) -> list[str]:
-        said = f"The noise allows for clusters and strata, with {counted(self.freedom, 'degree')} of freedom."
-        return [] if self.is_plain else [said]
-
     def take(self, rows: Any) -> Self:
         """For estimates from just these rows of each sample. The other units still count, with no influence."""
-        return replace(self, members=(self.members[0][rows[0]], self.members[1][rows[1]]))
+        units, factors = ((p[rows[0]], q[rows[1]]) for p, q in (self.units, self.factors))
+        return replace(self, units=units, factors=factors)
 
     def reversed(self) -> Self:
-        return replace(self, members=self.members[::-1])
+        return replace(self, units=self.units[::-1], factors=self.factors[::-1])
 
-    def scaled(self, p: Array, q: Array) -> Self:
-        """With each row's influence multiplied by a factor."""
-        return replace(self, members=(self.members[0] * p[:, None], self.members[1] * q[:, None]))
+    def total(self, sample: int, influences: Array) -> Array:
+        """Each unit's influence, from those of a sample's rows."""
+        return np.asarray(np.bincount(self.units[sample], self.factors[sample] * influences, len(self.sizes)))
 
     def totals(self, p: Array, q: Array) -> Array:
-        """Each unit's influence, from those of the rows."""
-        return p @ self.members[0] + q @ self.members[1]
+        return self.total(0, p) + self.total(1, q)
 
     def variance(self, totals: Array) -> float:
         return max(float(self._scatter(totals[:, None])[0, 0]), 0)
@@ -102,23 +103,21 @@ class Sampling:
         totals, axes = self._factored(moves)
         return axes.T @ self._scatter(totals) @ axes
 
-    def _factored(self, moves: list[Moves]) -> tuple[Array, Any]:
+    def _factored(self, moves: list[Moves]) -> tuple[Array, Array]:
         """The units' influences as a product, totals·axes, so that sparse rows stay sparse."""
-        pairs = [(self.members[own.sample].T, own) for own in moves]
-        parts = [(adding * own.slope) @ getattr(own.rows, "csr", own.rows) for adding, own in pairs]
-        if sparse.issparse(rows := sum(parts[1:], parts[0])):
-            rows = SparseRows(rows, np.inf)
-        amounts = np.column_stack([adding @ amounts for adding, own in pairs for amounts, _ in own.terms])
-        vectors = sparse.csr_array(np.array([vector for own in moves for _, vector in own.terms]))
-        return joined([rows, amounts], axis=1), sparse.vstack([sparse.eye_array(rows.shape[1]), vectors])
+        rows = joined([own.rows for own in moves], axis=0)
+        units = np.concatenate([self.units[own.sample] for own in moves])
+        slopes = np.concatenate([self.factors[own.sample] * own.slope for own in moves])
+        amounts = [self.total(own.sample, amounts) for own in moves for amounts, _ in own.terms]
+        totals = joined([_added(rows, slopes, units, len(self.sizes)), np.transpose(amounts)], axis=1)
+        return totals, np.vstack([np.eye(rows.shape[1]), *(v for own in moves for _, v in own.terms)])
 
     def _scatter(self, totals: Any) -> Array:
         """Σ_h n_h/(n_h − 1) Σ_u (t_u − t̄_h)(t_u − t̄_h)ᵀ. Plain rows' influences need no centring."""
         origin, sizes = np.zeros(totals.shape[1]), np.bincount(self.strata, self.sizes)
         if self.is_plain:
             return scatter(totals, 1 / self.sizes, origin)
-        adding = sparse.csr_array((np.ones(len(totals)), (self.strata, np.arange(len(totals)))))
-        sums = totals.like(adding @ totals.csr) if isinstance(totals, SparseRows) else adding @ totals
+        sums = _added(totals, np.ones(len(totals)), self.strata, len(sizes))
         squares = scatter(totals, (sizes / (sizes - 1))[self.strata] / self.sizes, origin)
         return squares - scatter(sums, 1 / (sizes - 1), origin)
 
@@ -129,7 +128,13 @@ class Sampling:
             chances = self.sizes[units] / (size := self.sizes[units].sum())
             draws = int(size) - (not self.is_plain)
             times[units] = rng.multinomial(draws, chances) / (draws * chances)
-        return [1 + each @ (times - 1) for each in self.members]
+        return [np.where(self.factors[k], times[self.units[k]], 1) for k in (0, 1)]
+
+
+def _added(rows: Array, weights: Array, groups: Indices, count: int) -> Array:
+    """The weighted sum of the rows in each of so many groups."""
+    adding = sparse.csc_array((weights, groups, np.arange(len(rows) + 1)), (count, len(rows)))
+    return rows.like(adding @ rows.csr) if isinstance(rows, SparseRows) else adding @ rows
 
 
 def _codes(samples: Samples, given: Any, kind: str, live: Indices) -> tuple[list[Any], Indices]:
@@ -138,9 +143,9 @@ def _codes(samples: Samples, given: Any, kind: str, live: Indices) -> tuple[list
 
     if given[0] is not None and samples.design.exact_target:
         raise ValueError(f"Margins have no rows, so {kind}_p does not apply to them.")
-    labels = [np.full(len(each.rows), None) for each in samples.pair]
+    spelt = [np.full(len(each.rows), None) for each in samples.pair]
     for k in (k for k in (0, 1) if given[k] is not None):
         column = read_beside(given[k], samples, k, f"{kind}_{'pq'[k]}", samples.given[k].masses > 0)
-        labels[k] = column.spelt(sorted(set(labels[0]) - {None}))
-    codes, names = pd.factorize(np.concatenate(labels)[live], sort=True)
+        spelt[k] = column.spelt(sorted(set(spelt[0]) - {None}))
+    codes, names = pd.factorize(np.concatenate(spelt)[live], sort=True)
     return [*names, None], codes

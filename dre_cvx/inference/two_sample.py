@@ -15,7 +15,7 @@ from ..tables import WHICH_WEIGHTS, Reading, Samples, as_names, expanded, read_s
 from .changes import Change, in_means, in_the_rest
 from .estimates import Divergence, divergence, shown
 from .hotelling import holm
-from .sampling import Sampling, Survey
+from .sampling import Sampling, Survey, labels
 
 _MEANS = 0.7  # of the level; the other kinds of change share the rest
 _LEVEL = 0.05  # for a change to be listed
@@ -142,7 +142,7 @@ def two_sample_test(
     if isinstance(X_p, Margins) or isinstance(X_q, Margins):
         raise TypeError("two_sample_test needs rows. For margins, use dre.coefficient_table on their fit.")
     rng = np.random.default_rng(as_count(seed, "seed", least=0))
-    ignore = [*as_names(ignore), *(name for name in survey.values() if isinstance(name, str))]
+    ignore = [*as_names(ignore), *(name for name in labels(survey) if isinstance(name, str))]
     reading = Reading(allow_missing=True, counted=frequency_weights, blind=True, ignore=ignore)
     samples = read_samples(X_p, X_q, features, sample_weight_p, sample_weight_q, reading)
     require_no_identifier(samples)
@@ -155,34 +155,26 @@ def two_sample_test(
     others = list(in_the_rest(bulk, sampling))
     share = _MEANS if others else 1.0
     adjusted = holm(np.array([change.pvalue for change in others])) / (1 - _MEANS)
-    others = [change._replace(pvalue=min(float(p), 1)) for change, p in zip(others, adjusted, strict=True)]
-    changes = [*(change._replace(pvalue=min(change.pvalue / share, 1)) for change in of_means), *others]
+    others = [change._replace(pvalue=min(float(p), 1.0)) for change, p in zip(others, adjusted, strict=True)]
+    changes = [*(change._replace(pvalue=min(change.pvalue / share, 1.0)) for change in of_means), *others]
     columns: dict[str, float] = {}
     for change in changes:
-        columns[change.column] = min(change.pvalue, columns.get(change.column, 1))
-    pvalue = min([bulk_pvalue / share, 1, *(change.pvalue for change in others)])
+        columns[change.column] = min(change.pvalue, columns.get(change.column, 1.0))
+    changes.sort(key=lambda change: change.pvalue)
+    pvalue = min([bulk_pvalue / share, 1.0, *(change.pvalue for change in others)])
 
     request = Request(features=features, seed=seed)
     size, lead = _divergence(samples.without(*after_levels(samples, far)), request, sampling)
-    return TwoSampleTest(
-        statistic,
-        float(pvalue),
-        columns,
-        size,
-        method,
-        (*on_tables(samples), *on_left_out(samples.support), *sampling.notes),
-        bulk_pvalue,
-        tuple(sorted(changes, key=lambda change: change.pvalue)),
-        tuple(lead),
-    )
+    notes = (*on_tables(samples), *on_left_out(samples.support))
+    return TwoSampleTest(statistic, pvalue, columns, size, method, notes, bulk_pvalue, tuple(changes), lead)
 
 
-def _divergence(bulk: Samples, request: Request, sampling: Sampling) -> tuple[Divergence, list[str]]:
+def _divergence(bulk: Samples, request: Request, sampling: Sampling) -> tuple[Divergence, tuple[str, ...]]:
     """That of the fit which `fit` would choose, and the sentence on any unmatched share."""
     try:
         choice = choose(bulk, request)
     except DREError:
         reason = "No ratio could be fitted; dre.fit says why."
-        return Divergence(np.nan, np.nan, (reason,), "KL divergence", 0, 0), []
+        return Divergence(np.nan, np.nan, (reason,), "KL divergence", 0, 0), ()
     solution = replace(cast(Solution, choice.fit), decisions=with_groups(choice, bulk))
-    return divergence(solution, sampling), unmatched(solution.groups)
+    return divergence(solution, sampling), tuple(unmatched(solution.groups))

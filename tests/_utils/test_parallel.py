@@ -34,8 +34,7 @@ def test_every_back_end_gives_the_same_values(backend):
         assert monte_carlo(draw, 21, 0) == expected
 
 
-@pytest.mark.parametrize("streams", [True, False])
-def test_progress_is_reported_before_the_last_run_starts(monkeypatch, streams):
+def test_progress_is_reported_before_the_last_run_starts(monkeypatch):
     started, seen = [], []
 
     def bar(results, label, total, show):
@@ -44,7 +43,6 @@ def test_progress_is_reported_before_the_last_run_starts(monkeypatch, streams):
             yield result
 
     monkeypatch.setattr(parallel, "with_progress", bar)
-    monkeypatch.setattr(joblib.parallel.SequentialBackend, "supports_return_generator", streams)
     with joblib.parallel_config(backend="sequential"):
         monte_carlo(started.append, 40, 0)
     assert len(seen) == 40

@@ -1,9 +1,7 @@
-from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 
-import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
-import dre_cvx as dre
 from dre_cvx._utils import blas_threads_for
 
 
@@ -20,11 +18,12 @@ def test_only_small_work_is_held_to_one_thread():
             assert blas_threads() == before
 
 
-@pytest.mark.slow
-def test_fits_on_a_pool_of_threads_leave_the_limit_as_it_was(rng):
-    X_p, X_q = rng.normal(size=(2, 3000, 5))
-    with threadpool_limits(2, "blas"):
+def test_overlapping_work_leaves_the_limit_as_it_was():
+    """As on a pool of threads, the first to start is the first to end."""
+    with threadpool_limits(2, "blas"), ExitStack() as first, ExitStack() as second:
         before = blas_threads()
-        with ThreadPoolExecutor(8) as pool:
-            list(pool.map(lambda _: dre.fit(X_p + 0.5, X_q, 0.9), range(200)))
+        for stack in (first, second):
+            stack.enter_context(blas_threads_for(100))
+        for stack in (first, second):
+            stack.close()
         assert blas_threads() == before

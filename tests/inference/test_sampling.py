@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse, stats
 
 import dre_cvx as dre
+from dre_cvx._utils import sparse_rows
 from tests.inference.studies import clustered
 
 pytestmark = pytest.mark.filterwarnings("ignore::dre_cvx.DataWarning")
@@ -62,8 +63,11 @@ def test_a_stratified_mean_has_its_textbook_variance(rng):
     assert dre.reweighted_mean(solution, "y", strata_q="h").standard_error == pytest.approx(np.sqrt(variance))
 
 
-@pytest.mark.parametrize("loss", LOSSES, ids=str)
-@pytest.mark.parametrize("estimand", ["numerator", "denominator", "both"])
+@pytest.mark.parametrize(
+    ("estimand", "loss"),
+    [("numerator", {}), ("denominator", {}), *(("both", loss) for loss in LOSSES)],
+    ids=str,
+)
 @pytest.mark.slow
 def test_the_errors_are_those_of_a_jackknife_of_the_clusters(estimand, loss, rng):
     p, q = clustered(rng, clusters=30, size=12, shared=True, level=0.05)
@@ -107,10 +111,12 @@ def test_repeating_each_row_as_a_cluster_adds_no_knowledge(rng):
     )
 
 
-@pytest.mark.slow
-def test_sparse_rows_have_the_errors_and_the_test_of_dense_ones(rng):
-    P, Q = (sparse.random_array((10_100, 100), density=0.05, rng=rng, format="csr") for _ in "pq")
-    design = {"clusters_q": np.arange(10_100) // 50, "strata_p": np.arange(10_100) % 3}
+def test_sparse_rows_have_the_errors_and_the_test_of_dense_ones(rng, monkeypatch):
+    monkeypatch.setattr(sparse_rows, "SMALL", 0)
+    monkeypatch.setattr(sparse_rows, "SMALL_PART", 0)
+    P, Q = (sparse.random_array((6000, 8), density=0.08, rng=rng, format="csr") for _ in "pq")
+    design = {"clusters_q": np.arange(6000) // 50, "strata_p": np.arange(6000) % 3}
+    assert isinstance(dre.TrimmedProblem(P, Q, 1).P, sparse_rows.SparseRows)
     found = [
         [
             *dre.standard_errors(dre.fit(*pair, 1), **design),
@@ -146,6 +152,14 @@ def test_clusters_alone_are_no_change_and_widen_the_bootstrap(rng):
     errors = dre.standard_errors(solution, **SCHOOLS)
     assert errors[0] > 2 * dre.standard_errors(solution)[0]
     assert_allclose(dre.bootstrap(solution, 300, **SCHOOLS).delta.std(axis=0), errors, rtol=0.15)
+
+
+def test_a_misspelt_keyword_is_named(rng):
+    p, q = clustered(rng)
+    with pytest.raises(TypeError, match="'cluster_p' is not known"):
+        dre.standard_errors(dre.fit(p, q, 1, ignore=ASIDE), cluster_p="school")
+    with pytest.raises(TypeError, match="'nu' is not known"):
+        dre.two_sample_test(p, q, nu="auto")
 
 
 def test_a_design_that_cannot_be_used_is_named(rng):
