@@ -125,6 +125,15 @@ def test_the_drift_covers_the_intercepts_move_and_little_more(name, size, rng):
         assert drift >= max(shifts) + moves.max() - 1e-14
 
 
+@pytest.mark.parametrize("loss", [Bounded(0, 1.1), Bounded(0.9, 9)], ids=["concave", "convex"])
+def test_the_drift_is_the_larger_of_the_two_ways(loss):
+    found, moves = curve_of(loss, 1), np.array([0.5, 0, 0.5, 0, 0, 0])
+    points = found.tilt(POINTS / 20, MASSES)[2]
+    up, down = (abs(found.tilt(points + sign * moves, MASSES)[1]) for sign in (1, -1))
+    assert abs(up - down) > 0.01
+    assert found.drift(points, MASSES, moves, 0) == pytest.approx(max(up, down))
+
+
 def test_near_a_pole_the_error_is_that_of_the_ratio():
     errors = curve("empirical likelihood").in_ratio(np.array([-5, 0.999]), np.full(2, 1e-8))
     assert_allclose(errors, [1e-8, 1e-8 * 1000**2 / 1001], rtol=1e-4)

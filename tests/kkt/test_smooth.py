@@ -32,6 +32,15 @@ def scatter(rows, weights, centre=None):
     return rows.T * weights @ rows
 
 
+def trimmed_by(curve, problem, **changes):
+    return {"sides": [replace(statement_of(problem).sides[0], trimming=curve, **changes)]}
+
+
+def moved_by_two(problem):
+    curve = statement_of(problem).sides[0].trimming
+    return Curve(lambda s: curve.value(s - 2), lambda s: curve.slope(s - 2), 0, 1)
+
+
 class Planted:
     """Soft trimming at a threshold of 0.3, with the numerator moved until `BEST` is stationary."""
 
@@ -86,6 +95,8 @@ def test_the_rounding_of_a_narrow_trimming_is_paid_for():
     """A row on the threshold, where ψ″ is 1/4w, costs its mass times 2η²/4w for a first rung η = 1e-10."""
     problem = dre.TrimmedProblem([0, 0], [-1, 1], 0.5, trimming=Soft(1e-6))
     assert judged(problem, [0]).gap == pytest.approx(RADIUS**2 * 2e-20 / 4e-6, rel=1e-2, abs=0)
+    found = judged(problem, [0], **trimmed_by(moved_by_two(problem), problem))  # there the rung is 3e-10
+    assert found.gap == pytest.approx(RADIUS**2 * 18e-20 / 4e-6, rel=1e-2, abs=0)
 
 
 def test_near_a_pole_the_relative_error_is_the_ratios():
@@ -102,10 +113,6 @@ def test_the_trimming_alone_can_hold_a_coefficient(P, free):
     found = judged(problem, [3e-7, 3e-7])
     assert found.ok
     assert np.isinf(found.delta_error).tolist() == [False, free]
-
-
-def trimmed_by(curve, problem, **changes):
-    return {"sides": [replace(statement_of(problem).sides[0], trimming=curve, **changes)]}
 
 
 @pytest.mark.parametrize(("last", "is_free"), [(9, True), (-9, True), (0.1, False)])
@@ -132,9 +139,7 @@ def test_only_rows_with_a_ratio_hold_a_coefficient():
 def test_a_trimming_need_not_be_symmetric():
     """Moving the curve and the threshold together leaves the problem as it was."""
     problem = Planted(KL(), fixed=True).problem
-    side = statement_of(problem).sides[0]
-    moved = Curve(lambda s: side.trimming.value(s - 2), lambda s: side.trimming.slope(s - 2), 0, 1)
-    found = judged(problem, BEST + ERROR, **trimmed_by(moved, problem, t0=side.t0 + 2))
+    found = judged(problem, BEST + ERROR, **trimmed_by(moved_by_two(problem), problem, t0=problem.t0 + 2))
     assert_allclose(found.delta_error, judged(problem, BEST + ERROR).delta_error, rtol=1e-3)
 
 
