@@ -78,16 +78,18 @@ def figure_faults(figure):
         faults.append("a title runs into its neighbour")
     engine = figure.get_layout_engine()
     figure.set_layout_engine("none")  # or the axes would grow into the room that a legend leaves
-    for legend in legends:
-        name, box = legend.texts[0].get_text(), legend.get_window_extent().padded(-4)
+    boxes = [legend.get_window_extent().padded(-4) for legend in legends]
+    plt.setp(legends, visible=False)
+    if legends:
+        figure.canvas.draw()
+    for legend, box in zip(legends, boxes, strict=True):
+        name = legend.texts[0].get_text()
         if legend.texts[0].get_fontsize() * figure.dpi / 72 < _LEAST_TEXT:
             faults.append(f"the legend with {name!r} is too small")
-        legend.set_visible(False)
-        figure.canvas.draw()
         (left, bottom), (right, top) = box.get_points().clip(0).astype(int)
         beneath = np.asarray(figure.canvas.buffer_rgba())[::-1][bottom:top, left:right]
-        if beneath.size and np.ptp(beneath, axis=(0, 1)).any():
+        if box.count_overlaps(boxes) > 1 or (beneath.size and np.ptp(beneath, axis=(0, 1)).any()):
             faults.append(f"the legend with {name!r} covers something")
-        legend.set_visible(True)
+    plt.setp(legends, visible=True)
     figure.set_layout_engine(engine)
     return faults

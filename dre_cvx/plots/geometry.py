@@ -13,7 +13,7 @@ from ..results import Solution
 from ..solving import certified
 from .style import FIT, GREY, TRIMMED, TRUTH, axes, finished, literal
 
-_POINTS, _MOST_ROWS, _MOST_STEPS = 81, 100, 12
+_POINTS, _MOST_ROWS, _MOST_STEPS = 61, 100, 12
 _ARROW = {"arrowstyle": "->", "connectionstyle": "arc3,rad=0.2", "lw": 1.5}
 
 

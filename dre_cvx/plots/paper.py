@@ -188,10 +188,10 @@ def markov_change(*, n: int = 500, seed: int = 0, ax: Axes | None = None) -> Axe
     """
     data, lam = datasets.markov_network(n=n, seed=seed), 0.7 * np.log(20) / np.sqrt(n)
     ax = edges(_fit(data, data.nu, L1(lam)), ax=axes(ax, SIZE))
-    i, j = (nodes[data.delta != 0] for nodes in np.triu_indices(20))
-    ax.plot(j, i, "o", color=TRUTH, fillstyle="none", markersize=9, label="true change, δ* = −0.45")
+    pairs = np.array(np.triu_indices(20))[:, data.delta != 0]
+    ax.plot(*np.hstack([pairs[::-1], pairs]), "o", color=TRUTH, mfc="none", label="true change, δ* = −0.45")
     ax.set_title(f"Change in a Markov network, ν = {data.nu:.3f}, λ = {lam:.3f}")
-    return finished(ax, xlabel="node j", ylabel="node i")
+    return finished(ax, legend={"borderaxespad": 4.7}, xlabel="node j", ylabel="node i")
 
 
 def markov_roc(*, n: int = 500, seed: int = 0, ax: Axes | None = None) -> Axes:

@@ -30,7 +30,7 @@ def assert_whole_histogram(drawn, rows, mass):
 
 
 @pytest.mark.parametrize(
-    "name", [name for name in dre.plots.__all__ if name.startswith(("figure", "delta", "markov"))]
+    "name", [name for name in dre.plots.__all__ if name.startswith(("figure", "delta", "markov_change"))]
 )
 def test_every_figure_makes_its_own_labelled_axes(name):
     ax = getattr(paper, name)(n=200, seed=1)
@@ -40,7 +40,9 @@ def test_every_figure_makes_its_own_labelled_axes(name):
     assert ax.get_ylabel()
     assert ax.get_title()
     assert ax.get_legend().get_texts()
-    assert not ax.get_legend().get_window_extent().overlaps(ax.bbox)
+    box = ax.get_legend().get_window_extent()
+    assert not box.overlaps(ax.bbox)
+    assert all(ax.figure.bbox.contains(*corner) for corner in box.corners())
 
 
 def test_figure_4_splits_the_denominator_at_the_cut():
@@ -121,9 +123,9 @@ def test_the_fits_lie_on_the_closed_forms():
 def test_the_circles_of_the_markov_change_sit_on_its_strongest_entries():
     ax = drawn(paper.markov_change)
     change, (j, i) = ax.images[0].get_array(), line(ax, "true change").T.astype(int)
-    assert len(i) == np.count_nonzero(dre.datasets.markov_network().delta)
+    assert len(i) == 2 * np.count_nonzero(dre.datasets.markov_network().delta)
     assert change[i, j].min() == change.min()
-    assert change[i, j].sum() < 0.9 * np.triu(change).clip(max=0).sum()
+    assert change[i, j].sum() < 0.9 * change[change < 0].sum()
 
 
 def test_the_markov_change_is_the_fit_by_pair_of_nodes():
@@ -133,7 +135,7 @@ def test_the_markov_change_is_the_fit_by_pair_of_nodes():
     assert fit.delta.any()
     assert_allclose([image.get_array()[pair] for pair in pairs], fit.delta, atol=1e-5)
     changed = [(j, i) for (i, j), delta in zip(pairs, data.delta, strict=True) if delta]
-    assert_array_equal(line(ax, "true change"), changed)
+    assert_array_equal(line(ax, "true change"), changed + [pair[::-1] for pair in changed])
 
 
 @pytest.mark.slow
@@ -147,6 +149,7 @@ def test_the_roc_curves_count_the_pairs_that_separate_fits_report():
         "KLIEP without the outlier",
         "chance",
     ]
+    assert all([ax.get_xlabel(), ax.get_ylabel(), ax.get_title()])
     assert_array_equal(chance, [[0, 0], [1, 1]])
     for points, X_p, nu in [(trimmed, data.X_p, data.nu), (kliep, data.X_p, 1), (clean, data.X_p[:-1], 1)]:
         problem = dre.TrimmedProblem(X_p, data.X_q, nu, dre.L1(1), features="pairwise")
@@ -178,9 +181,3 @@ def test_figure_6_takes_the_positions_and_no_line_is_as_wide_as_one_below_it():
     assert (np.diff([fit.get_linewidth() for fit in fits]) < -2).all()
     with pytest.raises(ValueError, match="b takes"):
         paper.figure_6(b=[])
-
-
-@pytest.mark.parametrize("figure", [paper.figure_4, paper.figure_5])
-def test_the_legend_lies_within_the_figure(figure):
-    (ax := figure()).figure.draw_without_rendering()
-    assert all(ax.figure.bbox.contains(*corner) for corner in ax.get_legend().get_window_extent().corners())

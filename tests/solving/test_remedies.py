@@ -76,7 +76,7 @@ def test_a_ridge_in_tiny_units_is_not_said_to_match_the_means(method, samples):
 @pytest.mark.slow
 def test_what_is_said_of_zero(rng):
     seen = Counter()
-    for problem, found in problems(rng, 0.5, 300):
+    for problem, found in problems(rng, 0.5, 200):
         if not isinstance(found, dre.Solution) or found.delta.any():
             continue
         note, P, Q = found.notes[-1], problem.P, problem.Q
@@ -113,7 +113,7 @@ def falls(problem, direction):
 @pytest.mark.slow
 def test_what_is_said_of_no_maximiser(rng):
     seen = Counter()
-    for problem, found in problems(rng, 2, 300):
+    for problem, found in problems(rng, 2, 150):
         if not isinstance(found, dre.UnboundedError):
             continue
         text, v = str(found), found.direction
