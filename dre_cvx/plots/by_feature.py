@@ -12,7 +12,7 @@ from .._utils import SD_PER_MAD, Array, counted, spaced_rows
 from ..inference import CoefficientTable
 from ..problems import Problem
 from ..results import ModelSolution, Solution
-from .layers import as_fit
+from .layers import as_fit, checked
 from .style import ABOVE, DENOMINATOR, FIT, GREY, NUMERATOR, TRIMMED, TRIMMED_Q, axes, finished, literal
 
 _MOST_FEATURES, _MOST_COLUMNS, _MOST_POINTS = 40, 12, 500
@@ -53,8 +53,7 @@ def coefficients(table: CoefficientTable, *, ax: Axes | None = None) -> Axes:
     >>> dre.plots.coefficients(table).get_yticklabels()[0].get_text()
     'x0'
     """
-    if not isinstance(table, CoefficientTable):
-        raise TypeError("plots.coefficients takes the result of dre.coefficient_table(solution).")
+    checked(table, CoefficientTable, "dre.coefficient_table(solution)")
     tested = [name for name, row in table.items() if np.isfinite(row.pvalue)]
     names = sorted(tested, key=lambda name: table[name].pvalue)[:_MOST_FEATURES]
     labels, risk = [f"{name} {table[name].note}".strip() for name in names], 1 - table.level
@@ -102,7 +101,7 @@ def set_aside(solution: Solution, *, ax: Axes | None = None) -> Axes:
     >>> dre.plots.set_aside(dre.fit([0, 1, 1, 1, 50], [0, 1], nu=0.8)).get_yticklabels()[0].get_text()
     'x0 (1 row)'
     """
-    problem, rows = solution.problem, [row for row in solution.set_aside if row.column]
+    problem, rows = checked(solution).problem, [row for row in solution.set_aside if row.column]
     columns = Counter(row.column for row in rows).most_common(_MOST_COLUMNS)
     ax, labels = axes(ax, (6.4, 1.6 + 0.6 * max(len(columns), 1))), []
     masses = problem.a * ~solution.trimmed, problem.b * ~solution.trimmed_q

@@ -18,6 +18,7 @@ from ..problems import Problem, TrimmedProblem
 from ..results import SYMBOLS, Grid, Path, Solution
 from ..solving import certified
 from ..tuning import MISFIT_LIMIT
+from .layers import checked
 from .style import ABOVE, BESIDE, CYCLE, FIT, GREY, TRIMMED, TRUTH, axes, finished, literal
 
 _NEAR = 1e-3  # in ν: the last digit shown
@@ -35,7 +36,7 @@ def nu_curve(solution: Solution, *, ax: Axes | None = None) -> Axes:
     >>> dre.plots.nu_curve(dre.fit(data.X_p, data.X_q, nu="auto")).get_xlabel()
     'ν: the share kept'
     """
-    if (curve := solution.nu_curve) is None:
+    if (curve := checked(solution).nu_curve) is None:
         raise ValueError("This solution has no ν curve; it comes from dre.fit(..., nu='auto').")
     ax = axes(ax)
     ax.plot(curve.nu, curve.misfit, color=FIT)
@@ -60,7 +61,7 @@ def cv_curve(solution: Solution, *, ax: Axes | None = None) -> Axes:
     >>> dre.plots.cv_curve(dre.fit(data.X_p, data.X_q, 0.8, dre.L1("auto"))).get_xlabel()
     'λ'
     """
-    if (curve := solution.cv_curve) is None:
+    if (curve := checked(solution).cv_curve) is None:
         raise ValueError("This solution has no such curve; it comes from a penalty such as dre.L2('auto').")
     ax, several = axes(ax), len(curve.features) > 1
     for label, lam, score, colour in zip(curve.features, curve.lam, curve.score, cycle(CYCLE)):
@@ -85,8 +86,7 @@ def path(result: Path, *, ax: Axes | None = None) -> Axes:
     >>> dre.plots.path(dre.path(dre.TrimmedProblem([0, 1, 1, 1, 5], [0, 1], nu=1), nu=[0.7, 0.8])).get_ylabel()
     'δ'
     """
-    if not isinstance(result, Path):
-        raise TypeError("plots.path takes the result of dre.path, such as dre.path(solution.problem).")
+    checked(result, Path, "dre.path(problem)")
     ax, order = axes(ax), np.argsort(result.values)
     values, delta = result.values[order], result.delta[order]
     sizes = np.abs(np.nan_to_num(delta)).mean(axis=0)
@@ -110,8 +110,7 @@ def grid(result: Grid, *, ax: Axes | None = None) -> Axes:
     >>> dre.plots.grid(dre.grid(problem, nu=[1, 0.8], lam=[0.01, 1])).get_xlabel()
     'λ'
     """
-    if not isinstance(result, Grid):
-        raise TypeError("plots.grid takes the result of dre.grid, such as dre.grid(solution.problem).")
+    checked(result, Grid, "dre.grid(problem)")
     ax, (lam, values) = axes(ax), np.meshgrid(result.lam, result.values)
     sizes = np.linalg.norm(result.delta, axis=2)
     if (fitted := sizes > 0).any():

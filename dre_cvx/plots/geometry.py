@@ -11,6 +11,7 @@ from .._utils import Array
 from ..objective import Scores
 from ..results import Solution
 from ..solving import certified
+from .layers import checked
 from .style import FIT, GREY, TRIMMED, TRUTH, axes, finished, literal
 
 _POINTS, _MOST_ROWS, _MOST_STEPS = 61, 100, 12
@@ -28,7 +29,7 @@ def surface(solution: Solution, *, ax: Axes | None = None) -> Axes:
     >>> dre.plots.surface(dre.fit([[1, 0], [0, 1]], [[0, 0]], 0.5, dre.L2(0.25))).get_xlabel()
     'δ of x0'
     """
-    problem = solution.problem
+    problem = checked(solution).problem
     if len(solution.delta) != 2:
         raise ValueError(f"plots.surface needs a fit with two features, not {len(solution.delta)}.")
     best = solution.delta if solution.certificate.ok else certified(problem).delta
@@ -72,7 +73,7 @@ def bounds(solution: Solution, *, ax: Axes | None = None) -> Axes:
     >>> dre.plots.bounds(dre.fit([0, 1, 1, 1, 5], [0, 1], nu=0.8, method="alternation")).get_xlabel()
     'round'
     """
-    ax, history = axes(ax), solution.history
+    history, ax = checked(solution).history, axes(ax)
     rounds, few = np.arange(1, len(history) + 1), len(history) <= 60
     if np.isfinite(history.upper).any():
         ax.fill_between(rounds, history.lower, history.upper, color=GREY, alpha=0.15, lw=0)

@@ -1,6 +1,6 @@
 """What the pictures of a fit share: the window, and the rows by what became of them."""
 
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -8,6 +8,7 @@ from .._utils import Array, Mask
 from ..results import Answer, ModelSolution, Solution
 from .style import DENOMINATOR, NUMERATOR, PURPLE, TRIMMED, TRIMMED_Q
 
+T = TypeVar("T")
 Window = tuple[float, float]
 _ROUNDING = 1e-9  # in a sum of weights
 _TIED = 1e-6  # in a log-ratio
@@ -23,8 +24,14 @@ class Layer(NamedTuple):
     is_out: bool = False
 
 
+def checked(result: T, kind: type = Solution, source: str = "dre.fit or dre.solve") -> T:
+    if not isinstance(result, kind):
+        raise TypeError(f"This plot takes the result of {source}, not {type(result).__name__}.")
+    return result
+
+
 def as_fit(solution: Solution | ModelSolution) -> Answer:
-    return solution.as_fit() if isinstance(solution, ModelSolution) else solution
+    return solution.as_fit() if isinstance(solution, ModelSolution) else checked(solution)
 
 
 def by_fate(fit: Answer) -> list[Layer]:

@@ -1,6 +1,6 @@
 """The paper's figures, redrawn from certified fits to the generators of `datasets`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -229,16 +229,9 @@ def markov_roc(*, n: int = 500, seed: int = 0, ax: Axes | None = None) -> Axes:
     return finished(ax, xlabel="share of unchanged pairs reported", ylabel="share of changed edges reported")
 
 
-FIGURES: dict[str, Callable[..., Axes]] = {  # what `dre-cvx figures` writes
-    "figure_4": figure_4,
-    "figure_5": figure_5,
-    "figure_6a": partial(figure_6, nu=1),
-    "figure_6b": partial(figure_6, nu=0.8),
-    "figure_7": figure_7,
-    "delta_against_b": delta_against_b,
-    "markov_change": markov_change,
-    "markov_roc": markov_roc,
-}
+_DRAWN_ONCE = figure_4, figure_5, figure_7, delta_against_b, markov_change, markov_roc
+FIGURES: dict[str, Any] = {draw.__name__: draw for draw in _DRAWN_ONCE}  # what `dre-cvx figures` writes
+FIGURES |= {"figure_6a": partial(figure_6, nu=1), "figure_6b": partial(figure_6, nu=0.8)}
 
 
 def _fit(data: datasets.Dataset, nu: float, penalty: L1 | None = None) -> Solution:

@@ -63,6 +63,12 @@ def test_a_plot_that_does_not_apply_says_what_does(name, remedy, samples):
         getattr(dre.plots, name)(dre.fit(*samples, 0.9))
 
 
+@pytest.mark.parametrize("name", dre.plots.__all__[: dre.plots.__all__.index("influence")])
+def test_a_problem_is_refused_with_the_call_that_gives_a_result(name, solution):
+    with pytest.raises(TypeError, match=r"the result of dre\..*, not TrimmedProblem"):
+        getattr(dre.plots, name)(solution.problem)
+
+
 def test_the_curve_is_the_closed_form():
     ax = dre.plots.ratio(dre.fit([0, 1, 1, 1, 5], [0, 1], nu=0.8))
     x, y = line(ax, "estimated ratio").T
