@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from .._utils import as_count
 from ..penalties import L1, L2
 from ..problems import TrimmedProblem
 from .report import Control, Report
@@ -36,7 +37,7 @@ def own_or_drawn(draw: Callable[..., Any], n: int, d: int) -> Callable[[Statemen
         def on_samples(*args: Any, **kwargs: Any) -> Steps:
             given = sizes | signature(on_samples).bind(*args, **kwargs).arguments
             if (missing := [name for name in fields if given.get(name) is None]) == fields:
-                data = draw(given["n"], given["d"], seed=given["seed"])
+                data = draw(given["n"], given["d"], seed=as_count(given["seed"], "seed", least=0))
                 given |= {name: getattr(data, name) for name in fields}
             elif missing:
                 raise ValueError(f"{missing[0]} is missing. Pass all of {', '.join(fields)}, or none.")

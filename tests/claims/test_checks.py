@@ -228,6 +228,7 @@ def test_the_seed_decides_the_data():
     [
         (lambda: claims.proposition_1([1, 2]), "X_q is missing"),
         (lambda: claims.proposition_1([1, 2], [0, 3], nu=2), "nu takes"),
+        (lambda: claims.footnote(seed=-1), "seed takes"),
         (lambda: claims.proposition_1(penalty="L1"), "penalty takes"),
         (lambda: claims.proposition_2(lam=0), "lam takes"),
         (lambda: claims.lemma_1([1, np.nan]), "X_q .* holds nan"),
