@@ -1,10 +1,8 @@
 """`fit`: two samples in, a certified ratio out, with whatever is left as "auto" chosen on the way."""
 
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from difflib import get_close_matches
-from functools import partial
 from inspect import signature
 from typing import Any, Literal
 
@@ -19,7 +17,7 @@ from ..results import Cause, Decisions, Ridge, Solution, concerns
 from ..solving import certified, solve
 from ..tables import MAX_FEATURE_BYTES, WHICH_WEIGHTS, Reading, Samples, decayed, read_samples
 from ..tuning import ROWS_A_COEFFICIENT
-from .choices import Choice, Request, choose, is_auto, too_few_effective_rows, too_few_rows
+from .choices import Choice, Request, choose, is_auto, too_few_rows
 from .cross_validation import pilot
 from .margins import Margins
 from .raking import raked
@@ -134,28 +132,26 @@ def fit(
     terms = {"constraints": constraints, "divergence": divergence, "trimming": trimming}
     partial_overlap = partial_overlap and not divergence.is_bounded
     folds, show = as_count(folds, "folds", least=2), options.get("progress", True)
-    request = Request(nu, penalty, terms, features, partial_overlap, folds=folds, seed=seed, show=show)
+    request = Request(nu, penalty, terms, features, partial_overlap, folds, seed, show, screen, decay)
     if isinstance(X_p, Margins) or isinstance(X_q, Margins):
-        _require_none_for_rows(request, sample_weight_p, decay)
-        terms["penalty"] = request.stated_penalty
-        return raked(X_p, X_q, sample_weight_q, reading, terms, options)
+        _require_none_for_rows(request, sample_weight_p)
+        return raked(X_p, X_q, sample_weight_q, reading, options, penalty=request.stated_penalty, **terms)
 
     own_features = None if is_auto(features) else features
     samples = read_samples(X_p, X_q, own_features, sample_weight_p, sample_weight_q, reading)
-    bulk_of = partial(_bulk, request=request, screen=screen and is_auto(nu), decay=decay)
-    bulk = bulk_of(samples)
+    bulk = _bulk(samples, request)
     choice = choose(bulk, request)
     if samples.may_be_counted and (choice.fit or choice.decisions.cv_curve):
-        _warn_if_counts_disagree(samples, bulk_of, request, choice)
+        _warn_if_counts_disagree(samples, request, choice)
     return replace(_solved(choice, options), decisions=with_groups(choice, bulk))
 
 
-def _bulk(samples: Samples, request: Request, screen: bool, decay: bool) -> Samples:
-    if screen:
+def _bulk(samples: Samples, request: Request) -> Samples:
+    if request.screen and is_auto(request.nu):
         far, is_bounded = far_groups(samples, request.show), request.terms["divergence"].is_bounded
         far = [group for group in far if not (is_bounded and len(group.rows[1]))]
         samples = samples.without(*(after_levels(samples, far) if request.partial_overlap else far))
-    return decayed(samples) if decay else samples
+    return decayed(samples) if request.decay else samples
 
 
 def _solved(choice: Choice, options: dict[str, Any]) -> Solution:
@@ -175,12 +171,10 @@ def _solved(choice: Choice, options: dict[str, Any]) -> Solution:
     return solution
 
 
-def _warn_if_counts_disagree(
-    samples: Samples, bulk_of: Callable[[Samples], Samples], request: Request, choice: Choice
-) -> None:
+def _warn_if_counts_disagree(samples: Samples, request: Request, choice: Choice) -> None:
     with suppress(DREError, ValueError):
         counted = samples.changed(p=replace(samples.p, counted=True), q=replace(samples.q, counted=True))
-        problems = choice.problem, choose(bulk_of(counted), request).problem
+        problems = choice.problem, choose(_bulk(counted, request), request).problem
         lams = [getattr(each.penalty, "lam", None) for each in problems]
         kept = [each.nu * (samples.a @ (each.a > 0)) * (samples.b @ (each.b > 0)) for each in problems]
         if lams[0] == lams[1] and abs(kept[0] - kept[1]) <= _SAME_SHARE:
@@ -188,8 +182,8 @@ def _warn_if_counts_disagree(
     warn(f"The automatic choices would differ if the weights were counts. {WHICH_WEIGHTS}", DataWarning)
 
 
-def _require_none_for_rows(request: Request, weights: Any, decay: bool) -> None:
-    given = {"nu": request.nu not in ("auto", 1), "features": request.features, "decay": decay}
+def _require_none_for_rows(request: Request, weights: Any) -> None:
+    given = {"nu": request.nu not in ("auto", 1), "features": request.features, "decay": request.decay}
     given["sample_weight_p"] = weights is not None
     if unused := [name for name, value in given.items() if value]:
         raise ValueError(f"Margins have no rows, so {unused[0]} does not apply to them.")
@@ -219,7 +213,7 @@ def own_fit(rows: Samples, divergence: Divergence) -> Solution | None:
         return None
     if not (ridge := too_few_rows(problem)):
         with suppress(UnboundedError, NotCertifiedError):
-            if not (ridge := too_few_effective_rows(fit := certified(problem))):
+            if not (ridge := too_few_rows(problem, fit := certified(problem))):
                 return fit
     with suppress(NotCertifiedError):
         decisions = Decisions(ridge=ridge or Ridge(Cause.NO_MAXIMISER))

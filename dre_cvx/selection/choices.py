@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from .. import tuning
+from .._utils import scatter
 from ..errors import DREError, NotCertifiedError, UnboundedError
 from ..features import GaussianKernel, Quadratic, Splines
 from ..losses import KL, Hinge
@@ -19,6 +20,8 @@ from ..tables import Samples, expanded, on_identifiers, resolve_features
 from . import cross_validation as cv
 from .nu import as_trimming, choose_nu
 from .regions import on_shared_columns
+
+_NULL = 1e-10  # an eigenvalue of the correlations that is rounding
 
 
 class Request(NamedTuple):
@@ -32,6 +35,8 @@ class Request(NamedTuple):
     folds: int = 5
     seed: int = 0
     show: bool = True
+    screen: bool = True
+    decay: bool = False
 
     @property
     def stated_penalty(self) -> Any:
@@ -73,7 +78,7 @@ def _penalised_if_needed(samples: Samples, request: Request) -> Choice:
     if not ridge or _are_disjoint(problem, request.seed):
         try:
             plain = _with_nu(_on_shared_levels(problem, None, request), request)
-            if not can_tune or not (ridge := too_few_effective_rows(cast(Solution, plain.fit))):
+            if not can_tune or not (ridge := too_few_rows(plain.problem, plain.fit)):
                 return plain
         except (UnboundedError, NotCertifiedError):
             if rows < tuning.FEW or not request.partial_overlap or _are_disjoint(problem, request.seed):
@@ -180,20 +185,19 @@ def is_auto(value: Any) -> bool:
     return isinstance(value, str) and value == "auto"
 
 
-def too_few_rows(problem: TrimmedProblem) -> Ridge | None:
-    """The reason for a penalty, if there is one before any fit."""
-    return _too_few(problem, Cause.ROWS, min(problem.p.size, problem.q.size), tuning.ROWS_A_COEFFICIENT)
+def too_few_rows(problem: Problem, fit: Solution | None = None) -> Ridge | None:
+    """The reason for a ridge, if there is one: in the smaller sample, or in the denominator as a `fit` weights it.
 
-
-def too_few_effective_rows(solution: Solution) -> Ridge | None:
-    problem = solution.problem
-    worth = problem.q.effective_size(problem.tilted(solution.delta).u)
-    return _too_few(problem, Cause.EFFECTIVE_ROWS, worth, tuning.EFFECTIVE_ROWS_A_COEFFICIENT)
-
-
-def _too_few(problem: Problem, cause: Cause, rows: float, each: int) -> Ridge | None:
-    """Coefficients after the first count."""
-    d = len(problem.spread)
+    Coefficients after the first count. The rank tells how many there are, however the categories were coded.
+    """
+    cause, rows, each = Cause.ROWS, min(problem.p.size, problem.q.size), tuning.ROWS_A_COEFFICIENT
+    if fit:
+        cause, each = Cause.EFFECTIVE_ROWS, tuning.EFFECTIVE_ROWS_A_COEFFICIENT
+        rows = problem.q.effective_size(problem.tilted(fit.delta).u)
+    if rows < each * ((d := len(problem.spread)) - 1) and d <= tuning.MOST_COLUMNS:
+        sd, samples = cv.deviations(problem), (problem.p.live, problem.q.live)
+        moments = sum(scatter(own.rows / sd, own.masses, problem.q.mean / sd) for own in samples)
+        d = int(np.linalg.matrix_rank(moments, _NULL, hermitian=True)) if np.isfinite(moments).all() else d
     return Ridge(cause, float(rows), d) if rows < each * (d - 1) else None
 
 

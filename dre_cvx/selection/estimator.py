@@ -111,28 +111,22 @@ class TrimmedDensityRatio(Stored, BaseEstimator):
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The parameters; if `deep`, also a built-in penalty's or basis's, such as ``penalty__lam``."""
         params = super().get_params(deep)
-        for name, value in self._records().items() if deep else ():
-            params |= {f"{name}__{field.name}": getattr(value, field.name) for field in fields(value)}
+        for name, value in list(params.items()) if deep else ():
+            if is_dataclass(value) and not hasattr(value, "set_params"):
+                params |= {f"{name}__{field.name}": getattr(value, field.name) for field in fields(value)}
         return params
 
     def set_params(self, **params: Any) -> Self:
         """Set any of `get_params`. A built-in penalty or basis is immutable, so it is replaced."""
         super().set_params(**{key: params.pop(key) for key in list(params) if "__" not in key})
-        known = self.get_params()
         for key in list(params):
             name, _, field = key.partition("__")
-            if key not in known and not hasattr(known.get(name), "set_params"):
-                raise ValueError(
-                    f"{name}={known.get(name)!r} has no parameter {field!r}. Start from one that has, such as "
-                    "penalty=dre.L2(1) or features=dre.features.Splines()."
-                )
-            if name in self._records():
-                setattr(self, name, replace(getattr(self, name), **{field: params.pop(key)}))
+            if not hasattr(value := getattr(self, name, None), "set_params"):
+                if value is None or key not in self.get_params():
+                    example = "penalty=dre.L2(1) or features=dre.features.Splines()"
+                    raise ValueError(f"{name}={value!r} has no parameter {field!r}. Start from {example}.")
+                setattr(self, name, replace(value, **{field: params.pop(key)}))
         return super().set_params(**params)
-
-    def _records(self) -> dict[str, Any]:
-        given = {name: getattr(self, name) for name in ("penalty", "features", "divergence", "trimming")}
-        return {k: v for k, v in given.items() if is_dataclass(v) and not hasattr(v, "set_params")}
 
     def _ordered(self, labels: np.ndarray) -> np.ndarray:
         """The denominator's label, then the numerator's."""

@@ -21,7 +21,7 @@ from ..results import Decisions, NuCurve, Outliers, Solution
 from ..solving import certified
 from ..tables import LeftOut, Reason
 from .cross_validation import pilot, rough_fit
-from .regions import Tally, in_order, on_shared_rows, sketch
+from .regions import Tally, in_order, on_shared_rows
 
 _TIED = 1e-9  # scores this close, in standard deviations, differ by rounding
 _NEWTON_STEPS, _SETTLED = 25, 1e-2  # the latter in deviance
@@ -42,14 +42,16 @@ class _Sorted:
     def quantiles(self, shares: Array) -> Array:
         return self.scores[np.searchsorted(self.sums[0, 1:-1], shares - _TIED)]
 
+    def thinned(self) -> tuple[Array, Array]:
+        """Scores and counts in which a long sample's highest rows stay single, and lower ones stand for more."""
+        if (n := len(self.scores)) <= tuning.SAMPLED:
+            return self.scores, self.counts
+        starts = np.unique(n - np.geomspace(1, n, tuning.SAMPLED).round().astype(int))
+        return self.scores[starts], np.add.reduceat(self.counts, starts)
+
     def binned(self, tops: Array) -> Array:
         """The three sums within each bin."""
         return np.diff(self.sums[:, np.searchsorted(self.scores, tops + _TIED, side="right")], prepend=0)
-
-    def binned_in_rows(self, tops: Array) -> Array:
-        """Scaled to its effective size, a weighted sample counts like a plain one."""
-        size = 1 / self.sums[2, -1]
-        return self.binned(tops) * np.array([[size], [size], [size**2]])
 
 
 class _Comparison:
@@ -103,7 +105,7 @@ class _Comparison:
         p, q = self._p, self._q
         if p.scores[-1] <= q.scores[-1]:
             return False
-        scores, counts = map(np.append, *(sketch(each.scores[:, None], each.counts) for each in (p, q)))
+        scores, counts = map(np.append, p.thinned(), q.thinned())
         tally = Tally(np.round(scores / _TIED) * _TIED, counts)
         gaps = tally.gaps(tuning.FALSE_ALARM / 2, least) if len(tally.values) > 2 else ()
         return any(sign > 0 and cut > q.scores[-1] for sign, cut, _ in gaps)
@@ -134,15 +136,15 @@ class _Comparison:
         """
         p, q, shares = self._p, self._q, np.linspace(0, 1, tuning.BINS + 1)[1:]
         tops = _distinct(np.append(p.quantiles(shares), q.quantiles(shares)))
-        top, top_sum, top_square = p.binned_in_rows(tops)
-        seen, seen_sum, seen_square = q.binned_in_rows(tops)
-        rows = top + seen
-        scores = ((top_sum + seen_sum) / rows).clip(-tuning.BINS, tuning.BINS)
+        # Scaled to its effective size, a weighted sample counts like a plain one.
+        of_p, of_q = (each.binned(tops) / each.sums[2, -1] ** np.array([[1], [1], [2]]) for each in (p, q))
+        (rows, totals, squares), seen = of_p + of_q, of_q[0]
+        scores = (totals / rows).clip(-tuning.BINS, tuning.BINS)
         above = tops > np.append(p.quantiles(1 - np.array(tuning.CUTS)), q.scores[-1])[:, None] + _TIED
         terms = np.vstack([0 * scores, scores**2, above])
         deviances, slopes = _logistic(np.stack(np.broadcast_arrays(1, scores, terms), axis=2), seen, rows)
         (line, bend), steps = deviances[:2], deviances[2:]
-        dispersion = (above @ (top_square + seen_square) + _TIED) / (above @ rows + _TIED)
+        dispersion = (above @ squares + _TIED) / (above @ rows + _TIED)
         gains = (line - steps) / dispersion
         return float(np.sqrt(np.max(gains, where=(slopes[2:, 2] < 0) & (steps < bend), initial=0)))
 

@@ -26,7 +26,9 @@ class OutOfReach(UnboundedError, ValueError):
     """A single margin that the survey cannot meet. It is as likely to be a slip, so it is a bad value too."""
 
 
-def raked(target: Margins, survey: Any, weights: Any, reading: Reading, terms: Any, options: Any) -> Solution:
+def raked(
+    target: Margins, survey: Any, weights: Any, reading: Reading, options: dict[str, Any], **terms: Any
+) -> Solution:
     """The numerator is a few weighted rows that have the features' means that the margins ask for."""
     if isinstance(survey, Margins):
         raise ValueError("Margins are the numerator, so they come first: dre.fit(margins, survey).")

@@ -74,10 +74,10 @@ class Tally:
         Each is (sign, cut, ratio): the rows with sign·x > cut are `ratio` times as far from the median as those inside.
         """
         offsets = self.values - self.median
-        sizes, counts = in_order(np.abs(offsets), self.counts * (offsets != 0))
-        # Nothing within the usual distance is far, even from a median that most rows hold.
-        middle = np.searchsorted(np.cumsum(counts), counts.sum() / 2)
-        usual, rounding = sizes[min(middle, (len(sizes) - 1) // 2)], sizes[0]
+        sizes, others = np.abs(offsets), np.cumsum(self.counts * (offsets != 0))
+        # Nothing within the nearer quartile of the other rows is far, even from a median that most rows hold.
+        usual = sizes[np.searchsorted(others, others[-1] * np.array([0.25, 0.75]))].min()
+        rounding = sizes[sizes > 0].min()
         for sign in (1, -1):
             outwards = sign * offsets[::-sign]
             distances = np.append(np.maximum(outwards[outwards > 0], usual), usual)
