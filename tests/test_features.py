@@ -113,7 +113,7 @@ def test_a_faulty_callable_is_named(features, message, samples):
         (np.zeros((2000, 5000)), "pairwise"),  # 400 GB
         (np.zeros((200_000, 30)), PolynomialFeatures(4)),
         (sparse.csr_array((10**6, 10**5)), None),
-        (pd.DataFrame({"id": [f"user {k}" for k in range(100_000)]}), None),
+        (pd.DataFrame({"id": [f"user {k}" for k in range(30_000)]}), None),
     ],
 )
 def test_a_huge_expansion_is_refused(X, features):

@@ -174,16 +174,15 @@ def choose_nu(
     problem: TrimmedProblem, show: bool, partial_overlap: bool = False, known: Solution | None = None
 ) -> Solution:
     """With `partial_overlap`, on any face that the samples share. Outliers may be `known` from simpler features."""
-    problem, size, start = problem.replace(nu=1.0), tuning.FEW * tuning.SAMPLED, None
+    problem, size = problem.replace(nu=1.0), tuning.FEW * tuning.SAMPLED
     if min(np.count_nonzero(problem.a), np.count_nonzero(problem.b)) > tuning.FEW * size:
         # A part of a very long table points the way, which saves all fits to the whole but one.
         part = problem.reordered(*problem.sampled(size))
         with suppress(DREError):
             look = choose_nu(part, False, known=known)
-            start = look.delta
-            if look.problem.program.trims and (fit := _along(problem, start, show, known)[0]):
+            if look.problem.program.trims and (fit := _along(problem, look.delta, show, known)[0]):
                 return fit
-    problem, whole = on_shared_rows(problem, partial_overlap, start, show)
+    problem, whole = on_shared_rows(problem, partial_overlap, show=show)
     direction = whole.delta if isinstance(whole, Solution) else rough_fit(pilot(problem))
     fit, outliers, curve = _along(problem, direction, show, known, isinstance(whole, UnboundedError))
     if fit:
@@ -236,9 +235,10 @@ def _settled(
     for left in with_progress(reversed(range(tuning.MOST_FITS)), "choosing ν", show=show):
         try:
             fit = certified(problem.replace(nu=nu), options=Options(start=delta, progress=show))
-        except UnboundedError as error:  # some outliers are still in, and its direction points at them
-            nu = _rounded_down(min(nu - 1 / tuning.BINS, _compared(problem, error.direction).covered))
-            if nu < tuning.LEAST_SHARE or not (left or tried):
+        except UnboundedError as error:  # its direction points at any outliers that are still in
+            covered = _compared(problem, error.direction).covered
+            nu = _rounded_down(min(nu - 1 / tuning.BINS, covered))
+            if covered == 1 or nu < tuning.LEAST_SHARE or not (left or tried):
                 raise
             continue
         delta = fit.delta if fit.delta.any() else delta

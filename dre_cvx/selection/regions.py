@@ -75,8 +75,9 @@ class Tally:
         """
         offsets = self.values - self.median
         sizes, others = np.abs(offsets), np.cumsum(self.counts * (offsets != 0))
-        # Nothing within the nearer quartile of the other rows is far, even from a median that most rows hold.
-        usual = sizes[np.searchsorted(others, others[-1] * np.array([0.25, 0.75]))].min()
+        # Nothing within the usual distance is far, even from a median that most rows hold.
+        quartiles = sizes[np.searchsorted(others, others[-1] * np.array([0.25, 0.5, 0.75]))]
+        usual = min(sorted(quartiles)[1], np.partition(sizes, len(sizes) // 2)[len(sizes) // 2])
         rounding = sizes[sizes > 0].min()
         for sign in (1, -1):
             outwards = sign * offsets[::-sign]

@@ -40,15 +40,11 @@ def test_the_kernel_width_follows_the_truth(rng):
 @pytest.mark.slow
 @pytest.mark.parametrize(("sd", "linear"), [(1, True), (0.5, False)])
 def test_features_are_only_as_rich_as_the_data_need(sd, linear, rng):
-    solution = dre.fit(rng.normal(0.5, sd, 1000), rng.normal(size=1000), features="auto")
+    X_p = np.append(rng.normal(0.5, sd, 990), rng.normal(6, 0.3, 10))
+    solution = dre.fit(X_p, rng.normal(size=1000), features="auto")
+    assert solution.trimmed[990:].all()  # whichever features win
     assert (len(solution.delta) == 1) == linear
     assert solution.nu_curve.fits
-
-
-@pytest.mark.slow
-def test_whichever_features_win_they_are_fitted_without_the_rows_beyond_the_denominator(rng):
-    X_p = np.r_[rng.normal(0.75, size=990), rng.normal(6, 0.3, 10)]
-    assert dre.fit(X_p, rng.normal(size=1000), features="auto").trimmed[990:].all()
 
 
 def test_too_few_rows_and_an_auto_penalty_outside_fit_are_named():

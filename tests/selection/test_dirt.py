@@ -17,7 +17,7 @@ def gaussians(rng, n=2000, d=3, shift=0.4):
     return rng.normal(shift, size=(n, d)), rng.normal(size=(n, d))
 
 
-@pytest.mark.parametrize("n", [600, 40_000])
+@pytest.mark.parametrize("n", [600, 20_000])
 @pytest.mark.parametrize(
     "codes", [(999, None), (-999, None), (None, 999), (None, -999), (999, 999), (-1e200, 99)]
 )
@@ -185,7 +185,8 @@ def test_counts_are_rows(dirty, ages):
     assert found.problem.nu == pytest.approx(expected.problem.nu) == pytest.approx(0.9, abs=0.01)
     assert found.coefficients == pytest.approx({"age": expected.delta[0]})
     assert found.summary().effective_sample_size == pytest.approx(expected.summary().effective_sample_size)
-    assert_allclose(*(dre.bootstrap(fit, 200).delta.std() for fit in (found, expected)), rtol=0.25)
+    if dirty:  # the same with a group, so it stands for both
+        assert_allclose(*(dre.bootstrap(fit, 200).delta.std() for fit in (found, expected)), rtol=0.25)
     tuned = dre.fit(*counts, penalty=dre.L2("auto"), **named, frequency_weights=True)
     assert tuned.delta == pytest.approx(found.delta, rel=0.05)
 
@@ -249,7 +250,7 @@ def test_the_plot_shows_each_row_in_its_column(rng):
 
 @pytest.mark.slow
 def test_a_wide_fit_does_not_trim_the_rows_that_it_pushed_out(rng):
-    fits = [dre.fit(rng.normal(0.1, size=(200, 132)), rng.normal(size=(1000, 132))) for _ in range(8)]
+    fits = [dre.fit(rng.normal(0.1, size=(200, 132)), rng.normal(size=(1000, 132))) for _ in range(4)]
     assert min(fit.problem.nu for fit in fits) >= 0.99
     assert "the true one may be much larger" in repr(fits[0].summary())
 

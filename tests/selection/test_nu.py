@@ -26,6 +26,15 @@ def test_the_error_is_close_to_that_at_the_true_nu(name, rng):
     assert auto <= 1.3 * known
 
 
+@pytest.mark.parametrize("share", [0, 0.1])
+def test_a_table_so_long_that_a_part_points_the_way(share, rng):
+    X_p, X_q, delta, nu = contaminated(rng, "near cluster", share, n_p=260_000, n_q=260_000)
+    solution = dre.fit(X_p, X_q, progress=False)
+    assert len(solution.weights) == 260_000
+    assert solution.kept == pytest.approx(nu, abs=0.003)
+    assert solution.delta == pytest.approx(delta, abs=0.015)
+
+
 @pytest.mark.parametrize("shift", [0, 0.75])
 @pytest.mark.parametrize("convert", [np.asarray, np.round, np.sign])
 def test_clean_data_keep_everything(shift, convert, rng):
