@@ -92,7 +92,7 @@ class Tally:
                     # The cut is in the widest step among the stragglers, and near its inner side.
                     step = k + np.argmax(distances[k : inner[k]] / padded[k + 1 : inner[k] + 1])
                     cut = min(distances[step] / 2 + distances[step + 1] / 2, tuning.FAR * padded[step + 1])
-                    yield sign, float(sign * self.median + cut), float(ratios[k])
+                    yield sign, float(sign * self.median + cut), float(ratios[k : step + 1].max())
                     break
 
 

@@ -21,6 +21,7 @@ Kind = Literal["numbers", "dates", "dates with a time zone", "durations", "label
 ROLES = {"X_p": "X_p (the numerator)", "X_q": "X_q (the denominator)"}
 
 _MICROSECONDS_PER_DAY = 86_400e6
+_FILL = "Fill or drop them; no row is dropped for you."
 
 
 @dataclass(frozen=True)
@@ -112,10 +113,8 @@ def require_finite(matrix: Array, name: str, columns: Sequence[str]) -> None:
     bad = np.argwhere(~np.isfinite(matrix))
     if len(bad):
         row, column = bad[0]
-        raise ValueError(
-            f"{ROLES.get(name, name)} holds {matrix[row, column]} in column {columns[column]!r}, first at "
-            f"row {row} ({len(bad)} in all). Fill or drop them; no row is dropped for you."
-        )
+        what = f"{ROLES.get(name, name)} holds {matrix[row, column]} in column {columns[column]!r}"
+        raise ValueError(f"{what}, first at row {row} ({len(bad)} in all). {_FILL}")
 
 
 def as_frame(X: Any, name: str) -> Any:
@@ -126,7 +125,12 @@ def as_frame(X: Any, name: str) -> Any:
 
     label = ROLES.get(name, name)
     if isinstance(X, Mapping):
-        X = _from_columns(X, label)
+        import pandas as pd
+
+        try:
+            X = pd.DataFrame(dict(X))
+        except ValueError as error:
+            raise ValueError(f"As a dict, {label} takes columns of one length: {error}.") from error
     if nw.dependencies.is_pandas_like_dataframe(X):
         names = [str(column) for column in X.columns]
         if repeated := [column for column, count in Counter(names).items() if count > 1]:
@@ -143,15 +147,6 @@ def as_frame(X: Any, name: str) -> Any:
         return None
     _require_entries(frame.shape, label)
     return frame
-
-
-def _from_columns(columns: Mapping[Any, Any], label: str) -> Any:
-    import pandas as pd
-
-    try:
-        return pd.DataFrame(dict(columns))
-    except ValueError as error:
-        raise ValueError(f"As a dict, {label} takes columns of one length: {error}.") from error
 
 
 def is_series(X: Any) -> bool:
@@ -206,7 +201,10 @@ def read_column(
         values[~null] = column.values
         column = replace(column, values=values)
     if len(bad := np.flatnonzero(np.isinf(column.values) if allow_missing else ~np.isfinite(column.values))):
-        raise _no_value(table, where, bad, column.values[bad[0]])
+        row, index = bad[0], None if is_matrix(table) else index_of(table.to_native())
+        what = "a missing value (NaN or null)" if column.missing[row] else column.values[row]
+        label = "" if index is None or str(index[row]) == str(row) else f", labelled {index[row]}"
+        raise ValueError(f"{where} holds {what}, first at row {row}{label} ({len(bad)} in all). {_FILL}")
     return replace(column, kind="nothing") if column.missing.all() else column
 
 
@@ -263,13 +261,3 @@ def _moments(values: list[Any], where: str) -> Column:
         values = [value.astimezone(UTC).replace(tzinfo=None) for value in values]
     days = np.array(values, dtype="datetime64[us]").astype(np.int64) / _MICROSECONDS_PER_DAY
     return Column("dates with a time zone" if True in zoned else "dates", days)
-
-
-def _no_value(frame: Any, where: str, rows: np.ndarray, value: float) -> ValueError:
-    what = "a missing value (NaN or null)" if math.isnan(value) else value
-    index = None if is_matrix(frame) else index_of(frame.to_native())
-    label = "" if index is None or str(index[rows[0]]) == str(rows[0]) else f", labelled {index[rows[0]]}"
-    return ValueError(
-        f"{where} holds {what}, first at row {rows[0]}{label} ({len(rows)} in all). "
-        "Fill or drop them; no row is dropped for you."
-    )
