@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Unpack
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import stdtr
@@ -81,7 +81,14 @@ class CoefficientTable(Frozen, Displayed, Mapping[str, Coefficient]):
         return [*self._lead, title, Table(header, rows, limit), *cut, *self.notes]
 
 
-def standard_errors(solution: Solution, **survey: Unpack[Survey]) -> Array:
+def standard_errors(
+    solution: Solution,
+    *,
+    clusters_p: Any = None,
+    clusters_q: Any = None,
+    strata_p: Any = None,
+    strata_q: Any = None,
+) -> Array:
     """The sandwich standard error of each coefficient, for any problem under a built-in penalty or none. ::
 
         cov(δ) = H⁻¹ (V_p + V_q) H⁻¹
@@ -116,14 +123,22 @@ def standard_errors(solution: Solution, **survey: Unpack[Survey]) -> Array:
     >>> dre.standard_errors(dre.fit([0] * 250 + [1] * 750, [0, 1] * 500, nu=1)).round(3)  # of a log odds ratio
     array([0.097])
     """
-    fit = _Normal(solution, survey, "standard_errors")
+    fit = _Normal(solution, Survey(clusters_p, clusters_q, strata_p, strata_q), "standard_errors")
     contrasts = np.eye(len(solution.delta))
     for levels in fit.categories:
         contrasts[np.ix_(levels, levels)] -= 1 / len(levels)
     return fit.errors(contrasts)
 
 
-def coefficient_table(solution: Solution, level: float = 0.95, **survey: Unpack[Survey]) -> CoefficientTable:
+def coefficient_table(
+    solution: Solution,
+    level: float = 0.95,
+    *,
+    clusters_p: Any = None,
+    clusters_q: Any = None,
+    strata_p: Any = None,
+    strata_q: Any = None,
+) -> CoefficientTable:
     """Each coefficient by name, with its standard error, interval, p-value and q-value.
 
     A category's levels are given against its commonest one. Under L1 or `GroupL1` the estimates are debiased, ::
@@ -153,7 +168,7 @@ def coefficient_table(solution: Solution, level: float = 0.95, **survey: Unpack[
     """
     from scipy.stats import false_discovery_control
 
-    fit = _Normal(solution, survey, "coefficient_table")
+    fit = _Normal(solution, Survey(clusters_p, clusters_q, strata_p, strata_q), "coefficient_table")
     names, freedom = solution.problem.feature_names, fit.influence.sampling.freedom
     z = critical_value(level, freedom)
     contrasts, notes = np.eye(len(names)), np.full(len(names), "", dtype=object)

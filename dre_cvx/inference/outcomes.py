@@ -1,6 +1,6 @@
 """The ratio as a weight: the final weights, and the means of outcomes under them."""
 
-from typing import Any, Literal, Unpack
+from typing import Any, Literal
 
 import numpy as np
 
@@ -57,7 +57,14 @@ def balancing_weights(solution: Solution, *, population: Whom = None) -> Any:
 
 
 def reweighted_mean(
-    solution: Solution, y_q: Any, *, population: Whom = None, **survey: Unpack[Survey]
+    solution: Solution,
+    y_q: Any,
+    *,
+    population: Whom = None,
+    clusters_p: Any = None,
+    clusters_q: Any = None,
+    strata_p: Any = None,
+    strata_q: Any = None,
 ) -> Estimate:
     """What the mean of an outcome, seen only in the denominator, would be in the numerator: Σ u_j y_j.
 
@@ -89,7 +96,7 @@ def reweighted_mean(
     (17.5, 0.217)
     """
     whom = population_of(solution, population, "reweighted_mean")
-    sampling = Sampling.of(solution.problem, survey)
+    sampling = Sampling.of(solution.problem, Survey(clusters_p, clusters_q, strata_p, strata_q))
     ys = [0 * solution.problem.a, -read_outcome(y_q, solution.problem, 1, whom.needs(1))]  # it is this effect
     return _estimate([whom], ys, sampling, "Reweighted mean")
 
@@ -101,7 +108,10 @@ def effect(
     *,
     estimand: Literal["numerator", "denominator", "both"] = "numerator",
     population: Whom = None,
-    **survey: Unpack[Survey],
+    clusters_p: Any = None,
+    clusters_q: Any = None,
+    strata_p: Any = None,
+    strata_q: Any = None,
 ) -> Estimate:
     """The numerator's mean outcome less its `reweighted_mean`: Σ w_i y_i / Σ w_i − Σ u_j y_j.
 
@@ -139,7 +149,7 @@ def effect(
         raise ValueError("Margins have no rows to hold y_p. Take dre.reweighted_mean from their own mean.")
     if y_q is None and not isinstance(y_q := y_p, str):
         raise TypeError("effect takes the outcomes of both samples, y_p and y_q, or one column's name.")
-    sampling = Sampling.of(solution.problem, survey)
+    sampling = Sampling.of(solution.problem, Survey(clusters_p, clusters_q, strata_p, strata_q))
     sides = [whom] if estimand != "denominator" else []
     sides += [other_way_round(whom)] if estimand != "numerator" else []
     needed = [np.any([side.needs(k) for side in sides], axis=0) for k in (0, 1)]

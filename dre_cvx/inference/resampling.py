@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Unpack, cast
+from typing import Any, cast
 
 import numpy as np
 
@@ -98,7 +98,10 @@ def bootstrap(
     seed: int = 0,
     n_jobs: int | None = None,
     progress: bool = True,
-    **survey: Unpack[Survey],
+    clusters_p: Any = None,
+    clusters_q: Any = None,
+    strata_p: Any = None,
+    strata_q: Any = None,
 ) -> Bootstrap:
     """Refit on resampled rows, with the shares or thresholds, λ and the features held as they are.
 
@@ -141,7 +144,7 @@ def bootstrap(
         warn(f"These intervals would be narrower if the weights were counts. {WHICH_WEIGHTS}", DataWarning)
     runs = as_count(resamples, "resamples", least=2)
     solution.problem.program.require_room(runs, len(solution.delta) + _BYTES_A_RUN // 8, "fewer resamples")
-    sampling = Sampling.of(solution.problem, survey)
+    sampling = Sampling.of(solution.problem, Survey(clusters_p, clusters_q, strata_p, strata_q))
     held = _outliers(solution, 0), _outliers(solution, 1)
     task = partial(_resample, solution, sampling, held)
     with blas_threads_for(solution.problem.program.entries):  # once, and not for each fit

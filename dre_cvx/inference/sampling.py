@@ -5,7 +5,7 @@ totals about their strata's means, and a resample draws units within strata.
 """
 
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Self, TypedDict
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
@@ -14,20 +14,13 @@ from .._utils import Array, Indices, SparseRows, joined, quoted, scatter
 from ..tables import Samples, read_beside
 
 
-class Survey(TypedDict, total=False):
-    """The keywords by which a user says how the rows were drawn; `standard_errors` explains them."""
+class Survey(NamedTuple):
+    """How a user says that the rows were drawn; `standard_errors` explains each."""
 
     clusters_p: Any
     clusters_q: Any
     strata_p: Any
     strata_q: Any
-
-
-def labels(survey: Survey) -> list[Any]:
-    """What was given for each keyword, in their order."""
-    if unknown := survey.keys() - Survey.__annotations__:
-        raise TypeError(f"The keyword {quoted(sorted(unknown))} is not known; check its spelling.")
-    return [survey.get(keyword) for keyword in Survey.__annotations__]
 
 
 class Moves(NamedTuple):
@@ -50,7 +43,7 @@ class Sampling:
     @classmethod
     def of(cls, samples: Samples, survey: Survey) -> Self:
         """A cluster is known by its label and its stratum's. One that both samples have ties them together."""
-        clusters, strata = labels(survey)[:2], labels(survey)[2:]
+        clusters, strata = survey[:2], survey[2:]
         p, q = samples.given
         counts = np.append(p.counts * (not samples.design.exact_target), q.counts)
         live, n_p = np.flatnonzero(counts), len(p.rows)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any, Unpack, cast
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,7 +15,7 @@ from ..tables import WHICH_WEIGHTS, Reading, Samples, as_names, expanded, read_s
 from .changes import Change, in_means, in_the_rest
 from .estimates import Divergence, divergence, shown
 from .hotelling import holm
-from .sampling import Sampling, Survey, labels
+from .sampling import Sampling, Survey
 
 _MEANS = 0.7  # of the level; the other kinds of change share the rest
 _LEVEL = 0.05  # for a change to be listed
@@ -100,7 +100,10 @@ def two_sample_test(
     sample_weight_q: ArrayLike | str | None = None,
     frequency_weights: bool | None = None,
     seed: int = 0,
-    **survey: Unpack[Survey],
+    clusters_p: Any = None,
+    clusters_q: Any = None,
+    strata_p: Any = None,
+    strata_q: Any = None,
 ) -> TwoSampleTest:
     """Test whether two tables differ: in their means, or in any column's spread, shape, missing values or far rows.
 
@@ -142,7 +145,8 @@ def two_sample_test(
     if isinstance(X_p, Margins) or isinstance(X_q, Margins):
         raise TypeError("two_sample_test needs rows. For margins, use dre.coefficient_table on their fit.")
     rng = np.random.default_rng(as_count(seed, "seed", least=0))
-    ignore = [*as_names(ignore), *(name for name in labels(survey) if isinstance(name, str))]
+    survey = Survey(clusters_p, clusters_q, strata_p, strata_q)
+    ignore = [*as_names(ignore), *(name for name in survey if isinstance(name, str))]
     reading = Reading(allow_missing=True, counted=frequency_weights, blind=True, ignore=ignore)
     samples = read_samples(X_p, X_q, features, sample_weight_p, sample_weight_q, reading)
     require_no_identifier(samples)
