@@ -41,7 +41,6 @@ from ..tables import MISSING, LeftOut, Reason, Region, Samples, along
 AnyProblem = TypeVar("AnyProblem", bound=Problem)
 
 _ON_FACE = 1e-9  # relative: a distance from a face that is rounding
-_END = 10  # of a sketch's sampled rows, at each end of a column
 
 
 def in_order(values: Array, *weights: Array) -> tuple[Array, ...]:
@@ -113,7 +112,7 @@ def sketch(X: Array, counts: Array) -> tuple[Array, Array]:
     if isinstance(X, SparseRows) or np.count_nonzero(counts) <= tuning.SAMPLED:
         return X, counts
     some = sampled_rows(X, counts, tuning.SAMPLED)
-    low, high = np.sort(X[some], axis=0)[[_END, -_END - 1]]
+    low, high = np.sort(X[some], axis=0)[[tuning.FEW, -tuning.FEW - 1]]
     ends = np.unique(np.flatnonzero((low > X) | (high < X)) // X.shape[1])
     some = np.setdiff1d(some, ends)
     each = (counts.sum() - counts[ends].sum()) / (counts[some].sum() or 1)
