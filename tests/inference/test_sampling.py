@@ -152,3 +152,63 @@ def test_clusters_alone_are_no_change_and_widen_the_bootstrap(rng):
     errors = dre.standard_errors(solution, **SCHOOLS)
     assert errors[0] > 2 * dre.standard_errors(solution)[0]
     assert_allclose(dre.bootstrap(solution, 300, **SCHOOLS).delta.std(axis=0), errors, rtol=0.15)
+
+
+def test_a_design_that_cannot_be_used_is_named(rng):
+    p, q = clustered(rng)
+    solution = dre.fit(p, q, 1, ignore=ASIDE)
+    for design, words in [
+        ({"clusters_q": "class"}, "clusters_q names the column 'class'"),
+        ({"clusters_q": q.school[1:]}, "a value for each of X_q's"),
+        ({"clusters_q": q.school[::-1]}, "different indexes"),
+        ({"strata_p": p.region.where(p.index != 7)}, "strata_p has missing values, first at row 7"),
+        ({"clusters_p": "school", "strata_p": np.where(p.school == 3, "x", "y")}, "stratum 'x' has only one"),
+        ({"clusters_p": [1] * len(p)}, "A sample has only one"),
+    ]:
+        with pytest.raises(ValueError, match=words):
+            dre.standard_errors(solution, **design)
+    with pytest.raises(ValueError, match="clusters_p does not apply"):
+        dre.bootstrap(dre.fit(dre.margins({"a": 0.1}), q), clusters_p="school")
+
+
+@pytest.mark.parametrize("nu", ["auto", 1])
+def test_each_estimand_averages_the_levels_effects_over_its_own_rows(nu, rng):
+    p, q = (
+        pd.DataFrame({"g": rng.choice([*"abc"], n, p=shares)})
+        for n, shares in [(300, [0.6, 0.3, 0.1]), (700, None)]
+    )
+    p, q = p.assign(y=rng.normal(p.g.map({"a": 1, "b": 4, "c": 9}))), q.assign(y=rng.normal(size=700))
+    solution, lifts = dre.fit(p, q, nu, ignore="y"), p.groupby("g").y.mean() - q.groupby("g").y.mean()
+    for estimand, rows in [("numerator", p), ("denominator", q), ("both", pd.concat([p, q]))]:
+        assert dre.effect(solution, "y", estimand=estimand).estimate == pytest.approx(
+            rows.g.map(lifts).mean()
+        )
+    with pytest.raises(ValueError, match="the ATE"):
+        dre.effect(solution, "y", estimand="ATE")
+
+
+@pytest.mark.parametrize("loss", LOSSES[:3], ids=str)
+def test_the_effect_on_the_denominator_is_that_of_the_fit_the_other_way_round(loss, rng):
+    p, q = (
+        pd.DataFrame({"x": rng.normal(m, size=800), "z": rng.normal(size=800), "g": "a"}) for m in (0.4, 0)
+    )
+    p.loc[:99, "x"] += 99
+    q.loc[:59, "x"] += 99
+    p.loc[200:219, "g"], q.loc[200:239, "g"] = "new", "old"
+    p, q = p.assign(y=1 + 2 * p.z + np.sin(p.x)), q.assign(y=q.z + np.sin(q.x))
+    found = dre.effect(dre.fit(p, q, ignore="y", **loss), "y", estimand="denominator")
+    expected = dre.effect(dre.fit(q, p, ignore="y", **loss), "y")
+    assert (-found.estimate, found.standard_error) == pytest.approx(
+        (expected.estimate, expected.standard_error)
+    )
+    assert found.unmatched == pytest.approx(0.05)
+    assert repr(found).startswith("5% of the denominator has no counterpart in the numerator (g=old)")
+
+
+@pytest.mark.parametrize("options", [{"nu": 0.95}, {"nu": 1, "decay": True}, {}], ids=str)
+def test_trimmed_rows_are_no_controls(options, rng):
+    p, q = rng.normal(0.5, size=1000), rng.normal(size=1000)
+    p[:50] = 999
+    y_p = np.where(p > 9, np.nan, 1 + 2 * p)
+    found = dre.effect(dre.fit(p, q, **options), y_p, q, estimand="denominator", population="kept")
+    assert found.estimate == pytest.approx(1 + q.mean(), abs=0.05 if "decay" in options else 1e-6)
