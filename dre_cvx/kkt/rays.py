@@ -28,6 +28,7 @@ from .cones import contains
 from .losses import Exponential
 
 _LEVEL = 1e-13  # of its terms: a lead that is made of several columns, and cancels to this, is 0
+_FAINT = 1e-10  # of a direction's largest entry, in spreads: that tolerance could hide what such an entry does
 _NOISE = 1e-6  # of the largest: an entry of a guess, or a lead, that is meant to be 0
 _MINOR = 1e-3  # of the largest entry of an iterate that is running away
 _DEPENDENT = 1e-9  # a singular value of the level rows, over the largest
@@ -46,6 +47,8 @@ def checked_ray(stated: Statement, z: Array) -> Ray | None:
     """
     v = z[: len(stated.spread)]
     if not (v.any() and np.isfinite(z).all()) or stated.l2[v != 0].any() or not _is_allowed(stated.custom, z):
+        return None
+    if (entries := np.abs(v * stated.spread)[v != 0]).min() < _FAINT * entries.max():
         return None
     prices = np.concatenate([stated.lasso_slope(v), [] if stated.custom is None else stated.custom.c])
     moves = np.concatenate([v, [] if stated.custom is None else z])

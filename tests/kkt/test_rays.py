@@ -289,3 +289,12 @@ def test_the_search_ends_quietly_where_sparse_rows_have_no_room_to_be_dense(stay
     stated = statement_of(dre.TrimmedProblem([[1, 0], [0, 1]], [[0, 0], [3, 0], [0, 3]], 1))
     sides = [side.mapped(lambda X: SparseRows(X, limit=1)) for side in stated.sides]
     assert rays.find_ray(replace(stated, sides=sides), []) is None
+
+
+@pytest.mark.parametrize("faint", [1e-21, 1e-15])
+@pytest.mark.parametrize("sentinel", [1e9, 1e225])
+def test_collinear_columns_do_not_hide_what_a_faint_entry_does(faint, sentinel):
+    """The maximiser is near 0. Along the direction, only the sentinel moves by more than the others' rounding."""
+    rows = [[x, y, 2 * x] for x in (1, 2) for y in (-1, 0, 1)]
+    problem = dre.TrimmedProblem(rows, [*rows, [0, -sentinel, 0]], 1)
+    assert ray(problem, [-2, faint, 1]) is None
