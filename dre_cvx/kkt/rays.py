@@ -28,7 +28,9 @@ from .cones import contains
 from .losses import Exponential
 
 _LEVEL = 1e-13  # of its terms: a lead that is made of several columns, and cancels to this, is 0
-_FAINT = 1e-10  # of a direction's largest entry, in spreads: that tolerance could hide what such an entry does
+_FAINT = (
+    1e-10  # of a direction's largest entry, in spreads: that tolerance could hide what such an entry does
+)
 _NOISE = 1e-6  # of the largest: an entry of a guess, or a lead, that is meant to be 0
 _MINOR = 1e-3  # of the largest entry of an iterate that is running away
 _DEPENDENT = 1e-9  # a singular value of the level rows, over the largest
@@ -213,7 +215,7 @@ def _guesses(stated: Statement, hints: Sequence[Array], prices: Array) -> Iterat
         size = np.abs(hint * stated.spread)
         yield np.where(size > _MINOR * size.max(), hint, 0)
         yield hint  # beside nearly collinear columns, its minor entries matter
-        yield _off_the_face(stated, hint)
+        yield from np.outer([1, -1], _off_the_face(stated, hint))  # rows that are long gone give δ no sign
 
 
 def _off_the_face(stated: Statement, delta: Array) -> Array:

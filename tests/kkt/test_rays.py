@@ -12,6 +12,7 @@ from dre_cvx.kkt import rays, statement_of
 from dre_cvx.kkt.rays import checked_ray
 from dre_cvx.problems import Rule
 from tests.kkt.planted import array, form, judged
+from tests.kkt.trials import trial
 
 
 def ray(problem, direction, **changes):
@@ -298,3 +299,8 @@ def test_collinear_columns_do_not_hide_what_a_faint_entry_does(faint, sentinel):
     rows = [[x, y, 2 * x] for x in (1, 2) for y in (-1, 0, 1)]
     problem = dre.TrimmedProblem(rows, [*rows, [0, -sentinel, 0]], 1)
     assert ray(problem, [-2, faint, 1]) is None
+
+
+@pytest.mark.parametrize("index", [50839, 51714, 55578, 59879])
+def test_a_sentinel_that_alone_parts_collinear_columns_has_a_ray(index):
+    assert trial(index)[1] == ["unbounded"]
