@@ -303,28 +303,23 @@ def trial(index):
     with warnings.catch_warnings(record=True, action="always") as caught:
         try:
             found = dre.solve_model(model)
-            delta = getattr(found, "delta", None)  # there is none once "moments" is replaced
+            delta = found.delta
         except dre.InfeasibleError:  # a dual is infeasible where δ is unbounded
             right = there_is == ("unbounded" if "dual" in name else "infeasible")
         except dre.UnboundedError as error:
             right = there_is == ("unbounded" if error.slope > 0 else "not attained")
-        except dre.NotCertifiedError as error:
-            runs_off = error.solution is not None and not error.solution.check.settled
-            return name, there_is, RIGHT if runs_off and there_is == "not attained" else UNDECIDED
+        except (dre.NotCertifiedError, AttributeError):
+            return name, there_is, UNDECIDED
         else:
             warned = {warning.category for warning in caught}
             if dre.NotCertifiedWarning in warned:
                 return name, there_is, UNDECIDED
-            values = [found.value / factor, best if delta is None else within(1e-6, delta)[0]]
+            values = [found.value / factor, within(1e-6, delta)[0]]
             there_is = None if np.isnan(values[1]) else there_is
             right = there_is == "attained" and np.allclose(values, best, rtol=_CLOSE, atol=_CLOSE)
-            if right and delta is None:
-                return name, there_is, UNDECIDED
             if right and name == "`criterion`" and idea.at_least:  # it has to say so if t ≥ 0 matters
                 loss = from_scratch(Idea(**vars(idea) | {"at_least": False}))(1e3)[0] - best
-                if dre.DataWarning in warned and loss < 1e-10:
-                    return name, there_is, UNDECIDED
-                right = dre.DataWarning in warned or not loss > _CLOSE
+                right = not loss < 1e-10 if dre.DataWarning in warned else not loss > _CLOSE
     return name, there_is, UNJUDGED if there_is is None else RIGHT if right else FALSE
 
 

@@ -50,14 +50,12 @@ def checked_ray(stated: Statement, z: Array) -> Ray | None:
     v = z[: len(stated.spread)]
     if not (v.any() and np.isfinite(z).all()) or stated.l2[v != 0].any() or not _is_allowed(stated.custom, z):
         return None
-    if (entries := np.abs(v * stated.spread)[v != 0]).min() < _FAINT * entries.max():
-        return None
     prices = np.concatenate([stated.lasso_slope(v), [] if stated.custom is None else stated.custom.c])
     moves = np.concatenate([v, [] if stated.custom is None else z])
     terms, doubt_of_leads, varies = [-prices * moves], 0.0, False
     level = not (prices.astype(bool) & moves.astype(bool)).any()  # every term is 0, and not by underflow
     for side in stated.sides:
-        (lead, doubt), (behind, doubt_behind) = leads(side, v)
+        (lead, doubt), (behind, doubt_behind) = leads(side, v, stated.spread)
         is_soft = side.trimming is not None and side.trimming.is_strict
         # Beside a share, nobody asks whether a hinge has any loss left.
         if side.nu is not None or stated.sides[0].nu is None or is_soft:
@@ -81,9 +79,10 @@ def checked_ray(stated: Statement, z: Array) -> Ray | None:
     return Ray(v / unit, 0.0) if level and varies else None
 
 
-def leads(side: Side, v: Array) -> list[tuple[Array, Array]]:
+def leads(side: Side, v: Array, spread: Array) -> list[tuple[Array, Array]]:
     """For the rows, then the reference rows: how far each is past the foremost reference row, and the rounding."""
     used = np.flatnonzero(v)
+    is_faint = (entries := np.abs(v * spread)[used]) < _FAINT * entries.max()
     v, rows, reference = side.sign * v[used], side.rows[:, used], side.reference.rows[:, used]
     u = side.normaliser.foremost(reference, side.reference.masses, v)
     front, found, is_mixed = u @ reference, [], side.normaliser.is_bounded
@@ -91,9 +90,11 @@ def leads(side: Side, v: Array) -> list[tuple[Array, Array]]:
     for offsets in (rows - front, reference - front):
         lead, sizes = offsets @ v, np.abs(offsets) @ np.abs(v)
         rounding = _LEVEL * (sizes + front_size)
-        is_level = (np.abs(lead) <= rounding) & (not is_mixed)
+        is_level = (np.abs(lead) <= rounding) & (np.abs(offsets) @ is_faint == 0) & (not is_mixed)
         found.append((np.where(is_level, 0, lead), np.where(is_level, 0, rounding)))
-    return found
+    (lead, doubt), (behind, doubt_behind) = found
+    overtaken = 0 if is_mixed else (behind + doubt_behind).max()  # how far another row may really be in front
+    return [(lead, doubt + overtaken), (behind, doubt_behind)]
 
 
 def _is_allowed(form: ConicForm | None, z: Array) -> bool:
@@ -153,7 +154,7 @@ def _loss_must_fall(stated: Statement, v: Array, delta: Array, weights: list[Arr
     """
     faces, improves = [], []
     for side in stated.sides:
-        level = leads(side, v)[1][0] == 0
+        level = leads(side, v, stated.spread)[1][0] == 0
         stays = level & (score(side, delta).points > np.log(_NOISE))
         if not stays.any():
             return False

@@ -304,3 +304,10 @@ def test_collinear_columns_do_not_hide_what_a_faint_entry_does(faint, sentinel):
 @pytest.mark.parametrize("index", [50839, 51714, 55578, 59879])
 def test_a_sentinel_that_alone_parts_collinear_columns_has_a_ray(index):
     assert trial(index)[1] == ["unbounded"]
+
+
+@pytest.mark.parametrize("order", [[0, 1, 2], [1, 0, 2], [0, 2, 1]])
+def test_nor_do_they_hide_which_reference_row_is_foremost(order):
+    """The numerator lies inside the denominator's hull, so there is a maximiser."""
+    P, Q = array([[0, 0.5, 0]]), array([[0, 0, 0], [1, 1, 2], [-1, 1, -2]])
+    assert ray(dre.TrimmedProblem(P[:, order], Q[:, order], 1), array([-2, 1e-21, 1])[order]) is None

@@ -49,13 +49,21 @@ def test_so_is_side_qs_and_one_that_a_threshold_left_free(rows):
     "written",
     [lambda x: x == 0, lambda x: -3 * x == 0, lambda x: [x <= 0, x >= 0], lambda x: cp.abs(x) <= 1e-7],
 )
-def test_the_multiplier_of_new_moments_is_not_passed_off_as_delta(written, rows):
+def test_delta_survives_any_way_to_write_the_moments_on_the_raw_rows(written, rows):
+    X_p, X_q = (X * [1, -1] + [100, 0] for X in rows)
+    model = formulations.dual(problem := dre.TrimmedProblem(X_p, X_q, 0.9))
+    assert_allclose(problem.P + problem.origin, X_p)
+    moments = written(X_p.T @ model.var_dict["w"] - X_q.T @ model.var_dict["u"])
+    assert_allclose(
+        dre.solve_model(replaced(model, moments=moments)).delta, dre.solve(problem).delta, atol=1e-3
+    )
+
+
+def test_moments_of_other_features_imply_no_delta(rows):
     model = formulations.dual(dre.TrimmedProblem(*rows, 0.9))
-    moments = written(rows[0].T @ model.var_dict["w"] - rows[1].T @ model.var_dict["u"])
-    found = dre.solve_model(replaced(model, moments=moments))
-    assert found.value == pytest.approx(model.solve(), abs=1e-6)
+    cubes = rows[0].T ** 3 @ model.var_dict["w"] == rows[1].T ** 3 @ model.var_dict["u"]
     with pytest.raises(AttributeError, match="See its multipliers"):
-        _ = found.delta
+        _ = dre.solve_model(replaced(model, moments=cubes)).delta
 
 
 @pytest.mark.parametrize("build", [formulations.dual, formulations.primal])
@@ -63,8 +71,8 @@ def test_the_multiplier_of_new_moments_is_not_passed_off_as_delta(written, rows)
     ("combined", "times"),
     [
         (lambda m: m + m, 2),
-        (lambda m: sum([m, 0.5 * m, m.with_constraints()]), 2.5),
-        (lambda m: 2 * m + m, 3),
+        (lambda m: sum([m, m / 2, m.with_constraints()]), 2.5),
+        (lambda m: 2 * m - -m, 3),
         (lambda m: formulations.Model(cp.Minimize(0), {}) + 4 * m, 4),
         (lambda m: cp.Problem(cp.Minimize(0)) + 4 * m, 4),
         (lambda m: -1e-10 * m, -1e-10),
@@ -95,7 +103,7 @@ def test_a_multiple_of_a_model_that_the_oracle_does_not_know(times, rows):
 
 def test_a_doubt_about_the_problem_before_the_edit_is_not_shown():
     problem = dre.TrimmedProblem(*1e4 * np.array(EDGE), 1, constraints=lambda d: [d <= 2])
-    with pytest.raises(dre.NotCertifiedError, match="not to be attained"):
+    with pytest.raises(dre.UnboundedError, match="not attained"):
         dre.solve_model(formulations.primal(problem).without_constraints("custom0"))
 
 
@@ -114,10 +122,10 @@ def test_removing_the_constraint_that_held_delta(build, make, level, solver):
     model = build(make(*EDGE, level, constraints=lambda d: [d <= 2]))
     assert dre.solve_model(model, solver).delta == pytest.approx(2, abs=1e-4)
     free = model.without_constraints("custom0")
-    with pytest.raises(dre.NotCertifiedError, match=r"not to be attained.*Hold it") as caught:
+    with pytest.raises(dre.UnboundedError, match=r"not attained.*Hold it") as caught:
         dre.solve_model(free, solver)
-    assert caught.value.solution.check.failed == ("attainment",)
-    with pytest.warns(dre.NotCertifiedWarning, match="not to be attained"):
+    assert (caught.value.direction, caught.value.slope) == (1, 0)
+    with pytest.warns(dre.NotCertifiedWarning, match="not attained"):
         free.solve()
     ridge = cp.sum_squares(free.var_dict["delta"]) * (
         0.01 if isinstance(free.objective, cp.Minimize) else -0.01
@@ -131,7 +139,7 @@ def test_a_duals_delta_can_recede_too_but_a_dropped_row_is_no_sign_of_that():
     dropped = model.with_constraints(dropped=u[0] == 0)
     assert dre.solve_model(dropped).delta == pytest.approx(np.log(3), abs=1e-4)
     for start in (model, dropped):
-        with pytest.raises(dre.NotCertifiedError, match="not to be attained"):
+        with pytest.raises(dre.UnboundedError, match="not attained"):
             dre.solve_model(replaced(start, mass=cp.sum(w) == 0.75).with_constraints(last=w[3] == 0))
 
 
@@ -173,9 +181,9 @@ def test_the_criterion_says_when_its_threshold_parts_it_from_9(terms, edit, rows
     problem = dre.TrimmedProblem(*rows, 0.5, **terms)
     truth = dre.solve_model(edit(formulations.primal(problem))).delta
     model = edit(formulations.criterion(problem))
-    with pytest.warns(dre.DataWarning, match=r"t ≥ 0 binds.*without_constraints\('threshold'\)"):
+    with pytest.warns(dre.DataWarning, match=r"t ≥ 0 changes.*without_constraints\('threshold'\)"):
         assert np.abs(dre.solve_model(model).delta - truth).max() > 0.01
-    with pytest.warns(dre.DataWarning, match="t ≥ 0 binds"):
+    with pytest.warns(dre.DataWarning, match="t ≥ 0 changes"):
         model.solve()
     assert_allclose(dre.solve_model(model.without_constraints("threshold")).delta, truth, atol=1e-4)
 

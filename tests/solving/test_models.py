@@ -10,20 +10,21 @@ from numpy.testing import assert_allclose
 import dre_cvx as dre
 from dre_cvx import formulations
 from dre_cvx.conic import clarabel_to, solvers
-from dre_cvx.kkt.model_check import check_model
+from dre_cvx.kkt import check_model
 from dre_cvx.solving.models import search
 from tests.methods.corpus import FORMULATIONS, model_outcome
 
 
-def table_d():
-    rng = np.random.default_rng(0)
+def table_d(seed=0):
+    rng = np.random.default_rng(seed)
     X_p = rng.normal(size=(300, 3)) + np.array([1, 0.5, 0])
     X_p[:20] += 6
     return dre.TrimmedProblem(X_p, rng.normal(size=(300, 3)), 0.9, dre.L2(0.02))
 
 
-def test_a_bare_solve_of_the_dual_passes_the_oracle():
-    model = formulations.dual(problem := table_d())
+@pytest.mark.parametrize("seed", range(3))
+def test_a_bare_solve_of_the_dual_passes_the_oracle(seed):
+    model = formulations.dual(problem := table_d(seed))
     assert model.solve() == pytest.approx(dre.solve(problem).objective, abs=1e-9)
     assert model.status == "optimal"
     assert dre.certify(problem, model.constraint_dict["moments"].dual_value).ok
@@ -126,7 +127,7 @@ def test_a_supremum_that_is_not_attained_is_never_passed_silently():
     model = formulations.primal(dre.TrimmedProblem([1, 1, 1], [0, 1, 0], 1))
     with pytest.raises(dre.UnboundedError, match="not attained"):
         dre.solve_model(model)
-    with pytest.raises(dre.NotCertifiedError, match="not to be attained"):
+    with pytest.raises(dre.UnboundedError, match="not attained"):
         dre.solve_model(model.with_constraints(sign=model.var_dict["delta"] >= 0))
     with pytest.warns(dre.NotCertifiedWarning, match="not attained"):
         model.solve()
@@ -142,6 +143,12 @@ def test_an_unsolved_model_pickles_whatever_its_penalty():
     problem = table_d().replace(penalty=lambda delta: 0.02 * cp.sum_squares(delta))
     model = pickle.loads(pickle.dumps(formulations.primal(problem)))
     assert -model.solve() == pytest.approx(dre.solve(table_d()).objective)
+
+
+def test_scaling_a_dual_leaves_delta():
+    model = formulations.dual(table_d())
+    for scaled in (100 * model, model / 4, -model):
+        assert_allclose(dre.solve_model(scaled).delta, dre.solve(table_d()).delta, atol=1e-5)
 
 
 def test_the_symmetric_model_of_a_threshold_problem_is_16(samples):
@@ -171,7 +178,7 @@ def test_bad_changes():
             change()
     with pytest.raises(TypeError, match=r"call dre\.solve"):
         dre.solve_model(table_d())
-    assert list((2 * model + model).constraint_dict) == list(model.constraint_dict)
+    assert list((2 * model - -model).constraint_dict) == list(model.constraint_dict)
 
 
 @pytest.mark.slow
