@@ -32,7 +32,7 @@ def criterion(problem: Problem) -> Model:
         min_{δ, ε ≥ 0, t ≥ 0}  Σ a_i ε_i − ν t + R(δ)    subject to  δ·p_i − log N(δ) ≥ t − ε_i
 
     Its value is minus that of (9). Where t > 0, the multipliers of "hinge" are the weights of (9).
-    That needs R ≥ R(0) and δ = 0 allowed. Otherwise t ≥ 0 can change δ, and `dre.solve_model` warns if it may.
+    That needs R ≥ R(0) and δ = 0 allowed. Otherwise t ≥ 0 can change δ, and `dre.solve_model` warns if it does.
 
     Examples
     --------

@@ -26,12 +26,11 @@ from .solving.models import HOLD, Checked, not_solved, search
 from .watching import Watcher, watched, watching
 
 _SAME_VALUE, _FLAT = 1e-5, 1e4  # a difference in the objective, and a log-ratio per spread
-_KNOWN = 1e-7  # a value this near to the oracle's is its optimum
-_PRICED = 1e-6  # a constraint binds if its multiplier is this large
 _HELD_BACK = (
-    "The constraint t ≥ 0 binds, which can change δ unless R ≥ R(0) and δ = 0 is allowed. For the δ of "
+    "The constraint t ≥ 0 changes this answer, as it can unless R ≥ R(0) and δ = 0 is allowed. For the δ of "
     "(9) and dre.solve, use formulations.primal, or without_constraints('threshold')."
 )
+_RECEDES = "The optimum is not attained: any δ is beaten by one further along the error's .direction."
 _ADDED = rf"\underbrace{{\left({latex.INSIDE}\right)}}_{{\text{{added}}}}"
 
 
@@ -73,6 +72,7 @@ class Model(Named):
         self.factor = float(origin is not None or "moments" in constraints)
 
     def __getstate__(self) -> dict[str, Any]:
+        latex.name_constants(self)
         return vars(self) | {"origin": None, "problem": None, "parts": {}}  # their hooks may not pickle
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -182,6 +182,15 @@ class Model(Named):
 
     __rmul__ = __mul__
 
+    def __neg__(self) -> Any:
+        return self * -1
+
+    def __sub__(self, other: Any) -> Any:
+        return self + -other
+
+    def __truediv__(self, divisor: Any) -> Any:
+        return self * (1 / divisor)
+
     def take_up_edits(self) -> None:
         """Hand cvxpy what `constraint_dict` holds now. It takes a problem for immutable, so its caches have to go."""
         if list(map(id, self.constraint_dict.values())) != list(map(id, self.args[1])):
@@ -239,6 +248,7 @@ def join(**models: Model) -> Model:
 def _renamed(part: str, model: Model) -> tuple[Any, ...]:
     """Copies of its objective, and of its constraints now and as written. They keep the user's own parameters."""
     model.take_up_edits()
+    latex.name_constants(model)
     trees = [model.objective, *model.constraints, *model.written.values()]
     copies = {id(parameter): parameter for parameter in nodes_of(cp.Parameter, trees)}
     for old in nodes_of(cp.Variable, trees):
@@ -283,17 +293,17 @@ def solve_model(
     InfeasibleError
         If the constraints contradict each other. It names them.
     UnboundedError
-        If the model is unbounded, or it is unchanged and its problem has no maximiser.
+        If the model is unbounded, or its optimum is not attained.
     NotCertifiedError
-        If no attempt passes the check, a changed model's optimum is not attained, or an unchanged model misses its
-        problem's certified optimum.
+        If no attempt passes the check, the answer keeps running off as the tolerance falls, or an unchanged model
+        misses its problem's certified optimum.
 
     Warns
     -----
     NotCertifiedWarning
         If before the change the objective was so flat that small residuals say little.
     DataWarning
-        If t ≥ 0 binds in `formulations.criterion`, unless the answer is known to be that of (9) all the same.
+        If t ≥ 0 changes the answer of `formulations.criterion`.
 
     Examples
     --------
@@ -319,17 +329,23 @@ def solve_model(
     found = _unpacked(model, best)
     if not best.check.ok:
         raise not_solved(best.attempts, found)
-    optimum = np.nan if before is None or model.changed else before.objective
-    is_known = np.isclose([found.value, -found.value], optimum, rtol=_KNOWN, atol=_KNOWN).any()
-    if not (is_known or best.is_attained()):
-        found = replace(found, check=replace(best.check, settled=False))
-        raise NotCertifiedError(f"The optimum seems not to be attained: δ keeps running off. {HOLD}", found)
-    has_t = "t" in model.var_dict and model.is_as_written("threshold")
-    if has_t and not is_known and found.multipliers["threshold"] > _PRICED * model.factor:
+    held_back = model.is_as_written("threshold") and best.is_held_by_its_threshold()
+    if before is None or model.changed or held_back:
+        _require_attained(best, found)
+    if held_back:
         warn(_HELD_BACK, DataWarning)
     elif before is not None:
         _doubt_if_flat(model, found, before)
     return watched(found)
+
+
+def _require_attained(best: Checked, found: ModelSolution) -> None:
+    direction = best.receding_direction()
+    if direction is not None and np.isfinite(direction).all():
+        raise UnboundedError(f"{_RECEDES} {HOLD}", direction, 0.0)
+    if direction is not None or not best.has_settled():
+        found = replace(found, check=replace(best.check, settled=False))
+        raise NotCertifiedError(f"The optimum may not be attained: δ keeps running off. {HOLD}", found)
 
 
 def _oracles_answer(model: Model) -> Solution | None:
@@ -355,6 +371,8 @@ def _unpacked(model: Model, best: Checked) -> ModelSolution:
     best.compiled.unpack(best.point, best.check.ok)
     variables = {variable.name(): np.array(variable.value) for variable in model.variables()}
     multipliers = {name: deepcopy(each.dual_value) for name, each in model.constraint_dict.items()}
+    if model.origin and model.factor and not model.is_as_written("moments") and "delta" not in variables:
+        variables |= best.implied_delta(model.origin.program)
     parts = {part: source(*each, f"{part}.moments") for part, each in model.parts.items()}
     value, whole = float(model.solution.opt_val), source(model.problem, 1, "moments")
     return ModelSolution(value, variables, multipliers, best.check, best.attempts, *whole, parts)

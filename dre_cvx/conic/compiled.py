@@ -8,13 +8,13 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 
-from .._utils import Array
+from .._utils import Array, Indices
 from .form import ConicForm, sparse_form
 from .solvers import Outcome, Setup, unpack
 
 _SWEEPS = 8
-_ADDED = "(added by cvxpy)"  # to write an atom or an attribute as cones
 
 
 class Compiled:
@@ -34,22 +34,34 @@ class Compiled:
 
     @cached_property
     def names(self) -> tuple[np.ndarray, np.ndarray]:
-        """Each row's constraint and each column's variable."""
+        """Each row's constraint and each column's variable. What cvxpy adds is named after the constraint it serves."""
         by_id = {constraint.id: name for name, constraint in self.model.constraint_dict.items()}
         blocks = self._layout.constraints
-        names = np.array([by_id.get(block.id, _ADDED) for block in blocks], dtype=object)
-        columns = np.full(len(self.form.c), _ADDED, dtype=object)
+        names = np.array([by_id.get(block.id, "") for block in blocks], dtype=object)
+        rows = np.repeat(names, [block.size for block in blocks])
+        columns = np.full(len(self.form.c), "", dtype=object)
         for variable in self.model.variables():
             if (first := self._layout.var_id_to_col.get(variable.id)) is not None:
                 columns[first : first + self._layout.id_to_var[variable.id].size] = variable.name()
-        return np.repeat(names, [block.size for block in blocks]), columns
+        added = sparse.csr_array(self.form.A[:, columns == ""])
+        ties = sparse.hstack([added, sparse.eye_array(len(rows), format="csr")[self._cones]])
+        graph = sparse.block_array([[None, ties], [ties.T, None]])
+        count, parts = connected_components(graph, directed=False)
+        owners = np.full(count, "(objective and attributes)", dtype=object)
+        owners[parts[: len(rows)][rows != ""]] = rows[rows != ""]
+        columns[columns == ""] = owners[parts[len(rows) : len(rows) + added.shape[1]]]
+        return np.where(rows == "", owners[parts[: len(rows)]], rows), columns
+
+    @property
+    def _cones(self) -> Indices:
+        """A number for each row, which those of a curved cone share."""
+        return self.form.shared_in_cones(np.arange(len(self.form.b), dtype=float)).astype(int)
 
     @cached_property
     def units(self) -> tuple[Array, Array]:
         """Sizes of each row and variable that bring the entries' logarithms nearest to 0, which a few outliers
         cannot upset. A curved cone's rows share one."""
-        entries, places = sparse.coo_array(self.form.A), np.arange(len(self.form.b), dtype=float)
-        cones = self.form.shared_in_cones(places).astype(int)
+        entries, cones = sparse.coo_array(self.form.A), self._cones
         i, j, logs = cones[entries.row], entries.col, np.log(np.abs(entries.data))
         rows, columns = np.zeros(cones.max(initial=0) + 1), np.zeros(len(self.form.c))
         for _ in range(_SWEEPS):

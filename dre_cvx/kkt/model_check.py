@@ -7,7 +7,7 @@ cone held still, a linear program finds any direction in which the optimum reced
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -21,6 +21,7 @@ CONDITIONS = ("feasibility", "multiplier", "complementarity")
 _RAY = 1e-7  # of its gain: how far a direction may leave the cones
 _GROWTH = 0.05  # a vanishing weight's logarithm grows by about 15% as the residuals fall 300-fold
 _VANISHED = 1e-4  # of its price: an exponential that the solver has driven towards 0
+_ROUNDING = 1e-12  # of a row's terms
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -40,8 +41,7 @@ class ModelCheck(Frozen, Displayed):
     stationarity : dict
         By variable name, the Lagrangian's worst gradient, relative to its terms.
     settled : bool
-        False if δ can improve for ever, or kept running off as the solver's tolerance fell; then
-        "attainment" has failed.
+        False if the point kept running off as the solver's tolerance fell; then "attainment" has failed.
     failed : tuple of str
     verdict : str
     """
@@ -132,29 +132,34 @@ def _outside(form: ConicForm, values: Array, lift: Callable[[Cone, Array], Array
     return np.abs(np.concatenate([[], *(lift(cone, values[cone.rows]) for cone in form.cones)]) - values)
 
 
-def point_recedes(form: ConicForm, x: Array, y: Array) -> bool:
-    """Whether some step costs nothing, stays feasible, and shrinks a priced exponential. It betters every point."""
+class Recession(NamedTuple):
+    step: Array
+    exact: bool  # False if it holds only to the LP's tolerance
+
+
+def receding_point(form: ConicForm, x: Array, y: Array) -> Recession | None:
+    """A step that costs nothing, stays feasible, and shrinks an exponential with a price: it betters every point."""
     slack, first = form.b - form.A @ x, np.flatnonzero(_rows(form, "exp"))[::3]
     signs, wanted = np.ones(len(y)), np.zeros(len(y), dtype=bool)
     most = np.where(_rows(form, "nonneg"), np.inf, 0)
     signs[first], most[first], most[first + 2] = -1, np.inf, np.inf  # s₀ may fall, and s₂ rise
     wanted[first] = slack[first + 2] < _VANISHED * np.minimum(y[first + 2], slack[first + 1])
-    moves = -sparse.diags_array(signs) @ form.A
-    return _raised(moves, np.zeros(len(y)), most, wanted, form.c, form.P).any()
+    return _raising(-sparse.diags_array(signs) @ form.A, np.zeros(len(y)), most, wanted, form.c, form.P)
 
 
-def multipliers_recede(form: ConicForm, x: Array, y: Array, rows: Mask) -> bool:
-    """Likewise for the multipliers of some `rows`: they hold a weight at 0, at an infinite price."""
+def receding_multipliers(form: ConicForm, x: Array, y: Array, rows: Mask) -> Recession | None:
+    """Likewise for the multipliers of some `rows`: a proof that they hold a weight at 0, at an infinite price."""
     slack, first, free = form.b - form.A @ x, np.flatnonzero(_rows(form, "exp"))[::3], _rows(form, "zero")
     least, most = np.where(free, -np.inf, 0), np.where(free | _rows(form, "nonneg"), np.inf, 0)
     most[first + 1] = most[first + 2] = np.inf
     wanted, each = np.zeros(len(y), dtype=bool), sparse.eye_array(len(y), format="csr")
     wanted[first + 1] = np.maximum(slack[first + 1], y[first + 2]) < _VANISHED * slack[first + 2]
-    wanted &= rows.any()
     pinned = np.where(rows, 0, least), np.where(rows, 0, most)
-    while (raised := _raised(each, *pinned, wanted, form.b, form.A.T) > _VANISHED).any():
-        wanted &= ~raised  # other constraints hold these at 0, as u₁ = 0 would
-    return _raised(each, least, most, wanted, form.b, form.A.T).any()
+    while others := _raising(each, *pinned, wanted, form.b, form.A.T):
+        if not others.exact:
+            return others
+        wanted &= others.step < _VANISHED  # other constraints hold these at 0, as u₁ = 0 would
+    return _raising(each, least, most, wanted, form.b, form.A.T)
 
 
 def runs_off(form: ConicForm, units: Array, earlier: Array, later: Array) -> bool:
@@ -164,18 +169,24 @@ def runs_off(form: ConicForm, units: Array, earlier: Array, later: Array) -> boo
     return any(now - then > _GROWTH * (1 + now) for then, now in sizes)
 
 
-def _raised(moves: Any, least: Array, most: Array, wanted: Mask, cost: Array, still: Any) -> Any:
-    """How far the `wanted` ones of the `moves` rise, in a step of no `cost` that keeps all in range and is 0 under
-    `still`. They are NaN if the solver fails, which is then not taken for attainment."""
+def _raising(
+    moves: Any, least: Array, most: Array, wanted: Mask, cost: Array, still: Any
+) -> Recession | None:
+    """A step of no `cost` that raises a `wanted` one of the `moves`, keeps all in range, and is 0 under `still`."""
     from scipy.optimize import LinearConstraint, milp
 
     if not wanted.any():
-        return wanted
+        return None
     limits, zeros = sparse.vstack([moves, cost[None], still]), np.zeros(still.shape[0])
     least, most = np.r_[least, -np.inf, zeros], np.r_[np.where(wanted, 1, most), 0, zeros]
     ranges = LinearConstraint(limits, least, most)
     found = milp(-(wanted @ moves), constraints=ranges, bounds=(-np.inf, np.inf))
-    return wanted * (np.nan if found.x is None else moves @ found.x * (found.fun < -0.5))
+    if found.x is None:  # it has an optimum, so the solver has failed
+        return Recession(np.full(moves.shape[1], np.nan), False)
+    if found.fun > -0.5:
+        return None
+    misses = np.abs((values := limits @ found.x) - values.clip(least, most))
+    return Recession(found.x, bool((misses <= _ROUNDING * (abs(limits) @ np.abs(found.x))).all()))
 
 
 def _rows(form: ConicForm, kind: str) -> Mask:

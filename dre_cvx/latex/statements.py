@@ -1,6 +1,7 @@
 """A whole optimisation problem in LaTeX, with the definitions of its symbols."""
 
 from collections.abc import Sequence
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from ..conic import cp, nodes_of
 from ..losses import KL
 from ..penalties import Separable, Sum
-from .trees import INSIDE, numbered, shown, tex, words
+from .trees import INSIDE, label, numbered, shown, tex, words
 
 # By a side's sign: its weighted sum and its score, and the suffix, the sum and the score of its normaliser.
 _SIDES = {
@@ -19,6 +20,7 @@ _SIDES = {
 
 def of_model(model: Any) -> str:
     """Its objective, and its constraints with their names and their edits."""
+    name_constants(model)
     lines = []
     for name, node in {**model.written, **model.constraint_dict}.items():
         text, note = tex(node) if name in model.constraint_dict else r"\text{removed}", words(name)
@@ -30,6 +32,18 @@ def of_model(model: Any) -> str:
         kinds = [k for k, value in variable.attributes.items() if value is not None and value is not False]
         lines += [rf"{tex(variable)} \text{{ has the attribute }} {words(kind)}" for kind in kinds]
     return _block(rf"\text{{{model.objective.NAME}}}", model.objective.expr, lines, model.defined)
+
+
+def name_constants(model: Any) -> None:
+    """The problem's arrays keep their symbols in a user's edits. Where a and b are alike, u stands beside b."""
+    for tree in [model.objective, *model.constraints] if (problem := model.problem) else []:
+        P, Q, masses = problem.P, problem.Q, [("a", problem.a), ("b", problem.b)]
+        known = masses[::-1] if "u" in [variable.name() for variable in tree.variables()] else masses
+        if not problem.program.is_sparse:
+            known += [("P", P), ("Q", Q), (r"P^\top", P.T), (r"Q^\top", Q.T)]
+        for node, (name, array) in product(nodes_of(cp.Constant, tree), known):
+            if "tex" not in vars(node) and np.array_equal(node.value, array):
+                label(node, name)
 
 
 def of_problem(problem: Any) -> str:

@@ -93,7 +93,8 @@ def _atom(node: Any) -> str:
 def _product(node: Any, left: str, right: str) -> str:
     if left in ("1", "-1"):
         return right if left == "1" else f"-{_factor(right)}"
-    left, right, is_matrix_product = _factor(left), _factor(right), not isinstance(node, cp.multiply)
+    left = left if re.fullmatch(r"-[\d.]+", left) else _factor(left)
+    right, is_matrix_product = _factor(right), not isinstance(node, cp.multiply)
     if is_matrix_product and node.args[0].ndim == 1:
         left = rf"{{({left})}}^\top" if node.args[0].args else rf"{{{left}}}^\top"
     if not is_matrix_product and all(a.size > 1 and type(a).__name__ != "Promote" for a in node.args):
@@ -121,7 +122,7 @@ def _constant(value: Any) -> str:
     if np.prod(np.shape(value)) > 1:
         return f"C_{{#{id(value)}}}" if abs(value).sum() else "0"
     digits = re.sub(r"e\+?(-?)0?(\d+)", r" \\cdot 10^{\1\2}", f"{np.sum(value):z.6g}")
-    return digits.replace("inf", r"\infty")
+    return digits.replace("inf", r"\infty").removeprefix(r"1 \cdot ")
 
 
 def _key(key: Any) -> str:

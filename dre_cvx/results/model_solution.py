@@ -33,7 +33,7 @@ class ModelSolution(Frozen, Displayed):
     multipliers : dict
         Each constraint's multiplier, by name: what a unit more of it would cost.
     delta : ndarray
-        The variable "delta" or, in a dual, the multiplier of "moments", unless you replaced that.
+        The variable "delta" or, in a dual, the multiplier of "moments"; if you replaced that, the δ that it implies.
     coefficients : dict
         δ by feature name.
     weights, weights_q : ndarray

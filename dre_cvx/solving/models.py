@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from .._utils import listing
+from .._utils import Array, Mask, listing
 from ..conic import Outcome, Setup, Status, setups
 from ..conic.compiled import Compiled
 from ..equations import Named
-from ..errors import InfeasibleError, NotCertifiedError, UnboundedError
+from ..errors import DREError, InfeasibleError, NotCertifiedError, UnboundedError
 from ..kkt import ModelCheck, model_check
 from ..methods import Attempt
+from ..objective import Program
 from ..results import ModelSolution
 
 _AIM = 1e-3  # of the tolerance, as δ is less accurate than the residuals
@@ -22,6 +23,7 @@ _PATIENCE = 3  # attempts that pass the tolerance but miss that aim
 _INVOLVED = 1e-4  # of the largest move, for a variable to be part of a ray
 _SOONER = (1e-9, 1e-7, 1e-5, 1e-3, 1e-1)  # tolerances at which to stop a run again
 _WORSE = 300  # a ratio of residuals that is no accident
+_AT_ZERO = 1e-2  # a threshold that t ≥ 0 may be holding
 HOLD = "Hold it with a term or a constraint, such as an L2 penalty."
 
 
@@ -36,19 +38,62 @@ class Checked:
     check: ModelCheck
     attempts: tuple[Attempt, ...] = ()
 
-    def is_attained(self) -> bool:
-        """An LP looks for a way to improve for ever along exponential cones. For any other curved cone, the same
-        run, stopped sooner, shows whether it has come to rest."""
-        compiled, (rows, columns) = self.compiled, self.compiled.units
-        scaled = compiled.scaled, self.point.x / columns, self.point.y * rows
-        moments = np.array([name.rpartition(".")[2].startswith("moments") for name in compiled.names[0]])
-        if model_check.point_recedes(*scaled) or model_check.multipliers_recede(*scaled, moments):
-            return False
+    @property
+    def _moments(self) -> Mask:
+        """The rows of a dual's constraints on the moments."""
+        names = self.compiled.names[0]
+        return np.array([name.rpartition(".")[2].startswith("moments") for name in names], dtype=bool)
+
+    def receding_direction(self) -> Array | None:
+        """A direction in which δ, or some variable, gains for ever. It is NaN if that is not quite proved."""
+        rows, columns = self.compiled.units
+        variables, moments = self.compiled.names[1], self._moments
+        scaled = self.compiled.scaled, self.point.x / columns, self.point.y * rows
+        if found := model_check.receding_point(*scaled):
+            step = found.step * columns
+            step = step[variables == "delta"] if step[variables == "delta"].any() else step
+        elif moments.any() and (found := model_check.receding_multipliers(*scaled, moments)):
+            step = (found.step / rows)[moments]
+        else:
+            return None
+        return step / np.linalg.norm(step) if found.exact else np.nan * step
+
+    def has_settled(self) -> bool:
+        """For cones that the LP holds still: the same run, stopped sooner, shows whether it has come to rest."""
+        compiled = self.compiled
+        if not any(cone.curved for cone in compiled.form.cones):
+            return True
         for tolerance in _SOONER:
             sooner = compiled.solve(self.setup.loosened(tolerance), self.scaled)
             if sooner and _check(compiled, sooner, self.check.tol).worst >= _WORSE * self.check.worst:
-                return not model_check.runs_off(compiled.form, rows, sooner.x, self.point.x)
-        return not any(cone.curved for cone in compiled.form.cones)
+                return not model_check.runs_off(compiled.form, compiled.units[0], sooner.x, self.point.x)
+        return False
+
+    def is_held_by_its_threshold(self) -> bool:
+        """Whether (8) as printed would do better without t ≥ 0."""
+        compiled = self.compiled
+        t = self.point.x[compiled.names[1] == "t"]
+        if not (len(t) == 1 and abs(t[0]) < _AT_ZERO):
+            return False
+        unheld = _without(compiled.model, "threshold")
+        try:
+            free = search(unheld, compiled.factor, self.setup.solver, None, self.check.tol)
+        except DREError as error:
+            return isinstance(error, UnboundedError)
+        held, freed = (each.compiled.form.value(each.point.x) for each in (self, free))
+        return held - freed > _WORSE * max(self.check.worst, free.check.worst, 1e-11) * (1 + abs(held))
+
+    def implied_delta(self, program: Program) -> dict[str, Array]:
+        """A user's "moments" may have its sides swapped, or be an inequality. Its pull on the rows still shows δ."""
+        variables, moments = self.compiled.names[1], self._moments
+        if not (moments.any() and {"w", "u"} <= {*variables}):
+            return {}
+        pull = self.compiled.form.A.T @ (self.point.y * moments)  # Pδ on w, and −Qδ on u
+        rows = np.vstack([X - X[0] for X in (np.asarray(program.P), -np.asarray(program.Q))]) / program.spread
+        scores = np.concatenate([pull[variables == name] - pull[variables == name][0] for name in "wu"])
+        beta, _, rank, _ = np.linalg.lstsq(rows, scores)
+        is_implied = rank == len(beta) and np.allclose(rows @ beta, scores)
+        return {"delta": beta / program.spread} if is_implied else {}
 
 
 def search(
@@ -111,10 +156,14 @@ def _raise_if_proved(compiled: Compiled, point: Outcome) -> None:
 
 def _contradicting(model: Named) -> tuple[str, ...]:
     """Constraints that contradict each other, none of which can be spared. A solver's proof would use them all."""
-    kept = model.constraint_dict
-    for name in model.constraint_dict:
-        rest = {other: constraint for other, constraint in kept.items() if other != name}
-        compiled = Compiled(Named(model.objective, rest), 1, "CLARABEL")  # the objective's domain counts too
-        point = compiled.solve(setups("CLARABEL", None)[0], scaled=True)
-        kept = rest if point and point.status is Status.INFEASIBLE else kept
-    return tuple(kept)
+    for name in list(model.constraint_dict):
+        rest = _without(model, name)  # the objective stays, since its domain is a constraint too
+        point = Compiled(rest, 1, "CLARABEL").solve(setups("CLARABEL", None)[0], scaled=True)
+        if point and point.status is Status.INFEASIBLE:
+            model = rest
+    return tuple(model.constraint_dict)
+
+
+def _without(model: Named, name: str) -> Named:
+    kept = {other: constraint for other, constraint in model.constraint_dict.items() if other != name}
+    return Named(model.objective, kept)

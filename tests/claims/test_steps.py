@@ -113,7 +113,7 @@ def test_assumption_7_fails_for_the_papers_gaussians():
 def test_proposition_1_is_false_for_a_penalty_that_is_not_least_at_0():
     problem = dre.TrimmedProblem([0], [1], 0.5, lambda delta: cp.sum_squares(delta - 1))
     assert dre.solve(problem).delta == pytest.approx(0.75, abs=1e-5)
-    with pytest.warns(dre.DataWarning, match="t ≥ 0 binds"):
+    with pytest.warns(dre.DataWarning, match="t ≥ 0 changes"):
         assert dre.solve_model(dre.formulations.criterion(problem)).delta == pytest.approx(0.5, abs=1e-5)
 
 

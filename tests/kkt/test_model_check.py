@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from dre_cvx import kkt
+from dre_cvx.kkt import model_check
 from tests.kkt.planted import array, form
 
 # Minimise x₀² + 3x₁ with x₀ ≥ 2 and x₁ = −1. There y = (−3, 4).
@@ -16,14 +16,16 @@ UNITS = array([2, 4]), array([5, 10])
 
 
 def checked(x, y, model=QP, rows=("fixed", "floor"), units=UNITS):
-    return kkt.check_model(model, (np.array(rows), np.array(["a", "b"])), units, array(x), array(y), 1e-6)
+    return model_check.check_model(
+        model, (np.array(rows), np.array(["a", "b"])), units, array(x), array(y), 1e-6
+    )
 
 
 def test_the_optimum_passes():
     check = checked([2, -1], [-3, 4])
     assert (check.ok, bool(check), check.worst, check.failed) == (True, True, 0, ())
     assert check.verdict == "the model's own KKT conditions hold to 0e+00"
-    assert kkt.NOT_THE_ORACLE in repr(check)
+    assert model_check.NOT_THE_ORACLE in repr(check)
 
 
 def test_each_residual_is_relative_to_its_terms():
@@ -55,7 +57,7 @@ def test_a_name_takes_its_worst_row_and_a_curved_cone_is_one():
     assert checked([0.1, 0], [2, -2, 0], ball, ["ball"] * 3, (np.ones(3), UNITS[1])).stationarity[
         "a"
     ] == pytest.approx(1 / 3.2)
-    both = kkt.check_model(
+    both = model_check.check_model(
         QP, (np.array(["c", "c"]), np.array(["x", "x"])), UNITS, array([-1, -3]), array([-2, -0.5]), 1e-6
     )
     assert both.stationarity == pytest.approx({"x": 1.5 / 2.7})
@@ -65,23 +67,25 @@ def test_a_name_takes_its_worst_row_and_a_curved_cone_is_one():
 def test_nan_and_a_point_that_has_not_settled_fail():
     lost = checked([np.nan, -1], [-3, 4])
     assert (lost.ok, lost.worst > 1e300) == (False, True)
-    assert kkt.ModelCheck(1e-6, {}, {"x": 0}, settled=False).verdict == "NOT solved: attainment fails"
+    assert model_check.ModelCheck(1e-6, {}, {"x": 0}, settled=False).verdict == "NOT solved: attainment fails"
 
 
 @pytest.mark.parametrize(("miss", "proved"), [(0, True), (0.9e-7, True), (1.1e-7, False)])
 def test_a_ray_and_a_contradiction_may_miss_by_a_ten_millionth_of_their_gain(miss, proved):
     units = array([4]), array([5, 5])
-    assert kkt.is_ray(form([-2, 0], [0, 1], [1], [("nonneg", 1)]), units, array([1, 8 * miss])) == proved
+    assert (
+        model_check.is_ray(form([-2, 0], [0, 1], [1], [("nonneg", 1)]), units, array([1, 8 * miss])) == proved
+    )
     square = form([-2, 0], [0, 0], [1], [("nonneg", 1)], [[0, 0], [0, 1]])
-    assert kkt.is_ray(square, units, array([1, -0.4 * miss])) == proved
+    assert model_check.is_ray(square, units, array([1, -0.4 * miss])) == proved
     apart, units = form([0], [1, -1, 0], [0, -2, 0], [("nonneg", 3)]), (np.full(3, 4), array([5]))
-    assert kkt.is_contradiction(apart, units, array([1 - 0.4 * miss, 1, 0])) == proved
-    assert kkt.is_contradiction(apart, units, array([1, 1, -0.5 * miss])) == proved
+    assert model_check.is_contradiction(apart, units, array([1 - 0.4 * miss, 1, 0])) == proved
+    assert model_check.is_contradiction(apart, units, array([1, 1, -0.5 * miss])) == proved
 
 
 def test_nothing_is_proved_without_a_gain():
-    assert not kkt.is_ray(QP, UNITS, np.zeros(2))
-    assert not kkt.is_contradiction(QP, UNITS, np.zeros(2))
+    assert not model_check.is_ray(QP, UNITS, np.zeros(2))
+    assert not model_check.is_contradiction(QP, UNITS, np.zeros(2))
 
 
 def exponential(c=(0, 1), extra=(), bound=(), kind="nonneg", P=None):
@@ -108,7 +112,7 @@ def exponential(c=(0, 1), extra=(), bound=(), kind="nonneg", P=None):
 )
 def test_an_exponential_that_can_fall_for_ever_is_not_attained(model, x, recedes):
     y = np.r_[np.zeros(len(model.b) - 1), 1]
-    found = kkt.receding_point(model, array([x, np.exp(x)]), y)
+    found = model_check.receding_point(model, array([x, np.exp(x)]), y)
     assert (found is not None) == recedes
     assert not recedes or (found.exact and found.step[0] == pytest.approx(-1))
 
@@ -122,7 +126,7 @@ def test_a_weight_that_the_moments_hold_at_zero_has_no_multiplier(kind, sign, ta
     """Minimise t with u log u ≤ t, and u at the target."""
     made = form([0, 1], [sign, 0, 0, 1, -1, 0, 0, 0], [sign * target, 0, 0, 1], [(kind, 1), ("exp", 3)])
     model = replace(made, A=sparse.csr_array(made.A))
-    found = kkt.receding_multipliers(
+    found = model_check.receding_multipliers(
         model, array([weight, 0]), array([20, -1, 20, weight]), np.isin(range(4), rows)
     )
     assert (found is not None) == recedes
@@ -134,7 +138,7 @@ def test_a_weight_that_the_moments_hold_at_zero_has_no_multiplier(kind, sign, ta
 )
 def test_a_slack_that_grows_by_a_twentieth_has_not_settled(earlier, later, runs):
     model = exponential(extra=(0, 1), bound=[0])
-    assert kkt.runs_off(model, np.full(4, 2.0), array([earlier, 0]), array([later, 0])) == runs
+    assert model_check.runs_off(model, np.full(4, 2.0), array([earlier, 0]), array([later, 0])) == runs
 
 
 def test_a_quadratics_terms_count_by_their_sizes():
@@ -158,12 +162,12 @@ def two_cones(rows, b, c):
 )
 def test_an_exponential_has_vanished_beside_both_its_price_and_its_scale(t, price, s1, recedes):
     model = two_cones([[-1], [0], [0]], [0, s1, t], [0])
-    assert (kkt.receding_point(model, array([-20]), np.eye(9)[5] * price) is not None) == recedes
+    assert (model_check.receding_point(model, array([-20]), np.eye(9)[5] * price) is not None) == recedes
 
 
 def test_the_bound_on_an_exponential_may_rise_as_it_falls():
     model = two_cones([[-1], [0], [1]], [0, 1, -20], [0])
-    assert kkt.receding_point(model, array([-20]), np.eye(9)[5])
+    assert model_check.receding_point(model, array([-20]), np.eye(9)[5])
 
 
 @pytest.mark.parametrize(("s1", "price", "recedes"), [(5e-3, 5e-3, True), (0.05, 0, False), (0, 0.05, False)])
@@ -173,14 +177,14 @@ def test_a_weight_has_vanished_if_it_and_its_price_have(s1, price, recedes):
     model = replace(
         model, A=model.A + sparse.csr_array(np.outer(np.eye(9)[6], [1, 0])), b=model.b - np.eye(9)[6]
     )
-    found = kkt.receding_multipliers(model, array([s1, 100]), np.eye(9)[5] * price, np.arange(9) == 6)
+    found = model_check.receding_multipliers(model, array([s1, 100]), np.eye(9)[5] * price, np.arange(9) == 6)
     assert (found is not None) == recedes
 
 
 def test_one_cone_that_runs_off_is_enough():
     model = two_cones([[-1], [0], [0]], [-10, 1, 0], [0])
-    assert kkt.runs_off(model, np.ones(9), array([0]), array([-0.6]))
-    assert not kkt.runs_off(model, np.ones(9), array([0]), array([0.6]))
+    assert model_check.runs_off(model, np.ones(9), array([0]), array([-0.6]))
+    assert not model_check.runs_off(model, np.ones(9), array([0]), array([0.6]))
 
 
 @pytest.mark.parametrize(
@@ -190,7 +194,7 @@ def test_one_cone_that_runs_off_is_enough():
 def test_a_step_that_holds_only_to_the_solvers_tolerance_is_marked(step, exact, monkeypatch):
     answer = SimpleNamespace(x=step and array(step), fun=-1)
     monkeypatch.setattr("scipy.optimize.milp", lambda *_, **__: answer)
-    assert kkt.receding_point(exponential(), array([-20, 0]), np.eye(3)[2]).exact == exact
+    assert model_check.receding_point(exponential(), array([-20, 0]), np.eye(3)[2]).exact == exact
 
 
 @pytest.mark.parametrize(
@@ -207,10 +211,10 @@ def test_a_weight_is_held_at_zero_only_together_with_what_cannot_be_negative(hel
     cones = [("exp", 3), ("exp", 3), ("nonneg", 1)]
     made = form(np.zeros(6), np.vstack([-np.eye(6), held]), np.zeros(7), cones)
     model, x = replace(made, A=sparse.csr_array(made.A)), array([0, 1, 1, 0, 0, 1])
-    assert (kkt.receding_multipliers(model, x, np.zeros(7), np.arange(7) == 6) is not None) == recedes
+    assert (model_check.receding_multipliers(model, x, np.zeros(7), np.arange(7) == 6) is not None) == recedes
 
 
 def test_a_failure_of_the_solver_is_not_taken_for_attainment(monkeypatch):
     monkeypatch.setattr("scipy.optimize.milp", lambda *_, **__: SimpleNamespace(x=None))
     model = two_cones([[0], [-1], [0]], [0, 0, 1], [0])
-    assert not kkt.receding_multipliers(model, np.zeros(1), np.zeros(9), np.arange(9) == 6).exact
+    assert not model_check.receding_multipliers(model, np.zeros(1), np.zeros(9), np.arange(9) == 6).exact

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 import dre_cvx as dre
 from dre_cvx import formulations
 from dre_cvx.conic import clarabel_to, solvers
-from dre_cvx.kkt import check_model
+from dre_cvx.kkt.model_check import check_model
 from dre_cvx.solving.models import search
 from tests.methods.corpus import FORMULATIONS, model_outcome
 

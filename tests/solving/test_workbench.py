@@ -37,7 +37,7 @@ def bare(thing):
     ("expression", "expected"),
     [
         (-(x[0] - 2 * x[1]), "-(x[0]-2x[1])"),
-        (-3 * (x + 1), "(-3)(x+1)"),
+        (-3 * (x + 1), "-3(x+1)"),
         ((x - 1) ** 2, "(x-1)^2"),
         (cp.sum(x[1:] + 1), r"1^\top(x[1:]+1)"),
         (cp.norm(x, 3) / 2, r"\frac\|x\|_32"),
@@ -45,7 +45,7 @@ def bare(thing):
         (cp.norm(X, 2, axis=1), "pnorm(X,2,1,1024)"),
         (cp.huber(x, 2), "huber(x,2)"),
         (np.arange(3.0) @ x + cp.sum(cp.multiply(np.arange(3.0), x)), r"C_1^\topx+1^\top(C_2\circx)"),
-        (1e-7 * x, r"1\cdot10^-7x"),
+        (1e-7 * x, "10^-7x"),
         (cp.Parameter(name="gamma") * cp.Variable(name="a$b#"), r"\gammaa\$b\sharp"),
     ],
 )
@@ -66,7 +66,7 @@ def test_edits_are_marked_and_survive_a_pickle():
     edited = model.without_constraints("mass", "floor").with_term(cp.sum_squares(w))
     text = bare(edited := edited.with_constraints(mass=cp.sum(w) == 0.7, low=u <= 3 * m * PROBLEM.b))
     assert r"\boxed1^\topw=0.7[mass\text,replaced]" in text
-    assert r"\boxedu\le3mC_1[low\text,added]" in text
+    assert r"\boxedu\le3mb[low\text,added]" in text  # b, though a has the same numbers
     assert r"\textremoved[floor]" in text
     assert r"\underbrace\left(\|w\|_2^2\right)_\textadded" in text
     assert r"w\lea[cap]" in text
@@ -153,7 +153,7 @@ def test_joined_models_keep_their_own_answers_until_they_are_tied(formulation):
         "late": dre.TrimmedProblem(X_p[:20] + 1, X_q, 0.88, dre.L2(0.3), divergence=ChiSquared()),
     }
     both = join(early=2 * formulation(problems["early"]), late=formulation(problems["late"]))
-    found = dre.solve_model(0.25 * both)
+    found = dre.solve_model(both / 4)
     for name, fit in ((name, dre.solve(problem)) for name, problem in problems.items()):
         assert_allclose(found.parts[name].ratio(X_q), fit.ratio(X_q), atol=1e-4)
         assert_allclose(found.parts[name].weights, fit.weights, atol=1e-4)
