@@ -1,7 +1,8 @@
 """Hostile problems under the other losses, judged in MPFR with none of the package's arithmetic.
 
-A certificate says that no point outside its bounds is as good as δ, and that none is better by over its gap. So any
-such point refutes it. The rivals come from probing, and from a solve at a tighter tolerance.
+A certificate says that no point is better than δ by over its gap. Its proof shows that none outside its bounds is as
+good as the solver's proposal, which is δ before any entry was rounded to 0. So any such point refutes it.
+The rivals come from probing, and from a solve at a tighter tolerance.
 """
 
 import warnings
@@ -12,6 +13,8 @@ from gmpy2 import mpfr
 
 import dre_cvx as dre
 from dre_cvx.losses import KL, Bounded, ChiSquared, EmpiricalLikelihood, Hinge, Soft
+from dre_cvx.methods import Options
+from dre_cvx.methods.structured import structured
 from tests.kkt import exact as hinged
 from tests.kkt.exact import exact
 from tests.kkt.hostile import hostile_case
@@ -129,14 +132,14 @@ def is_ray(case, sides, direction):
     return False
 
 
-def refutes(case, sides, delta, certificate, rival, value):
-    """Whether the rival beats δ, whose objective is `value`, by over the gap; or matches it outside the bounds."""
+def refutes(case, sides, delta, certificate, rival, value, best):
+    """Whether the rival beats δ's `value` by over the gap; or, outside the bounds, the `best` that the solver saw."""
     if np.abs(rival).max() > case.box or np.linalg.norm(rival) > case.ball or not np.isfinite(rival).all():
         return False
     lead = hinged.objective(case, sides, exact(rival)) - value
     return bool(
         lead > certificate.gap + 1e-28
-        or (lead > 1e-28 and (abs(rival - delta) > certificate.delta_error).any())
+        or (lead > best - value + 1e-28 and (abs(rival - delta) > certificate.delta_error).any())
     )
 
 
@@ -156,6 +159,12 @@ def rivals(case, delta, certificate, rng):
         yield delta + error.direction / np.abs(error.direction * case.problem.spread).max()
 
 
+def unrounded(problem, delta):
+    """What Newton's method proposed, if δ is that with some entries set to 0."""
+    proposed = delta if delta.all() else next(structured(problem.program, Options(progress=False))).delta
+    return proposed if proposed is not None and not delta[proposed != delta].any() else delta
+
+
 def trial(index, name):
     """The case's labels, what became of it, and the bound on its scores. A wrong δ is offered too."""
     case, rng = hostile_case(index), np.random.default_rng(index)
@@ -169,9 +178,10 @@ def trial(index, name):
             return labels, ["unbounded"] + [FAULTS[1]] * (not is_ray(case, sides, found.direction)), bound
         delta, certificate, events = found.delta, found.certificate, ["certified"]
         value = hinged.objective(case, sides, exact(delta))
+        best = max(value, hinged.objective(case, sides, exact(unrounded(case.problem, delta))))
         is_feasible = np.abs(delta).max() <= case.box and np.linalg.norm(delta) <= case.ball
         if any(
-            refutes(case, sides, delta, certificate, each, value)
+            refutes(case, sides, delta, certificate, each, value, best)
             for each in rivals(case, delta, certificate, rng)
         ):
             events += [FAULTS[0]] * bool(is_feasible)
