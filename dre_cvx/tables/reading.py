@@ -11,7 +11,7 @@ from ..objective import Sample
 from .beside import as_names, require_found, set_apart, weighted
 from .design import Design
 from .encoding import fit_encoder, matched
-from .frames import index_of, read_any
+from .frames import index_of, read_any, series_of
 from .samples import Decay, LeftOut, Reason, Samples, look_like_counts
 from .transformers import fit_user_features
 
@@ -123,7 +123,9 @@ def resolve_features(features: Any) -> Any:
 def _incomplete(table: Any) -> Mask:
     if is_matrix(table):
         return np.isnan(table.min(axis=1))
-    return np.any([read_any(table, name).missing for name in table.columns], axis=0)
+    columns = [series_of(table, name) for name in table.columns]
+    nans = [np.isnan(each.to_numpy().astype(float)) for each in columns if each.dtype.is_float()]
+    return np.any([each.is_null().to_numpy() for each in columns] + nans, axis=0)
 
 
 def _plottable(p: Any, q: Any) -> tuple[Array, Array] | None:

@@ -67,19 +67,25 @@ def fit_user_features(
     if mapping.layout.named:
         from .stacking import types_of
 
-        own = None if all(isinstance(label, str) for label in labels) else tuple(labels)
-        mapping = replace(mapping, backend=p.implementation, types=types_of(stacked), labels=own)
+        mapping = replace(mapping, backend=p.implementation, types=types_of(stacked))
     rows, crossed, names = np.flatnonzero(live), None, None
     y = np.arange(len(rows)) % 2 if blind else (rows < len(p)).astype(int)
-    if learns := hasattr(features, "fit") and hasattr(features, "transform"):
-        from sklearn.base import TransformerMixin, clone
+    learns = hasattr(features, "fit") and hasattr(features, "transform")
+    # scikit-learn wants text for names, and a function the labels that its author sees. Either may want the other.
+    spellings = [None] if all(isinstance(label, str) for label in labels) else [tuple(labels), None]
+    for spelling in (spellings := spellings[::-1] if learns else spellings):
+        with suppress(*() if spelling is spellings[-1] else (KeyError, AttributeError)):
+            mapping = replace(mapping, labels=spelling)
+            if learns:
+                from sklearn.base import TransformerMixin, clone
 
-        transformer = clone(features, safe=False)
-        transformer.fit(mapping.given(stacked[rows]), y)
-        mapping = replace(mapping, function=transformer.transform)
-        with suppress(AttributeError):  # also what a pipeline raises if one of its steps has no names
-            names = tuple(map(str, transformer.get_feature_names_out()))
-    if not sparse.issparse(probe := mapping.function(mapping.given(stacked[:_PROBE_ROWS]))):
+                (transformer := clone(features, safe=False)).fit(mapping.given(stacked[rows]), y)
+                mapping = replace(mapping, function=transformer.transform)
+                with suppress(AttributeError):  # also what a pipeline raises if one of its steps has no names
+                    names = tuple(map(str, transformer.get_feature_names_out()))
+            probe = mapping.function(mapping.given(stacked[:_PROBE_ROWS]))
+            break
+    if not sparse.issparse(probe):
         width = mapping.read(probe, len(stacked[:_PROBE_ROWS])).shape[1]
         require_room(len(stacked), width, limit, "The features")
     # A fit_transform of its own may cross-fit, so that a row's features do not give away which sample it is in.

@@ -9,6 +9,7 @@ import polars as pl
 import pytest
 from dateutil import tz
 from numpy.testing import assert_allclose
+from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.model_selection import GridSearchCV, StratifiedKFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, PolynomialFeatures, StandardScaler, TargetEncoder
@@ -159,6 +160,7 @@ def test_a_column_that_is_constant_in_the_denominator_has_no_units(features):
     "features",
     [
         lambda X: X[[0, 1]],
+        lambda X: X[["0", "1"]],
         FunctionTransformer(lambda X: X[[0, 1]]),
         lambda X: X.iloc[:, :2],
     ],
@@ -167,6 +169,23 @@ def test_integer_column_names(features):
     P, Q = np.random.default_rng(0).normal(size=(2, 50, 3))
     solution = dre.fit(pd.DataFrame(P), pd.DataFrame(Q), 1, features=features)
     assert_allclose(solution.ratio(pd.DataFrame(Q)), dre.fit(P[:, :2], Q[:, :2], 1).ratio(Q[:, :2]))
+
+
+@pytest.mark.parametrize("labels", [[2020, 2021], [0, "a"], pd.MultiIndex.from_product([["a"], [1, 2]])])
+def test_a_transformer_takes_labels_that_are_not_text(labels, rng):
+    P, Q = rng.normal(size=(2, 50, 2))
+    X_p, X_q = (pd.DataFrame(X, columns=labels) for X in (P, Q))
+    features = make_column_transformer((StandardScaler(), make_column_selector(dtype_include="number")))
+    solution = dre.fit(X_p, X_q, 1, features=features)
+    assert list(solution.coefficients) == [f"standardscaler__{label}" for label in labels]
+    assert_allclose(solution.ratio(X_q), dre.fit(P, Q, 1).ratio(Q))
+
+
+@pytest.mark.filterwarnings("ignore:invalid value")
+def test_a_column_of_lists_does_not_excuse_a_nan_that_the_map_makes(rng):
+    X_p, X_q = (pd.DataFrame({"x": rng.normal(1, size=50), "tags": [["a"]] * 50}) for _ in "pq")
+    with pytest.raises(ValueError, match="holds a missing value"):
+        dre.fit(X_p, X_q, features=lambda X: np.log(X[["x"]]))
 
 
 def test_categorical_booleans_meet_plain_ones_at_prediction():
