@@ -68,30 +68,32 @@ class Tally:
         return self.values[np.searchsorted(self.ranks, shares * self.ranks[-1])]
 
     def gaps(self, chance: float, least: float = tuning.FAR) -> Iterator[tuple[int, float, float]]:
-        """At each end, the outermost gap of at `least` that ratio which luck gives with less than this `chance`.
+        """The gaps of at `least` that ratio which luck gives with less than this `chance`, outermost first.
 
         Each is (sign, cut, ratio): the rows with sign·x > cut are `ratio` times as far from the median as those inside.
         """
         offsets = self.values - self.median
-        sizes, others = np.abs(offsets), np.cumsum(self.counts * (offsets != 0))
+        sizes, counts = in_order(np.abs(offsets), self.counts * (offsets != 0))
         # Nothing within the usual distance is far, even from a median that most rows hold.
-        quartiles = sizes[np.searchsorted(others, others[-1] * np.array([0.25, 0.5, 0.75]))]
-        usual = min(sorted(quartiles)[1], np.partition(sizes, len(sizes) // 2)[len(sizes) // 2])
-        rounding = sizes[sizes > 0].min()
-        for sign in (1, -1):
-            outwards = sign * offsets[::-sign]
+        usual = sizes[min(np.searchsorted(np.cumsum(counts), counts.sum() / 2), (len(counts) - 1) // 2)]
+        for sign, start in (ends := [(1, 0), (-1, 0)]):  # `start` values lie past the gaps found so far
+            outwards = sign * offsets[::-sign][start:]
             distances = np.append(np.maximum(outwards[outwards > 0], usual), usual)
-            ranks = np.cumsum(self.counts[::-sign][: len(distances) - 1])  # the rows at least that far out
+            ranks = np.cumsum(self.counts[::-sign][start:][: len(distances) - 1])  # the rows that far out
             outer = ranks[(distances[:-1] >= least * usual) & (ranks <= tuning.MOST_FAR * self.size)]
             inner = np.searchsorted(ranks, outer + 1 + np.floor(tuning.STRAGGLERS * outer))
-            padded = distances + rounding
+            padded = distances + sizes[0]  # for rounding
             ratios = distances[: len(outer)] / padded[inner]
-            for k in np.flatnonzero(ratios >= least).tolist():
+            # Neighbours share a gap, so the one with the most evidence speaks for them.
+            evidence = outer * np.log(ratios) / np.sqrt(ranks[inner - 1] - outer + 1)
+            for first, last in np.flatnonzero(np.diff(ratios >= least, prepend=0, append=0)).reshape(-1, 2):
+                k = first + evidence[first:last].argmax()
                 if _luck(padded, ranks, k, inner[k], ratios[k]) < chance:
                     # The cut is in the widest step among the stragglers, and near its inner side.
                     step = k + np.argmax(distances[k : inner[k]] / padded[k + 1 : inner[k] + 1])
                     cut = min(distances[step] / 2 + distances[step + 1] / 2, tuning.FAR * padded[step + 1])
-                    yield sign, float(sign * self.median + cut), float(ratios[k : step + 1].max())
+                    yield sign, float(sign * self.median + cut), float(ratios[first:last].max())
+                    ends.append((sign, start + step + 1))
                     break
 
 

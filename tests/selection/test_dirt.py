@@ -41,6 +41,20 @@ def test_codes_give_the_fit_without_their_rows(codes, n, rng):
         assert abs(tables[row.table == "denominator"][row.position, int(row.column[1])]) > 90
 
 
+def test_errors_of_units_in_a_count_are_not_hidden_by_the_gaps_among_them(rng):
+    clean = [rng.poisson(mean, (3000, 2)) + 1.0 for mean in (2.2, 2)]
+    solution = dre.fit(*(np.vstack([X, X[:300] * [1000, 1]]) for X in clean))
+    assert_allclose(solution.delta, dre.fit(*clean, 1).delta, atol=1e-6)
+
+
+def test_the_steps_of_a_column_of_mostly_whole_numbers_are_no_gaps():
+    values = [53, 54, 55, 56, 57, 57.1, 58, 59, 60, 61, 62]  # much as the diamonds' tables, in percent
+    counts = [60, 240, 550, 730, 500, 5, 30, 10, 5, 2, 1], [5, 20, 70, 260, 470, 5, 800, 650, 420, 230, 130]
+    tables = [np.repeat(values, each) for each in counts]
+    with pytest.warns(dre.DataWarning, match="No ν makes"):
+        assert_allclose(dre.fit(*tables).delta, dre.fit(*tables, 1).delta)
+
+
 def test_errors_that_trimming_can_remove_are_trimmed(rng):
     X_p, X_q = gaussians(rng)
     X_p[:100, 0] = 999
