@@ -174,7 +174,7 @@ def choose_nu(
     problem: TrimmedProblem, show: bool, partial_overlap: bool = False, known: Solution | None = None
 ) -> Solution:
     """With `partial_overlap`, on any face that the samples share. Outliers may be `known` from simpler features."""
-    problem, size = problem.replace(nu=1.0), tuning.FEW * tuning.SAMPLED
+    problem, size, start = problem.replace(nu=1.0), tuning.FEW * tuning.SAMPLED, None
     if min(np.count_nonzero(problem.a), np.count_nonzero(problem.b)) > tuning.FEW * size:
         # A part of a very long table points the way, which saves all fits to the whole but one.
         part = problem.reordered(*problem.sampled(size))
@@ -182,7 +182,8 @@ def choose_nu(
             look = choose_nu(part, False, known=known)
             if look.problem.program.trims and (fit := _along(problem, look.delta, show, known)[0]):
                 return fit
-    problem, whole = on_shared_rows(problem, partial_overlap, show=show)
+            start = look.delta
+    problem, whole = on_shared_rows(problem, partial_overlap, start, show)
     direction = whole.delta if isinstance(whole, Solution) else rough_fit(pilot(problem))
     fit, outliers, curve = _along(problem, direction, show, known, isinstance(whole, UnboundedError))
     if fit:
@@ -230,8 +231,8 @@ def _evidence(problem: TrimmedProblem, delta: Array) -> tuple[_Comparison, Outli
 def _settled(
     problem: TrimmedProblem, nu: float, delta: Array, show: bool
 ) -> tuple[Solution, _Comparison, NuCurve]:
-    """Alternate between a fit and the ν that it points to, until that stays or has been tried."""
-    tried: list[float] = []
+    """Alternate between a fit and the ν that it points to. If that never settles, take the least misfit."""
+    tried: dict[float, tuple[float, Solution, _Comparison, NuCurve]] = {}
     for left in with_progress(reversed(range(tuning.MOST_FITS)), "choosing ν", show=show):
         try:
             fit = certified(problem.replace(nu=nu), options=Options(start=delta, progress=show))
@@ -243,12 +244,14 @@ def _settled(
             continue
         delta = fit.delta if fit.delta.any() else delta
         curve = replace(_curve(scores := _compared(problem, delta)), chosen=nu)
-        tried.append(nu)
         # One row too many does no harm, unless it lies beyond the denominator's reach.
-        is_covered, nu = nu <= scores.covered + _TIED / 100, _best(curve)
-        if is_covered and np.abs(np.subtract(tried, nu)).min() < 1 / tuning.BINS / 2:
+        is_covered, best = nu <= scores.covered + _TIED / 100, _best(curve)
+        if is_covered and abs(best - nu) < 1 / tuning.BINS / 2:
+            return fit, scores, curve
+        tried[nu] = scores.misfit(np.array([nu]))[0] if is_covered else np.inf, fit, scores, curve
+        if (nu := best) in tried:
             break
-    return fit, scores, curve
+    return min(reversed(tried.values()), key=lambda each: each[0])[1:]
 
 
 def _compared(problem: TrimmedProblem, delta: Array) -> _Comparison:

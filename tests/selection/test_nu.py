@@ -1,3 +1,4 @@
+import itertools
 from functools import partial
 
 import numpy as np
@@ -130,3 +131,11 @@ def test_a_basis_does_not_chase_the_few_rows_beyond_the_denominator(features):
     X_p, X_q = np.append(X_p[X_p < 2.5], np.linspace(2.8, 3.5, 10)), X_q[X_q < 2.5]
     solution = dre.fit(X_p, X_q, features=features, progress=False)
     assert abs(solution.log_ratio([3.0])[0] - (0.75 * 3 - 0.75**2 / 2)) < 1.5
+
+
+@pytest.mark.parametrize("cycle", [(0.79, 0.6), (0.6, 0.79)])
+def test_a_search_that_goes_in_a_circle_ends_on_its_best_fit(cycle, monkeypatch):
+    shares = itertools.cycle(cycle)
+    monkeypatch.setattr("dre_cvx.selection.nu._best", lambda curve: next(shares))
+    data = dre.datasets.outlier_setting(b=6)  # a fifth of the numerator is outliers
+    assert dre.fit(data.X_p, data.X_q, screen=False).problem.nu == max(cycle)
