@@ -71,6 +71,7 @@ def part_mean(part: Part, y_p: Array, y_q: Array, sampling: Sampling, by_shape: 
         else:  # it is within its noise, so the weighted mean stands, with an interval that allows for it
             allowance += max(sampling.variance(new.totals) - sampling.variance(totals), 0)
             allowance += max(change**2 - noise, 0)
+        allowance += new.allowance
     return Mean(value, totals, allowance, tuple(notes), tuple(doubts))
 
 
@@ -100,15 +101,21 @@ def _corrected(part: Part, y_p: Array, y: Array, sampling: Sampling) -> Mean | N
     a, u, y, y_p = p.masses, part.q.masses[b > 0], y[b > 0], y_p[part.p.masses > 0]
     w = (u + q.masses) / 2  # half of it as given, since the reweighted denominator may be worth few rows
     mean, usual = w @ Q, np.append(problem.spread**2, np.full(curves.shape[1], _TINY))
-    root = inverse_root(scatter(Q, w, mean), usual)[0]
-    slope, tilt = root @ (w * (y - w @ y) @ Q @ root), root @ ((a @ P - u @ Q) @ root)
+    covariance, pull = scatter(Q, w, mean), w * (y - w @ y) @ Q
+    line, root = (inverse_root(covariance[own, own], usual[own])[0] for own in (slice(d), slice(None)))
+    slope, tilt = root @ (pull @ root), root @ ((a @ P - u @ Q) @ root)
     weights, residuals = u + w * (Q @ tilt - mean @ tilt), y - w @ y - Q @ slope + mean @ slope
     # A fit hides the noise of its heaviest rows, so they get back their leverage's worth of the typical noise.
     leverage = w / q.counts * (1 + squared_lengths(Q, mean, root))
     typical = q.counts @ residuals**2 / (q.counts @ (1 - leverage))
     residuals = np.copysign(np.sqrt(residuals**2 + leverage * typical), residuals)
     moves = _moves(p, y_p - P @ slope), -weights * residuals
-    return Mean(float(a @ y_p - weights @ y), sampling.take((part.p.masses > 0, b > 0)).totals(*moves))
+    # The numerator's rows past the denominator's range may be off by the outcome's spread about a line.
+    low, high = q.rows.min(axis=0), q.rows.max(axis=0)
+    passed = np.flatnonzero((p.rows.min(axis=0) < low) | (p.rows.max(axis=0) > high))
+    outside = max((a @ ((p.rows[:, k] < low[k]) | (p.rows[:, k] > high[k])) for k in passed), default=0)
+    doubt = outside**2 * max(w @ (y - w @ y) ** 2 - np.sum((pull[:d] @ line) ** 2), 0)
+    return Mean(float(a @ y_p - weights @ y), sampling.take((part.p.masses > 0, b > 0)).totals(*moves), doubt)
 
 
 def _curves(p: Sample, q: Sample, most: float) -> Array | None:

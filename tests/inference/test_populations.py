@@ -206,3 +206,14 @@ def test_unmatched_rows_need_no_outcome(population, rng):
     p[:300] += 10
     found = dre.effect(dre.fit(p, q), np.where(p > 6, np.nan, p + 1), q, population=population)
     assert found.estimate == pytest.approx(1)
+
+
+@pytest.mark.slow
+def test_an_interval_allows_for_a_bend_past_the_denominators_range(rng):
+    covered = []
+    for _ in range(200):
+        tables = rng.normal([2.2, 0], size=(2000, 2)), rng.normal(size=(2000, 2))
+        outcomes = (2 * np.maximum(X[:, 0] - 2, 0) + rng.normal(0, 0.3, len(X)) for X in tables)
+        low, high = dre.effect(dre.fit(*tables), *outcomes).interval()
+        covered.append(low < 0 < high)
+    assert np.mean(covered) >= 0.93
