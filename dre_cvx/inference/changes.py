@@ -101,7 +101,8 @@ def _in_spread_and_shape(column: str, x: Array, pooled: Pooled) -> Iterator[Chan
         yield Change(column, "spread", size, Hotelling(scores[bins, None], pooled).pvalue)
     if len(shares) > 1:
         size = float(np.abs(np.cumsum(np.bincount(which, pooled.contrast))).max())
-        yield Change(column, "shape", size, Hotelling(np.eye(len(shares))[bins, 1:], pooled).pvalue)
+        indicators = np.eye(len(shares))[1:].take(bins, axis=1).T  # stored by column, which is faster
+        yield Change(column, "shape", size, Hotelling(indicators, pooled).pvalue)
 
 
 def _in_share(column: str, kind: str, marked: Mask, pooled: Pooled) -> Change:

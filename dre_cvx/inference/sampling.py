@@ -89,21 +89,21 @@ class Sampling:
 
     def along(self, v: Array, moves: list[Moves]) -> Array:
         """Each unit's influence in one direction."""
-        totals, axes = self._factored(moves)
-        return totals @ (axes @ v)
+        totals = np.zeros(len(self.sizes))
+        for k, rows, slope, terms in moves:
+            scores = np.where(slope != 0, rows @ v, 0)  # a row that is left out may overflow
+            totals += self.total(k, slope * scores + sum(amounts * (axis @ v) for amounts, axis in terms))
+        return totals
 
     def covariance(self, moves: list[Moves]) -> Array:
-        totals, axes = self._factored(moves)
-        return axes.T @ self._scatter(totals) @ axes
-
-    def _factored(self, moves: list[Moves]) -> tuple[Array, Array]:
-        """The units' influences as a product, totals·axes, so that sparse rows stay sparse."""
+        """The units' influences are kept as a product, totals·axes, so that sparse rows stay sparse."""
         rows = joined([own.rows for own in moves], axis=0)
         units = np.concatenate([self.units[own.sample] for own in moves])
         slopes = np.concatenate([self.factors[own.sample] * own.slope for own in moves])
         amounts = [self.total(own.sample, amounts) for own in moves for amounts, _ in own.terms]
         totals = joined([_added(rows, slopes, units, len(self.sizes)), np.transpose(amounts)], axis=1)
-        return totals, np.vstack([np.eye(rows.shape[1]), *(v for own in moves for _, v in own.terms)])
+        axes = np.vstack([np.eye(rows.shape[1]), *(v for own in moves for _, v in own.terms)])
+        return axes.T @ self._scatter(totals) @ axes
 
     def _scatter(self, totals: Any) -> Array:
         """Σ_h n_h/(n_h − 1) Σ_u (t_u − t̄_h)(t_u − t̄_h)ᵀ. Plain rows' influences need no centring."""
