@@ -115,7 +115,9 @@ def sparse_form(data: dict[str, Any]) -> Any:
     whole = ConicForm(P, data["c"], 0.0, sparse.csc_array(data["A"]), data["b"], _cones(data["dims"]))
     form = whole.relaxed(np.inf)[0]
     if not np.isfinite(form.b).all():
-        raise ValueError("A cvxpy term holds NaN, or an inf that is no idle bound. Remove it.")
+        raise ValueError(
+            "A cvxpy term holds NaN, or inf other than as a bound that is always met. Remove it."
+        )
     return form
 
 
