@@ -60,6 +60,7 @@ class Comparison(Stored):
     size: float = field(default=0.0, repr=False, compare=False)  # of the numbers that were compared
     # All of an array's, until their errors show which is the tightest.
     entries: Sequence[Comparison] = field(default=(), repr=False, compare=False)
+    sign: float = field(default=1.0, repr=False, compare=False)  # of a difference whose size is `measured`
 
     @property
     def holds(self) -> bool:

@@ -83,7 +83,8 @@ def equal(quantity: str, left: ArrayLike, right: ArrayLike, *, tol: float = 1e-6
     >>> equal("x", [1, 2], [1, 2 + 1e-9]).holds
     True
     """
-    return _entrywise(quantity, np.abs(np.subtract(left, right, dtype=float)), tol, 0.0, size=np.abs(left))
+    difference = np.subtract(left, right, dtype=float)
+    return _entrywise(quantity, np.abs(difference), tol, 0.0, np.abs(left), np.copysign(1, difference))
 
 
 def rate(
@@ -176,10 +177,12 @@ def fitted_exponent(x: Array, errors: Array) -> tuple[float, float]:
     return round(float(slope), 12), round(float(halfwidth), 12)  # so that a stalled error shows as 0
 
 
-def _entrywise(quantity: str, measured: Any, bound: Any, uncertainty: float, size: Any) -> Comparison:
+def _entrywise(
+    quantity: str, measured: Any, bound: Any, uncertainty: float, size: Any, sign: Any = 1
+) -> Comparison:
     entries = [
-        Comparison(quantity, float(left), float(right), uncertainty, size=float(each))
-        for left, right, each in np.broadcast(measured, bound, size)
+        Comparison(quantity, float(left), float(right), uncertainty, size=float(each), sign=float(way))
+        for left, right, each, way in np.broadcast(measured, bound, size, sign)
     ]
     return replace(tightest(entries), entries=entries) if entries else Comparison(quantity, np.nan, 0.0)
 

@@ -63,6 +63,11 @@ class Trial:
         tests = [*self.tests, *(test for control in self.of(Control) for test in control.tests)]
         return [entry for test in tests for entry in test.entries or [test]]
 
+    @property
+    def signed_excesses(self) -> Array:
+        """A move that takes a difference through 0 would hardly show in its size."""
+        return np.array([entry.sign * entry.measured - entry.bound for entry in self.entries])
+
     def allowing(self, errors: Any) -> "Trial":
         """With an error for each of the `entries`."""
         remaining = iter(np.broadcast_to(errors, len(self.entries)).tolist())
@@ -113,12 +118,12 @@ def tried(start: Callable[[], Steps], *, raising: bool = False, to_refute: bool 
         return trial.allowing(np.inf)
     if not (fits.axes and any(not test.rate and (test.fails or not to_refute) for test in trial.tests)):
         return trial.allowing(0.0)
-    before = np.array([entry.excess for entry in trial.entries])
+    before = trial.signed_excesses
 
     @np.errstate(all="ignore")
     def change(amounts: Array) -> Array:
         moved = Fits(amounts)
-        after = np.array([entry.excess for entry in _run(start, moved).entries])
+        after = _run(start, moved).signed_excesses
         if moved.axes != fits.axes or after.shape != before.shape:  # it took another course
             return np.full(len(before), np.inf)
         return np.where(after == before, 0, np.nan_to_num(abs(after - before), nan=np.inf, posinf=np.inf))
@@ -126,7 +131,7 @@ def tried(start: Callable[[], Steps], *, raising: bool = False, to_refute: bool 
     # Whatever rests on a fit may also lose digits, in the scores and in itself. No small move shows that.
     own_rounding = CANCELLATION * np.nan_to_num([entry.size for entry in trial.entries], posinf=0)
     rests_on_fits = np.zeros(len(before), bool)
-    if (np.abs(before) < own_rounding).any():
+    if (np.abs([entry.excess for entry in trial.entries]) < own_rounding).any():
         rests_on_fits = change(np.full(fits.axes, 1 / CANCELLATION)) > 0
     for moves in _moves(fits.axes):
         errors = sum(np.maximum(change(move), change(-move)) for move in moves)

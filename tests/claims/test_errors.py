@@ -249,3 +249,14 @@ def test_a_models_answer_has_an_error_too(margin, verdict):
         yield dre.claims.control("one that breaks", dre.claims.at_most("1", 1, 0))
 
     assert near().verdict == verdict
+
+
+@pytest.mark.parametrize("share", [0.8, 0.9])
+def test_a_move_that_overshoots_the_other_side_of_an_equality_counts_in_full(share):
+    def distance(problem):
+        return np.linalg.norm(dre.solve(problem).delta - fit.delta)
+
+    fit = dre.solve(collinear())
+    reach = max(np.linalg.norm(moved(fit, move).delta - fit.delta) for move in np.eye(3))
+    report = judged(lambda problem: equal("distance", distance(problem), share * reach, tol=0), collinear())
+    assert report.verdict == "inconclusive"
