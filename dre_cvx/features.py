@@ -199,7 +199,11 @@ def _product_names(names: Sequence[str]) -> list[str]:
 
 
 def _products(X: Array) -> Array:
-    return np.hstack([X[:, i, None] * X[:, i:] for i in range(X.shape[1])])
+    d, X = X.shape[1], np.asfortranarray(X)
+    products = np.empty((len(X), d * (d + 1) // 2), order="F")
+    for i, own in enumerate(np.split(products, np.cumsum(np.arange(d, 1, -1)), axis=1)):
+        np.multiply(X[:, i, None], X[:, i:], out=own)
+    return products
 
 
 def _quadratic(median: Array, spread: Array, X: Array) -> Array:

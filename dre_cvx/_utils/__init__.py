@@ -14,15 +14,25 @@ from .checks import (
 )
 from .display import Displayed, Table, counted, listing, quoted
 from .frozen import Frozen
-from .parallel import blas_threads_for, monte_carlo, with_progress
-from .sparse_rows import SparseRows, as_csr, is_matrix, is_worth_keeping_sparse, joined, rows_of
+from .parallel import monte_carlo, tuned_for, with_progress
+from .sparse_rows import (
+    SparseRows,
+    added_up,
+    as_csr,
+    is_matrix,
+    is_worth_keeping_sparse,
+    joined,
+    norm_of,
+    product,
+    rows_of,
+)
 from .statistics import (
     SD_PER_MAD,
+    by_hash,
     inverse_root,
     quantile,
     reach,
     robust_scale,
-    sampled_rows,
     scatter,
     spaced_rows,
     squared_lengths,

@@ -2,8 +2,9 @@
 
 import os
 import sys
+import time
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sized
 from contextlib import contextmanager
 from functools import cache
 from threading import Lock, RLock
@@ -16,34 +17,48 @@ from ..errors import warn
 
 T = TypeVar("T")
 _WORTH_THREADS = 20_000_000  # entries of the data
+_PATIENCE = 2  # seconds
+_BUFFER = 256  # entries; NumPy copies any shorter column into a buffer before it broadcasts
 
-_controller = cache(ThreadpoolController)
 _limiting = Lock()
 
 
+@cache
+def _blas() -> list[Any]:
+    return ThreadpoolController().select(user_api="blas").lib_controllers
+
+
 @contextmanager
-def blas_threads_for(entries: int) -> Iterator[None]:
-    """One thread for a small problem: on a busy machine, a pool of spinning ones makes it tens of times slower.
+def tuned_for(entries: int) -> Iterator[None]:
+    """NumPy's and BLAS's settings for work on so many entries. They change the time that it takes, and no result.
 
-    The limit is the whole process's, and only the thread that set it can lift it: so one call holds it.
+    A small problem gets one thread: on a busy machine, a pool of spinning ones makes it tens of times slower. That
+    limit is the whole process's, and only the thread that set it can lift it: so one call holds it.
     """
-    if entries >= _WORTH_THREADS or not _limiting.acquire(blocking=False):
-        yield
-        return
+    is_limited = entries < _WORTH_THREADS and _limiting.acquire(blocking=False)
+    threads = [(library, library.num_threads) for library in _blas()] if is_limited else []
+    buffer = np.setbufsize(_BUFFER)
     try:
-        with _controller().limit(limits=1, user_api="blas"):
-            yield
+        for library, _ in threads:
+            library.set_num_threads(1)
+        yield
     finally:
-        _limiting.release()
+        for library, count in threads:
+            library.set_num_threads(count)
+        np.setbufsize(buffer)
+        if is_limited:
+            _limiting.release()
 
 
-def with_progress(items: Iterable[T], label: str, total: int | None = None, show: bool = True) -> Iterable[T]:
-    """Iterate with a bar that appears once the work has taken two seconds."""
-    in_jupyter = type(sys.stdout).__module__.startswith("ipykernel")  # which paints stderr red
-    stream = sys.stdout if in_jupyter else sys.stderr
-    if not show or stream is None:
-        return items
-    return _bar()(items, desc=label, total=total, delay=2, leave=False, file=stream)
+def with_progress(items: Iterable[T], label: str, total: int | None = None, show: bool = True) -> Iterator[T]:
+    """Iterate, with a bar that is made once the work has taken two seconds. Making one costs more than most loops."""
+    total, rest, began = len(items) if isinstance(items, Sized) else total, iter(items), time.monotonic()
+    for done, item in enumerate(rest, 1):
+        yield item
+        if show and time.monotonic() > began + _PATIENCE:
+            in_jupyter = type(sys.stdout).__module__.startswith("ipykernel")  # which paints stderr red
+            stream = sys.stdout if in_jupyter else sys.stderr
+            yield from _bar()(rest, label, total, False, stream, initial=done) if stream else rest
 
 
 @cache

@@ -1,5 +1,7 @@
 """A large, mostly zero matrix that reads like an ndarray, so that one piece of code serves both."""
 
+import copy
+import math
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
@@ -23,7 +25,8 @@ class SparseRows(Stored, NDArrayOperatorsMixin):
     __hash__ = object.__hash__
 
     def __init__(self, matrix: Any, limit: float) -> None:
-        self.csr, self.limit = sparse.csr_array(matrix, dtype=float), limit
+        is_ready = isinstance(matrix, sparse.csr_array) and matrix.dtype == float
+        self.csr, self.limit = matrix if is_ready else sparse.csr_array(matrix, dtype=float), limit
         self.csr.sum_duplicates()
         self.shape: tuple[int, int] = self.csr.shape
         self.size = self.shape[0] * self.shape[1]
@@ -69,7 +72,7 @@ class SparseRows(Stored, NDArrayOperatorsMixin):
         """A SciPy matrix as one of these, or as an ndarray if it is small or full."""
         entries = matrix.shape[0] * matrix.shape[1]
         stays = entries > SMALL_PART and matrix.nnz < entries / 2
-        return SparseRows(matrix, self.limit) if stays else matrix.toarray(order="C")
+        return SparseRows(matrix, self.limit) if stays else matrix.toarray(order="F")
 
     def stored(self, column: Any) -> tuple[Indices, Array]:
         """The rows in which a column is not 0, and its values there."""
@@ -113,7 +116,9 @@ class SparseRows(Stored, NDArrayOperatorsMixin):
         return None
 
     def _with(self, data: Array) -> "SparseRows":
-        return SparseRows(sparse.csr_array((data, self.csr.indices, self.csr.indptr), self.shape), self.limit)
+        other = copy.copy(self.csr)  # it shares the indices, and knows them to be in order
+        other.data = data
+        return SparseRows(other, self.limit)
 
     def max(self, axis: int | None = None, **options: Any) -> Any:
         if options or axis is None:
@@ -138,12 +143,31 @@ def is_matrix(X: Any) -> bool:
     return isinstance(X, np.ndarray | SparseRows)
 
 
+def norm_of(X: Any) -> float:
+    """The root of the sum of squares: one quick pass that bounds every entry, and is NaN if any is."""
+    entries = X.csr.data if isinstance(X, SparseRows) else X.ravel(order="K")
+    return math.sqrt(np.vdot(entries, entries))
+
+
+def product(X: Any, v: Array) -> Array:
+    """X·v. Where v is mostly 0, as under a lasso, only the other columns are read."""
+    if isinstance(X, SparseRows) or np.count_nonzero(v) >= _DENSITY * len(v):
+        return X.dot(v)
+    return X[:, v != 0].dot(v[v != 0])
+
+
 def rows_of(X: Any, which: Any) -> Any:
     """A new matrix of the rows that a mask, a slice or their positions select."""
     rows = np.arange(len(X))[which]
     if isinstance(X, SparseRows):
         return X[rows]
-    return X.take(rows, axis=0)  # several times faster than indexing
+    return X.T.take(rows, axis=-1).T  # by column again, and several times faster than indexing
+
+
+def added_up(rows: Any, weights: Array, groups: Indices, count: int) -> Any:
+    """The weighted sum of the rows in each of so many groups."""
+    adding = sparse.csc_array((weights, groups, np.arange(len(rows) + 1)), (count, len(rows)))
+    return rows.like(adding.tocsr() @ rows.csr) if isinstance(rows, SparseRows) else adding @ rows
 
 
 def is_worth_keeping_sparse(shape: tuple[int, ...], stored: int) -> bool:

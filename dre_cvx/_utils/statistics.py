@@ -57,18 +57,16 @@ def spaced_rows(masses: Array, count: int = 200) -> Indices:
     return live[:: -(-len(live) // count)]
 
 
-def sampled_rows(X: Array, masses: Array, count: int) -> Indices:
-    """As `spaced_rows`, but spaced in an order that their values decide, so that shuffling picks the same ones."""
-    if np.count_nonzero(masses) <= count:
-        return np.flatnonzero(masses)
+def by_hash(X: Array) -> Indices:
+    """The rows in an order that their values decide, whatever their own order or the columns'."""
     if isinstance(X, SparseRows):
         sums = np.append(np.uint64(0), X.csr.data.view(np.uint64).cumsum())
         hashes = np.diff(sums[X.csr.indptr])
     else:
-        hashes = np.einsum("ij->i", X.view(np.uint64))  # exact, whatever the columns' order
-    live, bits = np.flatnonzero(masses), len(masses).bit_length()
-    keys = np.sort(hashes[live] >> bits << bits | live.view(np.uint64))  # several times faster than argsort
-    return (keys[:: -(-len(live) // count)] % 2**bits).astype(np.intp)
+        hashes = np.einsum("ij->i", X.view(np.uint64))  # which is exact
+    bits = len(X).bit_length()
+    keys = np.sort(hashes >> bits << bits | np.arange(len(X), dtype=np.uint64))  # faster than argsort
+    return (keys & (2**bits - 1)).view(np.int64)
 
 
 def scatter(rows: Array, weights: Array, centre: Array, columns: Indices | None = None) -> Array:

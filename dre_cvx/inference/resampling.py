@@ -13,10 +13,10 @@ from .._utils import (
     Mask,
     Table,
     as_count,
-    blas_threads_for,
     counted,
     listing,
     monte_carlo,
+    tuned_for,
 )
 from ..errors import DataWarning, NotCertifiedError, NotCertifiedWarning, UnboundedError, warn
 from ..losses import KL
@@ -147,7 +147,7 @@ def bootstrap(
     sampling = Sampling.of(solution.problem, Survey(clusters_p, clusters_q, strata_p, strata_q))
     held = _outliers(solution, 0), _outliers(solution, 1)
     task = partial(_resample, solution, sampling, held)
-    with blas_threads_for(solution.problem.program.entries):  # once, and not for each fit
+    with tuned_for(solution.problem.program.entries):  # once, and not for each fit
         draws = monte_carlo(task, runs, seed, n_jobs, "bootstrap", progress)
     offsets, *fits = map(np.array, zip(*draws, strict=True))
     (delta, log_normalisers), *groups = ((each[:, 2:], each[:, 1]) for each in fits)

@@ -8,9 +8,8 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from scipy import sparse
 
-from .._utils import Array, Indices, SparseRows, joined, quoted, scatter
+from .._utils import Array, Indices, added_up, joined, quoted, scatter
 from ..tables import Samples, read_beside
 
 
@@ -101,7 +100,7 @@ class Sampling:
         units = np.concatenate([self.units[own.sample] for own in moves])
         slopes = np.concatenate([self.factors[own.sample] * own.slope for own in moves])
         amounts = [self.total(own.sample, amounts) for own in moves for amounts, _ in own.terms]
-        totals = joined([_added(rows, slopes, units, len(self.sizes)), np.transpose(amounts)], axis=1)
+        totals = joined([added_up(rows, slopes, units, len(self.sizes)), np.transpose(amounts)], axis=1)
         axes = np.vstack([np.eye(rows.shape[1]), *(v for own in moves for _, v in own.terms)])
         return axes.T @ self._scatter(totals) @ axes
 
@@ -110,7 +109,7 @@ class Sampling:
         origin, sizes = np.zeros(totals.shape[1]), np.bincount(self.strata, self.sizes)
         if self.is_plain:
             return scatter(totals, 1 / self.sizes, origin)
-        sums = _added(totals, np.ones(len(totals)), self.strata, len(sizes))
+        sums = added_up(totals, np.ones(len(totals)), self.strata, len(sizes))
         squares = scatter(totals, (sizes / (sizes - 1))[self.strata] / self.sizes, origin)
         return squares - scatter(sums, 1 / (sizes - 1), origin)
 
@@ -122,12 +121,6 @@ class Sampling:
             draws = int(size) - (not self.is_plain)
             times[units] = rng.multinomial(draws, chances) / (draws * chances)
         return [np.where(self.factors[k], times[self.units[k]], 1) for k in (0, 1)]
-
-
-def _added(rows: Array, weights: Array, groups: Indices, count: int) -> Array:
-    """The weighted sum of the rows in each of so many groups."""
-    adding = sparse.csc_array((weights, groups, np.arange(len(rows) + 1)), (count, len(rows)))
-    return rows.like(adding @ rows.csr) if isinstance(rows, SparseRows) else adding @ rows
 
 
 def _codes(samples: Samples, given: Any, kind: str, live: Indices) -> tuple[list[Any], Indices]:

@@ -328,7 +328,7 @@ def position(
 
 def chunks(matrix: Array) -> Iterator[slice]:
     """Row ranges whose temporaries stay in cache."""
-    step = 4096 if isinstance(matrix, SparseRows) else max(64, 15_000 // matrix.shape[1])
+    step = 4096 if isinstance(matrix, SparseRows) else max(512, 30_000 // matrix.shape[1])
     return (slice(start, start + step) for start in range(0, len(matrix), step))
 
 

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from .._utils import Array, Indices, Mask, SparseRows, joined
+from .._utils import Array, Indices, Mask, SparseRows, joined, rows_of
 from .arithmetic import EPSILON, Position, Scored, chunks
 from .ellipsoid import Ellipsoid, NullSpace, ellipsoid, null_space
 from .losses import Exponential
@@ -80,7 +80,8 @@ class Inequality:
         if not (self.quick or (null and self._is_level(null))):
             return None
         least = _LEAST_BUDGET if self.at.conic is None else _LEAST_CONIC_BUDGET
-        budget = max(100 * self.g, _QUICK_BUDGET) if self.quick else max(4 * self.g, least)
+        is_rough = self.quick or self.at.stated.is_sparse  # whose Gram matrix could not resolve less
+        budget = max(100 * self.g, _QUICK_BUDGET) if is_rough else max(4 * self.g, least)
         for attempt in range(1 if self.quick else _MOST_BUDGETS):
             if not budget < np.inf or (shape := self._ellipsoid(budget, null)) is None:
                 return None
@@ -201,7 +202,7 @@ class _SideTerms:
             centre = side.rows[tied[room.argmax()]]
             room = room / np.linalg.norm(room / room.max())
         most = 1 if self.is_sparse else _STIFFEST  # a Gram matrix has half the digits
-        return (side.rows[tied] - centre) * np.minimum(stiffness * room, most)[:, None]
+        return (rows_of(side.rows, tied) - centre) * np.minimum(stiffness * room, most)[:, None]
 
     def pull_of_rounding(self, shape: Ellipsoid) -> float:
         """Rounding in the scores moves u, and with it r. This bounds m Σ u_j error_j |y_j| over the ellipsoid."""

@@ -42,8 +42,10 @@ class Ellipsoid:
             images = rows[part, used] @ axes - middle
             reach[part] = np.sqrt(np.einsum("ij,ij->i", images, images))
             if lone.any():
-                rest, span = (rows[part] - centre) * lone, self.spanned
-                rest -= 0 if span is None else rest @ span[: len(centre)] @ span[: len(centre)].T
+                rest = rows[part] - centre
+                rest *= lone
+                if self.spanned is not None:
+                    rest -= rest @ self.spanned[: len(centre)] @ self.spanned[: len(centre)].T
                 reach[part] += np.sqrt(np.einsum("ij,ij->i", rest, rest))
         return reach
 
@@ -55,7 +57,8 @@ class Ellipsoid:
     def widths(self) -> Array:
         """The largest value of each coordinate."""
         widths, top = self.lone.copy(), np.abs(self.axes).max(axis=1, initial=_TINY)
-        widths[self.columns] += top * np.linalg.norm(self.axes / top[:, None], axis=1)
+        scaled = self.axes / top[:, None]
+        widths[self.columns] += top * np.sqrt(np.einsum("ij,ij->i", scaled, scaled))
         return widths
 
 
@@ -79,7 +82,10 @@ def ellipsoid(rows: Array, diagonal: Array, lone: Mask, basis: Array | None) -> 
     if axes is None:
         return None
     if lone.any():  # they can cancel this much of the others
-        axes *= 1 + np.sqrt(sum(np.sum(np.square(rows[part]) @ widths**2) for part in chunks(rows)))
+        squares = (
+            np.square(rows).sum(axis=0) if isinstance(rows, SparseRows) else np.einsum("ij,ij->j", rows, rows)
+        )
+        axes *= 1 + np.sqrt(squares @ widths**2)
     axes *= _WIDER
     return Ellipsoid(axes, columns, widths)
 
@@ -100,20 +106,20 @@ def _with_span(rows: Array, joint: Array, widths: Array, lone: Mask, basis: Arra
 
 def _by_gram(rows: Any, diagonal: Array) -> Array | None:
     """Axes for sparse rows, from a Cholesky factor; None unless that is sure to have some correct digits."""
-    gram = (rows.T @ rows).toarray()
+    gram = (rows.T @ rows).toarray(order="F")
     if not len(gram):
         return gram
     gram[np.diag_indices_from(gram)] += diagonal**2
     if not (np.isfinite(gram.diagonal()).all() and gram.diagonal().min() > _TINY / EPSILON):
         return None
-    lengths = np.sqrt(gram.diagonal())
-    gram /= lengths
-    gram /= lengths[:, None]
-    factor, failed = dpotrf(gram.T, overwrite_a=True)
+    units = 1 / np.sqrt(gram.diagonal())
+    gram *= units
+    gram *= units[:, None]
+    factor, failed = dpotrf(gram, overwrite_a=True)
     axes = dtrtri(factor, overwrite_c=True)[0]
     # The largest eigenvalue is at most the trace, and the least at least 1/‖axes‖².
-    trusted = not failed and _TRUSTED * len(axes) * np.square(axes).sum() < 1
-    axes /= lengths[:, None]
+    trusted = not failed and _TRUSTED * len(axes) * np.einsum("ij,ij->", axes, axes) < 1
+    axes *= units[:, None]
     return axes if trusted else None
 
 

@@ -234,11 +234,11 @@ def _errors(bound: Bound, proof: Inequality, here: Position, behind: float) -> E
         errors += drift
         if offset.any():
             distances = _distances(rows, point, candidate, offset)
-            carried = np.max(distances / sizes, where=counted, initial=carried)
+            carried = np.where(counted, distances / sizes, 0).max(initial=carried)
             errors += distances
-        worst = np.max(errors, where=counted, initial=worst)
+        worst = np.where(counted, errors, 0).max(initial=worst)
         errors = curve.in_ratio(candidate.points, errors) if z is log_ratios[1] else errors
-        relative = np.max(errors / sizes, where=counted, initial=relative)
+        relative = np.where(counted, errors / sizes, 0).max(initial=relative)
         ratios_fixed &= not (counted & bound.is_free(rows, point.mean)).any()
     delta_errors = bound.delta_errors(len(offset)) + (1 + _CARRIED) * np.abs(offset)
     return Errors(bound.gap + behind, delta_errors, float(worst), float(relative), carried, ratios_fixed)
@@ -246,14 +246,19 @@ def _errors(bound: Bound, proof: Inequality, here: Position, behind: float) -> E
 
 def _moves(bound: Bound, proof: Inequality) -> list[Array]:
     """How far each row's score can move against the mean, for the numerator and then the denominator."""
-    point, spread = proof.at.points[0], proof.at.stated.spread
+    point, spread, shape = proof.at.points[0], proof.at.stated.spread, bound.shape
+    samples = point.side.rows, point.side.reference.rows
     if point.side.rows.size > _MANY_ENTRIES:  # a bound column by column needs no further pass over the rows
-        per_spread = bound.radius * np.max(bound.shape.widths[: len(spread)] * spread)
+        widths = shape.lone if shape.lone.any() else shape.widths
+        per_spread = bound.radius * (widths[: len(spread)] * spread).max()
         mean_length = np.abs(point.mean) @ (1 / spread)
         rough = [per_spread * (lengths + mean_length) for lengths in proof.sides[0].lengths]
         if max(map(np.max, rough)) <= _TIGHT / 10:
+            others = replace(bound, shape=replace(shape, lone=0 * shape.lone))
+            for moves, rows in zip(rough, samples, strict=True) if shape.lone.any() else ():
+                moves += others.score_errors(rows, point.mean)
             return rough
-    return [bound.score_errors(rows, point.mean) for rows in (point.side.rows, point.side.reference.rows)]
+    return [bound.score_errors(rows, point.mean) for rows in samples]
 
 
 def _row_weights(proof: Inequality, candidate: Scored, offset: Array) -> tuple[Array, Array]:

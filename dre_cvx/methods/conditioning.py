@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.linalg import block_diag
 
-from .._utils import Array, Mask, SparseRows, spaced_rows
+from .._utils import Array, Mask, norm_of, spaced_rows
 from ..objective import Program
 from ..penalties import Rescaled
 
@@ -106,8 +106,7 @@ def distances(rows: Array, spread: Array) -> Array:
 
 def has_sentinels(program: Program) -> bool:
     """One cheap pass rules them out of most data."""
-    stored = (rows.csr.data if isinstance(rows, SparseRows) else rows for rows in (program.P, program.Q))
-    if all(np.sqrt(np.vdot(values, values)) < SENTINEL * program.spread.min() for values in stored):
+    if all(norm_of(rows) < SENTINEL * program.spread.min() for rows in (program.P, program.Q)):
         return False
     lengths = (distances(each.rows, program.spread)[each.masses > 0] for each in (program.p, program.q))
     return any(length.max() > SENTINEL for length in lengths)

@@ -18,6 +18,7 @@ from .._utils import (
     Indices,
     SparseRows,
     as_vector,
+    product,
     quantile,
     require_working_room,
     scatter,
@@ -70,7 +71,8 @@ class Side:
         return self.trims and self.trimming.is_kinked
 
     def at(self, delta: Array) -> Scores:
-        return self.scored(self.rows.dot(self.sign * delta), self.reference.rows.dot(self.sign * delta))
+        signed = delta if self.sign > 0 else -delta
+        return self.scored(product(self.rows, signed), product(self.reference.rows, signed))
 
     def scored(self, own: Array, reference: Array) -> Scores:
         tilt, smooth = self.divergence.tilt(reference, self.reference.masses), None
@@ -225,10 +227,6 @@ class Program(Pair):
     def has_dual(self) -> bool:
         of_trimming = self.trimming.is_kinked or hasattr(self.trimming, "dual")
         return hasattr(self.R, "conjugate") and hasattr(self.divergence, "dual") and of_trimming
-
-    @property
-    def entries(self) -> int:
-        return sum(X.csr.nnz if isinstance(X, SparseRows) else X.size for X in (self.P, self.Q))
 
     def require_room(self, rows: int, columns: int, remedy: str = FEWER_FEATURES) -> None:
         require_working_room(rows, columns, self.limit, remedy)

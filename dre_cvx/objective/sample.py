@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._utils import Array, Frozen, SparseRows, as_csr, robust_scale, rows_of, spaced_rows
+from .._utils import Array, Frozen, Indices, SparseRows, as_csr, by_hash, robust_scale, rows_of, spaced_rows
 
 _FAR_FROM_ZERO = 30  # spreads; a column any further out would waste its digits on the offset
 _ENOUGH_ENTRIES = 10_000  # of a sample: a wide one is measured on fewer rows
@@ -40,7 +40,7 @@ class Sample(Frozen):
     @property
     def size(self) -> float:
         """How many observations there are."""
-        return float(self.counts.sum())
+        return float(self.counts.sum() if self.counted else np.count_nonzero(self.masses))
 
     @cached_property
     def mean(self) -> Array:
@@ -62,6 +62,17 @@ class Sample(Frozen):
         """The rows that a mask, a slice or their positions select."""
         masses, weights = self.masses[which], None if self.weights is None else self.weights[which]
         return replace(self, rows=rows_of(self.rows, which), masses=masses / masses.sum(), weights=weights)
+
+    def sampled(self, count: int, weights: Array | None = None) -> Indices:
+        """At most `count` rows of positive mass, or `weights`. Shuffling the rows picks the same ones."""
+        live = (self.masses if weights is None else weights) > 0
+        if (total := np.count_nonzero(live)) <= count:
+            return np.flatnonzero(live)
+        return self._order[live[self._order]][:: -(-total // count)]
+
+    @cached_property
+    def _order(self) -> Indices:
+        return by_hash(self.rows)
 
     def reweighted(self, weights: Array) -> Self:
         """The same observations, with masses in proportion to these weights."""
@@ -103,6 +114,10 @@ class Pair(Frozen):
     def b(self) -> Array:
         return self.q.masses
 
+    @property
+    def entries(self) -> int:
+        return sum(X.csr.nnz if isinstance(X, SparseRows) else X.size for X in (self.P, self.Q))
+
 
 def origin_and_spread(p: Sample, q: Sample) -> tuple[Array, Array]:
     """Each column's origin and typical size, which outliers and sentinels cannot move."""
@@ -119,7 +134,7 @@ def _median_and_spread(p: Sample, q: Sample) -> tuple[Array, Array]:
     """`robust_scale` on a few hundred evenly spaced rows. A constant column gets a spread of 1."""
     (P, a), (Q, b) = (p.rows, p.masses), (q.rows, q.masses)
     count = min(max(_ENOUGH_ENTRIES // P.shape[1], 40), 200)
-    rows = np.vstack([P[spaced_rows(a, count)], Q[spaced_rows(b, count)]])
+    rows = np.vstack([rows_of(P, spaced_rows(a, count)), rows_of(Q, spaced_rows(b, count))])
     median, spread = robust_scale(rows, np.full(len(rows), 1 / len(rows)))
     for k in np.flatnonzero(spread == 0):  # rare values may all have been missed
         distances = np.abs(np.concatenate([P[a > 0, k], Q[b > 0, k]]) - median[k])

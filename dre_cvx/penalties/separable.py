@@ -35,6 +35,10 @@ class Separable(Frozen, Penalty):
         """The columns in no block."""
         return np.bincount(self.labels)[self.labels] == 1
 
+    @cached_property
+    def single_kinks(self) -> Array:
+        return self.l1 * self.single if self.blocks else self.l1
+
     def norms(self, values: Any) -> Array:
         """For each column, the length of `values` in its block."""
         if not self.blocks:
@@ -45,16 +49,16 @@ class Separable(Frozen, Penalty):
 
     def _kinked(self, delta: Array) -> float:
         in_blocks = sum(np.linalg.norm(self.l1[block] * delta[block]) for block in self.blocks)
-        return float((self.l1 * self.single) @ np.abs(delta) + in_blocks)
+        return float(self.single_kinks.dot(np.abs(delta)) + in_blocks)
 
     def value(self, delta: Array) -> float:
-        return self._kinked(delta) + float(self.l2 @ delta**2)
+        return self._kinked(delta) + float(self.l2.dot(delta * delta))
 
     def times(self, lam: float) -> "Separable":
         return Separable(lam * self.l1, lam * self.l2, self.blocks if lam else ())
 
     def expression(self, delta: Any) -> Any:
-        R, lasso, ridge = cp.Constant(0.0), (self.l1 > 0) & self.single, self.l2 > 0
+        R, lasso, ridge = cp.Constant(0.0), self.single_kinks > 0, self.l2 > 0
         if lasso.any():
             R += cp.norm1(cp.multiply(self.l1[lasso], delta[lasso]))
         if ridge.any():
@@ -78,14 +82,17 @@ class Separable(Frozen, Penalty):
 
     def prox(self, delta: Array, rates: Array) -> Array:
         """The x that minimises R(x) + Σ (x_k − δ_k)² / (2 rate_k)."""
-        x = np.sign(delta) * np.maximum(np.abs(delta) - rates * self.l1, 0) / (1 + 2 * rates * self.l2)
+        x = np.sign(delta) * np.maximum(np.abs(delta) - rates * self.l1, 0) / (1 + rates * self.curvatures)
         for block in self.blocks:
             x[block] = delta[block] * _shrinkage((self.l1 * delta)[block], (rates * self.l1**2)[block])
         return x
 
     def distance(self, gradient: Array, delta: Array) -> Array:
         """In each column, how far `gradient` is from the subdifferential at δ."""
-        pull, sizes = gradient - 2 * self.l2 * delta, self.norms(self.l1 * delta)
+        pull = gradient - self.curvatures * delta
+        if not self.blocks:
+            return np.maximum(np.abs(pull - self.l1 * np.sign(delta)) - self.l1 * (delta == 0), 0)
+        sizes = self.norms(self.l1 * delta)
         wanted = np.divide(pull, self.l1, out=np.full(len(pull), np.inf), where=self.l1 > 0)
         held = 1 / np.maximum(self.norms(wanted), 1)  # the share of the pull that a kink can take
         along = np.divide(self.l1 * delta, sizes, out=np.zeros(len(pull)), where=sizes > 0)
@@ -105,7 +112,7 @@ class Separable(Frozen, Penalty):
         """R's slope on leaving 0 along each column. Where it is positive, δ can be exactly 0."""
         return self.l1
 
-    @property
+    @cached_property
     def curvatures(self) -> Array:
         """R's second derivative along each column, away from its kinks."""
         return 2 * self.l2

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from numpy.typing import ArrayLike
 
-from .._utils import as_count
+from .._utils import as_count, tuned_for
 from ..errors import DataWarning, DREError, NotCertifiedError, UnboundedError, warn
 from ..losses import KL, Divergence, Hinge, Trimming
 from ..penalties import Hook, Penalty
@@ -139,7 +139,8 @@ def fit(
 
     own_features = None if is_auto(features) else features
     samples = read_samples(X_p, X_q, own_features, sample_weight_p, sample_weight_q, reading)
-    bulk = _bulk(samples, request)
+    with tuned_for(samples.entries):
+        bulk = _bulk(samples, request)
     choice = choose(bulk, request)
     if samples.may_be_counted and (choice.fit or choice.decisions.cv_curve):
         _warn_if_counts_disagree(samples, request, choice)

@@ -9,11 +9,12 @@ from dataclasses import replace
 from typing import cast
 
 import numpy as np
-from scipy.special import expit, ndtri_exp
+from scipy.special import ndtri_exp
 
 from .. import tuning
-from .._utils import Array, reach, sampled_rows, with_progress
+from .._utils import Array, reach, with_progress
 from ..errors import DREError, UnboundedError
+from ..losses.curves import logistic, softplus
 from ..methods import Options
 from ..objective import Sample
 from ..problems import TrimmedProblem
@@ -26,6 +27,7 @@ from .regions import Tally, in_order, on_shared_rows
 _TIED = 1e-9  # scores this close, in standard deviations, differ by rounding
 _NEWTON_STEPS, _SETTLED = 25, 1e-2  # the latter in deviance
 _SLOPES = np.append(0, np.geomspace(0.01, 30, tuning.BINS))  # of a tilt, whose mean is interpolated
+_EVEN = np.linspace(0, 1, tuning.BINS // 2)
 _NU_STEPS = 1e9  # ν is a multiple of 1/this: coarser than the rounding in a sum, and finer than a row's mass
 
 
@@ -73,8 +75,8 @@ class _Comparison:
         self.beyond = (a > 0) & (p_scores > q.scores[-1] + _TIED)
 
         # The denominator in bins that narrow to single rows at the top, where the ratio is large.
-        narrowing = np.geomspace(1 / bottom.size, 1, tuning.BINS // 2)
-        tops = _distinct(q.quantiles(1 - np.append(narrowing, np.linspace(0, 1, tuning.BINS // 2))))
+        narrowing = bottom.size ** (_EVEN - 1)
+        tops = _distinct(q.quantiles(1 - np.append(narrowing, _EVEN)))
         self._q_mass, total, self._q_square = q.binned(tops)
         self._q_mean, self._p_below = total / self._q_mass, np.cumsum(p.binned(tops)[0])
         self._tilted_means = self._tilted(_SLOPES) @ self._q_mean
@@ -158,7 +160,7 @@ def _logistic(designs: Array, seen: Array, rows: Array) -> tuple[Array, Array]:
     """The deviance and the coefficients of each design, for `seen` out of `rows` in every bin."""
     coefficients, across = np.zeros((len(designs), designs.shape[2], 1)), designs.transpose(0, 2, 1)
     for _ in range(_NEWTON_STEPS):
-        chance = expit(designs @ coefficients)
+        chance = logistic(designs @ coefficients)
         gram = across @ (rows[:, None] * chance * (1 - chance) * designs)
         gram += _SETTLED**2 * np.eye(designs.shape[2])
         gradient = across @ (seen[:, None] - rows[:, None] * chance)
@@ -167,7 +169,7 @@ def _logistic(designs: Array, seen: Array, rows: Array) -> tuple[Array, Array]:
         if np.sum(step * gradient, axis=1).max() < _SETTLED:
             break
     logits = (designs @ coefficients)[..., 0]
-    return 2 * (np.logaddexp(0, logits) @ rows - logits @ seen), coefficients[..., 0]
+    return 2 * (softplus(logits) @ rows - logits @ seen), coefficients[..., 0]
 
 
 def choose_nu(
@@ -296,8 +298,9 @@ def _checked(fit: Solution, curve: NuCurve) -> NuCurve:
 
 
 def _heavy_part(sample: Sample, weights: Array) -> Sample:
-    heavy = weights * (weights > weights.max() / _NU_STEPS)
-    return sample.reweighted(weights).take(sampled_rows(sample.rows, heavy, tuning.SAMPLED))
+    return sample.reweighted(weights).take(
+        sample.sampled(tuning.SAMPLED, weights > weights.max() / _NU_STEPS)
+    )
 
 
 def as_trimming(fit: Solution) -> Solution:

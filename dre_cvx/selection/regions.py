@@ -27,12 +27,14 @@ from .._utils import (
     SparseRows,
     joined,
     listing,
-    sampled_rows,
+    quantile,
+    rows_of,
     spaced_rows,
     with_progress,
 )
 from ..errors import UnboundedError
 from ..methods import Options
+from ..objective import Sample
 from ..problems import Problem, TrimmedProblem
 from ..results import Solution
 from ..solving import certified
@@ -47,7 +49,7 @@ def in_order(values: Array, *weights: Array) -> tuple[Array, ...]:
     """Rising, with their weights, and without those whose first weight is 0."""
     if not (live := weights[0] > 0).all():
         return in_order(*(each[live] for each in (values, *weights)))
-    if all(np.ptp(each) == 0 for each in weights):  # then sorting the values alone is many times faster
+    if all((each == each[0]).all() for each in weights):  # sorting the values alone is far faster
         return np.sort(values), *weights
     order = np.argsort(values)
     return tuple(each[order] for each in (values, *weights))
@@ -57,10 +59,10 @@ class Tally:
     """A variable's distinct `values` in rising order, with their `counts` of rows."""
 
     def __init__(self, values: Array, counts: Array) -> None:
-        values, counts = in_order(values, counts)
-        starts = np.flatnonzero(np.append(True, values[1:] != values[:-1]))
-        self.values = values[starts]
-        self.counts = np.add.reduceat(counts, starts) if len(starts) < len(counts) else counts
+        self.values, self.counts = values, counts = in_order(values, counts)
+        if not (rises := values[1:] != values[:-1]).all():
+            starts = np.flatnonzero(np.append(True, rises))
+            self.values, self.counts = values[starts], np.add.reduceat(counts, starts)
         self.ranks = np.cumsum(self.counts)
         self.median, self.size = float(self.quantiles(0.5)), self.ranks[-1]
 
@@ -72,21 +74,25 @@ class Tally:
 
         Each is (sign, cut, ratio): the rows with sign·x > cut are `ratio` times as far from the median as those inside.
         """
-        offsets = self.values - self.median
-        sizes, counts = in_order(np.abs(offsets), self.counts * (offsets != 0))
+        sizes, middle = np.abs(self.values - self.median), np.searchsorted(self.values, self.median)
+        others, counts = np.delete(sizes, middle), np.delete(self.counts, middle)
         # Nothing within the usual distance is far, even from a median that most rows hold.
-        usual = sizes[min(np.searchsorted(np.cumsum(counts), counts.sum() / 2), (len(counts) - 1) // 2)]
+        usual = np.partition(others, rank := (len(others) - 1) // 2)[rank]
+        if counts.min() < counts.max():
+            usual = min(usual, quantile(others, counts / counts.sum(), 0.5))
         for sign, start in (ends := [(1, 0), (-1, 0)]):  # `start` values lie past the gaps found so far
-            outwards = sign * offsets[::-sign][start:]
-            distances = np.append(np.maximum(outwards[outwards > 0], usual), usual)
-            ranks = np.cumsum(self.counts[::-sign][start:][: len(distances) - 1])  # the rows that far out
-            outer = ranks[(distances[:-1] >= least * usual) & (ranks <= tuning.MOST_FAR * self.size)]
+            half = slice(middle, None) if sign > 0 else slice(middle + 1)
+            distances = np.maximum(sizes[half][::-sign][start:], usual)
+            ranks = np.cumsum(self.counts[half][::-sign][start:-1])  # the rows that far out
+            outer = ranks[: np.count_nonzero(distances >= least * usual)]
+            outer = outer[: np.searchsorted(outer, tuning.MOST_FAR * self.size, side="right")]
             inner = np.searchsorted(ranks, outer + 1 + np.floor(tuning.STRAGGLERS * outer))
-            padded = distances + sizes[0]  # for rounding
-            ratios = distances[: len(outer)] / padded[inner]
+            padded = distances + others.min()  # for rounding
+            if not (is_wide := (ratios := distances[: len(outer)] / padded[inner]) >= least).any():
+                continue
             # Neighbours share a gap, so the one with the most evidence speaks for them.
             evidence = outer * np.log(ratios) / np.sqrt(ranks[inner - 1] - outer + 1)
-            for first, last in np.flatnonzero(np.diff(ratios >= least, prepend=0, append=0)).reshape(-1, 2):
+            for first, last in np.flatnonzero(np.diff(is_wide, prepend=0, append=0)).reshape(-1, 2):
                 k = first + evidence[first:last].argmax()
                 if _luck(padded, ranks, k, inner[k], ratios[k]) < chance:
                     # The cut is in the widest step among the stragglers, and near its inner side.
@@ -109,16 +115,17 @@ def _luck(distances: Array, ranks: Array, outer: int, inner: int, ratio: float) 
     return float(fdtrc(2 * spanned, 2 * rows, excess)) if excess > tuning.EVIDENCE else 1.0
 
 
-def sketch(X: Array, counts: Array) -> tuple[Array, Array]:
+def sketch(sample: Sample) -> tuple[Array, Array]:
     """Rows and counts that stand for a long table: all those at a column's ends, and a sample of the rest."""
+    X, counts = sample.rows, sample.counts
     if isinstance(X, SparseRows) or np.count_nonzero(counts) <= tuning.SAMPLED:
         return X, counts
-    some = sampled_rows(X, counts, tuning.SAMPLED)
+    some = sample.sampled(tuning.SAMPLED)
     low, high = np.sort(X[some], axis=0)[[tuning.FEW, -tuning.FEW - 1]]
-    ends = np.unique(np.flatnonzero((low > X) | (high < X)) // X.shape[1])
+    ends = np.flatnonzero(((low > X) | (high < X)).any(axis=1))
     some = np.setdiff1d(some, ends)
     each = (counts.sum() - counts[ends].sum()) / (counts[some].sum() or 1)
-    return X[np.append(ends, some)], np.append(counts[ends], each * counts[some])
+    return rows_of(X, np.append(ends, some)), np.append(counts[ends], each * counts[some])
 
 
 def far_groups(samples: Samples, show: bool = True) -> list[LeftOut]:
@@ -149,7 +156,7 @@ class _Pool:
     """A `sketch` of both samples' rows, in which those of the `groups` that are taken get a count of 0."""
 
     def __init__(self, samples: Samples, show: bool) -> None:
-        (P, of_p), (Q, of_q) = (sketch(each.rows, each.counts) for each in samples.pair)
+        (P, of_p), (Q, of_q) = map(sketch, samples.pair)
         self.rows, self.counts = joined([P, Q], axis=0), np.append(of_p, of_q)
         self.in_q = np.arange(len(self.rows)) >= len(P)
         self.sizes = np.bincount(self.in_q, self.counts)
@@ -187,12 +194,14 @@ class _Pool:
         if not 1 < len(columns) <= tuning.MOST_COLUMNS:
             return False
         low, middle, high = np.transpose([tallies[k].quantiles(np.array([0.1, 0.5, 0.9])) for k in columns])
-        standard = (np.asarray(self.rows[:, columns]) - middle) / (high - low)
-        radii = np.sqrt(np.einsum("ij,ij->i", standard, standard), where=self.counts > 0, out=0 * self.counts)
+        standard = np.asarray(self.rows[:, columns])
+        standard -= middle
+        standard /= high - low
+        radii = np.where(self.counts > 0, np.sqrt(np.einsum("ij,ij->i", standard, standard)), 0)
         if not np.isfinite(radii).all():
             return False
         edge, usual = Tally(radii, self.counts).quantiles(np.array([1 - tuning.FARTHEST, 0.5]))
-        farthest = standard[radii >= min(edge, np.sort(radii)[-tuning.FEW])]
+        farthest = standard[radii >= min(edge, np.partition(radii, -tuning.FEW)[-tuning.FEW])]
         direction = np.linalg.svd(farthest, full_matrices=False)[2][0]
         order, normal = np.argsort(-np.abs(direction)), direction / (high - low)
         leading = columns[order][: np.count_nonzero(direction**2 >= np.max(direction**2) / 2)]
@@ -270,7 +279,7 @@ def _face_along(problem: Problem, ray: Array) -> LeftOut | None:
     """A ray only has to rise. If the denominator is nearly flat along it, take the nearest that is exactly so."""
     columns = problem.moved_by(ray)
     spread = problem.spread[columns]
-    rows = np.asarray(problem.Q[sampled_rows(problem.Q, problem.b, tuning.SAMPLED)][:, columns])
+    rows = np.asarray(problem.Q[problem.q.sampled(tuning.SAMPLED)][:, columns])
     rows, scaled = (rows - rows[0]) / spread, ray[columns] * spread
     flat = scaled - np.linalg.lstsq(rows, rows @ scaled, rcond=_ON_FACE)[0]
     is_near = np.linalg.norm(flat) > 0.9 * np.linalg.norm(scaled)

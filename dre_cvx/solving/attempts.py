@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._utils import Array, as_number, blas_threads_for
+from .._utils import Array, as_number, tuned_for
 from ..conic import Status, Witness
 from ..errors import NotCertifiedError, NotCertifiedWarning, TooLargeError, warn
 from ..kkt import Certificate, Overflow, Ray, examine, find_ray, statement_of
@@ -42,7 +42,7 @@ def certified(
     program, options = problem.program, options or Options()
     limited = bool(options.max_iter or options.solver_options)  # by the user, so no polish goes further
     _require_room(program)
-    with blas_threads_for(program.entries), np.errstate(all="ignore"):  # the oracle rejects NaN
+    with tuned_for(program.entries), np.errstate(all="ignore"):  # the oracle rejects NaN
         trial = _Trial(problem, tol)
         for used in _affordable(_plan(program, method, options), program, max_conic_size):
             may_polish = used.exact

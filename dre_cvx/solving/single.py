@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._utils import as_count, as_number, as_vector, blas_threads_for
+from .._utils import as_count, as_number, as_vector, tuned_for
 from ..errors import DataWarning, warn
 from ..kkt import Certificate
 from ..methods import Options
@@ -143,7 +143,7 @@ def certify(problem: Problem, delta: ArrayLike, weights: Any = None, *, tol: flo
     require_problem(problem, "certify", "Build one, such as dre.TrimmedProblem(...).")
     delta = as_vector(delta, problem.P.shape[1], "delta")
     given = None if weights is None else problem.program.per_side(weights, "weights")
-    with blas_threads_for(problem.program.entries), np.errstate(all="ignore"):  # the oracle rejects NaN
+    with tuned_for(problem.program.entries), np.errstate(all="ignore"):  # the oracle rejects NaN
         judge = Judge(problem, tol)
         certificate = judge.certificate(delta, given)
         is_open = judge.stated.custom and certificate.gap == np.inf  # such a ray needs a solver too

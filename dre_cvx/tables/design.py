@@ -78,10 +78,12 @@ class Design(Stored):
     def sources(self) -> dict[str, str]:
         """Each feature's name, and the column that it comes from. One made of several columns is its own source."""
         columns = self.encoder.layout.columns if self.encoder.layout.named else self.columns
+        if self.names == columns:
+            return dict(zip(columns, columns, strict=True))
         known = {f"{column}={level}": column for column, level in self.encoder.features if level is not None}
         known |= {f"{column}^2": column for column in columns} | {column: column for column in columns}
         transformed = self.user is not None and not self.encoder.layout.named
-        return {name: _source(name, known, transformed) for name in self.names}
+        return {name: known.get(name) or _source(name, known, transformed) for name in self.names}
 
     def sources_of(self, features: Any) -> list[str]:
         """Their columns, each once."""
@@ -112,7 +114,7 @@ class Design(Stored):
         require_finite(expanded, name, self.names)
         if indicators.any():
             return joined([expanded, matrix[:, indicators]], axis=1)
-        return np.ascontiguousarray(expanded)
+        return np.asfortranarray(expanded)
 
 
 def _source(name: str, known: dict[str, str], transformed: bool) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from scipy import sparse
 
 from .._utils import (
     Array,
+    Frozen,
     Indices,
     Mask,
     SparseRows,
@@ -95,7 +97,7 @@ class Layout(Stored):
 
 
 @dataclass(frozen=True)
-class Encoder(Stored):
+class Encoder(Frozen):
     """Numbers stay as they are, and every level of a category gets an indicator.
 
     No level is dropped as a baseline, so a penalty treats them all alike. A missing number gets the value in
@@ -110,7 +112,7 @@ class Encoder(Stored):
     missing: Mapping[str, tuple[Indices, Indices]] | None = None  # each sample's rows, by column
     identifiers: tuple[str, ...] = ()  # the columns in which nearly every row has a label of its own
 
-    @property
+    @cached_property
     def features(self) -> list[tuple[str, str | None]]:
         """Each feature's column, and the level that it indicates, if it does."""
         found: list[tuple[str, str | None]] = []
@@ -119,11 +121,11 @@ class Encoder(Stored):
             found += [(column, level) for level in (own if levels is None else levels) if kind != "nothing"]
         return found
 
-    @property
+    @cached_property
     def names(self) -> tuple[str, ...]:
         return tuple(column if level is None else f"{column}={level}" for column, level in self.features)
 
-    @property
+    @cached_property
     def indicators(self) -> Mask:
         return np.array([level is not None for _, level in self.features])
 
@@ -170,7 +172,7 @@ class Encoder(Stored):
             return SparseRows(stored, limit)
         if shape[1] > len(columns):
             require_room(*shape, limit, "An indicator for each category level")
-        matrix = np.zeros(shape)
+        matrix = np.zeros(shape, order="F")
         for entry in entries:
             matrix[entry[:2]] = entry[2]
         return matrix

@@ -13,7 +13,16 @@ from typing import Any, Literal
 import numpy as np
 from scipy import sparse
 
-from .._utils import Array, Mask, SparseRows, is_matrix, is_worth_keeping_sparse, quoted, require_room
+from .._utils import (
+    Array,
+    Mask,
+    SparseRows,
+    is_matrix,
+    is_worth_keeping_sparse,
+    norm_of,
+    quoted,
+    require_room,
+)
 from ..storage import Stored
 from .levels import MISSING, label_of, plain, spellings
 
@@ -21,6 +30,7 @@ Kind = Literal["numbers", "dates", "dates with a time zone", "durations", "label
 ROLES = {"X_p": "X_p (the numerator)", "X_q": "X_q (the denominator)"}
 
 _MICROSECONDS_PER_DAY = 86_400e6
+_ROWS_IN_CACHE = 1000
 _FILL = "Fill or drop them; no row is dropped for you."
 
 
@@ -59,7 +69,7 @@ class Column(Stored):
 
 
 def as_matrix(X: Any, name: str) -> Array:
-    """Return a new C-ordered float64 matrix. A vector is one column."""
+    """Return a new float64 matrix, stored by column as most work goes down the columns. A vector is one column."""
     label = ROLES.get(name, name)
     if np.ma.isMaskedArray(X):
         X = np.ma.filled(X.astype(float), np.nan)
@@ -67,7 +77,9 @@ def as_matrix(X: Any, name: str) -> Array:
         raw = np.asarray(X)
         if raw.dtype.kind not in "biufO":
             raise TypeError(f"its type is {raw.dtype}")
-        matrix = np.array(raw, dtype=np.float64, order="C")
+        matrix = np.empty(raw.shape, order="F")
+        for start in range(0, len(raw) if raw.ndim else 0, _ROWS_IN_CACHE):
+            matrix[start : start + _ROWS_IN_CACHE] = raw[start : start + _ROWS_IN_CACHE]
     except (TypeError, ValueError) as error:
         raise ValueError(
             f"{label} must be a rectangular table of real numbers, but {error}. "
@@ -102,16 +114,14 @@ def _require_entries(shape: tuple[int, ...], label: str) -> None:
 
 
 def has_nan(matrix: Array) -> bool:
-    return math.isnan(matrix.min())  # one pass and no n×d temporary
+    return math.isnan(norm_of(matrix))
 
 
 def require_finite(matrix: Array, name: str, columns: Sequence[str]) -> None:
     """Raise an error that locates the first NaN or infinity."""
-    with np.errstate(over="ignore", invalid="ignore"):
-        if math.isfinite(matrix.sum()):  # one pass and no n×d temporary
-            return
-    bad = np.argwhere(~np.isfinite(matrix))
-    if len(bad):
+    if math.isfinite(norm_of(matrix)):
+        return
+    if len(bad := np.argwhere(~np.isfinite(matrix))):
         row, column = bad[0]
         what = f"{ROLES.get(name, name)} holds {matrix[row, column]} in column {columns[column]!r}"
         raise ValueError(f"{what}, first at row {row} ({len(bad)} in all). {_FILL}")
@@ -248,9 +258,9 @@ def _read(series: Any, where: str) -> Column:
 
 
 def _labels(values: list[Any], declared: bool) -> Column:
-    places: dict[Any, int] = {}
-    codes = [places.setdefault(value, len(places)) if value == value else np.nan for value in values]
-    return Column("labels", np.array(codes, dtype=float), tuple(map(label_of, places)), declared)
+    places = {value: k for k, value in enumerate(each for each in dict.fromkeys(values) if each == each)}
+    codes = np.array(list(map(places.get, values)), dtype=float)  # NaN where it is none of them
+    return Column("labels", codes, tuple(map(label_of, places)), declared)
 
 
 def _moments(values: list[Any], where: str) -> Column:

@@ -10,7 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._utils import SD_PER_MAD, Array, Indices, Mask, sampled_rows
+from .._utils import SD_PER_MAD, Array, Indices, Mask
 from ..features import standard_units
 from ..objective import Pair, Sample
 from ..storage import Stored, stored
@@ -214,6 +214,8 @@ class Samples(Pair):
     @cached_property
     def undecayed(self) -> tuple[Sample, Sample]:
         """The pair without any ω."""
+        if self.support.omega is None:
+            return self.pair
         return self._under(self.support.undecayed(self.a, 0), self.support.undecayed(self.b, 1))
 
     @cached_property
@@ -256,7 +258,7 @@ class Samples(Pair):
 
     def sampled(self, count: int) -> list[Indices]:
         """At most so many rows of each sample, whatever the rows' order."""
-        return [sampled_rows(each.rows, each.masses, count) for each in self.pair]
+        return [each.sampled(count) for each in self.pair]
 
     def part(self, p: Array, q: Array) -> Self:
         """Likewise, with these shares of each row."""

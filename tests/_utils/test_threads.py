@@ -2,7 +2,7 @@ from contextlib import ExitStack
 
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from dre_cvx._utils import blas_threads_for
+from dre_cvx._utils import tuned_for
 
 
 def blas_threads():
@@ -12,9 +12,9 @@ def blas_threads():
 def test_only_small_work_is_held_to_one_thread():
     with threadpool_limits(2, "blas"):
         before = blas_threads()
-        with blas_threads_for(100):
+        with tuned_for(100):
             assert min(blas_threads()) == 1
-        with blas_threads_for(10**9):
+        with tuned_for(10**9):
             assert blas_threads() == before
 
 
@@ -23,7 +23,7 @@ def test_overlapping_work_leaves_the_limit_as_it_was():
     with threadpool_limits(2, "blas"), ExitStack() as first, ExitStack() as second:
         before = blas_threads()
         for stack in (first, second):
-            stack.enter_context(blas_threads_for(100))
+            stack.enter_context(tuned_for(100))
         for stack in (first, second):
             stack.close()
         assert blas_threads() == before

@@ -47,8 +47,8 @@ class HingeQP:
 
     def gain(self, x: Array) -> float:
         """The objective at x, less that at 0."""
-        hinges = np.minimum(self.A @ x + self.offset, 0) - np.minimum(self.offset, 0)
-        return float(self.c @ x - x @ self.H @ x / 2 + self.cap @ hinges)
+        hinges = np.minimum(self.A.dot(x) + self.offset, 0.0) - np.minimum(self.offset, 0.0)
+        return float(self.c.dot(x) - self.H.dot(x).dot(x) / 2 + self.cap.dot(hinges))
 
     def solve(self, guess: Array | None = None) -> Answer:
         """`guess` holds the fractions of a similar problem, whose kinks are tried first."""
@@ -65,7 +65,7 @@ class HingeQP:
         fractions, x, margins = np.where(tied, fractions, fractions > 0.5), 0 * self.c, self.offset
         for pivot in range(pivots):
             target, held = self._held(fractions, tied)
-            ahead = self.A @ target + self.offset
+            ahead = self.A.dot(target) + self.offset
             if not (rounding := _EXACT * (1 + np.abs(target).max())) < np.inf:
                 return None
             if len(crossed := ((ahead * (2 * fractions - 1) > rounding) & ~tied).nonzero()[0]):
@@ -96,7 +96,7 @@ class HingeQP:
         system = np.zeros((n + len(rows),) * 2)
         system[:n, :n], system[n:, :n], system[:n, n:] = self.H, rows, rows.T * -caps
         system.flat[n * (len(system) + 1) :: len(system) + 1] = _GIVE
-        right = np.concatenate([self.c + (self.cap * fractions) @ self.A, -self.offset[tied]])
+        right = np.concatenate([self.c + (self.cap * fractions).dot(self.A), -self.offset[tied]])
         *_, solution, failed = dgesv(system, right)
         return solution[:n] + (np.nan if failed else 0), fractions[tied] + solution[n:]
 

@@ -11,7 +11,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from ..._utils import Array, Indices, Mask, blas_threads_for, counted, with_progress
+from ..._utils import Array, Indices, Mask, counted, tuned_for, with_progress
 from ...conic import ConicForm, Status, Witness
 from ...objective import Point, Program, Rule, Scores
 from ...penalties import Separable, split
@@ -99,7 +99,7 @@ class _Task:
 def _maximise(task: _Task, start: Array | None = None, steps: int | None = None) -> "_Newton":
     """The finished run. Raise FloatingPointError if it cannot even start."""
     program, steps = task.program, steps or (_MOST_STEPS if task.form is None else _MOST_CONIC_STEPS)
-    with blas_threads_for(program.entries), np.errstate(all="ignore"):  # a step that overflows is rejected
+    with tuned_for(program.entries), np.errstate(all="ignore"):  # a step that overflows is rejected
         start = _first_guess(task) if start is None else start
         if program.is_sparse and not (program.trims or task.form or task.walls):
             start = proximal_ascent(program, start, task.stationary, _escapes)

@@ -5,9 +5,8 @@ from itertools import accumulate, pairwise
 from typing import Any, NamedTuple, cast
 
 import numpy as np
-from scipy import sparse
 
-from ..._utils import Array, Indices, SparseRows
+from ..._utils import Array, Indices, SparseRows, added_up, rows_of
 from ...objective import Point, Scores, kept_weights
 from ...penalties import Separable
 from ..conditioning import Walls
@@ -18,6 +17,8 @@ from .wide import solve_wide
 
 _ROUNDING = 1e-14  # a margin this small for the margins' size contradicts no fraction
 _WHOLE = 1e-9  # a fraction this close to 0 or 1 is that
+_NONE = np.empty(0)
+_FEW_POOLS = 4  # for a dense product to sum them sooner than a sparse one is even made
 _WIDEST_BAND = 20_000  # rows
 _THRESHOLD_SPRING = 1e-8  # when ν·n is whole, τ is free between two rows, and needs something to hold it
 _SHORTEST = 1e-12  # a wall's normal in the working columns, which may have none of it
@@ -44,14 +45,19 @@ class Groups:
             self.fractions = 1.0 * (own < scores.threshold)
 
     def _regroup(self, keys: Indices, singles: Indices) -> None:
-        rows, masses, n = self.side.rows, self.side.masses, len(keys)
+        rows, masses = self.side.rows, self.side.masses
         keys[singles] = keys.max() + 1 + np.arange(len(singles))
         self.labels = (np.cumsum(np.bincount(keys) > 0) - 1)[keys]
         self.masses = np.bincount(self.labels, masses).astype(float)
-        self._is_pooled = (np.bincount(self.labels) > 1)[self.labels]
-        members = sparse.csc_array((masses, self.labels, np.arange(n + 1)), shape=(len(self.masses), n))
-        sums = rows.like(members.tocsr() @ rows.csr) if isinstance(rows, SparseRows) else members @ rows
-        self.means = sums / self.masses[:, None]
+        is_pooled = np.bincount(self.labels) > 1
+        self._is_pooled, pooled = is_pooled[self.labels], is_pooled.nonzero()[0]
+        if len(pooled) > _FEW_POOLS or isinstance(rows, SparseRows):
+            self.means = added_up(rows, masses, self.labels, len(self.masses)) / self.masses[:, None]
+            return
+        members = np.empty(len(self.masses), dtype=np.intp)
+        members[self.labels] = np.arange(len(keys))
+        self.means = rows_of(rows, members)
+        self.means[pooled] = masses * (self.labels == pooled[:, None]) @ rows / self.masses[pooled, None]
 
     @property
     def kept_mass(self) -> float:
@@ -105,6 +111,12 @@ class _Hinges(NamedTuple):
     fractions: Array  # in the last step
 
 
+def _joined(hinges: list[_Hinges], width: int) -> _Hinges:
+    if len(hinges) > 1:
+        return _Hinges(*map(np.concatenate, zip(*hinges, strict=True)))
+    return hinges[0] if hinges else _Hinges(np.empty((0, width)), _NONE, _NONE, _NONE)
+
+
 class Step(NamedTuple):
     change: Array  # in δ
     thresholds: list[float]  # for each grouped side, on its scores after the step
@@ -153,22 +165,22 @@ class StepModel:
         """Each grouped side's log N is expected to end one of the `bends` above its tangent."""
         (H, c), lasso = self._quadratic(), self.l1.nonzero()[0]
         hinges = [self._row_hinges(k, bend) for k, bend in enumerate(bends)]
-        if len(lasso) or not hinges:
+        if len(lasso):
             at, rows = self.at[lasso], 1.0 * (lasso[:, None] == np.arange(len(c)))
             hinges.append(_Hinges(rows, at, 2 * self.l1[lasso], (1 - np.sign(at)) / 2))
         if self.walls:
             walls, wall_lengths = self._wall_hinges(self.walls, c, hinges)
             hinges.append(walls)
-        *joined, last = map(np.concatenate, zip(*hinges, strict=True))
+        *joined, last = _joined(hinges, len(c))
         answer = self._solved(qp := HingeQP(H, c, *joined), last)
 
         ends = [0, *accumulate(len(each.caps) for each in hinges)]
         fractions = [answer.fractions[start:end] for start, end in pairwise(ends)]
         change = np.zeros(len(self.point.delta))
         change[self.columns] = answer.x[: len(self.columns)] / self.scale
-        if zeros := [*answer.zeros, *lasso[answer.tied[ends[len(bends)] :][: len(lasso)]]]:
+        if zeros := [*answer.zeros, *lasso[answer.tied[ends[len(bends)] :][: len(lasso)]].tolist()]:
             change[self.columns[zeros]] = -self.point.delta[self.columns[zeros]]
-        moves = dict(zip(self.shares, answer.x[len(self.columns) :], strict=True))
+        moves = dict(zip(self.shares, answer.x[len(self.columns) :].tolist(), strict=True))
         thresholds = [
             scores.threshold + bends[k] + scores.side.sign * scores.mean.dot(change) + moves.get(k, 0)
             for k, (scores, _) in enumerate(self.grouped)
@@ -181,12 +193,14 @@ class StepModel:
         return Step(change, thresholds, fractions, forces, self.mass * gain, self.mass * cost)
 
     def _quadratic(self) -> tuple[Array, Array]:
-        k, scale = len(self.columns), self.scale
-        shares = [self.grouped[j][0].side.nu / self.mass for j in self.shares]
-        springs = [_THRESHOLD_SPRING / (1 + self.point.value * self.point.value)] * len(shares)
-        H = np.diag(np.concatenate([self.ridge, springs]))
-        H[:k, :k] += self.hessian / (self.mass * scale * scale[:, None])
-        return H, np.concatenate([self.slope - self.l1, shares])
+        k, size = len(self.columns), len(self.columns) + len(self.shares)
+        H, c = np.zeros((size, size)), np.empty(size)
+        H[:k, :k], c[:k] = self.hessian / (self.mass * self.scale * self.scale[:, None]), self.slope - self.l1
+        H.reshape(-1)[: k * (size + 1) : size + 1] += self.ridge
+        for j, side in enumerate(self.shares, k):
+            H[j, j] = _THRESHOLD_SPRING / (1 + self.point.value * self.point.value)
+            c[j] = self.grouped[side][0].side.nu / self.mass
+        return H, c
 
     def _solved(self, qp: HingeQP, last: Array) -> Answer:
         """Less the terms of R that are no hinges."""
