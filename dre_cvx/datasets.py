@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
 from scipy.special import ndtr, ndtri
 
@@ -119,11 +120,11 @@ def outlier_limit(b: float, nu: float = 0.8) -> float:
     >>> round(dre.datasets.outlier_limit(b=1), 4), round(dre.datasets.outlier_limit(b=6, nu=1), 4)
     (0.6427, 1.95)
     """
-    from scipy.optimize import brentq
-
     low = as_number(b, "b", "a position of at least −3.75", lambda v: -3.75 <= v < np.inf) - 0.4
     nu = as_number(nu, "nu", "a share in (0, 1]", lambda v: 0 < v <= 1)
-    tau = brentq(lambda t: 0.8 * ndtr(t) + 0.2 * np.clip((t - low) / 0.8, 0, 1) - nu, -40, 40 + abs(b))
+    tau = scipy.optimize.brentq(
+        lambda t: 0.8 * ndtr(t) + 0.2 * np.clip((t - low) / 0.8, 0, 1) - nu, -40, 40 + abs(b)
+    )
     cut = np.clip(tau, low, low + 0.8)
     kept_sum = (cut**2 - low**2) / 8 - 0.8 * np.exp(-(tau**2) / 2) / np.sqrt(2 * np.pi)
     return float(max(0, 0.75 + kept_sum / nu))

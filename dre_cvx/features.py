@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import scipy
 
 from ._utils import SD_PER_MAD, Array, as_count, as_number, quantile, robust_scale
 from .storage import Stored
@@ -160,8 +161,6 @@ class GaussianKernel(Expansion):
         return columns + self.centres
 
     def basis(self, Q: Array, b: Array, names: Sequence[str], units: Units) -> Basis:
-        from scipy.spatial.distance import pdist
-
         median, spread = units
         # Distinct rows in sorted order, so that neither row order nor repeats change the draw.
         rows, which = np.unique((Q - median) / spread, axis=0, return_inverse=True)
@@ -169,7 +168,9 @@ class GaussianKernel(Expansion):
         masses[radius > 2 * quantile(radius, masses, 0.5) + 3] = 0
         count = min(self.centres, int(np.count_nonzero(masses)))
         centres = np.random.default_rng(self.seed).choice(rows, count, replace=False, p=masses / masses.sum())
-        width = self.width or (float(np.median(pdist(centres))) / 2 if count > 1 else 1.0)
+        width = self.width or (
+            float(np.median(scipy.spatial.distance.pdist(centres))) / 2 if count > 1 else 1.0
+        )
         labels = [*names, *(f"kernel{k}" for k in range(count))]
         return Basis(labels, "gaussians", (median, spread, centres, width), width=width)
 
@@ -218,21 +219,20 @@ def _splines(median: Array, spread: Array, knots: list[Array | None], X: Array) 
 
 def _spline(knots: Array, x: Array) -> Array:
     """All but the last cubic B-spline, as they sum to 1. Past the outer knots they follow their tangents."""
-    from scipy.interpolate import BSpline
-
     steps = np.arange(1, 4)
     before = knots[0] - steps[::-1] * (knots[1] - knots[0])
     after = knots[-1] + steps * (knots[-1] - knots[-2])
-    basis = BSpline(np.concatenate([before, knots, after]), np.eye(len(knots) + 2)[:, :-1], k=3)
+    basis = scipy.interpolate.BSpline(
+        np.concatenate([before, knots, after]), np.eye(len(knots) + 2)[:, :-1], k=3
+    )
     nearest = x.clip(knots[0], knots[-1])
     return basis(nearest) + (x - nearest)[:, None] * basis(nearest, nu=1)
 
 
 def _gaussians(median: Array, spread: Array, centres: Array, width: float, X: Array) -> Array:
-    from scipy.spatial.distance import cdist
-
     standard = (X - median) / spread
-    return np.hstack([standard, np.exp(cdist(standard, centres, "sqeuclidean") / (-2 * width**2))])
+    squares = scipy.spatial.distance.cdist(standard, centres, "sqeuclidean")
+    return np.hstack([standard, np.exp(squares / (-2 * width**2))])
 
 
 _FORMULAS: dict[str, Any] = {

@@ -1,3 +1,6 @@
+import gc
+import os
+
 import matplotlib
 import matplotlib.pyplot as plt
 import numpy as np
@@ -7,6 +10,15 @@ from hypothesis import settings
 matplotlib.use("Agg")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_xdist_setupnodes():
+    """The workers fill the cores, so BLAS's threads could only spin."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # so that no collection walks the imported modules again
 
 
 @pytest.fixture(autouse=True)

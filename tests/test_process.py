@@ -45,7 +45,7 @@ def test_ctrl_c_inside_a_conic_solver_interrupts(module, entry, call):
     printed = run(f"""
         import os, signal, threading, {module.partition(".")[0]}
         import numpy as np, dre_cvx as dre
-        from threadpoolctl import threadpool_info
+        from threadpoolctl import threadpool_info, threadpool_limits
 
         calls, real = [], {module}.{entry}
         def entered(*args, **kwargs):
@@ -56,6 +56,7 @@ def test_ctrl_c_inside_a_conic_solver_interrupts(module, entry, call):
 
         signal.signal(signal.SIGINT, signal.default_int_handler)
         problem = dre.TrimmedProblem(*np.random.default_rng(0).normal([[[0.3]], [[0]]], size=(2, 20_000, 5)), 0.9)
+        threadpool_limits(2, "blas")
         before = {{pool["filepath"]: pool["num_threads"] for pool in threadpool_info()}}
         try:
             {call}

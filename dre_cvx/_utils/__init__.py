@@ -15,17 +15,7 @@ from .checks import (
 from .display import Displayed, Table, counted, listing, quoted
 from .frozen import Frozen
 from .parallel import monte_carlo, tuned_for, with_progress
-from .sparse_rows import (
-    SparseRows,
-    added_up,
-    as_csr,
-    is_matrix,
-    is_worth_keeping_sparse,
-    joined,
-    norm_of,
-    product,
-    rows_of,
-)
+from .sparse_rows import SparseRows, as_csr, is_matrix, joined, rows_of
 from .statistics import (
     SD_PER_MAD,
     by_hash,

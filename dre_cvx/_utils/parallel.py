@@ -29,8 +29,8 @@ def _blas() -> list[Any]:
 
 
 @contextmanager
-def tuned_for(entries: int) -> Iterator[None]:
-    """NumPy's and BLAS's settings for work on so many entries. They change the time that it takes, and no result.
+def tuned_for(entries: float) -> Iterator[None]:
+    """NumPy's and BLAS's settings for work on so many entries. They change only its time and its rounding.
 
     A small problem gets one thread: on a busy machine, a pool of spinning ones makes it tens of times slower. That
     limit is the whole process's, and only the thread that set it can lift it: so one call holds it.

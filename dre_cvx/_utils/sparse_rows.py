@@ -146,7 +146,7 @@ def is_matrix(X: Any) -> bool:
 def norm_of(X: Any) -> float:
     """The root of the sum of squares: one quick pass that bounds every entry, and is NaN if any is."""
     entries = X.csr.data if isinstance(X, SparseRows) else X.ravel(order="K")
-    return math.sqrt(np.vdot(entries, entries))
+    return math.sqrt(np.einsum("i,i", entries, entries))  # BLAS would wake its threads
 
 
 def product(X: Any, v: Array) -> Array:

@@ -51,9 +51,7 @@ def reach(rising: Array, counts: Array) -> float:
 
 def spaced_rows(masses: Array, count: int = 200) -> Indices:
     """At most `count` evenly spaced rows of positive mass."""
-    if masses.min() > 0:
-        return np.arange(0, len(masses), -(-len(masses) // count))
-    live = np.flatnonzero(masses)
+    live = np.flatnonzero(masses > 0)
     return live[:: -(-len(live) // count)]
 
 

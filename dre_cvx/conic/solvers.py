@@ -12,6 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from .._utils import Array
+from ..libraries import clarabel, cp, ecos
 from .form import Cone, ConicForm
 
 
@@ -75,14 +76,12 @@ class Setup:
     @np.errstate(all="ignore")
     def run(self, problem: Any) -> Status:
         """``problem.solve``, in its three documented steps, with no warning about accuracy: the caller judges that."""
-        from cvxpy import SolverError
-
         options = dict(self.settings)
         verbose = options.pop("verbose", False)
         compiling = {name: options.pop(name) for name in _COMPILING if name in options}
         try:
             data, chain, inverses = problem.get_problem_data(self.solver, solver_opts=options, **compiling)
-        except SolverError:
+        except cp.SolverError:
             self._refuse_if_only_solver()
             return Status.FAILED
         raw = self._guarded(lambda: chain.solve_via_data(problem, data, False, verbose, options))
@@ -99,8 +98,6 @@ class Setup:
         return solve(form)
 
     def _by_clarabel(self, form: ConicForm) -> Outcome | None:
-        import clarabel
-
         def call() -> Any:
             settings = clarabel.DefaultSettings()
             for name, value in {"verbose": False, **self.settings}.items():
@@ -116,8 +113,6 @@ class Setup:
 
     def _by_ecos(self, form: ConicForm) -> Outcome | None:
         """For a form with no P, whose cones are in cvxpy's order."""
-        import ecos
-
         if any(cone.kind in ("psd", "pow") for cone in form.cones):
             self._refuse_if_only_solver()
             return None
@@ -191,10 +186,9 @@ def setups(solver: str | None, options: Mapping[str, Any] | None) -> list[Setup]
 @np.errstate(all="ignore")
 def unpack(problem: Any, raw: Any, chain: Any, inverses: Any) -> Status:
     """``problem.unpack_results``, without its warnings."""
-    from cvxpy.problems.problem import SolverStats
-
     solution = chain.invert(raw, inverses)
-    problem._solver_stats = SolverStats.from_dict(solution.attr, chain.solver.name())  # noqa: SLF001
+    stats = cp.problems.problem.SolverStats
+    problem._solver_stats = stats.from_dict(solution.attr, chain.solver.name())  # noqa: SLF001
     if (status := _STATUSES.get(solution.status, Status.FAILED)) is not Status.FAILED:
         problem.unpack(solution)
     return status
@@ -202,14 +196,10 @@ def unpack(problem: Any, raw: Any, chain: Any, inverses: Any) -> Status:
 
 @cache
 def _installed() -> list[str]:
-    from cvxpy import installed_solvers
-
-    return installed_solvers()
+    return cp.installed_solvers()
 
 
 def _clarabels(cone: Cone) -> Any:
-    import clarabel
-
     match cone.kind:
         case "zero":
             return clarabel.ZeroConeT(cone.size)

@@ -1,22 +1,12 @@
 """cvxpy's expression trees: their values, a walk over them, and the numbers by which it tells their nodes apart."""
 
 from collections.abc import Callable
-from importlib import import_module
 from typing import Any
 
 import numpy as np
 
 from .._utils import Array
-
-
-class _OnFirstUse:
-    """cvxpy takes a second to import, and most fits never need it."""
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(import_module("cvxpy"), name)
-
-
-cp: Any = _OnFirstUse()
+from ..libraries import cp
 
 
 @np.errstate(all="ignore")

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy
 
 from .._utils import Array, Mask, SparseRows, joined, with_progress
 from ..objective import Sample
@@ -107,11 +108,9 @@ def _in_spread_and_shape(column: str, x: Array, pooled: Pooled) -> Iterator[Chan
 
 def _in_share(column: str, kind: str, marked: Mask, pooled: Pooled) -> Change:
     """Fisher's exact test of how many rows are `marked`. Weighted rows count at their effective number."""
-    from scipy.stats import fisher_exact
-
     marks = 1.0 * marked[pooled.live]
     shares = pooled.each @ marks
-    pvalue = float(fisher_exact(np.round(pooled.sizes * [shares, 1 - shares])).pvalue)
+    pvalue = float(scipy.stats.fisher_exact(np.round(pooled.sizes * [shares, 1 - shares])).pvalue)
     if not pooled.is_exchangeable:
         pvalue = max(pvalue, Hotelling(marks[:, None], pooled).pvalue)
     return Change(column, kind, float(shares[0] - shares[1]), pvalue)

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import stdtr
+import scipy
 
 from .._utils import Array, Displayed, Frozen, Indices, Table, scatter
 from ..errors import DataWarning, warn
+from ..libraries import pd
 from ..problems import Problem
 from ..results import Solution, unmatched
 from ..storage import stored
@@ -65,8 +66,6 @@ class CoefficientTable(Frozen, Displayed, Mapping[str, Coefficient]):
 
     def to_frame(self) -> Any:
         """The table as a pandas frame, indexed by feature."""
-        import pandas as pd
-
         return pd.DataFrame(self.values(), index=pd.Index(list(self), name="feature"))
 
     def _blocks(self) -> list[str | Table]:
@@ -166,8 +165,6 @@ def coefficient_table(
     >>> round(row.estimate, 3), round(row.standard_error, 3), row.note
     (1.504, 0.098, 'against plan=basic')
     """
-    from scipy.stats import false_discovery_control
-
     fit = _Normal(solution, Survey(clusters_p, clusters_q, strata_p, strata_q), "coefficient_table")
     names, freedom = solution.problem.feature_names, fit.influence.sampling.freedom
     z = critical_value(level, freedom)
@@ -179,8 +176,8 @@ def coefficient_table(
     notes[np.isinf(errors)] = "free"
     tested = (errors > 0) & np.isfinite(errors)
     pvalues, qvalues = np.full((2, len(names)), np.nan)
-    pvalues[tested] = 2 * stdtr(freedom, -np.abs(estimates[tested]) / errors[tested])
-    qvalues[tested] = false_discovery_control(pvalues[tested])
+    pvalues[tested] = 2 * scipy.special.stdtr(freedom, -np.abs(estimates[tested]) / errors[tested])
+    qvalues[tested] = scipy.stats.false_discovery_control(pvalues[tested])
     ends = estimates - z * errors, estimates + z * errors
     cells = np.column_stack([estimates, errors, *ends, pvalues, qvalues]).tolist()
     rows = {name: Coefficient._make([*cells[k], notes[k]]) for k, name in enumerate(names)}

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any, cast
 
 import numpy as np
+import scipy
 from scipy.linalg import null_space, orth
 
 from .._utils import Array, Displayed, Frozen, Indices, Mask, Table, listing
@@ -308,8 +309,6 @@ def _responses(H: Array, bounds: Array, signs: Array, pulls: Array, shifts: Arra
     Each entry of bounds·v + s has to be 0, at most 0 or at least 0, as its sign is 0, 1 or −1. All perturbations that
     press on the same bounds are solved together, so thousands cost about as much as one.
     """
-    from scipy.optimize import nnls
-
     found, left = np.full(pulls.shape, np.nan), np.arange(len(pulls))
     starts, axes = _held(H, bounds, signs == 0, pulls, shifts)
     normals = signs[:, None] * bounds @ axes
@@ -319,7 +318,9 @@ def _responses(H: Array, bounds: Array, signs: Array, pulls: Array, shifts: Arra
         excess, tight = signs * (bounds @ starts[left[0]] + s[0]), signs == 0
         if excess.max() > 0 and normals.size:
             system = np.vstack([-normals.T, excess / np.abs(excess).max() * np.abs(normals).max()])
-            tight |= nnls(system, np.eye(len(system))[-1], maxiter=30 * len(excess) + 100)[0] > 0
+            tight |= (
+                scipy.optimize.nnls(system, np.eye(len(system))[-1], maxiter=30 * len(excess) + 100)[0] > 0
+            )
         v = _held(H, bounds, tight, g, s)[0]
         prices = np.linalg.lstsq(bounds[tight].T, (g - v @ H).T, rcond=_DEPENDENT)[0].T
         misses, unmet = v @ bounds.T + s, g - v @ H - prices @ bounds[tight]

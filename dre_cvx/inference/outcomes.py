@@ -6,6 +6,7 @@ import numpy as np
 
 from .._utils import with_progress
 from ..errors import DataWarning, warn
+from ..libraries import pd
 from ..results import Solution, percent, unmatched
 from ..tables import read_outcome
 from .estimates import Estimate
@@ -51,8 +52,6 @@ def balancing_weights(solution: Solution, *, population: Whom = None) -> Any:
         warn("No weights can balance every feature, so these come near; see solution.groups.", DataWarning)
     if index is None:
         return len(u) * u
-    import pandas as pd
-
     return pd.Series(len(u) * u, index=index, name="weight")
 
 

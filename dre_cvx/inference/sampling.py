@@ -9,7 +9,9 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from .._utils import Array, Indices, added_up, joined, quoted, scatter
+from .._utils import Array, Indices, quoted, scatter
+from .._utils.sparse_rows import added_up, joined
+from ..libraries import pd
 from ..tables import Samples, read_beside
 
 
@@ -125,8 +127,6 @@ class Sampling:
 
 def _codes(samples: Samples, given: Any, kind: str, live: Indices) -> tuple[list[Any], Indices]:
     """The labels of both samples, matched by value, and each live row's position among them; −1 if none is given."""
-    import pandas as pd
-
     if given[0] is not None and samples.design.exact_target:
         raise ValueError(f"Margins have no rows, so {kind}_p does not apply to them.")
     spelt = [np.full(len(each.rows), None) for each in samples.pair]

@@ -82,10 +82,7 @@ def ellipsoid(rows: Array, diagonal: Array, lone: Mask, basis: Array | None) -> 
     if axes is None:
         return None
     if lone.any():  # they can cancel this much of the others
-        squares = (
-            np.square(rows).sum(axis=0) if isinstance(rows, SparseRows) else np.einsum("ij,ij->j", rows, rows)
-        )
-        axes *= 1 + np.sqrt(squares @ widths**2)
+        axes *= 1 + np.sqrt(sum(np.sum(np.square(rows[part]) @ widths**2) for part in chunks(rows)))
     axes *= _WIDER
     return Ellipsoid(axes, columns, widths)
 

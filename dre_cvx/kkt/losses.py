@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import expit
+import scipy
 
 from .._utils import Array, Frozen
 from ..conic import elementwise
@@ -40,7 +40,6 @@ class Curve:
 
     def shift(self, scores: Array, masses: Array, total: float, guess: float = 0.0) -> float:
         """The c at which Σ masses·g′(scores + c) is the total."""
-        from scipy.optimize import brentq
 
         def excess(c: float) -> float:
             surplus = min(float(masses @ self.slopes(scores + c)) - total, 1.0)
@@ -51,7 +50,7 @@ class Curve:
             guess, stride = guess + stride, 4 * stride
         if not (first and np.isfinite([first, stride, excess(guess + stride)]).all()):
             return guess if first == 0 else np.nan
-        return brentq(excess, guess, guess + stride, xtol=EPSILON**2, maxiter=300, disp=False)
+        return scipy.optimize.brentq(excess, guess, guess + stride, xtol=EPSILON**2, maxiter=300, disp=False)
 
     def tilt(self, scores: Array, masses: Array) -> tuple[float, float, Array, Array]:
         """The normaliser, the intercept c, the points scores + c, and the weights u, which are its gradient."""
@@ -141,7 +140,7 @@ def _softplus(low: float, high: float, steepness: float, offset: float, at_zero:
     """The curve whose slope is logistic between two limits."""
     return Curve(
         lambda s: low * s + (high - low) * (np.logaddexp(0, steepness * s + offset) - at_zero) / steepness,
-        lambda s: low + (high - low) * expit(steepness * s + offset),
+        lambda s: low + (high - low) * scipy.special.expit(steepness * s + offset),
         low,
         high,
     )

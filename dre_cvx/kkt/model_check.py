@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy
 from scipy import sparse
 
 from .._utils import Array, Displayed, Frozen, Mask, Table
@@ -173,14 +174,12 @@ def _raising(
     moves: Any, least: Array, most: Array, wanted: Mask, cost: Array, still: Any
 ) -> Recession | None:
     """A step of no `cost` that raises a `wanted` one of the `moves`, keeps all in range, and is 0 under `still`."""
-    from scipy.optimize import LinearConstraint, milp
-
     if not wanted.any():
         return None
     limits, zeros = sparse.vstack([moves, cost[None], still]), np.zeros(still.shape[0])
     least, most = np.r_[least, -np.inf, zeros], np.r_[np.where(wanted, 1, most), 0, zeros]
-    ranges = LinearConstraint(limits, least, most)
-    found = milp(-(wanted @ moves), constraints=ranges, bounds=(-np.inf, np.inf))
+    ranges = scipy.optimize.LinearConstraint(limits, least, most)
+    found = scipy.optimize.milp(-(wanted @ moves), constraints=ranges, bounds=(-np.inf, np.inf))
     if found.x is None:  # it has an optimum, so the solver has failed
         return Recession(np.full(moves.shape[1], np.nan), False)
     if found.fun > -0.5:

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.linalg import block_diag
 
-from .._utils import Array, Mask, norm_of, spaced_rows
+from .._utils import Array, Mask, spaced_rows
+from .._utils.sparse_rows import norm_of
 from ..objective import Program
 from ..penalties import Rescaled
 

@@ -1,11 +1,12 @@
 """The record of how an answer was reached."""
 
-from collections.abc import Iterator
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from .._utils import Array, Displayed, Frozen, Table
+from .._utils import Array, Displayed, Frozen, Table, counted
 from ..storage import Stored
 
 
@@ -35,7 +36,7 @@ class Round(Frozen):
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class History(Stored, Displayed):
+class History(Stored, Displayed, Sequence[Round]):
     """The rounds of a solve, as a sequence. A single conic solve has one.
 
     Attributes
@@ -52,10 +53,7 @@ class History(Stored, Displayed):
     def __len__(self) -> int:
         return len(self.rounds)
 
-    def __iter__(self) -> Iterator[Round]:
-        return iter(self.rounds)
-
-    def __getitem__(self, index: int) -> Round:
+    def __getitem__(self, index: Any) -> Any:
         return self.rounds[index]
 
     @property
@@ -77,7 +75,7 @@ class History(Stored, Displayed):
         ]
         ending = f", ending in a cycle of length {self.cycle}" if self.cycle else ""
         header = ["round", "lower bound", "upper bound", "difference", "contested rows"]
-        return [f"History of {len(self)} round{'s' * (len(self) != 1)}{ending}", Table(header, rows)]
+        return [f"History of {counted(len(self), 'round')}{ending}", Table(header, rows)]
 
 
 @dataclass(frozen=True)

@@ -12,17 +12,8 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from .._utils import (
-    FEWER_FEATURES,
-    Array,
-    Indices,
-    SparseRows,
-    as_vector,
-    product,
-    quantile,
-    require_working_room,
-    scatter,
-)
+from .._utils import FEWER_FEATURES, Array, Indices, as_vector, quantile, require_working_room, scatter
+from .._utils.sparse_rows import SparseRows, product
 from ..losses import KL, Divergence, Hinge, Trimming
 from ..penalties import Penalty
 from ..storage import stored
@@ -160,17 +151,8 @@ class Scores:
         return self.side.sign * (total - weights.sum() * self.mean)
 
 
-def trimmed_sum(scores: Array, masses: Array, nu: float) -> tuple[float, float]:
-    """min Σ w_i z_i over 0 ≤ w ≤ a with Σ w = ν, and the threshold of the minimiser."""
-    if nu == 1:
-        return float(masses @ scores), float(scores.max())
-    threshold = quantile(scores, masses, nu)
-    shortfall = scores - threshold
-    return nu * threshold + float(masses @ np.minimum(shortfall, 0, out=shortfall)), threshold
-
-
 def kept_weights(scores: Array, masses: Array, nu: float, threshold: float | None = None) -> Array:
-    """The weights that attain `trimmed_sum`. Rows on the threshold share what is left equally."""
+    """The w that minimise Σ w_i z_i over 0 ≤ w ≤ a with Σ w = ν. Rows on the threshold share what is left equally."""
     if nu == 1:
         return masses
     threshold = quantile(scores, masses, nu) if threshold is None else threshold

@@ -63,9 +63,9 @@ class Sample(Frozen):
         masses, weights = self.masses[which], None if self.weights is None else self.weights[which]
         return replace(self, rows=rows_of(self.rows, which), masses=masses / masses.sum(), weights=weights)
 
-    def sampled(self, count: int, weights: Array | None = None) -> Indices:
-        """At most `count` rows of positive mass, or `weights`. Shuffling the rows picks the same ones."""
-        live = (self.masses if weights is None else weights) > 0
+    def sampled(self, count: int, among: Any = True) -> Indices:
+        """At most `count` rows of positive mass, `among` those of a mask. Shuffling the rows picks the same ones."""
+        live = (self.masses > 0) & among
         if (total := np.count_nonzero(live)) <= count:
             return np.flatnonzero(live)
         return self._order[live[self._order]][:: -(-total // count)]

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+import scipy
 
 from .._utils import Array, Frozen, Indices, Mask
 from ..conic import cp
@@ -35,10 +36,6 @@ class Separable(Frozen, Penalty):
         """The columns in no block."""
         return np.bincount(self.labels)[self.labels] == 1
 
-    @cached_property
-    def single_kinks(self) -> Array:
-        return self.l1 * self.single if self.blocks else self.l1
-
     def norms(self, values: Any) -> Array:
         """For each column, the length of `values` in its block."""
         if not self.blocks:
@@ -49,7 +46,7 @@ class Separable(Frozen, Penalty):
 
     def _kinked(self, delta: Array) -> float:
         in_blocks = sum(np.linalg.norm(self.l1[block] * delta[block]) for block in self.blocks)
-        return float(self.single_kinks.dot(np.abs(delta)) + in_blocks)
+        return float((self.l1 * self.single).dot(np.abs(delta)) + in_blocks)
 
     def value(self, delta: Array) -> float:
         return self._kinked(delta) + float(self.l2.dot(delta * delta))
@@ -58,7 +55,7 @@ class Separable(Frozen, Penalty):
         return Separable(lam * self.l1, lam * self.l2, self.blocks if lam else ())
 
     def expression(self, delta: Any) -> Any:
-        R, lasso, ridge = cp.Constant(0.0), self.single_kinks > 0, self.l2 > 0
+        R, lasso, ridge = cp.Constant(0.0), (self.l1 > 0) & self.single, self.l2 > 0
         if lasso.any():
             R += cp.norm1(cp.multiply(self.l1[lasso], delta[lasso]))
         if ridge.any():
@@ -140,10 +137,8 @@ class Separable(Frozen, Penalty):
 
 def _shrinkage(pulls: Array, costs: Array) -> Array:
     """What `prox` multiplies a block by: s/(s + costs), where s = ‖l1 ∘ x‖ solves ‖pulls/(s + costs)‖ = 1, or is 0."""
-    from scipy.optimize import brentq
-
     if np.linalg.norm(pulls / costs) <= 1:
         return 0 * costs
     most = 2 * np.linalg.norm(pulls)
-    s = brentq(lambda s: np.linalg.norm(pulls / (s + costs)) - 1, 0, most, xtol=1e-15 * most)
+    s = scipy.optimize.brentq(lambda s: np.linalg.norm(pulls / (s + costs)) - 1, 0, most, xtol=1e-15 * most)
     return s / (s + costs)

@@ -3,32 +3,20 @@
 from dataclasses import dataclass
 from functools import cached_property
 from operator import attrgetter
-from typing import Any, Generic, TypeVar, cast
+from typing import Any
 
 import numpy as np
 
 from .._utils import Array, Mask
 from ..kkt import Certificate
-from ..losses import Divergence
 from ..methods import Attempt, History
 from ..problems import Problem
-from ..tables import Design, Support
-from .decisions import UNDECIDED, CVCurve, Decisions, NuCurve
+from ..tables import Support
+from .decisions import UNDECIDED, Decisions
 from .groups import Groups, groups_of, supported
 from .ratio import Ratio
 
 _NO_WEIGHT = 1e-3  # of a row's mass
-T = TypeVar("T")
-
-
-class Via(Generic[T]):
-    """An attribute that is read from one of the object's parts."""
-
-    def __init__(self, path: str) -> None:
-        self.read = attrgetter(path)
-
-    def __get__(self, instance: object, owner: type) -> T:
-        return cast(T, self) if instance is None else self.read(instance)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -42,14 +30,14 @@ class Answer(Ratio):
     attempts: tuple[Attempt, ...]
     decisions: Decisions = UNDECIDED
 
-    nu_curve = Via[NuCurve | None]("decisions.nu_curve")
-    cv_curve = Via[CVCurve | None]("decisions.cv_curve")
-    design = Via[Design]("problem.design")
-    divergence = Via[Divergence]("problem.divergence")
-    unmatched = Via[float]("support.unmatched")
-    weights = Via[Array]("certificate.weights")
-    threshold = Via[float]("certificate.threshold")
-    objective = Via[float]("certificate.objective")
+    nu_curve = property(attrgetter("decisions.nu_curve"))
+    cv_curve = property(attrgetter("decisions.cv_curve"))
+    design = property(attrgetter("problem.design"))
+    divergence = property(attrgetter("problem.divergence"))
+    unmatched = property(attrgetter("support.unmatched"))
+    weights = property(attrgetter("certificate.weights"))
+    threshold = property(attrgetter("certificate.threshold"))
+    objective = property(attrgetter("certificate.objective"))
 
     @property
     def support(self) -> Support:  # type: ignore[override]

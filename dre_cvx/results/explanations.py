@@ -8,7 +8,7 @@ from .._utils import Array, listing
 from ..errors import UnboundedError
 from ..kkt import Ray
 from ..methods import zero
-from ..objective import trimmed_sum
+from ..objective import kept_weights
 from ..penalties import Separable
 from ..problems import Problem
 from .words import SAMPLES, on_levels
@@ -70,7 +70,7 @@ def _cause(problem: Problem, direction: Array, rounding: float) -> tuple[str, li
     for side in problem.program.without_weightless_rows().sides:
         v, other = side.sign * direction, side.reference
         own = side.rows @ v - side.divergence.far_slope(other.rows @ v, other.masses)
-        leads.append(trimmed_sum(own, side.masses, side.nu)[0])
+        leads.append(kept_weights(own, side.masses, side.nu) @ own)
         lowest.append(own.min())
     shares = " and ".join(name for name in problem.parameters if name.startswith("nu"))
     may_trim = bool(shares) and lowest[0] < -rounding

@@ -1,5 +1,6 @@
 """`fit`: two samples in, a certified ratio out, with whatever is left as "auto" chosen on the way."""
 
+import math
 from contextlib import suppress
 from dataclasses import replace
 from difflib import get_close_matches
@@ -139,9 +140,8 @@ def fit(
 
     own_features = None if is_auto(features) else features
     samples = read_samples(X_p, X_q, own_features, sample_weight_p, sample_weight_q, reading)
-    with tuned_for(samples.entries):
-        bulk = _bulk(samples, request)
-    choice = choose(bulk, request)
+    with tuned_for(samples.entries if features is None else math.inf):  # a basis can be far larger
+        choice = choose(bulk := _bulk(samples, request), request)
     if samples.may_be_counted and (choice.fit or choice.decisions.cv_curve):
         _warn_if_counts_disagree(samples, request, choice)
     return replace(_solved(choice, options), decisions=with_groups(choice, bulk))

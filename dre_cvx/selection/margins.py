@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._utils import Displayed, Frozen, Table, as_number
+from ..libraries import pd
 from ..tables import CROSS, MISSING, Derived, as_frame, is_series, label_of, series_of
 
 _STATISTICS = {"mean", "sd", "median", "quantiles"}
@@ -133,8 +134,6 @@ def _read(name: Any, target: Any) -> Iterator[Margin]:
 
 
 def _of_levels(sources: tuple[str, ...], target: dict[Any, Any]) -> Margin:
-    import pandas as pd
-
     name, cells = CROSS.join(sources), [k if isinstance(k, tuple) else (k,) for k in target]
     where, takes = f"The margin of {name!r}", "shares, percentages or counts"
     if {len(cell) for cell in cells} != {len(sources)}:

@@ -298,9 +298,8 @@ def _checked(fit: Solution, curve: NuCurve) -> NuCurve:
 
 
 def _heavy_part(sample: Sample, weights: Array) -> Sample:
-    return sample.reweighted(weights).take(
-        sample.sampled(tuning.SAMPLED, weights > weights.max() / _NU_STEPS)
-    )
+    heavy = weights > weights.max() / _NU_STEPS
+    return sample.reweighted(weights).take(sample.sampled(tuning.SAMPLED, heavy))
 
 
 def as_trimming(fit: Solution) -> Solution:

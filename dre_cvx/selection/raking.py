@@ -10,6 +10,7 @@ import numpy as np
 from .. import tables
 from .._utils import Array, inverse_root, quoted, require_working_room, scatter
 from ..errors import DREError, UnboundedError
+from ..libraries import pd
 from ..losses import Bounded
 from ..objective import Sample
 from ..problems import TrimmedProblem
@@ -60,8 +61,6 @@ def raked(
 
 def _read(margins: list[Margin], survey: Any, weights: Any, reading: Reading) -> Samples:
     """The survey as both samples, in the columns that the margins are about."""
-    import pandas as pd
-
     if (frame := tables.as_frame(survey, "X_q")) is None:
         raise ValueError("Margins are matched to columns by name, so X_q must be a data frame or a dict.")
     sources = list(dict.fromkeys(name for each in margins for name in each.column.sources))

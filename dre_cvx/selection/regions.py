@@ -20,18 +20,8 @@ import numpy as np
 from scipy.special import comb, fdtrc
 
 from .. import tuning
-from .._utils import (
-    Array,
-    Indices,
-    Mask,
-    SparseRows,
-    joined,
-    listing,
-    quantile,
-    rows_of,
-    spaced_rows,
-    with_progress,
-)
+from .._utils import Array, Indices, Mask, listing, quantile, spaced_rows, with_progress
+from .._utils.sparse_rows import SparseRows, joined, rows_of
 from ..errors import UnboundedError
 from ..methods import Options
 from ..objective import Sample

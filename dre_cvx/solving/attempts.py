@@ -1,6 +1,7 @@
 """Run the methods, have the oracle judge each candidate, and never return a bad one silently."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -147,8 +148,7 @@ class Judge:
         return examine(self.stated, delta, weights, self.tol, witness, x)
 
     def ray(self, hints: list[Array]) -> Ray | None:
-        if (form := self.stated.custom) is None:
-            return find_ray(self.stated, hints)
+        form: Any = self.stated.custom  # without one, there is nothing to complete
         return find_ray(self.stated, hints, complete=lambda v: far_variables(form, v, self.stated.spread))
 
 

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from ..libraries import nw, pd
+
 
 def described(value: Any) -> tuple[str, dict[str, Any]] | None:
     """The kind and the fields from which one of `BUILDERS` makes the value again; None for any other value."""
@@ -19,8 +21,6 @@ def described(value: Any) -> tuple[str, dict[str, Any]] | None:
         return "column type", {"name": name, "settings": settings}
     if library != "pandas":
         return None
-    import pandas as pd
-
     if isinstance(value, pd.api.extensions.ExtensionDtype):
         return "pandas type", {"labels": pd.Index([], dtype=value)}
     if isinstance(value, pd.Timestamp | pd.Timedelta | pd.Period | pd.Interval):
@@ -32,8 +32,6 @@ def described(value: Any) -> tuple[str, dict[str, Any]] | None:
 
 
 def _of_index(index: Any) -> dict[str, Any]:
-    import pandas as pd
-
     if isinstance(index, pd.RangeIndex):
         return {"form": "range", "parts": [index.start, index.stop, index.step]}
     if isinstance(index, pd.MultiIndex):
@@ -52,8 +50,6 @@ def _of_index(index: Any) -> dict[str, Any]:
 
 
 def _index(form: str, parts: list[Any], names: list[Any], is_regular: bool) -> Any:
-    import pandas as pd
-
     build: Any = {
         "range": pd.RangeIndex,
         "levels": pd.MultiIndex,
@@ -67,16 +63,10 @@ def _index(form: str, parts: list[Any], names: list[Any], is_regular: bool) -> A
     return type(index)(index, freq="infer") if is_regular else index
 
 
-def _of_narwhals(name: str) -> Any:
-    import narwhals
-
-    return getattr(narwhals, name)
-
-
 BUILDERS: dict[Any, Any] = {
     "sparse rows": lambda parts, shape: sparse.csr_array(parts, shape),
-    "frame library": lambda name: _of_narwhals("Implementation")(name),
-    "column type": lambda name, settings: _of_narwhals(name)(**settings),
+    "frame library": lambda name: nw.Implementation(name),
+    "column type": lambda name, settings: getattr(nw, name)(**settings),
     "pandas type": lambda labels: labels.dtype,
     "label": lambda labels: labels[0],
     "labels": _index,

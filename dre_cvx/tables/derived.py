@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from ..libraries import pd
 from ..storage import Stored
 from .encoding import Layout
 from .frames import read_column
@@ -23,8 +24,6 @@ class Derived(Stored):
     setting: Any = None
 
     def of(self, table: Any, columns: tuple[str, ...], name: str) -> Any:
-        import pandas as pd
-
         are_levels, places = self.kind == "levels", map(columns.index, self.sources)
         read = [read_column(table, j, name, as_labels=are_levels) for j in places]
         if are_levels:

@@ -7,10 +7,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._utils import Array, Indices, joined, require_room
+from .._utils import Array, Frozen, Indices, joined, require_room
 from ..features import Basis
 from ..objective import Sample
-from ..storage import Stored
 from .derived import Derivation
 from .encoding import Encoder
 from .frames import Column, require_finite
@@ -18,7 +17,7 @@ from .transformers import UserFeatures
 
 
 @dataclass(frozen=True)
-class Design(Stored):
+class Design(Frozen):
     """A table passes through the user's function, if any; the encoder; and a built-in basis, if any."""
 
     names: tuple[str, ...]

@@ -10,24 +10,14 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .._utils import (
-    Array,
-    Frozen,
-    Indices,
-    Mask,
-    SparseRows,
-    counted,
-    is_matrix,
-    is_worth_keeping_sparse,
-    quantile,
-    quoted,
-    require_room,
-)
+from .._utils import Array, Frozen, Indices, Mask, counted, quantile, quoted, require_room
+from .._utils.sparse_rows import SparseRows, is_matrix, is_worth_keeping_sparse, norm_of
 from ..errors import DataWarning, warn
+from ..libraries import nw
 from ..storage import Stored
 from . import frames
 from .columns import comparable, identifies, on_identifiers, require_same_kind
-from .frames import Column, Kind, as_frame, as_rows, has_nan, is_series, read_column, require_finite
+from .frames import Column, Kind, as_frame, as_rows, is_series, read_column, require_finite
 from .levels import MISSING, require_distinct_spelling, spellings
 
 
@@ -57,8 +47,6 @@ def matched(X_p: Any, X_q: Any, limit: float) -> tuple[Any, Any]:
 
 def _as_coarse(frame: Any, other: Any) -> Any:
     """Rounding is no shift, so a column is compared at the precision of the coarser table."""
-    import narwhals as nw
-
     own, theirs = frame.schema, other.schema
     finer = (k for k in own if theirs[k] == nw.Float32 and own[k] in (nw.Float64, nw.Int64, nw.Int32))
     rounded = [frames.series_of(frame, k).cast(nw.Float64).cast(nw.Float32).alias(k) for k in finer]
@@ -135,7 +123,7 @@ class Encoder(Frozen):
         if is_matrix(table) and not set(self.kinds) <= {"numbers", "nothing"}:
             raise ValueError("The samples had categories or dates, so X must be a data frame like them.")
         is_plain = not (self.fills or self.had_empty_rows or "nothing" in self.kinds)
-        if is_matrix(table) and is_plain and not (lenient and has_nan(table)):
+        if is_matrix(table) and is_plain and not (lenient and np.isnan(norm_of(table))):
             require_finite(table, "X", names)
             return table
         columns = [self._read(table, j) for j in range(len(names))]
@@ -221,7 +209,7 @@ def fit_encoder(
     """Encode two `matched` samples. Also mark their empty rows, which, like those of weight 0, add no levels."""
     layout = Layout.of(p, limit)
     names, width = layout.columns, len(layout.columns)
-    if not (layout.named or (allow_missing and (has_nan(p) or has_nan(q)))):
+    if not (layout.named or (allow_missing and np.isnan(norm_of(p) + norm_of(q)))):
         require_finite(p, "X_p", names)
         require_finite(q, "X_q", names)
         numbers: tuple[Kind, ...] = ("numbers",)

@@ -13,16 +13,9 @@ from typing import Any, Literal
 import numpy as np
 from scipy import sparse
 
-from .._utils import (
-    Array,
-    Mask,
-    SparseRows,
-    is_matrix,
-    is_worth_keeping_sparse,
-    norm_of,
-    quoted,
-    require_room,
-)
+from .._utils import Array, Mask, quoted, require_room
+from .._utils.sparse_rows import SparseRows, is_matrix, is_worth_keeping_sparse, norm_of
+from ..libraries import nw, pd
 from ..storage import Stored
 from .levels import MISSING, label_of, plain, spellings
 
@@ -113,10 +106,6 @@ def _require_entries(shape: tuple[int, ...], label: str) -> None:
         raise ValueError(f"{label} is empty, of shape {shape}. Give a row, and a column that is not ignored.")
 
 
-def has_nan(matrix: Array) -> bool:
-    return math.isnan(norm_of(matrix))
-
-
 def require_finite(matrix: Array, name: str, columns: Sequence[str]) -> None:
     """Raise an error that locates the first NaN or infinity."""
     if math.isfinite(norm_of(matrix)):
@@ -131,12 +120,8 @@ def as_frame(X: Any, name: str) -> Any:
     """`X` as a narwhals frame with string column names, or None if it is not a frame or a Series."""
     if is_matrix(X) or isinstance(X, list | tuple) or sparse.issparse(X):
         return None
-    import narwhals as nw
-
     label = ROLES.get(name, name)
     if isinstance(X, Mapping):
-        import pandas as pd
-
         try:
             X = pd.DataFrame(dict(X))
         except ValueError as error:
@@ -229,8 +214,6 @@ def read_any(table: Any, key: int | str) -> Column:
 
 
 def _read(series: Any, where: str) -> Column:
-    import narwhals as nw
-
     if series.implementation.is_pandas_like() and getattr(series.to_native().dtype, "tz", None):
         # narwhals does not know every library's time zones.
         series = nw.from_native(series.to_native().dt.tz_convert("UTC"), series_only=True)

@@ -83,10 +83,9 @@ def expanded(samples: Samples, features: Any, blind: bool = False, together: boo
         design = replace(design, names=(*basis.names, *labels[~numbers]), basis=basis)
     if len(set(names := design.names)) < len(names):
         raise ValueError(f"Two features are both named {max(names, key=names.count)!r}; rename a column.")
-    if design.basis is None:
-        return samples
     P, Q = design.expanded(samples.P, "X_p"), design.expanded(samples.Q, "X_q")
-    return samples.changed(design=design, p=replace(samples.p, rows=P), q=replace(samples.q, rows=Q))
+    p, q = (replace(samples.p, rows=P), replace(samples.q, rows=Q)) if design.basis else samples.pair
+    return samples.changed(design=design, p=p, q=q)
 
 
 def decayed(samples: Samples) -> Samples:

@@ -168,6 +168,7 @@ def _without_the_price(problem):
     return model.with_term(problem.t0 * model.var_dict["m"]) if "m" in model.var_dict else model
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("check", "module", "name", "mistake"),
     [

@@ -34,6 +34,7 @@ def judged(test, case, **options):
     return mine(case)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [{}, {"cases": collinear}], ids=["no cases", "cases"])
 @pytest.mark.parametrize(
     "quantity",
@@ -196,6 +197,7 @@ def test_rounding_neither_fails_nor_passes_a_test():
         assert judged(lambda x, bound=bound: at_most("x", x, bound), measured).verdict == "inconclusive"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("as_rows", [np.asarray, scipy.sparse.csr_array])
 def test_with_many_columns_a_few_random_moves_serve(as_rows):
     rng = np.random.default_rng(0)

@@ -52,6 +52,7 @@ def test_workers_and_a_dask_cluster_give_the_same_report():
         assert measure() == alone
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("check", "draw"), [(claims.theorem_2, cube), (claims.theorem_3, truncated_cube)])
 def test_a_rate_is_not_called_a_theorem_whose_conditions_it_does_not_meet(check, draw):
     summary = claims.Summary((report := check(n=2000, runs=2, progress=False),))

@@ -47,6 +47,7 @@ def test_every_deterministic_claim_can_be_searched_and_no_other():
             counterexample(probable)
 
 
+@pytest.mark.slow
 def test_a_violation_counts_only_under_the_hypotheses_and_beyond_the_error_bounds():
     @claim("Within the bound", cases=problems, runs=3, tries=0)
     def within(problem):

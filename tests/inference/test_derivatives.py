@@ -67,6 +67,7 @@ def assert_differences(solution, parameter, rows=(None,), step=STEP):
             )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("discrete", [False, True])
 @pytest.mark.parametrize("penalty", PENALTIES, ids=repr)
 @pytest.mark.parametrize("name", PROBLEMS)

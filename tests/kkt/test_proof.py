@@ -394,6 +394,17 @@ def test_the_bound_by_columns_covers_the_farthest_corner(unit, monkeypatch):
     assert_allclose(found.log_ratio_error, corners.max() * max(found.delta_error * problem.spread), 1e-3)
 
 
+@pytest.mark.parametrize("unit", [1e-3, 1e3])
+def test_the_bound_by_columns_covers_the_one_by_rows_where_most_coefficients_are_zero(unit, monkeypatch, rng):
+    P, Q = unit * rng.normal(size=(2, 150, 120))
+    P[:, :3] += unit
+    problem = dre.TrimmedProblem(P, Q, 1, dre.L1(0.4 * unit))
+    delta = dre.solve(problem).delta
+    by_columns = judged(problem, delta).log_ratio_error
+    monkeypatch.setattr(oracle, "_MANY_ENTRIES", np.inf)
+    assert 0 < judged(problem, delta).log_ratio_error < by_columns < 1e-6
+
+
 def test_a_flat_objective_keeps_its_digits_about_the_heaviest_row():
     problem = dre.TrimmedProblem([0, 1], [0, 1], 1, sample_weight_p=[1e-15, 1])
     assert judged(problem, [np.log(1e15)]).log_ratio_error < 1e-9

@@ -53,11 +53,13 @@ def test_it_is_copied_stored_and_solved_by_cvxpy_too():
         dre.solve(solution.problem, "dual")
 
 
+@pytest.mark.slow
 def test_its_bounds_are_found_and_prove_a_target_out_of_reach():
     with pytest.raises(dre.UnboundedError, match=r"between 0\.6 and 5"):
         dre.fit([0, 1, 1, 1], [0, 1], 1, divergence=divergence(Bounded(0.6, 5).conjugate))
 
 
+@pytest.mark.slow
 def test_on_the_edge_only_a_ratio_that_reaches_zero_is_certified():
     assert dre.fit([1, 1], [0, 1], 1, divergence=divergence(ChiSquared().conjugate)).certificate.ok
     problem = dre.TrimmedProblem([1, 1], [0, 1], 1, divergence=Exponential(1.0))
@@ -117,6 +119,7 @@ def test_the_oracles_squares_lie_below_the_curve(loss, sign, rng):
     assert 0.03 < shares.max() <= 0.5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("power", [1.5, 3])
 def test_a_power_of_a_positive_part(power):
     """Cressie and Read's family, whose ratio is a power of a linear function."""

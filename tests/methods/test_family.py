@@ -52,6 +52,7 @@ def test_the_manual_has_the_registrys_table():
     assert set(BY_HAND) < set(PENALTIES)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("method", "penalty", "problems"),
     [pytest.param(*cell, id=f"{cell[0].name}-{cell[1]}") for cell in cells(P, Q)],

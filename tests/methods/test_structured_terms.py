@@ -97,6 +97,7 @@ def _set_number(held):
     held[0] = 0.9
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:The cvxpy parameter")
 @pytest.mark.parametrize("argument", ["penalty", "constraints", "huber", "perspective"])
 @pytest.mark.parametrize("change", [_set_parameter, _set_number])

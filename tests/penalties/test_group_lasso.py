@@ -103,6 +103,7 @@ def test_bad_groups(groups, words, frames):
         dre.fit(*frames, 1, dre.GroupL1(0.1, groups))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("factors", [None, {"age": 0}])
 @pytest.mark.parametrize("kind", FAMILY)
 def test_lambda_max_is_where_the_conic_model_leaves_0(kind, factors, frames):

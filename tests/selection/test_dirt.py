@@ -92,6 +92,7 @@ def test_each_choice_can_be_turned_off(rng):
     assert dre.fit(*few, 1).problem.penalty is None
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::dre_cvx.DataWarning")
 @pytest.mark.parametrize(
     "draw",

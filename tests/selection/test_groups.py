@@ -165,6 +165,7 @@ def test_a_row_within_every_column_but_off_the_data_is_not_supported(rng):
     assert list(dre.fit(p, q).supported([[2, 2], [2, -2]])) == [True, False]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("n", "d", "dirt"), [*product([80, 400], [12], [0, 0.1]), (15_000, 2, 0.1)])
 def test_the_default_ignores_the_rows_order_and_how_a_category_is_coded(n, d, dirt, rng):
     tables = [

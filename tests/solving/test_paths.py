@@ -42,6 +42,7 @@ def test_a_bad_grid_is_refused(grid, samples):
         dre.path(dre.TrimmedProblem(*samples, 1), **grid)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("build", "levels", "grid", "last"),
     [

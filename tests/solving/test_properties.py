@@ -37,6 +37,17 @@ def test_row_order(instance):
     assert (straight.trimmed[order] == shuffled.trimmed).all()
 
 
+@pytest.mark.parametrize("laid_out", [np.asfortranarray, lambda X: np.repeat(X, 2, axis=1)[:, ::2]])
+@pytest.mark.parametrize("nu", [0.8, "auto"])
+def test_memory_layout_changes_nothing_and_the_input_is_left_alone(laid_out, nu, rng):
+    X_p, X_q = rng.normal(size=(2, 400, 3))
+    X_p[:20] += 6
+    given_p, given_q = laid_out(X_p), laid_out(X_q)
+    assert_same_fit(dre.fit(X_p, X_q, nu=nu), dre.fit(given_p, given_q, nu=nu))
+    assert (given_p == X_p).all()
+    assert given_p.flags.writeable
+
+
 @given(instances(), st.floats(-1e4, 1e4))
 def test_translation(instance, shift):
     X_p, X_q, settings, _ = instance
@@ -53,6 +64,7 @@ def test_weights_are_repeated_rows(instance):
     assert_same_fit(weighted, dre.fit(X_p.repeat(k_p, axis=0), X_q.repeat(k_q, axis=0), **settings))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["primal", "dual", "alternation"])
 @given(instance=instances())
 def test_methods_agree(method, instance):

@@ -55,7 +55,7 @@ class HingeQP:
         if len(self.c) == 0:
             return Answer(self.c, (self.offset < 0).astype(float), self.offset == 0)
         if len(self.cap) == 0:
-            return Answer(_solve(_factor(self.H), self.c), self.cap, self.cap > 0)
+            return Answer(dpotrs(_factor(self.H), self.c)[0], self.cap, self.cap > 0)
         pivots = _MOST_PIVOTS * _LARGE // max(len(self.c), _LARGE) + _BOLD
         answer = None if guess is None else self._pivoted(guess, (guess > 0) & (guess < 1), pivots)
         return answer or self._interior_point()
@@ -149,11 +149,12 @@ class HingeQP:
         margins = A @ x + self.offset
         ratio = s / f
         softness = 1 / (ratio[0] + ratio[1])
-        factor = _factor(self.H + (A.T * (cap * softness)) @ A)
+        springs = A * np.sqrt(cap * softness)[:, None]
+        factor = _factor(self.H + springs.T @ springs)
 
         def direction(target: Array) -> tuple[Array, Array, float]:
             aim = target[0] - target[1] - margins
-            dx = _solve(factor, imbalance + (cap * softness * aim) @ A)
+            dx = dpotrs(factor, imbalance + (cap * softness * aim) @ A)[0]
             move = np.empty_like(point)
             move[0] = softness * (aim - A @ dx)
             move[1] = -move[0]
@@ -174,7 +175,3 @@ def _factor(matrix: Array) -> Array:
             return factor
         jitter *= 100
     raise FloatingPointError("the Newton system is not finite")
-
-
-def _solve(factor: Array, right: Array) -> Array:
-    return dpotrs(factor, right)[0]

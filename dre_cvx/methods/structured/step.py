@@ -6,7 +6,8 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from ..._utils import Array, Indices, SparseRows, added_up, rows_of
+from ..._utils import Array, Indices
+from ..._utils.sparse_rows import SparseRows, added_up, rows_of
 from ...objective import Point, Scores, kept_weights
 from ...penalties import Separable
 from ..conditioning import Walls
@@ -17,7 +18,6 @@ from .wide import solve_wide
 
 _ROUNDING = 1e-14  # a margin this small for the margins' size contradicts no fraction
 _WHOLE = 1e-9  # a fraction this close to 0 or 1 is that
-_NONE = np.empty(0)
 _FEW_POOLS = 4  # for a dense product to sum them sooner than a sparse one is even made
 _WIDEST_BAND = 20_000  # rows
 _THRESHOLD_SPRING = 1e-8  # when ν·n is whole, τ is free between two rows, and needs something to hold it
@@ -114,7 +114,7 @@ class _Hinges(NamedTuple):
 def _joined(hinges: list[_Hinges], width: int) -> _Hinges:
     if len(hinges) > 1:
         return _Hinges(*map(np.concatenate, zip(*hinges, strict=True)))
-    return hinges[0] if hinges else _Hinges(np.empty((0, width)), _NONE, _NONE, _NONE)
+    return hinges[0] if hinges else _Hinges(np.empty((0, width)), *[np.empty(0)] * 3)
 
 
 class Step(NamedTuple):
