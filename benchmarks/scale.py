@@ -8,6 +8,7 @@ import resource
 import sys
 import time
 import warnings
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -59,7 +60,9 @@ def _fit(p, q):
 
 
 def _features(p, q):
-    yield '`features="auto"`', lambda: dre.fit(p, q, features="auto", ignore=[*ASIDE, "g"], progress=False)
+    fit = partial(dre.fit, features="auto", ignore=[*ASIDE, "g"], progress=False)
+    yield '`features="auto"`, without the coded rows', lambda: fit(p[p.x0 != 999], q[q.x0 != 999]).delta
+    yield '`features="auto"`', lambda: fit(p, q)
 
 
 CASES = {

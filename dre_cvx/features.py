@@ -168,9 +168,8 @@ class GaussianKernel(Expansion):
         masses[radius > 2 * quantile(radius, masses, 0.5) + 3] = 0
         count = min(self.centres, int(np.count_nonzero(masses)))
         centres = np.random.default_rng(self.seed).choice(rows, count, replace=False, p=masses / masses.sum())
-        width = self.width or (
-            float(np.median(scipy.spatial.distance.pdist(centres))) / 2 if count > 1 else 1.0
-        )
+        apart = scipy.spatial.distance.pdist(centres)
+        width = self.width or (float(np.median(apart)) / 2 if count > 1 else 1.0)
         labels = [*names, *(f"kernel{k}" for k in range(count))]
         return Basis(labels, "gaussians", (median, spread, centres, width), width=width)
 
@@ -222,17 +221,19 @@ def _spline(knots: Array, x: Array) -> Array:
     steps = np.arange(1, 4)
     before = knots[0] - steps[::-1] * (knots[1] - knots[0])
     after = knots[-1] + steps * (knots[-1] - knots[-2])
-    basis = scipy.interpolate.BSpline(
-        np.concatenate([before, knots, after]), np.eye(len(knots) + 2)[:, :-1], k=3
-    )
+    extended = np.concatenate([before, knots, after])
+    basis = scipy.interpolate.BSpline(extended, np.eye(len(knots) + 2)[:, :-1], k=3)
     nearest = x.clip(knots[0], knots[-1])
     return basis(nearest) + (x - nearest)[:, None] * basis(nearest, nu=1)
 
 
 def _gaussians(median: Array, spread: Array, centres: Array, width: float, X: Array) -> Array:
-    standard = (X - median) / spread
-    squares = scipy.spatial.distance.cdist(standard, centres, "sqeuclidean")
-    return np.hstack([standard, np.exp(squares / (-2 * width**2))])
+    features = np.empty((len(X), X.shape[1] + len(centres)), order="F")  # filled in place, as it is large
+    standard, kernels = np.hsplit(features, [X.shape[1]])
+    standard[:] = (X - median) / spread
+    scipy.spatial.distance.cdist(centres, standard, "sqeuclidean", out=kernels.T)
+    np.exp(np.divide(kernels, -2 * width**2, out=kernels), out=kernels)
+    return features
 
 
 _FORMULAS: dict[str, Any] = {

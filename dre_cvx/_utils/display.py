@@ -18,7 +18,8 @@ class Table(Stored):
     note: str = ""
 
     def _cells(self) -> list[list[str]]:
-        return [list(self.header), *([_cell(value) for value in row] for row in self.rows[: self.limit])]
+        rows = [self.header, *self.rows[: self.limit]]
+        return [[f"{cell:.4g}" if isinstance(cell, float) else str(cell) for cell in row] for row in rows]
 
     def _rest(self) -> list[str]:
         more = len(self.rows) - self.limit
@@ -83,10 +84,6 @@ def _block(block: str | Table) -> str:
 
 def _row(tag: str, cells: list[str]) -> str:
     return "<tr>" + "".join(f'<{tag} style="text-align:left">{literal(c)}</{tag}>' for c in cells) + "</tr>"
-
-
-def _cell(value: Any) -> str:
-    return f"{value:.4g}" if isinstance(value, float) else str(value)
 
 
 def literal(text: str) -> str:

@@ -86,7 +86,8 @@ def _examine(
     size = here.mass + sum(map(np.dot, weights, log_ratios))
     if any(side.nu for side in stated.sides):
         residuals["mass"] = max(map(Scored.lost_mass, here.points, reported))
-    residuals["bounds"] = max(map(_outside_bounds, reported, stated.masses)) / here.mass
+    outside = (np.abs(w - w.clip(0, a)).sum() for w, a in zip(reported, stated.masses, strict=True))
+    residuals["bounds"] = float(max(outside)) / here.mass
     residuals["complementarity"] = sum(map(Scored.misplacement, here.points, weights)) / size
 
     # Stationarity, and the bound.
@@ -134,10 +135,6 @@ def _examine(
 
 def _all_within(residuals: dict[str, Any], tol: float) -> bool:
     return all(value <= tol for value in residuals.values())
-
-
-def _outside_bounds(weights: Array, masses: Array) -> float:
-    return float(np.abs(weights - weights.clip(0, masses)).sum())
 
 
 def _live(weights: list[Array], stated: Statement) -> list[Array]:

@@ -116,6 +116,7 @@ def _under(penalty: Any, ridge: Ridge | None, samples: Samples, request: Request
         now, then = (1 / each.p.size + 1 / each.q.size for each in (problem, problems[label]))
         curve = replace(curve, lam=curve.lam * (now / then) ** (0.5 if np.any(cv.kinks_of(problem)) else 1))
         problem = with_lambda(problem, curve.lam[curve.chosen])
+    del problems  # before the largest fit
     return _with_nu(problem, request, Decisions(ridge=ridge, cv_curve=curve), look)
 
 

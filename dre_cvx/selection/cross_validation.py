@@ -86,16 +86,16 @@ def cross_validate(
     part of a split keeps as much as a pilot fit `kept` of its rows, rather than a common ν.
     """
     first, orders = in_fixed_order(next(iter(candidates.values())))
-    problems, kept = [each.reordered(*orders) for each in candidates.values()], kept[orders[0]]
+    problems, kept = list(candidates.values()), kept[orders[0]]
     dealt = splits(first, kept, folds, np.random.default_rng(seed))
-    ladders = [_grid(p) if tune else np.array([getattr(p.penalty, "lam", 0.0)]) for p in problems]
+    ladders = [_grid(p.reordered(*orders)) if tune else [getattr(p.penalty, "lam", 0.0)] for p in problems]
     grids = np.array(list(zip_longest(*ladders, fillvalue=np.nan))).T
-    scores = np.full((*grids.shape, folds), np.nan)
+    scores, train = np.full((*grids.shape, folds), np.nan), _on_kept_rows if len(problems) > 1 else part
     sets = with_progress(problems, "features", len(problems), show and len(problems) > 1)
     for problem, grid, table in zip(sets, ladders, scores, strict=True):
-        train = _on_kept_rows if len(problems) > 1 else part
-        parts = [(train(problem, 1 - p, 1 - q, kept), part(problem, p, q, kept)) for p, q in dealt]
-        _score_along(parts, grid if tune else None, table, np.log(first.q.size), show)
+        ordered = problem.reordered(*orders)
+        parts = ((train(ordered, 1 - p, 1 - q, kept), part(ordered, p, q, kept)) for p, q in dealt)
+        _score_along(list(parts), grid if tune else None, table, np.log(first.q.size), show)
 
     means = scores.mean(axis=2)
     if np.isnan(means).all():
@@ -104,13 +104,14 @@ def cross_validate(
     top = max(best, key=lambda c: means[c, best[c]])
     leads = {c: scores[top, best[top]] - scores[c, k] for c, k in best.items()}
     # A more flexible kind of features has to win by more than the standard error of its lead.
-    kind = next(_kind(problems[c]) for c, lead in leads.items() if lead.mean() <= _error(lead))
-    winner = max((c for c in best if _kind(problems[c]) is kind), key=lambda c: means[c, best[c]])
+    kinds = [each.design.basis and each.design.basis.formula for each in problems]
+    kind = next(kinds[c] for c, lead in leads.items() if lead.mean() <= _error(lead))
+    winner = max((c for c in best if kinds[c] == kind), key=lambda c: means[c, best[c]])
     return CVCurve(tuple(candidates), grids, means, _error(scores), (winner, best[winner]))
 
 
 def _score_along(
-    parts: Sequence[tuple[Problem, Problem]], grid: Array | None, table: Array, cap: float, show: bool
+    parts: Sequence[tuple[Problem, Problem]], grid: Any, table: Array, cap: float, show: bool
 ) -> None:
     """Fill a row of `table` for each λ, until the score has peaked. The rest stay NaN."""
     starts: list[Any] = [None] * len(parts)
@@ -186,10 +187,6 @@ def _grid(problem: TrimmedProblem) -> Array:
     step = grid[1] / grid[0]
     more = int(np.log(min(10 * scales.min() / scales.max(), 1)) / np.log(step))
     return grid[0] * step ** np.arange(LAMBDAS + more)
-
-
-def _kind(problem: TrimmedProblem) -> Any:
-    return problem.design.basis and problem.design.basis.formula
 
 
 def _error(values: Array) -> Array:

@@ -1,6 +1,7 @@
 """Run the methods, have the oracle judge each candidate, and never return a bad one silently."""
 
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from .._utils import Array, as_number, tuned_for
 from ..conic import Status, Witness
 from ..errors import NotCertifiedError, NotCertifiedWarning, TooLargeError, warn
-from ..kkt import Certificate, Overflow, Ray, examine, find_ray, statement_of
+from ..kkt import Certificate, Overflow, Ray, Statement, examine, find_ray, statement_of
 from ..methods import (
     METHODS,
     Attempt,
@@ -124,8 +125,13 @@ class Judge:
     """The oracle for one problem. A solver supplies evidence, and has no other say."""
 
     def __init__(self, problem: Problem, tol: float) -> None:
-        self.program, self.stated = problem.program, statement_of(problem)
+        self.problem, self.program = problem, problem.program
         self.tol = as_number(tol, "tol", "a tolerance in (0, 1)", lambda v: 0 < v < 1)
+
+    @cached_property
+    def stated(self) -> Statement:
+        """It may hold a copy of the rows, so it waits until the method has let go of its own."""
+        return statement_of(self.problem)
 
     def certificate(
         self, delta: Array, weights: list[Array] | None = None, witness: Witness | None = None
