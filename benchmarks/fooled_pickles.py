@@ -4,16 +4,15 @@ One interpreter stores a batch of cases, and a new one opens them. Before each c
 objects back to below 100, so that the numbers overlap as in two runs of a short script.
 """
 
-import multiprocessing
 import pickle
 import warnings
-from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from types import SimpleNamespace
 
 import cvxpy as cp
 import numpy as np
 from cvxpy.lin_ops.lin_utils import ID_COUNTER
+from joblib.externals.loky import ProcessPoolExecutor  # multiprocessing cannot spawn from joblib's workers
 
 import dre_cvx as dre
 
@@ -147,8 +146,7 @@ def _by_hand(index):
 
 
 def _in_a_new_process(function, *arguments):
-    context = multiprocessing.get_context("spawn")
-    with ProcessPoolExecutor(1, context, warnings.simplefilter, ["ignore"]) as pool:
+    with ProcessPoolExecutor(1, initializer=warnings.simplefilter, initargs=["ignore"]) as pool:
         return list(pool.map(function, *arguments))
 
 
