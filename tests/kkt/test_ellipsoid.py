@@ -102,10 +102,11 @@ def test_only_the_columns_of_a_null_direction_can_hide_a_part_along_it():
     assert not null.parts(array([[1 + 1e-11, 1, 0]])).any()
 
 
+@pytest.mark.parametrize("unit", [1e-3, 1, 1e3])
 @pytest.mark.parametrize(("small", "trusted"), [(2e-5, False), (3e-5, True)])
-def test_a_gram_matrix_is_trusted_to_a_condition_number_of_ten_digits(small, trusted):
+def test_a_gram_matrix_is_trusted_to_a_condition_number_of_ten_digits(small, trusted, unit):
     """Its trace is 3, and its inverse's about 2/small²."""
-    rows = SparseRows(array([[1, 1, 0], [0, small, 0], [0, 0, 1]]), 1e9)
+    rows = SparseRows(unit * array([[1, 1, 0], [0, small, 0], [0, 0, 1]]), 1e9)
     assert (ellipsoid(rows, np.zeros(3), np.zeros(3, dtype=bool), None) is not None) == trusted
 
 

@@ -294,11 +294,19 @@ def test_the_search_ends_quietly_where_sparse_rows_have_no_room_to_be_dense(stay
 
 @pytest.mark.parametrize("faint", [1e-21, 1e-15])
 @pytest.mark.parametrize("sentinel", [1e9, 1e225])
-def test_collinear_columns_do_not_hide_what_a_faint_entry_does(faint, sentinel):
+@pytest.mark.parametrize("length", [1e-9, 1, 1e9])
+def test_collinear_columns_do_not_hide_what_a_faint_entry_does(faint, sentinel, length):
     """The maximiser is near 0. Along the direction, only the sentinel moves by more than the others' rounding."""
     rows = [[x, y, 2 * x] for x in (1, 2) for y in (-1, 0, 1)]
     problem = dre.TrimmedProblem(rows, [*rows, [0, -sentinel, 0]], 1)
-    assert ray(problem, [-2, faint, 1]) is None
+    assert ray(problem, length * array([-2, faint, 1])) is None
+
+
+def test_nor_do_two_faint_entries_hide_each_other():
+    """The two columns always sum to 0, but the direction moves their difference."""
+    rows = [[x, y, -y, 2 * x] for x in (1, 2) for y in (-1, 0, 1)]
+    problem = dre.TrimmedProblem(rows, [*rows, [0, -1e225, 1e225, 0]], 1)
+    assert ray(problem, [-2, 1e-21, -1e-21, 1]) is None
 
 
 @pytest.mark.parametrize("index", [50839, 51714, 55578, 59879])
