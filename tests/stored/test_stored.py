@@ -53,6 +53,7 @@ def test_a_stored_result_reads_as_it_did_and_survives_another_trip(release, name
         assert repr(twin)
 
 
+@pytest.mark.filterwarnings("ignore:Just 1 of the denominator's:dre_cvx.DataWarning")
 @pytest.mark.parametrize(
     ("release", "name"), [key for key, (_, read) in STORED.items() if "log_ratio" in read]
 )
