@@ -59,6 +59,10 @@ def _fit(p, q):
     yield "`fit`", lambda: dre.fit(p, q, ignore=ASIDE, progress=False)
 
 
+def _trimmed(p, q):
+    yield "`fit` at ν = 0.9", lambda: dre.fit(p, q, 0.9, ignore=ASIDE, progress=False)
+
+
 def _features(p, q):
     fit = partial(dre.fit, features="auto", ignore=[*ASIDE, "g"], progress=False)
     yield '`features="auto"`, without the coded rows', lambda: fit(p[p.x0 != 999], q[q.x0 != 999]).delta
@@ -72,6 +76,7 @@ CASES = {
     "test": (_test, 200_000, 1, 1000),
     "fit": (_fit, 20_000, 1, 1000),
     "more-levels": (_fit, 40_000, 1, 2000),
+    "trimmed-levels": (_trimmed, 40_000, 1, 2000),
     "features": (_features, 100_000, 3, 1),
 }
 

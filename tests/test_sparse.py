@@ -149,3 +149,17 @@ def test_a_wide_matrix_is_never_made_dense(rng):
         assert solution.delta.any()
         assert "KL divergence" in repr(solution.summary())
     assert [row.column for row in solution.set_aside] == [f"x{X_q.indices[7]}"]
+
+
+@pytest.mark.slow
+def test_trimming_among_thousands_of_levels_is_certified(rng):
+    """Each level ties a row at the threshold. With no penalty, its kept mass is ν times its reweighted share."""
+    p, q = (
+        pd.DataFrame({"x": rng.normal(mean, size=40_000), "g": pd.Categorical(rng.integers(0, 2000, 40_000))})
+        for mean in (0.5, 0)
+    )
+    p.loc[:4000, "x"] += 3
+    solution = dre.fit(p, q, 0.9, progress=False)
+    assert solution.certificate.ok
+    kept, ratios = np.bincount(p.g, solution.weights), np.bincount(q.g, solution.ratio(q))
+    assert_allclose(kept, 0.9 * ratios / ratios.sum(), atol=1e-8)

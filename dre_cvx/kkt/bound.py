@@ -80,8 +80,9 @@ class Inequality:
         if not (self.quick or (null and self._is_level(null))):
             return None
         least = _LEAST_BUDGET if self.at.conic is None else _LEAST_CONIC_BUDGET
-        is_rough = self.quick or self.at.stated.is_sparse  # whose Gram matrix could not resolve less
-        budget = max(100 * self.g, _QUICK_BUDGET) if is_rough else max(4 * self.g, least)
+        is_sparse = self.at.stated.is_sparse  # so stiff springs, in many columns, swamp its Gram matrix
+        rough = _QUICK_BUDGET * max(1, is_sparse * len(self.r) / 100) ** 2
+        budget = max(100 * self.g, rough) if self.quick or is_sparse else max(4 * self.g, least)
         for attempt in range(1 if self.quick else _MOST_BUDGETS):
             if not budget < np.inf or (shape := self._ellipsoid(budget, null)) is None:
                 return None

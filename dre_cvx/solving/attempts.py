@@ -130,8 +130,7 @@ class Judge:
 
     @cached_property
     def stated(self) -> Statement:
-        """It may hold a copy of the rows, so it waits until the method has let go of its own."""
-        return statement_of(self.problem)
+        return statement_of(self.problem)  # it may copy the rows, so not while the method holds its own copy
 
     def certificate(
         self, delta: Array, weights: list[Array] | None = None, witness: Witness | None = None
