@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 from scipy import sparse
+from scipy.linalg.blas import dgemm
 
 from ..storage import Stored
 from .checks import Array, Indices, require_room
@@ -154,6 +155,28 @@ def product(X: Any, v: Array) -> Array:
     if isinstance(X, SparseRows) or np.count_nonzero(v) >= _DENSITY * len(v):
         return X.dot(v)
     return X[:, v != 0].dot(v[v != 0])
+
+
+def gram(X: Any, weights: Array) -> Array:
+    """Σ w_i x_i x_iᵀ, with w ≥ 0. Any full rows of a sparse matrix are left to BLAS."""
+    roots = X * np.sqrt(weights)[:, None]
+    if not isinstance(roots, SparseRows):
+        return roots.T @ roots
+    is_full = np.diff(roots.csr.indptr) > _DENSITY * X.shape[1]
+    full, rest = roots.csr[is_full].toarray(), roots.csr[~is_full]
+    return dgemm(1, full.T, full, 1, (rest.T @ rest).toarray(order="F"), overwrite_c=True).T
+
+
+def centred(X: Any, centre: Array) -> Any:
+    """For where a centre only saves digits: sparse rows keep their zeros instead."""
+    return X if isinstance(X, SparseRows) else X - centre
+
+
+def least_squares(A: Any, b: Array, rcond: float | None = None) -> Any:
+    """The shortest x that brings Ax nearest to b. A sparse matrix, or an operator, is only multiplied by."""
+    if isinstance(A, np.ndarray):
+        return np.linalg.lstsq(A, b, rcond)[0]
+    return sparse.linalg.lsmr(getattr(A, "csr", A), b, atol=1e-15, btol=1e-15, maxiter=1000)[0]
 
 
 def rows_of(X: Any, which: Any) -> Any:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from .checks import Array, Indices
-from .sparse_rows import SparseRows, as_csr
+from .sparse_rows import SparseRows, gram
 
 _ROUNDING = 1e-12  # taken off a share, so that rounding in ν·n cannot reach into the next row
 _TOP = 11
@@ -72,9 +72,8 @@ def scatter(rows: Array, weights: Array, centre: Array, columns: Indices | None 
     pick = slice(None) if columns is None or len(columns) == len(centre) else columns
     centre = centre[pick]
     if isinstance(rows, SparseRows):  # centred afterwards
-        part = as_csr(rows[:, pick])
-        cross = np.outer((weights @ rows)[pick] - weights.sum() * centre / 2, centre)
-        return (part.T @ part.multiply(weights[:, None]).tocsr()).toarray() - cross - cross.T
+        pair = np.array([(weights @ rows)[pick] - weights.sum() * centre / 2, centre])
+        return gram(rows[:, pick], weights) - pair.T @ pair[::-1]
     total, step = np.zeros((len(centre), len(centre))), max(512, _IN_CACHE // max(len(centre), 1))
     for start in range(0, len(rows), step):
         piece = rows[start : start + step, pick] - centre

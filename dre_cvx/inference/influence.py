@@ -11,7 +11,7 @@ from typing import Any, cast
 import numpy as np
 from scipy import sparse
 
-from .._utils import Array, SparseRows, counted, inverse_root, joined, squared_lengths
+from .._utils import Array, SparseRows, counted, inverse_root, joined, scatter, squared_lengths
 from ..objective import Sample, Scores
 from ..penalties import Separable
 from ..results import Solution
@@ -173,12 +173,12 @@ class Influence:
 def _at_threshold(scores: Scores, densities: Array) -> tuple[Array, Array]:
     """The rows' mean there, and their covariance times the density. Under a kink both come from a local line."""
     near = np.flatnonzero(densities > _TIED * densities.max())
-    margins, root = scores.own[near] - scores.threshold, np.sqrt(densities[near])
+    rows, margins, w = scores.side.rows[near], scores.own[near] - scores.threshold, densities[near]
     margins[(np.abs(margins) <= _TIED) | (not scores.side.is_kinked)] = 0
-    design, rows = np.column_stack([root, root * margins]), root[:, None] * np.asarray(scores.side.rows[near])
-    line = np.linalg.lstsq(design, rows)[0]
-    residuals = rows - design @ line
-    return line[0], residuals.T @ residuals
+    mean, middle = w @ rows / w.sum(), w @ margins / w.sum()
+    spread = w @ (margins - middle) ** 2
+    slope = w * (margins - middle) @ rows / spread if np.ptp(margins) else 0 * mean
+    return mean - middle * slope, scatter(rows, w, mean) - spread * np.outer(slope, slope)
 
 
 def _moves(k: int, sample: Sample, slope: Array, centre: Array) -> Moves:

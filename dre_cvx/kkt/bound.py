@@ -14,11 +14,12 @@ from typing import Any
 import numpy as np
 
 from .._utils import Array, Indices, Mask, SparseRows, joined, rows_of
+from .._utils.sparse_rows import centred
 from .arithmetic import EPSILON, Position, Scored, chunks
 from .ellipsoid import Ellipsoid, NullSpace, ellipsoid, null_space
 from .losses import Exponential
 
-_WIDE = 100  # columns, past which those that the penalty holds well are bounded one by one
+_WIDE, _WIDEST = 100, 3000  # columns, past which those that the penalty holds well are bounded one by one
 _ROOM = 1e-3  # of l1, for a kink to hold its column well
 _STIFFEST = 1e3  # the most that a kink counts for, per unit of log-ratio; more would only cost digits
 _CANCELS = 1e-10  # of the terms, for a slope along a null direction to count as 0
@@ -51,8 +52,7 @@ class Bound:
         if self.null is None or not self.null.free.any():
             return np.zeros(len(rows), dtype=bool)
         # A null direction is found about a reference row, and the sparse ones' mean has no part along it.
-        parts = self.null.parts(rows if isinstance(rows, SparseRows) else rows - centre)
-        return np.count_nonzero(parts, axis=1) > 0
+        return abs(self.null.parts(centred(rows, centre))).sum(axis=1) > 0
 
 
 class Inequality:
@@ -63,7 +63,7 @@ class Inequality:
 
     def __init__(self, at: Position, weights: list[Array], quick: bool) -> None:
         self.at, self.quick, gradient = at, quick, at.gradient(weights)
-        self.penalty = penalty = _PenaltyTerms(at, gradient)
+        self.penalty = penalty = _PenaltyTerms(at, gradient, quick)
         joint = ~penalty.lone[: len(gradient)]
         self.sides = [_SideTerms(at, *pair, quick, joint) for pair in zip(at.points, weights, strict=True)]
         self.g: Any = sum(side.g for side in self.sides) + penalty.g
@@ -80,9 +80,8 @@ class Inequality:
         if not (self.quick or (null and self._is_level(null))):
             return None
         least = _LEAST_BUDGET if self.at.conic is None else _LEAST_CONIC_BUDGET
-        is_sparse = self.at.stated.is_sparse  # so stiff springs, in many columns, swamp its Gram matrix
-        rough = _QUICK_BUDGET * max(1, is_sparse * len(self.r) / 100) ** 2
-        budget = max(100 * self.g, rough) if self.quick or is_sparse else max(4 * self.g, least)
+        is_rough = self.quick or self.at.stated.is_sparse
+        budget = max(100 * self.g, _QUICK_BUDGET) if is_rough else max(4 * self.g, least)
         for attempt in range(1 if self.quick else _MOST_BUDGETS):
             if not budget < np.inf or (shape := self._ellipsoid(budget, null)) is None:
                 return None
@@ -193,16 +192,16 @@ class _SideTerms:
         if side.trimming and side.trimming.stops:
             rows = rows[(self.weights > 0)[self.own] & (self.weights < side.masses)[self.own]]
         if len(rows):
-            yield rows - (rows[0] if side.nu else point.mean)
+            yield rows - (rows[0] if side.nu or self.is_sparse else point.mean)
 
     def springs(self, stiffness: float) -> Array:
         """A tied row whose weight has room both ways loses that room times its distance from the threshold."""
         side, tied, centre = self.point.side, self.tied, self.point.mean
         room = np.minimum(self.weights[tied], side.masses[tied] - self.weights[tied])
-        if side.nu is not None and len(tied):  # the threshold moves too, so only differences are held
+        if len(tied) and (side.nu or self.is_sparse):  # a share's threshold moves, and the mean has no zeros
             centre = side.rows[tied[room.argmax()]]
             room = room / np.linalg.norm(room / room.max())
-        most = 1 if self.is_sparse else _STIFFEST  # a Gram matrix has half the digits
+        most = (1 + len(tied)) ** -0.5 if self.is_sparse else _STIFFEST  # a Gram matrix has half the digits
         return (rows_of(side.rows, tied) - centre) * np.minimum(stiffness * room, most)[:, None]
 
     def pull_of_rounding(self, shape: Ellipsoid) -> float:
@@ -218,7 +217,7 @@ class _SideTerms:
 class _PenaltyTerms:
     """What the penalty adds to g, to r and to Φ. Its columns are δ's, and then the conic form's own variables."""
 
-    def __init__(self, at: Position, gradient: Array) -> None:
+    def __init__(self, at: Position, gradient: Array, quick: bool) -> None:
         stated, delta, conic, at_kink = at.stated, at.delta, at.conic, at.penalty.halfwidth > 0
         self.stated, self.width = stated, len(delta) if conic is None else len(conic.slope)
         self.subgradient, self.kinks = at.penalty.nearest(gradient)
@@ -236,7 +235,10 @@ class _PenaltyTerms:
             self.conic_kinks = conic.kinks
 
         ridge, rows = stated.l2 > 0, sum(len(point.u) + len(point.margins) for point in at.points)
-        well_held = (self.kinks > _ROOM * stated.l1) | (ridge & (ridge.sum() > rows or stated.is_sparse))
+        most = (
+            (0 if quick else _WIDEST) if stated.is_sparse else rows
+        )  # ridge columns, to be bounded together
+        well_held = (self.kinks > _ROOM * stated.l1) | (ridge & (ridge.sum() > most))
         self.lone = self.padded(well_held & (len(delta) > _WIDE))
 
     def diagonal(self, stiffness: float) -> Array:
@@ -293,13 +295,14 @@ def _margins_from(last: int, at: Position, point: Scored, errors: Array) -> tupl
     side, margins, errors = point.side, point.margins.copy(), errors + errors[last]
     rows = side.rows if side.uncentred is None else side.uncentred
     in_doubt, used = np.flatnonzero(np.abs(margins) < errors), np.flatnonzero(at.delta)
-    last_row, delta, shifted = rows[last][used], at.delta[used], at.stated.shifted[used]
-    for part in np.array_split(in_doubt, 1 + len(in_doubt) * len(used) // 40_000):
-        offsets = np.asarray(rows[part][:, used], dtype=np.longdouble) - last_row
-        margins[part] = side.sign * offsets @ delta
-        from_product = _LONG_EPSILON * (4 + np.sqrt(len(delta))) * np.abs(offsets)
-        from_origin = EPSILON * (shifted & (offsets != 0)) * (np.abs(offsets) + np.abs(last_row))
-        errors[part] = (from_product + from_origin) @ np.abs(delta)
+    X, width = (rows.csr, 1) if isinstance(rows, SparseRows) else (rows, len(used))
+    per_product = _LONG_EPSILON * (4 + np.sqrt(len(used))) * np.abs(at.delta[used])
+    per_origin = EPSILON * np.abs(at.delta * at.stated.shifted)[used]
+    for part in np.array_split(in_doubt, 1 + len(in_doubt) * width // 40_000):
+        offsets = X[part][:, used].astype(np.longdouble) - X[[last]][:, used][0 * part]
+        margins[part] = side.sign * (offsets @ at.delta[used])
+        errors[part] = abs(offsets) @ (per_product + per_origin)
+        errors[part] += (offsets != 0) @ (per_origin * np.abs(rows[last][used]))
     return margins, errors
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.linalg import block_diag
 from scipy.linalg.lapack import dpotrf, dpotrs, dpstrf, dtrtri
 
-from .._utils import Array, Indices, Mask, SparseRows, as_csr
+from .._utils import Array, Indices, Mask, SparseRows, as_csr, joined
 from .arithmetic import EPSILON, chunks
 
 _TRUSTED = 1e-10  # the least eigenvalue, over the largest, that a Gram matrix gets right to a few digits
@@ -161,8 +161,8 @@ class NullSpace:
         rounding = _OFF_NULL * (np.abs(scaled) @ (probes != 0))
         rounding += _SAME * np.abs(centre / self.scale[:width]) @ np.abs(probes)
         mixed[np.abs(mixed) <= rounding] = 0
-        blank = np.pad(forms[:, self.blank[:width]], [(0, 0), (0, self.blank[width:].sum())])
-        return np.hstack([blank, mixed])
+        absent = np.zeros((len(forms), self.blank[width:].sum()))
+        return joined([forms[:, self.blank[:width]], absent, mixed], 1)
 
 
 def null_space(rows: Array, held: Mask, lone: Mask, scale: Array) -> NullSpace | None:
@@ -182,7 +182,7 @@ def null_space(rows: Array, held: Mask, lone: Mask, scale: Array) -> NullSpace |
     seen = np.zeros((len(basis), axes.shape[1]))
     seen[columns[~lone]] = axes
     null = NullSpace(np.hstack([basis, seen / scale[~lone, None]]), blank, probes, scale)
-    return None if is_sparse and null.free.any() and null.parts(rows).any() else null
+    return None if is_sparse and null.free.any() and abs(null.parts(rows)).sum() else null
 
 
 def _by_svd(rows: Array, scale: Array, generic: Array) -> tuple[Array, Array, Array]:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._utils import Array
+from .._utils.sparse_rows import centred
 from ..conic import Witness
 from ..errors import TooLargeError
 from .arithmetic import Position, Scored, Statement, position
@@ -224,7 +225,7 @@ def _errors(bound: Bound, proof: Inequality, here: Position, behind: float) -> E
         counted, sizes = weights > 0, np.maximum(z, 1)
         light = np.flatnonzero(counted & (weights < min(_LIGHT, _LIGHT_SHARE / len(rows))))
         if len(light):
-            counted[light] = np.abs((rows[light] - point.mean) / here.stated.spread).max(axis=1) < _FAR
+            counted[light] = np.abs(centred(rows[light], point.mean) / here.stated.spread).max(axis=1) < _FAR
         if len(light) and len(kept) and z is log_ratios[1]:
             # Where the samples lie far apart, a ratio of nearly 0 needs no more digits than the kept rows' have.
             sizes[light] = np.maximum(sizes[light], np.median(kept))

@@ -18,6 +18,7 @@ from itertools import compress
 import numpy as np
 
 from .._utils import Array, Indices
+from .._utils.sparse_rows import joined, least_squares
 from ..conic import ConicForm
 from ..errors import TooLargeError
 from ..objective import Sample
@@ -33,6 +34,7 @@ _FAINT = (
 )
 _NOISE = 1e-6  # of the largest: an entry of a guess, or a lead, that is meant to be 0
 _MINOR = 1e-3  # of the largest entry of an iterate that is running away
+_MOST_COLUMNS = 50  # that are tried singly, in each direction
 _DEPENDENT = 1e-9  # a singular value of the level rows, over the largest
 
 
@@ -74,7 +76,7 @@ def checked_ray(stated: Statement, z: Array) -> Ray | None:
     if slope > rounding:
         return Ray(v / unit, float(slope / unit))
     is_rational = all(np.count_nonzero(v[block]) < 2 for block in stated.blocks)
-    if not level and is_rational and slope >= -rounding:
+    if varies and not level and is_rational and slope >= -rounding:
         level = _exact_slope(stated.sides, v, prices, moves) >= 0
     return Ray(v / unit, 0.0) if level and varies else None
 
@@ -87,8 +89,9 @@ def leads(side: Side, v: Array, spread: Array) -> list[tuple[Array, Array]]:
     u = side.normaliser.foremost(reference, side.reference.masses, v)
     front, found, is_mixed = u @ reference, [], side.normaliser.is_bounded
     front_size = u @ np.abs(reference) @ np.abs(v) if len(used) > 1 or is_mixed else 0  # else signs are exact
-    for offsets in (rows - front, reference - front):
-        lead, sizes = offsets @ v, np.abs(offsets) @ np.abs(v)
+    row = front * (not is_mixed)  # a mean would fill in sparse rows
+    for offsets in (rows - row, reference - row):
+        lead, sizes = offsets @ v - (front - row) @ v, np.abs(offsets) @ np.abs(v)
         rounding = _LEVEL * (sizes + front_size)
         is_level = (np.abs(lead) <= rounding) & (np.abs(offsets) @ is_faint == 0) & (not is_mixed)
         found.append((np.where(is_level, 0, lead), np.where(is_level, 0, rounding)))
@@ -161,8 +164,9 @@ def _loss_must_fall(stated: Statement, v: Array, delta: Array, weights: list[Arr
         face = Sample(side.reference.rows[stays], side.reference.masses[stays])
         faces.append(replace(side, reference=face))
         improves.append(not level.all())
-    whole, part = position(stated, delta, 0.0), position(replace(stated, sides=faces), delta, 0.0)
-    inequality = Inequality(part.centred(), weights, quick=False)
+    whole, part = position(stated, delta, 0.0), position(replace(stated, sides=faces), delta, 0.0).centred()
+    firm = [w * (w > _NOISE * side.masses) for w, side in zip(weights, faces, strict=True)]  # any will do
+    inequality = Inequality(part, firm, quick=False)
     inequality.g += abs(part.value - whole.value) + whole.doubt
     if (bound := inequality.bound()) is None:
         return False
@@ -203,20 +207,33 @@ def find_ray(
 
 def _guesses(stated: Statement, hints: Sequence[Array], prices: Array) -> Iterator[Array]:
     """Single columns first, as they make the clearest message; then what the hints suggest."""
-    for sign in (1, -1):
-        at_most = -prices
-        for side in stated.sides:  # the kept rows' mean lead is at most that of all the rows
-            way, reference = sign * side.sign, side.reference.rows
-            edge = reference.max(axis=0) if way > 0 else reference.min(axis=0)
-            edge = side.reference.masses @ reference if side.normaliser.is_bounded else edge
-            at_most = at_most + way * side.nominal_mass * (side.masses @ side.rows - edge)
-        for k in np.flatnonzero(at_most >= -_NOISE * stated.spread):
+    up, down = (_far_slopes(stated, sign) - prices >= -_NOISE * stated.spread for sign in (1, -1))
+    if (
+        stated.sides[0].nu is None
+    ):  # the proof there needs a bound on what the ray leaves, so it takes them all
+        yield 1.0 * up - down
+    for sign, columns in ((1, up), (-1, down)):
+        for k in np.flatnonzero(columns)[:_MOST_COLUMNS]:
             yield sign * np.eye(1, len(prices), int(k))[0]
     for hint in hints:
         size = np.abs(hint * stated.spread)
         yield np.where(size > _MINOR * size.max(), hint, 0)
         yield hint  # beside nearly collinear columns, its minor entries matter
         yield from np.outer([1, -1], _off_the_face(stated, hint))  # rows that are long gone give δ no sign
+
+
+def _far_slopes(stated: Statement, sign: int) -> Array:
+    """At most what the sides gain far along each column. The kept rows' mean lead is at most that of all the rows."""
+    slopes = 0 * stated.spread
+    for side in stated.sides:
+        rows, reference = sign * side.sign * side.rows, sign * side.sign * side.reference.rows
+        edge = side.reference.masses @ reference if side.normaliser.is_bounded else reference.max(axis=0)
+        slopes += (
+            side.nu * (side.masses @ rows - edge)
+            if side.nu
+            else np.where(rows.min(axis=0) < edge, -np.inf, 0)
+        )
+    return slopes
 
 
 def _off_the_face(stated: Statement, delta: Array) -> Array:
@@ -226,19 +243,19 @@ def _off_the_face(stated: Statement, delta: Array) -> Array:
         side = point.side
         heavy = side.reference.rows[point.u > _NOISE * side.reference.masses]
         tied = side.rows[np.abs(point.margins) < _NOISE]
-        parts += [np.asarray(rows[:, used]) - np.asarray(rows[:1, used]) for rows in (heavy, tied)]
+        parts += [(rows - rows[0])[:, used] for rows in (heavy, tied) if len(rows)]
     scaled = delta * stated.spread
-    scaled[used] = _across(np.vstack(parts) / stated.spread[used], scaled[used], np.inf)
+    scaled[used] = _across(joined(parts, 0) / stated.spread[used], scaled[used], np.inf)
     return scaled / stated.spread
 
 
 def _across(rows: Array, v: Array, nearly: float) -> Array:
     """The nearest direction to v that is level on the rows which v moves by at most `nearly` of their size."""
-    rows = rows[rows.any(axis=1)]
-    rows /= np.abs(rows).max(axis=1, keepdims=True, initial=0)
-    level = rows[np.abs(rows @ v) < nearly]
+    sizes = np.abs(rows).max(axis=1) if len(v) else np.zeros(len(rows))
+    level = np.abs(rows @ v) < nearly * sizes
+    rows = rows[level] / sizes[level, None]
     for _ in range(2 * v.any()):  # the second projection removes the first one's rounding
-        v = v - np.linalg.lstsq(level, level @ v, rcond=_DEPENDENT)[0]
+        v = v - least_squares(rows, rows @ v, _DEPENDENT)
     return v
 
 
@@ -261,11 +278,15 @@ def _levelled(stated: Statement, z: Array) -> Array:
     scale = np.append(stated.spread, np.full(len(own), own_scale))
     scaled = z * scale / np.abs(z * scale).max()
     used = np.abs(scaled) > _NOISE
-    parts = [] if stated.custom is None else [stated.custom.P, stated.custom.A]
-    for side in stated.sides:
+    parts = [np.zeros((0, len(z)))] if stated.custom is None else [stated.custom.P, stated.custom.A]
+    parts, columns = [rows[:, used] for rows in parts], np.flatnonzero(used[: len(v)])
+    for side in (side for side in stated.sides if not side.normaliser.is_bounded):  # else none is level
         reference = side.reference.rows
-        front = side.normaliser.foremost(reference, side.reference.masses, side.sign * v) @ reference
-        parts += [np.pad(rows - front, [(0, 0), (0, len(own))]) for rows in (side.rows, reference)]
-    scaled[used] = _across(np.vstack(parts)[:, used] / scale[used], scaled[used], _NOISE)
+        front = (side.normaliser.foremost(reference, side.reference.masses, side.sign * v) @ reference)[
+            columns
+        ]
+        for rows in (side.rows, reference):
+            parts.append(joined([rows[:, columns] - front, np.zeros((len(rows), used[len(v) :].sum()))], 1))
+    scaled[used] = _across(joined(parts, 0) / scale[used], scaled[used], _NOISE)
     z = np.where(np.abs(scaled) > _NOISE, scaled, 0) / scale
     return z / np.abs(z[: len(v)]).max()

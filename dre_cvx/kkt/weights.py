@@ -4,9 +4,11 @@ Where their bounds bind, as at δ = 0, that may fail. A solver then has to propo
 """
 
 import numpy as np
+from scipy import linalg, sparse
 
 from .._utils import Array, Indices
-from .arithmetic import Position, Scored, chunks
+from .._utils.sparse_rows import SparseRows, centred, joined, least_squares
+from .arithmetic import Position, Scored
 
 NARROW_TIE, WIDE_TIE = 1e-3, 10.0  # distances from the threshold, in units of the tolerance
 
@@ -22,9 +24,8 @@ def search_weights(at: Position) -> list[Array]:
 
 def _wide_band(at: Position, point: Scored) -> Array:
     """Wider for far rows, whose scores magnify any error in δ."""
-    rows = point.side.rows
-    distances = [np.abs((rows[part] - point.mean) / at.stated.spread).max(axis=1) for part in chunks(rows)]
-    return WIDE_TIE * at.tol * np.maximum(np.concatenate(distances) / 10, 1)
+    distances = np.abs(centred(point.side.rows, point.mean) / at.stated.spread).max(axis=1)
+    return WIDE_TIE * at.tol * np.maximum(distances / 10, 1)
 
 
 def _most_even(at: Position, bands: list) -> list[Array]:
@@ -32,11 +33,13 @@ def _most_even(at: Position, bands: list) -> list[Array]:
     weights, ties = map(list, zip(*map(_evenly_shared, at.points, bands), strict=True))
     columns = np.flatnonzero(at.penalty.halfwidth == 0)
     wanted = ((at.penalty.centre - at.gradient(weights)) / at.scale)[columns]
-    system = (
-        np.vstack([_slopes(*each, columns) for each in zip(at.points, ties, strict=True)]) / at.scale[columns]
-    )
-    if np.isfinite(system).all() and np.isfinite(wanted).all():
-        changes = np.split(np.linalg.lstsq(system.T, wanted)[0], [len(ties[0])])
+    parts = [_slopes(at, *each, columns) for each in zip(at.points, ties, strict=True)]
+    rows, roots, centres = zip(*parts, strict=True)
+    system, left, right = joined(rows, 0), linalg.block_diag(*roots), np.array(centres)
+    if np.isfinite([abs(system).sum(), right.sum(), *wanted]).all():
+        if isinstance(system, SparseRows):
+            system, left, right = map(sparse.linalg.aslinearoperator, (system.csr, left, right))
+        changes = np.split(least_squares((system - left @ right).T, wanted), [len(ties[0])])
         for w, point, tied, change in zip(weights, at.points, ties, changes, strict=False):
             masses = point.side.masses[tied]
             w[tied] = np.clip(w[tied] + np.sqrt(masses) * change, 0, masses)
@@ -54,11 +57,11 @@ def _evenly_shared(point: Scored, band: Array | float) -> tuple[Array, Indices]:
     return weights, tied
 
 
-def _slopes(point: Scored, tied: Indices, columns: Indices) -> Array:
-    """How the gradient moves with each tied row's weight, in units of its mass's root. A share keeps its sum."""
-    side, masses = point.side, point.side.masses[tied]
-    rows = side.rows[tied][:, columns] - point.mean[columns]
-    if side.nu is not None and len(tied):
+def _slopes(at: Position, point: Scored, tied: Indices, columns: Indices) -> tuple[Array, Array, Array]:
+    """How the gradient moves with each tied row's weight, in units of its mass's root: rows − roots ⊗ centre."""
+    side, masses, scale = point.side, point.side.masses[tied], point.side.sign * at.scale[columns]
+    rows, centre, roots = side.rows[tied][:, columns], point.mean[columns], np.sqrt(masses)[:, None]
+    if side.nu is not None and len(tied):  # a share keeps its sum
         rows = rows - rows[0]  # so that equal rows cancel exactly, and no rounding is taken for a slope
-        rows -= masses @ rows / masses.sum()
-    return side.sign * rows * np.sqrt(masses)[:, None]
+        centre = masses @ rows / masses.sum()
+    return rows * roots / scale, roots, centre / scale

@@ -21,7 +21,7 @@ from scipy.special import comb, fdtrc
 
 from .. import tuning
 from .._utils import Array, Indices, Mask, listing, quantile, spaced_rows, with_progress
-from .._utils.sparse_rows import SparseRows, joined, rows_of
+from .._utils.sparse_rows import SparseRows, joined, least_squares, rows_of
 from ..errors import UnboundedError
 from ..methods import Options
 from ..objective import Sample
@@ -269,9 +269,9 @@ def _face_along(problem: Problem, ray: Array) -> LeftOut | None:
     """A ray only has to rise. If the denominator is nearly flat along it, take the nearest that is exactly so."""
     columns = problem.moved_by(ray)
     spread = problem.spread[columns]
-    rows = np.asarray(problem.Q[problem.q.sampled(tuning.SAMPLED)][:, columns])
+    rows = problem.Q[problem.q.sampled(tuning.SAMPLED)][:, columns]
     rows, scaled = (rows - rows[0]) / spread, ray[columns] * spread
-    flat = scaled - np.linalg.lstsq(rows, rows @ scaled, rcond=_ON_FACE)[0]
+    flat = scaled - least_squares(rows, rows @ scaled, _ON_FACE)
     is_near = np.linalg.norm(flat) > 0.9 * np.linalg.norm(scaled)
     normal = flat / spread if is_near else ray[columns]
     return _off_face(problem, columns, normal, [problem.a > 0, problem.b > 0])

@@ -15,12 +15,15 @@ import numpy as np
 from scipy.linalg.lapack import dgesv, dpotrf, dpotrs
 
 from ..._utils import Array, Mask
+from ..._utils.sparse_rows import gram
 
 _MOST_ITERATIONS = 80
 _EXACT = 1e-12  # relative to x: a margin or an imbalance that is rounding
 _OVERSHOOT = 1e-10  # how far a fraction may leave [0, 1] before its hinge leaves the kink
 _GIVE = 1e-13  # of a tied hinge, for a change in its fraction; it shares the load among dependent rows
 _MOST_PIVOTS, _LARGE = 25, 30  # and fewer, past that many unknowns
+_LARGE_SYSTEM = 300  # unknowns and ties
+_STIFF, _ROUNDS = 1e4, 4  # the spring that holds a tie in a large system, and how often its give is taken up
 _BOLD = 5  # pivots, which tie or release all the hinges that call for it
 _TO_BOUNDARY = 0.995  # of the way there, for an interior step
 _TRY_EXACT, _GIVE_UP = 1e-2, 1e-15  # of the first barrier weight μ
@@ -93,11 +96,21 @@ class HingeQP:
     def _held(self, fractions: Array, tied: Mask) -> tuple[Array, Array]:
         """That x, and the tied hinges' fractions there."""
         rows, caps, n = self.A[tied], self.cap[tied], len(self.c)
+        pull, offset = self.c + (self.cap * fractions) @ self.A, self.offset[tied]
+        if (
+            n + len(rows) > _LARGE_SYSTEM
+        ):  # the method of multipliers, whose matrix does not grow with the ties
+            factor = _factor(self.H + gram(rows, np.full(len(rows), _STIFF)))
+            x, forces = 0 * pull, 0 * caps
+            for _ in range(_ROUNDS):
+                forces -= _STIFF * (rows @ x + offset)
+                x += (change := dpotrs(factor, pull + forces @ rows - self.H @ x)[0])
+                forces -= _STIFF * (rows @ change)
+            return x, fractions[tied] + forces / caps
         system = np.zeros((n + len(rows),) * 2)
         system[:n, :n], system[n:, :n], system[:n, n:] = self.H, rows, rows.T * -caps
         system.flat[n * (len(system) + 1) :: len(system) + 1] = _GIVE
-        right = np.concatenate([self.c + (self.cap * fractions).dot(self.A), -self.offset[tied]])
-        *_, solution, failed = dgesv(system, right)
+        *_, solution, failed = dgesv(system, np.concatenate([pull, -offset]))
         return solution[:n] + (np.nan if failed else 0), fractions[tied] + solution[n:]
 
     def _interior_point(self) -> Answer:
@@ -149,8 +162,7 @@ class HingeQP:
         margins = A @ x + self.offset
         ratio = s / f
         softness = 1 / (ratio[0] + ratio[1])
-        springs = A * np.sqrt(cap * softness)[:, None]
-        factor = _factor(self.H + springs.T @ springs)
+        factor = _factor(self.H + gram(A, cap * softness))
 
         def direction(target: Array) -> tuple[Array, Array, float]:
             aim = target[0] - target[1] - margins

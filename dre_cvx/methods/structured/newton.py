@@ -7,6 +7,7 @@ it, `finish` keeps the few that matter. Under L1, both work on the columns that 
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import count, islice
 from typing import Any, cast
 
 import numpy as np
@@ -43,7 +44,6 @@ _STALE, _VERY_STALE = 0.025, 0.65  # relative changes in the rows' curvatures
 _CHEAP = 50_000  # products, for a Hessian to cost less than the steps that a stale one adds
 _MANY_ROWS = 40_000  # from here on, a seventeenth of the rows gives the starting point
 _ADMITTED, _WIDEST = 15, 3000  # columns at once: the fewest, and the most
-_LONG_WORK = 10**7  # entries of the data, for a progress bar
 
 
 def structured(program: Program, options: Options, stationary: float = _STATIONARY) -> Iterator[Candidate]:
@@ -147,6 +147,7 @@ class _Newton:
         self.working = self._in_use()
         self.forces, self.groups = np.zeros(len(task.walls.offsets) if task.walls else 0), dict[int, Groups]()
         self._hessians: list[Any] = [(None, (), None)] * len(self.point.sides)
+        self._steps = with_progress(count(), "Newton steps", show=task.show)
         self.status, self.trace = Status.FAILED, [(self.point.delta, self.value)]
 
     @property
@@ -176,7 +177,7 @@ class _Newton:
         """Steps on the trimmed sums as if they were smooth, until few rows change sides."""
         from_zero = self.damping == _COLD_DAMPING
         kinked = [side for side in self.program.sides if side.is_kinked]
-        for _ in range(steps):
+        for _ in islice(self._steps, steps):
             before, singles = self.point, self.singles
             few_rows = all(len(side.masses) <= 2 * singles for side in kinked)
             if (few_rows and not (from_zero and kinked)) or self.has_escaped:
@@ -210,8 +211,7 @@ class _Newton:
         """Steps with exact kinks, until the weights make δ stationary."""
         weights_fit = not (self.groups or self.terms or self.task.walls)  # at this δ, as (20) asks
         idle_steps, least_residual = 0, np.inf
-        show = self.task.show and self.program.entries > _LONG_WORK
-        for _ in with_progress(iter(range(steps)), "Newton steps", show=show):
+        for _ in islice(self._steps, steps):
             value, width = self.value, self.working.sum()
             smooth = (scores for scores in self.point.sides if not scores.side.is_kinked)
             pull = sum(map(Scores.gradient, smooth), np.zeros(len(self.working)))
@@ -364,11 +364,11 @@ class _Newton:
         if not self.working.all():
             wants = np.where(self.working, 0, self._residual(gradient))
             most = max(_ADMITTED, np.count_nonzero(self.point.delta))
-            count = min(np.count_nonzero(wants > _STATIONARY), most)
+            new = min(np.count_nonzero(wants > _STATIONARY), most)
             # On a few of its columns, a dense elastic net would run far out and have to come back.
             is_dense = self.R.curvatures.all() and np.mean(self.working | (wants > 0)) > 0.5
             if is_dense and len(wants) <= _WIDEST:
-                count = len(wants)
-            self.working[np.argsort(-wants)[:count]] = True
+                new = len(wants)
+            self.working[np.argsort(-wants)[:new]] = True
             self.working = self.R.norms(1.0 * self.working) > 0  # whole blocks
         return self.working.nonzero()[0]

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from ..._utils import Array, Indices
-from ..._utils.sparse_rows import SparseRows, added_up, rows_of
+from ..._utils.sparse_rows import SparseRows, added_up, joined, rows_of
 from ...objective import Point, Scores, kept_weights
 from ...penalties import Separable
 from ..conditioning import Walls
@@ -21,6 +21,7 @@ _WHOLE = 1e-9  # a fraction this close to 0 or 1 is that
 _FEW_POOLS = 4  # for a dense product to sum them sooner than a sparse one is even made
 _WIDEST_BAND = 20_000  # rows
 _THRESHOLD_SPRING = 1e-8  # when ν·n is whole, τ is free between two rows, and needs something to hold it
+_FIXED = 1e5  # the spring of a fixed threshold; it gives only while the kept mass changes
 _SHORTEST = 1e-12  # a wall's normal in the working columns, which may have none of it
 _WALL_PRICE = 1e4  # of crossing a wall, over the most that the rest of the objective can gain by it
 
@@ -113,7 +114,7 @@ class _Hinges(NamedTuple):
 
 def _joined(hinges: list[_Hinges], width: int) -> _Hinges:
     if len(hinges) > 1:
-        return _Hinges(*map(np.concatenate, zip(*hinges, strict=True)))
+        return _Hinges(*(joined(parts, 0) for parts in zip(*hinges, strict=True)))
     return hinges[0] if hinges else _Hinges(np.empty((0, width)), *[np.empty(0)] * 3)
 
 
@@ -132,7 +133,8 @@ class StepModel:
 
     Every kink is a hinge. The trimmed sum of scores z is max_τ ντ + Σ a_i min(z_i − τ, 0); −λ|δ| is
     2λ min(δ, 0) − λδ; and a wall n·δ ≥ o is a large multiple of min(n·δ − o, 0). The QP's unknowns are Δ on scaled
-    columns, and then the move of each share's threshold on the log-ratio. Its objective is divided by the mass.
+    columns, and then the move of each share's threshold against the tilted mean. Its objective is divided by the mass.
+    That mean would fill in sparse rows. So their threshold moves against 0, and a stiff spring holds a fixed one.
     """
 
     point: Point
@@ -159,7 +161,12 @@ class StepModel:
         is_wide = len(columns) > 2 * (len(program.P) + len(program.Q)) and kinks.all() and curvature.all()
         self.is_wide = is_wide and not (self.terms or self.walls or self.R.blocks)
         self.l1 = self.kinks * (self.R.single[columns] & (not self.is_wide))  # the kinks that become hinges
-        self.shares = [k for k, (scores, _) in enumerate(self.grouped) if scores.side.t0 is None]
+        self.means = [groups.means[:, columns] for _, groups in self.grouped]
+        self.centres, self.moving = [], []
+        for k, (scores, _) in enumerate(self.grouped):
+            is_sparse = isinstance(self.means[k], SparseRows)
+            self.centres.append(scores.mean[columns] * (not is_sparse))
+            self.moving += [k] * (is_sparse or scores.side.t0 is None)
 
     def step(self, bends: list[float]) -> Step:
         """Each grouped side's log N is expected to end one of the `bends` above its tangent."""
@@ -171,8 +178,8 @@ class StepModel:
         if self.walls:
             walls, wall_lengths = self._wall_hinges(self.walls, c, hinges)
             hinges.append(walls)
-        *joined, last = _joined(hinges, len(c))
-        answer = self._solved(qp := HingeQP(H, c, *joined), last)
+        *stacked, last = _joined(hinges, len(c))
+        answer = self._solved(qp := HingeQP(H, c, *stacked), last)
 
         ends = [0, *accumulate(len(each.caps) for each in hinges)]
         fractions = [answer.fractions[start:end] for start, end in pairwise(ends)]
@@ -180,9 +187,10 @@ class StepModel:
         change[self.columns] = answer.x[: len(self.columns)] / self.scale
         if zeros := [*answer.zeros, *lasso[answer.tied[ends[len(bends)] :][: len(lasso)]].tolist()]:
             change[self.columns[zeros]] = -self.point.delta[self.columns[zeros]]
-        moves = dict(zip(self.shares, answer.x[len(self.columns) :].tolist(), strict=True))
+        moved = change[self.columns]
+        moves = dict(zip(self.moving, answer.x[len(self.columns) :].tolist(), strict=True))
         thresholds = [
-            scores.threshold + bends[k] + scores.side.sign * scores.mean.dot(change) + moves.get(k, 0)
+            scores.threshold + bends[k] + scores.side.sign * self.centres[k].dot(moved) + moves.get(k, 0)
             for k, (scores, _) in enumerate(self.grouped)
         ]
         gain = max(qp.gain(answer.x) - answer.rise, 0.0)
@@ -193,13 +201,19 @@ class StepModel:
         return Step(change, thresholds, fractions, forces, self.mass * gain, self.mass * cost)
 
     def _quadratic(self) -> tuple[Array, Array]:
-        k, size = len(self.columns), len(self.columns) + len(self.shares)
-        H, c = np.zeros((size, size)), np.empty(size)
+        k, size = len(self.columns), len(self.columns) + len(self.moving)
+        H, c = np.zeros((size, size)), np.zeros(size)
         H[:k, :k], c[:k] = self.hessian / (self.mass * self.scale * self.scale[:, None]), self.slope - self.l1
         H.reshape(-1)[: k * (size + 1) : size + 1] += self.ridge
-        for j, side in enumerate(self.shares, k):
-            H[j, j] = _THRESHOLD_SPRING / (1 + self.point.value * self.point.value)
-            c[j] = self.grouped[side][0].side.nu / self.mass
+        weak = _THRESHOLD_SPRING / (1 + self.point.value * self.point.value)
+        for j, side in enumerate(self.moving, k):
+            (scores, groups), move = self.grouped[side], np.zeros(size)  # the threshold's, on the log-ratio
+            move[:k], move[j] = (
+                (self.centres[side] - scores.mean[self.columns]) / self.scale * scores.side.sign,
+                1,
+            )
+            H += (weak if scores.side.t0 is None else _FIXED) * move * move[:, None]
+            c += groups.kept_mass / self.mass * move
         return H, c
 
     def _solved(self, qp: HingeQP, last: Array) -> Answer:
@@ -217,10 +231,9 @@ class StepModel:
 
     def _row_hinges(self, k: int, bend: float) -> _Hinges:
         """The kth grouped side's margins are linear in the unknowns, once log N is replaced by its tangent."""
-        (scores, groups), columns = self.grouped[k], self.columns
-        sign, rows = scores.side.sign, np.empty((len(groups.masses), len(columns) + len(self.shares)))
-        rows[:, : len(columns)] = (groups.means[:, columns] - scores.mean[columns]) / (sign * self.scale)
-        rows[:, len(columns) :] = [-(k == j) for j in self.shares]
+        (scores, groups), sign = self.grouped[k], self.grouped[k][0].side.sign
+        thresholds = np.full((len(groups.masses), len(self.moving)), [-1.0 * (k == j) for j in self.moving])
+        rows = joined([(self.means[k] - self.centres[k]) / (sign * self.scale), thresholds], 1)
         margins = groups.means.dot(sign * self.point.delta) - scores.threshold - bend
         return _Hinges(rows, margins, groups.masses / self.mass, groups.fractions)
 
@@ -232,5 +245,5 @@ class StepModel:
         margins = (walls.normals @ self.point.delta - walls.offsets) / lengths
         steepest = np.abs(c) + sum(each.caps @ np.abs(each.rows) for each in others)
         prices = _WALL_PRICE * (1 + np.abs(rows) @ (steepest[: len(self.columns)] + self.kinks))
-        rows = np.pad(rows, [(0, 0), (0, len(self.shares))])
+        rows = np.pad(rows, [(0, 0), (0, len(self.moving))])
         return _Hinges(rows, margins, prices, (self.forces > 0) / _WALL_PRICE), lengths
