@@ -7,7 +7,8 @@ import numpy as np
 import scipy
 from scipy.linalg import null_space, orth
 
-from .._utils import Array, Displayed, Frozen, Indices, Mask, Table, listing
+from .._utils import Array, Displayed, Frozen, Indices, Mask, Table, listing, with_progress
+from .._utils.sparse_rows import SparseRows
 from ..methods import Options
 from ..objective import Scores
 from ..penalties import Separable, Tunable
@@ -127,8 +128,8 @@ def sensitivity(solution: Solution, parameter: str) -> Sensitivity:
         raise ValueError(f"parameter takes one of {listing(list(map(repr, names)))} here, not {parameter!r}.")
     if solution.method != "structured":  # ties and zeros have to be exact
         solution = certified(problem, options=Options(start=solution.delta, progress=False))
-    both = _Local(solution, up=False), _Local(solution, up=True)
-    left, right = (np.add(*(local.derivatives(parameter, sign) for local in both)) for sign in (-1, 1))
+    both = (_Local(solution, up) for up in with_progress([False, True], "sensitivity"))
+    left, right = map(np.add, *([local.derivatives(parameter, sign) for sign in (-1, 1)] for local in both))
     if parameter == "lam" and cast(Tunable, problem.penalty).lam == 0:
         left *= np.nan
     of_delta, of_value = (left[..., :-1], right[..., :-1]), (left[..., -1][()], right[..., -1][()])
@@ -149,6 +150,8 @@ class _Local:
         self.sides = [(_on_a_row(scores, w, up), w) for scores, w in zip(sides, weights, strict=False)]
         self.subgradient = sum(scores.gradient(w) for scores, w in self.sides) - 2 * self.R.l2 * self.delta
         two_way, one_way = _movable(self.R, self.delta, self.subgradient, self.problem.spread)
+        rows = len(self.problem.P) + len(self.problem.Q)
+        self.problem.program.require_room(rows, two_way.shape[1] + one_way.shape[1])
         seen = self._orthogonal(two_way)
         self.is_unique = seen.shape == two_way.shape
         self.basis = np.hstack([seen, one_way, np.zeros((len(seen), len(sides)))])
@@ -160,7 +163,7 @@ class _Local:
         self.signs = np.repeat([0, -1], [len(sides), one_way.shape[1]])
         self.margins, self.ties = [], []
         for (scores, w), threshold in zip(self.sides, self.thresholds, strict=True):
-            margins = scores.side.sign * (scores.side.rows - scores.mean) @ self.basis - threshold
+            margins = _along(scores.side.rows, scores.mean, scores.side.sign * self.basis) - threshold
             self.H += margins.T * scores.densities @ margins if scores.smooth else 0
             self.margins.append(margins)  # how each row moves against its threshold
             self.ties.append(self._bound(scores, w, margins))
@@ -168,15 +171,17 @@ class _Local:
     def _orthogonal(self, basis: Array) -> Array:
         """The same directions made orthogonal, but for those that move no log-ratio."""
         scores, w = self.sides[0]
-        kept = (self.problem.P - scores.mean) @ basis
+        kept = _along(self.problem.P, scores.mean, basis)
         kept *= (np.sqrt(w) / np.abs(kept).max(axis=1, initial=1))[:, None]  # which shrinks far rows
-        _, sizes, axes = np.linalg.svd(np.vstack([self._root(basis), kept]), full_matrices=False)
+        triangles = [np.linalg.qr(rows, mode="r") for rows in (self._root(basis), kept)]
+        _, sizes, axes = np.linalg.svd(np.vstack(triangles), full_matrices=False)
         real = sizes > _COLLINEAR * sizes.max(initial=0)
         return basis @ axes[real].T / sizes[real]
 
     def _root(self, basis: Array) -> Array:
         """Rows whose squares sum to the curvature of the normalisers and of R, along the basis."""
-        R, roots = self.R, [np.sqrt(w.sum()) * scores.hessian_root(basis) for scores, w in self.sides]
+        R = self.R
+        roots = [np.sqrt(w.sum() * s.curvatures)[:, None] * _centred(s, basis) for s, w in self.sides]
         for block in R.blocks:
             if length := np.linalg.norm(y := (R.l1 * self.delta)[block]):
                 rows = R.l1[block, None] * basis[block]
@@ -239,7 +244,7 @@ class _Local:
                 above = np.where((w > 0) | bool(scores.smooth), scores.own - scores.threshold, 0)
                 values += masses * scores.side.trimming.value(above) if scores.smooth else w * above
             else:
-                pulls -= scores.side.sign * w.sum() * scores.u[:, None] * self._centred(scores)
+                pulls -= scores.side.sign * w.sum() * scores.u[:, None] * _centred(scores, self.basis)
                 shifts[:, k] = scores.normaliser_moves()
                 values -= w.sum() * shifts[:, k]
         return [each - np.multiply.outer(masses, each.sum(axis=0)) for each in (pulls, shifts, values)]
@@ -255,7 +260,7 @@ class _Local:
             sign, (tied, places) = scores.side.sign, self.ties[k]
             if k != sample:
                 weights -= sign * w.sum() * scores.u
-                pulls -= w.sum() * scores.curvatures[:, None] * self._centred(scores)
+                pulls -= w.sum() * scores.curvatures[:, None] * _centred(scores, self.basis)
                 shifts[:, k] = sign * scores.u
                 continue
             weights += sign * w
@@ -274,8 +279,14 @@ class _Local:
         n = len(self.problem.pair[sample].rows)
         return np.zeros((n, len(self.H))), np.zeros((n, len(self.bounds))), np.zeros(n)
 
-    def _centred(self, scores: Scores) -> Array:
-        return (scores.side.reference.rows - scores.centre) @ self.basis
+
+def _along(rows: Array, centre: Array, basis: Array) -> Array:
+    """Centring first keeps digits, but would fill in sparse rows."""
+    return rows @ basis - centre @ basis if isinstance(rows, SparseRows) else (rows - centre) @ basis
+
+
+def _centred(scores: Scores, basis: Array) -> Array:
+    return _along(scores.side.reference.rows, scores.centre, basis)
 
 
 def _on_a_row(scores: Scores, w: Array, up: bool) -> Scores:

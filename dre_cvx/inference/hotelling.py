@@ -51,10 +51,14 @@ class Pooled:
 class Hotelling:
     """The test of some columns. If nothing changed, contrast·rows·root has uncorrelated entries of variance 1."""
 
-    def __init__(self, rows: Array, pooled: Pooled) -> None:
-        if not (varies := rows.max(axis=0) > rows.min(axis=0)).all():
-            rows = rows[:, varies]
-        self.rows, self.pooled, self.mean, self.n = rows, pooled, pooled.masses @ rows, pooled.sizes.sum()
+    def __init__(self, table: Array, pooled: Pooled, columns: Any = slice(None)) -> None:
+        rows = table[:, columns]
+        self.table, self.columns = (
+            table,
+            np.arange(table.shape[1])[columns][rows.max(axis=0) > rows.min(axis=0)],
+        )
+        rows = self.rows
+        self.pooled, self.mean, self.n = pooled, pooled.masses @ rows, pooled.sizes.sum()
         self.sd = np.sqrt(Sample(rows, pooled.masses).variances)
         if rows.shape[1] < len(rows):
             covariance = scatter(rows, pooled.masses, self.mean)
@@ -68,10 +72,15 @@ class Hotelling:
         if self.rank >= _WIDE * self.n:
             values += 3 * values.mean()
         self.root = axes[:, seen] / self.sd[:, None] / np.sqrt(values * np.sum(1 / pooled.sizes))
-        self.statistic = float(self.of(pooled.contrast))
+        self.statistic = float(self.of(pooled.contrast @ rows))
 
-    def of(self, contrasts: Array) -> Any:
-        return np.square(contrasts @ self.rows @ self.root).sum(axis=-1) * (1 - 1 / self.n)
+    @property
+    def rows(self) -> Array:
+        """Not kept, as a few columns of a sparse table are dense."""
+        return self.table if len(self.columns) == self.table.shape[1] else self.table[:, self.columns]
+
+    def of(self, differences: Array) -> Any:
+        return np.square(differences @ self.root).sum(axis=-1) * (1 - 1 / self.n)
 
     def tail(self, statistics: Any) -> Any:
         """Hotelling's law, which is exact for independent normal rows and tends to χ² for any."""
@@ -109,7 +118,7 @@ class Hotelling:
 
 
 def pvalues(tests: list[Hotelling], rng: np.random.Generator) -> tuple[str, float, Array]:
-    """The method, the first test's p-value, and the others' adjusted for their number."""
+    """The method, the first test's p-value, and the others' adjusted for their number. They share one table."""
     pooled = tests[0].pooled
     if not (pooled.is_exchangeable and any(test.is_lumpy for test in tests)):
         found = np.array([test.pvalue for test in with_progress(tests, "means")])
@@ -119,9 +128,10 @@ def pvalues(tests: list[Hotelling], rng: np.random.Generator) -> tuple[str, floa
     beaten = np.zeros(len(tests))
     observed = np.array([test.pvalue for test in tests[1:]])
     for batch in with_progress(np.array_split(range(_PERMUTATIONS), batches), "permutations"):
-        contrasts = pooled.dealt_again(len(batch), rng)
-        least = np.min([test.tail(test.of(contrasts)) for test in tests[1:]], axis=0)
-        beaten[0] += np.sum(tests[0].of(contrasts) >= _TIED * tests[0].statistic)
+        differences = pooled.dealt_again(len(batch), rng) @ tests[0].table
+        whole, *parts = (test.of(differences[:, test.columns]) for test in tests)
+        least = np.min(list(map(Hotelling.tail, tests[1:], parts)), axis=0)
+        beaten[0] += np.sum(whole >= _TIED * tests[0].statistic)
         beaten[1:] += np.sum(_TIED * least[:, None] <= observed, axis=0)
     found = (1 + beaten) / (1 + _PERMUTATIONS)
     return "permutation", found[0], found[1:]

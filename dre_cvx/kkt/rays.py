@@ -196,7 +196,7 @@ def find_ray(
     can_tell = weights and not stated.custom and isinstance(first.normaliser, Exponential)
     if stated.unknown or barred.all() or (may_clear and not can_tell):
         return None
-    with np.errstate(all="ignore"), suppress(TooLargeError):  # later guesses need sparse rows dense
+    with np.errstate(all="ignore"), suppress(TooLargeError):  # a full row makes sparse differences dense
         for guess in _guesses(stated, hints, prices):
             for z in _sharpened(stated, np.where(barred, 0, guess), complete):
                 ray = checked_ray(stated, z)

@@ -112,10 +112,6 @@ class Scores:
         """Of the log-normaliser, in some `columns` of δ or in all."""
         return scatter(self.side.reference.rows, self.curvatures, self.centre, columns)
 
-    def hessian_root(self, basis: Array) -> Array:
-        """Rows whose squares sum to that Hessian along the basis. They keep the digits that squaring would lose."""
-        return (self.side.reference.rows - self.centre) @ basis * np.sqrt(self.curvatures)[:, None]
-
     @property
     def densities(self) -> Array:
         """How fast each row's weight falls as its score rises; 0 but for a kink, under the hinge."""

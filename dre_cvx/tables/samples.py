@@ -67,13 +67,16 @@ class Decay(Stored):
 
     @classmethod
     def of(cls, p: Sample, q: Sample, columns: Indices) -> Self:
-        rows = np.vstack([p.rows[:, columns], q.rows[:, columns]])
-        median, spread = standard_units(rows, np.append(p.masses, q.masses) / 2)
+        masses, (median, spread) = np.append(p.masses, q.masses) / 2, np.empty((2, len(columns)))
+        for j, k in enumerate(columns):  # one at a time, as they may be sparse
+            (median[j],), (spread[j],) = standard_units(
+                np.append(p.rows[:, k], q.rows[:, k])[:, None], masses
+            )
         return cls(columns, median, spread / SD_PER_MAD)
 
     def weights(self, rows: Array) -> Array:
         with np.errstate(over="ignore"):
-            distances = np.sum(((rows[:, self.columns] - self.median) / self.mad) ** 4, axis=1)
+            distances = np.square(np.square((rows[:, self.columns] - self.median) / self.mad)).sum(axis=1)
         exponents = distances / (50 * max(len(self.columns), 1))
         return np.where(exponents < _FADED, np.exp(-exponents), 0)
 
