@@ -59,9 +59,8 @@ class Dataset(Frozen):
         """The true log-ratio at the rows of `X`."""
         rows, d = as_matrix(X, "X"), self.X_p.shape[1]
         if rows.shape[1] != d:
-            raise ValueError(
-                f"X has {counted(rows.shape[1], 'column')} but X_p has {d}. Pass one row for each point."
-            )
+            had = counted(rows.shape[1], "column")
+            raise ValueError(f"X has {had} but X_p has {d}. Pass one row for each point.")
         if self.features == "pairwise":
             i, j = np.triu_indices(d)
             rows = rows[:, i] * rows[:, j]
@@ -311,7 +310,5 @@ def _last_rows(n: int, share: float, name: str = "outlier_share") -> Mask:
     return np.arange(as_count(n, "n")) >= max(n - round(share * n), 1)
 
 
-def _with_outliers(
-    name: str, X_p: Array, X_q: Array, delta: Array, outliers: Mask, intercept: float
-) -> Dataset:
+def _with_outliers(name: str, X_p: Any, X_q: Any, delta: Array, outliers: Mask, intercept: float) -> Dataset:
     return Dataset(name, X_p, X_q, delta, outliers, float(np.mean(~outliers)), intercept)

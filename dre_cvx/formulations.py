@@ -114,9 +114,7 @@ def dual(problem: Problem) -> Model:
     array([1.1])
     """
     if not problem.program.has_dual:
-        raise ValueError(
-            "The dual needs a built-in penalty, no constraints, and a loss with a dual; use the primal."
-        )
+        raise ValueError("The dual needs a built-in penalty, no constraints and a dual loss; use the primal.")
     return _model(equations.dual(problem.program), problem)
 
 

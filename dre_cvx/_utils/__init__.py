@@ -14,7 +14,7 @@ from .checks import (
 )
 from .display import Displayed, Table, counted, listing, quoted
 from .frozen import Frozen
-from .parallel import monte_carlo, tuned_for, with_progress
+from .parallel import tuned_for, with_progress
 from .sparse_rows import SparseRows, as_csr, is_matrix, joined, rows_of
 from .statistics import (
     SD_PER_MAD,

@@ -32,12 +32,11 @@ class Status(StrEnum):
 
 _STATUSES: dict[str | int, Status] = {
     **{str(status): status for status in Status},  # cvxpy's words
+    **{f"{status}_inaccurate": status for status in (Status.INFEASIBLE, Status.UNBOUNDED)},
     **dict.fromkeys(["Solved", 0], Status.OPTIMAL),  # Clarabel's words and ECOS's numbers
     **dict.fromkeys(["AlmostSolved", 10], Status.INACCURATE),
-    **dict.fromkeys(
-        ["infeasible_inaccurate", "PrimalInfeasible", "AlmostPrimalInfeasible", 1], Status.INFEASIBLE
-    ),
-    **dict.fromkeys(["unbounded_inaccurate", "DualInfeasible", "AlmostDualInfeasible", 2], Status.UNBOUNDED),
+    **dict.fromkeys(["PrimalInfeasible", "AlmostPrimalInfeasible", 1], Status.INFEASIBLE),
+    **dict.fromkeys(["DualInfeasible", "AlmostDualInfeasible", 2], Status.UNBOUNDED),
 }
 _TOLERANCES = {
     "ECOS": ("abstol", "reltol", "feastol"),
@@ -116,10 +115,8 @@ class Setup:
         if any(cone.kind in ("psd", "pow") for cone in form.cones):
             self._refuse_if_only_solver()
             return None
-        zero, nonneg, soc, exp = (
-            [cone.size for cone in form.cones if cone.kind == kind]
-            for kind in ("zero", "nonneg", "soc", "exp")
-        )
+        kinds = ("zero", "nonneg", "soc", "exp")
+        zero, nonneg, soc, exp = ([cone.size for cone in form.cones if cone.kind == kind] for kind in kinds)
         order, equal, first_exp = np.arange(len(form.b)), sum(zero), len(form.b) - sum(exp)
         order[first_exp:] = order[first_exp:].reshape(-1, 3)[:, [0, 2, 1]].ravel()  # as ECOS orders that cone
         A, b = sparse.csr_matrix(form.A)[order], form.b[order]

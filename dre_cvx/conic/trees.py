@@ -19,9 +19,8 @@ def elementwise(function: Callable[[Any], Any], points: Array) -> tuple[Array, A
             f"{function.__qualname__} has to give a cvxpy expression of each entry, and of nothing else."
         )
     values = expression.value
-    inside = np.all(
-        [np.isfinite(values), *(each.residual + 0 * x.value == 0 for each in expression.domain)], axis=0
-    )
+    in_domain = (each.residual + 0 * x.value == 0 for each in expression.domain)
+    inside = np.all([np.isfinite(values), *in_domain], axis=0)
     x.value, flat = np.where(inside, x.value, 0), False
     if (jacobian := expression.grad[x]) is None:  # as for most powers at 0, where they are flat
         nearby = (x.value + sign * (1 + np.abs(x.value)) for sign in (-1, 1))

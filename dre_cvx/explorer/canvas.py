@@ -43,34 +43,26 @@ class Canvas:
             known = ~np.isnan(points[:, 1])
             straight = np.r_[False, np.abs(np.diff(points, 2, axis=0)).max(axis=1) < 1e-9, False]
             moves = np.where(np.r_[False, known[:-1]], "L", "M")
-            path = "".join(
-                f"{moves[k]}{points[k, 0]:.1f} {points[k, 1]:.1f}" for k in np.flatnonzero(known & ~straight)
-            )
-            self._add(
-                path, f'{stroke} stroke-width="{lw}" stroke-dasharray="{_DASHES[form]}"', label, "M0 6H24"
-            )
+            drawn = np.flatnonzero(known & ~straight)
+            path = "".join(f"{moves[k]}{points[k, 0]:.1f} {points[k, 1]:.1f}" for k in drawn)
+            style, key = f'stroke-width="{lw}" stroke-dasharray="{_DASHES[form]}"', "M0 6H24"
         else:
-            path = "".join(
-                f"M{a:.0f} {b:.0f}h0" for a, b in points.clip(2, [_WIDTH - 2, _HEIGHT - 2]).tolist()
-            )
-            self._add(
-                path, f'{stroke} stroke-width="3" stroke-linecap="round"', label, "M6 8h0M12 3h0M18 7h0"
-            )
+            inside = points.clip(2, [_WIDTH - 2, _HEIGHT - 2]).tolist()
+            path = "".join(f"M{a:.0f} {b:.0f}h0" for a, b in inside)
+            style, key = 'stroke-width="3" stroke-linecap="round"', "M6 8h0M12 3h0M18 7h0"
+        self._add(path, f"{stroke} {style}", label, key)
 
     def stairs(self, tops: Array, edges: Array, baseline: Array, fc: str, label: str, **style: Any) -> None:
         x, (low, high) = self._across(edges), self._down([baseline, tops], style.get("transform"))
-        bars = (
-            f"M{x[k]:.0f} {low[k]:.1f}V{high[k]:.1f}H{x[k + 1]:.0f}V{low[k]:.1f}"
-            for k in np.flatnonzero(high < low)
-        )
+        drawn = np.flatnonzero(high < low)
+        bars = (f"M{x[k]:.0f} {low[k]:.1f}V{high[k]:.1f}H{x[k + 1]:.0f}V{low[k]:.1f}" for k in drawn)
         self._add("".join(bars), f'fill="{fc}" fill-opacity="{style.get("alpha", 1)}"', label, "M0 0H24V12H0")
 
     def imshow(self, values: Array, vmin: float, vmax: float, cmap: str, label: str, **_: Any) -> None:
         """It fills the picture, and its first row is the lowest."""
         self.marks.append(_image(values / vmax, cmap, _WIDTH, _HEIGHT))
-        self._key(
-            _image(np.linspace(-1, 1, 24)[None], cmap, 24, 12), f"{label}, from {vmin:.2g} to {vmax:.2g}"
-        )
+        scale = _image(np.linspace(-1, 1, 24)[None], cmap, 24, 12)
+        self._key(scale, f"{label}, from {vmin:.2g} to {vmax:.2g}")
 
     def _across(self, x: Any) -> Array:
         return _WIDTH * _shares(x, self.xlim)
@@ -89,11 +81,8 @@ class Canvas:
         """One element on each line, with the legend below the axes."""
         axes = [f'<path d="M0 0V{_HEIGHT}H{_WIDTH}" fill="none" stroke="{_INK}"/>']
         for value in _ticks(self.xlim):
-            x = self._across(value)
-            axes += [
-                f'<path d="M{x:.0f} {_HEIGHT}v4" stroke="{_INK}"/>',
-                _text(x, _HEIGHT + 18, _number(value)),
-            ]
+            x, text = self._across(value), _number(value)
+            axes += [f'<path d="M{x:.0f} {_HEIGHT}v4" stroke="{_INK}"/>', _text(x, _HEIGHT + 18, text)]
         for value in _ticks(self.ylim):
             y, text = self._down(value), _number(10**value if self.is_log else value)
             axes += [f'<path d="M0 {y:.0f}h-4" stroke="{_INK}"/>', _text(-7, y + 4, text, "end")]

@@ -86,11 +86,8 @@ def explore(
     from .view import Explorer, stepped
 
     _slider_penalty(penalty)
-    options: Any = {
-        "features": features,
-        "sample_weight_p": sample_weight_p,
-        "sample_weight_q": sample_weight_q,
-    }
+    weights = {"sample_weight_p": sample_weight_p, "sample_weight_q": sample_weight_q}
+    options: Any = {"features": features, **weights}
     setting = partial(outlier_setting, seed=as_count(seed, "seed", least=0))
     sliders, caption = {}, ""
     if isinstance(X_p, Problem | Solution):
@@ -125,9 +122,8 @@ def explore(
         elif f"nu{side}" in problem.parameters:
             sliders[f"nu{side}"] = stepped(f"ν{side}, share kept", float(share), shares)
     kind = _slider_penalty(problem.penalty)
-    sliders["lam"] = stepped(
-        f"λ, {type(kind).__name__} penalty", float(kind.lam), _lambda_stops(problem, kind)
-    )
+    strengths = _lambda_stops(problem, kind)
+    sliders["lam"] = stepped(f"λ, {type(kind).__name__} penalty", float(kind.lam), strengths)
 
     def posed(lam: float, **values: Any) -> tuple[Problem, Dataset | None]:
         data = setting(values.pop("b"), outlier_share=values.pop("outlier_share")) if X_p is None else None

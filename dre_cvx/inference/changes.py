@@ -36,13 +36,12 @@ def in_means(samples: Samples, sampling: Sampling, rng: np.random.Generator) -> 
     live.require_room(min(rows.shape) if pooled.is_exchangeable else len(sources), len(sources))
     # A column's own test leaves its missing values to the test of those.
     missing = np.isin(design.names, [f"{name}={MISSING}" for name in design.encoder.fills or ()])
-    own = {name: np.flatnonzero((sources == name) & ~missing) for name in dict.fromkeys(sources.tolist())}
-    tests = [
-        Hotelling(rows, pooled, columns) for columns in with_progress([slice(None), *own.values()], "means")
-    ]
+    names = list(dict.fromkeys(sources.tolist()))
+    own = [np.flatnonzero((sources == name) & ~missing) for name in names]
+    tests = [Hotelling(rows, pooled, columns) for columns in with_progress([slice(None), *own], "means")]
     method, pvalue, adjusted = pvalues(tests, rng)
     changes = [
-        Change(name, *_size(rows[:, own[name]], pooled), adjusted.item(k)) for k, name in enumerate(own)
+        Change(name, *_size(rows[:, own[k]], pooled), adjusted.item(k)) for k, name in enumerate(names)
     ]
     return tests[0].statistic, float(pvalue), method, changes
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy
 
-from .._utils import Array, Displayed, Frozen, Indices, Table, scatter
+from .._utils import Array, Displayed, Frozen, Indices, Table, scatter, with_progress
 from ..errors import DataWarning, warn
 from ..libraries import pd
 from ..problems import Problem
@@ -266,7 +266,7 @@ def approximate_inverse(H: Array, rows: float) -> Array:
 def _neighbours(C: Array, rate: float, kink: float) -> Array:
     """Row k marks k and what a lasso of it on the others selects. They share C, so they step together."""
     residuals = ahead = np.eye(len(C))
-    for step in range(_MOST_STEPS):
+    for step in with_progress(range(_MOST_STEPS), "debiasing"):
         moved = ahead - rate * ahead @ C
         moved -= moved.clip(-rate * kink, rate * kink)
         np.fill_diagonal(moved, 1)

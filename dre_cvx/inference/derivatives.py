@@ -329,9 +329,8 @@ def _responses(H: Array, bounds: Array, signs: Array, pulls: Array, shifts: Arra
         excess, tight = signs * (bounds @ starts[left[0]] + s[0]), signs == 0
         if excess.max() > 0 and normals.size:
             system = np.vstack([-normals.T, excess / np.abs(excess).max() * np.abs(normals).max()])
-            tight |= (
-                scipy.optimize.nnls(system, np.eye(len(system))[-1], maxiter=30 * len(excess) + 100)[0] > 0
-            )
+            pressed = scipy.optimize.nnls(system, np.eye(len(system))[-1], maxiter=30 * len(excess) + 100)[0]
+            tight |= pressed > 0
         v = _held(H, bounds, tight, g, s)[0]
         prices = np.linalg.lstsq(bounds[tight].T, (g - v @ H).T, rcond=_DEPENDENT)[0].T
         misses, unmet = v @ bounds.T + s, g - v @ H - prices @ bounds[tight]

@@ -52,13 +52,11 @@ class Hotelling:
     """The test of some columns. If nothing changed, contrast·rows·root has uncorrelated entries of variance 1."""
 
     def __init__(self, table: Array, pooled: Pooled, columns: Any = slice(None)) -> None:
-        rows = table[:, columns]
-        self.table, self.columns = (
-            table,
-            np.arange(table.shape[1])[columns][rows.max(axis=0) > rows.min(axis=0)],
-        )
-        rows = self.rows
-        self.pooled, self.mean, self.n = pooled, pooled.masses @ rows, pooled.sizes.sum()
+        block = table[:, columns]
+        varies = block.max(axis=0) > block.min(axis=0)
+        self.table, self.columns, self.pooled = table, np.arange(table.shape[1])[columns][varies], pooled
+        rows = block if varies.all() else self.rows
+        self.mean, self.n = pooled.masses @ rows, pooled.sizes.sum()
         self.sd = np.sqrt(Sample(rows, pooled.masses).variances)
         if rows.shape[1] < len(rows):
             covariance = scatter(rows, pooled.masses, self.mean)
@@ -85,9 +83,8 @@ class Hotelling:
     def tail(self, statistics: Any) -> Any:
         """Hotelling's law, which is exact for independent normal rows and tends to χ² for any."""
         rank = np.clip(self.rank, 1, max(self.n - 2, 1))
-        return betainc(
-            (max(self.n - 1, 2) - rank) / 2, rank / 2, np.clip(1 - statistics / (self.n - 1), 0, 1)
-        )
+        unexplained = np.clip(1 - statistics / (self.n - 1), 0, 1)
+        return betainc((max(self.n - 1, 2) - rank) / 2, rank / 2, unexplained)
 
     @property
     def is_lumpy(self) -> bool:

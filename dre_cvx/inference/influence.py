@@ -23,6 +23,7 @@ _BANDWIDTH, _LEAST_NEIGHBOURS = 1.8, 20  # in sd·n^(−1/5), for a flat kernel;
 _TIED = 1e-7  # in log-ratio
 _SAME_SHARE = 0.003
 _MOST_LEVERAGE = 0.9
+_SQUARES = 3  # of d × d, for each one that a solver holds
 _FEW, _FEW_A_COEFFICIENT = 30, 3  # effective rows
 
 
@@ -42,7 +43,7 @@ class Influence:
         problem = solution.problem
         if not isinstance(problem.program.R, Separable):
             raise ValueError("Errors need a built-in penalty and no constraints; use dre.bootstrap.")
-        problem.program.require_room(len(solution.delta), len(solution.delta))
+        problem.program.require_room(_SQUARES * len(solution.delta), len(solution.delta), "fewer features")
         self.solution, self.problem, self.R = solution, problem, cast(Separable, problem.program.R)
         self.sampling = sampling
         self.undoes_ridge = not as_fitted and solution.decisions.ridge is not None

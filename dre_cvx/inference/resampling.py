@@ -6,18 +6,8 @@ from typing import Any, cast
 
 import numpy as np
 
-from .._utils import (
-    Array,
-    Displayed,
-    Frozen,
-    Mask,
-    Table,
-    as_count,
-    counted,
-    listing,
-    monte_carlo,
-    tuned_for,
-)
+from .._utils import Array, Displayed, Frozen, Mask, Table, as_count, counted, listing, tuned_for
+from .._utils.parallel import monte_carlo
 from ..errors import DataWarning, NotCertifiedError, NotCertifiedWarning, UnboundedError, warn
 from ..losses import KL
 from ..objective import Sample

@@ -235,9 +235,7 @@ class _PenaltyTerms:
             self.conic_kinks = conic.kinks
 
         ridge, rows = stated.l2 > 0, sum(len(point.u) + len(point.margins) for point in at.points)
-        most = (
-            (0 if quick else _WIDEST) if stated.is_sparse else rows
-        )  # ridge columns, to be bounded together
+        most = (0 if quick else _WIDEST) if stated.is_sparse else rows  # ridge columns to bound jointly
         well_held = (self.kinks > _ROOM * stated.l1) | (ridge & (ridge.sum() > most))
         self.lone = self.padded(well_held & (len(delta) > _WIDE))
 

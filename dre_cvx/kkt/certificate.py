@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._utils import Array, Displayed, Frozen, Indices, Table, listing
+from .._utils import Array, Displayed, Frozen, Table, listing
 from .rays import Ray
 
 ACCURACY = 1e-3  # of the log-ratios, for a certificate to be ok
@@ -23,6 +23,10 @@ MEANINGS = {
     "accuracy": "no log-ratio that carries weight is further from a maximiser's",
 }
 _IF_SMOOTH = {"complementarity": "(20) w = a ψ′(score − threshold)"}
+
+
+def _rows_at(place: int) -> Any:
+    return property(lambda certificate: np.flatnonzero(certificate.places == place))
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -104,17 +108,7 @@ class Certificate(Frozen, Displayed):
     def direction(self) -> Array | None:
         return None if self.ray is None else self.ray.direction.copy()
 
-    @property
-    def below(self) -> Indices:
-        return np.flatnonzero(self.places == -1)
-
-    @property
-    def on(self) -> Indices:
-        return np.flatnonzero(self.places == 0)
-
-    @property
-    def above(self) -> Indices:
-        return np.flatnonzero(self.places == 1)
+    below, on, above = _rows_at(-1), _rows_at(0), _rows_at(1)
 
     @property
     def verdict(self) -> str:
@@ -152,9 +146,8 @@ class Certificate(Frozen, Displayed):
         ]
         if self.places_q is not None:
             counts = ", ".join(str(np.count_nonzero(self.places_q == place)) for place in (-1, 0, 1))
-            blocks.append(
-                f"Denominator rows below, on and above their threshold, {self.threshold_q:.4g}: {counts}."
-            )
+            threshold = f"their threshold, {self.threshold_q:.4g}"
+            blocks.append(f"Denominator rows below, on and above {threshold}: {counts}.")
         if "stationarity" in self.failed:
             blocks.append(f"Stationarity fails most in {self.worst_feature}.")
         return blocks

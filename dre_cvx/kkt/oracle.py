@@ -18,6 +18,7 @@ from .rays import find_ray
 from .weights import NARROW_TIE, WIDE_TIE, search_weights
 
 _TOO_WIDE = 1000  # columns, for a bound to be sought for a δ that already fails
+_DENSE = 3e7  # entries, for sparse rows to be examined again as dense ones
 _TIGHT = 1e-5  # a quick bound that is not worth improving
 _CARRIED = 1e-13  # the rounding in carrying a bound from one δ to another
 _MANY_ENTRIES = 5000  # for a pass over them to be worth saving
@@ -37,38 +38,21 @@ class Errors:
     ratios_fixed: bool  # False if a null direction moves such a row
 
 
+@np.errstate(all="ignore")  # an absurd δ gives NaN residuals, which fail
 def examine(
-    stated: Statement,
-    delta: Array,
-    weights: list[Array] | None,
-    tol: float,
-    witness: Witness | None = None,
-    x: Array | None = None,
-) -> Certificate:
-    """The certificate of δ with these `weights`, one array for each side, or with the best ones.
-
-    The bound is proved at the `witness`, if there is one, and carried over. Custom terms need a witness, and `x`:
-    their conic form's variables at δ, or at the nearest point that satisfies the constraints.
-    """
-    with np.errstate(all="ignore"):  # an absurd δ gives NaN residuals, which fail
-        certificate = _examine(stated, delta, weights, tol, witness, x)
-        in_doubt = certificate.unchecked and not certificate.failed
-        if in_doubt and stated.is_sparse and len(delta) <= _TOO_WIDE:  # all the rows may prove more
-            with suppress(TooLargeError):
-                dense = replace(stated, sides=[side.mapped(np.asarray) for side in stated.sides])
-                return _examine(dense, delta, weights, tol, witness, x)
-        return certificate
-
-
-def _examine(
     stated: Statement,
     delta: Array,
     given: list[Array] | None,
     tol: float,
-    witness: Witness | None,
-    x: Array | None,
+    witness: Witness | None = None,
+    x: Array | None = None,
 ) -> Certificate:
-    """Rows of sample weight 0 are left out until the certificate is written."""
+    """The certificate of δ with the `given` weights, one array for each side, or with the best ones.
+
+    The bound is proved at the `witness`, if there is one, and carried over. Custom terms need a witness, and `x`:
+    their conic form's variables at δ, or at the nearest point that satisfies the constraints.
+    Rows of sample weight 0 are left out until the certificate is written.
+    """
     here = there = position(stated, delta, tol, x, witness.y if witness else None)
     if witness is not None and not np.array_equal(witness.x, here.x):
         there = position(stated, witness.x[: len(delta)], tol, witness.x, witness.y)
@@ -108,6 +92,14 @@ def _examine(
         if errors is None or not errors.ratios_fixed:
             ray = find_ray(stated, [delta], weights)
         unchecked = [] if ray else _doubts(errors)
+        if (
+            unchecked
+            and stated.is_sparse
+            and len(delta) * sum(map(len, (*weights, here.points[0].u))) < _DENSE
+        ):
+            with suppress(TooLargeError):  # dense rows keep twice the digits, so they may prove more
+                dense = replace(stated, sides=[side.mapped(np.asarray) for side in stated.sides])
+                return examine(dense, delta, given, tol, witness, x)
 
     first, two_sided = here.points[0], len(here.points) == 2
     places = [

@@ -29,9 +29,7 @@ from .cones import contains
 from .losses import Exponential
 
 _LEVEL = 1e-13  # of its terms: a lead that is made of several columns, and cancels to this, is 0
-_FAINT = (
-    1e-10  # of a direction's largest entry, in spreads: that tolerance could hide what such an entry does
-)
+_FAINT = 1e-10  # of a direction's largest entry, in spreads: that tolerance could hide what it does
 _NOISE = 1e-6  # of the largest: an entry of a guess, or a lead, that is meant to be 0
 _MINOR = 1e-3  # of the largest entry of an iterate that is running away
 _MOST_COLUMNS = 50  # that are tried singly, in each direction
@@ -208,9 +206,7 @@ def find_ray(
 def _guesses(stated: Statement, hints: Sequence[Array], prices: Array) -> Iterator[Array]:
     """Single columns first, as they make the clearest message; then what the hints suggest."""
     up, down = (_far_slopes(stated, sign) - prices >= -_NOISE * stated.spread for sign in (1, -1))
-    if (
-        stated.sides[0].nu is None
-    ):  # the proof there needs a bound on what the ray leaves, so it takes them all
+    if stated.sides[0].nu is None:  # its proof needs a bound on what the ray leaves, so take them all
         yield 1.0 * up - down
     for sign, columns in ((1, up), (-1, down)):
         for k in np.flatnonzero(columns)[:_MOST_COLUMNS]:
@@ -228,11 +224,10 @@ def _far_slopes(stated: Statement, sign: int) -> Array:
     for side in stated.sides:
         rows, reference = sign * side.sign * side.rows, sign * side.sign * side.reference.rows
         edge = side.reference.masses @ reference if side.normaliser.is_bounded else reference.max(axis=0)
-        slopes += (
-            side.nu * (side.masses @ rows - edge)
-            if side.nu
-            else np.where(rows.min(axis=0) < edge, -np.inf, 0)
-        )
+        if side.nu:
+            slopes += side.nu * (side.masses @ rows - edge)
+        else:
+            slopes[rows.min(axis=0) < edge] = -np.inf
     return slopes
 
 
@@ -281,12 +276,10 @@ def _levelled(stated: Statement, z: Array) -> Array:
     parts = [np.zeros((0, len(z)))] if stated.custom is None else [stated.custom.P, stated.custom.A]
     parts, columns = [rows[:, used] for rows in parts], np.flatnonzero(used[: len(v)])
     for side in (side for side in stated.sides if not side.normaliser.is_bounded):  # else none is level
-        reference = side.reference.rows
-        front = (side.normaliser.foremost(reference, side.reference.masses, side.sign * v) @ reference)[
-            columns
-        ]
+        reference, blank = side.reference.rows, used[len(v) :].sum()
+        front = side.normaliser.foremost(reference, side.reference.masses, side.sign * v) @ reference
         for rows in (side.rows, reference):
-            parts.append(joined([rows[:, columns] - front, np.zeros((len(rows), used[len(v) :].sum()))], 1))
+            parts.append(joined([rows[:, columns] - front[columns], np.zeros((len(rows), blank))], 1))
     scaled[used] = _across(joined(parts, 0) / scale[used], scaled[used], _NOISE)
     z = np.where(np.abs(scaled) > _NOISE, scaled, 0) / scale
     return z / np.abs(z[: len(v)]).max()

@@ -29,9 +29,7 @@ class Curve(Stored):
     """cvxpy evaluates the `expression`, unless a subclass has its own `value` and `derivatives` in NumPy."""
 
     def expression(self, s: Any) -> Any:
-        raise TypeError(
-            f"{type(self).__name__} has to define its function; see the docstring of its base class."
-        )
+        raise TypeError(f"{type(self).__name__} has to define its function; see its base class's docstring.")
 
     def value(self, s: Array) -> Array:
         """The function at each score."""

@@ -4,4 +4,3 @@ from ..conic import Status
 from .history import Attempt, History, Round
 from .proposals import Candidate, Options
 from .registry import METHODS, Method
-from .structured import far_variables, polish, variables_at

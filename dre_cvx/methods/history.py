@@ -35,6 +35,10 @@ class Round(Frozen):
     weights_q: Array | None = None
 
 
+def _stacked(name: str) -> Any:
+    return property(lambda history: np.array([getattr(each, name) for each in history]))
+
+
 @dataclass(frozen=True, repr=False, eq=False)
 class History(Stored, Displayed, Sequence[Round]):
     """The rounds of a solve, as a sequence. A single conic solve has one.
@@ -56,17 +60,7 @@ class History(Stored, Displayed, Sequence[Round]):
     def __getitem__(self, index: Any) -> Any:
         return self.rounds[index]
 
-    @property
-    def delta(self) -> Array:
-        return np.array([r.delta for r in self.rounds])
-
-    @property
-    def lower(self) -> Array:
-        return np.array([r.lower for r in self.rounds])
-
-    @property
-    def upper(self) -> Array:
-        return np.array([r.upper for r in self.rounds])
+    delta, lower, upper = _stacked("delta"), _stacked("lower"), _stacked("upper")
 
     def _blocks(self) -> list[str | Table]:
         rows = [

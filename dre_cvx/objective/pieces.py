@@ -68,9 +68,7 @@ class Pieces(Frozen, Displayed):
     @property
     def threshold(self) -> float:
         p = self._point.sides[0]
-        if (
-            p.side.t0 is None and not p.smooth
-        ):  # a row of weight 0 may be the highest, but is not the last kept
+        if p.side.t0 is None and not p.smooth:  # a row of weight 0 may be highest, but is never kept
             return min(p.threshold, p.own[p.side.masses > 0].max()) - p.log_normaliser
         return p.threshold - p.log_normaliser
 

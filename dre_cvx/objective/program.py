@@ -178,9 +178,7 @@ class Program(Pair):
             raise ValueError("The samples and the columns' spreads differ in size.")
         shares_valid = all(0 < nu <= 1 if t0 is None else nu == 1 for nu, t0 in self.rules)
         if not (shares_valid and len(self.rules) in (1, 2)):
-            raise ValueError(
-                f"A problem has one or two rules, each a share in (0, 1] or a t0, not {self.rules}."
-            )
+            raise ValueError(f"A problem has one or two rules, each a ν in (0, 1] or a t0, not {self.rules}.")
 
     @cached_property
     def sides(self) -> tuple[Side, ...]:

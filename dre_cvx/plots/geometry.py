@@ -55,7 +55,7 @@ def surface(solution: Solution, *, ax: Axes | None = None) -> Axes:
         ax.contour(x, y, margin, [0], colors=TRIMMED, linewidths=1.2)
     if kinks:
         ax.plot([], [], color=TRIMMED, lw=1.2, label="kink")
-    for start, end in pairwise(steps):
+    for start, end in pairwise(map(tuple, steps)):
         ax.annotate("", end, start, arrowprops=_ARROW)
     if len(steps):
         ax.plot(*steps.T, "o", color=TRUTH, label="the loop's steps")

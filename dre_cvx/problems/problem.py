@@ -234,9 +234,8 @@ class Problem(Samples, _Arguments):
     def __repr__(self) -> str:
         stated = "".join(f"{name}={_short(getattr(self, name))}, " for name in self.parameters)
         penalty = self.penalty if self.penalty is None or isinstance(self.penalty, Tunable) else "custom"
-        loss = "".join(
-            f", {each!r}" for each in (self.divergence, self.trimming) if each not in (KL(), Hinge())
-        )
+        own = (each for each in (self.divergence, self.trimming) if each not in (KL(), Hinge()))
+        loss = "".join(f", {each!r}" for each in own)
         return (
             f"{type(self).__name__}(numerator {len(self.P)}×{self.P.shape[1]}, "
             f"denominator {len(self.Q)}×{self.Q.shape[1]}, "

@@ -124,9 +124,8 @@ class ModelSolution(Frozen, Displayed):
         point: dict[str, Any] = {"weights_q": None, "places_q": None, "threshold_q": None}
         for scores, q in zip(sides, ("", "_q"), strict=False):
             a = scores.side.masses
-            w = self.variables.get(
-                f"w{q}", np.divide(self.multipliers.get(f"hinge{q}", 0), self._factor or 1)
-            )
+            multipliers = np.divide(self.multipliers.get(f"hinge{q}", 0), self._factor or 1)
+            w = self.variables.get(f"w{q}", multipliers)
             w = w if w.shape == a.shape else scores.weights()
             trimmed = w < (0.5 if scores.smooth else _SOLVED) * a
             last = scores.own.max(where=~trimmed & (a > 0), initial=-np.inf) - scores.log_normaliser

@@ -84,7 +84,7 @@ class Ratio(Frozen, Displayed):
         written = {name: _written(part) for name, part in parts.items()}
         if design.basis is not None and design.basis.width:
             warn("A kernel's centres are rows of the denominator, so this holds those rows.", DataWarning)
-        if labels := [name for name in design.encoder.identifiers if design.levels_of(name)]:
+        if labels := [name for name in design.encoder.identifiers if name in design.levels]:
             warn(f"This holds the values of the identifier {quoted(labels)}, as its levels.", DataWarning)
         return json.dumps({"dre_cvx": FORMAT, **written}, allow_nan=False)
 

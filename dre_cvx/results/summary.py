@@ -95,17 +95,16 @@ def summarise(solution: Answer) -> FitSummary:
     problem, q = solution.problem, solution.problem.given[1]
     before, after = (dict(zip(problem.feature_names, row, strict=True)) for row in balance(solution).tolist())
     size, parts = q.effective_size(reweighted(solution)[1]), _divergence_by_column(solution.groups)
-    worth = (
-        f"The reweighted denominator is worth {size:.1f} of its {counted(q.size)} (effective sample size)."
-    )
-    said = dict.fromkeys([*notes(solution), *words.concerns(problem, solution.delta, solution.certificate)])
+    worth = f"worth {size:.1f} of its {counted(q.size)} (effective sample size)"
+    said = [*notes(solution), *words.concerns(problem, solution.delta, solution.certificate)]
+    said.append(f"The reweighted denominator is {worth}.")
     return FitSummary(
         solution.coefficients,
         before,
         after,
         solution.trimmed_index,
         size,
-        (*_verdict(solution), *_shift(solution, parts), *_rows(solution), *said, worth),
+        (*_verdict(solution), *_shift(solution, parts), *_rows(solution), *dict.fromkeys(said)),
         (stated(solution),),
         solution.trimmed_index_q,
         _order(solution),
@@ -219,7 +218,8 @@ def _shift(solution: Answer, parts: dict[str, float]) -> list[str]:
         return []
     divergence = max(sum(parts.values()), 0)
     noise = 1 / problem.p.effective_size(weights) + 1 / problem.q.effective_size()
-    free = max(min(int(np.count_nonzero(delta)), problem.design.free_coefficients), 1)
+    most = len(delta) - len(problem.design.categories)  # the normaliser cancels one level of each
+    free = max(min(int(np.count_nonzero(delta)), most), 1)
     if problem.penalty is not None:
         caveat = "; the penalty shrinks it, so the true one may be much larger"
     else:

@@ -98,9 +98,7 @@ def _means(margin: Margin, levels: list[Any], values: Array) -> list[float]:
             *nowhere,
         )
     if unnamed := sorted(set(levels) - {*target, MISSING}):
-        raise ValueError(
-            f"Margin {name!r} lacks the survey's level {quoted(unnamed)}. Give it a share, or 0."
-        )
+        raise ValueError(f"Margin {name!r} lacks the survey's level {quoted(unnamed)}. Give its share, or 0.")
     return [target.get(level, 0.0) for level in levels]
 
 

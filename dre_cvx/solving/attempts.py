@@ -10,17 +10,8 @@ from .._utils import Array, as_number, tuned_for
 from ..conic import Status, Witness
 from ..errors import NotCertifiedError, NotCertifiedWarning, TooLargeError, warn
 from ..kkt import Certificate, Overflow, Ray, Statement, examine, find_ray, statement_of
-from ..methods import (
-    METHODS,
-    Attempt,
-    Candidate,
-    History,
-    Method,
-    Options,
-    far_variables,
-    polish,
-    variables_at,
-)
+from ..methods import METHODS, Attempt, Candidate, History, Method, Options
+from ..methods.structured import far_variables, polish, structured, variables_at
 from ..objective import Program
 from ..penalties import Separable, split
 from ..problems import Problem
@@ -52,7 +43,7 @@ def certified(
                 if solution := trial.judged(used, candidate):
                     return solution
                 if len(trial.attempts) == 1:
-                    trial.raise_if_unbounded([] if candidate.delta is None else [candidate.delta])
+                    trial.raise_if_unbounded([candidate.delta])
                 was_stopped = limited and candidate.status is Status.OUT_OF_STEPS
                 if may_polish and candidate.delta is not None and not was_stopped:
                     may_polish = False  # another would end at about the same point
@@ -62,6 +53,8 @@ def certified(
             from_zero = _polished(program, replace(candidate, detail="from δ = 0"), 0 * program.spread)
             if solution := trial.judged(used, from_zero):
                 return solution
+            newtons = next(structured(program, Options(progress=False))).delta  # it shows a ray best
+            trial.raise_if_unbounded([newtons])
         trial.raise_if_unbounded([solution.delta for solution in trial.rejected])
         return trial.give_up(used, limited)
 
@@ -196,8 +189,8 @@ class _Trial:
             return tidy, certificate
         return delta, self.judge.certificate(delta, witness=witness)
 
-    def raise_if_unbounded(self, hints: list[Array]) -> None:
-        if ray := self.judge.ray(hints):
+    def raise_if_unbounded(self, hints: list[Array | None]) -> None:
+        if ray := self.judge.ray([hint for hint in hints if hint is not None]):
             raise no_maximiser(self.problem, ray)
 
     def give_up(self, method: Method, limited: bool) -> Solution:

@@ -15,7 +15,7 @@ FORMER_MODULES = """
     _compat curves custom design diagnostics display encoding estimator history paths solution transformers
     fitting fitting.estimator fitting.raking solvers solvers.history
     problems.pieces problems.program problems.sides results.curves results.diagnostics tables.decay tables.support
-    inference.divergence kkt.existence
+    inference.divergence kkt.existence problems.two_sided
 """.split()  # noqa: SIM905
 _FORMER_KINDS = {"Summary": "FitSummary"}
 _PARTS_OF_PIECES = ("Point", "Side", "Scores")  # which are computed again
@@ -95,15 +95,12 @@ def _pieces(state: State, make: Make) -> State:
 def _support(old: Any, sizes: tuple[int, int], make: Make) -> State:
     """Format 1 took far rows for deleted ones, so they have no share. Only the one-sided groups had one."""
     nobody, faces = np.zeros(0, dtype=np.intp), iter(old.regions)
-    groups: list[State] = [
-        {"reason": "far", "rows": (nobody, nobody), "region": fence} for fence in old.fences
-    ]
+    groups: list[State] = [{"reason": "far", "rows": (nobody, nobody), "region": each} for each in old.fences]
     lost = sum(len(group.rows) for group in old.left_out if group.sample and group.reason not in _REASONS)
     for group in old.left_out:
         rows, count = (nobody, group.rows) if group.sample else (group.rows, nobody), len(group.rows)
-        groups.append(
-            {"reason": _REASONS.get(group.reason, "one-sided"), "rows": rows, "column": group.column}
-        )
+        reason = _REASONS.get(group.reason, "one-sided")
+        groups.append({"reason": reason, "rows": rows, "column": group.column})
         if group.reason not in _REASONS:
             face = vars(next(faces))
             shares = (0.0, (1 - old.share) * count / lost) if group.sample else (count / sizes[0], 0.0)

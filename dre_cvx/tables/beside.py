@@ -69,7 +69,7 @@ def read_beside(values: Any, samples: Samples, k: int, name: str, needed: Mask) 
         column = read_any(frame, 0)
     elif values in design.aside[k]:
         column = design.aside[k][values]
-    elif values in design.columns and (own := design.levels_of(values)):
+    elif values in design.columns and (own := design.levels.get(values)):
         column = Column("labels", X[:, list(own)] @ np.arange(float(len(own))), tuple(own.values()))
     else:
         raise ValueError(

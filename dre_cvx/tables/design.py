@@ -40,9 +40,6 @@ class Design(Frozen):
     def limit(self) -> float:
         return self.encoder.layout.limit
 
-    def levels_of(self, column: str) -> dict[int, str]:
-        return self.levels.get(column, {})
-
     @cached_property
     def levels(self) -> dict[str, dict[int, str]]:
         """Each category's features, with their levels. They come after those of any basis."""
@@ -57,11 +54,6 @@ class Design(Frozen):
     @cached_property
     def categories(self) -> list[Indices]:
         return [np.array(list(own)) for own in self.levels.values()]
-
-    @property
-    def free_coefficients(self) -> int:
-        """The normaliser cancels one indicator of each category."""
-        return len(self.names) - len(self.categories)
 
     @property
     def is_on_one_scale(self) -> bool:

@@ -67,11 +67,9 @@ class Decay(Stored):
 
     @classmethod
     def of(cls, p: Sample, q: Sample, columns: Indices) -> Self:
-        masses, (median, spread) = np.append(p.masses, q.masses) / 2, np.empty((2, len(columns)))
-        for j, k in enumerate(columns):  # one at a time, as they may be sparse
-            (median[j],), (spread[j],) = standard_units(
-                np.append(p.rows[:, k], q.rows[:, k])[:, None], masses
-            )
+        masses = np.append(p.masses, q.masses) / 2
+        each = (np.append(p.rows[:, k], q.rows[:, k])[:, None] for k in columns)  # they may be sparse
+        median, spread = np.reshape([standard_units(column, masses) for column in each], (-1, 2)).T
         return cls(columns, median, spread / SD_PER_MAD)
 
     def weights(self, rows: Array) -> Array:
@@ -100,14 +98,7 @@ class LeftOut(Stored):
     matched: bool = False  # whether the denominator's rows can stand for the numerator's
 
     @classmethod
-    def of(
-        cls,
-        k: int,
-        rows: Mask,
-        reason: Reason,
-        column: str | None = None,
-        region: Region | Decay | None = None,
-    ) -> Self:
+    def of(cls, k: int, rows: Mask, reason: Reason, column: str | None = None, region: Any = None) -> Self:
         """Rows of sample k only."""
         own, none = np.flatnonzero(rows), np.zeros(0, dtype=np.intp)
         return cls(reason, (none, own) if k else (own, none), column, region)

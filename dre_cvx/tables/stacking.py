@@ -57,9 +57,9 @@ def _kind_of_dates(dtype: Any) -> Any:
 
 def _moved(series: Any, backend: Any) -> Any:
     known, declared = ~series.is_null().to_numpy(), series.dtype in _CATEGORIES
-    values = (
-        map(label_of, series.to_list()) if declared and not backend.is_pandas_like() else series.to_list()
-    )
+    values = series.to_list()
+    if declared and not backend.is_pandas_like():
+        values = list(map(label_of, values))
     cells = [value if is_known else None for value, is_known in zip(values, known, strict=True)]
     moved = nw.new_series(series.name, cells, backend=backend)
     return moved.cast(nw.Categorical) if declared else moved

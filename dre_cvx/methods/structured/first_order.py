@@ -7,16 +7,14 @@ from typing import cast
 import numpy as np
 
 from ..._utils import Array
-from ...objective import Point, Program, Sample
+from ...objective import Program, Sample
 from ...penalties import Separable
 
 _MOST_STEPS, _MEMORY = 400, 8
 _ROUNDING = 1e-14  # in the objective
 
 
-def proximal_ascent(
-    program: Program, start: Array, stationary: float, escapes: Callable[[Point], bool]
-) -> Array:
+def proximal_ascent(program: Program, start: Array, stationary: float, escapes: Callable[..., bool]) -> Array:
     """Steps of Barzilai and Borwein's length, on columns scaled by their variance, that may fall for a while."""
     variances = program.nominal_mass * (program.p.variances + program.q.variances) / 2
     rates = 1 / (variances + 1e-9 * program.spread**2)

@@ -28,7 +28,7 @@ _BOLD = 5  # pivots, which tie or release all the hinges that call for it
 _TO_BOUNDARY = 0.995  # of the way there, for an interior step
 _TRY_EXACT, _GIVE_UP = 1e-2, 1e-15  # of the first barrier weight μ
 _ON_KINK = 1e-9  # a margin, where no exact answer was found
-_LEAST_PIVOT, _FIRST_JITTER = 1e-14, 1e-15  # added to a diagonal, and relative to it
+_LEAST_PIVOT, _JITTERS = 1e-14, np.logspace(-15, -1, 8).tolist()  # added to a diagonal, and relative to it
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class HingeQP:
         if len(self.c) == 0:
             return Answer(self.c, (self.offset < 0).astype(float), self.offset == 0)
         if len(self.cap) == 0:
-            return Answer(dpotrs(_factor(self.H), self.c)[0], self.cap, self.cap > 0)
+            return Answer(dpotrs(self._factor(self.A, self.cap), self.c)[0], self.cap, self.cap > 0)
         pivots = _MOST_PIVOTS * _LARGE // max(len(self.c), _LARGE) + _BOLD
         answer = None if guess is None else self._pivoted(guess, (guess > 0) & (guess < 1), pivots)
         return answer or self._interior_point()
@@ -97,10 +97,8 @@ class HingeQP:
         """That x, and the tied hinges' fractions there."""
         rows, caps, n = self.A[tied], self.cap[tied], len(self.c)
         pull, offset = self.c + (self.cap * fractions) @ self.A, self.offset[tied]
-        if (
-            n + len(rows) > _LARGE_SYSTEM
-        ):  # the method of multipliers, whose matrix does not grow with the ties
-            factor = _factor(self.H + gram(rows, np.full(len(rows), _STIFF)))
+        if n + len(rows) > _LARGE_SYSTEM:  # the method of multipliers has no unknown for each tie
+            factor = self._factor(rows, np.full(len(rows), _STIFF))
             x, forces = 0 * pull, 0 * caps
             for _ in range(_ROUNDS):
                 forces -= _STIFF * (rows @ x + offset)
@@ -162,7 +160,7 @@ class HingeQP:
         margins = A @ x + self.offset
         ratio = s / f
         softness = 1 / (ratio[0] + ratio[1])
-        factor = _factor(self.H + gram(A, cap * softness))
+        factor = self._factor(A, cap * softness)
 
         def direction(target: Array) -> tuple[Array, Array, float]:
             aim = target[0] - target[1] - margins
@@ -175,15 +173,13 @@ class HingeQP:
 
         return direction
 
-
-def _factor(matrix: Array) -> Array:
-    """Cholesky, with just enough added to the diagonal for it to succeed."""
-    jitter = _FIRST_JITTER
-    while jitter < 1:
-        shifted = matrix.copy()
-        shifted.flat[:: len(matrix) + 1] += jitter * (matrix.diagonal() + _EXACT) + _LEAST_PIVOT
-        factor, failed = dpotrf(shifted.T, overwrite_a=True, clean=False)
-        if not failed:
-            return factor
-        jitter *= 100
-    raise FloatingPointError("the Newton system is not finite")
+    def _factor(self, rows: Array, springs: Array) -> Array:
+        """Cholesky of H with springs on some rows, and just enough added to the diagonal for it to succeed."""
+        for jitter in _JITTERS:
+            matrix = gram(rows, springs)
+            matrix += self.H
+            matrix.flat[:: len(matrix) + 1] += jitter * (matrix.diagonal() + _EXACT) + _LEAST_PIVOT
+            factor, failed = dpotrf(matrix.T, overwrite_a=True, clean=False)
+            if not failed:
+                return factor
+        raise FloatingPointError("the Newton system is not finite")
