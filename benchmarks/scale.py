@@ -63,6 +63,30 @@ def _trimmed(p, q):
     yield "`fit` at ν = 0.9", lambda: dre.fit(p, q, 0.9, ignore=ASIDE, progress=False)
 
 
+def _research(p, q):
+    p, q = (X.drop(columns=ASIDE) for X in (p, q))
+    solution = yield "`fit` at ν = 0.9", lambda: dre.fit(p, q, 0.9, progress=False)
+    yield "`certify`, without its weights", lambda: dre.certify(solution.problem, solution.delta)
+    yield "its `coefficient_table`", lambda: dre.coefficient_table(solution)
+    yield "`SymmetricProblem`", lambda: dre.solve(dre.SymmetricProblem(p, q), progress=False)
+    yield "`fit` at ν = 0.9, with rare levels that leave no maximiser", lambda: _unbounded(p, q)
+    clean = dre.fit(p[p.x0 != 999], q[q.x0 != 999], 0.9, progress=False)
+    yield "`sensitivity` in ν, without the coded rows", lambda: dre.sensitivity(clean, "nu")
+
+
+def _unbounded(*tables):
+    """Levels whose shares fall as in Zipf's law."""
+    rng, shares = np.random.default_rng(0), 1 / np.arange(1, tables[0].g.nunique() + 1) ** 1.3
+    p, q = (
+        X.assign(g=pd.Categorical(rng.choice(len(shares), len(X), p=shares / shares.sum()))) for X in tables
+    )
+    try:
+        dre.fit(p, q, 0.9, progress=False)
+    except dre.UnboundedError:
+        return
+    raise AssertionError("it has a maximiser")
+
+
 def _features(p, q):
     fit = partial(dre.fit, features="auto", ignore=[*ASIDE, "g"], progress=False)
     yield '`features="auto"`, without the coded rows', lambda: fit(p[p.x0 != 999], q[q.x0 != 999]).delta
@@ -77,6 +101,7 @@ CASES = {
     "fit": (_fit, 20_000, 1, 1000),
     "more-levels": (_fit, 40_000, 1, 2000),
     "trimmed-levels": (_trimmed, 40_000, 1, 2000),
+    "research": (_research, 20_000, 1, 1000),
     "features": (_features, 100_000, 3, 1),
 }
 

@@ -2,12 +2,14 @@
 
 import pickle
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from scipy.optimize import brentq
 from sklearn.preprocessing import OneHotEncoder
 
 import dre_cvx as dre
@@ -84,6 +86,8 @@ def test_everything_else_takes_it(matrices):
         lambda s: dre.bootstrap(s, 5).delta,
         lambda s: dre.path(s.problem, lam=[1, 0.1]).delta,
         lambda s: dre.sensitivity(s, "lam").right,
+        lambda s: dre.sensitivity(s, "sample_weight_q").right,
+        lambda s: dre.standard_errors(s),
         lambda s: s.problem.at(s.delta).hessian,
         lambda s: dre.solve(s.problem, "dual").delta,
         lambda s: dre.solve_model(dre.formulations.primal(s.problem)).value,
@@ -163,3 +167,117 @@ def test_trimming_among_thousands_of_levels_is_certified(rng):
     assert solution.certificate.ok
     kept, ratios = np.bincount(p.g, solution.weights), np.bincount(q.g, solution.ratio(q))
     assert_allclose(kept, 0.9 * ratios / ratios.sum(), atol=1e-8)
+
+
+ROOM = {"max_feature_bytes": 1.2e7}  # enough for matrices of levels by levels, but not of rows by levels
+
+
+@pytest.fixture
+def levels(rng):
+    """Two tables of 300 levels, and each one's shares of them."""
+    tables = [pd.DataFrame({"g": pd.Categorical(rng.integers(0, 300, 12_000))}) for _ in "pq"]
+    return tables, *(np.bincount(table.g) / len(table) for table in tables)
+
+
+@pytest.mark.parametrize("code", [None, 999, 1e36])
+def test_trimming_caps_the_ratios_of_levels_although_most_rows_tie(code, levels, rng):
+    """A level keeps min(p, c·q), where c makes that sum to ν. A code in both tables holds a number's slope at 0."""
+    (X_p, X_q), p, q = levels
+    if code:
+        X_p, X_q = (X.assign(x=rng.normal(mean, size=len(X))) for X, mean in [(X_p, 0.5), (X_q, 0)])
+        X_p.loc[:120, "x"] = X_q.loc[:120, "x"] = code
+    solution = dre.fit(X_p, X_q, 0.9, **ROOM)
+    cap = brentq(lambda c: np.minimum(p, c * q).sum() - 0.9, 0, 10, xtol=1e-14)
+    kept = np.minimum(p, cap * q)
+    assert len(solution.certificate.on) > 5000
+    assert_allclose(np.bincount(X_p.g, solution.weights), kept, rtol=1e-6)
+    assert_allclose(np.bincount(X_q.g, solution.ratio(X_q)) / len(X_q), kept / 0.9, rtol=1e-6)
+
+
+def test_a_fixed_threshold_caps_the_ratios_of_levels(levels):
+    """The ratio is min(exp(t0), c·p/q), where c makes it average 1."""
+    (X_p, X_q), p, q = levels
+    solution = dre.solve(dre.ThresholdProblem(X_p, X_q, 0.2, **ROOM))
+    c = brentq(lambda c: q @ np.minimum(np.exp(0.2), c * p / q) - 1, 0, 10, xtol=1e-14)
+    assert_allclose(solution.ratio(X_q), np.minimum(np.exp(0.2), c * p / q)[X_q.g], rtol=1e-7)
+
+
+@pytest.mark.parametrize(
+    "problem", [partial(dre.TrimmedProblem, nu=0.9), partial(dre.ThresholdProblem, t0=0.2)]
+)
+def test_the_oracle_shares_a_levels_weight_evenly_among_its_tied_rows(problem, levels):
+    (X_p, X_q), p, _ = levels
+    solution = dre.solve(problem(X_p, X_q, **ROOM))
+    certificate = dre.certify(solution.problem, solution.delta)
+    assert certificate.ok
+    even = np.bincount(X_p.g, solution.weights) / p / len(X_p)
+    assert_allclose(certificate.weights, even[X_p.g], rtol=1e-6)
+
+
+@pytest.mark.slow
+def test_errors_under_many_ties_are_those_of_dense_rows(levels, monkeypatch):
+    found = dre.standard_errors(dre.fit(*levels[0], 0.9, **ROOM))
+    monkeypatch.setattr(sparse_rows, "SMALL", np.inf)
+    assert_allclose(found, dre.standard_errors(dre.fit(*levels[0], 0.9)), rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        partial(dre.TrimmedProblem, nu=0.9),
+        partial(dre.TrimmedProblem, nu=0.9, divergence=dre.losses.Bounded(0.1, 10)),
+        partial(dre.ThresholdProblem, t0=1),
+        partial(dre.ThresholdProblem, t0=1, trimming=dre.losses.Soft(0.2)),
+        partial(dre.SymmetricProblem, t0=1),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:.*lacks the level")
+def test_many_rare_levels_have_no_maximiser_and_the_ray_shows_it(build, rng):
+    shares = 1 / np.arange(1, 301) ** 1.6
+    tables = [
+        pd.DataFrame({"g": pd.Categorical(rng.choice(300, 12_000, p=shares / shares.sum()))}) for _ in "pq"
+    ]
+    problem = build(*(table.assign(x=rng.normal(k, size=12_000)) for k, table in enumerate(tables)), **ROOM)
+    assert isinstance(problem.P, SparseRows)
+    with pytest.raises(dre.UnboundedError) as raised:
+        dre.solve(problem)
+    best = dre.solve(problem.replace(penalty=dre.L2(1e-3))).delta
+    assert problem.objective(best + raised.value.direction) > problem.objective(best)
+
+
+def test_a_direction_that_mixes_columns_is_found_among_many_levels(levels, rng):
+    """Neither x nor z separates the tables, but their sum does."""
+    X_p, X_q = (table.assign(x=rng.normal(size=len(table))) for table in levels[0])
+    X_p, X_q = (X.assign(z=sign * rng.random(len(X)) - X.x) for X, sign in [(X_p, 1), (X_q, -1)])
+    problem = dre.TrimmedProblem(X_p, X_q, 0.9, **ROOM)
+    with pytest.raises(dre.UnboundedError) as raised:
+        dre.solve(problem)
+    far = problem.objective(1e6 * raised.value.direction) / 1e6
+    assert far == pytest.approx(raised.value.slope, rel=1e-3)
+
+
+def test_a_ridge_on_over_a_thousand_levels_is_certified_beside_a_fill_value(rng):
+    X_p, X_q = (
+        pd.DataFrame({"x": rng.normal(mean, size=16_000), "g": pd.Categorical(np.arange(16_000) % 1001)})
+        for mean in (0.5, 0)
+    )
+    X_p.loc[:160, "x"] = X_q.loc[:160, "x"] = 1e36
+    assert dre.fit(X_p[:15_000], X_q, 0.99, dre.L2(1e-3), progress=False).certificate.ok
+
+
+@pytest.mark.usefixtures("always")
+def test_the_test_and_the_decay_of_a_sparse_table_are_those_of_the_dense_one(matrices):
+    kept_sparse = list(map(sparse.csr_array, matrices))
+    found, expected = (dre.two_sample_test(*tables) for tables in (kept_sparse, matrices))
+    assert found.statistic == pytest.approx(expected.statistic)
+    assert found.columns == pytest.approx(expected.columns)
+    found, expected = (dre.fit(*tables, 1, decay=True) for tables in (kept_sparse, matrices))
+    assert_allclose(found.problem.b, expected.problem.b)
+    assert_allclose(found.delta, expected.delta, atol=1e-7)
+
+
+@pytest.mark.parametrize("call", [lambda fit: dre.sensitivity(fit, "nu"), dre.coefficient_table])
+def test_work_that_needs_dense_matrices_is_refused_past_the_limit(call, levels):
+    solution = dre.fit(*levels[0], 1, max_feature_bytes=5e6)
+    with pytest.raises(dre.TooLargeError, match="raise max_feature_bytes"):
+        call(solution)

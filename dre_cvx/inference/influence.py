@@ -11,7 +11,7 @@ from typing import Any, cast
 import numpy as np
 from scipy import sparse
 
-from .._utils import Array, SparseRows, counted, inverse_root, joined, scatter, squared_lengths
+from .._utils import Array, counted, inverse_root, joined, scatter, squared_lengths
 from ..objective import Sample, Scores
 from ..penalties import Separable
 from ..results import Solution
@@ -104,7 +104,7 @@ class Influence:
             return factors
         scores, mass = self.sides[1 - sample], self.weights[1 - sample].sum()
         h, live = scores.curvatures, np.flatnonzero(scores.curvatures)
-        if self.sampling.is_plain and not (isinstance(rows, SparseRows) or self.R.kinks.any()):
+        if self.sampling.is_plain and not self.R.kinks.any():
             distances = squared_lengths(rows, scores.centre, self.root)[live]
             leverage = h[live] / scores.side.reference.counts[live] * (1 / h.sum() + mass * distances)
             factors[live] /= (1 - leverage.clip(max=_MOST_LEVERAGE)) ** 0.75  # between HC2 and HC3

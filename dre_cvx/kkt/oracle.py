@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._utils import Array
-from .._utils.sparse_rows import centred
+from .._utils import Array, SparseRows
 from ..conic import Witness
 from ..errors import TooLargeError
 from .arithmetic import Position, Scored, Statement, position
@@ -217,7 +216,7 @@ def _errors(bound: Bound, proof: Inequality, here: Position, behind: float) -> E
         counted, sizes = weights > 0, np.maximum(z, 1)
         light = np.flatnonzero(counted & (weights < min(_LIGHT, _LIGHT_SHARE / len(rows))))
         if len(light):
-            counted[light] = np.abs(centred(rows[light], point.mean) / here.stated.spread).max(axis=1) < _FAR
+            counted[light] = _spreads_out(rows[light], point.mean, here.stated.spread) < _FAR
         if len(light) and len(kept) and z is log_ratios[1]:
             # Where the samples lie far apart, a ratio of nearly 0 needs no more digits than the kept rows' have.
             sizes[light] = np.maximum(sizes[light], np.median(kept))
@@ -232,6 +231,13 @@ def _errors(bound: Bound, proof: Inequality, here: Position, behind: float) -> E
         ratios_fixed &= not (counted & bound.is_free(rows, point.mean)).any()
     delta_errors = bound.delta_errors(len(offset)) + (1 + _CARRIED) * np.abs(offset)
     return Errors(bound.gap + behind, delta_errors, float(worst), float(relative), carried, ratios_fixed)
+
+
+def _spreads_out(rows: Array, mean: Array, spread: Array) -> Array:
+    """At least how far each row is from the mean."""
+    if isinstance(rows, SparseRows):
+        return abs(rows / spread).max(axis=1) - np.abs(mean / spread).max()
+    return np.abs((rows - mean) / spread).max(axis=1)
 
 
 def _moves(bound: Bound, proof: Inequality) -> list[Array]:

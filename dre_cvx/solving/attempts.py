@@ -53,8 +53,9 @@ def certified(
             from_zero = _polished(program, replace(candidate, detail="from δ = 0"), 0 * program.spread)
             if solution := trial.judged(used, from_zero):
                 return solution
-            newtons = next(structured(program, Options(progress=False))).delta  # it shows a ray best
-            trial.raise_if_unbounded([newtons])
+            free = trial.judge.stated.l2 == 0  # a ray lies in these columns, and the others only hide it
+            without_ridge = program.with_rows(program.P * free, program.Q * free)
+            trial.raise_if_unbounded([next(structured(without_ridge, Options(progress=False))).delta])
         trial.raise_if_unbounded([solution.delta for solution in trial.rejected])
         return trial.give_up(used, limited)
 

@@ -91,3 +91,12 @@ def test_the_awkward_corpus(kind, grouped):
         problem = awkward_relative(index, kind, grouped)
         claims = [outcome(problem, method) for method in (METHODS[:1] if index % 13 else METHODS)]
         assert all(claim is not None and not wrong(problem, claim, claims) for claim in claims), index
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("method", METHODS)
+def test_every_method_finds_a_ray_that_large_ridge_coefficients_hide(method):
+    problem = awkward_relative(311, "two-sided")
+    error = outcome(problem, method)
+    assert isinstance(error, dre.UnboundedError)
+    assert problem.objective(1e6 * error.direction) / 1e6 == pytest.approx(error.slope, rel=1e-2)

@@ -8,21 +8,32 @@ from scipy import sparse
 from scipy.optimize import linprog
 
 import dre_cvx as dre
+from dre_cvx._utils import parallel
 from dre_cvx.methods import zero
-from dre_cvx.methods.structured import newton
-from dre_cvx.methods.structured.hinge_qp import HingeQP
+from dre_cvx.methods.structured import hinge_qp, newton
 from tests.methods.corpus import SIZE, awkward_problem, outcome, wrong
 
 
+@pytest.mark.parametrize("large", [0, np.inf])
 @pytest.mark.parametrize("seed", range(5))
-def test_the_hinge_qp_against_cvxpy(seed):
+def test_the_hinge_qp_against_cvxpy(seed, large, monkeypatch):
+    monkeypatch.setattr(hinge_qp, "_LARGE_SYSTEM", large)
     rng = np.random.default_rng(seed)
     root, c, A, offset, cap = (rng.normal(size=shape) for shape in [(8, 5), 5, (40, 5), 40, 40])
     A[20:], offset[20:] = A[:20], offset[:20]  # dependent rows
     x = cp.Variable(5)
     value = c @ x - cp.sum_squares(root @ x) / 2 - np.abs(cap) @ cp.neg(A @ x + offset)
     cp.Problem(cp.Maximize(value)).solve(solver="CLARABEL")
-    assert_allclose(HingeQP(root.T @ root, c, A, offset, np.abs(cap)).solve().x, x.value, atol=1e-6)
+    assert_allclose(hinge_qp.HingeQP(root.T @ root, c, A, offset, np.abs(cap)).solve().x, x.value, atol=1e-6)
+
+
+@pytest.mark.parametrize("progress", [True, False])
+def test_slow_steps_show_one_bar_however_small_the_data(progress, rng, monkeypatch, capsys):
+    monkeypatch.setattr(parallel, "_PATIENCE", 0)
+    dre.fit(*rng.normal([[[1]], [[0]]], size=(2, 500, 2)), 0.9, progress=progress)
+    shown = capsys.readouterr().err
+    assert shown.count("Newton steps: 1it") == progress
+    assert shown.endswith("\r") == progress  # it is cleared
 
 
 @pytest.mark.parametrize("nu", [0.5, 0.83, 1])
