@@ -281,3 +281,45 @@ def test_work_that_needs_dense_matrices_is_refused_past_the_limit(call, levels):
     solution = dre.fit(*levels[0], 1, max_feature_bytes=5e6)
     with pytest.raises(dre.TooLargeError, match="raise max_feature_bytes"):
         call(solution)
+
+
+def test_a_fixed_threshold_holds_a_level_that_only_its_tied_rows_have(rng):
+    """Its coefficient rises until its ratio meets the threshold, and then only a faint penalty pulls it back."""
+    P, Q = (np.eye(200)[rng.integers(1, 200, 6000)] for _ in "pq")
+    P[:600], level = np.eye(200)[0], np.eye(200)[0]
+    problem = dre.ThresholdProblem(sparse.csr_array(P), sparse.csr_array(Q), 1.0, dre.L1(0.02))
+    solution = dre.solve(problem)
+    assert_allclose(solution.delta, level, atol=1e-9)
+    assert solution.certificate.delta_error.max() < 1e-3
+    faint = problem.replace(penalty=dre.L1(0.02, factors={"x0": 5e-8}))
+    weights = np.where(P[:, 0], 1e-9 / 600, 1 / 6000)
+    assert not dre.certify(faint, 20 * level, weights).ok
+
+
+@pytest.mark.usefixtures("always")
+def test_a_wide_elastic_net_under_a_fixed_threshold_gives_the_dense_answer(rng):
+    matrices = [rng.exponential(scale, (25, 400)) * (rng.random((25, 400)) < 0.06) for scale in (1.3, 1)]
+    found, expected = (
+        dre.solve(dre.ThresholdProblem(*X, 1, dre.ElasticNet(0.002, 0.02)), "structured")
+        for X in (map(sparse.csr_array, matrices), matrices)
+    )
+    assert len(found.attempts) == 1
+    assert_allclose(found.delta, expected.delta, atol=1e-6)
+
+
+@pytest.mark.parametrize("kind", [np.asarray, sparse.csr_array])
+@pytest.mark.usefixtures("always")
+def test_levels_of_one_ratio_near_a_fixed_threshold_have_finite_errors(kind):
+    """Their scores differ by rounding, which is no slope. Trimming can only narrow the log odds ratio's error."""
+    counts = np.array([[90, 60, 30, 30, 40], [60, 40, 20, 120, 100]])
+    P, Q = (kind(np.eye(50)[np.repeat([0, 1, 2, 3, 49], each)][:, :49]) for each in counts)
+    errors = dre.standard_errors(dre.solve(dre.ThresholdProblem(P, Q, 1.0)))[:3]
+    untrimmed = np.sqrt((1 / counts[:, :3] + 1 / counts[:, 4:]).sum(axis=0))
+    assert ((untrimmed / 2 < errors) & (errors < 1.05 * untrimmed)).all()
+
+
+def test_the_column_of_a_ray_is_named_behind_many_constant_ones(rng):
+    P, Q = (np.c_[np.zeros((300, 60)), rng.normal(size=(300, 3)), rng.random(300) < k] for k in (0, 0.1))
+    with pytest.raises(dre.UnboundedError) as raised:
+        dre.fit(P, Q, 0.95)
+    assert_array_equal(raised.value.direction, -np.eye(64)[-1])

@@ -157,14 +157,15 @@ def product(X: Any, v: Array) -> Array:
     return X[:, v != 0].dot(v[v != 0])
 
 
-def gram(X: Any, weights: Array) -> Array:
+def gram_of(X: Any, weights: Array) -> Array:
     """Σ w_i x_i x_iᵀ, with w ≥ 0. Any full rows of a sparse matrix are left to BLAS."""
     roots = X * np.sqrt(weights)[:, None]
     if not isinstance(roots, SparseRows):
         return roots.T @ roots
     is_full = np.diff(roots.csr.indptr) > _DENSITY * X.shape[1]
     full, rest = roots.csr[is_full].toarray(), roots.csr[~is_full]
-    return dgemm(1, full.T, full, 1, (rest.T @ rest).toarray(order="F"), overwrite_c=True).T
+    total = (rest.T @ rest).toarray(order="F")
+    return (dgemm(1, full.T, full, 1, total, overwrite_c=True) if len(full) else total).T
 
 
 def centred(X: Any, centre: Array) -> Any:

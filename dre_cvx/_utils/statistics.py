@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from .checks import Array, Indices
-from .sparse_rows import SparseRows, gram
+from .sparse_rows import SparseRows, gram_of
 
 _ROUNDING = 1e-12  # taken off a share, so that rounding in ν·n cannot reach into the next row
 _TOP = 11
@@ -73,7 +73,7 @@ def scatter(rows: Array, weights: Array, centre: Array, columns: Indices | None 
     centre = centre[pick]
     if isinstance(rows, SparseRows):  # centred afterwards
         pair = np.array([(weights @ rows)[pick] - weights.sum() * centre / 2, centre])
-        return gram(rows[:, pick], weights) - pair.T @ pair[::-1]
+        return gram_of(rows[:, pick], weights) - pair.T @ pair[::-1]
     total, step = np.zeros((len(centre), len(centre))), max(512, _IN_CACHE // max(len(centre), 1))
     for start in range(0, len(rows), step):
         piece = rows[start : start + step, pick] - centre

@@ -80,8 +80,8 @@ class Influence:
             return _PINNED * side.masses * tied / (side.masses @ tied)
         sd = np.sqrt(np.cov(scores.own[w > 0], aweights=w[w > 0], ddof=0))
         nearest = np.sort(distances[counts > 0])[: _LEAST_NEIGHBOURS + 1]
-        reach = max(_BANDWIDTH * sd * counts.sum() ** -0.2, nearest[-1], _TIED)
-        return side.masses * (distances <= reach) / (2 * reach)
+        reach = max(_BANDWIDTH * sd * counts.sum() ** -0.2, nearest[-1], 3 * _TIED)
+        return side.masses * (distances < reach - _TIED) / (2 * reach)  # a level on the edge is no density
 
     def _side(self, k: int, scores: Scores) -> tuple[Array, list[Moves]]:
         """The threshold's part of a side's H; and the ψ of its own rows and of its reference's."""
@@ -178,7 +178,7 @@ def _at_threshold(scores: Scores, densities: Array) -> tuple[Array, Array]:
     margins[(np.abs(margins) <= _TIED) | (not scores.side.is_kinked)] = 0
     mean, middle = w @ rows / w.sum(), w @ margins / w.sum()
     spread = w @ (margins - middle) ** 2
-    slope = w * (margins - middle) @ rows / spread if np.ptp(margins) else 0 * mean
+    slope = w * (margins - middle) @ rows / spread if np.ptp(margins) > _TIED else 0 * mean
     return mean - middle * slope, scatter(rows, w, mean) - spread * np.outer(slope, slope)
 
 

@@ -52,7 +52,7 @@ class Bound:
         if self.null is None or not self.null.free.any():
             return np.zeros(len(rows), dtype=bool)
         # A null direction is found about a reference row, and the sparse ones' mean has no part along it.
-        return abs(self.null.parts(centred(rows, centre))).sum(axis=1) > 0
+        return abs(self.null.parts(centred(rows, centre))).sum(axis=1) != 0
 
 
 class Inequality:
@@ -64,8 +64,7 @@ class Inequality:
     def __init__(self, at: Position, weights: list[Array], quick: bool) -> None:
         self.at, self.quick, gradient = at, quick, at.gradient(weights)
         self.penalty = penalty = _PenaltyTerms(at, gradient, quick)
-        joint = ~penalty.lone[: len(gradient)]
-        self.sides = [_SideTerms(at, *pair, quick, joint) for pair in zip(at.points, weights, strict=True)]
+        self.sides = [_SideTerms(at, *pair, quick) for pair in zip(at.points, weights, strict=True)]
         self.g: Any = sum(side.g for side in self.sides) + penalty.g
         self.r = penalty.padded(gradient) - penalty.subgradient
         self.rounding = penalty.padded(sum(side.rounding for side in self.sides))
@@ -130,8 +129,7 @@ class Inequality:
 class _SideTerms:
     """What one side adds to g, to the rounding in r, and to Φ."""
 
-    def __init__(self, at: Position, point: Scored, weights: Array, quick: bool, joint: Mask) -> None:
-        """The `joint` columns are those that are not lone."""
+    def __init__(self, at: Position, point: Scored, weights: Array, quick: bool) -> None:
         side, delta, reference = point.side, at.delta, point.side.reference.rows
         self.point, self.weights, self.mass = point, weights, float(weights.sum())
         self.is_sparse, self.by_columns = at.stated.is_sparse, quick or at.stated.is_sparse
@@ -165,7 +163,7 @@ class _SideTerms:
         # Φ may leave out any rows. Sparse ones are needed for their rare columns.
         may_thin = quick and not self.is_sparse
         enough = max(20 * np.count_nonzero(delta), len(point.u) // 32) if may_thin else np.inf
-        self.tied = self.tied[_thinned(len(self.tied), 4 * joint.sum() if self.is_sparse else enough)]
+        self.tied = self.tied[_thinned(len(self.tied), enough)]
         self.used = _thinned(len(point.u), enough) if self.mass else slice(0)
         self.own = _thinned(len(weights), enough) if self.mass and side.trimming else slice(0)
 
@@ -192,17 +190,28 @@ class _SideTerms:
         if side.trimming and side.trimming.stops:
             rows = rows[(self.weights > 0)[self.own] & (self.weights < side.masses)[self.own]]
         if len(rows):
-            yield rows - (rows[0] if side.nu or self.is_sparse else point.mean)
+            yield self._from_threshold(rows, 0)
 
     def springs(self, stiffness: float) -> Array:
         """A tied row whose weight has room both ways loses that room times its distance from the threshold."""
-        side, tied, centre = self.point.side, self.tied, self.point.mean
+        side, tied = self.point.side, self.tied
+        if not len(tied):
+            return np.zeros((0, side.rows.shape[1]))
         room = np.minimum(self.weights[tied], side.masses[tied] - self.weights[tied])
-        if len(tied) and (side.nu or self.is_sparse):  # a share's threshold moves, and the mean has no zeros
-            centre = side.rows[tied[room.argmax()]]
+        rows = self._from_threshold(rows_of(side.rows, tied), room.argmax())
+        if side.nu or self.is_sparse:  # each difference spends some of the roomiest row's kink
             room = room / np.linalg.norm(room / room.max())
-        most = (1 + len(tied)) ** -0.5 if self.is_sparse else _STIFFEST  # a Gram matrix has half the digits
-        return (rows_of(side.rows, tied) - centre) * np.minimum(stiffness * room, most)[:, None]
+        if len(rows) > len(tied):  # and that row itself spends it again
+            room = np.append(room, room.max()) / np.sqrt(2)
+        most = len(rows) ** -0.5 if self.is_sparse else _STIFFEST  # a Gram matrix has half the digits
+        return rows * np.minimum(stiffness * room, most)[:, None]
+
+    def _from_threshold(self, rows: Array, k: Any) -> Array:
+        """A share's threshold moves, so only differences from row k are held. A fixed one holds that row too."""
+        if not (self.point.side.nu or self.is_sparse):  # the same span, which would fill in sparse rows
+            return rows - self.point.mean
+        held = [] if self.point.side.nu else [(rows[k] - self.point.mean)[None]]
+        return joined([rows - rows[k], *held], axis=0)
 
     def pull_of_rounding(self, shape: Ellipsoid) -> float:
         """Rounding in the scores moves u, and with it r. This bounds m Σ u_j error_j |y_j| over the ellipsoid."""

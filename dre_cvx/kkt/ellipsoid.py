@@ -9,6 +9,7 @@ from scipy.linalg import block_diag
 from scipy.linalg.lapack import dpotrf, dpotrs, dpstrf, dtrtri
 
 from .._utils import Array, Indices, Mask, SparseRows, as_csr, joined
+from .._utils.sparse_rows import gram_of
 from .arithmetic import EPSILON, chunks
 
 _TRUSTED = 1e-10  # the least eigenvalue, over the largest, that a Gram matrix gets right to a few digits
@@ -73,7 +74,7 @@ def ellipsoid(rows: Array, diagonal: Array, lone: Mask, basis: Array | None) -> 
     if isinstance(rows, SparseRows):  # its basis is some of the columns
         seen = np.ones(len(own), dtype=bool) if basis is None else basis.any(axis=1)
         columns = columns[seen]
-        axes = _by_gram(rows.csr[:, columns], own[seen])
+        axes = _by_gram(gram_of(SparseRows(rows.csr[:, columns], np.inf), np.ones(len(rows))).T, own[seen])
     else:
         joint = np.vstack([rows[:, ~lone] if lone.any() else rows, np.diag(own)[own > 0]])
         if basis is not None and lone.any():
@@ -101,9 +102,8 @@ def _with_span(rows: Array, joint: Array, widths: Array, lone: Mask, basis: Arra
     return Ellipsoid(_WIDER * axes, np.arange(len(lone)), widths, spanned)
 
 
-def _by_gram(rows: Any, diagonal: Array) -> Array | None:
+def _by_gram(gram: Array, diagonal: Array) -> Array | None:
     """Axes for sparse rows, from a Cholesky factor; None unless that is sure to have some correct digits."""
-    gram = (rows.T @ rows).toarray(order="F")
     if not len(gram):
         return gram
     gram[np.diag_indices_from(gram)] += diagonal**2
@@ -204,8 +204,7 @@ def _by_svd(rows: Array, scale: Array, generic: Array) -> tuple[Array, Array, Ar
 
 def _by_pivots(rows: Any, scale: Array, generic: Array) -> tuple[Array, Array, Array]:
     """The same from a pivoted Cholesky factor, which keeps sparse rows sparse. The axes are some of the columns."""
-    scaled = as_csr(rows / scale)
-    gram = (scaled.T @ scaled).toarray()
+    scaled, gram = as_csr(rows / scale), gram_of(rows / scale, np.ones(len(rows)))
     lengths = np.sqrt(gram.diagonal())
     factor, order, rank, _ = dpstrf(gram / np.outer(lengths, lengths), tol=_TRUSTED)
     seen, probes = order[:rank] - 1, generic / lengths[:, None]

@@ -163,7 +163,10 @@ def _loss_must_fall(stated: Statement, v: Array, delta: Array, weights: list[Arr
         faces.append(replace(side, reference=face))
         improves.append(not level.all())
     whole, part = position(stated, delta, 0.0), position(replace(stated, sides=faces), delta, 0.0).centred()
-    firm = [w * (w > _NOISE * side.masses) for w, side in zip(weights, faces, strict=True)]  # any will do
+    # Under the hinge any weights will do, and one that is only noise would hold nothing.
+    firm = [
+        w if side.trimming else w * (w > _NOISE * side.masses) for w, side in zip(weights, faces, strict=True)
+    ]
     inequality = Inequality(part, firm, quick=False)
     inequality.g += abs(part.value - whole.value) + whole.doubt
     if (bound := inequality.bound()) is None:
@@ -209,7 +212,7 @@ def _guesses(stated: Statement, hints: Sequence[Array], prices: Array) -> Iterat
     if stated.sides[0].nu is None:  # its proof needs a bound on what the ray leaves, so take them all
         yield 1.0 * up - down
     for sign, columns in ((1, up), (-1, down)):
-        for k in np.flatnonzero(columns)[:_MOST_COLUMNS]:
+        for k in sorted(np.flatnonzero(columns), key=(up & down).item)[:_MOST_COLUMNS]:  # constant ones last
             yield sign * np.eye(1, len(prices), int(k))[0]
     for hint in hints:
         size = np.abs(hint * stated.spread)
@@ -233,7 +236,7 @@ def _far_slopes(stated: Statement, sign: int) -> Array:
 
 def _off_the_face(stated: Statement, delta: Array) -> Array:
     """Near a supremum, the rows that still have weight lie on a face. This is the part of δ that does not move them."""
-    used, parts = np.flatnonzero(delta), []
+    used, parts = np.flatnonzero(delta), [np.zeros((0, np.count_nonzero(delta)))]
     for point in (score(side, delta) for side in stated.sides):
         side = point.side
         heavy = side.reference.rows[point.u > _NOISE * side.reference.masses]

@@ -15,7 +15,7 @@ import numpy as np
 from scipy.linalg.lapack import dgesv, dpotrf, dpotrs
 
 from ..._utils import Array, Mask
-from ..._utils.sparse_rows import gram
+from ..._utils.sparse_rows import gram_of
 
 _MOST_ITERATIONS = 80
 _EXACT = 1e-12  # relative to x: a margin or an imbalance that is rounding
@@ -176,7 +176,7 @@ class HingeQP:
     def _factor(self, rows: Array, springs: Array) -> Array:
         """Cholesky of H with springs on some rows, and just enough added to the diagonal for it to succeed."""
         for jitter in _JITTERS:
-            matrix = gram(rows, springs)
+            matrix = gram_of(rows, springs)
             matrix += self.H
             matrix.flat[:: len(matrix) + 1] += jitter * (matrix.diagonal() + _EXACT) + _LEAST_PIVOT
             factor, failed = dpotrf(matrix.T, overwrite_a=True, clean=False)

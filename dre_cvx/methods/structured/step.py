@@ -164,7 +164,7 @@ class StepModel:
         self.means = [groups.means[:, columns] for _, groups in self.grouped]
         self.centres, self.moving = [], []
         for k, (scores, _) in enumerate(self.grouped):
-            is_sparse = isinstance(self.means[k], SparseRows)
+            is_sparse = isinstance(self.means[k], SparseRows) and not self.is_wide
             self.centres.append(scores.mean[columns] * (not is_sparse))
             self.moving += [k] * (is_sparse or scores.side.t0 is None)
 
