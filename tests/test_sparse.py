@@ -112,7 +112,8 @@ def test_the_oracle_is_not_fooled(monkeypatch):
         )
 
     monkeypatch.setattr(Problem, "_complete", sparsely)
-    events = [event for index in range(150) for event in trial(index, offer=index % 4 == 0)[1]]
+    cases = [*range(150), 1930, 3070]  # the last two hold 1e300, whose square overflows
+    events = [event for index in cases for event in trial(index, offer=index % 4 == 0)[1]]
     assert not set(events) & set(FAULTS)
     assert events.count("undecided") <= 3
 

@@ -18,7 +18,7 @@ _RESOLVED = 1e13  # the largest condition number at which the rows themselves st
 _COLLINEAR = 1e-12  # a singular value, over the largest, that is rounding in the data
 _OFF_NULL = 1e-10  # a row's cosine with a null direction that is more than rounding
 _SAME = 1e-13  # relative: computed features, such as splines, that differ by rounding alone
-_PROBES = 3
+_PROBES, _SQUARABLE = 3, 140  # directions; and decades from 1, for a Gram matrix to stay in range
 _TINY = float(np.finfo(float).tiny)
 
 
@@ -177,8 +177,10 @@ def null_space(rows: Array, held: Mask, lone: Mask, scale: Array) -> NullSpace |
     if not columns.any():
         return NullSpace(basis, blank, probes, scale)
     generic = np.random.default_rng(0).normal(size=(columns.sum(), _PROBES))
-    span = _by_pivots if is_sparse else _by_svd
-    axes, probes[columns], scale[columns] = span(rows[:, np.flatnonzero(columns)], scale[columns], generic)
+    span, part = _by_pivots if is_sparse else _by_svd, rows[:, np.flatnonzero(columns)]
+    if is_sparse and not (np.abs(np.log10(abs(part / scale[columns]).max(axis=0))) < _SQUARABLE).all():
+        return None
+    axes, probes[columns], scale[columns] = span(part, scale[columns], generic)
     seen = np.zeros((len(basis), axes.shape[1]))
     seen[columns[~lone]] = axes
     null = NullSpace(np.hstack([basis, seen / scale[~lone, None]]), blank, probes, scale)
