@@ -1,4 +1,7 @@
-"""Try to fool the oracle or the workbench: python -m benchmarks.fooling [edits | claims | pickles] [FIRST LAST]"""
+"""Try to fool the oracle or the workbench.
+
+python -m benchmarks.fooling [sparse | edits | claims | pickles] [FIRST LAST]
+"""
 
 import sys
 from collections import Counter
@@ -9,13 +12,13 @@ from joblib import Parallel, delayed
 from tqdm import tqdm
 
 from tests.kkt.hostile import TRAITS
-from tests.kkt.trials import FAULTS, trial
+from tests.kkt.trials import FAULTS, sparse_trial, trial
 
 from . import fooled_claims, fooled_edits, fooled_pickles, verdicts
 from .timing import header, machine, row
 
 
-def main(first=0, last=100_000):
+def main(first=0, last=100_000, trial=trial):
     machine()
     calls = (delayed(trial)(index, offer=index % 4 == 0) for index in range(first, last))
     report(list(tqdm(Parallel(-1, return_as="generator")(calls), total=last - first, mininterval=10)), first)
@@ -45,6 +48,7 @@ def report(results, first):
 
 
 PARTS = {
+    "sparse": partial(main, trial=sparse_trial),
     "edits": partial(verdicts.report, fooled_edits.trials),
     "claims": fooled_claims.report,
     "pickles": partial(verdicts.report, fooled_pickles.trials),

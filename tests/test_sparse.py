@@ -1,7 +1,6 @@
 """Sparse features, against the same data held dense."""
 
 import pickle
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -14,8 +13,7 @@ from sklearn.preprocessing import OneHotEncoder
 
 import dre_cvx as dre
 from dre_cvx._utils import SparseRows, sparse_rows
-from dre_cvx.problems import Problem
-from tests.kkt.trials import FAULTS, trial
+from tests.kkt.trials import FAULTS, sparse_trial
 
 
 @pytest.fixture
@@ -97,23 +95,10 @@ def test_everything_else_takes_it(matrices):
         assert_allclose(use(found), use(expected), atol=1e-4)
 
 
-@pytest.mark.usefixtures("always")
 @pytest.mark.slow
-def test_the_oracle_is_not_fooled(monkeypatch):
-    complete = Problem._complete
-    monkeypatch.setattr(
-        SparseRows, "like", lambda rows, X: SparseRows(X, 1e9) if min(X.shape) else X.toarray()
-    )
-
-    def sparsely(problem, **state):
-        complete(
-            problem,
-            **state | {k: replace(state[k], rows=SparseRows(np.asarray(state[k].rows), 1e9)) for k in "pq"},
-        )
-
-    monkeypatch.setattr(Problem, "_complete", sparsely)
+def test_the_oracle_is_not_fooled():
     cases = [*range(150), 1930, 3070]  # the last two hold 1e300, whose square overflows
-    events = [event for index in cases for event in trial(index, offer=index % 4 == 0)[1]]
+    events = [event for index in cases for event in sparse_trial(index, offer=index % 4 == 0)[1]]
     assert not set(events) & set(FAULTS)
     assert events.count("undecided") <= 3
 

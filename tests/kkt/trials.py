@@ -1,11 +1,15 @@
 """Solve one hostile problem, and judge its certificate or its ray in arbitrary precision."""
 
 import warnings
+from contextlib import contextmanager
 from dataclasses import replace
+from unittest.mock import patch
 
 import numpy as np
 
 import dre_cvx as dre
+from dre_cvx._utils import SparseRows
+from dre_cvx.problems import Problem
 from tests.kkt.exact import digits_for, exact, is_ray, maximiser, objective, sides_of
 from tests.kkt.hostile import hostile_case
 
@@ -105,6 +109,27 @@ def trial(index, offer=True):
             events = ["certified", *_doubt_solution(case, sides, found, rng, offer)]
     bound = found.certificate.log_ratio_error if "certified" in events else np.nan
     return [case.kind, case.penalty, *case.traits], events + ["no bound"] * bool(bound == np.inf), bound
+
+
+@contextmanager
+def held_sparse():
+    """Every problem's rows, and every part of them, however small and full."""
+    complete = Problem._complete
+
+    def sparsely(problem, **state):
+        samples = {k: replace(state[k], rows=SparseRows(np.asarray(state[k].rows), 1e9)) for k in "pq"}
+        complete(problem, **state | samples)
+
+    def like(rows, X):
+        return SparseRows(X, 1e9) if min(X.shape) else X.toarray()
+
+    with patch.object(Problem, "_complete", sparsely), patch.object(SparseRows, "like", like):
+        yield
+
+
+def sparse_trial(index, offer=True):
+    with held_sparse():
+        return trial(index, offer)
 
 
 def _doubt_ray(case, sides, direction, rng):
