@@ -97,7 +97,7 @@ def test_everything_else_takes_it(matrices):
 
 @pytest.mark.slow
 def test_the_oracle_is_not_fooled():
-    cases = [*range(150), 1930, 3070]  # the last two hold 1e300, whose square overflows
+    cases = [*range(150), 1930, 3070, 104231]  # in the last three, a sentinel would swamp a Gram matrix
     events = [event for index in cases for event in sparse_trial(index, offer=index % 4 == 0)[1]]
     assert not set(events) & set(FAULTS)
     assert events.count("undecided") <= 3

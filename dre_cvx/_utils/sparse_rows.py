@@ -66,8 +66,8 @@ class SparseRows(Stored, NDArrayOperatorsMixin):
             return np.asarray(self)[key]
         if isinstance(columns, slice) and columns == slice(None):
             return self.like(self.csr[rows])
-        every_row = isinstance(rows, slice) and rows == slice(None)
-        return self.like(self._csc[:, columns] if every_row else self.csr[key])
+        is_narrow = isinstance(rows, slice) and rows == slice(None) and np.size(columns) < self.shape[1]
+        return self.like(self._csc[:, columns] if is_narrow else self.csr[key])
 
     def like(self, matrix: Any) -> Any:
         """A SciPy matrix as one of these, or as an ndarray if it is small or full."""

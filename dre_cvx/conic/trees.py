@@ -15,9 +15,7 @@ def elementwise(function: Callable[[Any], Any], points: Array) -> tuple[Array, A
     x = cp.Variable(points.size)
     x.value, expression = np.nan_to_num(points.ravel()), function(x)
     if getattr(expression, "shape", None) != x.shape or len(expression.variables()) != 1:
-        raise ValueError(
-            f"{function.__qualname__} has to give a cvxpy expression of each entry, and of nothing else."
-        )
+        raise ValueError(f"{function.__qualname__} has to give a cvxpy expression of each entry alone.")
     values = expression.value
     in_domain = (each.residual + 0 * x.value == 0 for each in expression.domain)
     inside = np.all([np.isfinite(values), *in_domain], axis=0)

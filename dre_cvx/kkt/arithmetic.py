@@ -75,6 +75,7 @@ class Statement:
     shifted: Mask  # the columns from which an origin was taken, which may have rounded a far row
     names: tuple[str, ...]
     unknown: str | None  # what the oracle does not know of this problem's mathematics
+    is_collinear: bool  # for sure, as a category's free levels are; no quick bound is then worth a try
 
     @property
     def is_sparse(self) -> bool:
@@ -97,7 +98,7 @@ class Statement:
 
 
 def statement_of(problem: Any) -> Statement:
-    """It reads the fields of a problem's `program`, its `origin` and its names. No method has a say in the verdict."""
+    """It reads the fields of a problem's `program`, its `origin` and `design`. No method has a say in the verdict."""
     program: Program = problem.program
     p, q = _live(program.p), _live(program.q)
     normaliser, trimming = curve_of(program.divergence, +1), curve_of(program.trimming, -1)
@@ -113,8 +114,9 @@ def statement_of(problem: Any) -> Statement:
             unknown = f"the objective, as {kind.__name__} redefines {name}; change its rules or penalty"
     if custom is not None and form is None:
         unknown = f"the custom terms, whose conic form has over {MOST_VARIABLES} variables"
-    shifted, names = problem.origin != 0, problem.feature_names
-    return Statement(sides, masses, R.l1, R.l2, R.blocks, form, program.spread, shifted, names, unknown)
+    is_collinear = form is None and any(not (R.l1 + R.l2)[own].any() for own in problem.design.categories)
+    of_columns = program.spread, problem.origin != 0, problem.feature_names
+    return Statement(sides, masses, R.l1, R.l2, R.blocks, form, *of_columns, unknown, is_collinear)
 
 
 def _live(sample: Sample) -> Sample:

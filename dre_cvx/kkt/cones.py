@@ -53,9 +53,8 @@ def conic_subgradient(form: ConicForm, x: Array, y: Array, spread: Array) -> Con
         kinks.append(holding(cone, prices, inside) @ form.A[rows])
     sizes = abs(form.P) @ np.abs(x) + np.abs(form.c) + abs(form.A.T) @ np.abs(y)
     value, slope = float(x @ form.P @ x / 2 + form.c @ x), form.P @ x + form.c + form.A.T @ y
-    return ConicSubgradient(
-        value, slope, sizes, gap + cost, _root(form.P / 2), np.vstack(kinks), violation, cost, is_curved
-    )
+    holding_rows = _root(form.P / 2), np.vstack(kinks)
+    return ConicSubgradient(value, slope, sizes, gap + cost, *holding_rows, violation, cost, is_curved)
 
 
 def _root(P: Array) -> Array:

@@ -2,13 +2,12 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from scipy.linalg import block_diag
 from scipy.linalg.lapack import dpotrf, dpotrs, dpstrf, dtrtri
 
-from .._utils import Array, Indices, Mask, SparseRows, as_csr, joined
+from .._utils import Array, Indices, Mask, SparseRows, joined
 from .._utils.sparse_rows import gram_of
 from .arithmetic import EPSILON, chunks
 
@@ -18,7 +17,7 @@ _RESOLVED = 1e13  # the largest condition number at which the rows themselves st
 _COLLINEAR = 1e-12  # a singular value, over the largest, that is rounding in the data
 _OFF_NULL = 1e-10  # a row's cosine with a null direction that is more than rounding
 _SAME = 1e-13  # relative: computed features, such as splines, that differ by rounding alone
-_PROBES, _SQUARABLE = 3, 140  # directions; and decades from 1, for a Gram matrix to stay in range
+_PROBES = 3
 _TINY = float(np.finfo(float).tiny)
 
 
@@ -168,7 +167,7 @@ class NullSpace:
 def null_space(rows: Array, held: Mask, lone: Mask, scale: Array) -> NullSpace | None:
     """The null space within the columns that are not `held`; None if sparse rows leave it in doubt.
 
-    The `lone` columns are among those held, and have no place in the basis.
+    The `lone` columns are among those held, and have no place in the basis. No row's size has a say.
     """
     is_sparse, scale = isinstance(rows, SparseRows), scale.copy()
     blank = ~held & (abs(rows).sum(axis=0) == 0)
@@ -177,42 +176,44 @@ def null_space(rows: Array, held: Mask, lone: Mask, scale: Array) -> NullSpace |
     if not columns.any():
         return NullSpace(basis, blank, probes, scale)
     generic = np.random.default_rng(0).normal(size=(columns.sum(), _PROBES))
-    span, part = _by_pivots if is_sparse else _by_svd, rows[:, np.flatnonzero(columns)]
-    if is_sparse and not (np.abs(np.log10(abs(part / scale[columns]).max(axis=0))) < _SQUARABLE).all():
-        return None
-    axes, probes[columns], scale[columns] = span(part, scale[columns], generic)
+    balanced, scale[columns] = _balanced(rows[:, np.flatnonzero(columns)], scale[columns])
+    axes, probes[columns] = (_by_pivots if is_sparse else _by_svd)(balanced, generic)
     seen = np.zeros((len(basis), axes.shape[1]))
     seen[columns[~lone]] = axes
     null = NullSpace(np.hstack([basis, seen / scale[~lone, None]]), blank, probes, scale)
     return None if is_sparse and null.free.any() and abs(null.parts(rows)).sum() else null
 
 
-def _by_svd(rows: Array, scale: Array, generic: Array) -> tuple[Array, Array, Array]:
-    """Axes that the rows see, the `generic` directions made null, and their scale. No row's size has a say."""
-    rows = rows[rows.any(axis=1)]
-    balanced = rows / np.abs(rows).max(axis=1, keepdims=True) / scale
+def _balanced(rows: Array, scale: Array) -> tuple[Array, Array]:
+    """With 1 for the largest entry of each column, and about that in each row; and the columns' new scale."""
+    tops = np.abs(rows).max(axis=1)
+    balanced = rows / np.where(tops > 0, tops, 1)[:, None] / scale
     for _ in range(2):
-        balanced /= np.abs(balanced).max(axis=1, keepdims=True)
+        balanced /= np.maximum(np.abs(balanced).max(axis=1), _TINY)[:, None]
         sizes = np.maximum(np.abs(balanced).max(axis=0), _TINY)
         balanced, scale = balanced / sizes, scale * sizes
-    _, singular, axes = np.linalg.svd(np.linalg.qr(balanced, mode="r"), full_matrices=False)
+    return balanced, scale
+
+
+def _by_svd(rows: Array, generic: Array) -> tuple[Array, Array]:
+    """Axes that the rows see, and the `generic` directions made null."""
+    _, singular, axes = np.linalg.svd(np.linalg.qr(rows, mode="r"), full_matrices=False)
     axes = axes[singular > _COLLINEAR * singular[0]]
-    if len(axes) == len(scale):
-        return np.eye(len(axes)), 0 * generic, scale
+    if len(axes) == len(generic):
+        return np.eye(len(axes)), 0 * generic
     for _ in range(2):  # the second projection removes the first one's rounding
         generic -= axes.T @ (axes @ generic)
-    return axes.T, generic * (np.abs(generic).max(axis=1, keepdims=True) > _COLLINEAR), scale
+    return axes.T, generic * (np.abs(generic).max(axis=1, keepdims=True) > _COLLINEAR)
 
 
-def _by_pivots(rows: Any, scale: Array, generic: Array) -> tuple[Array, Array, Array]:
+def _by_pivots(rows: Array, probes: Array) -> tuple[Array, Array]:
     """The same from a pivoted Cholesky factor, which keeps sparse rows sparse. The axes are some of the columns."""
-    scaled, gram = as_csr(rows / scale), gram_of(rows / scale, np.ones(len(rows)))
-    lengths = np.sqrt(gram.diagonal())
+    gram = gram_of(rows, np.ones(len(rows)))
+    lengths = np.sqrt(gram.diagonal().clip(1))
     factor, order, rank, _ = dpstrf(gram / np.outer(lengths, lengths), tol=_TRUSTED)
-    seen, probes = order[:rank] - 1, generic / lengths[:, None]
-    probes[seen] = 0
+    probes[seen := order[:rank] - 1] = 0
     for _ in range(2):
-        misses = (scaled.T @ (scaled @ probes))[seen] / lengths[seen, None]
+        misses = ((rows @ probes).T @ rows).T[seen] / lengths[seen, None]
         probes[seen] -= dpotrs(factor[:rank, :rank], misses)[0] / lengths[seen, None]
     sizes = np.abs(probes).max(axis=1, keepdims=True)
-    return np.eye(len(scale))[:, seen], probes * (sizes > _COLLINEAR * sizes.max()), scale
+    return np.eye(len(probes))[:, seen], probes * (sizes > _COLLINEAR * sizes.max())

@@ -190,7 +190,7 @@ def _prove(here: Position, there: Position, weights: list[Array]) -> tuple[Error
     same, errors = here is there, None
     behind = 0.0 if same else (1 + _CARRIED) * max(there.value - here.value, 0) + there.doubt + here.doubt
     weights = list(map(Scored.with_exact_mass, there.points, weights))
-    for quick in (True, False):
+    for quick in (False,) if there.stated.is_collinear else (True, False):
         if not quick:
             there = there.centred()
             here = there if same else here.centred()

@@ -33,9 +33,8 @@ def integer_terms(trees: Any) -> list[str]:
 
 def require_continuous(trees: Any) -> None:
     if found := integer_terms(trees):
-        raise ValueError(
-            f"Every term must be convex, but {found[0]} is not. Relax it to an interval, or solve for each value."
-        )
+        remedy = "Relax it to an interval, or solve for each value."
+        raise ValueError(f"Every term must be convex, but {found[0]} is not. {remedy}")
 
 
 def require_values(trees: Any) -> None:
