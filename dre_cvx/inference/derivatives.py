@@ -1,7 +1,8 @@
 """`sensitivity`: how the answer moves with a share, a threshold, λ, a row's weight or the row itself."""
 
+from copy import copy
 from dataclasses import dataclass, replace
-from typing import Any, cast
+from typing import Any, Self, cast
 
 import numpy as np
 import scipy
@@ -128,8 +129,8 @@ def sensitivity(solution: Solution, parameter: str) -> Sensitivity:
         raise ValueError(f"parameter takes one of {listing(list(map(repr, names)))} here, not {parameter!r}.")
     if solution.method != "structured":  # ties and zeros have to be exact
         solution = certified(problem, options=Options(start=solution.delta, progress=False))
-    both = (_Local(solution, up) for up in with_progress([False, True], "sensitivity"))
-    left, right = map(np.add, *([local.derivatives(parameter, sign) for sign in (-1, 1)] for local in both))
+    both, signs = list(map(_Local(solution).facing, (False, True))), with_progress([-1, 1], "sensitivity")
+    left, right = (np.add(*(local.derivatives(parameter, sign) for local in both)) for sign in signs)
     if parameter == "lam" and cast(Tunable, problem.penalty).lam == 0:
         left *= np.nan
     of_delta, of_value = (left[..., :-1], right[..., :-1]), (left[..., -1][()], right[..., -1][()])
@@ -140,14 +141,13 @@ class _Local:
     """The problem near a maximiser, in v: δ's move along a `basis`, and then that of each side's threshold.
 
     A perturbation *pulls* on v, and *shifts* the `bounds` on it. The first of those fix each side's t0, if it has one.
-    A threshold between two rows is put on the higher if `up`, where it goes if the kept weight has to grow.
     """
 
-    def __init__(self, solution: Solution, up: bool) -> None:
-        self.problem, self.delta, self.up = solution.problem, solution.delta, up
+    def __init__(self, solution: Solution) -> None:
+        self.problem, self.delta, self.up = solution.problem, solution.delta, False
         self.R = cast(Separable, self.problem.program.R)
         sides, weights = self.problem.program.at(self.delta).sides, (solution.weights, solution.weights_q)
-        self.sides = [(_on_a_row(scores, w, up), w) for scores, w in zip(sides, weights, strict=False)]
+        self.sides = list(zip(sides, weights, strict=False))
         self.subgradient = sum(scores.gradient(w) for scores, w in self.sides) - 2 * self.R.l2 * self.delta
         two_way, one_way = _movable(self.R, self.delta, self.subgradient, self.problem.spread)
         rows = len(self.problem.P) + len(self.problem.Q)
@@ -161,12 +161,18 @@ class _Local:
         of_kinks = axes[seen.shape[1] : -len(sides)]
         self.bounds = np.vstack([-self.thresholds * self.is_fixed[:, None], of_kinks])
         self.signs = np.repeat([0, -1], [len(sides), one_way.shape[1]])
-        self.margins, self.ties = [], []
-        for (scores, w), threshold in zip(self.sides, self.thresholds, strict=True):
+        self.margins, self.ties = [], list[tuple[Indices, Indices]]()
+        for scores, threshold in zip(sides, self.thresholds, strict=True):
             margins = _along(scores.side.rows, scores.mean, scores.side.sign * self.basis) - threshold
             self.H += margins.T * scores.densities @ margins if scores.smooth else 0
             self.margins.append(margins)  # how each row moves against its threshold
-            self.ties.append(self._bound(scores, w, margins))
+
+    def facing(self, up: bool) -> Self:
+        """With a threshold between two rows on the higher if `up`, where it goes if the kept weight has to grow."""
+        own = copy(self)
+        own.up, own.sides = up, [(_on_a_row(scores, w, up), w) for scores, w in self.sides]
+        own.ties = [own.bound(*side, margins) for side, margins in zip(own.sides, own.margins, strict=True)]
+        return own
 
     def _orthogonal(self, basis: Array) -> Array:
         """The same directions made orthogonal, but for those that move no log-ratio."""
@@ -188,7 +194,7 @@ class _Local:
                 roots.append((rows - np.outer(y, y @ rows) / length**2) / np.sqrt(length))
         return np.vstack([*roots, np.sqrt(2 * R.l2)[:, None] * basis])
 
-    def _bound(self, scores: Scores, w: Array, margins: Array) -> tuple[Indices, Indices]:
+    def bound(self, scores: Scores, w: Array, margins: Array) -> tuple[Indices, Indices]:
         """Bound the rows on the threshold, and return them with their bounds' positions. Repeats count as one.
 
         One at its full weight may sink below it, one at no weight may rise above it, and any other has to stay.

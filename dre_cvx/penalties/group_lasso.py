@@ -61,10 +61,8 @@ class GroupL1(Tunable):
         known: dict[str | int, list[int]] = {key: [k] for k, name in enumerate(names) for key in (k, name)}
         known.update(by_source.items())
         if unknown := [repr(member) for group in self.groups for member in group if member not in known]:
-            raise ValueError(
-                f"groups holds {listing(unknown)}, but the features are {listing(names)}, at positions 0 to "
-                f"{len(names) - 1}."
-            )
+            features = f"{listing(names)}, at positions 0 to {len(names) - 1}"
+            raise ValueError(f"groups holds {listing(unknown)}, but the features are {features}.")
         groups = [[k for member in group for k in known[member]] for group in self.groups]
         _require_disjoint([names[k] for group in groups for k in group])
         numbers = [member for group in self.groups for member in group if isinstance(member, int)]

@@ -132,10 +132,8 @@ def concerns(problem: Problem, delta: Array, certificate: Certificate, levels: b
         found += on_constant_columns(problem)
     mass = sum(w.sum() for w in (certificate.weights, certificate.weights_q) if w is not None)
     if delta.any() and problem.rules[0].t0 is not None and mass < _NO_WEIGHT:
-        found.append(
-            "Every numerator row clears t0, so the data do not determine δ: others are as good. Raise t0, or add "
-            "an L2 penalty."
-        )
+        remedy = "Raise t0, or add an L2 penalty."
+        found.append(f"Every numerator row clears t0, so the data do not determine δ. {remedy}")
     return found + _resting_on_few(problem, delta)
 
 

@@ -74,10 +74,8 @@ def as_matrix(X: Any, name: str) -> Array:
         for start in range(0, len(raw) if raw.ndim else 0, _ROWS_IN_CACHE):
             matrix[start : start + _ROWS_IN_CACHE] = raw[start : start + _ROWS_IN_CACHE]
     except (TypeError, ValueError) as error:
-        raise ValueError(
-            f"{label} must be a rectangular table of real numbers, but {error}. "
-            "Pass a data frame to use categories or dates."
-        ) from error
+        fault = f"{label} must be a rectangular table of real numbers, but {error}."
+        raise ValueError(f"{fault} Pass a data frame to use categories or dates.") from error
     if matrix.ndim not in (1, 2):
         raise ValueError(f"{label} must have shape (rows,) or (rows, columns), not {matrix.shape}.")
     _require_entries(matrix.shape, label)
